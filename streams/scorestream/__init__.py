@@ -1,0 +1,1 @@
+"""Live indicator scores from record changes on Kafka."""

@@ -1,0 +1,50 @@
+"""What goes into a decoder and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+TIME = "::time"  # the message's time, else the load time, in microseconds
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Messages from one table's topics or from a file. `places` has LOG, OFFSET and TIME, a row a value."""
+
+    places: pl.DataFrame
+    values: Sequence[bytes | None]
+    keys: Sequence[bytes | None] | None = None
+    headers: Sequence[Headers | None] | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Flat records from a tabular file: text cells under the definitions' field names, and `places` as above."""
+
+    places: pl.DataFrame
+    cells: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A message or row that cannot be read. `cause` is the same for all of a kind; `reason` is about this one."""
+
+    log: int
+    offset: int
+    time: int
+    cause: str
+    reason: str
+    value: bytes | None
+    key: bytes | None = None
+    headers: Headers | None = None
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A version frame, and what was set aside. A message gives all of its versions or none."""
+
+    versions: pl.DataFrame
+    rejected: list[Rejected] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""The definitions file: its model and its checks."""

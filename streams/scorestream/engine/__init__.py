@@ -1,0 +1,1 @@
+"""Versions in, signed entries out. Pure: no Kafka, SQL, clock or metrics."""

@@ -1,0 +1,43 @@
+"""The version frame: one row a change, with the columns below beside the table's typed fields."""
+
+from enum import IntEnum
+
+import polars as pl
+
+KEY = "::key"  # the key's fields as text, joined by SEPARATOR; empty for a truncate
+AT = "::at"  # when the change happened, in microseconds
+SEQUENCE = "::sequence"  # settles equal times; 0 where there is none
+KIND = "::kind"
+LOG = "::log"  # the store's number for a topic's partition or a file
+OFFSET = "::offset"  # the message's offset or the file's line
+ROW = "::row"  # counts the changes within one message
+
+# These two name fields, joined by SEPARATOR. They are null, or left out of the frame, where there are none.
+ABSENT = "::absent"  # a partial update did not carry them, so they keep their earlier values
+UNKNOWN = "::unknown"  # they were not kept at the time
+
+SEGMENT = "::segment"  # added by the store: the commit that brought the version
+
+SEPARATOR = "\x1f"
+LAST_IN_SEQUENCE = 2**63 - 1  # for a deletion, where the sequence is a field of the row that is gone
+
+
+class Kind(IntEnum):
+    CREATE = 0  # only where the envelope says so: it may follow a deletion that it ties with
+    UPDATE = 1
+    DELETE = 2
+    TOMBSTONE = 3
+    TRUNCATE = 4
+
+
+SCHEMA = pl.Schema(
+    {
+        KEY: pl.String(),
+        AT: pl.Int64(),
+        SEQUENCE: pl.Int64(),
+        KIND: pl.UInt8(),
+        LOG: pl.Int32(),
+        OFFSET: pl.Int64(),
+        ROW: pl.Int32(),
+    }
+)

@@ -1,0 +1,1 @@
+"""SQL and encoded queries to one tree, and the tree to Polars."""

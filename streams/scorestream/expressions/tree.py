@@ -1,0 +1,89 @@
+"""The one typed syntax tree that SQL expressions and encoded queries both become.
+
+Nodes are immutable and hashable, carry all that evaluation needs (zones, calendars), and have a stable `repr`.
+
+The engine finds spans by looking into these operations, so parsers reduce to them wherever they can. Any other
+operation over both a field and a period bound is evaluated period by period.
+
+| Operation | Arguments |
+|---|---|
+| `and`, `or` | two or more booleans |
+| `not`, `is_null` | one |
+| `=`, `<>`, `<`, `<=`, `>`, `>=` | two of one type |
+| `+`, `-`, `*`, `/` | two numbers of one type, or times and durations; `/` gives a float, and null for a zero divisor |
+| `widen` | a number, as the call's wider numeric type |
+| `micros` | a datetime or duration, as an integer |
+| `open_micros` | a datetime and a constant calendar: its open microseconds since a fixed origin, as an integer |
+| `case` | condition, value, condition, value, ..., and the value otherwise |
+| `coalesce`, `least`, `greatest` | two or more of one type; nulls are skipped |
+| `script` | a constant name, then the fields and bounds that it reads; the engine supplies the result |
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+Type = Literal["text", "integer", "decimal", "float", "boolean", "date", "datetime", "duration", "list"]
+
+COMPARISONS = frozenset({"=", "<>", "<", "<=", ">", ">="})
+
+CHANGED_AT = "::changed_at"
+PREVIOUS_CHANGED_AT = "::previous_changed_at"
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: Hashable
+    type: Type
+
+
+@dataclass(frozen=True)
+class Field:
+    """A record's field, reached through the references in `via`, or as it was in the `previous` version."""
+
+    name: str
+    type: Type
+    via: tuple[str, ...] = ()
+    previous: bool = False
+
+    @property
+    def column(self) -> str:
+        return "::".join((*(("", "previous") if self.previous else ()), *self.via, self.name))
+
+
+@dataclass(frozen=True)
+class Bound:
+    name: Literal["period_start", "period_end", "as_of"]
+    type: Type = "datetime"
+
+    @property
+    def column(self) -> str:
+        return f"::{self.name}"
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    args: tuple["Node", ...]
+    type: Type
+
+
+Node = Constant | Field | Bound | Call
+
+TRUE = Constant(True, "boolean")
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and all below it, parents first."""
+    yield node
+    if isinstance(node, Call):
+        for arg in node.args:
+            yield from walk(arg)
+
+
+def fields(node: Node) -> set[Field]:
+    return {part for part in walk(node) if isinstance(part, Field)}
+
+
+def bounds(node: Node) -> set[Bound]:
+    return {part for part in walk(node) if isinstance(part, Bound)}

@@ -1,0 +1,1 @@
+"""The steps that agents and commands run: intake, scoring, upkeep."""

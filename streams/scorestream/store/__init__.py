@@ -1,0 +1,1 @@
+"""The only truth: one schema on SQLite and PostgreSQL, one module a subject."""
