@@ -1,0 +1,41 @@
+"""What an expression's names mean, and the settings that its time functions follow."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import time
+
+from scorestream.errors import ScorestreamError
+from scorestream.expressions.calendars import Calendar
+from scorestream.expressions.tree import Field, Type
+
+
+class ExpressionError(ScorestreamError):
+    """An expression or encoded query that cannot be honoured. The text names the term and the reason."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """What `script('name')` reads and gives. `fields` are names as the resolver takes them, joined by dots."""
+
+    fields: tuple[str, ...]
+    type: Type
+    reads_period: bool = False
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`resolve` is given a name's parts: `caller.name` is `("caller", "name")` and `"a.b"` is `("a.b",)`.
+
+    It answers with a text field for an undeclared name, and raises `ExpressionError` for one that cannot be read.
+    """
+
+    resolve: Callable[[tuple[str, ...]], Field]
+    timezone: str = "UTC"
+    day_starts_at: time = time()
+    week_starts_on: int = 0  # Monday is 0
+    fiscal_year_starts_in: int = 1  # January is 1
+    frequency: str = "daily"
+    calendars: Mapping[str, Calendar] = field(default_factory=dict)
+    changes_of: str | None = None
+    scripts: Mapping[str, Script] = field(default_factory=dict)
+    table_timezone: str = "UTC"  # of the bare times in encoded queries, which are written as the table stores them
