@@ -1,0 +1,6 @@
+"""`python -m scorestream`."""
+
+from scorestream.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""The flags that every command takes, before or after its name. A command only calls `current_settings()`."""
+
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from scorestream.settings import Settings
+
+_given: dict[str, str] = {}
+
+
+def current_settings(**overrides: Any) -> "Settings":
+    """The settings of this command line. `overrides` are a command's own flags; those that are None are left out.
+
+    Logging is set up to match.
+    """
+    from scorestream.logs import set_up_logging
+    from scorestream.settings import load_settings
+
+    settings = load_settings(**_given | {field: value for field, value in overrides.items() if value is not None})
+    set_up_logging(settings.log_level, settings.log_format)
+    return settings
+
+
+def shared_flags() -> list[Any]:
+    """Options to add to a command. Their values are remembered here, and not passed to its function."""
+    app = typer.Typer(add_completion=False)
+
+    @app.command()
+    def declare(
+        config: str | None = _flag("FILE", "The definitions (default: scorestream.yaml)."),
+        store: str | None = _flag("URL", "The database (default: SQLite, beside the definitions)."),
+        brokers: str | None = _flag("HOST:PORT", "Kafka's bootstrap servers (default: 127.0.0.1:9092)."),
+        name: str | None = _flag("TEXT", "The prefix of our topics and groups (default: scorestream)."),
+        http: str | None = _flag("HOST:PORT", "Where pages, API and metrics are served (default: 127.0.0.1:8420)."),
+        log_level: str | None = _flag("LEVEL", "debug, info, warning or error (default: info)."),
+    ) -> None:
+        """Never run: Typer makes options only from a signature."""
+
+    return list(typer.main.get_command(app).params)
+
+
+def forget_flags() -> None:
+    _given.clear()
+
+
+def _flag(metavar: str, text: str) -> Any:
+    return typer.Option(None, metavar=metavar, help=text, show_default=False, expose_value=False, callback=_remember)
+
+
+def _remember(parameter: typer.CallbackParam, value: str | None) -> None:
+    if value is not None and parameter.name:
+        _given[parameter.name] = value

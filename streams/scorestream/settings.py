@@ -1,0 +1,125 @@
+"""Where things are and how to reach them, from flags and `SCORESTREAM_*` variables."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from scorestream.errors import UsageError
+
+PREFIX = "SCORESTREAM_"
+
+Role = Literal["intake", "scoring", "upkeep"]
+
+_KAFKA_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
+_ADDRESS = re.compile(r"(?P<host>\[[0-9A-Fa-f:.]+\]|[^\s:/@\[\]]+):(?P<port>[0-9]{1,5})")
+
+
+def _family(word: str) -> dict[str, str]:
+    """The variables `SCORESTREAM_<word>_<rest>` that are set, by their rest in lower case."""
+    start = f"{PREFIX}{word}_"
+    return {key.removeprefix(start).lower(): text for key, text in os.environ.items() if key.startswith(start) and text}
+
+
+def _renamed(word: str) -> dict[str, str]:
+    return {role.replace("_", "-"): name for role, name in _family(word).items()}
+
+
+class Settings(BaseSettings):
+    """Arguments win over variables. Prefer `load_settings`, which words a wrong value for users."""
+
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True, hide_input_in_errors=True)
+
+    config: Path = Path("scorestream.yaml")
+    store: str | None = Field(default=None, repr=False)  # may hold a password
+    brokers: str = "127.0.0.1:9092"
+    name: str = Field(default="scorestream", max_length=200)
+    http: str = "127.0.0.1:8420"
+
+    roles: Annotated[frozenset[Role], NoDecode] = Field(default=frozenset(get_args(Role)), min_length=1)
+    read_only: bool = False
+    create_topics: bool = True
+    replication_factor: int | None = Field(default=None, ge=1)
+    topic_names: dict[str, str] = Field(default_factory=lambda: _renamed("TOPIC"))
+    group_names: dict[str, str] = Field(default_factory=lambda: _renamed("GROUP"))
+
+    client_properties: Path | None = None
+    kafka: dict[str, SecretStr] = Field(default_factory=lambda: _family("KAFKA"))
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "plain", "json"] = "auto"
+
+    @field_validator("roles", mode="before")
+    @classmethod
+    def _split_roles(cls, roles: object) -> object:
+        return roles.replace(",", " ").split() if isinstance(roles, str) else roles
+
+    @field_validator("log_level", "log_format", mode="before")
+    @classmethod
+    def _fold_case(cls, word: object) -> object:
+        return word.lower() if isinstance(word, str) else word
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not _KAFKA_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not a Kafka name: use letters, digits, '.', '_' and '-'")
+        return name
+
+    @field_validator("topic_names")
+    @classmethod
+    def _check_topic_names(cls, names: dict[str, str]) -> dict[str, str]:
+        return {role: cls._check_name(name) for role, name in names.items()}
+
+    @field_validator("brokers")
+    @classmethod
+    def _check_brokers(cls, brokers: str) -> str:
+        # The list is quoted in messages, so it must never hold a password.
+        if "@" in brokers or not brokers.strip(", "):
+            raise ValueError("give HOST:PORT, or several with commas; credentials go in SCORESTREAM_KAFKA_* variables")
+        return brokers
+
+    @field_validator("http")
+    @classmethod
+    def _check_http(cls, http: str) -> str:
+        found = _ADDRESS.fullmatch(http)
+        if not found or int(found["port"]) > 65535:
+            raise ValueError("give HOST:PORT, such as 127.0.0.1:8420")
+        return http
+
+    @property
+    def store_url(self) -> str:
+        """The database URL, password included: never show it. By default, a SQLite file beside the definitions."""
+        return self.store or f"sqlite:///{self.config.absolute().with_suffix('.db')}"
+
+    @property
+    def http_host(self) -> str:
+        return self.http.rpartition(":")[0].strip("[]")
+
+    @property
+    def http_port(self) -> int:
+        return int(self.http.rpartition(":")[2])
+
+    def topic(self, role: str) -> str:
+        """The name of one of our topics. `role` is the name of its file in `topics/`, such as `dead-letters`."""
+        return self.topic_names.get(role, f"{self.name}.{role}")
+
+    def group(self, role: str) -> str:
+        """The name of one of our consumer groups. `role` is a key of `topics/groups.toml`, such as `intake`."""
+        return self.group_names.get(role, f"{self.name}.{role}")
+
+
+def load_settings(**given: Any) -> Settings:
+    """Settings from the environment, overridden by `given`. Raises `UsageError`, naming every wrong one."""
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            field = str(problem["loc"][0])
+            place = f"--{field.replace('_', '-')}" if field in given else PREFIX + field.upper().replace("_NAMES", "_*")
+            problems.append(f"{place}: {problem['msg'].removeprefix('Value error, ')}")
+        raise UsageError("; ".join(problems)) from None
