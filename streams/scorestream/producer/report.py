@@ -1,5 +1,6 @@
 """The message in which a process tells its totals for one topic and UTC hour."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,8 +9,15 @@ import orjson
 
 from scorestream.errors import UsageError
 
+REPORTS = "producer-reports"  # the role of the topic
 MAX_NAME_LENGTH = 255
 _TYPE = re.compile(r"(ACTION|SCRIPT_ACTION|SCRIPT|SYSTEM)_V[1-9][0-9]{0,3}")
+
+
+def default_topic() -> str:
+    """What `Settings.topic` would give, which is too slow to import into users' programs."""
+    prefix = os.environ.get("SCORESTREAM_NAME") or "scorestream"
+    return os.environ.get("SCORESTREAM_TOPIC_PRODUCER_REPORTS") or f"{prefix}.{REPORTS}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ RETRY_FOR = 7 * DAY
 
 # How to reach the cluster is taken from the user's configuration; tuning, transactions and callbacks are not.
 _CONNECTION = (
-    *("bootstrap.servers", "metadata.broker.list", "client.", "broker.", "api.version.", "socket."),
+    *("bootstrap.servers", "metadata.broker.list", "client.", "broker.", "api.version.", "socket.", "allow.auto."),
     *("security.", "ssl.", "enable.ssl.", "sasl.", "enable.sasl.", "https.", "oauth_cb"),
 )
 _OWN = {"log_level": 0, "linger.ms": 0, "message.timeout.ms": 30_000, "topic.metadata.propagation.max.ms": 1000}

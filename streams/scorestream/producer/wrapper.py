@@ -17,7 +17,7 @@ from scorestream.clock import HOUR, SECOND, Clock, system_clock
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.producer.ledger import Ledger, OnDelivery, counter
 from scorestream.producer.limits import Allowance, ProducerLimitError
-from scorestream.producer.report import Identity
+from scorestream.producer.report import Identity, default_topic
 from scorestream.producer.reporter import PATIENCE, REPORT_EVERY, Reporter
 from scorestream.producer.sizes import size_of, size_of_headers
 
@@ -84,7 +84,7 @@ class Producer(confluent_kafka.Producer):
         self._start_hour()
         self._reporter = None
         if report and ("bootstrap.servers" in config or "metadata.broker.list" in config):
-            topic = report_topic or f"{os.environ.get('SCORESTREAM_NAME') or 'scorestream'}.producer-reports"
+            topic = report_topic or default_topic()
             self._reporter = Reporter(
                 config, topic, "producer", identity, self._ledger.totals, clock or system_clock, report_every
             )
