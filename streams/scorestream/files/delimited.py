@@ -1,0 +1,154 @@
+"""CSV and TSV text to grids of cells, with the line on which each row starts.
+
+Polars parses the cells, but it pads short rows and loses count at a stray quote. So the text is first cut into rows,
+and only rows of the right shape reach it.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO
+
+import polars as pl
+
+from scorestream.engine.versions import OFFSET
+from scorestream.files import opening
+from scorestream.files.header import HEAD_ROWS, Wanted, find_header, matches, usual_width
+from scorestream.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text
+
+_SEPARATORS = ",;\t|"
+_HEAD = 1 << 20  # characters searched for the header
+_QUOTED = r'"[^"]*(?:""[^"]*)*'  # without its closing quote
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+
+    @cached_property
+    def _mark(self) -> str:
+        return rf"\x{ord(self.separator):02x}"
+
+    @cached_property
+    def _cell(self) -> str:
+        # A quote opens a cell only at its start, and one that is never closed runs to the end of the text.
+        return rf'(?: *{_QUOTED}"?)?[^{self._mark}\n]*'
+
+    def rows(self, text: str, first_line: int) -> pl.DataFrame:
+        """OFFSET and `text`, with its line end. The last row may be incomplete."""
+        row = rf"{self._cell}(?:{self._mark}{self._cell})*\n?"
+        rows = pl.Series("text", [text]).str.extract_all(row).explode().to_frame().filter(pl.col("text") != "")
+        lines = pl.col("text").str.count_matches("\n", literal=True).cast(pl.Int64)
+        return rows.select((lines.cum_sum() - lines + first_line).alias(OFFSET), "text")
+
+    def is_blank(self) -> pl.Expr:
+        return pl.col("text").str.contains(rf'\A(?:[\s{self._mark}]|"")*\z')
+
+    def is_regular(self, width: int) -> pl.Expr:
+        cell = rf'(?:{_QUOTED}"|[^"{self._mark}\n]*)'
+        return pl.col("text").str.contains(rf"\A{cell}(?:{self._mark}{cell}){{{width - 1}}}\n\z")
+
+    def cells(self, row: str) -> list[str]:
+        """The cells of one row. Quotes that do not enclose a whole cell are part of its text."""
+        found = re.findall(rf"({self._cell})(?:{self._mark}|\n)", row if row.endswith("\n") else row + "\n")
+        cells = [cell.strip() for cell in found]
+        return [cell[1:-1].replace('""', '"').strip() if re.fullmatch(f'{_QUOTED}"', cell) else cell for cell in cells]
+
+    def has_open_quote(self, row: str) -> bool:
+        """Whether a quote swallows a line end without enclosing a whole cell."""
+        found = re.findall(rf"({self._cell})(?:{self._mark}|\n|\Z)", row)
+        return any("\n" in cell and not re.fullmatch(f'{_QUOTED}"', cell.strip()) for cell in found)
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    header: list[str]
+    header_line: int
+
+
+def read_delimited(stream: IO[bytes], encoding: str, wanted: Wanted) -> tuple[Layout, Iterator[pl.DataFrame]]:
+    """The layout, and grids of OFFSET and a column for each cell of the header."""
+    layout = _layout(next(_blocks(stream, encoding, _HEAD), ""), wanted)
+    return layout, _grids(_blocks(stream, encoding, opening.BLOCK), layout)
+
+
+def _blocks(stream: IO[bytes], encoding: str, size: int) -> Iterator[str]:
+    stream.seek(0)
+    try:
+        with as_text(stream, encoding) as text:
+            while block := text.read(size) + text.readline(LONGEST_RECORD):
+                yield unicodedata.normalize("NFC", block.removeprefix("\ufeff"))
+    except UnicodeError as error:
+        raise FileError(
+            f"it is not {encoding} text ({error}); set the table's `encoding`: "
+            "ServiceNow and Excel save CSV as windows-1252, and Excel's Unicode text is utf-16"
+        ) from None
+    except LookupError:
+        raise FileError(f"the table's `encoding`, {encoding!r}, is not a known text encoding") from None
+
+
+def _layout(head: str, wanted: Wanted) -> Layout:
+    told = re.match(r'"?sep=(.)"?[,;\t]*\n', head, re.IGNORECASE)
+    readings = []
+    for dialect in map(Dialect, told[1] if told else _SEPARATORS):
+        rows = dialect.rows(head, 1).slice(1 if told else 0).filter(~dialect.is_blank()).head(HEAD_ROWS)
+        if rows.is_empty():
+            raise FileError("the file is empty")
+        cells = [dialect.cells(row) for row in rows["text"]]
+        at = find_header(cells, wanted)
+        header = _fitted(cells[at], cells[at + 1 :])
+        fitting = sum(len(row) == len(header) for row in cells[at:]) if len(header) > 1 else 0
+        merit = matches(header, wanted), fitting, len(header)
+        readings.append((merit, Layout(dialect, header, rows[OFFSET][at])))
+    return max(readings, key=lambda reading: reading[0])[1]
+
+
+def _fitted(header: list[str], rows: list[list[str]]) -> list[str]:
+    """Allows for a separator at the end of the header alone, or of every row but the header."""
+    width, count = usual_width(rows)
+    if width == len(header) + 1 and count == len(rows) > 1 and not any(row[-1] for row in rows):
+        return [*header, ""]
+    return header[:width] if width and not any(header[width:]) else header
+
+
+def _grids(blocks: Iterator[str], layout: Layout) -> Iterator[pl.DataFrame]:
+    rest, line = "", 1
+    block = next(blocks, "")
+    while block:
+        following = next(blocks, "")
+        rows = layout.dialect.rows(rest + block + ("" if following or block.endswith("\n") else "\n"), line)
+        if following:
+            line, rest = rows.row(-1)
+            rows = rows.head(-1)
+            if len(rest) > LONGEST_RECORD:
+                raise FileError(f"the row on line {line} {TOO_LONG}; is a quote left open?")
+        yield _grid(rows.filter(pl.col(OFFSET) > layout.header_line, ~layout.dialect.is_blank()), layout)
+        block = following
+
+
+def _grid(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    schema = {str(index): pl.String() for index in range(len(layout.header))}
+    irregular = rows.with_row_index().filter(~layout.dialect.is_regular(len(schema)))
+    texts = rows["text"]
+    if irregular.height:
+        texts = texts.scatter(irregular["index"], [_requoted(line, row, layout) for _, line, row in irregular.rows()])
+    # With a header of our own, Polars cannot skip a first row that starts oddly.
+    text = layout.dialect.separator.join(schema) + "\n" + texts.str.join().item()
+    cells = pl.read_csv(text.encode(), separator=layout.dialect.separator, schema=schema)
+    return rows.select(OFFSET).hstack(cells)
+
+
+def _requoted(line: int, row: str, layout: Layout) -> str:
+    if layout.dialect.has_open_quote(row):
+        raise FileError(f"a quote in the row on line {line} is not closed; a quote within a cell is written twice")
+    cells = layout.dialect.cells(row)
+    if len(cells) != len(layout.header):
+        raise FileError(
+            f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)} where the header on line "
+            f"{layout.header_line} has {len(layout.header)}; remove it if it is no record, "
+            f"and quote any cell that holds {layout.dialect.separator!r} or a line break"
+        )
+    return layout.dialect.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"

@@ -1,0 +1,87 @@
+"""The lines of `kcat -J`: messages with their keys, times, headers and partitions."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+
+from scorestream.changes.batches import TIME, Headers, Messages
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.files.opening import FileError
+
+_MEMBERS = {"topic", "partition", "offset", "payload"}
+_LATEST_MS = 253_402_300_800_000  # the year 10000
+
+
+class _Digits(str):
+    """A JSON number with a fraction, as it was written."""
+
+
+# kcat copies bytes that are not UTF-8, and most control characters, into its strings as they are.
+_DECODER = json.JSONDecoder(parse_float=_Digits, strict=False)
+
+
+def is_dump(lines: Sequence[bytes]) -> bool:
+    """Judged by the first line that is not one of kcat's own remarks."""
+    return _parsed(next((line for line in lines if not line.startswith(b"% ")), b"")) is not None
+
+
+def dumped_messages(
+    numbers: pl.Series, lines: Sequence[bytes], log_of: Callable[[str, int], int], loaded_at: int
+) -> Messages:
+    """`log_of` gives the log of a topic's partition. A message without a time gets `loaded_at`."""
+    places: list[tuple[int, int, int]] = []
+    values: list[bytes | None] = []
+    keys: list[bytes | None] = []
+    headers: list[Headers | None] = []
+    for number, line in zip(numbers, lines, strict=True):
+        if line.startswith(b"% "):
+            continue
+        message = _parsed(line)
+        if message is None:
+            raise FileError(f"line {number} is not a whole line of `kcat -J`, as the first line is")
+        sent = message.get("ts") or 0
+        places.append((log_of(message["topic"], message["partition"]), number, sent * 1000 if sent > 0 else loaded_at))
+        values.append(_bytes(message["payload"]))
+        keys.append(_bytes(message.get("key")))
+        headers.append(_headers(message.get("headers")))
+    schema = {LOG: pl.Int32(), OFFSET: pl.Int64(), TIME: pl.Int64()}
+    return Messages(pl.DataFrame(places, schema=schema, orient="row"), values, keys, headers)
+
+
+def _parsed(line: bytes) -> dict[str, Any] | None:
+    try:
+        message = _DECODER.decode(line.decode(errors="surrogateescape"))
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(message, dict) or not message.keys() >= _MEMBERS:
+        return None
+    sent, headers = message.get("ts") or 0, message.get("headers") or {}
+    placed = isinstance(message["topic"], str) and isinstance(message["partition"], int)
+    paired = isinstance(headers, dict) or (isinstance(headers, list) and len(headers) % 2 == 0)
+    return message if placed and paired and isinstance(sent, int) and sent < _LATEST_MS else None
+
+
+def _bytes(value: Any) -> bytes | None:
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else _json(value)
+    return re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", text).encode(errors="surrogateescape")
+
+
+def _json(value: Any) -> str:
+    """With a deserializer, kcat writes a key or payload as JSON instead of as a string."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(name)}:{_json(member)}" for name, member in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_json, value)) + "]"
+    return value if isinstance(value, _Digits) else json.dumps(value)
+
+
+def _headers(given: dict[str, Any] | list[Any] | None) -> Headers | None:
+    if not given:
+        return None
+    pairs = given.items() if isinstance(given, dict) else zip(given[::2], given[1::2], strict=True)
+    return [(str(name), _bytes(value)) for name, value in pairs]

@@ -1,0 +1,86 @@
+"""Any supported file as batches for a decoder."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+import polars as pl
+
+from scorestream.changes.batches import TIME, Messages, Rows
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.expressions.tree import Type
+from scorestream.files import kcat
+from scorestream.files.delimited import read_delimited
+from scorestream.files.header import Wanted
+from scorestream.files.json_text import read_json
+from scorestream.files.numbers import with_decimal_points
+from scorestream.files.opening import FileError, OpenFile, open_file
+from scorestream.files.parquet import read_parquet
+from scorestream.files.tabular import records
+from scorestream.files.unload import read_unload
+from scorestream.files.workbook import read_workbook
+
+
+def read_file(
+    path: str | Path,
+    table: Table,
+    columns: Mapping[str, Type],
+    *,
+    log: int,
+    loaded_at: int,
+    on_progress: Callable[[int, int | None], None] | None = None,
+    needed: Collection[str] | None = None,
+    partition_log: Callable[[str, int], int] | None = None,
+    name: str | None = None,
+) -> Iterator[Messages | Rows]:
+    """The file's records in order, whole, in batches that are never empty. `-` is standard input.
+
+    A tabular file must have the `needed` fields, by default all of `columns`. `on_progress` gets the bytes read and
+    the file's size. A `kcat -J` dump holds several logs: `partition_log` is asked once for that of each topic and
+    partition, and without it they all count as `log`. `name` is the table's, which picks from XML that mixes tables.
+    """
+    if needed is None:
+        needed = table.key if table.partial_updates else columns
+    wanted = Wanted(columns, needed)
+
+    def places(offsets: pl.Series) -> pl.DataFrame:
+        return offsets.to_frame(OFFSET).select(
+            pl.lit(log, pl.Int32).alias(LOG), pl.col(OFFSET).cast(pl.Int64), pl.lit(loaded_at, pl.Int64).alias(TIME)
+        )
+
+    def batches(file: OpenFile) -> Iterator[Messages | Rows]:
+        if file.format not in ("json", "lines"):
+            for frame in _frames(file, table, wanted, name):
+                yield Rows(places(frame[OFFSET]), frame.drop(OFFSET))
+            return
+        log_of, is_dump = cache(partition_log or (lambda topic, partition: log)), None
+        for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
+            if is_dump is None and values:
+                is_dump = kcat.is_dump(values)
+            yield (
+                kcat.dumped_messages(numbers, values, log_of, loaded_at)
+                if is_dump
+                else Messages(places(numbers), values)
+            )
+
+    with open_file(path) as file:
+        if not file.progress()[1]:
+            raise FileError("the file is empty")
+        for batch in batches(file):
+            if batch.places.height:
+                yield batch
+            if on_progress:
+                on_progress(*file.progress())
+
+
+def _frames(file: OpenFile, table: Table, wanted: Wanted, name: str | None) -> Iterator[pl.DataFrame]:
+    if file.format == "parquet":
+        return read_parquet(file.stream, wanted, table.decimal_mark or ".")
+    if file.format == "workbook":
+        return read_workbook(file.stream, wanted, table.decimal_mark)
+    if file.format == "xml":
+        return read_unload(file.stream, wanted, table.upstream_table or name)
+    layout, grids = read_delimited(file.stream, table.encoding, wanted)
+    frames = records(grids, layout.header, wanted)
+    return frames if table.decimal_mark else with_decimal_points(frames, wanted.columns, layout.dialect.separator)
