@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, Message
 
 from scorestream.producer.report import Totals
 
-OnDelivery = Callable[[KafkaError | None, Message], object]
+OnDelivery = Callable[[KafkaError | None, Message], None]
 
 
 @dataclass(slots=True, eq=False)

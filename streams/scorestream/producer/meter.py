@@ -28,7 +28,10 @@ class ConsumerMeter:
         with self._lock:
             before = self._hours.get(key, Totals())
             after = replace(before, messages=before.messages + messages, bytes=before.bytes + size, lag=dict(lag))
-            rate, behind = self._rate(topic, now, messages), sum(lag.values())
+            behind = sum(lag.values())
+            if not behind:
+                self._reads[topic].clear()
+            rate = self._rate(topic, now, messages)
             catch_up = 0.0 if not behind else round(behind / rate, 1) if rate else None
             self._hours[key] = replace(after, catch_up_seconds=catch_up)
 
@@ -36,11 +39,11 @@ class ConsumerMeter:
         self._reporter.close()
 
     def _rate(self, topic: str, now: int, messages: int) -> float:
-        """Messages a second, over the last few minutes less any idle time that they begin with."""
+        """Messages a second, over the last few minutes or since the consumer was last caught up, if that is later."""
         reads = self._reads[topic]
         total = messages + (reads[-1][1] if reads else 0)
         reads.append((now, total))
-        while len(reads) > 2 and (reads[1][0] <= now - RATE_WINDOW or reads[1][1] == reads[0][1]):
+        while len(reads) > 2 and reads[1][0] <= now - RATE_WINDOW:
             reads.popleft()
         since, total_then = reads[0]
         return (total - total_then) * SECOND / (now - since) if now > since else 0.0

@@ -48,6 +48,9 @@ class Producer(confluent_kafka.Producer):
         "_seconds",
     )
 
+    _counters: dict[str, OnDelivery]  # by topic, for sends with no headers and no callback of their own
+    _latest: tuple[str, int, OnDelivery | None, Any]  # topic, header bytes, callback and counter of the last other send
+
     def __init__(
         self,
         config: dict[str, Any] | None = None,
@@ -217,8 +220,8 @@ class Producer(confluent_kafka.Producer):
         self._hour_ends = (self._hour + HOUR) / SECOND
 
     def _drop_counters(self) -> None:
-        self._counters: dict[str, OnDelivery] = {}
-        self._latest: tuple[str, int, OnDelivery | None, Any] = ("", -1, None, None)
+        self._counters = {}
+        self._latest = ("", -1, None, None)
 
 
 def _flush_at_exit(reference: "weakref.ref[Producer]") -> None:
