@@ -2,6 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from scorestream.clock import DAY, MINUTE
+from scorestream.expressions.zones import local_to_utc
+
+_WEEK = 7 * DAY
+Instants = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -16,3 +27,59 @@ class Calendar:
     days: tuple[int, ...] = (0, 1, 2, 3, 4)
     hours: tuple[tuple[int, int], ...] = ((0, 1440),)
     holidays: tuple[date, ...] = ()
+
+
+def open_micros(moments: pl.Expr, calendar: Calendar) -> pl.Expr:
+    """Open microseconds from a fixed origin to each datetime. It never decreases, so a difference is business time."""
+    openings = _openings(calendar)
+
+    def measure(column: pl.Series) -> pl.Series:
+        instants = column.to_physical()
+        return pl.Series(openings.before(instants.fill_null(0).to_numpy())).set(instants.is_null(), None)
+
+    return moments.map_batches(measure, pl.Int64, is_elementwise=True)
+
+
+@dataclass(frozen=True)
+class _Openings:
+    """Every stretch of open time over many years, in order and without overlap."""
+
+    starts: Instants
+    lengths: Instants
+    earlier: Instants
+
+    def before(self, instants: Instants) -> Instants:
+        # Beyond the listed years every week is like the nearest listed one.
+        first, last = int(self.starts[0]) + _WEEK, int(self.starts[-1]) - _WEEK
+        weeks = np.maximum((instants - last) // _WEEK + 1, 0) + np.minimum((instants - first) // _WEEK, 0)
+        weekly = np.diff(self._listed(np.array([first, first + _WEEK])))[0]
+        total: Instants = self._listed(instants - weeks * _WEEK) + weeks * weekly
+        return total
+
+    def _listed(self, instants: Instants) -> Instants:
+        index = np.searchsorted(self.starts, instants, side="right") - 1
+        return self.earlier[index] + np.minimum(instants - self.starts[index], self.lengths[index])
+
+
+@lru_cache(maxsize=64)
+def _openings(calendar: Calendar) -> _Openings:
+    # The list starts and ends in a year without holidays, and in January, when few clocks change.
+    years = [1970, 2099, *(min(max(day.year, 2), 9998) for day in calendar.holidays)]
+    days = pl.date_range(date(min(years) - 1, 1, 1), date(max(years) + 1, 1, 31), eager=True)
+    days = days.filter((days.dt.weekday() - 1).is_in(calendar.days) & ~days.is_in(calendar.holidays))
+    midnights = days.cast(pl.Datetime("us")).to_frame("midnight")
+
+    def at(minutes: int) -> pl.Expr:
+        wall = pl.col("midnight") + pl.duration(microseconds=minutes * MINUTE)
+        return local_to_utc(wall, calendar.timezone).to_physical()
+
+    if midnights.is_empty() or not calendar.hours:
+        never = np.zeros(2, np.int64)
+        return _Openings(np.array([0, 4 * _WEEK]), never, never)
+    ranges = pl.concat(
+        midnights.select(start=at(opens), end=at(closes if closes > opens else closes + 24 * 60))
+        for opens, closes in calendar.hours
+    ).sort("start")
+    start = pl.max_horizontal("start", pl.col("end").cum_max().shift())
+    starts, lengths = ranges.select(start, length=(pl.col("end") - start).clip(0)).to_numpy().T
+    return _Openings(starts, lengths, np.cumsum(lengths) - lengths)

@@ -1,7 +1,7 @@
 """What an expression's names mean, and the settings that its time functions follow."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import time
 
 from scorestream.errors import ScorestreamError
@@ -22,6 +22,10 @@ class Script:
     reads_period: bool = False
 
 
+def _as_text(parts: tuple[str, ...]) -> Field:
+    return Field(".".join(parts), "text")
+
+
 @dataclass(frozen=True)
 class Scope:
     """`resolve` is given a name's parts: `caller.name` is `("caller", "name")` and `"a.b"` is `("a.b",)`.
@@ -29,7 +33,7 @@ class Scope:
     It answers with a text field for an undeclared name, and raises `ExpressionError` for one that cannot be read.
     """
 
-    resolve: Callable[[tuple[str, ...]], Field]
+    resolve: Callable[[tuple[str, ...]], Field] = _as_text
     timezone: str = "UTC"
     day_starts_at: time = time()
     week_starts_on: int = 0  # Monday is 0
@@ -39,3 +43,17 @@ class Scope:
     changes_of: str | None = None
     scripts: Mapping[str, Script] = field(default_factory=dict)
     table_timezone: str = "UTC"  # of the bare times in encoded queries, which are written as the table stores them
+
+    def previous(self, term: str, current: Field) -> Field:
+        """The field as it was in the version before the change."""
+        self.need_changes(term)
+        if current.via or current.previous:
+            raise ExpressionError(f"{term} takes a field of the source's own table")
+        return replace(current, previous=True)
+
+    def need_changes(self, term: str) -> None:
+        if self.changes_of is None:
+            raise ExpressionError(f"{term} needs a source that counts changes: give the source `changes_of: FIELD`")
+
+
+PLAIN = Scope()

@@ -1,0 +1,229 @@
+"""sqlglot's syntax tree to the typed tree. Syntax that is not listed here is refused."""
+
+from decimal import Decimal
+
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel
+
+from scorestream.expressions import build, functions, limits, literals, times
+from scorestream.expressions.build import NULL, constant
+from scorestream.expressions.literals import Interval
+from scorestream.expressions.scope import ExpressionError, Scope
+from scorestream.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Bound, Call, Constant, Field, Node, Type
+
+_COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
+_BOUNDS = {bound.name: bound for bound in (Bound("period_start"), Bound("period_end"), Bound("as_of"))}
+_CHANGE_TIMES = {"changed_at": CHANGED_AT, "previous_changed_at": PREVIOUS_CHANGED_AT}
+_TYPES: dict[Type, tuple[str, ...]] = {
+    "text": ("TEXT", "VARCHAR", "CHAR"),
+    "integer": ("INT", "BIGINT", "SMALLINT"),
+    "decimal": ("DECIMAL",),
+    "float": ("FLOAT", "DOUBLE"),
+    "boolean": ("BOOLEAN",),
+    "date": ("DATE",),
+    "datetime": ("TIMESTAMP", "TIMESTAMPTZ", "DATETIME"),
+    "duration": ("INTERVAL",),
+}
+
+
+class _Placed(ExpressionError):
+    """Already names its term."""
+
+
+class Translator:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._depth = 0
+
+    def node(self, term: exp.Expression) -> Node:
+        self._depth += 1
+        if self._depth > limits.MAX_DEPTH:
+            raise _Placed(limits.too_deep())
+        try:
+            node = self._translate(term)
+            return limits.check_size(build.negate(node) if term.args.get("negate") else node)
+        except _Placed:
+            raise
+        except ExpressionError as error:
+            if isinstance(term, exp.Column | exp.Dot):
+                raise _Placed(error) from None
+            written = term.sql(normalize_functions=False, unsupported_level=ErrorLevel.IGNORE)
+            raise _Placed(f"in `{limits.shorten(written)}`: {error}") from None
+        finally:
+            self._depth -= 1
+
+    def _all(self, *terms: exp.Expression | None) -> list[Node]:
+        return [self.node(term) for term in terms if term is not None]
+
+    def _translate(self, term: exp.Expression) -> Node:
+        scope = self._scope
+        if (interval := _interval(term)) is not None:
+            return interval.elapsed()
+        match term:
+            case exp.Paren():
+                return self.node(term.this)
+            case exp.Null():
+                return NULL
+            case exp.Boolean():
+                return constant(bool(term.this))
+            case exp.Literal():
+                return constant(term.name) if term.is_string else literals.read_number(term.name)
+            case exp.Column() | exp.Dot():
+                return self._name(term)
+            case exp.And():
+                return build.all_of(*self._all(*term.flatten()))
+            case exp.Or():
+                return build.any_of(*self._all(*term.flatten()))
+            case exp.Not():
+                return build.negate(self.node(term.this))
+            case exp.Neg():
+                return self._minus(term.this)
+            case exp.Add() | exp.Sub() | exp.Mul() | exp.Div() | exp.Mod():
+                return self._arithmetic(_ARITHMETIC[type(term)], term.this, term.expression)
+            case exp.DPipe():
+                parts = self._all(term.this, term.expression)
+                return Call("concat", tuple(functions.text(part, scope) for part in parts), "text")
+            case exp.Interval() if term.args.get("unit"):
+                one = literals.interval_of(1, literals.unit_named(term.text("unit")))
+                return build.arithmetic("*", one.elapsed(), self.node(term.this))
+            case exp.Case():
+                return self._case(term)
+            case exp.Cast():
+                return self._cast(term)
+            case exp.Extract():
+                return times.extract(term.name, self.node(term.expression), scope)
+            case exp.Substring():
+                start = term.args.get("start") or exp.Literal.number(1)
+                return functions.call("substring", self._all(term.this, start, term.args.get("length")), scope)
+            case exp.Trim() if not term.args.get("collation"):
+                name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(str(term.args.get("position")), "trim")
+                return functions.call(name, self._all(term.this, term.expression), scope)
+            case exp.Anonymous():
+                return functions.call(term.name, self._all(*term.expressions), scope)
+        return self._predicate(term)
+
+    def _predicate(self, term: exp.Expression) -> Node:
+        scope = self._scope
+        match term:
+            case exp.EQ() if isinstance(term.expression, exp.Any):
+                return functions.member(scope, self.node(term.expression.this), self.node(term.this))
+            case exp.EQ() | exp.NEQ() | exp.LT() | exp.LTE() | exp.GT() | exp.GTE():
+                left, right = self._all(term.this, term.expression)
+                if NULL in (left, right):
+                    raise ExpressionError("a comparison with NULL is never true: write IS NULL or IS NOT NULL")
+                return build.compare(_COMPARISONS[type(term)], left, right, scope)
+            case exp.NullSafeEQ() | exp.NullSafeNEQ():
+                left, right = self._all(term.this, term.expression)
+                both_null = build.all_of(build.is_null(left), build.is_null(right))
+                same = build.any_of(build.is_true(build.compare("=", left, right, scope)), both_null)
+                return same if isinstance(term, exp.NullSafeEQ) else build.negate(same)
+            case exp.Is() if isinstance(term.expression, exp.Null):
+                return build.is_null(self.node(term.this))
+            case exp.Is() if isinstance(term.expression, exp.Boolean):
+                value = self.node(term.this)
+                return build.is_true(value if term.expression.this else build.negate(value))
+            case exp.Between() if not term.args.get("symmetric"):
+                value, low, high = self._all(term.this, term.args["low"], term.args["high"])
+                return build.between(value, low, high, scope)
+            case exp.In() if term.args.get("field"):
+                return functions.member(scope, self.node(term.args["field"]), self.node(term.this))
+            case exp.In() if term.expressions:
+                value, *options = self._all(term.this, *term.expressions)
+                if len(options) == 1 and options[0].type == "list":
+                    return functions.member(scope, options[0], value)
+                return build.one_of(value, options, scope)
+            case exp.Like() | exp.ILike():
+                return self._like(term, "")
+            case exp.Escape() if isinstance(term.this, exp.Like | exp.ILike) and len(term.expression.name) == 1:
+                test = self._like(term.this, term.expression.name)
+                return build.negate(test) if term.this.args.get("negate") else test
+            case exp.RegexpLike():
+                return functions.call("regexp_like", self._all(term.this, term.expression), scope)
+        raise ExpressionError("this is not supported in an expression")
+
+    def _like(self, term: exp.Expression, escape: str) -> Node:
+        value, pattern = self._all(term.this, term.expression)
+        return functions.like(self._scope, value, pattern, escape, ignore_case=isinstance(term, exp.ILike))
+
+    def _name(self, term: exp.Expression) -> Node:
+        parts = _parts(term)
+        word = parts[0].name.lower() if len(parts) == 1 and not parts[0].quoted else ""
+        if word in _BOUNDS:
+            return _BOUNDS[word]
+        if word in _CHANGE_TIMES and (self._scope.changes_of or word != "changed_at"):
+            self._scope.need_changes(word)
+            return Field(_CHANGE_TIMES[word], "datetime")
+        if word in ("current_date", "current_timestamp", "current_time", "localtimestamp", "sysdate"):
+            raise ExpressionError(f"{word} {functions.CLOCK_ADVICE}")
+        return self._scope.resolve(tuple(part.name for part in parts))
+
+    def _minus(self, term: exp.Expression) -> Node:
+        if isinstance(term, exp.Literal) and not term.is_string:
+            return literals.read_number(f"-{term.name}")
+        value = self.node(term)
+        return build.arithmetic("-", Constant(0, "duration" if value.type == "duration" else "integer"), value)
+
+    def _arithmetic(self, op: str, left: exp.Expression, right: exp.Expression) -> Node:
+        if op == "+" and _interval(left) is not None:
+            left, right = right, left
+        value = self.node(left)
+        if op in "+-" and value.type != "duration" and (interval := _interval(right)) is not None:
+            return times.shift(value, interval * (1 if op == "+" else -1), self._scope)
+        return build.arithmetic(op, value, self.node(right), self._scope)
+
+    def _case(self, term: exp.Case) -> Node:
+        if len(term.args["ifs"]) > limits.MAX_BRANCHES:
+            raise ExpressionError(f"a CASE can have {limits.MAX_BRANCHES} branches at most")
+        subject = self._all(term.this)
+        branches = []
+        for branch in term.args["ifs"]:
+            if not (branch.this and branch.args.get("true")):
+                raise ExpressionError("each WHEN needs a condition, and a value after THEN")
+            test, value = self._all(branch.this, branch.args["true"])
+            branches.append((build.compare("=", subject[0], test, self._scope) if subject else test, value))
+        return build.case(branches, self.node(term.args.get("default") or exp.Null()), self._scope)
+
+    def _cast(self, term: exp.Cast) -> Node:
+        named = term.to.sql().partition("(")[0]
+        target = next((type for type, names in _TYPES.items() if named in names), None)
+        if target is None or term.args.get("format") or term.args.get("default"):
+            raise ExpressionError(
+                "CAST takes TEXT, INTEGER, DECIMAL, DOUBLE, BOOLEAN, DATE or TIMESTAMP, and no format"
+            )
+        value = functions.cast(self.node(term.this), target, self._scope)
+        if target == "decimal" and (sizes := term.to.expressions):
+            places = literals.read_number(sizes[1].name) if len(sizes) > 1 else constant(0)
+            return functions.call("round", (value, places), self._scope)
+        return value
+
+
+def _parts(term: exp.Expression) -> list[exp.Identifier]:
+    if isinstance(term, exp.Identifier):
+        return [term]
+    if isinstance(term, exp.Column):
+        return [name for part in term.parts for name in _parts(part)]
+    if isinstance(term, exp.Dot):
+        return _parts(term.this) + _parts(term.expression)
+    raise ExpressionError(f"`{limits.shorten(term.sql())}` is not the name of a field")
+
+
+def _interval(term: exp.Expression) -> Interval | None:
+    """The term's value, if it is a constant interval."""
+    match term:
+        case exp.Paren():
+            return _interval(term.this)
+        case exp.Interval() if term.this and (term.this.is_string or term.this.is_number):
+            amount = term.this.name if term.this.is_string else str(Decimal(term.this.to_py()))
+            if isinstance(term.args.get("unit"), exp.IntervalSpan):
+                raise ExpressionError("write an interval with its units, as in INTERVAL '1 day 2 hours'")
+            return literals.read_interval(f"{amount} {term.text('unit')}".strip())
+        case exp.Neg() if (inner := _interval(term.this)) is not None:
+            return inner * -1
+        case exp.Add() | exp.Sub() if (last := _interval(term.expression)) and (first := _interval(term.this)):
+            return first + last * (1 if isinstance(term, exp.Add) else -1)
+        case exp.Mul():
+            for factor, other in ((term.this, term.expression), (term.expression, term.this)):
+                if factor.is_int and (inner := _interval(other)) is not None:
+                    return inner * int(factor.to_py())
+    return None
