@@ -1,4 +1,4 @@
-"""The records of JSON Lines and of JSON documents, each as the text that the file gives it, so that no digit is lost."""
+"""The records of JSON Lines and JSON documents, each as the file's own text, so that no digit is lost."""
 
 import json
 import re
@@ -146,7 +146,8 @@ class _Document:
                 if not self._read_on():
                     raise fault from None
             else:
-                if end < len(self._held) or not self._read_on():
+                # A number cut after its point or its "e+" would pass for a shorter one.
+                if end + 2 < len(self._held) or not self._read_on():
                     start, self._at = self._at, end
                     return value, self._held[start:end]
 

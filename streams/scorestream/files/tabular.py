@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from scorestream.engine.versions import OFFSET
-from scorestream.files.header import Wanted, named
+from scorestream.files.header import Wanted, field_names, named, require
 
 logger = logging.getLogger(__name__)
 
@@ -16,6 +16,7 @@ _TOTAL = r"(?i)^((grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal):?$"
 
 def records(grids: Iterable[pl.DataFrame], header: Sequence[str], wanted: Wanted) -> Iterator[pl.DataFrame]:
     """Grids that people saved, without blank rows, repeats of the header and a last row of totals."""
+    require(field_names(header, wanted), wanted)
     held: pl.DataFrame | None = None
     for grid in grids:
         grid = trimmed(grid)

@@ -25,7 +25,6 @@ def read_unload(stream: IO[bytes], wanted: Wanted, name: str | None) -> Iterator
     """
     table = exported_table(stream, name)
     records = enumerate((_fields(record) for record in _records(stream) if record.tag == table), 1)
-    # A record may leave out an empty field, so a batch is held only to the fields that none before it had.
     seen: dict[str, None] = {}
     while batch := list(islice(records, _BATCH)):
         seen |= {name: None for _, fields in batch for name in fields}
@@ -33,17 +32,18 @@ def read_unload(stream: IO[bytes], wanted: Wanted, name: str | None) -> Iterator
         yield named(grid.insert_column(0, pl.Series(OFFSET, [number for number, _ in batch])), list(seen), wanted)
 
 
-def exported_table(stream: IO[bytes], name: str | None) -> str | None:
-    """None if the file has no records."""
+def exported_table(stream: IO[bytes], name: str | None) -> str:
     tags: dict[str, None] = {}
     for record in _records(stream):
         if record.tag == name:
             return name
         tags[record.tag] = None
+    if not tags:
+        raise FileError("it has no records, each an element under the root with an element a field")
     asked_for = [tag for tag in tags if tag not in _COMPANIONS] or list(tags)
     if name in _COMPANIONS or len(asked_for) > 1:
         raise FileError(f"it holds the tables {', '.join(list(tags)[:12])}; name one in the table's `upstream_table`")
-    return asked_for[0] if asked_for else None
+    return asked_for[0]
 
 
 def _records(stream: IO[bytes]) -> Iterator[Element]:

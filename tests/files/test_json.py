@@ -1,0 +1,85 @@
+import json
+
+import pytest
+
+from scorestream.changes.batches import TIME
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.errors import ScorestreamError
+from scorestream.files import opening
+from scorestream.files.reader import read_file
+
+ONE, TWO = '{"id":1,"cost":2222222222222222300000001111.1234567890}', '{"id":2,"team":"a]\\"},"}'
+
+
+@pytest.mark.parametrize("block", [3, 1000])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"[{ONE},{TWO}]",
+        f"\ufeff[\r\n {ONE},\r\n {TWO}\r\n]\r\n",
+        f'{{"result":[{ONE},{TWO}]}}',
+        f'{{"count":12345,"records": [{ONE}, {TWO}],"next":null}}',
+        f'{{"result":[{ONE}]}}\n{{"result":{TWO}}}',
+        f"{ONE}\n{TWO}\n",
+        f"{{\n{ONE[1:]}\n{{\n{TWO[1:]}",
+    ],
+)
+def test_records_keep_their_text_in_every_shape(read, save, monkeypatch, text, block):
+    monkeypatch.setattr(opening, "BLOCK", block)
+    assert read(save(text, "export")) == {1: ONE.encode(), 2: TWO.encode()}
+
+
+@pytest.mark.parametrize("record", ['{"id":1,"records":[{"id":2}]}', '{"result":[1],"id":1}', '{"id":1,"result":"ok"}'])
+def test_a_record_with_a_field_named_like_a_wrapper_stays_whole(read, save, record):
+    assert read(save(record, "export.json")) == {1: record.encode()}
+
+
+def test_lines_keep_their_numbers_and_a_broken_one_is_left_to_the_decoder(read, save):
+    path = save(f'\ufeff/* a\nlicence */\n{{"id":\r\n \r\n{TWO}', "export.jsonl")
+    assert read(path) == {3: b'{"id":', 5: TWO.encode()}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"[\n{ONE},\n{TWO[:-9]}", "line 3 is not valid JSON"),
+        (f"[\n{ONE}\n{TWO}]", "line 3 is not valid JSON: Expecting ',' or"),
+        ("[" * 100_000, "Nested too deeply"),
+        (f"[{ONE}]".encode("utf-16"), "UTF-8"),
+        ('[{"id":"é"}]'.encode("cp1252"), "UTF-8"),
+    ],
+    ids=["cut", "comma", "deep", "utf-16", "cp1252"],
+)
+def test_a_broken_document_is_refused(read, save, text, message):
+    with pytest.raises(ScorestreamError, match=message):
+        read(save(text, "export.json"))
+
+
+def dumped(**members):
+    return json.dumps({"topic": "t", "partition": 0, "offset": 9, "ts": 1000, "key": None} | members) + "\n"
+
+
+def test_a_kcat_dump_keeps_keys_times_headers_and_partitions(save):
+    path = save(
+        dumped(key="1", payload=ONE, headers=["action", "insert", "empty", None])
+        + "% Reached end of topic t [0] at offset 10\n"
+        + dumped(partition=3, ts=-1, key="1", payload=None)
+        + dumped(payload="@", headers={"action": "update"}).replace('"@"', ONE),
+        "dump.jsonl",
+    )
+    (batch,) = read_file(path, Table(key="id"), {}, log=1, loaded_at=5, partition_log=lambda _, number: 10 + number)
+    assert batch.places.select(LOG, OFFSET, TIME).rows() == [(10, 1, 1_000_000), (13, 3, 5), (10, 4, 1_000_000)]
+    assert batch.values == [ONE.encode(), None, ONE.encode()]
+    assert batch.keys == [b"1", b"1", None]
+    assert batch.headers == [[("action", b"insert"), ("empty", None)], None, [("action", b"update")]]
+
+
+def test_a_dump_keeps_bytes_that_are_not_text(read, save):
+    line = dumped(payload="@").encode().replace(b"@", b"\\u0000\xff\x01")
+    assert read(save(line, "dump.jsonl")) == {1: b"\0\xff\x01"}
+
+
+def test_a_dump_that_was_cut_short_is_refused(read, save):
+    with pytest.raises(ScorestreamError, match="line 2 is not a whole line of `kcat -J`"):
+        read(save(dumped(payload=ONE) + dumped(payload=TWO)[:40], "dump.jsonl"))

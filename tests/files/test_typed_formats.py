@@ -1,0 +1,94 @@
+import gzip
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from scorestream.errors import ScorestreamError
+
+UNLOAD = """<?xml version="1.0" encoding="UTF-8"?>
+<unload>
+<incident action="INSERT_OR_UPDATE"><id>1</id><team display_value="R&amp;D">a1</team></incident>
+<sys_journal_field><id>j</id><value>note</value></sys_journal_field>
+<incident action="INSERT_OR_UPDATE"><id>2</id><team display_value=""/></incident>
+</unload>"""
+
+
+def workbook(path, **sheets):
+    formats = {datetime: "yyyy-mm-dd hh:mm", timedelta: "[h]:mm"}
+    with xlsxwriter.Workbook(path) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for row, cells in enumerate(rows):
+                for column, cell in enumerate(cells, 1):
+                    style = book.add_format({"num_format": formats.get(type(cell), "General")})
+                    sheet.write(row, column, cell, style, *(["#DIV/0!"] if cell == "=1/0" else []))
+    return path
+
+
+def test_a_workbook_gives_the_fitting_sheet_with_its_row_numbers(read, tmp_path):
+    rows = [[], ["Tickets"], ["ID", "Opened at", "Cost", "Spent"]]
+    rows += [[1, datetime(2024, 3, 1, 8, 0, 1), 0.1 + 0.2, timedelta(hours=30)], [], ["x", None, "=1/0", "2:00"]]
+    path = workbook(tmp_path / "a.xlsx", About=[["Exported today"]], Empty=[], Data=rows)
+    assert read(path, {"id": "text", "opened_at": "datetime", "cost": "decimal", "spent": "duration"}) == {
+        4: ("1", "2024-03-01 08:00:01", "0.3", "P1DT6H"),
+        6: ("x", None, "#DIV/0!", "2:00"),
+    }
+
+
+def test_number_cells_take_the_tables_decimal_mark_and_text_cells_keep_theirs(read, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Data=[["cost"], [1.234], [-1.234], ["1.234"], ["1,5"], [123456789.5]])
+    cells = [cell for (cell,) in read(path, {"cost": "decimal"}, decimal_mark=",").values()]
+    assert cells == ["1,234", "-1,234", "1.234", "1,5", "123456789,5"]
+
+
+def test_no_sheet_of_records_is_passed_over(read, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", May=[["id", "team"], [1, "a"]], June=[["id", "team"], [2, "b"]])
+    with pytest.raises(ScorestreamError, match="'May' and 'June' fit the table alike"):
+        read(path)
+
+
+def test_parquet_cells_become_text_without_loss(read, save, tmp_path):
+    cells = {
+        "id": (7.0, "7"),
+        "cost": (Decimal("12345678901234567890.1234567890"), "12345678901234567890.1234567890"),
+        "at": (datetime(2024, 3, 1, 8, 0, 0, 123456, UTC), "2024-03-01T08:00:00.123456+00:00"),
+        "day": (date(2024, 3, 1), "2024-03-01"),
+        "spent": (timedelta(minutes=90), "PT1H30M"),
+        "tags": (["a,b", "c"], '["a,b","c"]'),
+        "active": (True, "true"),
+        "gap": (float("nan"), None),
+    }
+    path = tmp_path / "a.parquet"
+    pl.DataFrame([{name: cell for name, (cell, _) in cells.items()} | {"caller": {"name": "Ann"}}]).write_parquet(path)
+    columns = dict.fromkeys([*cells, "caller.name"], "text")
+    assert read(path, columns) == {1: (*(text for _, text in cells.values()), "Ann")}
+    assert read(save(gzip.compress(path.read_bytes()), "a.parquet.gz"), columns) == read(path, columns)
+
+
+def test_an_xml_export_gives_one_table(read, save):
+    path = save(UNLOAD, "a.xml")
+    columns = {"id": "text", "team": "text", "team.display_value": "text"}
+    assert read(path, columns, name="tickets") == {1: ("1", "a1", "R&D"), 2: ("2", None, None)}
+    assert read(path, {"value": "text"}, upstream_table="sys_journal_field") == {1: ("note",)}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.xml", UNLOAD.replace("sys_journal_field", "problem"), "incident, problem; name one in.*`upstream_table`"),
+        ("a.xml", UNLOAD.replace("INSERT_OR_UPDATE", "DELETE"), "deletes a record"),
+        ("a.xml", UNLOAD[:-20], "not well-formed XML"),
+        ("a.xml", '<!DOCTYPE u [<!ENTITY e "x">]><u><t><id>&e;</id></t></u>', "entities, which are never expanded"),
+        ("a.xml", "<a>" * 100, "nest deeper"),
+        ("a.xml", "<html><body>Please log in</body></html>", "no records"),
+        ("a.parquet", b"PAR1\x15 cut short", "cannot be read as Parquet"),
+        ("a.xls", b"\xd0\xcf\x11\xe0 cut short", "cannot be read as a workbook"),
+    ],
+    ids=["mixed", "deletion", "cut", "entity", "deep", "page", "parquet", "workbook"],
+)
+def test_a_fault_stops_the_file_and_is_named(read, save, name, content, message):
+    with pytest.raises(ScorestreamError, match=message):
+        read(save(content, name))
