@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     http: str = "127.0.0.1:8420"
 
     roles: Annotated[frozenset[Role], NoDecode] = Field(default=frozenset(get_args(Role)), min_length=1)
+    broker_timeout: float = Field(default=8, gt=0, le=3600)
     read_only: bool = False
     create_topics: bool = True
     replication_factor: int | None = Field(default=None, ge=1)
@@ -108,7 +109,7 @@ class Settings(BaseSettings):
         return self.topic_names.get(role, f"{self.name}.{role}")
 
     def group(self, role: str) -> str:
-        """The name of one of our consumer groups. `role` is a key of `topics/groups.toml`, such as `intake`."""
+        """The name of one of our consumer groups. `role` is the name of its file in `topics/groups/`."""
         return self.group_names.get(role, f"{self.name}.{role}")
 
 

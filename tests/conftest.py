@@ -1,0 +1,124 @@
+"""Fixtures for every subject. Each imports what it needs, so that tests without servers start quickly."""
+
+import logging
+import os
+import socket
+from functools import partial
+
+import pytest
+
+from tests.support import servers
+
+_SERVERS = pytest.StashKey[str]()
+
+
+def pytest_configure(config):
+    for variable in list(os.environ):
+        if variable.upper().startswith("SCORESTREAM_") and not variable.startswith("SCORESTREAM_TEST_"):
+            del os.environ[variable]
+    if hasattr(config, "workerinput"):
+        config.stash[_SERVERS] = config.workerinput["servers"]
+    else:
+        owner = servers.Owner()
+        config.add_cleanup(owner.close)
+        config.stash[_SERVERS] = owner.address
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["servers"] = node.config.stash[_SERVERS]
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_found():
+    """A command sets logging up for the whole process."""
+    loggers = [logging.getLogger(name) for name in (None, "scorestream", "librdkafka")]
+    levels = [logger.level for logger in loggers]
+    yield
+    for logger, level in zip(loggers, levels, strict=True):
+        logger.setLevel(level)
+    for handler in loggers[0].handlers[:]:
+        if type(handler).__module__ == "scorestream.logs":
+            loggers[0].removeHandler(handler)
+
+
+@pytest.fixture(scope="session")
+def shared_server(pytestconfig):
+    """Gives what a context manager yields, entering it once for the whole run, all xdist workers included."""
+    return partial(servers.ask, pytestconfig.stash[_SERVERS])
+
+
+@pytest.fixture(scope="session")
+def brokers(shared_server):
+    """The address of a real broker. All tests share it: name topics with `tests.support.kafka.unique`."""
+    from tests.support.kafka import plain_broker
+
+    return shared_server(plain_broker)
+
+
+@pytest.fixture
+def kafka_settings(brokers):
+    """Settings for the shared broker, with a name that no other test has."""
+    from scorestream.settings import Settings
+    from tests.support.kafka import unique
+
+    return Settings(brokers=brokers, name=unique(), broker_timeout=60)
+
+
+@pytest.fixture(scope="session")
+def secured(shared_server):
+    """A `tests.support.secured.SecuredBroker`."""
+    from tests.support.secured import secured_broker
+
+    return shared_server(secured_broker)
+
+
+@pytest.fixture
+def own_broker():
+    """A started `LocalBroker` for this test alone, to stop, kill and start again. It costs seconds."""
+    from scorestream.kafka.broker import BrokerUnavailable, LocalBroker
+
+    broker = LocalBroker()
+    try:
+        yield broker.start()
+    except BrokerUnavailable as error:
+        servers.skip_or_fail(str(error))
+    finally:
+        broker.close()
+
+
+@pytest.fixture
+def closed_address():
+    """A loopback address that refuses connections. The test holds the port, so that nothing else can answer."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture
+def postgres_url(shared_server):
+    """An empty database, as `postgresql://...`, on a server that all tests share."""
+    from tests.support.postgres import fresh_database, postgres_server
+
+    return fresh_database(shared_server(postgres_server))
+
+
+@pytest.fixture
+def own_postgres():
+    """A started `PostgresServer` for this test alone, to stop and start again."""
+    from tests.support.postgres import PostgresServer
+
+    try:
+        server = PostgresServer()
+    except servers.Unavailable as error:
+        servers.skip_or_fail(str(error))
+    with server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """`cli("scores", "open", stdin=b"", env={})` runs in this process and gives `code`, `stdout` and `stderr`."""
+    from tests.support.cli import run_cli
+
+    return run_cli

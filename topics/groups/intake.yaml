@@ -1,0 +1,1 @@
+purpose: Spreads the partitions of the record topics over the workers.

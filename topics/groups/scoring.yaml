@@ -1,0 +1,1 @@
+purpose: Spreads the scoring shards over the workers.

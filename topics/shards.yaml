@@ -1,0 +1,8 @@
+purpose: Carries no data. Its partitions spread the scoring shards over the workers.
+partitions: 16
+exact_partitions: true
+config:
+  cleanup.policy: delete
+access: [read]
+key: {type: "null"}
+value: {type: "null"}
