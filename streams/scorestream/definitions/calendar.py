@@ -6,12 +6,14 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from scorestream.definitions.base import Model
-from scorestream.definitions.values import TimeOfDay, Weekday, Zone, listed, minute_of_day
+from scorestream.definitions.values import WEEKDAYS, TimeOfDay, Weekday, Zone, listed, minute_of_day
+from scorestream.expressions import calendars
 
 _DAY = 24 * 60
 
 
 def _minutes(hours: str) -> tuple[int, int]:
+    """Minutes since the midnight before the opening, so a range that runs overnight ends after 1440."""
     opens, dash, closes = hours.replace("\N{EN DASH}", "-").partition("-")
     if not dash:
         raise ValueError(f"{hours!r} is not a range such as 08:00-17:00")
@@ -43,10 +45,13 @@ class Calendar(Model):
     )
     holidays: Annotated[tuple[date, ...], BeforeValidator(listed)] = ()
 
-    @property
-    def open_minutes(self) -> tuple[tuple[int, int], ...]:
-        """Each range in minutes since the day's midnight, in order. A night range ends after 1440."""
-        return tuple(sorted(map(_minutes, self.hours)))
+    def resolved(self, default_zone: str) -> calendars.Calendar:
+        return calendars.Calendar(
+            timezone=self.timezone or default_zone,
+            days=tuple(sorted({WEEKDAYS.index(day) for day in self.days})),
+            hours=tuple((start, end - _DAY if end > _DAY else end) for start, end in sorted(map(_minutes, self.hours))),
+            holidays=tuple(sorted(set(self.holidays))),
+        )
 
 
 def _distinct_starts(shifts: dict[str, TimeOfDay]) -> dict[str, TimeOfDay]:

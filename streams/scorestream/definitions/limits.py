@@ -89,7 +89,7 @@ class Limits(Model):
     @model_validator(mode="before")
     @classmethod
     def _choose_collector(cls, given: Any) -> Any:
-        """Reads ServiceNow's `hsql` switch as the profile. Of a property set for both collectors, the profile's holds."""
+        """ServiceNow's `hsql` switch is the profile. Of a property set for both collectors, the profile's holds."""
         if not isinstance(given, dict):
             return given
         given = dict(given)

@@ -1,0 +1,84 @@
+"""Checks what the definitions mean. Each entry checks itself; here is what spans sections, and the tables."""
+
+from difflib import get_close_matches
+
+from scorestream.definitions.base import entries
+from scorestream.definitions.model import Definitions
+from scorestream.definitions.names import declared_types, named_fields, structural_fields
+from scorestream.definitions.problems import Report
+from scorestream.definitions.resolve import read_columns
+from scorestream.definitions.table import Reference, Table
+
+_MAX_NAME = 200
+
+
+def check(d: Definitions, report: Report, *, is_sound: bool) -> None:
+    """`is_sound` says that nothing has been found wrong so far."""
+    _check_names(d, report)
+    for name, table in d.tables.items():
+        _check_table(d, table, report.within("tables", name))
+    for keys, entry in entries(d):
+        entry.check(d, str(keys[-1]), report.within(*keys))
+    if is_sound and not report.errors:
+        _check_fields_read(d, report)
+
+
+def _check_names(d: Definitions, report: Report) -> None:
+    for section, value in d:
+        for name in value if isinstance(value, dict) else ():
+            if not (0 < len(name) <= _MAX_NAME and name.isprintable() and name == name.strip()):
+                rule = f"a name has 1 to {_MAX_NAME} printable characters and no space at either end"
+                report.error(rule, section, name)
+
+
+def _check_table(d: Definitions, table: Table, report: Report) -> None:
+    types = declared_types(table)
+    for name in named_fields(table):
+        if not name or "::" in name:
+            report.error(f"{name!r} cannot be a field's name: it is empty or holds '::'")
+    if len(set(table.key)) < len(table.key):
+        report.error("names a field twice", "key")
+    for name in table.key:
+        if types.get(name) == "list":
+            report.error(f"{name!r} is a list, so it cannot identify a record", "key")
+    for role, name in (("updated_at", table.updated_at), ("created_at", table.created_at)):
+        if name and types[name] not in ("datetime", "date"):
+            report.error(f"{name!r} must be a datetime or a date, but is declared as {types[name]}", role)
+    if table.domain and types.get(table.domain) == "list":
+        report.error(f"{table.domain!r} is a list, but a record lies in one domain", "domain")
+    for name in table.exclude:
+        if name in structural_fields(table):
+            report.error(f"{name!r} identifies, orders or places the records, so it cannot be excluded", "exclude")
+    for name, reference in table.references.items():
+        _check_reference(d, table, name, reference, report.within("references", name))
+
+
+def _check_reference(d: Definitions, table: Table, name: str, reference: Reference, report: Report) -> None:
+    if not name or "." in name or "::" in name:
+        report.error("a reference's name cannot be empty or hold '.' or '::'")
+    for path in named_fields(table):
+        if path.startswith(f"{name}."):
+            report.error(
+                f"{path!r} is a nested path, so '{name}.x' could mean either that object or this reference; "
+                "rename the reference"
+            )
+            break
+    for field in reference.field:
+        if table.fields.get(field) == "list":
+            report.error(f"{field!r} is a list, but a reference leads to one record", "field")
+    if report.knows("tables", reference.table, d.tables, "table"):
+        key = d.tables[reference.table].key
+        if len(key) != len(reference.field):
+            report.error(f"must name as many fields as the key of {reference.table!r}: {', '.join(key)}", "field")
+
+
+def _check_fields_read(d: Definitions, report: Report) -> None:
+    """An undeclared name is a text field, so a mistyped one would be empty in every record."""
+    for table, columns in read_columns(d).items():
+        named = named_fields(d.tables[table])
+        by_folded = {name.casefold(): name for name in named}
+        for column, keys in columns.items():
+            if column in d.tables[table].exclude:
+                report.error(f"reads {column!r}, which table {table!r} excludes", *keys)
+            elif column not in named and (close := get_close_matches(column.casefold(), by_folded, n=1, cutoff=0.88)):
+                report.warn(f"{column!r} is not declared in {table!r}; did you mean {by_folded[close[0]]!r}?", *keys)

@@ -1,0 +1,24 @@
+"""Finds circles among things that lead to one another."""
+
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from scorestream.definitions.problems import Report
+
+
+def cycles(leads_to: Mapping[str, Iterable[str]]) -> list[list[str]]:
+    """Circles that share no member, each in order and ending with the name that it starts with."""
+    graph, found = dict(leads_to), []
+    while True:
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            found.append(error.args[1][::-1])
+            graph = {name: others for name, others in graph.items() if name not in found[-1]}
+        else:
+            return found
+
+
+def check_parents(parents: Mapping[str, str | None], report: Report) -> None:
+    for cycle in cycles({child: [parent] for child, parent in parents.items() if parent is not None}):
+        report.error(f"is its own ancestor: {' -> '.join(cycle)}", cycle[0])

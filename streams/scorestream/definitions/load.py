@@ -1,0 +1,51 @@
+"""Reads and checks definitions. Every problem is reported at once, with its file and line."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from scorestream.definitions.checks import check
+from scorestream.definitions.document import Document
+from scorestream.definitions.model import Definitions
+from scorestream.definitions.problems import DefinitionsError, Problem, Report
+from scorestream.definitions.shape import fit
+
+__all__ = ["DefinitionsError", "Loaded", "load", "load_with_warnings", "loads"]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    definitions: Definitions
+    warnings: list[Problem]  # allowed, but probably not meant
+
+
+def load(path: Path | str) -> Definitions:
+    """Raises `DefinitionsError`. No script is imported or run."""
+    return load_with_warnings(path).definitions
+
+
+def loads(text: str, path: Path | str = "scorestream.yaml") -> Definitions:
+    """As `load`, for a text that stands for the file at `path`: includes and scripts are found from there."""
+    document = Document()
+    document.add_text(text, Path(path))
+    return _checked(document).definitions
+
+
+def load_with_warnings(path: Path | str) -> Loaded:
+    document = Document()
+    document.add_file(Path(path))
+    return _checked(document)
+
+
+def _checked(document: Document) -> Loaded:
+    d, unreadable = fit(document)
+    report = Report(unreadable)
+    if document.is_whole:
+        scripts = {
+            name: script.located(Path(document.place(("scripts", name)).file).parent, report.within("scripts", name))
+            for name, script in d.scripts.items()
+        }
+        d = d.model_copy(update={"scripts": scripts})
+        check(d, report, is_sound=not document.problems)
+    if problems := document.problems + [document.problem(*error) for error in report.errors]:
+        raise DefinitionsError(problems)
+    return Loaded(d, sorted((document.problem(*warning) for warning in report.warnings), key=lambda found: found.place))

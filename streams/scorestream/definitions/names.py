@@ -1,0 +1,68 @@
+"""What a field's name means in a table: its type, and the references that lead to it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from scorestream.definitions.problems import Unresolved
+from scorestream.definitions.table import Table
+from scorestream.expressions.scope import ExpressionError
+from scorestream.expressions.tree import Field, Type
+
+
+def declared_types(table: Table) -> dict[str, Type]:
+    """Any other field is text."""
+    implied: list[tuple[str | None, Type]] = [
+        (table.sequence, "integer"),
+        (table.updated_at, "datetime"),
+        (table.created_at, "datetime"),
+    ]
+    return {**{name: type_ for name, type_ in implied if name}, **table.fields}
+
+
+def structural_fields(table: Table) -> list[str]:
+    """The fields that identify, order and place a table's records."""
+    return [name for name in (*table.key, table.updated_at, table.sequence, table.created_at, table.domain) if name]
+
+
+def named_fields(table: Table) -> list[str]:
+    """Every field that the table's own definition names."""
+    referring = (name for reference in table.references.values() for name in reference.field)
+    kept = () if table.keep == "all" else table.keep
+    return list(dict.fromkeys((*structural_fields(table), *table.fields, *kept, *referring)))
+
+
+def find_field(tables: Mapping[str, Table], table: str, parts: Sequence[str]) -> Field:
+    """Leading parts that name references are followed; the rest is a field, or a path into a nested object."""
+    via: list[str] = []
+    current = _table(tables, table)
+    while len(parts) > 1 and parts[0] in current.references:
+        via.append(parts[0])
+        current, parts = _table(tables, current.references[parts[0]].table), parts[1:]
+    name = ".".join(parts)
+    head = name.partition(".")[0]
+    if head in current.references and name not in named_fields(current):
+        if head != name:
+            raise ExpressionError(
+                f"{name!r} could be a field or lead through the reference {head!r}; "
+                "write it without quotes, or rename the reference"
+            )
+        raise ExpressionError(
+            f"{name!r} is a reference, not a field; read a field through it, as in {name}.name, "
+            f"or use {current.references[name].field[0]!r}"
+        )
+    return Field(name, declared_types(current).get(name, "text"), tuple(via))
+
+
+def columns_behind(tables: Mapping[str, Table], table: str, field: Field) -> Iterator[tuple[str, str]]:
+    """The tables and columns that reading `field` from `table` takes: those of each reference, then its own."""
+    for name in field.via:
+        reference = tables[table].references[name]
+        yield from ((table, column) for column in reference.field)
+        table = reference.table
+    if not field.name.startswith("::"):
+        yield table, field.name
+
+
+def _table(tables: Mapping[str, Table], name: str) -> Table:
+    if name not in tables:
+        raise Unresolved(f"unknown table {name!r}")
+    return tables[name]

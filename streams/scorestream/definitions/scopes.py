@@ -1,0 +1,97 @@
+"""Parses expressions in the setting of a table or source. The parsers are loaded on first use."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from scorestream.definitions.memo import memoized
+from scorestream.definitions.names import find_field
+from scorestream.definitions.problems import Report, Unresolved
+from scorestream.definitions.values import WEEKDAYS
+from scorestream.expressions.build import all_of
+from scorestream.expressions.scope import ExpressionError, Scope, Script
+from scorestream.expressions.tree import Field, Node
+
+if TYPE_CHECKING:
+    from scorestream.definitions.model import Definitions
+
+
+class Reader:
+    """Typed trees from the texts of the definitions, each parsed once."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._values: dict[str, Node] = {}
+        self._queries: dict[str, Node] = {}
+
+    def field(self, name: str) -> Field:
+        """A field given by its plain name, with dots for references and nested objects."""
+        return self.scope.resolve(tuple(name.split(".")))
+
+    def value(self, text: str) -> Node:
+        if text not in self._values:
+            from scorestream.expressions.sql import parse_sql
+
+            self._values[text] = parse_sql(text, self.scope)
+        return self._values[text]
+
+    def condition(self, where: str | None = None, query: str | None = None) -> Node:
+        """Both must hold. TRUE if there is neither."""
+        terms = [] if where is None else [self._where(where)]
+        terms += [] if query is None else [self._query(query)]
+        return all_of(*terms)
+
+    def check_condition(self, where: str | None, query: str | None, report: Report) -> None:
+        with report.trying("where"):
+            self.condition(where=where)
+        with report.trying("query"):
+            self.condition(query=query)
+
+    def _where(self, text: str) -> Node:
+        node = self.value(text)
+        require_type(node, ("boolean",), "a condition must be true or false")
+        return node
+
+    def _query(self, text: str) -> Node:
+        if text not in self._queries:
+            from scorestream.expressions.encoded import parse_query
+
+            self._queries[text] = parse_query(text, self.scope)
+        return self._queries[text]
+
+
+def require_type(node: Node, allowed: tuple[str, ...], rule: str) -> None:
+    """Raises `ExpressionError` with the `rule` that is broken. For a text field it suggests the first allowed type."""
+    if node.type in allowed:
+        return
+    if isinstance(node, Field) and node.type == "text":
+        raise ExpressionError(
+            f"{rule}, but {node.name!r} is text; declare its type in its table, "
+            f"as in `fields: {{{node.name}: {allowed[0]}}}`"
+        )
+    raise ExpressionError(f"{rule}, but this is of type {node.type}")
+
+
+def source_reader(d: "Definitions", source: str) -> Reader:
+    if source not in d.sources:
+        raise Unresolved(f"unknown source {source!r}")
+    found = d.sources[source]
+    return table_reader(d, found.table, found.changes_of)
+
+
+@memoized
+def table_reader(d: "Definitions", table: str, changes_of: str | None = None) -> Reader:
+    if table not in d.tables:
+        raise Unresolved(f"unknown table {table!r}")
+    return Reader(
+        Scope(
+            resolve=partial(find_field, d.tables, table),
+            timezone=d.timezone,
+            day_starts_at=d.day_starts_at,
+            week_starts_on=WEEKDAYS.index(d.week_starts_on),
+            fiscal_year_starts_in=d.fiscal_year_starts_in,
+            calendars={name: calendar.resolved(d.timezone) for name, calendar in d.calendars.items()},
+            changes_of=changes_of,
+            scripts={name: Script(s.fields, s.returns, s.reads_period) for name, s in d.scripts.items()},
+            table_timezone=d.tables[table].timezone,
+        )
+    )
