@@ -143,6 +143,11 @@ def compare(op: str, left: Node, right: Node, scope: Scope = PLAIN) -> Node:
     return Call(op, unify((left, right), scope), "boolean")
 
 
+def is_same(left: Node, right: Node, scope: Scope = PLAIN) -> Node:
+    """Equality in which empty is a value."""
+    return any_of(is_true(compare("=", left, right, scope)), all_of(is_null(left), is_null(right)))
+
+
 def _code(node: Node, beside: Node) -> Node:
     """In `priority = 1` an undeclared field is matched with the digits, and in `active = 1` a boolean with true."""
     if isinstance(node, Constant) and node.type == "integer" and beside.type in ("text", "boolean"):

@@ -157,6 +157,8 @@ def _substring(text: pl.Expr, start: pl.Expr, length: pl.Expr) -> pl.Expr:
 def _apply_settings(op: str, value: pl.Expr, node: Call, *settings: Any) -> pl.Expr:
     """Operations on one value, whose other arguments are constants."""
     match op, settings:
+        case "list_only", members:
+            return value.list.filter(pl.element().is_in(pl.Series(members, dtype=pl.String).implode()))
         case "matches", (pattern,):
             return value.str.contains(pattern)
         case "regexp_extract", (pattern, group):

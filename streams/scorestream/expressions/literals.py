@@ -25,7 +25,7 @@ DAYS = {"day": 1, "week": 7}
 MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _SHORT = {"us": "microsecond", "ms": "millisecond", "s": "second", "sec": "second", "m": "minute", "min": "minute"}
 _SHORT |= {"h": "hour", "hr": "hour", "d": "day", "w": "week", "mon": "month", "y": "year", "yr": "year"}
-_INTERVAL_PART = re.compile(r"\s*([-+]?)(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?|(\d+(?:\.\d+)?)\s*([a-zA-Z]+))\s*,?")
+_INTERVAL_PART = re.compile(r"\s*([-+]?)(?:(\d+):(\d\d?)(?::(\d\d?(?:\.\d+)?))?|(\d+(?:\.\d+)?)\s*([a-zA-Z]+))\s*,?")
 _LONGEST = 10_000 * 366 * DAY
 
 

@@ -43,7 +43,9 @@ def calculate(op: str, left: pl.Expr, right: pl.Expr, type: Type) -> pl.Expr:
 
 
 def divide(left: pl.Expr, right: pl.Expr) -> pl.Expr:
-    return finite(left.cast(pl.Float64) / right.cast(pl.Float64))
+    # Polars multiplies by the reciprocal of a constant divisor, so that 49 / 49 is not 1. This one is a full column.
+    left = left.cast(pl.Float64)
+    return finite(left / (left * 0 + right.cast(pl.Float64)))
 
 
 def remainder(left: pl.Expr, right: pl.Expr, type: Type) -> pl.Expr:

@@ -115,8 +115,7 @@ class Translator:
                 return build.compare(_COMPARISONS[type(term)], left, right, scope)
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
                 left, right = self._all(term.this, term.expression)
-                both_null = build.all_of(build.is_null(left), build.is_null(right))
-                same = build.any_of(build.is_true(build.compare("=", left, right, scope)), both_null)
+                same = build.is_same(left, right, scope)
                 return same if isinstance(term, exp.NullSafeEQ) else build.negate(same)
             case exp.Is() if isinstance(term.expression, exp.Null):
                 return build.is_null(self.node(term.this))
