@@ -22,6 +22,7 @@ def system_producer(
         producer_type=SYSTEM,
         producer_table=table,
         producer_id=producer_id,
+        report=not settings.read_only,
         report_topic=settings.topic(REPORTS),
         clock=clock,
     )
@@ -30,4 +31,5 @@ def system_producer(
 
 def consumer_meter(settings: Settings, group: str, clock: Clock = system_clock) -> ConsumerMeter:
     """For a member of the consumer group called `group`. Close it when done."""
-    return ConsumerMeter(client_config(settings), settings.topic(REPORTS), Identity(SYSTEM, "", group, "global"), clock)
+    topic = None if settings.read_only else settings.topic(REPORTS)
+    return ConsumerMeter(client_config(settings), topic, Identity(SYSTEM, "", group, "global"), clock)

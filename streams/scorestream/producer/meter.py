@@ -14,12 +14,14 @@ RATE_WINDOW = 5 * MINUTE
 
 
 class ConsumerMeter:
-    def __init__(self, config: Mapping[str, Any], report_topic: str, identity: Identity, clock: Clock) -> None:
+    def __init__(self, config: Mapping[str, Any], report_topic: str | None, identity: Identity, clock: Clock) -> None:
         self._clock = clock
         self._hours: dict[tuple[str, int], Totals] = {}
         self._reads: defaultdict[str, deque[tuple[int, int]]] = defaultdict(deque)  # (when, messages until then)
         self._lock = threading.Lock()
-        self._reporter = Reporter(config, report_topic, "consumer", identity, self._totals, clock)
+        self._reporter = None
+        if report_topic is not None:
+            self._reporter = Reporter(config, report_topic, "consumer", identity, self._totals, clock)
 
     def record(self, topic: str, messages: int, size: int, lag: Mapping[int, int]) -> None:
         """Call it after each batch, and now and then when idle. `lag` is by assigned partition. It never blocks."""
@@ -36,7 +38,8 @@ class ConsumerMeter:
             self._hours[key] = replace(after, catch_up_seconds=catch_up)
 
     def close(self) -> None:
-        self._reporter.close()
+        if self._reporter:
+            self._reporter.close()
 
     def _rate(self, topic: str, now: int, messages: int) -> float:
         """Messages a second, over the last few minutes or since the consumer was last caught up, if that is later."""

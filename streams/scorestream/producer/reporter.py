@@ -24,7 +24,12 @@ _CONNECTION = (
     *("bootstrap.servers", "metadata.broker.list", "client.", "broker.", "api.version.", "socket.", "allow.auto."),
     *("security.", "ssl.", "enable.ssl.", "sasl.", "enable.sasl.", "https.", "oauth_cb"),
 )
-_OWN = {"log_level": 0, "linger.ms": 0, "message.timeout.ms": 30_000, "topic.metadata.propagation.max.ms": 1000}
+_OWN = {
+    "log_level": 0,
+    "max.in.flight": 1,  # a retry that overtook a later report would be the one that compaction keeps
+    "message.timeout.ms": 30_000,
+    "topic.metadata.propagation.max.ms": 500,
+}
 
 Key = tuple[str, int]
 
