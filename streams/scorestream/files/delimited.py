@@ -39,7 +39,9 @@ class Dialect:
     def rows(self, text: str, first_line: int) -> pl.DataFrame:
         """OFFSET and `text`, with its line end. The last row may be incomplete."""
         row = rf"{self._cell}(?:{self._mark}{self._cell})*\n?"
-        rows = pl.Series("text", [text]).str.extract_all(row).explode().to_frame().filter(pl.col("text") != "")
+        whole = pl.Series("text", [text])
+        pieces = whole.str.extract_all(row) if '"' in text else whole.str.split("\n", inclusive=True)
+        rows = pieces.explode().to_frame().filter(pl.col("text") != "")
         lines = pl.col("text").str.count_matches("\n", literal=True).cast(pl.Int64)
         return rows.select((lines.cum_sum() - lines + first_line).alias(OFFSET), "text")
 

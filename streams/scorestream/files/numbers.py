@@ -13,7 +13,7 @@ from scorestream.expressions.tree import Type
 from scorestream.files.opening import FileError
 
 _OTHER = {".": ",", ",": "."}
-_EITHER = r"^[-+−]?[1-9]\d{0,2}[%s]\d{3}$"  # noqa: RUF001
+EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}[%s]\d{3}$"  # noqa: RUF001
 _SPACE = r" '’\u00a0\u202f"  # noqa: RUF001
 
 
@@ -29,7 +29,7 @@ def with_decimal_points(
         yield frame.with_columns(marks.rewritten(frame, name, kind) for name, kind in numbers.items())
 
 
-def _number(mark: str) -> str:
+def number_pattern(mark: str) -> str:
     whole = rf"(\d*|[1-9]\d{{0,2}}([{_OTHER[mark]}{_SPACE}]\d{{3}})+)"
     return rf"^[-+−]?{whole}([{mark}]\d+)?([eE][-+]?\d+)?$"  # noqa: RUF001
 
@@ -45,7 +45,9 @@ class _Marks:
     def learn(self, cells: pl.Series) -> None:
         cells = cells.filter(cells.str.contains("[.,]"))
         for mark, other in _OTHER.items():
-            telling = cells.filter(cells.str.contains(_number(mark)) & ~cells.str.contains(_number(other)))
+            telling = cells.filter(
+                cells.str.contains(number_pattern(mark)) & ~cells.str.contains(number_pattern(other))
+            )
             if telling.len():
                 self._decimal.add(mark)
             if telling.str.contains(other, literal=True).any():
@@ -55,14 +57,14 @@ class _Marks:
         cell = pl.col(name)
         mark = self._mark()
         if unsure := self._unsure(mark, kind):
-            for line, value in frame.filter(cell.str.contains(_EITHER % unsure)).select(OFFSET, name).head(1).rows():
+            for line, value in frame.filter(cell.str.contains(EITHER_WAY % unsure)).select(OFFSET, name).head(1).rows():
                 raise FileError(
                     f"line {line}: {name} is {value}, which may be a fraction or thousands; "
                     "set the table's `decimal_mark` to '.' or ','"
                 )
         marks = sorted(self._decimal | {mark}, reverse=True)
         plain = [
-            pl.when(cell.str.contains(_number(mark))).then(
+            pl.when(cell.str.contains(number_pattern(mark))).then(
                 cell.str.replace_all(f"[{_OTHER[mark]}{_SPACE}]", "").str.replace(mark, ".", literal=True)
             )
             for mark in marks

@@ -32,8 +32,7 @@ def records(grids: Iterable[pl.DataFrame], header: Sequence[str], wanted: Wanted
 
 def trimmed(grid: pl.DataFrame) -> pl.DataFrame:
     """Cells without the space around them. An empty cell is null."""
-    cells = _CELLS.str.strip_chars()
-    return grid.with_columns(pl.when(cells != "").then(cells))
+    return grid.with_columns(_CELLS.str.strip_chars().replace("", None))
 
 
 def _without_totals(frame: pl.DataFrame) -> pl.DataFrame:
