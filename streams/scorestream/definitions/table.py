@@ -1,16 +1,16 @@
 """A table: where its changes arrive and how they are read."""
 
+import codecs
 from datetime import date
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, field_validator
 
 from scorestream.definitions.base import Model
+from scorestream.definitions.values import Names, Zone
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
-EpochUnit = Literal["s", "ms", "us", "ns"]
-
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
+TimeUnit = Literal["days", "s", "ms", "us", "ns"]
 
 
 class Reference(Model):
@@ -22,21 +22,31 @@ class Table(Model):
     topics: Names = ()
     envelope: Literal["plain", "debezium", "maxwell", "canal", "goldengate", "servicenow", "sys_audit"] = "plain"
     upstream_table: str | None = None  # the one to read from a topic that mixes tables
+    upstream_table_field: str = "__table"  # where a plain record names its table
     partial_updates: bool = False
     key: Names = Field(min_length=1)
     updated_at: str | None = None
     sequence: str | None = None
     created_at: str | None = None
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    epoch_unit: EpochUnit | dict[str, EpochUnit] | None = None  # of times sent as numbers, for all fields or each
+    epoch_unit: TimeUnit | dict[str, TimeUnit] | None = None  # of times sent as numbers, for all fields or each
     decimal_mark: Literal[".", ","] | None = None
     encoding: str = "utf-8"
-    null_values: tuple[str, ...] = ()
+    null_values: Names = ()
     fields: dict[str, FieldType] = {}
-    keep: tuple[str, ...] | Literal["all"] = ()
+    keep: Literal["all"] | Names = ()
     exclude: Names = ()
     deletes: Literal["apply", "ignore"] = "apply"
     complete_from: date | None = None
     references: dict[str, Reference] = {}
     domain: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str) -> str:
+        try:
+            codecs.lookup(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding; try utf-8, utf-16 or windows-1252") from None
+        return encoding

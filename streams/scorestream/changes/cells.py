@@ -1,0 +1,122 @@
+"""Fields, as text, out of the rows in an envelope: dotted paths, references and arrays."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+import polars as pl
+
+from scorestream.changes.envelopes import NEW, OLD
+from scorestream.changes.jsontext import Schema
+from scorestream.changes.logical import scaled
+from scorestream.engine.versions import SEPARATOR
+from scorestream.expressions.tree import Type
+
+Path = tuple[str, ...]  # NEW or OLD, then a name for each level
+
+_ELEMENTS = "::elements"  # ends the path to an array that is read as one
+_MEMBERS = ("value", "link", "display_value", "scale")  # of an object that stands for one value
+
+
+def old(name: str) -> str:
+    """The column of a field as it was before the change."""
+    return f"{OLD}::{name}"
+
+
+def read_cells(
+    open: Callable[[Schema, Schema], pl.DataFrame], fields: Mapping[str, Type], olds: Collection[str], *, partial: bool
+) -> pl.DataFrame:
+    """The envelope's columns, a text column for each of `fields`, and an `old` one for each of `olds`.
+
+    Polars writes an object or array that it reads as a string without escaping it properly, so its parts cannot be
+    taken from that text. They come from another pass, which is made only for a batch that has such values.
+    """
+    routes = {name: _routes(NEW, name) for name in fields} | {old(name): _routes(OLD, name) for name in olds}
+    ends = {path: fields[name.removeprefix(old(""))] for name, paths in routes.items() for path in paths}
+    wanted = set(ends)
+    if partial:  # an object that is set to null empties the fields inside it
+        wanted |= {path[:size] for path in ends for size in range(2, len(path))}
+    found: dict[Path, pl.Series] = {}
+    while wanted:
+        now = sorted(path for path in wanted if not any(path[:size] in wanted for size in range(2, len(path))))
+        frame = open(_schema(now, NEW), _schema(now, OLD))
+        found |= _members(frame, now)
+        wanted = _deeper(wanted.difference(now), now, found, ends)
+    blank = pl.Series(dtype=pl.String).clear(frame.height)
+    columns = []
+    for name, paths in routes.items():
+        cells = [_cell(path, found, blank) for path in paths]
+        columns.append((cells[0] if len(cells) == 1 else cells[0].fill_null(cells[1])).alias(name))
+    return frame.drop(NEW, OLD).hstack(columns)
+
+
+def _routes(side: str, name: str) -> list[Path]:
+    """A dotted name is a member's own, as in ServiceNow's dot-walked fields, or else a path."""
+    return [(side, name), (side, *name.split("."))] if "." in name else [(side, name)]
+
+
+def _schema(paths: Iterable[Path], side: str) -> dict[str, pl.DataType]:
+    return _level([path[1:] for path in paths if path[0] == side]) or {"::none": pl.String()}
+
+
+def _level(paths: list[Path]) -> dict[str, pl.DataType]:
+    schema: dict[str, pl.DataType] = {}
+    for name in dict.fromkeys(path[0] for path in paths):
+        rests = [path[1:] for path in paths if path[0] == name and len(path) > 1]
+        if (_ELEMENTS,) in rests:
+            schema[name] = pl.List(pl.String)
+        else:
+            schema[name] = pl.Struct(_level(rests)) if rests else pl.String()
+    return schema
+
+
+def _members(frame: pl.DataFrame, paths: list[Path]) -> dict[Path, pl.Series]:
+    nodes = {(side,): frame[side] for side in (NEW, OLD)}
+
+    def node(path: Path) -> pl.Series | None:
+        if path not in nodes:
+            parent = node(path[:-1])
+            if parent is None or parent.dtype != pl.Struct:
+                return parent if path[-1] == _ELEMENTS else None
+            nodes.update({(*path[:-1], member.name): member for member in parent.struct.unnest()})
+        return nodes[path]
+
+    return {path: series for path in paths if (series := node(path)) is not None}
+
+
+def _deeper(left: set[Path], read: list[Path], found: Mapping[Path, pl.Series], ends: Mapping[Path, Type]) -> set[Path]:
+    """What is still worth a pass, now that the values at `read` are known."""
+    texts = [path for path in read if path in found and found[path].dtype == pl.String]
+    texts = [path for path in texts if path in ends or any(other[: len(path)] == path for other in left)]
+    if not texts:
+        return left
+    frame = pl.DataFrame({str(number): found[path] for number, path in enumerate(texts)})
+    for path, has_objects in zip(texts, frame.select(pl.all().str.starts_with('{"').any()).row(0), strict=True):
+        if not has_objects:
+            left = {other for other in left if other[: len(path)] != path}
+        elif path in ends:
+            left |= {(*path, member) for member in _MEMBERS}.difference(found)
+        if ends.get(path) == "list" and found[path].str.starts_with("[").any():
+            left.add((*path, _ELEMENTS))
+    return left
+
+
+def _cell(path: Path, found: Mapping[Path, pl.Series], blank: pl.Series) -> pl.Series:
+    cell = found.get(path, blank)
+    for size in range(2, len(path)):
+        if path[:size] in found:
+            cell = cell.set(found[path[:size]] == "", "")
+    if (*path, _ELEMENTS) in found:
+        cell = (found[*path, _ELEMENTS].list.join(SEPARATOR) + SEPARATOR).fill_null(cell)
+    if (*path, "link") in found:
+        value, link, label, scale = (found.get((*path, member), blank) for member in _MEMBERS)
+        # With display values only, a reference has no `value`, and its sys_id ends the link.
+        referenced = value.fill_null(link.str.extract("([^/]*)$")).fill_null(label).fill_null("")
+        cell = referenced.zip_with(link.is_not_null() | label.is_not_null() | _is_bare_reference(cell), cell)
+        if scale.null_count() < len(scale):  # Debezium's VariableScaleDecimal
+            cell = scaled(value, scale).fill_null(cell)
+    return cell
+
+
+def _is_bare_reference(cells: pl.Series) -> pl.Series:
+    """An object with a `value` and nothing else but nulls for the link and label."""
+    member = r'"(?:link|display_value)": null|"value": (?:null|"[^"]*"|[0-9]+)'
+    return cells.str.contains(rf"^\{{(?:(?:{member})(?:, )?)+\}}$").fill_null(False)

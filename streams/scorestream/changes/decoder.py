@@ -1,0 +1,176 @@
+"""A batch of one table's messages or rows to a version frame, and the rejects."""
+
+from collections.abc import Mapping
+
+import orjson
+import polars as pl
+
+from scorestream.changes import faults as causes
+from scorestream.changes.batches import TIME, Decoded, Messages, Rejected, Rows
+from scorestream.changes.documents import INDEX
+from scorestream.changes.faults import MAX_AHEAD, Faults
+from scorestream.changes.keys import message_keys
+from scorestream.changes.reading import Reader
+from scorestream.changes.records import IS_VERSION, OLD_KEY
+from scorestream.changes.registry import Registry
+from scorestream.clock import DAY
+from scorestream.definitions.names import declared_types, structural_fields
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import (
+    ABSENT,
+    AT,
+    KEY,
+    KIND,
+    LAST_IN_SEQUENCE,
+    LOG,
+    OFFSET,
+    ROW,
+    SCHEMA,
+    SEQUENCE,
+    Kind,
+)
+from scorestream.expressions.dtypes import DTYPES
+from scorestream.expressions.tree import Type
+
+_KIND = pl.col(KIND)
+
+
+class Decoder:
+    """Not for use by two threads at once.
+
+    `columns` are the fields to keep; the table's key, time and sequence fields are kept in any case.
+    """
+
+    def __init__(self, table: Table, columns: Mapping[str, Type], registry: Registry | None = None) -> None:
+        self._table = table
+        self._types = _with_own_fields(table, columns)
+        self._registry = registry or Registry()
+        self._reader = Reader(table, self._types, self._registry)
+        self.needs_keys = table.deletes == "apply"
+        self.needs_headers = table.envelope == "servicenow" or (table.envelope, table.deletes) == ("debezium", "ignore")
+
+    def decode(self, batch: Messages | Rows) -> Decoded:
+        """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""
+        faults = Faults()
+        changes = self._changes(self._reader, batch, faults)
+        if changes is None:
+            fields = {name: DTYPES[type] for name, type in self._types.items()}
+            return Decoded(pl.DataFrame(schema={**SCHEMA, **fields}), _rejected(batch, faults))
+        if self._table.deletes == "ignore":
+            changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(_moved(changes, batch)))
+        changes = self._keyed(changes, batch, faults)
+        changes = self._timed(changes.hstack(batch.places[changes[INDEX]].select(LOG, OFFSET, TIME)), faults)
+        if faults:
+            changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
+        fields_kept = [name for name in changes.columns if not name.startswith("::")]
+        if changes[OLD_KEY].null_count() < changes.height:
+            changes = self._with_old_keys_deleted(changes, fields_kept)
+        row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
+        ours = [(row if name == ROW else pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
+        absent = [ABSENT] if changes[ABSENT].null_count() < changes.height else []
+        return Decoded(changes.select(*ours, *absent, *fields_kept), _rejected(batch, faults))
+
+    def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
+        """For each message or row, a message key that names its (first) record; None if it names none."""
+        table = self._table.model_copy(update={"keep": (), "updated_at": None, "sequence": None})
+        reader = Reader(table, {name: self._types[name] for name in table.key}, self._registry)
+        keys = pl.Series(dtype=pl.String).clear(batch.places.height)
+        changes = self._changes(reader, batch, Faults())
+        if changes is not None:
+            firsts = changes.filter(pl.col(INDEX).is_first_distinct())
+            keys.scatter(firsts[INDEX], firsts[KEY])
+        return message_keys(keys, table)
+
+    def never_seen(self) -> dict[str, str | None]:
+        """The kept fields that no record has had so far, each with a near match. Empty until a record is read."""
+        return self._reader.census.never_seen()
+
+    @staticmethod
+    def _changes(reader: Reader, batch: Messages | Rows, faults: Faults) -> pl.DataFrame | None:
+        frames = [] if batch.places.is_empty() else reader.changes(batch, faults)
+        if not frames:
+            return None
+        changes = pl.concat(frames)
+        return changes if changes[INDEX].is_sorted() else changes.sort(INDEX, maintain_order=True)
+
+    def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
+        """A deletion that carries no row is about the record that the message's key names."""
+        keys, kinds = changes[KEY], changes[KIND]
+        if not keys.has_nulls() and kinds.max() != Kind.TRUNCATE:
+            return changes
+        keys = keys.set(kinds == Kind.TRUNCATE, "")
+        rowless = (keys.is_null() & (kinds >= Kind.DELETE)).arg_true()
+        if isinstance(batch, Messages) and batch.keys is not None and len(rowless):
+            keys.scatter(rowless, self._reader.keys([batch.keys[index] for index in changes[INDEX].gather(rowless)]))
+        changes = changes.with_columns(keys)
+        reasons = {kind: self._why_keyless(kind) for kind in Kind}
+        for index, kind in changes.filter(keys.is_null()).select(INDEX, KIND).iter_rows():
+            faults.add(index, causes.NO_KEY, reasons[kind])
+        return changes
+
+    def _why_keyless(self, kind: Kind) -> str:
+        key, envelope = " and ".join(self._table.key), self._table.envelope
+        if kind == Kind.TOMBSTONE:
+            return f"it is a tombstone, and the message's key does not give {key}"
+        if kind == Kind.DELETE:
+            advice = "; for PostgreSQL, see the table's REPLICA IDENTITY" if envelope == "debezium" else ""
+            return f"it is a deletion, and neither its row nor the message's key gives {key}{advice}"
+        return f"it has no value for the key, {key}; the table's envelope is {envelope}"
+
+    def _timed(self, changes: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+        at, updated_at = changes[AT], self._table.updated_at
+        if updated_at and at.has_nulls():
+            undated = changes.filter(IS_VERSION & pl.col(AT).is_null())
+            faults.add_all(undated[INDEX], causes.NO_TIME, f"it has no value for {updated_at}")
+        ahead = at - changes[TIME]
+        late = ahead > MAX_AHEAD
+        if late.any():
+            for index, lead in zip(changes[INDEX].filter(late), ahead.filter(late), strict=True):
+                reason = (
+                    f"it is dated {lead // DAY:,} days after it was sent, which would hide its record's next changes"
+                )
+                faults.add(index, causes.FUTURE, reason)
+        return changes.with_columns(pl.coalesce(AT, TIME)) if at.has_nulls() else changes
+
+    def _with_old_keys_deleted(self, changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
+        """An update that changes the key ends one record and starts another."""
+        changes = changes.with_row_index(ROW)
+        moved = pl.col(OLD_KEY).is_not_null()
+        ends = changes.filter(moved).with_columns(
+            pl.col(OLD_KEY).alias(KEY),
+            pl.lit(Kind.DELETE, pl.UInt8).alias(KIND),
+            pl.lit(LAST_IN_SEQUENCE).alias(SEQUENCE) if self._table.sequence else pl.col(SEQUENCE),
+            *(pl.lit(None, changes.schema[name]).alias(name) for name in (ABSENT, *fields)),
+        )
+        starts = changes.with_columns(pl.when(moved).then(pl.lit(Kind.CREATE, pl.UInt8)).otherwise(_KIND).alias(KIND))
+        return ends.vstack(starts).sort(ROW, maintain_order=True)
+
+
+def _with_own_fields(table: Table, columns: Mapping[str, Type]) -> dict[str, Type]:
+    declared = declared_types(table)
+    return {**columns, **{name: declared.get(name, "text") for name in structural_fields(table) if name not in columns}}
+
+
+def _moved(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:
+    """The deletions by which Debezium changes a key. They are no purge: ignoring one would count its record twice."""
+    if isinstance(batch, Rows) or batch.headers is None:
+        return []
+    deletions = changes.filter(_KIND == int(Kind.DELETE))[INDEX]
+    return [index for index in deletions if "__debezium.newkey" in dict(batch.headers[index] or ())]
+
+
+def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
+    if not faults:
+        return []
+    indexes = sorted(faults)
+    places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
+    if isinstance(batch, Rows):
+        values = [orjson.dumps(row) for row in batch.cells[indexes].iter_rows(named=True)]
+        return [Rejected(*place, *faults[i], value) for i, place, value in zip(indexes, places, values, strict=True)]
+    keys, headers = batch.keys, batch.headers
+    return [
+        Rejected(
+            log, offset, time, *faults[i], batch.values[i], keys[i] if keys else None, headers[i] if headers else None
+        )
+        for i, (log, offset, time) in zip(indexes, places, strict=True)
+    ]

@@ -1,0 +1,199 @@
+"""Message bytes to JSON texts, freed of the schema that came with them."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import orjson
+import polars as pl
+
+from scorestream.changes import jsontext
+from scorestream.changes.faults import MAX_BYTES, NO_SCHEMA, NOT_JSON, TOO_LARGE, Faults, shown
+from scorestream.changes.logical import Logical, logical_types
+from scorestream.changes.registry import FRAMES, Registry, Unreadable
+
+INDEX = "::index"  # a message's position in its batch
+
+_WRAPPED = r'^\{\s*"(?:schema|payload)"\s*:'
+_PAYLOAD = '"payload":'
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Texts that share their logical types. A null text is a tombstone's."""
+
+    indexes: pl.Series
+    texts: pl.Series
+    faults: Faults
+    logical: Mapping[str, Logical] = field(default_factory=dict)
+
+    def read(self, schema: jsontext.Schema) -> pl.DataFrame:
+        """INDEX and these members of each text; nulls for a text that is rejected."""
+        frame, errors = jsontext.parse(self.texts.fill_null("{}") if self.texts.has_nulls() else self.texts, schema)
+        for position, error in errors.items():
+            self.faults.add(self.indexes[position], NOT_JSON, error)
+        return frame.hstack([self.indexes])
+
+    def mentions(self, text: str) -> bool:
+        return self.texts.str.contains(text, literal=True).any()
+
+    def filter(self, mask: pl.Series) -> "Documents":
+        return replace(self, indexes=self.indexes.filter(mask), texts=self.texts.filter(mask))
+
+    def rewrite(self, names: Collection[str] | None, value: str, replacement: str) -> "Documents":
+        """Replaces what matches `value` in the members with these names, or in all. `$2` is its first group."""
+        if names is not None and not names:
+            return self
+        # A quote that is not escaped and has a colon after it ends a member's name.
+        name = r'[^"\\]+' if names is None else "|".join(pl.escape_regex(name) for name in sorted(names))
+        member = rf'(?:{name})"\s*:\s*'
+        hits = self.texts.str.contains(member + value).arg_true()  # quicker without the opening quote
+        if hits.is_empty():
+            return self
+        rewritten = self.texts.gather(hits).str.replace_all(f'("{member}){value}', "${1}" + replacement)
+        return replace(self, texts=self.texts.clone().scatter(hits, rewritten))
+
+    def objects(self) -> "Documents":
+        """Rejects what is not an object, and puts each text on one line."""
+        documents = self
+        others = ~self.texts.str.starts_with("{").fill_null(True)
+        if others.any():
+            for index, text in zip(self.indexes.filter(others), self.texts.filter(others), strict=True):
+                self.faults.add(index, NOT_JSON, f"it is not a JSON object: {shown(text)}" if text else "it is empty")
+            documents = self.filter(~others)
+        if not documents.mentions("\n"):
+            return documents
+        # A carriage return is, like a line feed, space between values and an error inside a string.
+        return replace(documents, texts=documents.texts.str.replace_all("\n", "\r", literal=True))
+
+
+Narrow = Callable[[Mapping[str, Logical]], dict[str, Logical]]
+
+
+def open_messages(
+    values: Sequence[bytes | None], faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
+) -> list[Documents]:
+    """The values as texts, grouped by the logical types that `narrow` picks from their schemas."""
+    binary = pl.Series(values, dtype=pl.Binary)
+    indexes = pl.int_range(len(binary), dtype=pl.UInt32, eager=True).alias(INDEX)
+    size, first = binary.bin.size(), binary.bin.head(1)
+    special = ((size > MAX_BYTES) | first.is_in(FRAMES)).fill_null(False)
+    groups: list[Documents] = []
+    if special.any():
+        groups += _unframed(values, indexes.filter(special), faults, registry)
+        indexes, binary = indexes.filter(~special), binary.filter(~special)
+    bare = _as_text(indexes, binary, faults)
+    groups += _unwrapped(bare) if unwrap else [bare]
+    return groups if len(groups) == 1 and not groups[0].logical else _merged(groups, narrow)
+
+
+def _as_text(indexes: pl.Series, binary: pl.Series, faults: Faults) -> Documents:
+    try:
+        texts = binary.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        valid = pl.Series([value is None or value.isascii() or _is_utf8(value) for value in binary])
+        faults.add_all(indexes.filter(~valid), NOT_JSON, "it is not UTF-8 text")
+        indexes, texts = indexes.filter(valid), binary.filter(valid).cast(pl.String)
+    if not texts.str.starts_with("{").all():
+        texts = texts.str.strip_chars_start("\ufeff \t\r\n")
+    return Documents(indexes, texts, faults)
+
+
+def _is_utf8(value: bytes) -> bool:
+    return value.decode(errors="ignore").encode() == value
+
+
+def _unframed(
+    values: Sequence[bytes | None], indexes: pl.Series, faults: Faults, registry: Registry
+) -> list[Documents]:
+    """Those of the messages that are within the limit, read through the Schema Registry."""
+    by_schema: dict[bytes, tuple[list[int], list[bytes], Mapping[str, Logical]]] = {}
+    for index in indexes:
+        value = values[index] or b""
+        if len(value) > MAX_BYTES:
+            faults.add(index, TOO_LARGE, f"it has {len(value):,} bytes, and the limit is {MAX_BYTES:,}")
+            continue
+        try:
+            schema, logical, text = registry.read(value)
+        except Unreadable as error:
+            faults.add(index, NO_SCHEMA, str(error))
+            continue
+        found, texts, _ = by_schema.setdefault(schema, ([], [], logical))
+        found.append(index)
+        texts.append(text)
+    return [
+        replace(_as_text(pl.Series(INDEX, found, pl.UInt32), pl.Series(texts), faults), logical=logical)
+        for found, texts, logical in by_schema.values()
+    ]
+
+
+def _unwrapped(documents: Documents) -> Iterator[Documents]:
+    """Takes the payload out of Kafka Connect's `{"schema": ..., "payload": ...}`.
+
+    The schema is most of such a message and rarely changes, so it is cut off as text and parsed once.
+    """
+    wrapped = documents.texts.str.contains(_WRAPPED).fill_null(False)
+    if not wrapped.any():
+        yield documents
+        return
+    yield documents.filter(~wrapped)
+    documents = documents.filter(wrapped)
+    texts = documents.texts
+    unusual = ~texts.str.contains(r'^\{\s*"schema"') | ~texts.str.contains(_PAYLOAD, literal=True)
+    if unusual.any():
+        texts = texts.clone().scatter(unusual.arg_true(), [_schema_first(text) for text in texts.filter(unusual)])
+    parts = texts.str.splitn(_PAYLOAD, 2).struct.rename_fields(["head", "tail"]).struct.unnest()
+    parts = parts.hstack([documents.indexes, documents.texts.alias("whole")])
+    for (head,), group in parts.partition_by("head", as_dict=True).items():
+        try:
+            logical = _schema_in(head)
+        except ValueError as error:
+            documents.faults.add_all(group[INDEX], NO_SCHEMA, f"its schema cannot be read: {error}")
+            continue
+        if logical is None:
+            yield Documents(group[INDEX], group["whole"], documents.faults)
+        else:
+            payloads = group["tail"].str.strip_chars_end().str.strip_suffix("}").str.strip_chars()
+            yield Documents(group[INDEX], payloads.set(payloads == "null", None), documents.faults, logical)
+
+
+def _schema_first(text: str) -> str:
+    """A wrapper that another tool has sorted or spaced, in Connect's own layout. Digits stay as they are."""
+    try:
+        members = json.loads(text, parse_float=orjson.Fragment, parse_int=orjson.Fragment)
+        if "payload" not in members or members.keys() - {"schema", "payload"}:
+            return text
+        return orjson.dumps({"schema": members.get("schema"), "payload": members["payload"]}).decode()
+    except (ValueError, TypeError, RecursionError):
+        return text  # to be rejected with the other invalid texts
+
+
+@lru_cache(maxsize=256)
+def _schema_in(head: str) -> Mapping[str, Logical] | None:
+    """The logical types in a wrapper's start, or None if it is a record with a field of that name."""
+    try:
+        members = orjson.loads(head + _PAYLOAD + "null}")
+    except orjson.JSONDecodeError:
+        return None
+    schema = members.get("schema", False)
+    if len(members) != 2 or not (schema is None or (isinstance(schema, dict) and "type" in schema)):
+        return None
+    return logical_types(schema) if schema else {}
+
+
+def _merged(groups: list[Documents], narrow: Narrow) -> list[Documents]:
+    """A topic may have many schemas, but they seldom differ in the fields that are kept."""
+    alike: dict[frozenset[tuple[str, Logical]], list[Documents]] = {}
+    for group in groups:
+        if len(group.texts):
+            alike.setdefault(frozenset(narrow(group.logical).items()), []).append(group)
+    return [
+        Documents(
+            pl.concat([group.indexes for group in same]),
+            pl.concat([group.texts for group in same]),
+            same[0].faults,
+            dict(logical),
+        )
+        for logical, same in alike.items()
+    ]

@@ -1,0 +1,41 @@
+"""Why messages are rejected, and the limits on them."""
+
+from collections.abc import Iterable
+
+from scorestream.clock import DAY
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 1024  # the JSON parser's own
+MAX_FIELDS = 2000  # under `keep: all`
+MAX_AHEAD = 2 * DAY  # more than any mistake of zone
+
+TOO_LARGE = "too large"
+NOT_JSON = "not a JSON object"
+NO_SCHEMA = "unreadable schema"
+BAD_ENVELOPE = "unreadable envelope"
+NO_KEY = "no key"
+NO_TIME = "no time"
+FUTURE = "dated in the future"
+MISFIT = "value does not fit its type"
+NO_UNIT = "time without a unit"
+AMBIGUOUS_DATE = "ambiguous date"
+AMBIGUOUS_NUMBER = "ambiguous number"
+
+# A setting would let these be read, so a file that has them is better stopped than loaded in part.
+AMBIGUOUS = frozenset({AMBIGUOUS_DATE, AMBIGUOUS_NUMBER})
+
+
+class Faults(dict[int, tuple[str, str]]):
+    """The first cause and reason found for each rejected message, by its index in the batch."""
+
+    def add(self, index: int, cause: str, reason: str) -> None:
+        self.setdefault(index, (cause, reason))
+
+    def add_all(self, indexes: Iterable[int], cause: str, reason: str) -> None:
+        for index in indexes:
+            self.add(index, cause, reason)
+
+
+def shown(text: str) -> str:
+    """A user's value as a reason may quote it: short, and with no control character."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")

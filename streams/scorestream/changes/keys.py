@@ -1,0 +1,50 @@
+"""A record's key as text, and as a message's key."""
+
+import re
+from collections.abc import Iterable
+
+import orjson
+import polars as pl
+
+from scorestream.changes.fields import plain_text
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import KEY, SEPARATOR
+
+_SYS_ID = re.compile(r"[0-9a-f]{32}$")
+_NOT_BARE = r'^[{"\s\x00\x01\x{feff}]|:|^null$|[0-9a-f]{33}$|[^0-9a-f][0-9a-f]{32}$'
+
+
+def key_text(parts: Iterable[pl.Series]) -> pl.Series:
+    """KEY from the key's typed fields, or from a reference's; null if any is empty."""
+    first, *others = (plain_text(part) for part in parts)
+    for other in others:
+        first = first + SEPARATOR + other
+    return first.alias(KEY)
+
+
+def message_keys(keys: pl.Series, table: Table) -> list[bytes | None]:
+    """The text itself for a key of one field, unless `as_record` would take it for something else; else an object."""
+    members = keys.str.splitn(SEPARATOR, len(table.key)).struct.rename_fields(table.key).struct.json_encode()
+    if len(table.key) == 1:
+        misread = _NOT_BARE if table.envelope == "servicenow" else _NOT_BARE.partition("|")[0]
+        members = members.zip_with(keys.str.contains(misread), keys)
+    return members.set(keys.is_null(), None).cast(pl.Binary).to_list()
+
+
+def as_record(key: str | None, table: Table) -> str:
+    """A message's key as a JSON object with the record's key fields, or with none if it names no record."""
+    if key is None:
+        return "{}"
+    if key.startswith("{") and ":" in key:
+        return key.replace('"pk.', '"') if table.envelope == "maxwell" else key
+    if len(table.key) > 1:
+        return "{}"
+    if key.startswith('"'):
+        try:
+            key = str(orjson.loads(key))
+        except orjson.JSONDecodeError:
+            return "{}"
+    if table.envelope == "servicenow":  # Stream Producer may put the instance's name, or any text, in front
+        sys_id = _SYS_ID.search(key)
+        key = sys_id[0] if sys_id else key.split(":", 1)[-1]
+    return orjson.dumps({table.key[0]: key}).decode()

@@ -1,0 +1,98 @@
+"""Kafka Connect's and Debezium's logical types: what a schema says that a number or base64 text means."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from scorestream.changes import fields
+from scorestream.changes.numbers import NUMBER_MARK
+from scorestream.changes.spelling import Spelling
+from scorestream.definitions.table import TimeUnit
+from scorestream.expressions.tree import Type
+
+
+@dataclass(frozen=True)
+class Logical:
+    type: Type
+    unit: TimeUnit | None = None
+    wall_clock: bool = False
+    scale: int = 0
+
+
+_CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
+_TIMES = {
+    _CONNECT + "Date": Logical("date", "days"),
+    _CONNECT + "Time": Logical("duration", "ms"),
+    _CONNECT + "Timestamp": Logical("datetime", "ms"),
+    _DEBEZIUM + "Date": Logical("date", "days", wall_clock=True),
+    _DEBEZIUM + "Time": Logical("duration", "ms"),
+    _DEBEZIUM + "MicroTime": Logical("duration", "us"),
+    _DEBEZIUM + "NanoTime": Logical("duration", "ns"),
+    _DEBEZIUM + "MicroDuration": Logical("duration", "us"),
+    _DEBEZIUM + "NanoDuration": Logical("duration", "ns"),
+    _DEBEZIUM + "Timestamp": Logical("datetime", "ms", wall_clock=True),
+    _DEBEZIUM + "MicroTimestamp": Logical("datetime", "us", wall_clock=True),
+    _DEBEZIUM + "NanoTimestamp": Logical("datetime", "ns", wall_clock=True),
+}
+
+
+def logical_types(schema: Any) -> dict[str, Logical]:
+    """By dotted path, from a Connect, Avro or JSON schema. Raises `ValueError` for one that is malformed."""
+    try:
+        return dict(_walk(schema, (), {}))
+    except (AttributeError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError("it is not laid out as a schema") from error
+
+
+def _walk(node: Any, path: tuple[str, ...], records: dict[str, Any]) -> Iterator[tuple[str, Logical]]:
+    if isinstance(node, str):  # Avro spells a record out once; `after` only names what `before` is
+        name = node.rpartition(".")[2]
+        if name in records and len(path) <= 1:
+            yield from _walk(records[name], path, records)
+    elif isinstance(node, list):
+        for branch in node:
+            yield from _walk(branch, path, records)
+    elif logical := _logical(node):
+        yield ".".join(path), logical
+    else:
+        yield from _walk(node.get("oneOf", []), path, records)
+        for name, child in node.get("properties", {}).items():
+            yield from _walk(child, (*path, name), records)
+        for child in node.get("fields", []):
+            name, child = (child["field"], child) if "field" in child else (child["name"], child["type"])
+            yield from _walk(child, (*path, name), records)
+        if node.get("type") == "record":
+            records[node["name"].rpartition(".")[2]] = node
+
+
+def _logical(node: Mapping[str, Any]) -> Logical | None:
+    name = node.get("connect.name") or node.get("title") or node.get("name")
+    if name == _CONNECT + "Decimal":
+        return Logical("decimal", scale=int((node.get("parameters") or node["connect.parameters"])["scale"]))
+    return _TIMES.get(name or "")
+
+
+def apply(cells: pl.Series, logical: Logical, type: Type, spelling: Spelling) -> tuple[pl.Series, Spelling]:
+    """The cells and spelling with which a field of this logical type is read as `type`."""
+    if logical.type == "decimal":
+        cells = cells.zip_with(cells.str.ends_with(NUMBER_MARK), scaled(cells, str(logical.scale)).fill_null(cells))
+        return (_as_text(cells) if type == "text" else cells), spelling
+    spelling = replace(spelling, unit=logical.unit, wall_clock=logical.wall_clock)
+    if type == "text":
+        cells = fields.plain_text(fields.read(cells, logical.type, spelling)).fill_null(cells)
+    return cells, spelling
+
+
+def scaled(encoded: pl.Series, scale: pl.Series | str) -> pl.Series:
+    """Base64 two's-complement integers as decimal text with `scale` places; null for other cells."""
+    digits = encoded.str.decode("base64", strict=False).bin.encode("hex")
+    padded = digits.str.pad_start(32, "f").zip_with(digits >= "8", digits.str.pad_start(32, "0"))
+    unscaled = padded.set(digits == "", None).str.decode("hex").bin.reinterpret(dtype=pl.Int128, endianness="big")
+    return (unscaled.cast(pl.String) + "e-" + scale).str.replace("--", "+", literal=True)
+
+
+def _as_text(numbers: pl.Series) -> pl.Series:
+    """As Polars writes a JSON number, so that a key is the same text by either way."""
+    return fields.plain_text(fields.read(numbers, "decimal", Spelling())).fill_null(numbers)

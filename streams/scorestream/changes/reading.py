@@ -1,0 +1,128 @@
+"""One table's messages or rows to changes, before they are placed in the log."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from scorestream.changes.batches import Headers, Messages, Rows
+from scorestream.changes.cells import read_cells
+from scorestream.changes.census import Census
+from scorestream.changes.documents import INDEX, Documents, open_messages
+from scorestream.changes.envelopes import ENVELOPES, Envelope, Request, Source
+from scorestream.changes.faults import Faults
+from scorestream.changes.jsontext import Schema
+from scorestream.changes.keys import as_record
+from scorestream.changes.logical import Logical
+from scorestream.changes.numbers import NUMBER_MARK
+from scorestream.changes.records import UNAVAILABLE, Records, classify
+from scorestream.changes.registry import Registry
+from scorestream.changes.rows import RowSource
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import SEPARATOR
+from scorestream.expressions.tree import Type
+
+_PLAIN = ENVELOPES["plain"]
+_NO_INDEXES = pl.Series(dtype=pl.UInt32)
+
+
+class Reader:
+    def __init__(self, table: Table, types: Mapping[str, Type], registry: Registry) -> None:
+        self._table = table
+        self._types = types
+        self._registry = registry
+        self._envelope = ENVELOPES[table.envelope]
+        self._partial = table.partial_updates or table.envelope == "goldengate"
+        self._unwrap = not any(name.partition(".")[0] == "payload" for name in types) or table.envelope != "plain"
+        self.census = Census(types, self._envelope.nests)
+
+    def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
+        """Frames as `Records.changes` gives them. Those of rejected messages are still among them."""
+        if isinstance(batch, Rows):
+            return [self._of_rows(batch.cells, faults)]
+        self._registry.forget_failures()
+        groups = [group.objects() for group in self._open(batch.values, faults)]
+        extras = (name for group in groups for name in self.census.all_fields(group))
+        types = self._with_extras(extras)
+        return [self._of_documents(self._prepared(group), types, batch.headers) for group in groups]
+
+    def keys(self, keys: Sequence[bytes | None]) -> pl.Series:
+        """The KEY of the record that each message key names; null if it names none."""
+        table, faults = self._table, Faults()
+        found = pl.Series(dtype=pl.String).clear(len(keys))
+        for group in self._open(keys, faults):
+            texts = pl.Series([as_record(text, table) for text in group.texts], dtype=pl.String)
+            documents = self._prepared(replace(group, texts=texts).objects())
+            types = {name: self._types[name] for name in table.key}
+            cells = self._cells(documents, _PLAIN, types, None)
+            found.scatter(cells[INDEX], Records(table, types, group.logical, faults).keys(cells))
+        return found
+
+    def _open(self, values: Sequence[bytes | None], faults: Faults) -> list[Documents]:
+        return open_messages(values, faults, self._registry, self._kept_logical, unwrap=self._unwrap)
+
+    def _kept_logical(self, logical: Mapping[str, Logical]) -> dict[str, Logical]:
+        """A schema's logical types by field name, for the fields that are kept."""
+        rows = ("", *(f"{nest}." for nest in self._envelope.nests))
+        named = {path.removeprefix(row): type for row in rows for path, type in logical.items() if path.startswith(row)}
+        return named if self._table.keep == "all" else {name: named[name] for name in self._types if name in named}
+
+    def _with_extras(self, names: Iterable[str]) -> Mapping[str, Type]:
+        if self._table.keep != "all":
+            return self._types
+        # Names that start with :: are ours, and Polars takes * and ^...$ for patterns.
+        usable = (name for name in names if name and not name.startswith(("::", "*", "^")) and SEPARATOR not in name)
+        extras: dict[str, Type] = {name: "text" for name in usable if name not in self._table.exclude}
+        return {**self._types, **extras, **self._types}
+
+    def _prepared(self, documents: Documents) -> Documents:
+        """Rewrites the values that parsing would blur: a null is not an absent field, nor a number a double."""
+        types, comma = self._types, self._table.decimal_mark == ","
+        if self._partial:
+            names = {part for name in types for part in (name, *name.split("."))}
+            documents = documents.rewrite(names if self._table.keep != "all" else None, "null", '""')
+        for names, number in (
+            # These must be told from base64,
+            ({name for name, logical in documents.logical.items() if logical.type == "decimal"}, r"[0-9][0-9.]*"),
+            # these from text with a point between thousands,
+            (
+                {name for name in types if comma and types[name] in ("integer", "decimal", "duration")},
+                r"[0-9]+\.[0-9]+",
+            ),
+            # and these have more digits than a double, within the places that are kept.
+            ({name for name in types if types[name] == "decimal"}, r"[0-9]{5}[0-9.]{11,}"),
+        ):
+            members = {part for name in names for part in (name, name.rpartition(".")[2])}
+            documents = documents.rewrite(members, rf"(-?{number})(\s*[,}}])", f'"${{2}}{NUMBER_MARK}"${{3}}')
+        return documents
+
+    def _of_documents(
+        self, documents: Documents, types: Mapping[str, Type], headers: Sequence[Headers | None] | None
+    ) -> pl.DataFrame:
+        table, faults, texts = self._table, documents.faults, documents.texts
+        tombstones = documents.indexes.filter(texts.is_null()) if texts.has_nulls() else _NO_INDEXES
+        cells = classify(
+            self._cells(documents, self._envelope, types, headers), self._envelope, table, tombstones, faults
+        )
+        self.census.note(cells, documents)
+        toasted = table.envelope in ("debezium", "plain") and texts.str.contains_any(list(UNAVAILABLE)).any()
+        return Records(table, types, documents.logical, faults).changes(cells, self._envelope, toasted=toasted)
+
+    def _of_rows(self, given: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+        table, types = self._table, self._with_extras(given.columns)
+        envelope = self._envelope if table.envelope == "sys_audit" else _PLAIN
+        cells = self._cells(RowSource(given, table.partial_updates), envelope, types, None)
+        cells = classify(cells, envelope, table, _NO_INDEXES, faults)
+        self.census.note_names(given.columns)
+        self.census.note(cells, None)
+        return Records(table, types, {}, faults).changes(cells, envelope, toasted=False)
+
+    def _cells(
+        self, source: Source, envelope: Envelope, types: Mapping[str, Type], headers: Sequence[Headers | None] | None
+    ) -> pl.DataFrame:
+        def open(new: Schema, old: Schema) -> pl.DataFrame:
+            return envelope.open(source, Request(self._table, new, old, headers))
+
+        # GoldenGate may name a field in the old row only, which is all that a record under a new key has of it.
+        olds = tuple(types) if self._table.envelope == "goldengate" else self._table.key
+        return read_cells(open, types, olds if envelope.has_old else (), partial=self._partial)

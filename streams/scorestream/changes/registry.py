@@ -1,0 +1,137 @@
+"""Avro and JSON Schema messages, through a Schema Registry."""
+
+import os
+from base64 import b64encode
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import orjson
+
+from scorestream.changes.logical import Logical, logical_types
+from scorestream.errors import ScorestreamError
+
+if TYPE_CHECKING:
+    from confluent_kafka.schema_registry import SchemaRegistryClient
+
+PREFIX = "SCORESTREAM_REGISTRY_"
+
+_FRAME_SIZES = {b"\x00": 5, b"\x01": 17}  # a magic byte, then the schema's number or GUID
+FRAMES = list(_FRAME_SIZES)
+
+
+class Unreadable(Exception):
+    """One message's fault. A registry that does not answer is a `ScorestreamError` instead, and rejects nothing."""
+
+
+@dataclass(frozen=True)
+class _Format:
+    logical: Mapping[str, Logical]
+    to_json: Callable[[bytes], bytes]
+
+
+def configured() -> dict[str, str]:
+    """The client's settings: `SCORESTREAM_REGISTRY_BASIC_AUTH_USER_INFO` is `basic.auth.user.info`."""
+    named = {name.removeprefix(PREFIX): value for name, value in os.environ.items() if name.startswith(PREFIX)}
+    return {name.lower().replace("_", "."): value for name, value in named.items() if value}
+
+
+class Registry:
+    """Connects when the first message needs it."""
+
+    def __init__(self, settings: Mapping[str, Any] | None = None) -> None:
+        self._settings = dict(configured() if settings is None else settings)
+        self._formats: dict[bytes, _Format | str] = {}
+
+    def read(self, value: bytes) -> tuple[bytes, Mapping[str, Logical], bytes]:
+        """The id of a message's schema, its logical types, and the message as JSON."""
+        size = _FRAME_SIZES[value[:1]]
+        if len(value) < size:
+            raise Unreadable("it is neither JSON nor framed by a Schema Registry")
+        if "url" not in self._settings:
+            raise Unreadable(f"it is not JSON; if it is framed by a Schema Registry, set {PREFIX}URL")
+        frame = value[:size]
+        if frame not in self._formats:
+            self._formats[frame] = self._fetch(frame)
+        format = self._formats[frame]
+        if isinstance(format, str):
+            raise Unreadable(format)
+        return frame, format.logical, format.to_json(value)
+
+    def forget_failures(self) -> None:
+        """A schema that was missing may be there by the next batch."""
+        self._formats = {frame: format for frame, format in self._formats.items() if not isinstance(format, str)}
+
+    @cached_property
+    def _client(self) -> "SchemaRegistryClient":
+        try:
+            from confluent_kafka.schema_registry import SchemaRegistryClient, avro  # noqa: F401
+        except ImportError as error:
+            raise ScorestreamError("A Schema Registry needs an extra: pip install 'scorestream[avro]'") from error
+        numeric = ("timeout", "max.retries", "retries.wait.ms", "retries.max.wait.ms", "cache.capacity")
+        try:
+            settings = {name: int(value) if name in numeric else value for name, value in self._settings.items()}
+            return SchemaRegistryClient.new_client(settings)
+        except (ValueError, TypeError, OSError) as error:
+            raise ScorestreamError(f"The {PREFIX}* settings are wrong: {self._without_secrets(error)}") from None
+
+    def _fetch(self, frame: bytes) -> _Format | str:
+        """The format of the messages that start with `frame`, or why they cannot be read."""
+        client = self._client
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+        id = int.from_bytes(frame[1:]) if len(frame) == 5 else str(UUID(bytes=frame[1:]))
+        try:
+            schema = client.get_schema(id) if isinstance(id, int) else client.get_schema_by_guid(id)
+        except Exception as error:  # the client passes on whatever its HTTP library raises
+            if isinstance(error, SchemaRegistryError) and error.error_code == 40403:
+                return f"the Schema Registry has no schema {id}"
+            failure = self._without_secrets(error)
+            raise ScorestreamError(f"The Schema Registry did not give schema {id}: {failure}") from None
+        if schema.schema_type not in (None, "AVRO", "JSON"):
+            return f"schema {id} is {schema.schema_type}, and only Avro and JSON Schema can be read"
+        try:
+            logical = logical_types(orjson.loads(schema.schema_str or ""))
+        except ValueError as error:
+            return f"schema {id} cannot be read: {error}"
+        return _Format(
+            logical, (lambda value: value[len(frame) :]) if schema.schema_type == "JSON" else self._from_avro
+        )
+
+    @cached_property
+    def _deserializer(self) -> Any:
+        from confluent_kafka.schema_registry.avro import AvroDeserializer
+
+        return AvroDeserializer(self._client)
+
+    def _from_avro(self, value: bytes) -> bytes:
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+        from httpx import HTTPError
+
+        try:
+            return orjson.dumps(self._deserializer(value), default=_as_json)
+        except (SchemaRegistryError, HTTPError) as error:  # while it fetched a schema that this one refers to
+            raise ScorestreamError(f"The Schema Registry failed: {self._without_secrets(error)}") from None
+        except Exception as error:  # fastavro fails in many ways on bytes that do not follow the schema
+            raise Unreadable(f"it does not follow its Avro schema ({type(error).__name__})") from error
+
+    def _without_secrets(self, error: Exception) -> str:
+        text = str(error) or type(error).__name__
+        for name, value in self._settings.items():
+            if "@" in str(value) or any(word in name for word in ("user.info", "password", "secret", "token")):
+                text = text.replace(str(value), "***")
+        return text
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, Decimal):
+        return orjson.Fragment(f"{value:f}")
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds()}s"
+    raise TypeError

@@ -1,0 +1,61 @@
+"""Builds batches for a decoder, and reads its versions back."""
+
+from datetime import UTC, datetime
+
+import orjson
+import polars as pl
+
+from scorestream.changes.batches import TIME, Messages, Rows
+from scorestream.changes.decoder import Decoder
+from scorestream.clock import to_instant
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import KEY, KIND, LOG, OFFSET, Kind
+
+
+def instant(text):
+    return to_instant(datetime.fromisoformat(text).replace(tzinfo=UTC))
+
+
+SENT = instant("2025-01-01")
+MS = 1709287200000  # 2024-03-01 10:00
+
+
+def places(count):
+    columns = {LOG: [1] * count, OFFSET: range(count), TIME: [SENT] * count}
+    return pl.DataFrame(columns, schema={LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64})
+
+
+def encoded(value):
+    return value if value is None or isinstance(value, bytes) else orjson.dumps(value)
+
+
+def messages(*values, keys=None, headers=None):
+    return Messages(places(len(values)), [encoded(v) for v in values], keys and [encoded(k) for k in keys], headers)
+
+
+def rows(*records):
+    return Rows(places(len(records)), pl.DataFrame(records, schema=dict.fromkeys(records[0], pl.String)))
+
+
+def decoder(fields=None, registry=None, **settings):
+    table = Table(**{"key": "id", "fields": fields or {}, **settings})
+    return Decoder(table, table.fields, registry)
+
+
+def accepted(decoder, batch):
+    decoded = decoder.decode(batch)
+    assert decoded.rejected == []
+    return decoded.versions
+
+
+def events(versions, *columns):
+    """Such as ("CREATE", "1", ...)."""
+    return [(Kind(kind).name, *rest) for kind, *rest in versions.select(KIND, KEY, *columns).rows()]
+
+
+def causes(decoded):
+    return [(rejected.offset, rejected.cause) for rejected in decoded.rejected]
+
+
+def debezium(op, after=None, before=None, **source):
+    return {"before": before, "after": after, "source": {"ts_ms": MS, **source}, "op": op, "ts_ms": MS + 5500}
