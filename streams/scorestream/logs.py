@@ -63,4 +63,4 @@ def set_up_logging(level: str = "info", style: str = "auto") -> None:
     root.addHandler(_handler)
     root.setLevel(max(ours, logging.WARNING))
     logging.getLogger("scorestream").setLevel(ours)
-    logging.getLogger("librdkafka").setLevel(logging.DEBUG if level == "debug" else logging.CRITICAL)
+    logging.getLogger("librdkafka").setLevel(logging.DEBUG if level == "debug" else logging.CRITICAL + 1)

@@ -28,6 +28,10 @@ def _renamed(word: str) -> dict[str, str]:
     return {role.replace("_", "-"): name for role, name in _family(word).items()}
 
 
+def _client_variables() -> dict[str, SecretStr]:
+    return {name: SecretStr(text) for name, text in _family("KAFKA").items()}
+
+
 class Settings(BaseSettings):
     """Arguments win over variables. Prefer `load_settings`, which words a wrong value for users."""
 
@@ -44,11 +48,11 @@ class Settings(BaseSettings):
     read_only: bool = False
     create_topics: bool = True
     replication_factor: int | None = Field(default=None, ge=1)
-    topic_names: dict[str, str] = Field(default_factory=lambda: _renamed("TOPIC"))
-    group_names: dict[str, str] = Field(default_factory=lambda: _renamed("GROUP"))
+    topic_names: Annotated[dict[str, str], NoDecode] = Field(default_factory=lambda: _renamed("TOPIC"))
+    group_names: Annotated[dict[str, str], NoDecode] = Field(default_factory=lambda: _renamed("GROUP"))
 
     client_properties: Path | None = None
-    kafka: dict[str, SecretStr] = Field(default_factory=lambda: _family("KAFKA"))
+    kafka: Annotated[dict[str, SecretStr], NoDecode] = Field(default_factory=_client_variables)
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "plain", "json"] = "auto"

@@ -61,6 +61,7 @@ def send(settings, topic, values, **fields):
     """Sends each value, and waits until the broker has them. `fields` go to `produce`: key, partition, timestamp."""
     errors = []
     producer = Producer(client_config(settings, on_delivery=lambda error, _: errors.append(error)))
+    producer.list_topics(topic, 60)  # or the first message waits a second for the next look-up
     for value in values:
         producer.produce(topic, value, **fields)
     assert producer.flush(60) == 0

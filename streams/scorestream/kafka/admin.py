@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
@@ -11,15 +12,8 @@ from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCol
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.kafka.admin_errors import (
-    AccessDenied,
-    KafkaAway,
-    LoginFailed,
-    TopicMissing,
-    explain,
-    is_login_failure,
-)
-from scorestream.kafka.config import client_config, open_client, without_secrets
+from scorestream.kafka.admin_errors import AccessDenied, KafkaAway, LoginFailed, TopicMissing, explain
+from scorestream.kafka.config import client_config, open_client
 from scorestream.kafka.topics import check_apart, own_topics
 from scorestream.settings import Settings
 
@@ -34,7 +28,7 @@ _WHILE_NEW = (KafkaAway, TopicMissing)
 
 RECORD_PARTITIONS = 8
 # Every version is kept, however old its time: replay needs them, and compaction would drop history.
-_RECORD_CONFIG = {"cleanup.policy": "delete", "retention.ms": -1}
+_RECORD_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1"}
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +52,10 @@ class Admin:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._trouble: list[KafkaError] = []  # about connections, which no single request is told of
-        self._config = client_config(settings, error_cb=self._trouble.append)
+        self._trouble: deque[KafkaError] = deque(maxlen=100)  # with connections, which no request is told of
+        self._cause: ScorestreamError | None = None  # the latest since an answer; librdkafka does not repeat itself
+        # An admin client is a producer inside, and an idempotent one dies where it may write nothing.
+        self._config = client_config(settings, error_cb=self._trouble.append, enable_idempotence=False)
         self.client = open_client(AdminClient, self._config)
 
     def __enter__(self) -> Self:
@@ -76,11 +72,11 @@ class Admin:
 
     def start_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         """The first offset that each partition still holds."""
-        return self._offsets(partitions, OffsetSpec.earliest())
+        return self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def end_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         """The offset after the last that a `read_committed` consumer can reach. Transaction markers take offsets."""
-        return self._offsets(partitions, OffsetSpec.latest())
+        return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def offsets_at(self, partitions: Collection[Partition], instant: int) -> dict[Partition, int]:
         """The first offset with a message time of `instant` or later, or else the end offset."""
@@ -101,7 +97,8 @@ class Admin:
         }
         found = self._ensure([self.new_topic(name, topic.partitions, topic.config) for name, topic in ours.items()])
         for name, topic in ours.items():
-            topic.check_partitions(name, found[name].partition_count)
+            if problem := topic.misfit(found[name].partition_count):
+                raise ScorestreamError(f"topic '{name}' {problem}")
         return found
 
     def ensure_record_topic(self, name: str, partitions: int = RECORD_PARTITIONS) -> TopicInfo:
@@ -128,9 +125,6 @@ class Admin:
         Raises if the cluster is away or refuses the login.
         """
         deadline = time.monotonic() + self._settings.broker_timeout
-        self.client.poll(0)
-        del self._trouble[:-1]
-        self._trouble[:] = [error for error in self._trouble if not is_login_failure(error)]
         while True:
             try:
                 futures = request(max(deadline - time.monotonic(), 0.1))
@@ -140,20 +134,23 @@ class Admin:
             answers = {key: self._answer(future, action(key)) for key, future in futures.items()}
             failures = [answer for answer in answers.values() if isinstance(answer, retry)]
             if not failures:
-                self._trouble.clear()
+                self._cause = None
                 return answers
             if time.monotonic() >= deadline:
                 raise self._away(failures[0]) if isinstance(failures[0], KafkaAway) else failures[0]
             time.sleep(0.05)
 
     def _await(self, futures: Collection[Future[Any]]) -> None:
-        while True:
-            pending = wait(futures, timeout=0.05).not_done
+        pending = True
+        while pending:
+            pending = bool(wait(futures, timeout=0.05).not_done)
             self.client.poll(0)
-            if not pending:
-                return
-            for error in filter(is_login_failure, self._trouble):
-                raise LoginFailed(without_secrets(str(explain(error, "connect")), self._config))
+            while self._trouble:
+                error = self._trouble.popleft()
+                if error.code() != KafkaError._ALL_BROKERS_DOWN:
+                    self._cause = explain(error, "connect")
+                    if pending and isinstance(self._cause, LoginFailed):
+                        raise self._cause
 
     @staticmethod
     def _answer(future: Future[Any], action: str) -> Any:
@@ -164,10 +161,13 @@ class Admin:
             # Another worker was quicker, which is as good.
             return None if error.code() == KafkaError.TOPIC_ALREADY_EXISTS else explain(error, action)
 
-    def _away(self, failure: KafkaAway) -> KafkaAway:
-        causes = [error.str() for error in self._trouble if error.code() != KafkaError._ALL_BROKERS_DOWN]
-        cause = without_secrets(" ".join(causes[-1].split()), self._config) if causes else failure
+    def _away(self, failure: KafkaAway) -> ScorestreamError:
+        if isinstance(self._cause, LoginFailed):
+            return self._cause
         brokers, seconds = self._config["bootstrap.servers"], self._settings.broker_timeout
+        cause = str(self._cause or failure)
+        if "waiting for controller" in cause:  # all that is seen of a listener that expects TLS or SASL
+            cause = "check the address, and that security.protocol is what the cluster expects"
         return KafkaAway(f"no answer from Kafka at {brokers} within {seconds:g} s: {cause}")
 
     def _describe(

@@ -59,7 +59,7 @@ _MISSING = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaEr
 def explain(error: KafkaError, action: str) -> ScorestreamError:
     """For an error of any client. `action` follows "cannot", as in "read topic 'incident'"."""
     code, reason = error.code(), " ".join(error.str().split())
-    if is_login_failure(error):
+    if _is_login_failure(error):
         return LoginFailed(f"cannot log in to Kafka: {reason}")
     if code in _DENIED:
         return AccessDenied(f"cannot {action}: access is denied; 'scorestream topics' lists the ACLs to ask for")
@@ -69,7 +69,7 @@ def explain(error: KafkaError, action: str) -> ScorestreamError:
     return (KafkaAway if away else ScorestreamError)(f"cannot {action}: {reason}")
 
 
-def is_login_failure(error: KafkaError) -> bool:
+def _is_login_failure(error: KafkaError) -> bool:
     """librdkafka gives the same codes to a refusal and to a connection that broke during the handshake."""
     if error.code() == KafkaError._SSL:
         return "certificate" in error.str()

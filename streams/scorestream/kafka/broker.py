@@ -26,6 +26,7 @@ HOST = "127.0.0.1"
 
 _START_SECONDS = 180
 _STOP_SECONDS = 30
+_CONFIG = "scorestream-broker.properties"  # written anew at each start, so not a name that a user's own file has
 _READY = "Kafka Server started"
 
 _PROPERTIES = {
@@ -49,6 +50,8 @@ _PROPERTIES = {
     "group.min.session.timeout.ms": "1000",
     # Starting and stopping each wait for a heartbeat or two.
     "broker.heartbeat.interval.ms": "250",
+    # After a crash, the new broker waits this long for the old one to be given up.
+    "broker.session.timeout.ms": "3000",
 }
 
 _JAVA_OPTIONS = [
@@ -117,7 +120,7 @@ class LocalBroker:
             self._prepare()
             if not (self.data / "kafka" / "meta.properties").exists():
                 self._format(java)
-            self._await_ready(self._spawn([*java, "kafka.Kafka", "server.properties"]))
+            self._await_ready(self._spawn([*java, "kafka.Kafka", _CONFIG]))
         except BaseException:
             self.kill()
             raise
@@ -169,7 +172,7 @@ class LocalBroker:
             self.data.mkdir(parents=True, exist_ok=True)
             lock = self._held.enter_context((self.data / "broker.lock").open("a"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            (self.data / "server.properties").write_text("".join(lines))
+            (self.data / _CONFIG).write_text("".join(lines))
         except BlockingIOError:
             raise ScorestreamError(f"another broker is using {self.data}; choose another --data") from None
         except OSError as error:
@@ -177,7 +180,7 @@ class LocalBroker:
 
     def _format(self, java: list[str]) -> None:
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        command = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config=server.properties"]
+        command = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={_CONFIG}"]
         if self._spawn(command).wait():
             raise self._failure("could not format its storage")
         self._end_process()

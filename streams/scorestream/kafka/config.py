@@ -54,7 +54,7 @@ def client_config(settings: Settings, **overrides: Any) -> dict[str, Any]:
 
     An override is spelt `group_id="x"` or `**{"group.id": "x"}`; callbacks such as `error_cb` keep their names.
     """
-    config = {**DEFAULTS, "bootstrap.servers": settings.brokers, "logger": librdkafka_log, **user_properties(settings)}
+    config = {**DEFAULTS, "bootstrap.servers": settings.brokers, **user_properties(settings), "logger": librdkafka_log}
     if "brokers" in settings.model_fields_set:
         config["bootstrap.servers"] = settings.brokers
     for key, value in overrides.items():

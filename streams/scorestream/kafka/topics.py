@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from ruamel.yaml import YAML
 
-from scorestream.errors import ScorestreamError, UsageError
+from scorestream.errors import UsageError
 from scorestream.settings import PREFIX, Settings
 from scorestream.suggest import did_you_mean
 
@@ -37,9 +37,11 @@ class Topic(_Declared):
     value: dict[str, Any]
     headers: dict[str, str] = {}
 
-    def check_partitions(self, name: str, count: int) -> None:
-        if self.exact_partitions and count != self.partitions:
-            raise ScorestreamError(f"topic '{name}' has {count} partitions and needs exactly {self.partitions}")
+    def misfit(self, partition_count: int) -> str | None:
+        """What is wrong with an existing topic of that size, if anything."""
+        if self.exact_partitions and partition_count != self.partitions:
+            return f"has {partition_count} partitions and needs exactly {self.partitions}"
+        return None
 
 
 @cache

@@ -1,0 +1,42 @@
+"""`scorestream topics`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SHELL = "shell"
+
+
+def command(
+    form: Annotated[
+        Format, typer.Option("--format", help="json adds the message schemas; shell is a script for Kafka's tools.")
+    ] = Format.TEXT,
+    principal: Annotated[
+        str | None, typer.Option(metavar="User:NAME", help="Whom the script grants the ACLs (default: the SASL user).")
+    ] = None,
+) -> None:
+    """Print the topics and ACLs to ask for.
+
+    Reads the definitions and the settings, and does not connect. `check --connect` tries them.
+    """
+    from scorestream.definitions.load import load
+    from scorestream.kafka import topics_report
+    from scorestream.kafka.access import needed_acls
+    from scorestream.logs import printable
+
+    settings = current_settings()
+    acls = needed_acls(settings, [topic for table in load(settings.config).tables.values() for topic in table.topics])
+    match form:
+        case Format.TEXT:
+            print(printable(topics_report.as_text(settings, acls)))
+        case Format.JSON:
+            print(topics_report.as_json(settings, acls))
+        case Format.SHELL:
+            print(printable(topics_report.as_shell(settings, acls, principal)))
