@@ -1,26 +1,28 @@
 """Checks what the definitions mean. Each entry checks itself; here is what spans sections, and the tables."""
 
+from contextlib import suppress
 from difflib import get_close_matches
 
 from scorestream.definitions.base import entries
+from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.names import declared_types, named_fields, structural_fields
 from scorestream.definitions.problems import Report
-from scorestream.definitions.resolve import read_columns
+from scorestream.definitions.resolve import columns_read_by
 from scorestream.definitions.table import Reference, Table
+from scorestream.errors import ScorestreamError
 
 _MAX_NAME = 200
 
 
-def check(d: Definitions, report: Report, *, is_sound: bool) -> None:
-    """`is_sound` says that nothing has been found wrong so far."""
+def check(d: Definitions, report: Report) -> None:
     _check_names(d, report)
     for name, table in d.tables.items():
         _check_table(d, table, report.within("tables", name))
     for keys, entry in entries(d):
         entry.check(d, str(keys[-1]), report.within(*keys))
-    if is_sound and not report.errors:
-        _check_fields_read(d, report)
+        with suppress(ScorestreamError, KeyError):  # a bad expression or an unknown name, reported just now
+            _check_columns_read(d, columns_read_by(d, entry, str(keys[-1])), report.within(*keys))
 
 
 def _check_names(d: Definitions, report: Report) -> None:
@@ -41,9 +43,9 @@ def _check_table(d: Definitions, table: Table, report: Report) -> None:
     for name in table.key:
         if types.get(name) == "list":
             report.error(f"{name!r} is a list, so it cannot identify a record", "key")
-    for role, name in (("updated_at", table.updated_at), ("created_at", table.created_at)):
-        if name and types[name] not in ("datetime", "date"):
-            report.error(f"{name!r} must be a datetime or a date, but is declared as {types[name]}", role)
+    for role, field in (("updated_at", table.updated_at), ("created_at", table.created_at)):
+        if field and types[field] not in ("datetime", "date"):
+            report.error(f"{field!r} must be a datetime or a date, but is declared as {types[field]}", role)
     if table.domain and types.get(table.domain) == "list":
         report.error(f"{table.domain!r} is a list, but a record lies in one domain", "domain")
     for name in table.exclude:
@@ -68,17 +70,22 @@ def _check_reference(d: Definitions, table: Table, name: str, reference: Referen
             report.error(f"{field!r} is a list, but a reference leads to one record", "field")
     if report.knows("tables", reference.table, d.tables, "table"):
         key = d.tables[reference.table].key
-        if len(key) != len(reference.field):
+        if len(key) != len(reference.field) and report.elsewhere("tables", reference.table).is_readable("key"):
             report.error(f"must name as many fields as the key of {reference.table!r}: {', '.join(key)}", "field")
 
 
-def _check_fields_read(d: Definitions, report: Report) -> None:
+def _check_columns_read(d: Definitions, columns: set[tuple[str, str]], report: Report) -> None:
     """An undeclared name is a text field, so a mistyped one would be empty in every record."""
-    for table, columns in read_columns(d).items():
-        named = named_fields(d.tables[table])
-        by_folded = {name.casefold(): name for name in named}
-        for column, keys in columns.items():
-            if column in d.tables[table].exclude:
-                report.error(f"reads {column!r}, which table {table!r} excludes", *keys)
-            elif column not in named and (close := get_close_matches(column.casefold(), by_folded, n=1, cutoff=0.88)):
-                report.warn(f"{column!r} is not declared in {table!r}; did you mean {by_folded[close[0]]!r}?", *keys)
+    for table, column in sorted(columns):
+        if column in d.tables[table].exclude:
+            report.error(f"reads {column!r}, which table {table!r} excludes")
+        elif meant := _declared_twin(d, table, column):
+            report.warn(f"{column!r} is not declared in {table!r}; did you mean {meant!r}?")
+
+
+@memoized
+def _declared_twin(d: Definitions, table: str, column: str) -> str | None:
+    named = named_fields(d.tables[table])
+    by_folded = {name.casefold(): name for name in named}
+    close = [] if column in named else get_close_matches(column.casefold(), by_folded, n=1, cutoff=0.88)
+    return by_folded[close[0]] if close else None

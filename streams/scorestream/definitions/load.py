@@ -45,7 +45,7 @@ def _checked(document: Document) -> Loaded:
             for name, script in d.scripts.items()
         }
         d = d.model_copy(update={"scripts": scripts})
-        check(d, report, is_sound=not document.problems)
+        check(d, report)
     if problems := document.problems + [document.problem(*error) for error in report.errors]:
         raise DefinitionsError(problems)
     return Loaded(d, sorted((document.problem(*warning) for warning in report.warnings), key=lambda found: found.place))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from scorestream.definitions.problems import Unresolved
 from scorestream.definitions.table import Table
 from scorestream.expressions.scope import ExpressionError
-from scorestream.expressions.tree import Field, Type
+from scorestream.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field, Node, Type, fields
 
 
 def declared_types(table: Table) -> dict[str, Type]:
@@ -38,6 +38,8 @@ def find_field(tables: Mapping[str, Table], table: str, parts: Sequence[str]) ->
         via.append(parts[0])
         current, parts = _table(tables, current.references[parts[0]].table), parts[1:]
     name = ".".join(parts)
+    if not name or "::" in name:
+        raise ExpressionError(f"{name!r} cannot be a field's name: it is empty or holds '::'")
     head = name.partition(".")[0]
     if head in current.references and name not in named_fields(current):
         if head != name:
@@ -52,14 +54,16 @@ def find_field(tables: Mapping[str, Table], table: str, parts: Sequence[str]) ->
     return Field(name, declared_types(current).get(name, "text"), tuple(via))
 
 
-def columns_behind(tables: Mapping[str, Table], table: str, field: Field) -> Iterator[tuple[str, str]]:
-    """The tables and columns that reading `field` from `table` takes: those of each reference, then its own."""
-    for name in field.via:
-        reference = tables[table].references[name]
-        yield from ((table, column) for column in reference.field)
-        table = reference.table
-    if not field.name.startswith("::"):
-        yield table, field.name
+def columns_in(tables: Mapping[str, Table], table: str, node: Node) -> Iterator[tuple[str, str]]:
+    """The tables and columns that an expression on `table` reads, with the fields that its references go by."""
+    for field in fields(node):
+        owner = table
+        for name in field.via:
+            reference = tables[owner].references[name]
+            yield from ((owner, column) for column in reference.field)
+            owner = reference.table
+        if field.name not in (CHANGED_AT, PREVIOUS_CHANGED_AT):
+            yield owner, field.name
 
 
 def _table(tables: Mapping[str, Table], name: str) -> Table:

@@ -4,15 +4,14 @@ from contextlib import suppress
 from itertools import combinations, product
 from typing import TYPE_CHECKING
 
-from scorestream.definitions.base import entries
+from scorestream.definitions.base import Entry, entries
 from scorestream.definitions.components import breakdowns_of, frequency_of, shifts_of
 from scorestream.definitions.elements import allowed_only, as_number, bucket_label
 from scorestream.definitions.memo import memoized
-from scorestream.definitions.names import columns_behind, declared_types, named_fields, structural_fields
-from scorestream.definitions.problems import Keys
+from scorestream.definitions.names import columns_in, declared_types, named_fields, structural_fields
 from scorestream.definitions.scopes import source_reader, table_reader
 from scorestream.errors import ScorestreamError
-from scorestream.expressions.tree import TRUE, Node, Type, fields
+from scorestream.expressions.tree import TRUE, Node, Type
 
 if TYPE_CHECKING:
     from scorestream.definitions.model import Definitions
@@ -21,12 +20,12 @@ __all__ = [
     "breakdown_element",
     "breakdowns_of",
     "collected_cuts",
+    "columns_read_by",
     "element_condition",
     "frequency_of",
     "indicator_condition",
     "indicator_value",
     "kept_columns",
-    "read_columns",
     "shifts_of",
     "source_condition",
     "used_columns",
@@ -56,7 +55,7 @@ def indicator_value(d: "Definitions", indicator: str) -> Node | None:
 def breakdown_element(d: "Definitions", breakdown: str, source: str) -> Node:
     """A record's element, or its elements if the type is `list`; null for Unmatched.
 
-    Buckets give their labels, and a fixed list of `elements` is applied. `elements_from` is not: see `element_condition`.
+    Buckets give their labels, and a fixed list of `elements` is applied. `elements_from` is left to the reader.
     """
     found = d.breakdowns[breakdown]
     node = source_reader(d, source).value(found.value)
@@ -92,20 +91,18 @@ def kept_columns(d: "Definitions", table: str) -> dict[str, Type]:
 def used_columns(d: "Definitions", table: str) -> dict[str, Type]:
     """The key, time, order and domain fields, and all that anything reads, also from another table."""
     types = declared_types(d.tables[table])
-    names = {*structural_fields(d.tables[table]), *read_columns(d).get(table, ())}
+    names = {*structural_fields(d.tables[table]), *(column for owner, column in _columns_read(d) if owner == table)}
     return {name: types.get(name, "text") for name in sorted(names)}
 
 
+def columns_read_by(d: "Definitions", entry: Entry, name: str) -> set[tuple[str, str]]:
+    """Each with its table."""
+    return {column for table, node in entry.reads(d, name) for column in columns_in(d.tables, table, node)}
+
+
 @memoized
-def read_columns(d: "Definitions") -> dict[str, dict[str, Keys]]:
-    """By table, each field that an entry reads, with the keys of the first such entry."""
-    read: dict[str, dict[str, Keys]] = {}
-    for keys, entry in entries(d):
-        for table, node in entry.reads(d, str(keys[-1])):
-            for field in fields(node):
-                for owner, column in columns_behind(d.tables, table, field):
-                    read.setdefault(owner, {}).setdefault(column, keys)
-    return read
+def _columns_read(d: "Definitions") -> set[tuple[str, str]]:
+    return {column for keys, entry in entries(d) for column in columns_read_by(d, entry, str(keys[-1]))}
 
 
 @memoized
@@ -115,6 +112,5 @@ def _columns_of_unused_breakdowns(d: "Definitions") -> set[tuple[str, str]]:
     columns: set[tuple[str, str]] = set()
     for breakdown, source in product(unused, d.sources):
         with suppress(ScorestreamError):
-            for field in fields(breakdown_element(d, breakdown, source)):
-                columns.update(columns_behind(d.tables, d.sources[source].table, field))
+            columns.update(columns_in(d.tables, d.sources[source].table, breakdown_element(d, breakdown, source)))
     return columns

@@ -9,16 +9,16 @@ from pathlib import Path
 
 from scorestream.definitions.base import Model
 from scorestream.definitions.problems import Report
-from scorestream.definitions.table import FieldType
 from scorestream.definitions.values import Names
 from scorestream.errors import ScorestreamError
+from scorestream.expressions.tree import Type
 from scorestream.suggest import did_you_mean
 
 
 class Script(Model):
     function: str  # module:function or file.py:function
     fields: Names = ()
-    returns: FieldType = "text"
+    returns: Type = "text"
     reads_period: bool = False
 
     # The loader fills these in, so that an edited script changes the definitions.

@@ -1,7 +1,7 @@
 """Fits a document to the model. Each misfit is reported and then mended or cut out, so that the rest can be checked."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
 from types import UnionType
@@ -15,6 +15,7 @@ from scorestream.definitions.model import Definitions
 from scorestream.definitions.problems import Keys, Problem
 
 _STAND_IN = "?"  # for a required value that is missing
+_SURE = 0.75  # a mistyped key this like a known one is checked as that one
 _EXPECTED = {
     "string": "text",
     "int": "a whole number",
@@ -42,7 +43,7 @@ def fit(document: Document) -> tuple[Definitions, set[Keys]]:
         # Unknown keys come first, since a mistyped key also shows as a missing one.
         if unknown := [keys for keys, errors in misfits.items() if errors[0]["type"] == "extra_forbidden"]:
             for keys in unknown:
-                _mend_key(document, keys)
+                _mend_key(document, keys, unreadable)
             continue
         for keys, errors in misfits.items():
             if not any(lost[: len(keys)] == keys for lost in unreadable):
@@ -72,7 +73,7 @@ def _keys_of(document: Document, error: ErrorDetails) -> Keys:
     return (*keys, error["loc"][-1]) if is_missing_key else keys
 
 
-def _mend_key(document: Document, keys: Keys) -> None:
+def _mend_key(document: Document, keys: Keys, unreadable: set[Keys]) -> None:
     name, parent = str(keys[-1]), document.at(keys[:-1])
     spellings = _spellings(keys[:-1])
     meant = _closest(name, spellings)
@@ -80,7 +81,7 @@ def _mend_key(document: Document, keys: Keys) -> None:
     if name in spellings:
         twin = next(other for other in parent if other != name and spellings.get(other) == spellings[name])
         message = f"{name!r} and {twin!r} are the same setting; keep one"
-    elif parent[name] is None and not name.isidentifier():
+    elif parent[name] is None and not _closest(name, spellings, _SURE):
         message += "; within { }, a comma ends the value, so put the value before it in quotes"
     elif meant:
         message += f"; did you mean {meant!r}?"
@@ -88,9 +89,11 @@ def _mend_key(document: Document, keys: Keys) -> None:
         message += f"; the keys here are {', '.join(dict.fromkeys(spellings.values()))}"
     document.problems.append(Problem(document.place(keys), keys[:-1], message))
     if meant and meant not in parent and meant != "include" and parent[name] is not None:
-        document.rename(keys, meant)
-    else:
-        del parent[name]
+        if _closest(name, [meant], _SURE):
+            document.rename(keys, meant)
+            return
+        unreadable.add((*keys[:-1], meant))
+    del parent[name]
 
 
 def _report_value(document: Document, keys: Keys, errors: list[ErrorDetails]) -> None:
@@ -142,8 +145,9 @@ def _explain(given: Any, errors: list[ErrorDetails], meant: str | None) -> str:
     return f"expected {' or '.join(dict.fromkeys(expected))}, but found {found}{hint}"
 
 
-def _closest(name: str, known: Iterable[str]) -> str | None:
-    return next(iter(get_close_matches(name.lower(), list(known), n=1)), None)
+def _closest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
+    longer = [other for other in known if len(name) > 3 and other.startswith(name.lower())]
+    return next(iter(longer or get_close_matches(name.lower(), known, n=1, cutoff=cutoff)), None)
 
 
 def _spellings(keys: Keys) -> dict[str, str]:
