@@ -40,9 +40,7 @@ def read_file(
     the file's size. A `kcat -J` dump holds several logs: `partition_log` is asked once for that of each topic and
     partition, and without it they all count as `log`. `name` is the table's, which picks from XML that mixes tables.
     """
-    if needed is None:
-        needed = table.key if table.partial_updates else columns
-    wanted = Wanted(columns, needed)
+    wanted = _wanted(table, columns, columns if needed is None else needed)
 
     def places(offsets: pl.Series) -> pl.DataFrame:
         return offsets.to_frame(OFFSET).select(
@@ -72,6 +70,12 @@ def read_file(
                 yield batch
             if on_progress:
                 on_progress(*file.progress())
+
+
+def _wanted(table: Table, columns: Mapping[str, Type], needed: Collection[str]) -> Wanted:
+    if table.envelope == "sys_audit":  # its rows name the fields in their cells
+        return Wanted(columns)
+    return Wanted(columns, table.key if table.partial_updates else needed)
 
 
 def _frames(file: OpenFile, table: Table, wanted: Wanted, name: str | None) -> Iterator[pl.DataFrame]:

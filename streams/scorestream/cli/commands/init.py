@@ -1,0 +1,32 @@
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.errors import UsageError
+
+
+def command(
+    file: Annotated[str | None, typer.Argument(help="A sample export or dump; - is standard input.")] = None,
+    topic: Annotated[str | None, typer.Option(metavar="NAME", help="Take the sample from this topic.")] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of a CSV file, such as windows-1252.")] = "utf-8",
+) -> None:
+    """Write starting definitions, guessed from a sample, or else a small example."""
+    from scorestream.files.starter.sample import sample_file, sample_topic
+    from scorestream.files.starter.writing import definitions_for, example, refuse_existing, write_new
+    from scorestream.logs import printable
+
+    if file and topic:
+        raise UsageError("give a file or --topic, not both")
+    settings = current_settings()
+    refuse_existing(settings.config)
+    if file:
+        text, step = definitions_for(sample_file(file, encoding), encoding), f"collect {shlex.quote(file)}"
+    elif topic:
+        text, step = definitions_for(sample_topic(settings, topic)), "run"
+    else:
+        text, step = example(), "collect FILE"
+    write_new(settings.config, text)
+    print(printable(f"Wrote {settings.config}. Look it over, then run: scorestream {step}"), file=sys.stderr)

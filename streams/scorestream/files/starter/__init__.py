@@ -1,0 +1,1 @@
+"""Starting definitions, guessed from a sample of records."""

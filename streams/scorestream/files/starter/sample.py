@@ -1,0 +1,192 @@
+"""A sample of a file or a topic, as flat text cells and what its envelope says about them."""
+
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any, cast
+
+import polars as pl
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+from scorestream.changes.batches import Headers, Messages, Rows
+from scorestream.definitions.table import FieldType, Table
+from scorestream.errors import ScorestreamError
+from scorestream.files.opening import name_of
+from scorestream.files.reader import read_file
+from scorestream.kafka.admin import Admin, explain
+from scorestream.kafka.config import client_config, open_client
+from scorestream.settings import Settings
+
+_ROWS = 200_000
+_MESSAGES = 10_000
+_DEEPEST = 4
+
+# By the last part of a logical type's name in a Kafka Connect schema, or else by the plain type.
+_SCHEMA_TYPES: dict[str, FieldType] = {
+    **dict.fromkeys(("Timestamp", "MicroTimestamp", "NanoTimestamp", "ZonedTimestamp"), "datetime"),
+    **dict.fromkeys(("Time", "MicroTime", "NanoTime", "MicroDuration"), "duration"),
+    **dict.fromkeys(("Decimal", "VariableScaleDecimal", "float", "double"), "decimal"),
+    "Date": "date",
+}
+
+Message = tuple[bytes | None, bytes | None, Headers | None]  # value, key and headers
+
+
+@dataclass(frozen=True)
+class Sample:
+    origin: str  # for people to read
+    name: str
+    topic: str | None
+    cells: pl.DataFrame
+    envelope: str = "plain"
+    key: tuple[str, ...] = ()
+    types: dict[str, FieldType] = field(default_factory=dict)
+    tables: tuple[str, ...] = ()  # those that the messages come from, the commonest first
+
+
+@dataclass(frozen=True)
+class _Change:
+    envelope: str
+    rows: list[Any]
+    table: Any = None
+    key: Any = None
+
+
+def sample_file(path: str | Path, encoding: str) -> Sample:
+    name = "record" if str(path) == "-" else Path(path).name.partition(".")[0]
+    frames: list[pl.DataFrame] = []
+    for batch in read_file(path, Table(key=("",), encoding=encoding), {}, log=0, loaded_at=0):
+        if not isinstance(batch, Rows):
+            return _of_messages(name_of(path), name, None, _each(batch))
+        frames.append(batch.cells)
+        if sum(map(len, frames)) >= _ROWS:
+            break
+    if not frames:
+        raise ScorestreamError(f"{name_of(path)} has no records to learn from")
+    return Sample(name_of(path), name, None, pl.concat(frames, how="diagonal"))
+
+
+def sample_topic(settings: Settings, topic: str) -> Sample:
+    """Reads the first messages, and neither joins a group nor commits an offset."""
+    with Admin(settings) as admin:
+        unread = set(admin.describe([topic])[topic].partitions)
+    config = client_config(settings, group_id=settings.group("intake"), enable_partition_eof=True)
+    messages: list[Message] = []
+    deadline = time.monotonic() + settings.broker_timeout
+    with open_client(Consumer, config | {"enable.auto.commit": False}) as consumer:
+        consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in unread])
+        while unread and len(messages) < _MESSAGES and time.monotonic() < deadline:
+            for message in consumer.consume(1000, 0.1):
+                error = message.error()
+                if error is None:
+                    messages.append((message.value(), message.key(), cast(Headers | None, message.headers())))
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unread.discard((topic, message.partition()))
+                elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                    raise explain(error, f"read topic '{topic}'")
+    return _of_messages(f"topic {topic}", topic.rpartition(".")[2], topic, messages)
+
+
+def _each(batch: Messages) -> list[Message]:
+    nothing = [None] * _MESSAGES
+    return list(zip(batch.values[:_MESSAGES], batch.keys or nothing, batch.headers or nothing, strict=False))
+
+
+def _of_messages(origin: str, name: str, topic: str | None, messages: Iterable[Message]) -> Sample:
+    changes: list[_Change] = []
+    schemas: dict[Any, Any] = {}
+    for value, key, headers in messages:
+        body, schema = _parsed(value)
+        if body and (change := _change(body, list(_parsed(key)[0]), dict(headers or ()))).rows:
+            changes.append(change)
+            schemas[str(change.table)] = schema
+    if not changes:
+        raise ScorestreamError(f"{origin} has no records in JSON to learn from")
+    envelope = Counter(change.envelope for change in changes).most_common(1)[0][0]
+    changes = [change for change in changes if change.envelope == envelope]
+    counts = Counter(change.table for change in changes for _ in change.rows if isinstance(change.table, str))
+    tables = tuple(table for table, _ in counts.most_common())
+    changes = [change for change in changes if not tables or change.table == tables[0]]
+    rows = [dict(_flat(row, "")) for change in changes for row in change.rows]
+    cells = pl.DataFrame(rows, schema=dict.fromkeys(chain.from_iterable(rows), pl.String))
+    keys = (tuple(map(str, change.key)) for change in changes if isinstance(change.key, list) and change.key)
+    return Sample(
+        origin,
+        tables[0].rpartition(".")[2] if tables else name,
+        topic,
+        cells,
+        envelope,
+        next((key for key in keys if set(key) <= set(cells.columns)), ()),
+        dict(_schema_types(schemas[str(changes[0].table)])),
+        tables,
+    )
+
+
+def _parsed(text: bytes | None) -> tuple[dict[str, Any], Any]:
+    """A JSON object, and the Kafka Connect schema that came with it. Numbers stay text."""
+    try:
+        body = json.loads(text or b"", parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        return {}, None
+    schema = None
+    if isinstance(body, dict) and body.keys() == {"schema", "payload"}:
+        body, schema = body["payload"], body["schema"]
+    return body if isinstance(body, dict) else {}, schema
+
+
+def _change(body: dict[str, Any], key: list[str], headers: dict[str, bytes | None]) -> _Change:
+    def rows(given: Any) -> list[Any]:
+        return [row for row in (given if isinstance(given, list) else [given]) if isinstance(row, dict) and row]
+
+    def table(place: Any, *parts: str) -> str:
+        return ".".join(str(place[part]) for part in parts if isinstance(place, dict) and place.get(part))
+
+    if "op_type" in body and body.keys() & {"after", "before"}:
+        return _Change("goldengate", rows(body.get("after")), body.get("table"), body.get("primary_keys"))
+    if "op" in body and body.keys() & {"after", "before"}:
+        return _Change("debezium", rows(body.get("after")), table(body.get("source"), "table") or None, key)
+    if body.keys() >= {"data", "type", "isDdl"}:
+        return _Change("canal", rows(body["data"]), table(body, "database", "table") or None, body.get("pkNames"))
+    if body.keys() >= {"database", "table", "type", "ts"}:
+        keys = body.get("primary_key_columns")
+        return _Change("maxwell", rows(body.get("data")), table(body, "database", "table") or None, keys)
+    if "__deleted" in body:
+        return _Change("debezium", [body] if body["__deleted"] in ("false", False) else [], None, key)
+    if headers.keys() >= {"action", "table_name"}:
+        return _Change("servicenow", [body], (headers["table_name"] or b"").decode(errors="replace") or None)
+    is_table_api = "sys_id" in body and any(map(_is_reference, body.values()))
+    return _Change("servicenow" if is_table_api else "plain", [body], None, key)
+
+
+def _is_reference(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value) and value.keys() <= {"link", "value", "display_value"}
+
+
+def _flat(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | None]]:
+    for name, value in row.items():
+        if _is_reference(value):
+            value = value.get("value", value.get("display_value"))
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.") if prefix.count(".") < _DEEPEST else ()
+        else:
+            text = value if value is None or isinstance(value, str) else json.dumps(value)
+            yield _whole(prefix + name), _whole(text or "") or None
+
+
+def _whole(text: str) -> str:
+    """JSON may hold half of a surrogate pair, which a frame cannot."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _schema_types(schema: Any) -> Iterator[tuple[str, FieldType]]:
+    fields = schema.get("fields") if isinstance(schema, dict) else None
+    for member in filter(lambda member: isinstance(member, dict), fields if isinstance(fields, list) else ()):
+        if member.get("field") == "after":
+            yield from _schema_types(member)
+        elif kind := _SCHEMA_TYPES.get(str(member.get("name") or member.get("type")).rpartition(".")[2]):
+            yield str(member.get("field")), kind
