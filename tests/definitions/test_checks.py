@@ -62,6 +62,14 @@ def test_shape_and_meaning_come_together_and_nothing_twice():
     [
         ("limits: {max_rows: 5}", "did you mean 'max_rows_per_source'?"),
         ("limits: {max_rows_per_source: -5}", "none for no limit"),
+        ("limits: {com.snc.pa.dc.hsql: maybe}", "hsql is true or false"),
+        ("day_starts_at: 24:00", "write midnight as 00:00"),
+        ("indicators: {a: {source: all, value_when_nil: 1e999}}", "must be less than"),
+        pytest.param(
+            f"breakdowns: {{b: {{value: n, buckets: { {n: [n, n + 1] for n in range(201)} }}}}}",
+            "at most 200 buckets",
+            id="buckets",
+        ),
         ("day_starts_at: 7", "not a time of day"),
         ("calendars: {c: {hours: [08:00-13:00, 12:00-17:00]}}", "overlap"),
         ("calendars: {c: {hours: 08:00-08:00}}", "a whole day is 00:00-24:00"),
@@ -203,3 +211,11 @@ def test_command_without_a_file(tmp_path):
     result = run_cli("check", "--config", tmp_path / "d.yaml")
     assert result.code == 1
     assert "no such file; `scorestream init` writes one" in result.stderr
+
+
+def test_command_tries_the_topics(tmp_path, brokers):
+    path = tmp_path / "d.yaml"
+    path.write_text("tables: {t: {key: id, topics: [never-created]}}")
+    result = run_cli("check", "--connect", "--config", path, "--brokers", brokers)
+    assert result.code == 1
+    assert "never-created" in result.stdout

@@ -46,6 +46,7 @@ def test_a_script_is_found_from_the_file_that_names_it(tmp_path):
         ("desk/rule.py:weight", "did you mean 'rules.py'?"),
         ("desk.rules:wieght", "did you mean 'weight'?"),
         ("desk.nothing:weight", "no Python source for the module"),
+        ("__main__:weight", "__main__"),
         ("broken.py:weight", "is not valid Python"),
     ],
 )

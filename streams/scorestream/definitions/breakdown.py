@@ -15,6 +15,7 @@ from scorestream.definitions.resolve import breakdown_element
 from scorestream.definitions.scopes import table_reader
 from scorestream.definitions.values import Names
 from scorestream.errors import ScorestreamError
+from scorestream.expressions.limits import MAX_BRANCHES
 from scorestream.expressions.tree import Node
 from scorestream.suggest import did_you_mean
 
@@ -92,6 +93,8 @@ class Breakdown(Entry):
             yield from ((self.elements_from.table, node) for node in self.elements_from.reads(d))
 
     def _check_buckets(self, report: Report) -> None:
+        if len(self.buckets) > MAX_BRANCHES:
+            report.error(f"a breakdown has at most {MAX_BRANCHES} buckets; compute the label in 'value' instead")
         ranges = []
         for label, (start, end) in self.buckets.items():
             low, high = Decimal("-inf") if start is None else start, Decimal("inf") if end is None else end

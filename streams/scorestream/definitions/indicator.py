@@ -67,7 +67,7 @@ class Indicator(Entry):
         Direction, spelled(("maximize", "minimize", "none"), {"maximise": "maximize", "minimise": "minimize"})
     ] = "none"
     precision: Annotated[int, Field(ge=0, le=10)] | None = None
-    value_when_nil: Decimal | None = None
+    value_when_nil: Annotated[Decimal, Field(gt=-(10**18), lt=10**18)] | None = None
     collect_records: bool = True
 
     @property

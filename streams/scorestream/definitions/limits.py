@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
 from scorestream.definitions.base import Model
 
@@ -94,7 +94,8 @@ class Limits(Model):
             return given
         given = dict(given)
         if (switch := given.pop(_PREFIX + "hsql", None)) is not None:
-            profile = "optimized" if TypeAdapter(bool).validate_python(switch) else "classic"
+            if not (profile := {"true": "optimized", "false": "classic"}.get(str(switch).lower())):
+                raise ValueError(f"{_PREFIX}hsql is true or false")
             if given.setdefault("profile", profile) != profile:
                 raise ValueError(f"{_PREFIX}hsql chooses the {profile} profile, but 'profile' says otherwise")
         for optimized in [name for name in given if "hsql." in name]:

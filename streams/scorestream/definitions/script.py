@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import symtable
 import sys
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -58,7 +59,8 @@ def _find_module(name: str, folder: Path) -> Path:
     importlib.invalidate_caches()
     spec = PathFinder.find_spec(top, [str(folder), *sys.path])
     if spec is None and top.isidentifier():
-        spec = importlib.util.find_spec(top)
+        with suppress(ValueError):  # for __main__
+            spec = importlib.util.find_spec(top)
     for part in rest:
         spec = PathFinder.find_spec(part, list(spec.submodule_search_locations or ())) if spec else None
     if spec is None or spec.origin is None or not spec.origin.endswith(".py"):

@@ -55,7 +55,12 @@ def minute_of_day(text: str) -> int:
 
 
 def _time_of_day(value: object) -> object:
-    return time(*divmod(minute_of_day(value) % (24 * 60), 60)) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    hour, minute = divmod(minute_of_day(value), 60)
+    if hour == 24:
+        raise ValueError("write midnight as 00:00")
+    return time(hour, minute)
 
 
 def _zone(name: str) -> str:
