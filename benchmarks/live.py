@@ -1,0 +1,104 @@
+"""Live traffic for a running Scorestream, and the time from producing a change to reading its score."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from statistics import quantiles
+
+import orjson
+import polars as pl
+
+from benchmarks.bench import PARTITIONS, UNTIL, Bench
+from benchmarks.figures import OURS, Sample
+from benchmarks.ours import Ours
+from benchmarks.watched import Watched
+from scorestream.clock import system_clock, to_datetime
+from scorestream.demo import workload
+from scorestream.errors import ScorestreamError
+
+CHANGES_A_SECOND = 10_000
+_PROBE_EVERY = 100
+_PATIENCE = 120
+
+
+class Probes:
+    """New incidents at a location named after their partition.
+
+    A partition is read in order, so once that location's score is n, its first n probes have been scored.
+    """
+
+    def __init__(self, bench: Bench, ours: Ours) -> None:
+        self.producer = bench.producer()
+        self.producer.list_topics(ours.topic)
+        self.now = to_datetime(system_clock())
+        self._ours = ours
+        self._locations = [f"probe {uuid.uuid4().hex[:8]} {partition}" for partition in range(PARTITIONS)]
+        self._sent: list[list[float]] = [[] for _ in self._locations]
+        self._seen = [0] * PARTITIONS
+        self.delays: list[float] = []
+
+    def send(self, partition: int) -> None:
+        now = f"{self.now:%Y-%m-%d %H:%M:%S}"
+        key, location = uuid.uuid4().hex, self._locations[partition]
+        probe = {"sys_id": key, "sys_updated_on": now, "sys_mod_count": "0", "opened_at": now, "location": location}
+        self._sent[partition].append(time.perf_counter())
+        self.producer.produce(self._ours.topic, orjson.dumps(probe), key, partition)
+
+    def look(self) -> None:
+        """Reads the score once, and notes the delay of each probe that it shows for the first time."""
+        today = self.now.date()
+        scores = self._ours.scores("new", ["location"], today, today)
+        read_at = time.perf_counter()
+        for partition, location in enumerate(self._locations):
+            count = int(scores.get((str(today), location), 0))
+            self.delays += [read_at - sent for sent in self._sent[partition][self._seen[partition] : count]]
+            self._seen[partition] = count
+
+    def wait_for(self, probes: int) -> None:
+        deadline = time.perf_counter() + _PATIENCE
+        while len(self.delays) < probes:
+            if time.perf_counter() > deadline:
+                raise ScorestreamError(f"Only {len(self.delays)} of {probes} probes were scored in {_PATIENCE} s.")
+            time.sleep(0.01)
+            self.look()
+
+
+def scored_once(bench: Bench, ours: Ours) -> None:
+    """Returns when a new change on each partition can be read as a score."""
+    probes = Probes(bench, ours)
+    for partition in range(PARTITIONS):
+        probes.send(partition)
+    probes.wait_for(PARTITIONS)
+
+
+def latency(bench: Bench, ours: Ours, process: Watched, case: str) -> Iterator[Sample]:
+    """Ten seconds of traffic at most. Its incidents are not the backlog's."""
+    changes = max(min(bench.changes, 10 * CHANGES_A_SECOND), 2 * _PROBE_EVERY)
+    probes = Probes(bench, ours)
+    happening_now = pl.col("value").str.replace_all(r"\d{4}-\d\d-\d\d [\d:]{8}", f"{probes.now:%Y-%m-%d %H:%M:%S}")
+    traffic = pl.concat(workload.incidents(changes, UNTIL, seed=1)).select("key", happening_now)
+    parts = [part.rows() for part in traffic.iter_slices(_PROBE_EVERY)]
+
+    def produce() -> float:
+        began = time.perf_counter()
+        for index, part in enumerate(parts):
+            time.sleep(max(0, began + index * _PROBE_EVERY / CHANGES_A_SECOND - time.perf_counter()))
+            for key, value in part:
+                probes.producer.produce(ours.topic, value, key)
+            probes.send(index % PARTITIONS)
+            probes.producer.poll(0)
+        return time.perf_counter() - began
+
+    before = process.now()
+    with ThreadPoolExecutor(1) as pool:
+        producing = pool.submit(produce)
+        probes.wait_for(len(parts))
+    if producing.result() > 1.05 * changes / CHANGES_A_SECOND + 0.1:
+        raise ScorestreamError(f"The machine is too busy to produce {CHANGES_A_SECOND:,} changes a second.")
+    cpu_seconds = process.now().cpu_seconds - before.cpu_seconds
+    percentiles = quantiles(probes.delays, n=100, method="inclusive")
+    for rank in (50, 99):
+        yield Sample(
+            f"{case}, p{rank}", OURS, 1000 * percentiles[rank - 1], "ms", changes, cpu_seconds, process.peak_mb
+        )

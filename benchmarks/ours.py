@@ -1,0 +1,104 @@
+"""Scorestream as a contender: the `run` command with default settings, and a SQLite store of its own."""
+
+import csv
+import io
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from datetime import date
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from benchmarks.bench import UNTIL, Bench
+from benchmarks.cells import BREAKDOWNS, Measures, compare
+from benchmarks.figures import OURS, Sample
+from benchmarks.watched import Watched
+from scorestream.cli.main import build
+from scorestream.clock import DAY, SECOND, to_datetime
+from scorestream.definitions.load import load
+from scorestream.definitions.resolve import collected_cuts
+from scorestream.demo import workload
+from scorestream.kafka.broker import free_port
+
+FIRST_DAY, LAST_DAY = (to_datetime(UNTIL - days * DAY).date() for days in (365, 1))
+
+Scores = dict[tuple[str, ...], float]  # by day and elements
+
+
+class Ours:
+    """One installation. `definitions` are the workload's, and may be changed before each start."""
+
+    def __init__(self, bench: Bench, topic: str) -> None:
+        self.topic = topic
+        self.folder = bench.folder(OURS)
+        self.config = self.folder / "scorestream.yaml"
+        self.definitions: dict[str, Any] = YAML().load(workload.DEFINITIONS)
+        self.definitions["tables"]["incident"]["topics"] = [topic]
+        self._variables = {"SCORESTREAM_BROKERS": bench.brokers, "SCORESTREAM_NAME": self.folder.name}
+
+    def start(self, *flags: str) -> Watched:
+        YAML().dump(self.definitions, self.config)
+        variables = {**self._variables, "SCORESTREAM_HTTP": f"127.0.0.1:{free_port()}"}
+        return Watched([sys.executable, "-m", "scorestream", "run", *flags], self.folder, variables)
+
+    def catch_up(self, case: str, changes: int) -> Sample:
+        with self.start("--until-caught-up") as process:
+            return process.backlog(case, OURS, changes)
+
+    def scores(self, indicator: str, by: Sequence[str], first: date, last: date) -> Scores:
+        """Read in this process. Scores that are empty or zero are left out."""
+        arguments = ["scores", indicator, "--from", str(first), "--to", str(last), "--format", "csv"]
+        arguments += [word for name in by for word in ("--by", name)]
+        arguments += ["--config", str(self.config), "--store", f"sqlite:///{self.config.with_suffix('.db')}"]
+        with redirect_stdout(io.StringIO()) as output:
+            build("scores").main(arguments, standalone_mode=False)
+        rows = csv.DictReader(output.getvalue().splitlines())
+        scores = {(row["period"], *(row[name] for name in by)): float(row["value"] or 0) for row in rows}
+        return {key: value for key, value in scores.items() if value}
+
+    def check(self, cells: Mapping[str, Measures]) -> None:
+        """Compares the stored scores with the peers' cells, wherever history makes no difference.
+
+        That is every indicator and cut on the last day, and on all days the new incidents by fields that never change.
+        """
+        definitions = load(self.config)
+        for name, (source, score) in _FROM_CELLS.items():
+            cuts = [()] if definitions.indicators[name].formula else collected_cuts(definitions, name)
+            for cut in (cut for cut in cuts if set(cut) <= set(BREAKDOWNS)):
+                first = FIRST_DAY if name == "new" and set(cut) <= {"category", "location"} else LAST_DAY
+                wanted = {key: float(score(cell)) for key, cell in _select(cells, source, cut, first) if score(cell)}
+                compare(f"{OURS}, in {name} by {cut},", self.scores(name, cut, first, LAST_DAY), wanted)
+
+
+def _select(
+    cells: Mapping[str, Measures], source: str, cut: Sequence[str], first: date
+) -> Iterator[tuple[tuple[str, ...], Measures]]:
+    since = str(first)
+    for key, cell in cells.items():
+        if key.startswith(source):
+            _, day, *elements = key.split("|")
+            if (day := day or str(LAST_DAY)) >= since:
+                named = {name: element for name, element in zip(BREAKDOWNS, elements, strict=True) if element != "*"}
+                if named.keys() == set(cut):
+                    yield (day, *(named[name] for name in cut)), cell
+
+
+def _age_hours(cell: Measures) -> float:
+    return (cell.records * (UNTIL // SECOND) - cell.seconds) / 3600
+
+
+_FROM_CELLS: dict[str, tuple[str, Callable[[Measures], float]]] = {
+    "new": ("new", lambda cell: cell.records),
+    "open": ("open", lambda cell: cell.records),
+    "resolved": ("resolved", lambda cell: cell.records),
+    "new_critical": ("new", lambda cell: cell.flagged),
+    "open_reassigned": ("open", lambda cell: cell.flagged),
+    "resolved_in_sla": ("resolved", lambda cell: cell.flagged),
+    "open_age_hours": ("open", _age_hours),
+    "resolved_reassignments": ("resolved", lambda cell: cell.reassignments),
+    "open_average_reassignments": ("open", lambda cell: cell.reassignments / cell.records),
+    "hours_to_resolve": ("resolved", lambda cell: cell.seconds / cell.records / 3600),
+    "open_average_age_days": ("open", lambda cell: _age_hours(cell) / cell.records / 24),
+    "percent_in_sla": ("resolved", lambda cell: 100 * cell.flagged / cell.records),
+}
