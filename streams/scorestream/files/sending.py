@@ -19,7 +19,7 @@ from scorestream.engine.versions import OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.files.opening import name_of
 from scorestream.files.reader import read_file
-from scorestream.kafka.admin import AccessDenied, Admin, TopicMissing, explain
+from scorestream.kafka.admin import AccessDenied, Admin, KafkaAway, TopicMissing, explain
 from scorestream.kafka.config import user_properties
 from scorestream.kafka.producers import system_producer
 from scorestream.producer.report import REPORTS
@@ -155,4 +155,6 @@ class _Sender:
             return ScorestreamError(
                 f"{refusal}; see SCORESTREAM_KAFKA_MESSAGE_MAX_BYTES and the topic's max.message.bytes"
             )
+        if isinstance(refusal, KafkaAway):
+            return KafkaAway(f"{refusal}; the broker stopped answering, and sending the file again is safe")
         return refusal

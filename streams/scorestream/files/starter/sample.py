@@ -113,6 +113,8 @@ def _of_messages(origin: str, name: str, topic: str | None, messages: Iterable[M
     tables = tuple(table for table, _ in counts.most_common())
     changes = [change for change in changes if not tables or change.table == tables[0]]
     rows = [dict(_flat(row, "")) for change in changes for row in change.rows]
+    if not any(rows):
+        raise ScorestreamError(f"the records of {origin} have no fields to learn from")
     cells = pl.DataFrame(rows, schema=dict.fromkeys(chain.from_iterable(rows), pl.String))
     keys = (tuple(map(str, change.key)) for change in changes if isinstance(change.key, list) and change.key)
     return Sample(
@@ -171,6 +173,8 @@ def _flat(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | None]]:
     for name, value in row.items():
         if _is_reference(value):
             value = value.get("value", value.get("display_value"))
+        if "." in name and (prefix or isinstance(value, dict)):
+            continue  # no dotted path leads here
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{name}.") if prefix.count(".") < _DEEPEST else ()
         else:

@@ -8,6 +8,7 @@ import polars as pl
 
 from scorestream.changes.fields import type_field
 from scorestream.definitions.table import FieldType, Table, TimeUnit
+from scorestream.expressions.dtypes import DECIMAL_PLACES
 from scorestream.files.numbers import EITHER_WAY, number_pattern
 from scorestream.files.starter.sample import Sample
 
@@ -15,7 +16,7 @@ _NULL_WORDS = ["?", "-", "NULL", "null", "N/A", "n/a", "NA", "None", "\\N"]
 _DATE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
 _LOOKS: dict[FieldType, str] = {
     "boolean": r"(?i)^(true|false|yes|no)$",
-    "list": r"^\[.*\]$",
+    "list": r'^\[(\]|["\d].*\])$',
     "duration": r"^(1970-\d\d-\d\d \d\d:\d\d:\d\d|P[\dT].*[DHMS]|\d+:\d\d:\d\d)$",
     "date": rf"^({_DATE})$",
     "datetime": rf"^(\w{{3}}, )?({_DATE})",
@@ -24,6 +25,7 @@ _LOOKS: dict[FieldType, str] = {
 _IS_NAME = re.compile(r"(?i:(^|[\W_])(id|key|number|no|code|zip|phone|versions?(/s)?))$|[a-z](Id|ID)$")
 _IS_TIME = re.compile(r"(?i:(^|[\W_])(at|on|ts|ms|created|updated|modified)|date|time|timestamp)$|[a-z](At|On)$")
 _EPOCH_DIGITS: dict[TimeUnit, int] = {"s": 10, "ms": 13, "us": 16, "ns": 19}
+_TOO_LARGE = rf"^-?\d{{{39 - DECIMAL_PLACES}}}"
 _ORDERS = ("dmy", "mdy", "ymd")
 _TRIED = 20_000  # distinct values a field
 
@@ -58,7 +60,13 @@ def guess_types(sample: Sample) -> Typing:
     is_marked = any(
         values[name].str.contains(f",|{EITHER_WAY % '.'}").any() for name, kind in types.items() if kind == "decimal"
     )
-    types |= sample.types | dict.fromkeys(epoch_units, "datetime")
+    types |= dict.fromkeys(epoch_units, "datetime")
+    # A schema's types hold, unless the numbers have more digits than a decimal can.
+    types |= {
+        name: kind
+        for name, kind in sample.types.items()
+        if name in distinct and not distinct[name].str.contains(_TOO_LARGE).any()
+    }
     return Typing(
         cells=sample.cells.with_columns(pl.all().replace(null_values, None)) if null_values else sample.cells,
         types={name: types[name] for name in sample.cells.columns if name in types},

@@ -46,7 +46,7 @@ def definitions_for(sample: Sample, encoding: str = "utf-8") -> str:
     listed = f", breakdowns: {_list(breakdowns)}" if breakdowns else ""
 
     lines = [
-        f"# Guessed from {sample.cells.height:,} records of {ascii(sample.origin)[1:-1]}.",
+        f"# Guessed from {ascii(sample.origin)[1:-1]}. Records in the sample: {sample.cells.height:,}.",
         "# Go through each guess, then run `scorestream check`.",
         "",
         _guess("timezone: UTC", "periods are cut here"),
