@@ -8,6 +8,7 @@ from scorestream.clock import MINUTE
 from scorestream.expressions import literals
 from scorestream.expressions.scope import PLAIN, ExpressionError, Scope
 from scorestream.expressions.tree import TRUE, Bound, Call, Constant, Field, Node, Type, bounds
+from scorestream.suggest import did_you_mean
 
 FALSE = Constant(False, "boolean")
 NULL = Constant(None, "text")
@@ -57,6 +58,7 @@ def mismatch(node: Node, wanted: Type, advice: str = "") -> ExpressionError:
     if isinstance(node, Field) and node.type == "text":
         declared = "decimal" if wanted == "float" else wanted
         advice = f": declare `{node.name}: {declared}` under its table's `fields`{advice}"
+        advice += did_you_mean(node.name, ("period_start", "period_end")) if "period" in node.name.lower() else ""
     return ExpressionError(f"{describe(node)} is used as {needed}{advice}")
 
 
@@ -93,7 +95,7 @@ def _read(node: Node, wanted: Type, scope: Scope) -> Node:
 def unify(nodes: Sequence[Node], scope: Scope = PLAIN) -> tuple[Node, ...]:
     """All in one type."""
     known = [node for node in nodes if not is_null_constant(node)] or nodes
-    wanted = next((node.type for node in known if node.type != "text"), "text")
+    wanted: Type = next((node.type for node in known if node.type != "text"), known[0].type)
     nodes = [_read(node, wanted, scope) for node in nodes]
     for family in (NUMBERS, TIMES):
         if wanted in family:
@@ -240,15 +242,13 @@ def _time_arithmetic(op: str, left: Node, right: Node, scope: Scope) -> Node:
             return Call(op, (coerce(left, "datetime", scope), coerce(right, "datetime", scope)), "duration")
         case "+" | "-", "duration", "duration" | "text":
             return Call(op, (left, coerce(right, "duration")), "duration")
-        case "+", "date" | "datetime", "text":
-            return arithmetic(op, left, coerce(right, "duration"), scope)
         case "/", "duration", "duration":
             return ratio(micros(left), micros(right))
         case "*" | "/", "duration", "integer" | "decimal" | "float" | "text":
             return Call("cast", (arithmetic(op, micros(left), right),), "duration")
         case "*", "text", "duration":
             return arithmetic(op, right, left)
-    hint = "; write a length of time as INTERVAL '1 day'" if right.type in NUMBERS and op in "+-" else ""
+    hint = "; write a length of time as INTERVAL '1 day'" if right.type in ("text", *NUMBERS) and op in "+-" else ""
     raise ExpressionError(f"'{op}' does not apply to {describe(left)} and {describe(right)}{hint}")
 
 

@@ -58,7 +58,8 @@ class _Openings:
 
     def _listed(self, instants: Instants) -> Instants:
         index = np.searchsorted(self.starts, instants, side="right") - 1
-        return self.earlier[index] + np.minimum(instants - self.starts[index], self.lengths[index])
+        total: Instants = self.earlier[index] + np.minimum(instants - self.starts[index], self.lengths[index])
+        return total
 
 
 @lru_cache(maxsize=64)

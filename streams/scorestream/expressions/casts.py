@@ -9,7 +9,7 @@ from scorestream.expressions.tree import Type
 
 
 def convert(value: pl.Expr, source: Type, target: Type) -> pl.Expr:
-    """Between text, booleans and numbers; from a number of microseconds to a duration; from any but durations to text."""
+    """A duration can only be made, from a number of microseconds. `read_datetime` makes datetimes."""
     if target == "text":
         return _to_text(value, source)
     if source == "text":
@@ -26,6 +26,8 @@ def convert(value: pl.Expr, source: Type, target: Type) -> pl.Expr:
         value, source = value.cast(pl.Int64), "integer"
     if target in ("integer", "duration"):
         return numbers.round_to(value, 0, source).cast(pl.Int64, strict=False).cast(DTYPES[target])
+    if (source, target) == ("float", "decimal"):
+        value = numbers.within_decimals(value)  # Polars raises on 29 digits even where it is told not to
     converted = value.cast(DTYPES[target], strict=False)
     return numbers.finite(converted) if target == "float" else converted
 
@@ -37,7 +39,9 @@ def _to_text(value: pl.Expr, source: Type) -> pl.Expr:
         return value.dt.to_string("%Y-%m-%d %H:%M:%S%.f")
     if source == "decimal":
         return value.cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")
-    return value.cast(pl.String).str.strip_suffix(".0") if source == "float" else value.cast(pl.String)
+    if source == "float":
+        return value.cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
+    return value.cast(pl.String)
 
 
 def read_datetime(text: pl.Expr, zone: str) -> pl.Expr:

@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
-from sqlglot import exp, parser, tokens
+from sqlglot import TokenType, exp, parser, tokens
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token
 
 from scorestream.expressions import limits
 from scorestream.expressions.scope import ExpressionError
@@ -27,6 +27,7 @@ class _Tokenizer(tokens.Tokenizer):
 
 
 class _Parser(parser.Parser):
+    IS_PREDICATE_PRECEDENCE = parser.IsPredicatePrecedence.LOW
     FUNCTIONS: ClassVar = {}
     NO_PAREN_FUNCTIONS: ClassVar = {}
     FUNCTION_PARSERS: ClassVar = {
@@ -37,7 +38,7 @@ class _Parser(parser.Parser):
     }
 
 
-def read(text: str) -> exp.Expression:
+def read(text: str) -> exp.Expr:
     try:
         words = _Tokenizer().tokenize(text)
         _check(words)
@@ -46,7 +47,7 @@ def read(text: str) -> exp.Expression:
         raise ExpressionError("a quote or a comment is not closed") from None
     except ParseError as error:
         raise ExpressionError(_explain(error)) from None
-    if not isinstance(found, exp.Expression):
+    if not isinstance(found, exp.Expr):
         raise ExpressionError("it is not a complete SQL expression")
     return found
 
@@ -54,14 +55,15 @@ def read(text: str) -> exp.Expression:
 def _check(words: list[Token]) -> None:
     if not words:
         raise ExpressionError("the expression is empty")
-    depth = 0
+    depth = cases = 0
     for word in words:
         if word.token_type in (TokenType.SEMICOLON, TokenType.SELECT):
             raise ExpressionError(f"'{word.text}' has no place here: write one expression over one record")
         if word.token_type == TokenType.CARET:
             raise ExpressionError("'^' is not SQL: an encoded query goes under `query`, and a power is power(a, b)")
         depth += (word.token_type in _OPENING) - (word.token_type in _CLOSING)
-        if depth > limits.MAX_BRACKETS:
+        cases = max(cases + (word.token_type == TokenType.CASE) - (word.token_type == TokenType.END), 0)
+        if depth + cases > limits.MAX_BRACKETS:
             raise limits.too_deep()
     if depth:
         raise ExpressionError("its brackets do not match")

@@ -22,9 +22,9 @@ _GRAMMAR = rf"""
     term: FIELD OPERATOR VALUE? | UNREADABLE
 
     _NQ.2: /\^NQ\s*/
-    _OR.2: /\^OR\s*/
-    _AND: /\^\s*/
-    FIELD.2: /[\w.]+?(?=[=<>]|!=|(?<![A-Z])(?:{_OPERATOR}))/
+    _OR.2: /\^OR(?!DERBY)\s*/
+    _AND: /\^(?!(?:OR|NQ)(?![A-Z]))\s*/
+    FIELD.2: /(?!ORDERBY|GROUPBY)[\w.]+?(?=[=<>]|!=|(?<![A-Z])(?:{_OPERATOR}))/
     OPERATOR: /{_OPERATOR}/
     VALUE.4: /(?:[^^]|\^\^)+/
     UNREADABLE: /[^^]+/
@@ -72,4 +72,4 @@ def _term(tokens: list[str], scope: Scope) -> Node:
         name, operator, *value = tokens
         return terms.condition(name, operator, "".join(value).replace("^^", "^"), scope)
     except ExpressionError as error:
-        raise ExpressionError(f"in `{limits.shorten(''.join(tokens))}`: {error}") from None
+        raise ExpressionError(limits.in_term("".join(tokens), error)) from None

@@ -35,6 +35,7 @@ _DIRECT: dict[str, Callable[..., pl.Expr]] = {
     "list_length": lambda items: items.list.len().cast(pl.Int64),
     "list_lower": lambda items: items.list.eval(pl.element().str.to_lowercase()),
 }
+_MOST_MONTHS = 12 * 10_001
 _PARTS = {"isoyear": "iso_year", "doy": "ordinal_day", "dow": "weekday", "isodow": "weekday"}
 
 
@@ -46,7 +47,7 @@ def to_polars(node: Node) -> pl.Expr:
     if isinstance(node, Constant):
         return _literal(node)
     if not isinstance(node, Call):
-        return pl.col(pl.escape_regex(node.column).join("^$") if _is_pattern(node.column) else node.column)
+        return pl.col(node.column)
     if node.op in _DIRECT:
         return _DIRECT[node.op](*map(to_polars, node.args))
     if node.op == "case":
@@ -61,11 +62,6 @@ def to_polars(node: Node) -> pl.Expr:
     if node.op == "-" and all(_is_instant(arg) for arg in node.args):
         return to_polars(node.args[0]) - to_polars(node.args[1])
     return _with_arguments(node)
-
-
-def _is_pattern(name: str) -> bool:
-    """Whether Polars would take a column's name for a choice of columns."""
-    return name == "*" or (name.startswith("^") and name.endswith("$"))
 
 
 def _is_instant(node: Node) -> bool:
@@ -131,6 +127,9 @@ def _apply(node: Call, args: Sequence[pl.Expr]) -> pl.Expr:
             return casts.convert(first, node.args[0].type, node.type)
         case "add_days":
             return numbers.calculate("+", first, args[1], "date")
+        case "add_months":
+            months = pl.when(args[1].is_between(-_MOST_MONTHS, _MOST_MONTHS)).then(args[1])
+            return numbers.from_whole(first.dt.offset_by(pl.format("{}mo", months)).to_physical(), node.type)
         case "contains":
             return first.str.contains(args[1], literal=True)
         case "starts_with":
@@ -143,7 +142,7 @@ def _apply(node: Call, args: Sequence[pl.Expr]) -> pl.Expr:
             return pl.when(args[1].is_not_null()).then(first.list.contains(args[1]))
         case "script":
             raise TypeError("a script's result must be supplied before evaluation")
-    return _apply_settings(node.op, first, node, *map(_value, node.args[1:]))
+    return _apply_settings(node.op, first, *map(_value, node.args[1:]))
 
 
 def _substring(text: pl.Expr, start: pl.Expr, length: pl.Expr) -> pl.Expr:
@@ -154,7 +153,7 @@ def _substring(text: pl.Expr, start: pl.Expr, length: pl.Expr) -> pl.Expr:
     return pl.when((length >= 0) & start.is_not_null()).then(text.str.slice(start.clip(0), size))
 
 
-def _apply_settings(op: str, value: pl.Expr, node: Call, *settings: Any) -> pl.Expr:
+def _apply_settings(op: str, value: pl.Expr, *settings: Any) -> pl.Expr:
     """Operations on one value, whose other arguments are constants."""
     match op, settings:
         case "list_only", members:
@@ -192,8 +191,6 @@ def _apply_settings(op: str, value: pl.Expr, node: Call, *settings: Any) -> pl.E
         case "month_start", (length, first_month):
             back = (value.dt.month().cast(pl.Int32) - first_month) % length
             return value.dt.month_start().dt.offset_by(pl.format("-{}mo", back))
-        case "add_months", (months,):
-            return numbers.from_whole(value.dt.offset_by(f"{months}mo").to_physical(), node.type)
         case "extract", (part,):
             number: pl.Expr = getattr(value.cast(DTYPES["datetime"]).dt, _PARTS.get(part, part))().cast(pl.Int64)
             return number % 7 if part == "dow" else number

@@ -55,7 +55,7 @@ def cast(node: Node, target: Type, scope: Scope) -> Node:
     if (node.type, target) == ("datetime", "text"):
         node = Call("utc_to_local", (node, constant(scope.timezone)), "datetime")
     plain = {"text", "boolean", *NUMBERS}
-    if {node.type, target} <= plain or ("text" in (node.type, target) and {node.type, target} & {*TIMES, "list"}):
+    if {node.type, target} <= plain or ("text" in (node.type, target) and "duration" not in (node.type, target)):
         return Call("cast", (node,), target)
     raise ExpressionError(f"{build.describe(node)} cannot be cast to {target}")
 

@@ -19,7 +19,7 @@ def check_length(text: str) -> None:
 
 def too_deep() -> ExpressionError:
     return ExpressionError(
-        f"it is nested too deeply: the limits are {MAX_BRACKETS} brackets and {MAX_DEPTH} operations"
+        f"it is nested too deeply: the limits are {MAX_BRACKETS} brackets or CASEs, and {MAX_DEPTH} operations"
     )
 
 
@@ -30,7 +30,11 @@ def check_size(node: Node) -> Node:
     return node
 
 
-def shorten(term: str) -> str:
+def shorten(term: str, most: int = 100) -> str:
     """A term as a message shows it: on one line, and without control characters."""
-    shown = "".join(character if character.isprintable() else " " for character in term[:100])
-    return shown + "..." if len(term) > 100 else shown
+    shown = "".join(character if character.isprintable() else " " for character in term[:most])
+    return shown + "..." if len(term) > most else shown
+
+
+def in_term(term: str, error: ExpressionError) -> str:
+    return f"in `{shorten(term)}`: {shorten(str(error), 400)}"

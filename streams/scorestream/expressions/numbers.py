@@ -61,9 +61,13 @@ def absolute(value: pl.Expr, type: Type) -> pl.Expr:
     return value.abs() if type in ("decimal", "float") else from_whole(wide(value).abs(), type)
 
 
+def within_decimals(value: pl.Expr) -> pl.Expr:
+    return pl.when(value.cast(pl.Float64).abs() < _LARGEST_DECIMAL).then(value)
+
+
 def roundable(value: pl.Expr, type: Type) -> pl.Expr:
     """Without the decimals that rounding would carry past the last digit."""
-    return pl.when(value.cast(pl.Float64).abs() < _LARGEST_DECIMAL).then(value) if type == "decimal" else value
+    return within_decimals(value) if type == "decimal" else value
 
 
 def round_to(value: pl.Expr, places: int, type: Type) -> pl.Expr:

@@ -38,7 +38,6 @@ class Scope:
     day_starts_at: time = time()
     week_starts_on: int = 0  # Monday is 0
     fiscal_year_starts_in: int = 1  # January is 1
-    frequency: str = "daily"
     calendars: Mapping[str, Calendar] = field(default_factory=dict)
     changes_of: str | None = None
     scripts: Mapping[str, Script] = field(default_factory=dict)

@@ -219,8 +219,8 @@ def _date_part(field: Field, value: str, scope: Scope) -> Node:
 
 def _change(field: Field, operator: str, value: str, scope: Scope) -> Node:
     before = scope.previous(operator, field)
-    sides = (functions.text(side, scope) if side.type == "list" else side for side in (field, before))
-    changed = negate(build.is_same(*sides))
+    new, old = (functions.text(side, scope) if side.type == "list" else side for side in (field, before))
+    changed = negate(build.is_same(new, old))
     if operator == "VALCHANGES":
         return changed
     return build.all_of(changed, _equals(before if operator == "CHANGESFROM" else field, [value], scope))

@@ -26,21 +26,29 @@ def day_of(node: Node, scope: Scope) -> Node:
     return node if node.type == "date" else Call("day_of", (node, *build.day_settings(scope)), "date")
 
 
-def shift(node: Node, by: Interval, scope: Scope) -> Node:
-    """Months and days keep the time on the wall clock. A date stays a date unless elapsed time is added."""
+def shift(node: Node, by: Interval, scope: Scope, count: Node | None = None) -> Node:
+    """Adds the interval, `count` times if that integer is given.
+
+    Months and days keep the time on the wall clock. A date stays a date unless elapsed time is added.
+    """
+
+    def scaled(step: Constant) -> Node:
+        return step if count is None else arithmetic("*", step, count)
+
+    def later(moment: Node, length: int) -> Node:
+        step = scaled(build.duration(abs(length)))
+        return arithmetic("+" if length > 0 else "-", moment, step, scope) if length else moment
+
+    def months_later(wall: Node) -> Node:
+        return Call("add_months", (wall, scaled(constant(by.months))), wall.type) if by.months else wall
+
     node = _time(node, scope)
     if node.type == "date":
-        node = Call("add_months", (node, constant(by.months)), "date") if by.months else node
-        node = arithmetic("+", node, constant(by.days)) if by.days else node
+        node = arithmetic("+", months_later(node), scaled(constant(by.days))) if by.days else months_later(node)
     elif by.months or by.days:
-        wall = _in_zone("utc_to_local", node, scope)
-        wall = Call("add_months", (wall, constant(by.months)), "datetime") if by.months else wall
-        node = _in_zone("local_to_utc", _later(wall, by.days * DAY, scope), scope)
-    return _later(node, by.micros, scope)
-
-
-def _later(node: Node, length: int, scope: Scope) -> Node:
-    return arithmetic("+" if length > 0 else "-", node, build.duration(abs(length)), scope) if length else node
+        wall = months_later(_in_zone("utc_to_local", node, scope))
+        node = _in_zone("local_to_utc", later(wall, by.days * DAY), scope)
+    return later(node, by.micros)
 
 
 def truncate(unit: str, node: Node, scope: Scope) -> Node:

@@ -1,5 +1,6 @@
 """sqlglot's syntax tree to the typed tree. Syntax that is not listed here is refused."""
 
+import re
 from decimal import Decimal
 
 from sqlglot import exp
@@ -15,6 +16,8 @@ _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: 
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 _BOUNDS = {bound.name: bound for bound in (Bound("period_start"), Bound("period_end"), Bound("as_of"))}
 _CHANGE_TIMES = {"changed_at": CHANGED_AT, "previous_changed_at": PREVIOUS_CHANGED_AT}
+# Columns of our own, and what Polars would take for a choice of columns.
+_RESERVED = re.compile(r"|::.*|\*|\^.*\$")
 _TYPES: dict[Type, tuple[str, ...]] = {
     "text": ("TEXT", "VARCHAR", "CHAR"),
     "integer": ("INT", "BIGINT", "SMALLINT"),
@@ -36,7 +39,7 @@ class Translator:
         self._scope = scope
         self._depth = 0
 
-    def node(self, term: exp.Expression) -> Node:
+    def node(self, term: exp.Expr) -> Node:
         self._depth += 1
         if self._depth > limits.MAX_DEPTH:
             raise _Placed(limits.too_deep())
@@ -49,14 +52,14 @@ class Translator:
             if isinstance(term, exp.Column | exp.Dot):
                 raise _Placed(error) from None
             written = term.sql(normalize_functions=False, unsupported_level=ErrorLevel.IGNORE)
-            raise _Placed(f"in `{limits.shorten(written)}`: {error}") from None
+            raise _Placed(limits.in_term(written, error)) from None
         finally:
             self._depth -= 1
 
-    def _all(self, *terms: exp.Expression | None) -> list[Node]:
+    def _all(self, *terms: exp.Expr | None) -> list[Node]:
         return [self.node(term) for term in terms if term is not None]
 
-    def _translate(self, term: exp.Expression) -> Node:
+    def _translate(self, term: exp.Expr) -> Node:
         scope = self._scope
         if (interval := _interval(term)) is not None:
             return interval.elapsed()
@@ -84,9 +87,8 @@ class Translator:
             case exp.DPipe():
                 parts = self._all(term.this, term.expression)
                 return Call("concat", tuple(functions.text(part, scope) for part in parts), "text")
-            case exp.Interval() if term.args.get("unit"):
-                one = literals.interval_of(1, literals.unit_named(term.text("unit")))
-                return build.arithmetic("*", one.elapsed(), self.node(term.this))
+            case exp.Interval() if repeated := _repeated_interval(term):
+                return build.arithmetic("*", repeated[0].elapsed(), self.node(repeated[1]))
             case exp.Case():
                 return self._case(term)
             case exp.Cast():
@@ -103,7 +105,7 @@ class Translator:
                 return functions.call(term.name, self._all(*term.expressions), scope)
         return self._predicate(term)
 
-    def _predicate(self, term: exp.Expression) -> Node:
+    def _predicate(self, term: exp.Expr) -> Node:
         scope = self._scope
         match term:
             case exp.EQ() if isinstance(term.expression, exp.Any):
@@ -141,11 +143,11 @@ class Translator:
                 return functions.call("regexp_like", self._all(term.this, term.expression), scope)
         raise ExpressionError("this is not supported in an expression")
 
-    def _like(self, term: exp.Expression, escape: str) -> Node:
+    def _like(self, term: exp.Expr, escape: str) -> Node:
         value, pattern = self._all(term.this, term.expression)
         return functions.like(self._scope, value, pattern, escape, ignore_case=isinstance(term, exp.ILike))
 
-    def _name(self, term: exp.Expression) -> Node:
+    def _name(self, term: exp.Expr) -> Node:
         parts = _parts(term)
         word = parts[0].name.lower() if len(parts) == 1 and not parts[0].quoted else ""
         if word in _BOUNDS:
@@ -157,18 +159,22 @@ class Translator:
             raise ExpressionError(f"{word} {functions.CLOCK_ADVICE}")
         return self._scope.resolve(tuple(part.name for part in parts))
 
-    def _minus(self, term: exp.Expression) -> Node:
+    def _minus(self, term: exp.Expr) -> Node:
         if isinstance(term, exp.Literal) and not term.is_string:
             return literals.read_number(f"-{term.name}")
         value = self.node(term)
         return build.arithmetic("-", Constant(0, "duration" if value.type == "duration" else "integer"), value)
 
-    def _arithmetic(self, op: str, left: exp.Expression, right: exp.Expression) -> Node:
+    def _arithmetic(self, op: str, left: exp.Expr, right: exp.Expr) -> Node:
         if op == "+" and _interval(left) is not None:
             left, right = right, left
         value = self.node(left)
-        if op in "+-" and value.type != "duration" and (interval := _interval(right)) is not None:
-            return times.shift(value, interval * (1 if op == "+" else -1), self._scope)
+        if op in "+-" and value.type != "duration":
+            sign = 1 if op == "+" else -1
+            if interval := _interval(right):
+                return times.shift(value, interval * sign, self._scope)
+            if (repeated := _repeated_interval(right)) and (count := self.node(repeated[1])).type == "integer":
+                return times.shift(value, repeated[0] * sign, self._scope, count)
         return build.arithmetic(op, value, self.node(right), self._scope)
 
     def _case(self, term: exp.Case) -> Node:
@@ -197,8 +203,8 @@ class Translator:
         return value
 
 
-def _parts(term: exp.Expression) -> list[exp.Identifier]:
-    if isinstance(term, exp.Identifier):
+def _parts(term: exp.Expr) -> list[exp.Identifier]:
+    if isinstance(term, exp.Identifier) and not _RESERVED.fullmatch(term.name):
         return [term]
     if isinstance(term, exp.Column):
         return [name for part in term.parts for name in _parts(part)]
@@ -207,7 +213,19 @@ def _parts(term: exp.Expression) -> list[exp.Identifier]:
     raise ExpressionError(f"`{limits.shorten(term.sql())}` is not the name of a field")
 
 
-def _interval(term: exp.Expression) -> Interval | None:
+def _repeated_interval(term: exp.Expr) -> tuple[Interval, exp.Expr] | None:
+    """The interval and how often it is taken, in `INTERVAL n DAY` and `n * INTERVAL '1 day'`."""
+    term = term.unnest()
+    if isinstance(term, exp.Interval) and term.this and term.text("unit"):
+        return literals.interval_of(1, literals.unit_named(term.text("unit"))), term.this
+    if isinstance(term, exp.Mul):
+        for count, other in ((term.this, term.expression), (term.expression, term.this)):
+            if interval := _interval(other):
+                return interval, count
+    return None
+
+
+def _interval(term: exp.Expr) -> Interval | None:
     """The term's value, if it is a constant interval."""
     match term:
         case exp.Paren():
@@ -221,8 +239,4 @@ def _interval(term: exp.Expression) -> Interval | None:
             return inner * -1
         case exp.Add() | exp.Sub() if (last := _interval(term.expression)) and (first := _interval(term.this)):
             return first + last * (1 if isinstance(term, exp.Add) else -1)
-        case exp.Mul():
-            for factor, other in ((term.this, term.expression), (term.expression, term.this)):
-                if factor.is_int and (inner := _interval(other)) is not None:
-                    return inner * int(factor.to_py())
     return None
