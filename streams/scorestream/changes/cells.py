@@ -36,7 +36,7 @@ def read_cells(
         wanted |= {path[:size] for path in ends for size in range(2, len(path))}
     found: dict[Path, pl.Series] = {}
     while wanted:
-        now = sorted(path for path in wanted if not any(path[:size] in wanted for size in range(2, len(path))))
+        now = sorted(path for path in wanted if not _must_wait(path, wanted))
         frame = open(_schema(now, NEW), _schema(now, OLD))
         found |= _members(frame, now)
         wanted = _deeper(wanted.difference(now), now, found, ends)
@@ -51,6 +51,12 @@ def read_cells(
 def _routes(side: str, name: str) -> list[Path]:
     """A dotted name is a member's own, as in ServiceNow's dot-walked fields, or else a path."""
     return [(side, name), (side, *name.split("."))] if "." in name else [(side, name)]
+
+
+def _must_wait(path: Path, wanted: set[Path]) -> bool:
+    """One pass reads a member in one way: as text, else as an array, else as an object."""
+    parents = (path[:size] for size in range(2, len(path)))
+    return any(other in wanted and other != path for parent in parents for other in (parent, (*parent, _ELEMENTS)))
 
 
 def _schema(paths: Iterable[Path], side: str) -> dict[str, pl.DataType]:
@@ -69,22 +75,21 @@ def _level(paths: list[Path]) -> dict[str, pl.DataType]:
 
 
 def _members(frame: pl.DataFrame, paths: list[Path]) -> dict[Path, pl.Series]:
-    nodes = {(side,): frame[side] for side in (NEW, OLD)}
+    nodes: dict[Path, pl.Series] = {(side,): frame[side] for side in (NEW, OLD)}
 
-    def node(path: Path) -> pl.Series | None:
+    def node(path: Path) -> pl.Series:
+        if path[-1] == _ELEMENTS:
+            return node(path[:-1])
         if path not in nodes:
-            parent = node(path[:-1])
-            if parent is None or parent.dtype != pl.Struct:
-                return parent if path[-1] == _ELEMENTS else None
-            nodes.update({(*path[:-1], member.name): member for member in parent.struct.unnest()})
+            nodes.update({(*path[:-1], member.name): member for member in node(path[:-1]).struct.unnest()})
         return nodes[path]
 
-    return {path: series for path in paths if (series := node(path)) is not None}
+    return {path: node(path) for path in paths}
 
 
 def _deeper(left: set[Path], read: list[Path], found: Mapping[Path, pl.Series], ends: Mapping[Path, Type]) -> set[Path]:
     """What is still worth a pass, now that the values at `read` are known."""
-    texts = [path for path in read if path in found and found[path].dtype == pl.String]
+    texts = [path for path in read if path[-1] != _ELEMENTS]
     texts = [path for path in texts if path in ends or any(other[: len(path)] == path for other in left)]
     if not texts:
         return left
@@ -110,13 +115,15 @@ def _cell(path: Path, found: Mapping[Path, pl.Series], blank: pl.Series) -> pl.S
         value, link, label, scale = (found.get((*path, member), blank) for member in _MEMBERS)
         # With display values only, a reference has no `value`, and its sys_id ends the link.
         referenced = value.fill_null(link.str.extract("([^/]*)$")).fill_null(label).fill_null("")
-        cell = referenced.zip_with(link.is_not_null() | label.is_not_null() | _is_bare_reference(cell), cell)
+        cell = referenced.zip_with(link.is_not_null() | label.is_not_null() | _is_bare_reference(cell, value), cell)
         if scale.null_count() < len(scale):  # Debezium's VariableScaleDecimal
             cell = scaled(value, scale).fill_null(cell)
     return cell
 
 
-def _is_bare_reference(cells: pl.Series) -> pl.Series:
-    """An object with a `value` and nothing else but nulls for the link and label."""
-    member = r'"(?:link|display_value)": null|"value": (?:null|"[^"]*"|[0-9]+)'
-    return cells.str.contains(rf"^\{{(?:(?:{member})(?:, )?)+\}}$").fill_null(False)
+def _is_bare_reference(cells: pl.Series, value: pl.Series) -> pl.Series:
+    """An object with no link or label, and no other member than `value`."""
+    null = '"(?:link|display_value|value)": null'
+    empty = cells.str.contains(rf"^\{{(?:{null}(?:, )?)+\}}$")
+    valued = cells.str.contains(rf'^\{{(?:{null}, )*"value": (?:"[^"]*"|[0-9]+)(?:, {null})*\}}$') & value.is_not_null()
+    return (empty | valued).fill_null(False)

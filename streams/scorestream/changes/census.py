@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 import polars as pl
 
-from scorestream.changes.documents import Documents
+from scorestream.changes.documents import INDEX, Documents
 from scorestream.changes.faults import MAX_FIELDS, TOO_LARGE
 
 
@@ -35,7 +35,7 @@ class Census:
         self.note_names([name for name in self._unseen if cells[name].null_count() < cells.height])
         if not self._unseen or documents is None:
             return
-        texts = documents.texts
+        texts = documents.texts.filter(documents.indexes.is_in(cells[INDEX].implode()))
         samples = texts.head(3).to_list()
         for name in self._unseen:
             hits = texts.str.contains(f'{name.rpartition(".")[2]}"', literal=True).arg_true()
@@ -65,8 +65,8 @@ class Census:
         except orjson.JSONDecodeError:
             return []
         if not any(nest in message for nest in self._nests):
-            return [] if self._nests and "source" in message and "databaseName" in message else [message]
-        nested = next((message[nest] for nest in self._nests if message.get(nest)), [])
+            return [message]
+        nested: Any = next((message[nest] for nest in self._nests if message.get(nest)), [])
         return [row for row in (nested if isinstance(nested, list) else [nested]) if isinstance(row, dict)]
 
 

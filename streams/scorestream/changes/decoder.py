@@ -6,7 +6,7 @@ import orjson
 import polars as pl
 
 from scorestream.changes import faults as causes
-from scorestream.changes.batches import TIME, Decoded, Messages, Rejected, Rows
+from scorestream.changes.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
 from scorestream.changes.documents import INDEX
 from scorestream.changes.faults import MAX_AHEAD, Faults
 from scorestream.changes.keys import message_keys
@@ -31,8 +31,6 @@ from scorestream.engine.versions import (
 )
 from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.tree import Type
-
-_KIND = pl.col(KIND)
 
 
 class Decoder:
@@ -142,7 +140,7 @@ class Decoder:
             pl.lit(LAST_IN_SEQUENCE).alias(SEQUENCE) if self._table.sequence else pl.col(SEQUENCE),
             *(pl.lit(None, changes.schema[name]).alias(name) for name in (ABSENT, *fields)),
         )
-        starts = changes.with_columns(pl.when(moved).then(pl.lit(Kind.CREATE, pl.UInt8)).otherwise(_KIND).alias(KIND))
+        starts = changes.with_columns(pl.when(moved).then(pl.lit(Kind.CREATE, pl.UInt8)).otherwise(KIND).alias(KIND))
         return ends.vstack(starts).sort(ROW, maintain_order=True)
 
 
@@ -155,7 +153,7 @@ def _moved(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:
     """The deletions by which Debezium changes a key. They are no purge: ignoring one would count its record twice."""
     if isinstance(batch, Rows) or batch.headers is None:
         return []
-    deletions = changes.filter(_KIND == int(Kind.DELETE))[INDEX]
+    deletions = changes.filter(pl.col(KIND) == Kind.DELETE)[INDEX]
     return [index for index in deletions if "__debezium.newkey" in dict(batch.headers[index] or ())]
 
 
@@ -164,13 +162,18 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
         return []
     indexes = sorted(faults)
     places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
-    if isinstance(batch, Rows):
-        values = [orjson.dumps(row) for row in batch.cells[indexes].iter_rows(named=True)]
-        return [Rejected(*place, *faults[i], value) for i, place, value in zip(indexes, places, values, strict=True)]
-    keys, headers = batch.keys, batch.headers
     return [
-        Rejected(
-            log, offset, time, *faults[i], batch.values[i], keys[i] if keys else None, headers[i] if headers else None
-        )
-        for i, (log, offset, time) in zip(indexes, places, strict=True)
+        Rejected(log, offset, time, *faults[index], *_original(batch, index))
+        for index, (log, offset, time) in zip(indexes, places, strict=True)
     ]
+
+
+def _original(batch: Messages | Rows, index: int) -> tuple[bytes | None, bytes | None, Headers | None]:
+    """A message's value, key and headers. A row is given as the message that would be read as it is."""
+    if isinstance(batch, Rows):
+        return orjson.dumps(batch.cells.row(index, named=True)), None, None
+    return (
+        batch.values[index],
+        batch.keys[index] if batch.keys else None,
+        batch.headers[index] if batch.headers else None,
+    )

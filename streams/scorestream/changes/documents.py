@@ -15,7 +15,7 @@ from scorestream.changes.registry import FRAMES, Registry, Unreadable
 
 INDEX = "::index"  # a message's position in its batch
 
-_WRAPPED = r'^\{\s*"(?:schema|payload)"\s*:'
+_WRAPPED = r'^\{\s*(?:"schema"\s*:\s*[{n]|"payload"\s*:)'
 _PAYLOAD = '"payload":'
 
 
@@ -140,14 +140,17 @@ def _unwrapped(documents: Documents) -> Iterator[Documents]:
     yield documents.filter(~wrapped)
     documents = documents.filter(wrapped)
     texts = documents.texts
-    unusual = ~texts.str.contains(r'^\{\s*"schema"') | ~texts.str.contains(_PAYLOAD, literal=True)
+    starts = texts.str.find(_PAYLOAD, literal=True)
+    unusual = starts.is_null() | ~texts.str.contains(r'^\{\s*"schema"')
     if unusual.any():
         texts = texts.clone().scatter(unusual.arg_true(), [_schema_first(text) for text in texts.filter(unusual)])
-    parts = texts.str.splitn(_PAYLOAD, 2).struct.rename_fields(["head", "tail"]).struct.unnest()
-    parts = parts.hstack([documents.indexes, documents.texts.alias("whole")])
-    for (head,), group in parts.partition_by("head", as_dict=True).items():
+        starts = texts.str.find(_PAYLOAD, literal=True)
+    binary, start = pl.lit(texts).cast(pl.Binary), pl.lit(starts)
+    head, tail = binary.bin.slice(0, start), binary.bin.slice(start + len(_PAYLOAD)).cast(pl.String)
+    parts = pl.DataFrame({INDEX: documents.indexes, "whole": documents.texts}).with_columns(head=head, tail=tail)
+    for (head_bytes,), group in parts.partition_by("head", as_dict=True).items():
         try:
-            logical = _schema_in(head)
+            logical = _schema_in(head_bytes or b"")
         except ValueError as error:
             documents.faults.add_all(group[INDEX], NO_SCHEMA, f"its schema cannot be read: {error}")
             continue
@@ -170,10 +173,10 @@ def _schema_first(text: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _schema_in(head: str) -> Mapping[str, Logical] | None:
+def _schema_in(head: bytes) -> Mapping[str, Logical] | None:
     """The logical types in a wrapper's start, or None if it is a record with a field of that name."""
     try:
-        members = orjson.loads(head + _PAYLOAD + "null}")
+        members = orjson.loads(head + b'"payload":null}')
     except orjson.JSONDecodeError:
         return None
     schema = members.get("schema", False)

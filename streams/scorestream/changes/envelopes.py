@@ -50,8 +50,7 @@ class Envelope:
     open: Callable[..., pl.DataFrame]
     kinds: Mapping[str, int]
     unit: TimeUnit | None = None
-    has_old: bool = True
-    nests: tuple[str, ...] = ()  # the members that may hold the row
+    nests: tuple[str, ...] = ()  # the members that may hold the row; none where the message is the row
 
 
 def _changes(
@@ -259,21 +258,27 @@ def _sys_audit(source: Source, request: Request) -> pl.DataFrame:
     )
 
 
-_C, _U, _D, _T = Kind.CREATE, Kind.UPDATE, Kind.DELETE, Kind.TRUNCATE
-_DEBEZIUM = {"c": _C, "r": _U, "u": _U, "d": _D, "t": _T, "m": SKIP}
-_WORDS = {"insert": _C, "update": _U, "delete": _D}
-_MAXWELL_DDL = [f"{thing}-{verb}" for thing in ("database", "table") for verb in ("create", "alter", "drop")]
-_MAXWELL_OTHERS = dict.fromkeys(("bootstrap-start", "bootstrap-complete", "heartbeat", "ddl", *_MAXWELL_DDL), SKIP)
-_CANAL_OTHERS = dict.fromkeys(("QUERY", "GTID", "MHEARTBEAT", "TIDB_WATERMARK"), SKIP)
+_PLAIN = {"c": Kind.CREATE, "r": Kind.UPDATE, "u": Kind.UPDATE, "d": Kind.DELETE, "t": Kind.TRUNCATE, "m": SKIP}
+_WORDS = {"insert": Kind.CREATE, "update": Kind.UPDATE, "delete": Kind.DELETE}
+_MAXWELL = {
+    **_WORDS,
+    "bootstrap-insert": Kind.UPDATE,
+    **dict.fromkeys(("bootstrap-start", "bootstrap-complete", "heartbeat", "ddl"), SKIP),
+    **{f"{thing}-{verb}": SKIP for thing in ("database", "table") for verb in ("create", "alter", "drop")},
+}
+_CANAL = {
+    **{word.upper(): kind for word, kind in _WORDS.items()},
+    "TRUNCATE": Kind.TRUNCATE,
+    **dict.fromkeys(("QUERY", "GTID", "MHEARTBEAT", "TIDB_WATERMARK"), SKIP),
+}
+_GOLDENGATE = {"I": Kind.CREATE, "U": Kind.UPDATE, "D": Kind.DELETE, "T": Kind.TRUNCATE}
 
 ENVELOPES = {
-    "plain": Envelope(_plain, _DEBEZIUM, "ms", has_old=False),
-    "debezium": Envelope(_debezium, _DEBEZIUM, "ms", nests=("after", "before")),
-    "maxwell": Envelope(_maxwell, {**_WORDS, "bootstrap-insert": _U, **_MAXWELL_OTHERS}, "s", nests=("data",)),
-    "canal": Envelope(
-        _canal, {"INSERT": _C, "UPDATE": _U, "DELETE": _D, "TRUNCATE": _T, **_CANAL_OTHERS}, "ms", nests=("data",)
-    ),
-    "goldengate": Envelope(_goldengate, {"I": _C, "U": _U, "D": _D, "T": _T}, nests=("after", "before")),
-    "servicenow": Envelope(_servicenow, _WORDS, "ms", has_old=False),
-    "sys_audit": Envelope(_sys_audit, _DEBEZIUM, has_old=False),
+    "plain": Envelope(_plain, _PLAIN, "ms"),
+    "debezium": Envelope(_debezium, _PLAIN, "ms", nests=("after", "before")),
+    "maxwell": Envelope(_maxwell, _PLAIN | _MAXWELL, "s", nests=("data",)),
+    "canal": Envelope(_canal, _PLAIN | _CANAL, "ms", nests=("data",)),
+    "goldengate": Envelope(_goldengate, _PLAIN | _GOLDENGATE, nests=("after", "before")),
+    "servicenow": Envelope(_servicenow, _WORDS, "ms"),
+    "sys_audit": Envelope(_sys_audit, _PLAIN),
 }

@@ -41,7 +41,7 @@ def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
     if type == "text":
         return cells
     if cells.null_count() == len(cells):
-        return cells.clear().cast(pl.Null).cast(DTYPES[type]).clear(len(cells))
+        return pl.Series(cells.name, dtype=DTYPES[type]).clear(len(cells))
     values, thorough = _quick(cells, type, spelling)
     if values.null_count() > cells.null_count():
         left = cells.filter(values.is_null()).drop_nulls().unique()
@@ -78,9 +78,10 @@ def _spelled_booleans(cells: pl.Series) -> pl.Series:
 
 def _lists(cells: pl.Series) -> pl.Series:
     """Elements that each end in SEPARATOR, a JSON array, or text with commas; each element once, and none empty."""
-    text = cells.str.strip_chars(" \t\r\n")
+    text = cells.str.strip_chars(" \t\r\n").str.replace(r'^\{([^"]*)\}$', "$1")  # as PostgreSQL writes an array
+    text = text.set(text.str.starts_with('{"') & ~text.str.ends_with(SEPARATOR), None)
     elements = text.str.split(SEPARATOR).zip_with(text.str.ends_with(SEPARATOR), text.str.split(","))
-    arrays = text.str.contains(r'(?s)^\[\s*(?:["\]0-9]|null).*$') & text.str.ends_with("]")
+    arrays = text.str.contains(r'(?s)^\[\s*(?:(?:["{0-9]|null).*)?\]$').fill_null(False)
     if arrays.any():
         documents = '{"elements":' + text.str.replace_all("\n", "\r").set(~arrays, "null") + "}"
         elements = jsontext.parse(documents, {"elements": DTYPES["list"]})[0]["elements"].zip_with(arrays, elements)

@@ -11,7 +11,9 @@ from scorestream.definitions.table import Table
 from scorestream.engine.versions import KEY, SEPARATOR
 
 _SYS_ID = re.compile(r"[0-9a-f]{32}$")
-_NOT_BARE = r'^[{"\s\x00\x01\x{feff}]|:|^null$|[0-9a-f]{33}$|[^0-9a-f][0-9a-f]{32}$'
+_STRUCT = re.compile(r"Struct\{(.*)\}")  # as Kafka Connect's StringConverter writes a key
+_LOOKS_WRAPPED = r'^(?:[{"\s\x00\x01\x{feff}]|Struct\{)'
+_LOOKS_PREFIXED = r":|.[0-9a-f]{32}$"
 
 
 def key_text(parts: Iterable[pl.Series]) -> pl.Series:
@@ -26,7 +28,7 @@ def message_keys(keys: pl.Series, table: Table) -> list[bytes | None]:
     """The text itself for a key of one field, unless `as_record` would take it for something else; else an object."""
     members = keys.str.splitn(SEPARATOR, len(table.key)).struct.rename_fields(table.key).struct.json_encode()
     if len(table.key) == 1:
-        misread = _NOT_BARE if table.envelope == "servicenow" else _NOT_BARE.partition("|")[0]
+        misread = f"{_LOOKS_WRAPPED}|{_LOOKS_PREFIXED}" if table.envelope == "servicenow" else _LOOKS_WRAPPED
         members = members.zip_with(keys.str.contains(misread), keys)
     return members.set(keys.is_null(), None).cast(pl.Binary).to_list()
 
@@ -37,6 +39,9 @@ def as_record(key: str | None, table: Table) -> str:
         return "{}"
     if key.startswith("{") and ":" in key:
         return key.replace('"pk.', '"') if table.envelope == "maxwell" else key
+    if struct := _STRUCT.fullmatch(key):
+        members = (member.partition("=") for member in re.split(r",(?=\w+=)", struct[1]))
+        return orjson.dumps({name: value for name, _, value in members}).decode()
     if len(table.key) > 1:
         return "{}"
     if key.startswith('"'):

@@ -23,7 +23,7 @@ class Logical:
 
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 _TIMES = {
-    _CONNECT + "Date": Logical("date", "days"),
+    _CONNECT + "Date": Logical("date", "days", wall_clock=True),
     _CONNECT + "Time": Logical("duration", "ms"),
     _CONNECT + "Timestamp": Logical("datetime", "ms"),
     _DEBEZIUM + "Date": Logical("date", "days", wall_clock=True),

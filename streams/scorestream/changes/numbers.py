@@ -29,7 +29,7 @@ def spelled_decimals(cells: pl.Series, mark: str | None) -> pl.Series:
     if mark == ".":
         plain = with_point
     elif mark == ",":
-        plain = pl.coalesce(with_comma, pl.when(text.str.contains("[eE]")).then(with_point))
+        plain = pl.coalesce(pl.when(text.str.contains("[eE]")).then(with_point), with_comma)
     else:
         either = text.str.contains(_EITHER_MARK) & text.str.contains(",", literal=True)
         plain = pl.when(~either).then(pl.coalesce(with_point, with_comma))

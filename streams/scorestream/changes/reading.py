@@ -18,6 +18,7 @@ from scorestream.changes.numbers import NUMBER_MARK
 from scorestream.changes.records import UNAVAILABLE, Records, classify
 from scorestream.changes.registry import Registry
 from scorestream.changes.rows import RowSource
+from scorestream.changes.upstream import UpstreamFilter
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import SEPARATOR
 from scorestream.expressions.tree import Type
@@ -34,6 +35,7 @@ class Reader:
         self._envelope = ENVELOPES[table.envelope]
         self._partial = table.partial_updates or table.envelope == "goldengate"
         self._unwrap = not any(name.partition(".")[0] == "payload" for name in types) or table.envelope != "plain"
+        self._upstream = UpstreamFilter(table)
         self.census = Census(types, self._envelope.nests)
 
     def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
@@ -101,9 +103,8 @@ class Reader:
     ) -> pl.DataFrame:
         table, faults, texts = self._table, documents.faults, documents.texts
         tombstones = documents.indexes.filter(texts.is_null()) if texts.has_nulls() else _NO_INDEXES
-        cells = classify(
-            self._cells(documents, self._envelope, types, headers), self._envelope, table, tombstones, faults
-        )
+        cells = self._upstream.keep(self._cells(documents, self._envelope, types, headers), tombstones, faults)
+        cells = classify(cells, self._envelope, table, tombstones, faults)
         self.census.note(cells, documents)
         toasted = table.envelope in ("debezium", "plain") and texts.str.contains_any(list(UNAVAILABLE)).any()
         return Records(table, types, documents.logical, faults).changes(cells, self._envelope, toasted=toasted)
@@ -112,7 +113,7 @@ class Reader:
         table, types = self._table, self._with_extras(given.columns)
         envelope = self._envelope if table.envelope == "sys_audit" else _PLAIN
         cells = self._cells(RowSource(given, table.partial_updates), envelope, types, None)
-        cells = classify(cells, envelope, table, _NO_INDEXES, faults)
+        cells = classify(self._upstream.keep(cells, _NO_INDEXES, faults), envelope, table, _NO_INDEXES, faults)
         self.census.note_names(given.columns)
         self.census.note(cells, None)
         return Records(table, types, {}, faults).changes(cells, envelope, toasted=False)
@@ -125,4 +126,4 @@ class Reader:
 
         # GoldenGate may name a field in the old row only, which is all that a record under a new key has of it.
         olds = tuple(types) if self._table.envelope == "goldengate" else self._table.key
-        return read_cells(open, types, olds if envelope.has_old else (), partial=self._partial)
+        return read_cells(open, types, olds if envelope.nests else (), partial=self._partial)

@@ -8,14 +8,15 @@ from scorestream.changes import faults as causes
 from scorestream.changes import fields, logical
 from scorestream.changes.cells import old
 from scorestream.changes.documents import INDEX
-from scorestream.changes.envelopes import OPERATION, ORIGIN, PARTIAL, SKIP, WHEN, Envelope
+from scorestream.changes.envelopes import OPERATION, PARTIAL, SKIP, WHEN, Envelope
 from scorestream.changes.faults import Faults, shown
 from scorestream.changes.keys import key_text
 from scorestream.changes.logical import Logical
 from scorestream.changes.spelling import Spelling, spelling_of
 from scorestream.definitions.table import Table
-from scorestream.engine.versions import ABSENT, AT, KEY, KIND, LAST_IN_SEQUENCE, SEPARATOR, SEQUENCE, Kind
+from scorestream.engine.versions import ABSENT, AT, KIND, LAST_IN_SEQUENCE, SEPARATOR, SEQUENCE, Kind
 from scorestream.expressions.tree import Type
+from scorestream.expressions.zones import local_to_utc
 
 OLD_KEY = "::old_key"  # null unless an update changed the key
 
@@ -24,39 +25,25 @@ UNAVAILABLE = ("__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92
 _UNAVAILABLE = rf'^(?:[\[{{]")?(?:{"|".join(UNAVAILABLE)})(?:$|["\x1f])'
 
 _UNKNOWN = 255
-_KIND = pl.col(KIND)
-IS_VERSION = _KIND <= int(Kind.UPDATE)
+IS_VERSION = pl.col(KIND) <= Kind.UPDATE
 
 
 def classify(
     cells: pl.DataFrame, envelope: Envelope, table: Table, tombstones: pl.Series, faults: Faults
 ) -> pl.DataFrame:
-    """Adds KIND, and drops what is about another table or no record. `tombstones` are the indexes of null values."""
+    """Adds KIND, and drops what is about no record. `tombstones` are the indexes of null values."""
     kinds = {word: int(kind) for word, kind in envelope.kinds.items()}
     operations = cells[OPERATION]
     kind = operations.replace_strict(kinds, default=_UNKNOWN, return_dtype=pl.UInt8).alias(KIND)
     if len(tombstones):
         kind = kind.set(cells[INDEX].is_in(tombstones.implode()) & (kind != Kind.DELETE), int(Kind.TOMBSTONE))
     cells = cells.hstack([kind])
-    if table.upstream_table:
-        cells = _of_table(cells, envelope, table, faults)
-    if (cells[KIND].max() or 0) < SKIP:  # type: ignore[operator]
+    if (kind < SKIP).all():
         return cells
-    for index, word in cells.filter(_KIND == _UNKNOWN).select(INDEX, OPERATION).iter_rows():
+    for index, word in cells.filter(pl.col(KIND) == _UNKNOWN).select(INDEX, OPERATION).iter_rows():
         reason = f"its operation, {shown(word)}, is unknown" if word else "it names no operation"
         faults.add(index, causes.BAD_ENVELOPE, f"{reason}; the table's envelope is {table.envelope}")
-    return cells.filter(_KIND < SKIP)
-
-
-def _of_table(cells: pl.DataFrame, envelope: Envelope, table: Table, faults: Faults) -> pl.DataFrame:
-    unnamed = pl.col(ORIGIN).fill_null("") == ""
-    ours = ("." + pl.col(ORIGIN)).str.to_lowercase().str.ends_with(f".{table.upstream_table}".lower())
-    # Tables may share key values, so a tombstone that names none is not applied. A database's feed sent the deletion.
-    stray = unnamed & (_KIND == int(Kind.TOMBSTONE))
-    if not envelope.has_old and table.deletes == "apply":
-        reason = "it is a tombstone that names no table, on a topic that mixes tables"
-        faults.add_all(cells.filter(stray)[INDEX], causes.NO_KEY, reason)
-    return cells.filter((ours | unnamed) & ~stray)
+    return cells.filter(pl.col(KIND) < SKIP)
 
 
 class Records:
@@ -82,7 +69,10 @@ class Records:
         )
         at, sequence = pl.col(WHEN), pl.col(SEQUENCE)
         if table.updated_at:
-            at = pl.coalesce(pl.when(IS_VERSION).then(pl.col(table.updated_at).cast(pl.Datetime("us"))), at)
+            own = pl.col(table.updated_at)
+            if self._types[table.updated_at] == "date":
+                own = local_to_utc(own.cast(pl.Datetime("us")), table.timezone)
+            at = pl.coalesce(pl.when(IS_VERSION).then(own), at)
         if table.sequence:
             sequence = pl.when(IS_VERSION).then(self._order(frame, table.sequence)).otherwise(LAST_IN_SEQUENCE)
         lists = [name for name, type in self._types.items() if type == "list"]
@@ -103,12 +93,12 @@ class Records:
         """Adds ABSENT, and leaves text only in the cells that hold a value which counts."""
         table = self._table
         only_versions = cells[KIND].max() in (Kind.CREATE, Kind.UPDATE)
-        partial = pl.col(PARTIAL) & (_KIND == int(Kind.UPDATE)) if cells[PARTIAL].any() else None
+        partial = pl.col(PARTIAL) & (pl.col(KIND) == Kind.UPDATE) if cells[PARTIAL].any() else None
         columns, absent = [], []
         for name, type in self._types.items():
             cell = pl.col(name)
-            if old(name) in cells and (name in table.key or partial is not None):
-                cell = pl.coalesce(cell, old(name))  # a deletion has only an old row; an update may leave a field out
+            if old(name) in cells:  # a deletion has only an old row, and a partial update may name a field there alone
+                cell = pl.coalesce(cell, pl.when(pl.col(PARTIAL) | ~IS_VERSION).then(old(name)))
             if name not in table.key:
                 gone = [] if partial is None else [partial & cell.is_null()]
                 if toasted:
@@ -144,7 +134,7 @@ class Records:
         names = self._table.key
         if all(old(name) not in cells or not (cells[old(name)] != cells[name]).any() for name in names):
             return key.clear(len(key)).alias(OLD_KEY)
-        updated = _KIND == int(Kind.UPDATE)
+        updated = pl.col(KIND) == Kind.UPDATE
         before = self.keys(
             cells.select(INDEX, *(pl.when(updated).then(pl.coalesce(old(n), n)).alias(n) for n in names))
         )

@@ -88,7 +88,9 @@ class Registry:
         try:
             schema = client.get_schema(id) if isinstance(id, int) else client.get_schema_by_guid(id)
         except Exception as error:  # the client passes on whatever its HTTP library raises
-            if isinstance(error, SchemaRegistryError) and error.error_code == 40403:
+            # A plain 404 means a wrong address, unless the id is of a kind that the registry may have no route for.
+            unknown = (40403,) if isinstance(id, int) and id < 2**31 else (40403, 404)
+            if isinstance(error, SchemaRegistryError) and error.error_code in unknown:
                 return f"the Schema Registry has no schema {id}"
             failure = self._without_secrets(error)
             raise ScorestreamError(f"The Schema Registry did not give schema {id}: {failure}") from None

@@ -13,7 +13,6 @@ from scorestream.expressions.zones import local_to_utc
 
 _DATETIME = pl.Datetime("us")
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # the years 1 to 9999
-_YEAR_1000 = -30_610_224_000 * SECOND
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
@@ -40,8 +39,9 @@ _PARTS = r"""(?x)^
               | (?P<zone>[a-z][a-z_/-]*) (?:\[utc\])? ) )?
 $"""
 _COMMON = re.compile(
-    r"(?:(?P<iso>\d{4}-\d\d-\d\d)|\d\d?(?P<between>[-/.])\d\d?(?P=between)\d{4})"
-    r"(?:(?P<gap>[ T])\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<zone>Z|[-+]\d\d:?\d\d)?)?"
+    r"^(?:(?P<iso>[12][0-9]{3}-[0-9]{2}-[0-9]{2})|[0-9]{1,2}(?P<between>[-/.])[0-9]{1,2}[-/.][12][0-9]{3})"
+    r"(?:(?P<gap>[ T])[0-9]{1,2}:[0-9]{2}(?P<seconds>:[0-9]{2}(?P<fraction>\.[0-9]{1,9})?)?"
+    r"(?P<zone>Z|[-+](?:0[0-9]|1[0-4]):?[0-9]{2})?)?$"
 )
 
 
@@ -51,17 +51,20 @@ def datetimes(cells: pl.Series, sample: str, spelling: Spelling) -> pl.Series:
         return _from_epoch(cells.cast(pl.Int64, strict=False), spelling)
     form = _COMMON.fullmatch(sample)
     if form is None or not (form["iso"] or spelling.date_order in ("dmy", "mdy")):
-        return cells.cast(pl.Null, strict=False).cast(_DATETIME)
-    read = pl.first().str.to_datetime(_format(form, spelling), time_unit="us", strict=False, cache=False)
-    read = pl.when(read.to_physical() >= _YEAR_1000).then(read.dt.replace_time_zone(None))  # %Y also takes 16
+        return pl.Series(dtype=_DATETIME).clear(len(cells))
+    text = pl.first()
+    read = text.str.to_datetime(_format(form, spelling), time_unit="us", strict=False, cache=False)
+    # Polars alone would take more than `spelled_datetimes` does, and then a cell's fate would rest on the sample.
+    read = pl.when(text.str.contains(_COMMON.pattern)).then(read.dt.replace_time_zone(None))
     return cells.to_frame().select(read if form["zone"] else _to_utc(read, spelling.zone)).to_series()
 
 
 def spelled_datetimes(cells: pl.Series, spelling: Spelling) -> pl.Series:
     parts = _parts(cells, spelling.date_order)
     local, east = pl.col("local"), pl.col("east")
-    instant = pl.when(pl.col("zoned")).then(local - east.cast(pl.Duration("us")))
-    instant = instant.otherwise(_to_utc(local, spelling.zone))
+    instant = (
+        pl.when(pl.col("zoned")).then(local - east.cast(pl.Duration("us"))).otherwise(_to_utc(local, spelling.zone))
+    )
     for zone in parts["zone"].unique():
         if zone and "/" in zone and zone in _zones():
             instant = pl.when(pl.col("zone") == zone).then(local_to_utc(local, _zones()[zone])).otherwise(instant)
@@ -166,10 +169,10 @@ def _day(order: str | None) -> pl.Expr:
 
 
 def _iso(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
-    century = pl.when(year.str.len_bytes() == 4).then(pl.lit("")).when(year.str.len_bytes() == 2)
-    century = century.then(pl.when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19")))
+    century = pl.when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    year = pl.when(year.str.len_bytes() == 2).then(century + year).otherwise(year)
     month = month.replace({name: str(number) for name, number in _MONTHS.items()})
-    return pl.when(year != "0000").then(pl.concat_str(century, year, pl.lit("-"), month, pl.lit("-"), day))
+    return pl.when((year.str.len_bytes() == 4) & (year != "0000")).then(pl.concat_str(year, month, day, separator="-"))
 
 
 def _time_of_day() -> pl.Expr:

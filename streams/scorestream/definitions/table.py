@@ -34,12 +34,12 @@ class Table(Model):
     decimal_mark: Literal[".", ","] | None = None
     encoding: str = "utf-8"
     null_values: Names = ()
-    fields: dict[str, FieldType] = {}
+    fields: dict[str, FieldType] = Field(default_factory=dict)
     keep: Literal["all"] | Names = ()
     exclude: Names = ()
     deletes: Literal["apply", "ignore"] = "apply"
     complete_from: date | None = None
-    references: dict[str, Reference] = {}
+    references: dict[str, Reference] = Field(default_factory=dict)
     domain: str | None = None
 
     @field_validator("encoding")

@@ -1,0 +1,121 @@
+import os
+from datetime import UTC, datetime
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from io import BytesIO
+from threading import Thread
+
+import orjson
+import pytest
+
+from scorestream.changes import faults
+from scorestream.changes.registry import PREFIX
+from scorestream.errors import ScorestreamError
+from tests.changes.feeding import MS, accepted, causes, decoder, events, messages
+
+fastavro = pytest.importorskip("fastavro")
+
+DECIMAL = "org.apache.kafka.connect.data.Decimal"
+COST = {"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2}
+COST |= {"connect.name": DECIMAL, "connect.parameters": {"scale": "2"}}
+
+
+def record(name, **fields):
+    return {"type": "record", "name": name, "fields": [{"name": name, "type": type} for name, type in fields.items()]}
+
+
+ROW = record(
+    "db.Value",
+    id="int",
+    cost=["null", COST],
+    at={"type": "long", "connect.name": "io.debezium.time.MicroTimestamp"},
+    seen={"type": "long", "logicalType": "timestamp-millis"},
+)
+EVENT = record(
+    "db.Envelope", before=["null", ROW], after=["null", "Value"], source=record("Source", ts_ms="long"), op="string"
+)
+KEY = record("Key", id="int")
+TITLED = {"type": "integer", "title": "org.apache.kafka.connect.data.Timestamp"}
+SCHEMAS = {
+    1: {"schema": EVENT},
+    2: {"schema": KEY},
+    3: {
+        "schema": {"type": "object", "properties": {"at": {"oneOf": [{"type": "null"}, TITLED]}}},
+        "schemaType": "JSON",
+    },
+    4: {"schema": "", "schemaType": "PROTOBUF"},
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        found = SCHEMAS.get(int(self.path.partition("?")[0].rpartition("/")[2]))
+        status, body = 404, {"error_code": 40403, "message": "Schema not found"}
+        if self.headers["Authorization"] != "Basic bWU6b3BlbnNlc2FtZQ==":
+            status, body = 401, {"error_code": 401, "message": "Unauthorized"}
+        elif found:
+            status, body = 200, {**found, "schema": orjson.dumps(found["schema"]).decode()}
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(orjson.dumps(body))
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def registry(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(PREFIX) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        monkeypatch.setenv(PREFIX + "URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv(PREFIX + "BASIC_AUTH_USER_INFO", "me:opensesame")
+        yield
+        server.shutdown()
+
+
+def framed(id, value):
+    return b"\x00" + id.to_bytes(4) + value
+
+
+def avro(id, value):
+    body = BytesIO()
+    fastavro.schemaless_writer(body, SCHEMAS[id]["schema"], value)
+    return framed(id, body.getvalue())
+
+
+def test_avro_and_json_schema_beside_plain_json():
+    cost, ten = Decimal("123456789012345678901234.56"), datetime(2024, 3, 1, 10)
+    row = {"id": 1, "cost": cost, "at": MS * 1000, "seen": ten.replace(tzinfo=UTC)}
+    created = avro(1, {"before": None, "after": row, "source": {"ts_ms": MS}, "op": "c"})
+    batch = messages(created, framed(3, b'{"id":2,"at":%d}' % MS), {"id": 3}, None, keys=[avro(2, {"id": 1})] * 4)
+    table = decoder({"cost": "decimal", "at": "datetime", "seen": "datetime"}, envelope="debezium")
+    assert events(accepted(table, batch), "cost", "at", "seen") == [
+        ("CREATE", "1", cost, ten, ten),
+        ("UPDATE", "2", None, ten, None),
+        ("UPDATE", "3", None, None, None),
+        ("TOMBSTONE", "1", None, None, None),
+    ]
+
+
+def test_a_message_that_does_not_follow_a_known_schema_is_rejected():
+    decoded = decoder().decode(
+        messages(framed(1, b"\x7f"), framed(9, b""), framed(4, b""), b"\x00", avro(2, {"id": 1}))
+    )
+    assert causes(decoded) == [(offset, faults.NO_SCHEMA) for offset in range(4)]
+    assert decoded.versions.height == 1
+
+
+def test_a_failing_registry_rejects_nothing(monkeypatch):
+    monkeypatch.setenv(PREFIX + "BASIC_AUTH_USER_INFO", "me:hunter2")
+    with pytest.raises(ScorestreamError, match="Unauthorized") as raised:
+        decoder().decode(messages(avro(2, {"id": 1})))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_without_a_registry_the_reason_names_the_setting(monkeypatch):
+    monkeypatch.delenv(PREFIX + "URL")
+    [rejected] = decoder().decode(messages(avro(2, {"id": 1}))).rejected
+    assert PREFIX + "URL" in rejected.reason
