@@ -22,7 +22,7 @@ READINGS = [
     ("datetime", {}, TEN, ["01/Mar/24 10:00 AM", "March 1st, 2024 at 10am", "1 March 2024, 10.00"]),
     ("datetime", {}, TEN, ["Fri, 01 Mar 2024 11:00:00 +0100", "Fri Mar  1 02:00:00 PST 2024", "2024-Mar-01 10:00"]),
     ("datetime", {}, TEN, ["2024-03-01T11:00+01:00[Europe/Berlin]", "2024-03-01 11:00 Europe/Berlin"]),
-    ("datetime", {}, TEN, ["01-MAR-24 10.00.00.000000 AM", "Mar/1/2024 10:00"]),
+    ("datetime", {}, TEN, ["01-MAR-24 10.00.00.000000 AM", "Mar/1/2024 10:00", "01MAR2024:10:00:00"]),
     ("datetime", {}, datetime(2016, 2, 29, 0, 5), ["29/2/2016 00:05", "2/29/2016 12:05\u202fAM"]),
     ("datetime", {}, datetime(1999, 9, 30, 12, 5), ["30-Sept-99 12:05 p.m."]),
     ("datetime", {}, TEN.replace(microsecond=123456), ["2024-03-01T10:00:00.123456789Z", "2024-03-01 10:00:00,123456"]),

@@ -162,10 +162,11 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
         return []
     indexes = sorted(faults)
     places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
-    return [
-        Rejected(log, offset, time, *faults[index], *_original(batch, index))
-        for index, (log, offset, time) in zip(indexes, places, strict=True)
-    ]
+    rejected = []
+    for index, (log, offset, time) in zip(indexes, places, strict=True):
+        cause, reason = faults[index]
+        rejected.append(Rejected(log, offset, time, cause, reason, *_original(batch, index)))
+    return rejected
 
 
 def _original(batch: Messages | Rows, index: int) -> tuple[bytes | None, bytes | None, Headers | None]:
