@@ -1,25 +1,27 @@
 """Scorestream as a contender: the `run` command with default settings, and a SQLite store of its own."""
 
-import csv
-import io
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
 from datetime import date
+from functools import cached_property
 from typing import Any
 
-from ruamel.yaml import YAML
+import yaml
 
 from benchmarks.bench import UNTIL, Bench
 from benchmarks.cells import BREAKDOWNS, Measures, compare
 from benchmarks.figures import OURS, Sample
 from benchmarks.watched import Watched
-from scorestream.cli.main import build
-from scorestream.clock import DAY, SECOND, to_datetime
+from scorestream.analytics.query import Query
+from scorestream.analytics.scores import periods_of, scores, window_of
+from scorestream.analytics.snapshot import Reader
+from scorestream.clock import DAY, SECOND, system_clock, to_datetime
 from scorestream.definitions.load import load
 from scorestream.definitions.resolve import collected_cuts
 from scorestream.demo import workload
+from scorestream.engine.totals import VALUE
 from scorestream.kafka.broker import free_port
+from scorestream.store.database import Store
 
 FIRST_DAY, LAST_DAY = (to_datetime(UNTIL - days * DAY).date() for days in (365, 1))
 
@@ -33,12 +35,13 @@ class Ours:
         self.topic = topic
         self.folder = bench.folder(OURS)
         self.config = self.folder / "scorestream.yaml"
-        self.definitions: dict[str, Any] = YAML().load(workload.DEFINITIONS)
+        self.definitions: dict[str, Any] = yaml.safe_load(workload.DEFINITIONS.read_text())
         self.definitions["tables"]["incident"]["topics"] = [topic]
+        self._cleanup = bench.cleanup
         self._variables = {"SCORESTREAM_BROKERS": bench.brokers, "SCORESTREAM_NAME": self.folder.name}
 
     def start(self, *flags: str) -> Watched:
-        YAML().dump(self.definitions, self.config)
+        self.config.write_text(yaml.safe_dump(self.definitions, sort_keys=False))
         variables = {**self._variables, "SCORESTREAM_HTTP": f"127.0.0.1:{free_port()}"}
         return Watched([sys.executable, "-m", "scorestream", "run", *flags], self.folder, variables)
 
@@ -48,14 +51,16 @@ class Ours:
 
     def scores(self, indicator: str, by: Sequence[str], first: date, last: date) -> Scores:
         """Read in this process. Scores that are empty or zero are left out."""
-        arguments = ["scores", indicator, "--from", str(first), "--to", str(last), "--format", "csv"]
-        arguments += [word for name in by for word in ("--by", name)]
-        arguments += ["--config", str(self.config), "--store", f"sqlite:///{self.config.with_suffix('.db')}"]
-        with redirect_stdout(io.StringIO()) as output:
-            build("scores").main(arguments, standalone_mode=False)
-        rows = csv.DictReader(output.getvalue().splitlines())
-        scores = {(row["period"], *(row[name] for name in by)): float(row["value"] or 0) for row in rows}
-        return {key: value for key, value in scores.items() if value}
+        with self._reader.snapshot() as snapshot:
+            query = Query(indicator, window_of(snapshot, indicator, first, last), tuple(by))
+            rows = scores(snapshot, query).select(VALUE, *query.cell).rows()
+            periods = periods_of(snapshot.definitions, indicator)
+        return {(periods.name(period), *elements): value for value, period, *elements in rows if value}
+
+    @cached_property
+    def _reader(self) -> Reader:
+        store = Store(f"sqlite:///{self.config.with_suffix('.db')}", create=False)
+        return Reader(self._cleanup.enter_context(store), system_clock)
 
     def check(self, cells: Mapping[str, Measures]) -> None:
         """Compares the stored scores with the peers' cells, wherever history makes no difference.
