@@ -3,6 +3,7 @@ partitions: 1
 config:
   cleanup.policy: compact,delete
   retention.ms: 2592000000
+  segment.ms: 3600000  # the open segment is never compacted
 access: [read, write]
 key:
   description: PROCESS/TOPIC/HOUR, as text. A report replaces those with the same key and a lower sequence.

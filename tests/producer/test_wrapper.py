@@ -10,7 +10,6 @@ from scorestream import Producer, ProducerLimitError
 from scorestream.clock import HOUR
 from scorestream.errors import UsageError
 from scorestream.kafka.admin import Admin
-from scorestream.kafka.broker import free_port
 from scorestream.kafka.producers import system_producer
 from scorestream.producer.report import Identity, Totals, default_topic
 from scorestream.settings import Settings
@@ -192,9 +191,9 @@ def test_reports_wait_for_their_topic_and_sends_do_not(config, topic, kafka_sett
     assert [record.name for record in caplog.records if record.levelno == logging.WARNING] == ["scorestream.producer"]
 
 
-def test_close_gives_up_on_a_broker_that_is_away(monkeypatch, caplog):
+def test_close_gives_up_on_a_broker_that_is_away(monkeypatch, caplog, closed_address):
     monkeypatch.setattr("scorestream.producer.reporter.PATIENCE", 0.05)
-    with Producer({"bootstrap.servers": f"127.0.0.1:{free_port()}", "log_level": 0}) as producer:
+    with Producer({"bootstrap.servers": closed_address, "log_level": 0}) as producer:
         producer.produce("t", "abc")
         producer.purge()
     wait_for(lambda: "did not answer" in caplog.text)
@@ -247,3 +246,20 @@ def test_the_system_producer(topic, kafka_settings):
 def test_the_default_report_topic_is_the_one_that_run_reads(monkeypatch, variable):
     monkeypatch.setenv(variable, "other")
     assert default_topic() == Settings().topic("producer-reports")
+
+
+@pytest.mark.parametrize("may_report", [True, False])
+def test_reports_log_in_as_the_producer_does_and_a_refusal_breaks_no_send(secured, may_report, caplog):
+    root = secured.root.model_copy(update={"name": unique()})
+    topic, report_topic = unique(), root.topic("producer-reports")
+    with Admin(root) as admin:
+        admin.ensure_own_topics(["producer-reports"])
+        admin.ensure_record_topic(topic, partitions=1)
+    user = secured.user([("topic", name, ["Write"]) for name in [topic, report_topic][: 1 + may_report]])
+
+    with system_producer(user.settings(name=root.name), "produce") as producer:
+        producer.produce(topic, "abc")
+
+    assert len(read_all(root, topic)) == 1
+    assert reported(root) == (Totals(1, 3) if may_report else Totals())
+    assert ("Statistics are not reaching" in caplog.text) != may_report

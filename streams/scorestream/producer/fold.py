@@ -13,7 +13,7 @@ MAX_REPORT_BYTES = 1_000_000
 MAX_COUNT = 2**53  # exact in JSON, and a thousand of them add up within 64 bits
 LAST_INSTANT = 200_000_000_000 * 1_000_000  # before the year 9999
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
-_REPORT = TypeAdapter(Report)
+decode = TypeAdapter(Report).validate_json  # enough for a report that has been checked before
 
 
 def read_report(value: bytes) -> Report:
@@ -21,7 +21,7 @@ def read_report(value: bytes) -> Report:
     if len(value) > MAX_REPORT_BYTES:
         raise ScorestreamError(f"it is over {MAX_REPORT_BYTES:,} bytes")
     try:
-        report = _REPORT.validate_json(value, strict=True)
+        report = decode(value, strict=True)
     except ValidationError as error:
         problem = error.errors()[0]
         raise ScorestreamError(f"{'.'.join(map(str, problem['loc'])) or 'the value'!r}: {problem['msg']}") from None

@@ -10,7 +10,7 @@ import orjson
 from scorestream.errors import UsageError
 
 REPORTS = "producer-reports"  # the role of the topic
-MAX_NAME_LENGTH = 255
+MAX_NAME_BYTES = 255
 _TYPE = re.compile(r"(ACTION|SCRIPT_ACTION|SCRIPT|SYSTEM)_V[1-9][0-9]{0,3}")
 
 
@@ -36,10 +36,8 @@ class Identity:
                 "as in SCRIPT_V2."
             )
         for label, name in (("table", self.table), ("id", self.id), ("domain", self.domain)):
-            if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH or not name.isprintable():
-                raise UsageError(
-                    f"The producer {label} must be printable text of at most {MAX_NAME_LENGTH} characters."
-                )
+            if not isinstance(name, str) or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
+                raise UsageError(f"The producer {label} must be printable text of at most {MAX_NAME_BYTES} bytes.")
 
 
 @dataclass(frozen=True, slots=True)

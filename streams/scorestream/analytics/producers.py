@@ -1,0 +1,41 @@
+"""The producer and consumer tables, as users see them."""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from scorestream.clock import to_datetime
+from scorestream.store import producers
+
+Rows = tuple[tuple[str, ...], list[tuple[object, ...]]]  # the columns, and the rows
+
+_PRODUCER = ("number", "type", "table", "id", "topic", "domain")
+
+
+def producer_list(connection: sa.Connection, equal: Mapping[str, str]) -> Rows:
+    """`equal` holds the wanted `id`, `topic` or `domain`, if any."""
+    return _PRODUCER, [_producer(row) for row in producers.listed(connection, "producer", **equal)]
+
+
+def producer_statistics(connection: sa.Connection, equal: Mapping[str, str], since: int, until: int) -> Rows:
+    columns = (*_PRODUCER, "collection_time", "produced_bytes", "produced_messages", "failed", "aborted")
+    return columns, [
+        (*_producer(hour.of), _time(hour), hour.bytes, hour.messages, hour.failed, hour.aborted)
+        for hour in producers.hours(connection, "producer", since, until, **equal)
+    ]
+
+
+def consumer_statistics(connection: sa.Connection, equal: Mapping[str, str], since: int, until: int) -> Rows:
+    columns = ("group", "topic", "collection_time", "consumed_bytes", "consumed_messages", "lag", "catch_up_seconds")
+    return columns, [
+        (hour.of.id, hour.of.topic, _time(hour), hour.bytes, hour.messages, hour.lag, hour.catch_up_seconds)
+        for hour in producers.hours(connection, "consumer", since, until, **equal)
+    ]
+
+
+def _producer(row: producers.Listed) -> tuple[object, ...]:
+    return tuple(getattr(row, column) for column in _PRODUCER)
+
+
+def _time(hour: producers.Hour) -> str:
+    return f"{to_datetime(hour.start):%Y-%m-%dT%H:%M:%SZ}"
