@@ -34,7 +34,7 @@ AMOUNTS = {"id": "text", "amount": "decimal"}
         "Tickets, by team\nExported by,Ann\n\n" + CLEAN,
         "Tickets;;\n;;\n" + CLEAN.replace(",", ";"),
         CLEAN + "\n,,\n  \n",
-        CLEAN + "id,team,note\n",
+        CLEAN + "\ufeffid,team,note\n",
         CLEAN + "Total,,2\n",
         " ID ,Team,Note\n1,North,a\n2,,b\n",
         '"id", "team", "note"\n"1", "North", "a, b"\n"2", "", "b"\n',
@@ -143,7 +143,7 @@ def amounts(read, save, separator, cells, kind="decimal", **table):
     ("separator", "cells", "expected"),
     [
         (";", ["1,5", "-0,125", "7", "n/a"], ["1.5", "-0.125", "7", "n/a"]),
-        (";", ["3,125"], ["3.125"]),
+        (";", ["3,125", "(0,0)", "10,00 €"], ["3.125", "0", "10"]),
         (";", ["1.234,5", "1.234", "1\u00a0234,5"], ["1234.5", "1234", "1234.5"]),
         (";", ["1.5", "1.234"], ["1.5", "1.234"]),
         (",", ["1.234"], ["1.234"]),
@@ -160,6 +160,7 @@ def test_the_decimal_mark_is_worked_out_from_the_file(read, save, separator, cel
     [
         (";", ["1.234"], "decimal"),
         (";", ["1,5", "1.234"], "decimal"),
+        (";", ["1.234 €"], "decimal"),
         (";", ["1,5", "1.5", "1,234"], "decimal"),
         (",", ["1,234"], "decimal"),
         (";", ["1,000"], "integer"),

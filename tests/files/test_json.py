@@ -35,6 +35,10 @@ def test_a_record_with_a_field_named_like_a_wrapper_stays_whole(read, save, reco
     assert read(save(record, "export.json")) == {1: record.encode()}
 
 
+def test_an_array_is_read_under_the_suffix_of_lines(read, save):
+    assert read(save(f"[\n{ONE},\n{TWO}\n]", "export.jsonl")) == {1: ONE.encode(), 2: TWO.encode()}
+
+
 def test_lines_keep_their_numbers_and_a_broken_one_is_left_to_the_decoder(read, save):
     path = save(f'\ufeff/* a\nlicence */\n{{"id":\r\n \r\n{TWO}', "export.jsonl")
     assert read(path) == {3: b'{"id":', 5: TWO.encode()}

@@ -44,6 +44,11 @@ def test_number_cells_take_the_tables_decimal_mark_and_text_cells_keep_theirs(re
     assert cells == ["1,234", "-1,234", "1.234", "1,5", "123456789,5"]
 
 
+def test_numbers_typed_as_text_with_commas_are_not_taken_for_number_cells(read, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Data=[["cost"], [1.234], ["1.234"], ["1.234,5"]])
+    assert list(read(path, {"cost": "decimal"}).values()) == [("1.234",), ("1234",), ("1234.5",)]
+
+
 def test_no_sheet_of_records_is_passed_over(read, tmp_path):
     path = workbook(tmp_path / "a.xlsx", May=[["id", "team"], [1, "a"]], June=[["id", "team"], [2, "b"]])
     with pytest.raises(ScorestreamError, match="'May' and 'June' fit the table alike"):

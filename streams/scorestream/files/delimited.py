@@ -82,7 +82,7 @@ def _blocks(stream: IO[bytes], encoding: str, size: int) -> Iterator[str]:
     try:
         with as_text(stream, encoding) as text:
             while block := text.read(size) + text.readline(LONGEST_RECORD):
-                yield unicodedata.normalize("NFC", block.removeprefix("\ufeff"))
+                yield unicodedata.normalize("NFC", block.replace("\ufeff", ""))
     except UnicodeError as error:
         raise FileError(
             f"it is not {encoding} text ({error}); set the table's `encoding`: "

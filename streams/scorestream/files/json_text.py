@@ -26,7 +26,8 @@ def read_json(stream: IO[bytes], fields: Collection[str], *, lines: bool) -> Ite
     if b"\0" in head[:4]:
         raise FileError("JSON must have the encoding UTF-8, and this is UTF-16 or not text")
     preamble = stream.read(found.end() if (found := _PREAMBLE.match(head)) else 0)
-    if lines or _has_a_record_a_line(head[len(preamble) :], fields):
+    head = head[len(preamble) :]
+    if (lines and not re.match(rb"\s*\[\s*\{", head)) or _has_a_record_a_line(head, fields):
         yield from _lines(stream, 1 + preamble.count(b"\n"))
         return
     with as_text(stream, "utf-8") as text:

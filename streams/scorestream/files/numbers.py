@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
+from scorestream.changes.numbers import spelled_decimals
 from scorestream.engine.versions import OFFSET
 from scorestream.expressions.tree import Type
 from scorestream.files.opening import FileError
 
+EITHER_MARK = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"  # such as 1,234 and 1.234
+
 _OTHER = {".": ",", ",": "."}
-EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}[%s]\d{3}$"  # noqa: RUF001
-_SPACE = r" '’\u00a0\u202f"  # noqa: RUF001
+_WITNESSES = 1000  # of a batch's cells with each mark
 
 
 def with_decimal_points(
@@ -26,12 +28,9 @@ def with_decimal_points(
         numbers = {name: kind for name, kind in columns.items() if kind in ("integer", "decimal") and name in frame}
         for name in numbers:
             marks.learn(frame[name])
-        yield frame.with_columns(marks.rewritten(frame, name, kind) for name, kind in numbers.items())
-
-
-def number_pattern(mark: str) -> str:
-    whole = rf"(\d*|[1-9]\d{{0,2}}([{_OTHER[mark]}{_SPACE}]\d{{3}})+)"
-    return rf"^[-+−]?{whole}([{mark}]\d+)?([eE][-+]?\d+)?$"  # noqa: RUF001
+        for name, kind in numbers.items():
+            marks.refuse_ambiguous(frame, name, kind)
+        yield frame.with_columns(marks.rewritten(frame[name]) for name in numbers)
 
 
 class _Marks:
@@ -43,45 +42,53 @@ class _Marks:
         self._grouping: set[str] = set()
 
     def learn(self, cells: pl.Series) -> None:
-        cells = cells.filter(cells.str.contains("[.,]"))
+        cells = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(EITHER_MARK))
+        cells = pl.concat(cells.filter(_has(cells, mark)).head(_WITNESSES) for mark in _OTHER)
+        if cells.is_empty():
+            return
+        fits = {mark: spelled_decimals(cells, mark).is_not_null() for mark in _OTHER}
         for mark, other in _OTHER.items():
-            telling = cells.filter(
-                cells.str.contains(number_pattern(mark)) & ~cells.str.contains(number_pattern(other))
-            )
+            telling = cells.filter(fits[mark] & ~fits[other])
             if telling.len():
                 self._decimal.add(mark)
-            if telling.str.contains(other, literal=True).any():
+            if _has(telling, other).any():
                 self._grouping.add(other)
 
-    def rewritten(self, frame: pl.DataFrame, name: str, kind: Type) -> pl.Expr:
-        cell = pl.col(name)
-        mark = self._mark()
-        if unsure := self._unsure(mark, kind):
-            for line, value in frame.filter(cell.str.contains(EITHER_WAY % unsure)).select(OFFSET, name).head(1).rows():
+    def refuse_ambiguous(self, frame: pl.DataFrame, name: str, kind: Type) -> None:
+        if unsure := self._unsure(kind):
+            cell = pl.col(name)
+            found = (
+                frame.select(OFFSET, cell)
+                .filter(cell.str.contains(f"[{unsure}]"))
+                .filter(cell.str.contains(EITHER_MARK))
+            )
+            if found.height:
                 raise FileError(
-                    f"line {line}: {name} is {value}, which may be a fraction or thousands; "
+                    f"line {found[OFFSET][0]}: {name} is {found[name][0]}, which may be a fraction or thousands; "
                     "set the table's `decimal_mark` to '.' or ','"
                 )
-        marks = sorted(self._decimal | {mark}, reverse=True)
-        plain = [
-            pl.when(cell.str.contains(number_pattern(mark))).then(
-                cell.str.replace_all(f"[{_OTHER[mark]}{_SPACE}]", "").str.replace(mark, ".", literal=True)
-            )
-            for mark in marks
-        ]
-        return pl.coalesce(*plain, cell).alias(name) if frame[name].str.contains(f"[,.{_SPACE}]").any() else cell
+
+    def rewritten(self, cells: pl.Series) -> pl.Series:
+        mark = self._mark()
+        at = (cells.str.contains("[.,]") if mark == "," else _has(cells, ",")).arg_true()
+        if at.is_empty():
+            return cells
+        spelled = cells.gather(at)
+        plain = spelled_decimals(spelled, mark).cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")
+        return cells.clone().scatter(at, plain.fill_null(spelled))
 
     def _mark(self) -> str:
         if len(self._decimal) == 1:
             return next(iter(self._decimal))
         return "," if self._separator == ";" else "."
 
-    def _unsure(self, mark: str, kind: Type) -> str:
+    def _unsure(self, kind: Type) -> str:
         """The marks that leave a number such as 1.234 open."""
-        if len(self._decimal) > 1:
+        if len(self._decimal) > 1 or (kind == "integer" and not self._decimal):
             return ".,"
-        other = _OTHER[mark]
-        if kind == "integer" and not self._decimal:
-            return ".,"
-        settled = other in self._grouping or kind == "integer"
-        return "" if settled else other
+        other = _OTHER[self._mark()]
+        return "" if other in self._grouping or kind == "integer" else other
+
+
+def _has(cells: pl.Series, mark: str) -> pl.Series:
+    return cells.str.contains(mark, literal=True)

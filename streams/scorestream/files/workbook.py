@@ -13,6 +13,7 @@ from defusedxml import ElementTree
 from scorestream.engine.versions import OFFSET
 from scorestream.expressions.tree import Type
 from scorestream.files.header import HEAD_ROWS, Wanted, field_names, find_header, matches
+from scorestream.files.numbers import with_decimal_points
 from scorestream.files.opening import FileError
 from scorestream.files.tabular import records, trimmed
 
@@ -39,12 +40,14 @@ def read_workbook(stream: IO[bytes], wanted: Wanted, decimal_mark: str | None) -
         if "duration" in kinds:
             spans = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="duration").to_polars()
             grid = grid.with_columns(_as_spans(grid, spans.slice(header_row), kinds))
-        if decimal_mark == ",":
+        has_commas = decimal_mark is None and _has_decimal_commas(grid, kinds)
+        if decimal_mark == "," or has_commas:
             serials = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="datetime").to_polars()
             grid = grid.with_columns(_with_commas(grid, serials.slice(header_row), kinds))
     except (fastexcel.FastExcelError, ElementTree.ParseError) as error:
         raise FileError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    return records(grid.iter_slices(_BATCH), header, wanted)
+    frames = records(grid.iter_slices(_BATCH), header, wanted)
+    return with_decimal_points(frames, wanted.columns, separator=";") if has_commas else frames
 
 
 def _find_table(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[int, list[str], int]:
@@ -99,8 +102,14 @@ def _as_spans(grid: pl.DataFrame, spans: pl.DataFrame, kinds: list[Type | None])
             yield pl.coalesce(pl.lit(spans[name]).dt.to_string("iso"), name).alias(name)
 
 
+def _has_decimal_commas(grid: pl.DataFrame, kinds: list[Type | None]) -> bool:
+    """Whether numbers were typed as text, such as 1,5 or 1.234,567."""
+    numbers = [name for name, kind in zip(grid.columns[1:], kinds, strict=True) if kind in ("integer", "decimal")]
+    return any(grid[name].str.contains(r"\d,(\d{1,2}|\d{4,})\D*$|\.\d{3},\d").any() for name in numbers)
+
+
 def _with_commas(grid: pl.DataFrame, serials: pl.DataFrame, kinds: list[Type | None]) -> Iterator[pl.Expr]:
-    """Writes number cells with the table's mark. A cell of text, which has no serial date, is in that form already."""
+    """Writes number cells with a decimal comma. A cell of text, which has no serial date, is in that form already."""
     for name, kind in zip(grid.columns[1:], kinds, strict=True):
         if kind in ("integer", "decimal"):
             cell = pl.col(name)

@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.changes.fields import type_field
 from scorestream.definitions.table import FieldType, Table, TimeUnit
 from scorestream.expressions.dtypes import DECIMAL_PLACES
-from scorestream.files.numbers import EITHER_WAY, number_pattern
+from scorestream.files.numbers import EITHER_MARK
 from scorestream.files.starter.sample import Sample
 
 _NULL_WORDS = ["?", "-", "NULL", "null", "N/A", "n/a", "NA", "None", "\\N"]
@@ -58,7 +58,7 @@ def guess_types(sample: Sample) -> Typing:
 
     null_values = [word for word in _NULL_WORDS if any(word in distinct[name] for name in (*types, *epoch_units))]
     is_marked = any(
-        values[name].str.contains(f",|{EITHER_WAY % '.'}").any() for name, kind in types.items() if kind == "decimal"
+        values[name].str.contains(f",|{EITHER_MARK}").any() for name, kind in types.items() if kind == "decimal"
     )
     types |= dict.fromkeys(epoch_units, "datetime")
     # A schema's types hold, unless the numbers have more digits than a decimal can.
@@ -82,9 +82,13 @@ def _all(cells: pl.Series, pattern: str) -> bool:
     return cells.str.contains(pattern).all()
 
 
+def _is_number(cells: pl.Series, mark: str) -> bool:
+    return _fits(cells, "decimal", decimal_mark=mark)
+
+
 def _look(cells: pl.Series, mark: str) -> FieldType | None:
     kind = next((kind for kind, pattern in _LOOKS.items() if _all(cells, pattern)), None)
-    if kind is None and _all(cells, number_pattern(mark)) and not cells.str.contains(r"^(0\d|\+)").any():
+    if kind is None and _is_number(cells, mark) and not cells.str.contains(r"^(0\d|\+)").any():
         kind = "decimal"
     return None if kind in ("integer", "decimal") and _IS_NAME.search(cells.name) else kind
 
@@ -96,7 +100,7 @@ def _epoch_unit(cells: pl.Series) -> TimeUnit | None:
 
 def _decimal_mark(columns: list[pl.Series]) -> str:
     def votes(mark: str, other: str) -> int:
-        return sum(_all(cells, number_pattern(mark)) and not _all(cells, number_pattern(other)) for cells in columns)
+        return sum(_is_number(cells, mark) and not _is_number(cells, other) for cells in columns)
 
     return "," if votes(",", ".") > votes(".", ",") else "."
 
