@@ -36,6 +36,8 @@ AMOUNTS = {"id": "text", "amount": "decimal"}
         CLEAN + "\n,,\n  \n",
         CLEAN + "\ufeffid,team,note\n",
         CLEAN + "Total,,2\n",
+        CLEAN.replace("note", "::offset"),
+        CLEAN.replace("note", "*"),
         " ID ,Team,Note\n1,North,a\n2,,b\n",
         '"id", "team", "note"\n"1", "North", "a, b"\n"2", "", "b"\n',
         'id;team;note\n1;North;a, b, c, d\n2;;5" disk, or 3" disk\n',

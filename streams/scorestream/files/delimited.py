@@ -93,7 +93,7 @@ def _blocks(stream: IO[bytes], encoding: str, size: int) -> Iterator[str]:
 
 
 def _layout(head: str, wanted: Wanted) -> Layout:
-    told = re.match(r'"?sep=(.)"?[,;\t]*\n', head, re.IGNORECASE)
+    told = re.match(r'"?sep=([\t !#-~])"?[,;\t]*\n', head, re.IGNORECASE)
     readings = []
     for dialect in map(Dialect, told[1] if told else _SEPARATORS):
         rows = dialect.rows(head, 1).slice(1 if told else 0).filter(~dialect.is_blank()).head(HEAD_ROWS)

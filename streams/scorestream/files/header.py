@@ -28,6 +28,11 @@ def folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
+def is_name(text: str) -> bool:
+    """Names that start with :: are ours, and Polars takes * and ^...$ for patterns."""
+    return not re.fullmatch(r"|::.*|\*|\^.*\$", text, re.DOTALL)
+
+
 def matches(row: Sequence[str], wanted: Wanted) -> int:
     return len(set(map(folded, row)) & set(map(folded, wanted.columns)))
 
@@ -43,7 +48,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> int:
 
 def field_names(header: Sequence[str], wanted: Wanted) -> list[str]:
     """A name for each column, the definitions' own where one matches. Names may repeat."""
-    names = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
+    names = [name.strip() if is_name(name.strip()) else f"column_{number}" for number, name in enumerate(header, 1)]
     absent = [name for name in wanted.columns if name not in names]
     # Case alone is tried first, so that `a_b` and `ab` can both be fields.
     for fold in (str.casefold, folded):

@@ -16,6 +16,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 from scorestream.changes.batches import Headers, Messages, Rows
 from scorestream.definitions.table import FieldType, Table
 from scorestream.errors import ScorestreamError
+from scorestream.files.header import is_name
 from scorestream.files.opening import name_of
 from scorestream.files.reader import read_file
 from scorestream.kafka.admin import Admin, explain
@@ -173,7 +174,7 @@ def _flat(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | None]]:
     for name, value in row.items():
         if _is_reference(value):
             value = value.get("value", value.get("display_value"))
-        if "." in name and (prefix or isinstance(value, dict)):
+        if not is_name(name) or ("." in name and (prefix or isinstance(value, dict))):
             continue  # no dotted path leads here
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{name}.") if prefix.count(".") < _DEEPEST else ()

@@ -45,7 +45,7 @@ def guess_types(sample: Sample) -> Typing:
     distinct = {c.name: c.drop_nulls().unique(maintain_order=True).head(_TRIED) for c in sample.cells}
     values = {name: cells.filter(~cells.is_in(_NULL_WORDS)) for name, cells in distinct.items()}
     values = {name: cells for name, cells in values.items() if len(cells) and name not in sample.types}
-    values = {name: cells for name, cells in values.items() if not name.startswith(("__", "::"))}
+    values = {name: cells for name, cells in values.items() if not name.startswith("__")}
 
     epoch_units = {name: unit for name, cells in values.items() if (unit := _epoch_unit(cells))}
     mark = _decimal_mark(list(values.values()))
