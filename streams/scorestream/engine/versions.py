@@ -1,5 +1,7 @@
 """The version frame: one row a change, with the columns below beside the table's typed fields."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import polars as pl
@@ -41,3 +43,21 @@ SCHEMA = pl.Schema(
         ROW: pl.Int32(),
     }
 )
+
+
+@dataclass(frozen=True)
+class Versions:
+    """The whole histories of some records, and by reference those of the records that they refer to."""
+
+    own: pl.DataFrame
+    referred: Mapping[str, "Versions"] = field(default_factory=dict)
+
+    def through(self, segment: int) -> "Versions":
+        """As they were once that segment was committed."""
+        referred = {name: versions.through(segment) for name, versions in self.referred.items()}
+        return Versions(self.own.filter(pl.col(SEGMENT) <= segment), referred)
+
+
+def key_of(fields: Iterable[str]) -> pl.Expr:
+    """The key that these fields spell; null if one of them is empty."""
+    return pl.concat_str([pl.col(name).cast(pl.String) for name in fields], separator=SEPARATOR)

@@ -1,0 +1,142 @@
+"""From versions to entries. A span adds its measures at its first period and takes them away where it stops."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+
+import polars as pl
+
+from scorestream.engine import linear
+from scorestream.engine.periods import NEVER
+from scorestream.engine.plan import PERIOD, Cut, Plan
+from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
+from scorestream.engine.spans import FIRST, STOP, lacks, period_by_period, split, standing, transitions, within
+from scorestream.engine.versions import UNKNOWN, Versions
+from scorestream.expressions.tree import Bound, Call, Node, bounds, fields
+
+ALWAYS = range(NEVER)
+
+
+def changes(plan: Plan, before: Versions, after: Versions, window: range, run: RunScript) -> pl.DataFrame:
+    """The entries that turn the scores of `before` into those of `after`. Each holds whole records."""
+    added = _entries(plan, after, window, run, 1)
+    retracted = _entries(plan, before, window, run, -1) if len(before.own) else []
+    return net([*added, *retracted], list(plan.dimensions))
+
+
+def entries(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.DataFrame:
+    """The entries whose running sums are the scores within `window`, and zero outside it."""
+    return net(_entries(plan, versions, window, run, 1), list(plan.dimensions))
+
+
+def roll_up(journal: pl.DataFrame, cut: Cut, measures: Iterable[str]) -> pl.DataFrame:
+    """The entries totalled by the cut's dimensions. A record counts once under each element of a list."""
+    frame = journal.select(*cut, PERIOD, *sorted(measures))
+    for name in cut:
+        if frame.schema[name] == pl.List:
+            frame = frame.with_columns(pl.col(name).list.unique()).explode(name, empty_as_null=True, keep_nulls=True)
+    return net([frame], cut)
+
+
+def net(frames: Sequence[pl.DataFrame], dimensions: Sequence[str]) -> pl.DataFrame:
+    """Sums entries that share their dimensions and period, and drops those that cancel."""
+    keys = [*dimensions, PERIOD]
+    summed = pl.concat(frames).group_by(keys).agg(pl.all().sum())
+    return summed.filter(pl.any_horizontal(pl.exclude(keys) != 0))
+
+
+def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> Iterator[pl.DataFrame]:
+    """Spans that meet the source's condition, over each of which every expression of the plan is steady.
+
+    They carry the columns that those expressions read. At least one frame is given.
+    """
+    if plan.changes_of:
+        spans = transitions(plan.reach, versions, plan.periods, plan.changes_of)
+    else:
+        spans = standing(plan.reach, versions, plan.periods, plan.restated)
+    spans = within(spans, window)
+
+    # The cheaper a test is, the earlier it thins the spans out.
+    tests = _conjuncts(plan.condition)
+    steady = {test: found for test in tests if (found := linear.crossings(test, plan.periods)) is not None}
+    spans = _meeting(plan, spans, [test for test, found in steady.items() if not found], run)
+    done = frozenset[linear.Crossing]().union(*steady.values())
+    spans = _meeting(plan, _split(plan, spans, done, run), [test for test, found in steady.items() if found], run)
+    if plan.by_period and len(spans):
+        for part in period_by_period(spans):
+            part = _meeting(plan, part, [test for test in tests if test not in steady], run)
+            yield _prepared(plan, part, plan.nodes, run)
+    else:
+        yield _prepared(plan, _split(plan, spans, plan.crossings - done, run), plan.nodes, run)
+
+
+def _entries(plan: Plan, versions: Versions, window: range, run: RunScript, sign: int) -> list[pl.DataFrame]:
+    frames = []
+    for spans in counted(plan, versions, window, run):
+        rows = spans.with_columns(**plan.dimensions, **plan.measures)
+        ending = rows.filter(pl.col(STOP) < NEVER)
+        both = [
+            frame.select(*plan.dimensions, pl.col(edge).alias(PERIOD), pl.col(*plan.measures) * direction)
+            for frame, edge, direction in ((rows, FIRST, sign), (ending, STOP, -sign))
+        ]
+        frames += [net(both, list(plan.dimensions))] if plan.by_period else both
+    return frames
+
+
+def _conjuncts(node: Node) -> list[Node]:
+    if isinstance(node, Call) and node.op == "and":
+        return [part for arg in node.args for part in _conjuncts(arg)]
+    return [node]
+
+
+def _meeting(plan: Plan, spans: pl.DataFrame, tests: list[Node], run: RunScript) -> pl.DataFrame:
+    """The spans that pass the tests, and those that cannot be tested, so that their periods are known to be unsure."""
+    if not tests:
+        return spans
+    passes = pl.all_horizontal(map(compiled, tests))
+    if spans[UNKNOWN].null_count() < len(spans):
+        passes |= lacks({field.name for test in tests for field in fields(test)})
+    return _prepared(plan, spans, tests, run).filter(passes)
+
+
+def _prepared(plan: Plan, spans: pl.DataFrame, nodes: Sequence[Node], run: RunScript) -> pl.DataFrame:
+    """With the bounds of each span's first period and the script results, as far as the nodes read them."""
+    read, calls = _inputs(tuple(nodes))
+    return with_results(spans.with_columns(plan.periods.bound(bound, spans[FIRST]) for bound in read), calls, run)
+
+
+@lru_cache(maxsize=4096)
+def _inputs(nodes: tuple[Node, ...]) -> tuple[set[Bound], set[Call]]:
+    return {bound for node in nodes for bound in bounds(node)}, script_calls(*nodes)
+
+
+def _split(plan: Plan, spans: pl.DataFrame, crossings: frozenset[linear.Crossing], run: RunScript) -> pl.DataFrame:
+    for _, group in groupby(sorted(crossings, key=lambda found: found.stage), key=lambda found: found.stage):
+        stage = list(group)
+        read = [node for found in stage for term in found.terms for node in (term.record, term.guard)]
+        spans = _prepared(plan, spans, read, run)
+        spans = split(spans, (cut for found in stage for cut in _periods_of(plan, spans, found)))
+    return spans
+
+
+def _periods_of(plan: Plan, spans: pl.DataFrame, crossing: linear.Crossing) -> list[pl.Series]:
+    """For each span, the first period whose clock reaches the crossing and the first that is past it.
+
+    Both are taken with a margin for rounding. The evaluator has the last word on each piece between them.
+    """
+    clock = plan.periods.values(crossing.clock).to_physical().cast(pl.Float64)
+    level = spans.with_columns(_level(crossing).alias("::level"))["::level"]
+    margin = level.abs() * 1e-13 + 1e-9
+    return [clock.search_sorted(level - margin, side="left"), clock.search_sorted(level + margin, side="right")]
+
+
+@lru_cache(maxsize=4096)
+def _level(crossing: linear.Crossing) -> pl.Expr:
+    """The value of the clock at which the crossing's terms sum to zero."""
+    offset, slope = pl.lit(0.0), pl.lit(0.0)
+    for term in crossing.terms:
+        record = compiled(term.record)
+        number = (record if term.record.type == "decimal" else record.to_physical()).cast(pl.Float64)
+        amount = pl.when(compiled(term.guard)).then(number * float(term.factor)).otherwise(0.0)
+        offset, slope = (offset + amount, slope) if term.clock is None else (offset, slope + amount)
+    return pl.when(slope != 0).then(-offset / slope).fill_null(0.0)

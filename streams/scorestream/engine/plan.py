@@ -1,0 +1,248 @@
+"""What is tallied for a source: the columns of its entries, and how each indicator is read from them.
+
+An *entry* adds its measures to every period from its own on, under its dimensions. A *cut* is a choice of
+dimensions by which entries are totalled. Indicators of one source share entries, and columns where they can.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import chain
+
+import polars as pl
+
+from scorestream.definitions import resolve
+from scorestream.definitions.limits import element_limit
+from scorestream.definitions.memo import memoized
+from scorestream.definitions.model import Definitions
+from scorestream.engine import linear
+from scorestream.engine.periods import Periods
+from scorestream.engine.reach import Reach
+from scorestream.engine.scripts import compiled, script_names
+from scorestream.engine.versions import SEPARATOR, UNKNOWN
+from scorestream.expressions.casts import convert
+from scorestream.expressions.dtypes import DECIMAL_PLACES
+from scorestream.expressions.tree import TRUE, Field, Node, Type, fields
+
+PERIOD = "::period"
+ROWS = "::rows"  # the measure that counts the records which meet the source's own condition
+DOMAIN = "::domain"
+LARGEST = 1e28  # no decimal field is as large, and ten billion such values still sum within 128 bits
+
+Cut = tuple[str, ...]
+
+_ADDITIVE = ("count", "sum", "average")
+_SCALE = 10**DECIMAL_PLACES
+_LARGE = 1e18
+
+
+@dataclass(frozen=True)
+class Part:
+    """A value is the sum of its parts: a whole-numbered column, times a factor, perhaps times a period's clock."""
+
+    column: str
+    factor: Fraction = Fraction(1)
+    clock: Node | None = None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How to read one indicator. Its parts are measures if it is additive, else dimensions: a count per value."""
+
+    aggregate: str
+    quantile: float | None
+    matched: str  # the measure that counts the records which meet its conditions
+    valued: str  # and those of them that have a value
+    parts: tuple[Part, ...]
+    nodes: tuple[Node, ...]  # its condition and its value
+
+    @property
+    def additive(self) -> bool:
+        return self.aggregate in _ADDITIVE
+
+    @property
+    def dimensions(self) -> Cut:
+        return () if self.additive else tuple(dict.fromkeys(part.column for part in self.parts))
+
+    @property
+    def measures(self) -> set[str]:
+        return {self.matched, self.valued, *(part.column for part in self.parts)} if self.additive else {self.matched}
+
+
+@dataclass
+class Plan:
+    source: str
+    periods: Periods
+    condition: Node
+    restated: bool
+    changes_of: str | None
+    reach: Reach = field(init=False)
+    structural_fields: set[str] = field(init=False)  # those that every score rests on, though no expression names them
+    fingerprint: str = field(init=False)  # differs if stored entries would
+    nodes: list[Node] = field(default_factory=list)  # all that dimensions and measures evaluate
+    dimensions: dict[str, pl.Expr] = field(default_factory=lambda: {UNKNOWN: pl.col(UNKNOWN)})
+    measures: dict[str, pl.Expr] = field(default_factory=lambda: {ROWS: pl.lit(1, pl.Int64)})
+    elements: dict[str, Node] = field(default_factory=dict)  # by breakdown
+    tallies: dict[str, Tally] = field(default_factory=dict)  # by indicator
+    cuts: dict[Cut, set[str]] = field(default_factory=lambda: {(UNKNOWN,): {ROWS}})  # with their measures
+    crossings: frozenset[linear.Crossing] = frozenset()
+    by_period: bool = False  # spans cannot express it, so entries reach only up to a horizon
+
+    def cut(self, breakdowns: Iterable[str], tally: Tally | None = None) -> Cut:
+        domain = (DOMAIN,) if DOMAIN in self.dimensions else ()
+        return (*domain, *sorted(map(dimension, set(breakdowns))), *(tally.dimensions if tally else ()))
+
+    def no_entries(self, cut: Cut) -> pl.DataFrame:
+        measures = dict.fromkeys(sorted(self.cuts[cut]), pl.Int64)
+        parts = {part.column: pl.Int128 for tally in self.tallies.values() for part in tally.parts}
+        return pl.DataFrame(schema={name: parts.get(name, pl.String) for name in cut} | {PERIOD: pl.Int32} | measures)
+
+
+def dimension(breakdown: str) -> str:
+    return f"by:{breakdown}"
+
+
+def too_large(indicator: str) -> str:
+    """Stands in UNKNOWN, like a field, for a record whose value is LARGEST or more."""
+    return f"::too large for {indicator}"
+
+
+@memoized
+def collected_plan(d: Definitions, source: str) -> Plan:
+    """The plan whose entries are stored."""
+    return plan_source(d, source)
+
+
+def plan_source(
+    d: Definitions,
+    source: str,
+    cuts: Mapping[str, Iterable[Cut]] | None = None,
+    *,
+    also: Iterable[Field] = (),
+    periods: Periods | None = None,
+) -> Plan:
+    """The plan for the indicators in `cuts`, each with its combinations of breakdowns; by default, all collected.
+
+    The fields in `also` are carried through to the spans.
+    """
+    spec = d.sources[source]
+    if cuts is None:
+        cuts = {name: resolve.collected_cuts(d, name) for name, one in d.indicators.items() if one.source == source}
+    periods = periods or Periods.from_definitions(d, spec.frequency, spec.shifts)
+    plan = Plan(source, periods, resolve.source_condition(d, source), spec.history == "restated", spec.changes_of)
+    _follow(plan, plan.condition)
+    if domain := d.tables[spec.table].domain:
+        owner = Field(domain, resolve.kept_columns(d, spec.table)[domain])
+        plan.dimensions[DOMAIN] = _as_element(_evaluated(plan, owner), owner.type)
+    plan.cuts[plan.cut(())] = {ROWS}
+
+    for name, combinations in cuts.items():
+        tally = plan.tallies[name] = _tally(plan, d, name)
+        for breakdowns in combinations:
+            plan.cuts.setdefault(plan.cut(breakdowns, tally), set()).update(tally.measures)
+            for breakdown in breakdowns:
+                # Element limits are judged on this cut, whatever the aggregate.
+                plan.cuts.setdefault(plan.cut([breakdown]), set()).add(tally.matched)
+                if breakdown not in plan.elements:
+                    element = plan.elements[breakdown] = resolve.breakdown_element(d, breakdown, source)
+                    plan.dimensions[dimension(breakdown)] = _as_element(_evaluated(plan, element), element.type)
+
+    read = {*also, *(part for node in (plan.condition, *plan.nodes) for part in fields(node))}
+    if spec.changes_of:  # all fields tell a redelivered change from a new one
+        read |= {Field(name, kind) for name, kind in resolve.kept_columns(d, spec.table).items()}
+    plan.reach = Reach.of(d, spec.table, read)
+    joins = (key for part in plan.reach.walk() for key, _ in part.references.values())
+    plan.structural_fields = set(filter(None, (domain, spec.changes_of, plan.reach.created_at, *chain(*joins))))
+    plan.fingerprint = fingerprint(
+        periods,
+        plan.condition,
+        plan.restated,
+        plan.changes_of,
+        plan.reach,
+        domain,
+        sorted(plan.tallies),
+        sorted((name, node, element_limit(d, name)) for name, node in plan.elements.items()),
+        sorted((cut, sorted(measures)) for cut, measures in plan.cuts.items()),
+        [d.scripts[name] for name in sorted(script_names(plan.condition, *plan.nodes))],
+    )
+    return plan
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _as_element(value: pl.Expr, kind: Type) -> pl.Expr:
+    if kind == "list":
+        return value
+    text = convert(value, kind, "text")
+    return pl.when(text != "").then(text)
+
+
+def _tally(plan: Plan, d: Definitions, name: str) -> Tally:
+    indicator = d.indicators[name]
+    condition = resolve.indicator_condition(d, name)
+    value = None if indicator.aggregate == "count" else resolve.indicator_value(d, name)
+    holds = _evaluated(plan, condition).fill_null(False)
+    matched = valued = ROWS if condition == TRUE else _add(plan.measures, holds.cast(pl.Int64), condition)
+    parts: list[Part] = []
+    if value is not None:
+        counts = holds & _evaluated(plan, linear.has_value(value))
+        additive = indicator.aggregate in _ADDITIVE
+        if additive:
+            valued = _add(plan.measures, counts.cast(pl.Int64), condition, linear.has_value(value))
+        if value.type in ("text", "list"):
+            parts = [Part(_add(plan.dimensions, pl.when(counts).then(_evaluated(plan, value)), condition, value))]
+        else:
+            parts = _numeric_parts(plan, name, value, counts, additive, identity=(condition, value, additive))
+    return Tally(indicator.aggregate, indicator.quantile, matched, valued, tuple(parts), (condition, value or TRUE))
+
+
+def _numeric_parts(plan: Plan, name: str, value: Node, counts: pl.Expr, additive: bool, identity: object) -> list[Part]:
+    parts = []
+    for number, term in enumerate(linear.terms(value, plan.periods) or (linear.Term(value),)):
+        guard, record = _evaluated(plan, term.guard), _evaluated(plan, term.record)
+        if term.record.type == "float":
+            unsure = plan.dimensions[UNKNOWN]
+            noted = pl.concat_str(unsure, pl.lit(too_large(name)), separator=SEPARATOR, ignore_nulls=True)
+            plan.dimensions[UNKNOWN] = pl.when(counts & guard & (record.abs() >= LARGEST)).then(noted).otherwise(unsure)
+        for limb, scale in _limbs(record, term.record):
+            whole = pl.when(counts).then(pl.when(guard).then(limb).otherwise(0))
+            columns, column = (plan.measures, whole.fill_null(0)) if additive else (plan.dimensions, whole)
+            parts.append(Part(_add(columns, column, identity, number, scale), term.factor / scale, term.clock))
+    return parts
+
+
+def _limbs(value: pl.Expr, node: Node) -> list[tuple[pl.Expr, int]]:
+    """The value as 128-bit integers with their scales, each small enough that no sum of them overflows."""
+    if node.type == "decimal":
+        scaled = value.to_physical()
+        large = pl.when(value.cast(pl.Float64).abs() >= _LARGE).then(scaled // _SCALE).otherwise(0)
+        return [(scaled - large * _SCALE, _SCALE), (large, 1)]
+    if node.type == "float":
+        is_large = value.abs() >= _LARGE
+        small = pl.when(is_large).then(0.0).otherwise(value * _SCALE).round().cast(pl.Int128)
+        return [
+            (small, _SCALE),
+            (pl.when(is_large & (value.abs() < LARGEST)).then(value).otherwise(0.0).cast(pl.Int128), 1),
+        ]
+    return [(value.to_physical().cast(pl.Int128), 1)]
+
+
+def _add(columns: dict[str, pl.Expr], column: pl.Expr, *identity: object) -> str:
+    name = f"#{fingerprint(*identity)}"
+    columns[name] = column
+    return name
+
+
+def _evaluated(plan: Plan, node: Node) -> pl.Expr:
+    plan.nodes.append(node)
+    _follow(plan, node)
+    return compiled(node)
+
+
+def _follow(plan: Plan, node: Node) -> None:
+    found = linear.crossings(node, plan.periods)
+    plan.by_period |= found is None
+    plan.crossings |= found or frozenset()

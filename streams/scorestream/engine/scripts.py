@@ -1,0 +1,56 @@
+"""Lets expressions call scripts, while the engine stays pure: their results come in as columns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+
+import polars as pl
+
+from scorestream.expressions.evaluate import to_polars
+from scorestream.expressions.tree import Call, Constant, Field, Node, walk
+
+RESULT = "::result"
+FAILED = "::failed"
+
+# Takes a script's name and a frame of its arguments, in order; gives RESULT and FAILED, row for row.
+# The same arguments must give the same result for ever, or a retraction would not take back what was added.
+RunScript = Callable[[str, pl.DataFrame], pl.DataFrame]
+
+
+def script_calls(*nodes: Node) -> set[Call]:
+    return {part for node in nodes for part in walk(node) if isinstance(part, Call) and part.op == "script"}
+
+
+def script_names(*nodes: Node) -> set[str]:
+    return set(map(_name, script_calls(*nodes)))
+
+
+@lru_cache(maxsize=4096)
+def compiled(node: Node) -> pl.Expr:
+    """The expression, reading each script's result from the column that `with_results` adds."""
+    return to_polars(_substituted(node))
+
+
+def with_results(frame: pl.DataFrame, calls: set[Call], run: RunScript) -> pl.DataFrame:
+    """Adds the results that the frame lacks. A record for which a script failed is skipped."""
+    for call in sorted(calls, key=_name):
+        if (column := _result(call).column) not in frame.columns:
+            arguments = frame.select(to_polars(argument) for argument in call.args[1:])
+            outcome = run(_name(call), arguments if arguments.width else frame.select(pl.repeat(0, pl.len())))
+            frame = frame.with_columns(outcome[RESULT].alias(column)).filter(~outcome[FAILED])
+    return frame
+
+
+def _name(call: Call) -> str:
+    name = call.args[0]
+    return str(name.value) if isinstance(name, Constant) else ""
+
+
+def _result(call: Call) -> Field:
+    return Field(f"::script::{_name(call)}", call.type)
+
+
+def _substituted(node: Node) -> Node:
+    if not isinstance(node, Call):
+        return node
+    return _result(node) if node.op == "script" else replace(node, args=tuple(map(_substituted, node.args)))
