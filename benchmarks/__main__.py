@@ -7,6 +7,7 @@ import os
 import pkgutil
 import platform
 import sys
+import traceback
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -38,8 +39,9 @@ def main() -> int:
                     print(f"{sample.case}: {sample.contender}: {number(sample.value)} {sample.unit}", file=sys.stderr)
                     samples.append(sample)
                     _save(_merged(earlier, samples), saved)
-            except ScorestreamError as error:
-                print(f"{name} failed: {error}", file=sys.stderr)
+            except Exception as error:  # the other suites still run
+                cause = error if isinstance(error, ScorestreamError) else traceback.format_exc()
+                print(f"{name} failed: {cause}", file=sys.stderr)
                 failed.append(name)
     print(table(medians(_merged(earlier, samples))))
     if failed:
