@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+import yaml
 from pydantic import BaseModel, ConfigDict
-from ruamel.yaml import YAML
 
 from scorestream.errors import UsageError
 from scorestream.settings import PREFIX, Settings
@@ -96,4 +96,4 @@ def _names(kind: str, renamed: Iterable[str], by_role: Mapping[str, str]) -> dic
 
 def _read(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     for path in sorted(folder.glob("*.yaml")):
-        yield path.stem, YAML(typ="safe").load(path)
+        yield path.stem, yaml.safe_load(path.read_bytes())

@@ -1,0 +1,23 @@
+"""Record topics to kept versions: one agent for the served streams, and one for those of a replay."""
+
+from scorestream.agents.worker import Worker
+from scorestream.kafka.feed import Batch
+from scorestream.pipeline.intake import OutOfStep
+from scorestream.pipeline.topic_intake import Routes, TopicIntake
+
+
+def attach(worker: Worker) -> None:
+    if "intake" in worker.settings.roles:
+        _attach(worker, "intake", TopicIntake(worker.store, worker.clock, replaying=False))
+        _attach(worker, "replay", TopicIntake(worker.store, worker.clock, replaying=True))
+
+
+def _attach(worker: Worker, role: str, intake: TopicIntake) -> None:
+    def take(batch: Batch[Routes]) -> None:
+        try:
+            intake.take(batch)
+        except OutOfStep:
+            feed.rewind()
+        worker.wake("scoring", "watch")
+
+    feed = worker.fed(role, intake.starts, take)

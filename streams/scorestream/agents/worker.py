@@ -1,0 +1,200 @@
+"""A worker process: the agents' shared things, and their life from start to drain."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from scorestream.agents.host import Inbox, make_app
+from scorestream.analytics.snapshot import Reader
+from scorestream.clock import Clock
+from scorestream.kafka.admin import KafkaAway, Partition
+from scorestream.kafka.feed import Batch, Context, Feed
+from scorestream.kafka.membership import Membership
+from scorestream.pipeline.scoring import Scorer
+from scorestream.settings import Settings
+from scorestream.store.builds import SHARDS
+from scorestream.store.database import Store, StoreAway
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Put = Callable[[object], Awaitable[None]]
+
+_LONGEST_BACK_OFF = 5.0
+
+
+class Worker:
+    """Each agent runs its steps on a thread of its own, one after another.
+
+    A step that fails because Kafka or the store is away is tried again, so it must be safe to repeat. Any other
+    failure stops the worker. With `patient` off, so does being away.
+    """
+
+    def __init__(self, settings: Settings, store: Store, clock: Clock, *, patient: bool = True) -> None:
+        self.settings, self.store, self.clock, self.patient = settings, store, clock, patient
+        self.reader, self.scorer = Reader(store, clock), Scorer(store, clock)
+        self.shared = store.shared and not settings.read_only
+        self.closing = ExitStack()  # unwound once the agents have stopped
+        self.last_steps: list[Callable[[], object]] = []  # what a run that ends when it has caught up does last
+        self.trouble: dict[str, str] = {}  # by agent, why it cannot work just now
+        self._agents: dict[str, tuple[Callable[[Any], object], Callable[[Put], Coroutine[Any, Any, None]]]] = {}
+        self._alarms: dict[str, asyncio.Event] = {}
+        self._memberships: dict[str, Membership] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._stopping = threading.Event()
+        self._failure: BaseException | None = None
+
+    def every(self, name: str, seconds: float, step: Callable[[], bool | None]) -> None:
+        """An agent that runs `step` at that interval, when it is woken, and again at once while `step` gives True."""
+        alarm = self._alarms[name] = asyncio.Event()
+
+        def handle(_: object) -> None:
+            if step():
+                self.wake(name)
+
+        async def tick(put: Put) -> None:
+            while not self._stopping.is_set():
+                alarm.clear()
+                await put(name)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(alarm.wait(), seconds)
+
+        self._agents[name] = (handle, tick)
+
+    def fed(
+        self,
+        role: str,
+        starts: Callable[[], tuple[Mapping[Partition, int], Context]],
+        handle: Callable[[Batch[Context]], object],
+        *,
+        shared: bool | None = None,
+    ) -> Feed[Context]:
+        """An agent that is handed batches, while the next one is read. `role` names its consumer group."""
+        feed = Feed(self.settings, role, starts, self.shared if shared is None else shared)
+        self.closing.callback(feed.close)
+        wanted = threading.Event()
+        wanted.set()
+
+        def take(batch: Batch[Context]) -> None:
+            handle(batch)
+            feed.done(batch)
+
+        async def pump(put: Put) -> None:
+            handing: asyncio.Future[None] = asyncio.ensure_future(asyncio.sleep(0))
+            with ThreadPoolExecutor(1, f"feed-{role}") as thread:
+                while not self._stopping.is_set():
+                    if batch := await self._call(f"{role} feed", thread, partial(feed.next_batch, wanted)):
+                        await handing
+                        wanted.clear()
+                        handing = asyncio.ensure_future(put(batch))
+                        handing.add_done_callback(lambda _: wanted.set())
+                        del batch
+            await handing
+
+        self._agents[role] = (take, pump)
+        return feed
+
+    def wake(self, *names: str) -> None:
+        """From any thread. Agents that this worker does not run are passed over."""
+        for name in names:
+            if self._loop and name in self._alarms:
+                self._loop.call_soon_threadsafe(self._alarms[name].set)
+
+    def shards(self, role: str) -> frozenset[int]:
+        """This worker's share of the shards among those that run `role`. Whoever has shard 0 leads it."""
+        if not self.shared:
+            return frozenset(SHARDS)
+        if role not in self._memberships:
+            self._memberships[role] = Membership(self.settings, role, partial(self.wake, role))
+            self.closing.callback(self._memberships[role].close)
+        return frozenset(shard for _, shard in self._memberships[role].share([self.settings.topic("shards")]))
+
+    def leads(self) -> bool:
+        """Whether upkeep falls to this worker. During a rebalance two may think so, so upkeep must stand that."""
+        return "upkeep" in self.settings.roles and 0 in self.shards("upkeep")
+
+    def stop(self) -> None:
+        """From any thread. Steps under way are finished first."""
+        self._stopping.set()
+        self.wake(*self._alarms)
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
+
+    def run(self) -> None:
+        """Until `stop`, SIGTERM or SIGINT. Raises what an agent failed with."""
+        asyncio.run(self._serve())
+        if self._failure:
+            raise self._failure
+
+    def persist(self, name: str, step: Callable[[], Result]) -> Result | None:
+        """The step's result, trying again while Kafka or the store is away. None if the worker stops first."""
+        pause = 0.25
+        while True:
+            try:
+                result = step()
+            except (KafkaAway, StoreAway) as away:
+                if not self.patient:
+                    raise
+                if not self.trouble:
+                    log.warning("%s; trying again", away)
+                self.trouble[name] = str(away)
+                if self._stopping.wait(pause):
+                    return None
+                pause = min(2 * pause, _LONGEST_BACK_OFF)
+            else:
+                if self.trouble.pop(name, None) and not self.trouble:
+                    log.info("Kafka and the store answer again")
+                return result
+
+    async def _serve(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                self._loop.add_signal_handler(number, self.stop)
+        app = make_app(self.settings.name)
+        with ExitStack() as threads:
+            drivers = []
+            for name, (handle, drive) in self._agents.items():
+                inbox, thread = Inbox(app), threads.enter_context(ThreadPoolExecutor(1, name))
+                app.agent(inbox, name=name)(self._agent(name, thread, handle))
+                drivers.append(partial(drive, partial(_hand_over, inbox)))
+            await app.start()
+            try:
+                await asyncio.gather(*(driver() for driver in drivers))
+            finally:
+                self._loop = None
+                await app.stop()
+
+    def _agent(self, name: str, thread: ThreadPoolExecutor, handle: Callable[[Any], object]) -> Callable[..., Any]:
+        async def agent(stream: AsyncIterable[tuple[list[object], asyncio.Event]]) -> None:
+            async for parcel, handled in stream:
+                await self._call(name, thread, partial(handle, parcel.pop()))
+                handled.set()
+
+        return agent
+
+    async def _call(self, name: str, thread: ThreadPoolExecutor, step: Callable[[], Result]) -> Result | None:
+        if self._stopping.is_set():
+            return None
+        try:
+            return await asyncio.get_running_loop().run_in_executor(thread, self.persist, name, step)
+        except BaseException as failure:  # a panic in Polars is not an Exception
+            self._failure = self._failure or failure
+            self.stop()
+            return None
+
+
+async def _hand_over(inbox: Inbox, work: object) -> None:
+    """Returns once the agent has dealt with it. It travels in a list, so that Faust holds on to nothing."""
+    handled = asyncio.Event()
+    parcel: Any = ([work], handled)
+    await inbox.put(parcel)
+    await handled.wait()

@@ -1,0 +1,34 @@
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.cli.output import note
+from scorestream.cli.progress import progress
+
+
+def command(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Exports or dumps; - is standard input.")],
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="The files' table, if there are several.")] = None,
+) -> None:
+    """Score files, with no broker. It adds to what the store holds."""
+    from scorestream.clock import system_clock
+    from scorestream.definitions.load import load
+    from scorestream.files.tables import pick_table
+    from scorestream.pipeline.collection import collect
+    from scorestream.store.database import Store
+
+    settings = current_settings()
+    definitions = load(settings.config)
+    chosen = [(path, pick_table(definitions, table, path)) for path in files]
+    with Store(settings.store_url) as store:
+        results = collect(store, definitions, chosen, system_clock, progress)
+    for result in results:
+        again = f", {result.repeated:,} collected before" if result.repeated else ""
+        note(f"{result.name}: {result.versions:,} changes to {result.table}{again}, {len(result.rejected):,} rejected")
+        examples = {letter.cause: letter for letter in reversed(result.rejected)}
+        for cause, count in Counter(letter.cause for letter in result.rejected).most_common():
+            note(f"  {count:,} rejected as '{cause}', first in line {examples[cause].offset}: {examples[cause].reason}")
+        for warning in result.warnings:
+            note(f"  warning: {warning}")

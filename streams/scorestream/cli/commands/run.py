@@ -1,0 +1,28 @@
+from contextlib import nullcontext
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.cli.progress import progress
+
+
+def command(
+    until_caught_up: Annotated[
+        bool, typer.Option("--until-caught-up", help="Exit once all that the topics hold is scored and published.")
+    ] = False,
+    roles: Annotated[str | None, typer.Option(metavar="LIST", help="Some of intake,scoring,upkeep.")] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Write nothing to Kafka and join no group.")] = False,
+    revert: Annotated[bool, typer.Option("--revert", help="Go back to definitions that newer ones replaced.")] = False,
+) -> None:
+    """Run the pipeline: read the tables' topics, and keep scores current."""
+    from scorestream.agents.run import run
+    from scorestream.clock import system_clock
+    from scorestream.definitions.load import load
+
+    settings = current_settings(roles=roles, read_only=read_only or None)
+    definitions = load(settings.config)
+    with progress("Catching up") if until_caught_up else nullcontext(lambda done, total: None) as on_progress:
+        run(
+            settings, definitions, system_clock, until_caught_up=until_caught_up, revert=revert, on_progress=on_progress
+        )

@@ -1,0 +1,70 @@
+"""Results on stdout: a table for people, CSV or JSON for programs."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+
+_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.,\s]*$)")
+
+
+def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: Format = Format.table) -> None:
+    """None is an empty cell. Text stays text: it cannot steer a terminal, nor run in a spreadsheet."""
+    if form == Format.json:
+        import orjson
+
+        documents = [dict(zip(columns, row, strict=True)) for row in rows]
+        print(orjson.dumps(documents, default=str, option=orjson.OPT_INDENT_2).decode())
+    elif form == Format.csv:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(csv_cell, row) for row in (columns, *rows))
+    else:
+        _print_table(columns, list(rows))
+
+
+def csv_cell(value: object) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) else value
+    if isinstance(value, float):
+        return repr(value + 0.0).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def note(line: str) -> None:
+    """A remark for the person at the terminal, on stderr."""
+    from scorestream.logs import printable
+
+    print(printable(line), file=sys.stderr)
+
+
+def _print_table(columns: Sequence[str], rows: list[Sequence[object]]) -> None:
+    from rich.cells import cell_len
+
+    from scorestream.logs import printable
+
+    def shown(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value + 0.0:.3g}"
+        return f"{value:,}" if type(value) is int else printable("" if value is None else str(value))
+
+    cells = [list(map(shown, row)) for row in (columns, *rows)]
+    numeric = [any(type(row[place]) in (int, float) for row in rows) for place in range(len(columns))]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            " " * (width - cell_len(cell)) + cell if right else cell + " " * (width - cell_len(cell))
+            for cell, width, right in zip(row, widths, numeric, strict=True)
+        )
+        print("  ".join(padded).rstrip())

@@ -1,0 +1,7 @@
+"""Alerts."""
+
+from scorestream.definitions.base import Entry
+
+
+class Alerts(Entry):
+    pass

@@ -1,0 +1,7 @@
+"""Cleaner."""
+
+from scorestream.definitions.base import Entry
+
+
+class Cleaner(Entry):
+    pass

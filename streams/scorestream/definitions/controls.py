@@ -1,0 +1,7 @@
+"""Controls."""
+
+from scorestream.definitions.base import Entry
+
+
+class Controls(Entry):
+    pass

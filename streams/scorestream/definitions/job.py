@@ -1,0 +1,7 @@
+"""Job."""
+
+from scorestream.definitions.base import Entry
+
+
+class Job(Entry):
+    pass

@@ -1,0 +1,7 @@
+"""Target."""
+
+from scorestream.definitions.base import Entry
+
+
+class Target(Entry):
+    pass

@@ -1,0 +1,199 @@
+"""The one way in which agents read Kafka: whole batches, from offsets that the agent's own records give."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from numpy.typing import NDArray
+
+from scorestream.kafka.admin import AccessDenied, Partition, explain
+from scorestream.kafka.config import client_config, open_client
+from scorestream.kafka.membership import Membership
+from scorestream.kafka.producers import consumer_meter
+from scorestream.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Context = TypeVar("Context")
+
+MOST_MESSAGES = 100_000
+MOST_BYTES = 96 << 20
+_AT_A_TIME = 5_000
+_LINGER = 0.05  # seconds that a message may wait for others
+_LOOK_AGAIN = 1.0  # seconds between looks at what is to be read
+
+
+@dataclass
+class Batch(Generic[Context]):
+    """Within a partition, messages are in order and are all that `spans` holds. A span may hold none."""
+
+    context: Context  # as it was when the messages were asked for
+    messages: list[Message] = field(default_factory=list)
+    spans: dict[Partition, range] = field(default_factory=dict)
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # messages and bytes of values, by topic
+    chunks: list[NDArray[np.int64]] = field(default_factory=list)  # two rows: the place in `partitions`, the offset
+    partitions: list[Partition] = field(default_factory=list)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.messages) >= MOST_MESSAGES or sum(size for _, size in self.sizes.values()) >= MOST_BYTES
+
+
+class Feed(Generic[Context]):
+    """`starts` gives the partitions to read, each with its first offset, and anything that the agent needs with them.
+
+    It is asked again every second, and reading starts anew whenever the partitions or that context differ. With
+    `shared`, the role's consumer group divides the partitions among workers. Only `rewind` and `done` may be called
+    from a second thread.
+    """
+
+    def __init__(
+        self, settings: Settings, role: str, starts: Callable[[], tuple[Mapping[Partition, int], Context]], shared: bool
+    ) -> None:
+        self._settings, self._role, self._starts, self._shared = settings, role, starts, shared
+        self._consumer: Consumer | None = None
+        self._membership: Membership | None = None
+        self._meter = consumer_meter(settings, settings.group(role))
+        self._next: dict[Partition, int] = {}
+        self._context: Context | None = None
+        self._finished: dict[Partition, int] = {}
+        self._ends: dict[Partition, int] = {}
+        self._rewind, self._looked, self._announced = threading.Event(), -_LOOK_AGAIN, False
+
+    def next_batch(self, wanted: threading.Event) -> Batch[Context] | None:
+        """Reads ahead until `wanted` is set, and on while there is a backlog. None if nothing came for a while."""
+        self._look()
+        if self._consumer is None or self._context is None or not self._next:
+            self._rewind.wait(_LOOK_AGAIN / 5)
+            return None
+        batch = Batch(self._context, partitions=list(self._next))
+        while not batch.is_full and not self._rewind.is_set():
+            chunk = self._consumer.consume(_AT_A_TIME, _LINGER)
+            self._add(batch, chunk)
+            if len(chunk) < _AT_A_TIME and wanted.is_set():
+                break
+        return batch if batch.spans and not self._rewind.is_set() else None
+
+    def done(self, batch: Batch[Context]) -> None:
+        """The agent has dealt with the batch. Its offsets go to the group, which is where lag tools look."""
+        self._finished.update({partition: span.stop for partition, span in batch.spans.items()})
+        for topic, (messages, size) in batch.sizes.items():
+            self._meter.record(topic, messages, size, self._lag(topic))
+
+    def rewind(self) -> None:
+        """Drops what is read ahead, and starts again from what `starts` gives."""
+        self._rewind.set()
+
+    def close(self) -> None:
+        self._commit()
+        for client in (self._membership, self._consumer, self._meter):
+            if client is not None:
+                client.close()
+
+    def _look(self) -> None:
+        if time.monotonic() < self._looked + _LOOK_AGAIN and self._next and not self._rewind.is_set():
+            return
+        self._looked, rewind = time.monotonic(), self._rewind.is_set()
+        self._commit()
+        offsets, context = self._starts()
+        topics = sorted({topic for topic, _ in offsets})
+        if self._shared and offsets:
+            self._membership = self._membership or Membership(self._settings, self._role)
+            offsets = {at: offsets[at] for at in self._membership.share(topics) if at in offsets}
+        if rewind or context != self._context or offsets.keys() != self._next.keys():
+            self._rewind.clear()
+            self._next, self._context = dict(offsets), context
+            self._assign()
+            if offsets and not self._announced:
+                log.info("%s is reading from %s", self._role.capitalize(), ", ".join(topics))
+                self._announced = True
+
+    def _assign(self) -> None:
+        if self._consumer is None and self._next:
+            overrides = {"group.id": self._settings.group(self._role), "enable.partition.eof": True}
+            # Where an agent keeps its own offsets, one that is gone is for it to judge: never skip ahead.
+            overrides["auto.offset.reset"] = "error" if min(self._next.values()) >= 0 else "earliest"
+            self._consumer = open_client(Consumer, client_config(self._settings, fetch_wait_max_ms=100, **overrides))
+        if self._consumer is not None:
+            self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in self._next.items()])
+
+    def _add(self, batch: Batch[Context], chunk: list[Message]) -> None:
+        ends: dict[Partition, int] = {}
+        if any(map(Message.error, chunk)):
+            ends = dict(filter(None, (self._event(event) for event in chunk if event.error())))
+            chunk = [message for message in chunk if not message.error()]
+        if chunk:
+            places, offsets = _places(chunk, batch.partitions), _column(Message.offset, chunk)
+            sizes = np.bincount(places, _column(len, chunk))
+            last = np.zeros(len(batch.partitions), np.int64)
+            last[places] = offsets
+            for place, count in enumerate(np.bincount(places).tolist()):
+                if count:
+                    topic, _ = partition = batch.partitions[place]
+                    ends[partition] = max(ends.get(partition, 0), int(last[place]) + 1)
+                    messages, size = batch.sizes.get(topic, (0, 0))
+                    batch.sizes[topic] = (messages + count, size + int(sizes[place]))
+            batch.messages += chunk
+            batch.chunks.append(np.stack([places, offsets]))
+        for partition, end in ends.items():
+            if end > self._next[partition]:
+                start = batch.spans[partition].start if partition in batch.spans else self._next[partition]
+                batch.spans[partition], self._next[partition] = range(start, end), end
+
+    def _event(self, event: Message) -> tuple[Partition, int] | None:
+        """A partition's end, which may lie past its last message, since transaction markers take offsets."""
+        error, topic = event.error(), event.topic()
+        if error is None or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
+            return None
+        if error.code() == KafkaError._PARTITION_EOF:
+            return (topic or "", event.partition() or 0), event.offset() or 0
+        trouble = explain(error, f"read topic '{topic}'")
+        self.rewind()  # librdkafka may have skipped past what it could not read
+        if isinstance(trouble, AccessDenied) or error.fatal():
+            raise trouble
+        log.warning("%s", trouble)
+        time.sleep(_LOOK_AGAIN)
+        return None
+
+    def _lag(self, topic: str) -> dict[int, int]:
+        return {
+            number: max(0, self._ends.get((name, number), 0) - at)
+            for (name, number), at in list(self._next.items())
+            if name == topic
+        }
+
+    def _commit(self) -> None:
+        offsets = {partition: self._finished.pop(partition) for partition in list(self._finished)}
+        if self._consumer is not None:
+            self._ends = {
+                at: self._consumer.get_watermark_offsets(TopicPartition(*at), cached=True)[1] for at in self._next
+            }
+        if self._membership:
+            self._membership.commit(offsets)
+        elif offsets and self._consumer is not None and not self._settings.read_only:
+            try:
+                self._consumer.commit(
+                    offsets=[TopicPartition(*at, offset) for at, offset in offsets.items()], asynchronous=True
+                )
+            except KafkaException as error:
+                log.debug("Offsets were not committed: %s", error)
+
+
+def _column(read: Callable[[Message], int | None], chunk: list[Message]) -> NDArray[np.int64]:
+    return np.fromiter(map(read, chunk), np.int64, len(chunk))
+
+
+def _places(chunk: list[Message], partitions: list[Partition]) -> NDArray[np.int64]:
+    """For each message, its partition's place in the list."""
+    topics = {topic: row for row, topic in enumerate(dict.fromkeys(topic for topic, _ in partitions))}
+    table = np.zeros((len(topics), 1 + max(number for _, number in partitions)), np.int64)
+    for place, (topic, number) in enumerate(partitions):
+        table[topics[topic], number] = place
+    rows = np.fromiter(map(topics.get, map(Message.topic, chunk)), np.int64, len(chunk)) if len(topics) > 1 else 0
+    places: NDArray[np.int64] = table[rows, _column(Message.partition, chunk)]
+    return places

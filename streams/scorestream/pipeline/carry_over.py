@@ -1,0 +1,93 @@
+"""A new stream takes over from its parent every version that it could not read again: expired, compacted or filed."""
+
+import polars as pl
+
+from scorestream.changes.fields import plain_text, type_field
+from scorestream.changes.keys import key_text
+from scorestream.definitions.model import Definitions
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import AT, KEY, KIND, LOG, OFFSET, SEGMENT, SEPARATOR, UNKNOWN, Kind
+from scorestream.expressions.dtypes import DTYPES
+from scorestream.store import logs, segments, streams
+from scorestream.store.database import Store
+from scorestream.store.frames import pack
+from scorestream.store.streams import Stream
+
+
+def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
+    """Settles the stream in one transaction, unless another worker does so first."""
+    table = definitions.tables[stream.table_name]
+    with store.read() as connection:
+        parent = streams.find(connection, stream.parent) if stream.parent else None
+        own = {position.log.id: position for position in logs.positions_of(connection, [stream.id])}
+        # What lies ahead in a partition is left to the replay, which goes on until the swap.
+        ahead = {log: at.next_offset for log, at in own.items() if at.log.partition is not None}
+        carried, inherited = [], {}
+        if parent:
+            reread = pl.concat(
+                [pl.DataFrame(schema={LOG: pl.Int32, OFFSET: pl.Int64}), *segments.reread(connection, stream.id)]
+            )
+            places = reread.select(_PLACE).to_series().sort()
+            limit = pl.col(LOG).replace_strict(ahead, default=2**62, return_dtype=pl.Int64)
+            for frame in segments.read(connection, parent.id):
+                frame = frame.filter(pl.col(OFFSET) < limit, ~_among(frame.select(_PLACE).to_series(), places))
+                if len(frame):
+                    carried.append(pack(converted(frame.drop(SEGMENT), parent, stream, table)))
+            for at in logs.positions_of(connection, [parent.id]):
+                if at.log.id not in ahead and (at.log.id not in own or own[at.log.id].next_offset < at.next_offset):
+                    inherited[at.log.id] = {"next_offset": at.next_offset, "carried": True}
+
+    with store.write() as connection:
+        current = streams.find(connection, stream.id)
+        files = {log: at.next_offset for log, at in own.items() if log not in ahead}
+        now = {log: offset for log, offset in logs.offsets(connection, stream.id).items() if log not in ahead}
+        if current and not current.settled and now == files:
+            for versions in carried:
+                segments.add(connection, stream.id, versions)
+            logs.put(connection, stream.id, inherited)
+            segments.drop_rereads(connection, stream.id)
+            streams.mark_read(connection, stream.id, parent.read_until if parent else 0)
+            streams.update(connection, stream.id, settled=True)
+
+
+def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, table: Table) -> pl.DataFrame:
+    """The parent's versions as the new stream would hold them. What cannot be known is named in UNKNOWN."""
+    spare = [
+        name for name in frame.columns if name.startswith("::") or (table.keep == "all" and name not in table.exclude)
+    ]
+    columns, unknown = {name: frame[name] for name in spare}, {}
+    for name, kind in stream.columns.items():
+        if name not in frame.columns or not parent.type_of(name):
+            columns[name] = pl.Series(dtype=DTYPES[kind]).clear(len(frame))
+            unknown[name] = pl.lit(not parent.type_of(name))
+        elif parent.type_of(name) == kind:
+            columns[name] = frame[name]
+        else:
+            columns[name], misfits = type_field(plain_text(frame[name]), table, name, kind)
+            unknown[name] = pl.lit(misfits)
+    frame = pl.DataFrame(columns)
+    is_version = pl.col(KIND) <= Kind.UPDATE
+
+    # A version whose record or time cannot be told any more says nothing sure about any field.
+    lost = pl.lit(False)
+    if stream.reading["key"] != parent.reading["key"]:
+        key = pl.lit(key_text(frame[name] for name in table.key))
+        lost |= key.is_null()
+        frame = frame.with_columns(pl.coalesce(key, KEY).alias(KEY))
+    if table.updated_at and table.updated_at != parent.reading.get("updated_at"):
+        at = pl.col(table.updated_at).cast(pl.Datetime("us")).to_physical()
+        lost |= at.is_null()
+        frame = frame.with_columns(pl.coalesce(pl.when(is_version).then(at), AT).alias(AT))
+
+    names: list[pl.Expr] = [pl.when(lost | unknown.get(name, False)).then(pl.lit(name)) for name in stream.columns]
+    names += [pl.col(UNKNOWN)] if UNKNOWN in frame.columns else []
+    listed = pl.concat_str(names, separator=SEPARATOR, ignore_nulls=True)
+    frame = frame.with_columns(pl.when(is_version & (listed != "")).then(listed).alias(UNKNOWN))
+    return frame if frame[UNKNOWN].null_count() < len(frame) else frame.drop(UNKNOWN)
+
+
+_PLACE = pl.col(LOG).cast(pl.Int128) * 2**63 + pl.col(OFFSET)
+
+
+def _among(places: pl.Series, ordered: pl.Series) -> pl.Series:
+    return ordered.search_sorted(places) != ordered.search_sorted(places, side="right")

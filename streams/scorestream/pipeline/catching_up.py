@@ -1,0 +1,36 @@
+"""Does in the foreground what the agents would do, for commands that run without them."""
+
+from collections.abc import Callable
+
+from scorestream.clock import Clock
+from scorestream.pipeline.adoption import settle, swap
+from scorestream.pipeline.folding import fold, merge_segments
+from scorestream.pipeline.scoring import Scorer, goals
+from scorestream.store.builds import SHARDS
+from scorestream.store.database import Store
+
+
+def catch_up(
+    store: Store,
+    clock: Clock,
+    on_progress: Callable[[int, int | None], None] | None = None,
+    scorer: Scorer | None = None,
+) -> None:
+    """Scores all that the store holds now, and swaps in a generation that is then complete."""
+    while settle(store):
+        pass
+    with store.read() as connection:
+        aims = {goal.build.id: goal.cursor for goal in goals(connection, clock())}
+    scorer, left = scorer or Scorer(store, clock), 1
+    while left:
+        scorer.step()
+        with store.read() as connection:
+            reached = [
+                (goal.build, aims[goal.build.id]) for goal in goals(connection, clock()) if goal.build.id in aims
+            ]
+        left = sum(any(map(int.__lt__, at, aim)) for build, aim in reached for at in build.cursors.values())
+        if on_progress:
+            on_progress(len(aims) * len(SHARDS) - left, len(aims) * len(SHARDS))
+    swap(store, clock)
+    while fold(store, wholly=True) | merge_segments(store):
+        pass

@@ -1,0 +1,158 @@
+"""Collecting files: another intake, with the same engine and store and no broker."""
+
+import hashlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from scorestream.changes.batches import Rejected
+from scorestream.changes.faults import AMBIGUOUS
+from scorestream.clock import Clock
+from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import used_columns
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.errors import ScorestreamError, UsageError
+from scorestream.files.opening import name_of
+from scorestream.files.reader import read_file
+from scorestream.pipeline.adoption import adopt
+from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline.intake import Intake, OutOfStep
+from scorestream.store import generations, logs, streams
+from scorestream.store.database import Store
+
+OnProgress = Callable[[int, int | None], None]
+Progress = Callable[[str], AbstractContextManager[OnProgress | None]]
+
+
+@dataclass
+class Collected:
+    name: str
+    table: str
+    versions: int = 0
+    repeated: int = 0  # records that an earlier collection of the same file took in
+    rejected: list[Rejected] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def collect(
+    store: Store,
+    definitions: Definitions,
+    files: Sequence[tuple[str | Path, str]],
+    clock: Clock,
+    progress: Progress = lambda _: nullcontext(),
+) -> list[Collected]:
+    """Adds each file to its table and scores it. A file is known by its content, so a second time adds nothing.
+
+    If a file fails, what was read before it is kept and scored, but no period becomes final.
+    """
+    began = clock()
+    with ExitStack() as stack:
+        paths = [_on_disk(path, stack) for path, _ in files]
+        digests = [_digest(path) for path in paths]
+        tables = [table for _, table in files]
+        generation = adopt(store, definitions, clock, replay=False, again=_carried(store, tables, digests))
+        with store.read() as connection:
+            every = streams.every(connection)
+        intakes = {table: Intake(store, definitions, every[generation.streams[table]], clock) for table in tables}
+        results = [Collected(name_of(path), table) for path, table in files]
+        try:
+            for path, digest, result in zip(paths, digests, results, strict=True):
+                with progress(f"Reading {result.name}") as on_progress:
+                    _take_in(store, definitions, intakes[result.table], path, digest, result, began, on_progress)
+        except ScorestreamError:
+            if generation.state == "served":
+                catch_up(store, clock)
+            raise
+    with store.write() as connection:
+        for intake in intakes.values():
+            # Files say nothing of how far a table's topics have been read.
+            stream = intake.stream
+            if all(at.log.partition is None for at in logs.positions_of(connection, [stream.id, stream.parent or 0])):
+                streams.mark_read(connection, stream.id, began)
+    with progress("Scoring") as on_progress:
+        catch_up(store, clock, on_progress)
+    return results
+
+
+def _take_in(
+    store: Store,
+    definitions: Definitions,
+    intake: Intake,
+    path: Path,
+    digest: str,
+    result: Collected,
+    began: int,
+    on_progress: OnProgress | None,
+) -> None:
+    def register(part: str = "") -> logs.Log:
+        with store.write() as connection:
+            return logs.register(connection, digest + part, result.name + part, None, began)
+
+    log, table = register(), definitions.tables[result.table]
+    batches = read_file(
+        path,
+        table,
+        intake.columns,
+        log=log.id,
+        loaded_at=log.first_seen,
+        on_progress=on_progress,
+        needed=table.key if table.partial_updates else used_columns(definitions, result.table),
+        partition_log=lambda topic, partition: register(f"#{topic}/{partition}").id,
+        name=result.table,
+    )
+    for batch in batches:
+        decoded = intake.decoder.decode(batch)
+        for letter in decoded.rejected:
+            if letter.cause in AMBIGUOUS:
+                raise ScorestreamError(f"{result.name}, line {letter.offset}: {letter.reason}")
+        ends = batch.places.group_by(LOG).agg(pl.col(OFFSET).max() + 1)
+        try:
+            taken = intake.take(batch, decoded, {log: range(end) for log, end in ends.iter_rows()}, run_began=began)
+        except OutOfStep:
+            raise ScorestreamError("the definitions were replaced meanwhile; collect the file again") from None
+        if taken.stopped:
+            raise ScorestreamError(
+                f"{result.name} is stopped, and goes on from there when collected again: {taken.stopped}"
+            )
+        result.versions += taken.versions
+        result.repeated += len(decoded.versions) - taken.versions
+        result.rejected += taken.rejected
+    result.warnings = intake.unseen_fields()
+
+
+def _carried(store: Store, tables: list[str], digests: list[str]) -> set[str]:
+    """The tables that hold one of the files only as earlier definitions read it."""
+    with store.read() as connection:
+        active, every = generations.active(connection), streams.every(connection)
+        if active[1:] and any(every[n].replay for n in {*active[1].streams.values()} - {*active[0].streams.values()}):
+            raise ScorestreamError("a recollection is under way; let 'scorestream recollect' finish or cancel it first")
+        held = logs.positions_of(connection, active[0].streams.values() if active else ())
+    carried = {(every[at.stream].table_name, at.log.identity.partition("#")[0]) for at in held if at.carried}
+    return {table for table, digest in zip(tables, digests, strict=True) if (table, digest) in carried}
+
+
+def _on_disk(path: str | Path, stack: ExitStack) -> Path:
+    """A pipe can be read only once, and a file is read twice: for its digest and for its records."""
+    if str(path) != "-" and not Path(path).is_fifo():
+        return Path(path)
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / name_of(Path(path).name)
+    with (
+        copy.open("wb") as target,
+        nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as pipe,
+    ):
+        shutil.copyfileobj(pipe, target)
+    return copy
+
+
+def _digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,127 @@
+"""Scoring: brings each build's entries up to the versions that intake has committed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+import sqlalchemy as sa
+
+from scorestream.clock import Clock
+from scorestream.engine.entries import changes, entries
+from scorestream.engine.periods import NEVER
+from scorestream.engine.plan import PERIOD, Plan
+from scorestream.engine.scripts import RunScript
+from scorestream.engine.versions import Versions
+from scorestream.scripts import script_runner
+from scorestream.store import builds, generations, ledger, streams
+from scorestream.store.builds import SHARDS, Build, Cursor
+from scorestream.store.database import Store
+from scorestream.store.frames import Packed, pack
+from scorestream.store.generations import Generation
+from scorestream.store.kept import RECORDS_AT_ONCE, Indexes, Kept
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Where a build's cursors would be if nothing were left to score."""
+
+    generation: Generation
+    plan: Plan
+    build: Build
+    streams: dict[str, streams.Stream]  # by table
+    cursor: Cursor
+
+    def behind(self, shards: Collection[int] = SHARDS) -> dict[Cursor, list[int]]:
+        """Those of the shards that have not reached it, by where they are."""
+        found = defaultdict(list)
+        for shard in sorted(shards):
+            if self.beyond(at := self.build.cursors[shard]) != at:
+                found[at].append(shard)
+        return found
+
+    def beyond(self, cursor: Cursor) -> Cursor:
+        """No part goes back, though workers' clocks differ."""
+        return Cursor(*map(max, cursor, self.cursor))
+
+
+def goals(connection: sa.Connection, now: int) -> list[Goal]:
+    """One for each build that this release can score, the served ones first."""
+    every_stream, every_build = streams.every(connection), builds.every(connection)
+    found: dict[int, Goal] = {}
+    for generation in generations.active(connection):
+        for source, number in generation.builds.items():
+            plan, build = generation.plan(source), every_build[number]
+            read = {part.table: every_stream[generation.streams[part.table]] for part in plan.reach.walk()}
+            if build.plan != plan.fingerprint or not all(stream.settled for stream in read.values()):
+                continue
+            # A referenced table that comes only from files would otherwise keep every later period live.
+            tables, own = generation.definitions.tables, plan.reach.table
+            awaited = (
+                s.read_until for name, s in read.items() if name == own or tables[name].topics or not s.read_until
+            )
+            horizon = plan.periods.holding(now) + 2 if plan.by_period else NEVER
+            cursor = Cursor(max(stream.head for stream in read.values()), horizon, min(awaited))
+            found.setdefault(number, Goal(generation, plan, build, read, cursor))
+    return list(found.values())
+
+
+class Scorer:
+    """Any number may run at once, on any shards: a commit holds only if the cursors are where it found them."""
+
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+        self._indexes = Indexes()
+
+    def step(self, shards: Collection[int] = SHARDS) -> bool:
+        """Scores a bounded amount for each build. False if there was nothing to do."""
+        with self._store.read() as connection:
+            every = goals(connection, self._clock()) if shards else []
+            self._indexes.keep_only({stream.id for goal in every for stream in goal.streams.values()})
+            views = self._indexes.prepare(connection, ((goal.plan.reach, goal.streams) for goal in every), shards)
+
+        moves = []
+        fetched: dict[object, tuple[list[int], Versions]] = {}  # sources of one table mostly need the same versions
+        for goal, kept in zip(every, views, strict=True):
+            for old, behind in goal.behind(shards).items():
+                same = (*kept.indexes.values(), old.segment, *behind, repr(kept.reach.references))
+                if old.segment < goal.cursor.segment and same not in fetched:
+                    fetched = {same: _portion(kept, old.segment, behind)}
+                taken, versions = fetched.get(same, (behind, None))
+                moves.append(
+                    (goal.build.id, taken, old, goal.beyond(old), self._pages(goal, kept, taken, old, versions))
+                )
+        if moves:
+            with self._store.write() as connection:
+                for build, taken, old, new, pages in moves:
+                    if builds.advance(connection, build, taken, old, new):
+                        for first_period, page in pages:
+                            ledger.add(connection, build, ledger.JOURNAL, page)
+                            builds.mark_dirty(connection, build, first_period)
+        return bool(moves)
+
+    def _pages(
+        self, goal: Goal, kept: Kept, shards: list[int], old: Cursor, versions: Versions | None
+    ) -> list[tuple[int, Packed]]:
+        run = script_runner(self._store, goal.generation.definitions, self._clock)
+        journals = _journals(goal.plan, kept, shards, old, goal.beyond(old), versions, run)
+        return [(journal[PERIOD].to_numpy().min().item(), pack(journal)) for journal in journals if len(journal)]
+
+
+def _portion(kept: Kept, after: int, shards: list[int]) -> tuple[list[int], Versions]:
+    """As many of the shards as one step can take, so that a rebuild does not hold up the served builds."""
+    records = kept.touched(after, shards)
+    if len(records) > RECORDS_AT_ONCE:
+        shards = shards[: max(1, len(shards) * RECORDS_AT_ONCE // len(records))]
+        records = kept.indexes[kept.reach.table].in_shards(records, shards)
+    return shards, kept.versions(records)
+
+
+def _journals(
+    plan: Plan, kept: Kept, shards: list[int], old: Cursor, new: Cursor, versions: Versions | None, run: RunScript
+) -> Iterator[pl.DataFrame]:
+    if old.segment and old.horizon < new.horizon:
+        for portion in kept.portions(kept.touched(0, shards)):
+            yield entries(plan, portion.through(old.segment), range(old.horizon, new.horizon), run)
+    if versions is not None:
+        yield changes(plan, versions.through(old.segment), versions, range(new.horizon), run)

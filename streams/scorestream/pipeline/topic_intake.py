@@ -1,0 +1,123 @@
+"""Intake from record topics: which partitions feed which streams, and a feed's batch as each stream's messages."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from confluent_kafka import Message
+
+from scorestream.changes.batches import TIME, Messages
+from scorestream.clock import Clock
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.kafka.admin import Partition
+from scorestream.kafka.feed import Batch
+from scorestream.pipeline.intake import Intake, OutOfStep, Taken
+from scorestream.store import generations, logs, streams
+from scorestream.store.database import Store
+from scorestream.store.generations import Generation
+
+log = logging.getLogger(__name__)
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Routes:
+    generation: Generation
+    logs: dict[int, dict[Partition, int]]  # by stream, the log of each partition that feeds it
+    states: tuple[tuple[bool, int], ...]  # a stream that settles or is resumed may have other offsets than before
+
+
+class TopicIntake:
+    """For the served generation's streams, or with `replaying` for those that only the building one has."""
+
+    def __init__(self, store: Store, clock: Clock, replaying: bool) -> None:
+        self._store, self._clock, self._replaying = store, clock, replaying
+        self._intakes: dict[tuple[int, int], Intake] = {}
+        self._warned: set[str] = set()
+
+    def starts(self) -> tuple[dict[Partition, int], Routes]:
+        with self._store.read() as connection:
+            active, every = generations.active(connection), streams.every(connection)
+            generation = active[-1] if self._replaying else active[0]
+            ours = set(generation.streams.values()) - set(active[0].streams.values() if self._replaying else ())
+            fed = [n for n in sorted(ours) if not every[n].stopped and (every[n].settled or every[n].replay)]
+            positions = logs.positions_of(connection, fed)
+        offsets: dict[Partition, int] = {}
+        routes: dict[int, dict[Partition, int]] = {}
+        for at in newest_logs(positions):
+            if at.log.name in generation.definitions.tables[every[at.stream].table_name].topics:
+                partition = (at.log.name, at.log.partition or 0)
+                routes.setdefault(at.stream, {})[partition] = at.log.id
+                offsets[partition] = min(offsets.get(partition, at.next_offset), at.next_offset)
+        return offsets, Routes(generation, routes, tuple((every[n].settled, every[n].resumed_at) for n in fed))
+
+    def take(self, batch: Batch[Routes]) -> dict[str, Taken]:
+        """By table. Raises `OutOfStep` if the feed must go back; offering a batch again does no harm."""
+        places, offsets = np.concatenate([np.empty((2, 0), np.int64), *batch.chunks], axis=1)
+        times = np.fromiter(map(itemgetter(1), map(Message.timestamp, batch.messages)), np.int64, len(places)) * 1000
+        times[times < 0] = self._clock()
+        taken = {}
+        for stream, log_of in batch.context.logs.items():
+            if not (read := {log_of[at]: span for at, span in batch.spans.items() if at in log_of}):
+                continue
+            numbers = np.array([log_of.get(partition, 0) for partition in batch.partitions], np.int32)[places]
+            ours = numbers > 0
+            messages = batch.messages if ours.all() else [batch.messages[row] for row in np.flatnonzero(ours).tolist()]
+            where = pl.DataFrame({LOG: numbers[ours], OFFSET: offsets[ours], TIME: times[ours]})
+            values = list(map(Message.value, messages))
+            changes = Messages(where, values, _Parts(messages, Message.key), _Parts(messages, _headers))
+            intake = self._intake(batch.context.generation, stream)
+            outcome = taken[intake.stream.table_name] = intake.take(changes, intake.decoder.decode(changes), read)
+            self._report(intake, outcome, {number: partition for partition, number in log_of.items()})
+        return taken
+
+    def _intake(self, generation: Generation, stream: int) -> Intake:
+        if (generation.id, stream) not in self._intakes:
+            self._intakes = {key: intake for key, intake in self._intakes.items() if key[0] == generation.id}
+            with self._store.read() as connection:
+                found = streams.find(connection, stream)
+            if found is None:
+                raise OutOfStep
+            self._intakes[generation.id, stream] = Intake(self._store, generation.definitions, found, self._clock)
+        return self._intakes[generation.id, stream]
+
+    def _report(self, intake: Intake, taken: Taken, partitions: Mapping[int, Partition]) -> None:
+        table = intake.stream.table_name
+        if taken.rejected:
+            first = taken.rejected[0]
+            place = "topic {} partition {} offset {}".format(*partitions[first.log], first.offset)
+            log.warning(
+                "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, place, first.reason
+            )
+        stop = [f"table '{table}' is stopped: {taken.stopped}"] if taken.stopped else []
+        for warning in {*stop, *intake.unseen_fields()} - self._warned:
+            log.warning("%s", warning)
+            self._warned.add(warning)
+
+
+def newest_logs(positions: Sequence[logs.Position]) -> list[logs.Position]:
+    """Those in partitions, and of a topic that was deleted and created again only the latest."""
+    topics = {(at.stream, at.log.name): at.log.topic_id for at in positions if at.log.partition is not None}
+    return [at for at in positions if topics.get((at.stream, at.log.name)) == at.log.topic_id]
+
+
+def _headers(message: Message) -> Any:
+    return message.headers()
+
+
+class _Parts(Sequence[Part]):
+    """One part of each message, copied out only when it is asked for."""
+
+    def __init__(self, messages: list[Message], read: Callable[[Message], Part]) -> None:
+        self._messages, self._read = messages, read
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read(self._messages[index])

@@ -1,0 +1,74 @@
+"""A build's entries, in pages. Scoring appends journal pages, which folding turns into pages for each cut.
+
+Nothing is updated in place, so workers never wait for each other's rows, and sums are 128 bits wide.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import polars as pl
+import sqlalchemy as sa
+
+from scorestream.engine.entries import roll_up
+from scorestream.engine.plan import PERIOD, Cut
+from scorestream.engine.versions import SEPARATOR
+from scorestream.store.builds import build_column
+from scorestream.store.counters import next_number
+from scorestream.store.frames import Packed, unpack
+from scorestream.store.schema import metadata
+
+JOURNAL: Cut = ("::journal",)  # entries with all of their dimensions
+
+pages = sa.Table(
+    "pages",
+    metadata,
+    sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    build_column(),
+    sa.Column("cut", sa.Text, nullable=False),
+    sa.Column("rows", sa.Integer, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index(None, "build", "cut", "id", "rows"),
+)
+
+
+class Page(NamedTuple):
+    id: int
+    cut: Cut
+    rows: int
+
+
+def add(connection: sa.Connection, build: int, cut: Cut, entries: Packed) -> None:
+    page = {"id": next_number(connection, "page"), "build": build, "cut": SEPARATOR.join(cut), **entries._asdict()}
+    connection.execute(pages.insert(), page)
+
+
+def contents(connection: sa.Connection, build: int, cuts: Iterable[Cut] | None = None) -> list[Page]:
+    """Oldest first."""
+    query = sa.select(pages.c.id, pages.c.cut, pages.c.rows).where(pages.c.build == build)
+    if cuts is not None:
+        query = query.where(pages.c.cut.in_([SEPARATOR.join(cut) for cut in cuts]))
+    return sorted(
+        Page(page, tuple(filter(None, cut.split(SEPARATOR))), rows) for page, cut, rows in connection.execute(query)
+    )
+
+
+def read(connection: sa.Connection, wanted: Iterable[Page], columns: list[str] | None = None) -> list[pl.DataFrame]:
+    query = sa.select(pages.c.data).where(pages.c.id.in_([page.id for page in wanted]))
+    return [unpack(data, columns) for data in connection.scalars(query)]
+
+
+def entries_of(connection: sa.Connection, build: int, cut: Cut, measures: Collection[str]) -> list[pl.DataFrame]:
+    """All entries of a cut, folded or not. They are not netted against each other."""
+    found, columns = contents(connection, build, [cut, JOURNAL]), [*cut, PERIOD, *sorted(measures)]
+    folded = [frame.select(columns) for frame in read(connection, (p for p in found if p.cut == cut), columns)]
+    journal = read(connection, (page for page in found if page.cut == JOURNAL), columns)
+    return [*folded, roll_up(pl.concat(journal), cut, measures)] if journal else folded
+
+
+def remove(connection: sa.Connection, gone: Collection[Page]) -> bool:
+    """Removes all of the pages, or none if another worker has removed one already."""
+    these = pages.c.id.in_([page.id for page in gone])
+    if connection.scalar(sa.select(sa.func.count()).where(these)) != len(gone):
+        return False
+    connection.execute(pages.delete().where(these))
+    return True

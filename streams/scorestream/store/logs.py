@@ -1,0 +1,102 @@
+"""Logs, which are partitions and files, and how far each stream has read them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorestream.store.counters import next_number
+from scorestream.store.schema import Instant, metadata
+from scorestream.store.statements import upsert
+from scorestream.store.streams import stream_column
+
+logs = sa.Table(
+    "logs",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("identity", sa.Text, nullable=False, unique=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("partition", sa.Integer),
+    sa.Column("first_seen", Instant, nullable=False),
+)
+
+positions = sa.Table(
+    "positions",
+    metadata,
+    stream_column(primary_key=True),
+    sa.Column("log", sa.Integer, sa.ForeignKey(logs.c.id), primary_key=True),
+    sa.Column("next_offset", sa.BigInteger, nullable=False),
+    sa.Column("end_offset", sa.BigInteger),
+    sa.Column("carried", sa.Boolean, nullable=False, default=False),
+)
+
+
+@dataclass(frozen=True)
+class Log:
+    id: int
+    identity: str  # a topic's id and the partition, or a digest of a file's content
+    name: str  # of the topic or file
+    partition: int | None  # None for a file
+    first_seen: int
+
+    @property
+    def topic_id(self) -> str:
+        return self.identity.rpartition("/")[0].rpartition(":")[2]
+
+
+@dataclass(frozen=True)
+class Position:
+    log: Log
+    stream: int
+    next_offset: int
+    end_offset: int | None  # of a partition, when it was last asked for
+    carried: bool  # the stream has this log's versions from its parent, and has not read them itself
+
+    @property
+    def lag(self) -> int:
+        return max(0, (self.end_offset or 0) - self.next_offset)
+
+
+def register(connection: sa.Connection, identity: str, name: str, partition: int | None, now: int) -> Log:
+    """The log with that identity, which is added if it is new."""
+    if row := connection.execute(sa.select(logs).where(logs.c.identity == identity)).first():
+        return Log(*row)
+    log = Log(next_number(connection, "log"), identity, name, partition, now)
+    connection.execute(logs.insert(), vars(log))
+    return log
+
+
+def register_partition(connection: sa.Connection, topic: str, topic_id: str, partition: int, now: int) -> Log:
+    return register(connection, f"{topic}:{topic_id}/{partition}", topic, partition, now)
+
+
+def positions_of(connection: sa.Connection, streams: Collection[int]) -> list[Position]:
+    columns = (positions.c.stream, positions.c.next_offset, positions.c.end_offset, positions.c.carried)
+    query = sa.select(logs, *columns).join_from(positions, logs).where(positions.c.stream.in_(streams))
+    width = len(logs.c)
+    return [Position(Log(*row[:width]), *row[width:]) for row in connection.execute(query.order_by(logs.c.id))]
+
+
+def offsets(connection: sa.Connection, stream: int) -> dict[int, int]:
+    """The next offset to read, by log."""
+    query = sa.select(positions.c.log, positions.c.next_offset).where(positions.c.stream == stream)
+    return dict(connection.execute(query).all())
+
+
+def advance(connection: sa.Connection, stream: int, next_offsets: Mapping[int, int]) -> None:
+    put(connection, stream, {log: {"next_offset": offset} for log, offset in next_offsets.items()})
+
+
+def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str, Any]]) -> None:
+    """Adds or changes the stream's positions, by log. Each gives the same columns, `next_offset` among them."""
+    if values:
+        insert = upsert(connection, positions)
+        changed = {name: insert.excluded[name] for name in next(iter(values.values()))}
+        statement = insert.on_conflict_do_update(index_elements=["stream", "log"], set_=changed)
+        connection.execute(statement, [{"stream": stream, "log": log, **given} for log, given in values.items()])
+
+
+def forget(connection: sa.Connection, stream: int, gone: Collection[int]) -> None:
+    """The versions from those logs stay."""
+    connection.execute(positions.delete().where(positions.c.stream == stream, positions.c.log.in_(gone)))

@@ -1,0 +1,29 @@
+"""Keeps a store's schema at this release's revision. Alembic is slow to import, so it waits until it is needed."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from scorestream.errors import ScorestreamError
+
+FOLDER = Path(__file__).with_name("migrations")
+
+
+def is_current(connection: sa.Connection) -> bool:
+    """Raises for a store that a newer release has migrated."""
+    known = sorted(path.name.partition("_")[0] for path in FOLDER.glob("versions/[0-9]*.py"))
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return False
+    revision = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    if revision not in known:
+        raise ScorestreamError(f"the store has format {revision}, from a newer release of Scorestream; upgrade to it")
+    return bool(revision == known[-1])
+
+
+def upgrade(connection: sa.Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
+    command.upgrade(config, "head")

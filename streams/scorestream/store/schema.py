@@ -1,0 +1,25 @@
+"""The schema's root. Each module of this package declares its own tables on `metadata`."""
+
+import importlib
+import pkgutil
+
+import sqlalchemy as sa
+
+import scorestream.store
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+Instant = sa.BigInteger  # microseconds since 1970
+
+
+def whole_schema() -> sa.MetaData:
+    for module in pkgutil.iter_modules(scorestream.store.__path__):
+        importlib.import_module(f"scorestream.store.{module.name}")
+    return metadata

@@ -1,0 +1,86 @@
+"""Streams: the kept versions of one table, as one way of reading it gave them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorestream.expressions.tree import Type
+from scorestream.store.counters import next_number
+from scorestream.store.schema import Instant, metadata
+
+streams = sa.Table(
+    "streams",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("table_name", sa.Text, nullable=False),
+    sa.Column("reading", sa.JSON, nullable=False),
+    sa.Column("columns", sa.JSON, nullable=False),
+    sa.Column("parent", sa.Integer),
+    sa.Column("replay", sa.Boolean, nullable=False),
+    sa.Column("replay_since", Instant),
+    sa.Column("settled", sa.Boolean, nullable=False),
+    sa.Column("head", sa.BigInteger, nullable=False, default=0),
+    sa.Column("read_until", Instant, nullable=False, default=0),
+    sa.Column("stopped", sa.Text),
+    sa.Column("resumed_at", Instant, nullable=False, default=0),
+)
+
+
+@dataclass(frozen=True)
+class Stream:
+    id: int
+    table_name: str
+    reading: dict[str, Any]  # the table's settings that decide what a message means
+    columns: dict[str, Type]
+    parent: int | None  # the stream that it is to replace
+    replay: bool  # it reads the topics again, rather than going on where its parent is
+    replay_since: int | None
+    settled: bool  # its replay has caught up and it holds all that its parent did; only then is it scored
+    head: int  # its latest segment
+    read_until: int  # all input from before this instant is in it
+    stopped: str | None  # why nothing is taken in
+    resumed_at: int
+
+    def type_of(self, field: str) -> Type | None:
+        """How the field is kept; None if it is not."""
+        # Partial updates name their absent fields only among the columns, so they keep no others in full.
+        keeps_all = self.reading.get("keep") == "all" and not self.reading.get("partial_updates")
+        return self.columns.get(field, "text" if keeps_all and field not in self.reading.get("exclude", ()) else None)
+
+
+def stream_column(primary_key: bool = False) -> sa.Column[int]:
+    """For a table whose rows go when their stream does."""
+    owner = sa.ForeignKey(streams.c.id, ondelete="CASCADE")
+    return sa.Column("stream", sa.Integer, owner, nullable=False, primary_key=primary_key)
+
+
+def every(connection: sa.Connection) -> dict[int, Stream]:
+    return {row.id: Stream(*row) for row in connection.execute(sa.select(streams))}
+
+
+def find(connection: sa.Connection, stream: int) -> Stream | None:
+    row = connection.execute(sa.select(streams).where(streams.c.id == stream)).first()
+    return Stream(*row) if row else None
+
+
+def create(connection: sa.Connection, **values: Any) -> int:
+    number = next_number(connection, "stream")
+    connection.execute(streams.insert().values(id=number, **values))
+    return number
+
+
+def update(connection: sa.Connection, stream: int, **values: Any) -> None:
+    connection.execute(streams.update().where(streams.c.id == stream).values(**values))
+
+
+def mark_read(connection: sa.Connection, stream: int, until: int) -> None:
+    """It never goes back, so a final score stays final."""
+    connection.execute(
+        streams.update().where(streams.c.id == stream, streams.c.read_until < until), {"read_until": until}
+    )
+
+
+def keep_only(connection: sa.Connection, wanted: Collection[int]) -> None:
+    connection.execute(streams.delete().where(streams.c.id.not_in(wanted)))

@@ -1,0 +1,1 @@
+purpose: Reads the record topics again for a recollection, while intake keeps the served scores current.
