@@ -72,5 +72,6 @@ def test_forked_children_report_their_own_sends_only(program, kafka_settings, to
         inherited.produce(topic, "parent")
     """
     result = subprocess.run(program(code), check=True, capture_output=True, text=True, timeout=60)
+    assert "was process forked" not in result.stderr  # said when a child frees a client, which can also hang
     assert result.stdout.count("made before a fork") == 2
     assert reported(kafka_settings) == Totals(*weigh(read_all(kafka_settings, topic))) == Totals(4, 22)

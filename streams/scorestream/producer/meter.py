@@ -15,7 +15,7 @@ RATE_WINDOW = 5 * MINUTE
 
 class ConsumerMeter:
     def __init__(self, config: Mapping[str, Any], report_topic: str | None, identity: Identity, clock: Clock) -> None:
-        self._clock = clock
+        self._report_topic, self._clock = report_topic, clock
         self._hours: dict[tuple[str, int], Totals] = {}
         self._reads: defaultdict[str, deque[tuple[int, int]]] = defaultdict(deque)  # (when, messages until then)
         self._lock = threading.Lock()
@@ -25,6 +25,8 @@ class ConsumerMeter:
 
     def record(self, topic: str, messages: int, size: int, lag: Mapping[int, int]) -> None:
         """Call it after each batch, and now and then when idle. `lag` is by assigned partition. It never blocks."""
+        if topic == self._report_topic:
+            return  # or each report that is read would cause another
         now = self._clock()
         key = (topic, now // HOUR * HOUR)
         with self._lock:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import confluent_kafka
 
 from scorestream.clock import DAY, Clock
+from scorestream.producer.forks import disown_in_children
 from scorestream.producer.report import Identity, Report, Totals
 
 log = logging.getLogger("scorestream.producer")
@@ -59,6 +60,7 @@ class Reporter:
         self._thread = threading.Thread(target=self._run, name="scorestream-reporter", daemon=True)
         # Unlike `atexit`, this also runs when a `multiprocessing` child ends, and never in a forked copy.
         self._at_exit = Finalize(None, self.close, exitpriority=0)
+        disown_in_children(self)
         self._thread.start()
 
     def set_sasl_credentials(self, username: str, password: str) -> None:
@@ -72,6 +74,9 @@ class Reporter:
         """Asks for a last report and waits for it, a few seconds at most."""
         self.stop()
         self._thread.join(PATIENCE + 1)
+
+    def _disown(self) -> None:
+        self._stopping = threading.Event()  # the parent's thread may have held its lock
 
     def _run(self) -> None:
         last = False

@@ -1,6 +1,5 @@
 """`confluent_kafka.Producer`, with hourly statistics and limits."""
 
-import os
 import sys
 import time
 import weakref
@@ -15,6 +14,7 @@ from confluent_kafka import KafkaException
 
 from scorestream.clock import HOUR, SECOND, Clock, system_clock
 from scorestream.errors import ScorestreamError, UsageError
+from scorestream.producer.forks import disown_in_children
 from scorestream.producer.ledger import Ledger, OnDelivery, counter
 from scorestream.producer.limits import Allowance, ProducerLimitError
 from scorestream.producer.report import Identity, default_topic
@@ -22,7 +22,6 @@ from scorestream.producer.reporter import PATIENCE, REPORT_EVERY, Reporter
 from scorestream.producer.sizes import size_of, size_of_headers
 
 _produce: Callable[..., None] = confluent_kafka.Producer.produce
-_open: "weakref.WeakValueDictionary[int, Producer]" = weakref.WeakValueDictionary()
 
 
 class Producer(confluent_kafka.Producer):
@@ -93,7 +92,7 @@ class Producer(confluent_kafka.Producer):
             )
             weakref.finalize(self, self._reporter.stop).atexit = False
         self._at_exit = Finalize(self, _flush_at_exit, [weakref.ref(self)], exitpriority=1)
-        _open[id(self)] = self
+        disown_in_children(self)
 
     def produce(
         self,
@@ -219,6 +218,10 @@ class Producer(confluent_kafka.Producer):
         self._drop_counters()
         self._hour_ends = (self._hour + HOUR) / SECOND
 
+    def _disown(self) -> None:
+        """A send from the child would be queued and never leave. So it is led to `_start_hour`, which refuses."""
+        self._inherited, self._hour_ends = True, 0.0
+
     def _drop_counters(self) -> None:
         self._counters = {}
         self._latest = ("", -1, None, None)
@@ -230,14 +233,3 @@ def _flush_at_exit(reference: "weakref.ref[Producer]") -> None:
     if producer is not None and producer._reporter:
         with suppress(Exception):
             producer.flush(PATIENCE)
-
-
-def _disown_after_fork() -> None:
-    """The client's threads stay with the parent, so a send from the child would be queued and never leave."""
-    for producer in _open.values():
-        producer._inherited = True
-        producer._hour_ends = 0
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_after_fork)

@@ -1,6 +1,6 @@
 """Producers and consumers, their hourly statistics, and the last report of each process that went into those."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -48,6 +48,14 @@ reports = sa.Table(
     sa.Column("hour", Instant, primary_key=True),
     sa.Column("process", sa.Text, primary_key=True),
     sa.Column("report", sa.LargeBinary, nullable=False),
+)
+
+positions = sa.Table(
+    "producer_report_positions",
+    metadata,
+    sa.Column("topic_id", sa.Text, primary_key=True),
+    sa.Column("partition", sa.Integer, primary_key=True),
+    sa.Column("next_offset", sa.BigInteger, nullable=False),
 )
 
 
@@ -125,6 +133,21 @@ def mark_published(connection: sa.Connection, sent: Iterable[Hour]) -> None:
     for hour in sent:
         same = statistics.update().filter_by(producer=hour.of.number, hour=hour.start, revision=hour.revision)
         connection.execute(same.values(published=True))
+
+
+def offsets(connection: sa.Connection, topic_id: str) -> dict[int, int]:
+    """The next offset to read in the report topic, by partition."""
+    query = sa.select(positions.c.partition, positions.c.next_offset).filter_by(topic_id=topic_id)
+    return {row.partition: row.next_offset for row in connection.execute(query)}
+
+
+def advance(connection: sa.Connection, topic_id: str, next_offsets: Mapping[int, int]) -> None:
+    """It needs no fence: an offset that goes back only has some reports applied again."""
+    for partition, offset in next_offsets.items():
+        insert = upsert(connection, positions).values(topic_id=topic_id, partition=partition, next_offset=offset)
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["topic_id", "partition"], set_={"next_offset": offset})
+        )
 
 
 def _number(connection: sa.Connection, report: Report) -> int:

@@ -1,0 +1,1 @@
+purpose: Shows lag tools how far the producer reports have been read.
