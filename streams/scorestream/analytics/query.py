@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from scorestream.definitions.series import Series
 from scorestream.engine.plan import PERIOD, dimension
 from scorestream.engine.totals import COUNT, VALUE
 
@@ -15,9 +16,12 @@ REASON = "::reason"  # why it is withheld
 @dataclass(frozen=True)
 class Query:
     indicator: str
-    window: range  # of the indicator's periods
+    window: range  # of the answer's periods: the indicator's, or those that a `By` series gives
     by: tuple[str, ...] = ()
     elements: tuple[tuple[str, str | None], ...] = ()  # breakdown and element; None is Unmatched
+    domain: tuple[str, ...] | None = None  # only the records in these domains or below them; None for all records
+    series: Series | None = None
+    children: bool = False  # an element includes all that are below it
 
     @property
     def breakdowns(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.formula import parse_formula
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import frequency_of, shifts_of
+from scorestream.definitions.series import Series
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.suggest import did_you_mean
@@ -33,14 +34,22 @@ def scores(snapshot: Snapshot, query: Query) -> pl.DataFrame:
     return automated_scores(snapshot, indicator.source, query)
 
 
-def periods_of(d: Definitions, indicator: str) -> Periods:
-    known("indicator", indicator, d.indicators)
-    return Periods.from_definitions(d, frequency_of(d, indicator), shifts_of(d, indicator))
+def periods_of(d: Definitions, indicator: str, series: Series | None = None) -> Periods:
+    frequency = frequency_of(d, known("indicator", indicator, d.indicators))
+    if series:
+        frequency = series.frequency_over(frequency)
+    return Periods.from_definitions(d, frequency, shifts_of(d, indicator) if frequency == "shift" else None)
 
 
-def window_of(snapshot: Snapshot, indicator: str, first: date | datetime | None, last: date | datetime | None) -> range:
+def window_of(
+    snapshot: Snapshot,
+    indicator: str,
+    first: date | datetime | None,
+    last: date | datetime | None,
+    series: Series | None = None,
+) -> range:
     """The periods from `first` to `last`, both included."""
-    periods = periods_of(snapshot.definitions, indicator)
+    periods = periods_of(snapshot.definitions, indicator, series)
     stop = periods.on(last).stop if last else periods.holding(snapshot.now) + 1
     start = periods.on(first).start if first else max(0, stop - RECENT)
     if start >= stop:

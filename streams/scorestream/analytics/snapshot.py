@@ -1,10 +1,11 @@
 """The store as it is at one moment, for reading scores."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import polars as pl
 import sqlalchemy as sa
@@ -21,6 +22,8 @@ from scorestream.store.builds import Build
 from scorestream.store.database import Store
 from scorestream.store.generations import Generation
 from scorestream.store.kept import Indexes
+
+_T = TypeVar("_T")
 
 
 class Reader:
@@ -45,6 +48,14 @@ class Snapshot:
     generation: Generation
     now: int
     _entries: dict[tuple[str, Cut], pl.DataFrame] = field(default_factory=dict)
+    _known: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
+        """The result of `work`, which is done only the first time that this snapshot sees the key."""
+        if key not in self._known:
+            self._known[key] = work()
+        result: _T = self._known[key]
+        return result
 
     @property
     def definitions(self) -> Definitions:
