@@ -69,6 +69,7 @@ class Indicator(Entry):
     precision: Annotated[int, Field(ge=0, le=10)] | None = None
     value_when_nil: Annotated[Decimal, Field(gt=-(10**18), lt=10**18)] | None = None
     collect_records: bool = True
+    retention: Annotated[int, Field(ge=1)] | Literal["forever"] | None = None  # periods; see the cleaner
 
     @property
     def kind(self) -> Literal["automated", "formula", "manual"]:

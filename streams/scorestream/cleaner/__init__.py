@@ -1,0 +1,1 @@
+"""The table cleaner: rules become runs, which producers cut into chunks while consumers delete them."""
