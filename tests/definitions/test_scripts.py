@@ -25,7 +25,7 @@ def using(function):
 @pytest.mark.parametrize("function", ["desk/rules.py:weight", "desk.rules:weight"])
 def test_an_edited_script_changes_the_definitions(function, tmp_path):
     d = loads(using(function))
-    assert d.scripts["w"].path == str(tmp_path / "desk/rules.py")
+    assert d.scripts["w"].source == (tmp_path / "desk/rules.py").read_text()
     assert "size" in used_columns(d, "ticket")
     assert bounds(indicator_value(d, "a"))
     assert loads(using(function)) == d
@@ -36,7 +36,7 @@ def test_an_edited_script_changes_the_definitions(function, tmp_path):
 def test_a_script_is_found_from_the_file_that_names_it(tmp_path):
     (tmp_path / "desk/more.yaml").write_text(using("rules.py:weight"))
     (tmp_path / "main.yaml").write_text("include: desk/more.yaml")
-    assert load("main.yaml").scripts["w"].path == str(tmp_path / "desk/rules.py")
+    assert load("main.yaml").scripts["w"].folder == str(tmp_path / "desk")
 
 
 @pytest.mark.parametrize(

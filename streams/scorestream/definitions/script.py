@@ -8,12 +8,17 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from pydantic import Field
+
 from scorestream.definitions.base import Model
 from scorestream.definitions.problems import Report
 from scorestream.definitions.values import Names
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.tree import Type
 from scorestream.suggest import did_you_mean
+
+# Where the loader found each script. It is no part of the definitions, which are the same in every checkout.
+_FOLDERS: dict[tuple[str, str | None], str] = {}
 
 
 class Script(Model):
@@ -22,10 +27,14 @@ class Script(Model):
     returns: Type = "text"
     reads_period: bool = False
 
-    # The loader fills these in, so that an edited script changes the definitions.
-    folder: str | None = None  # of the definitions file, absolute; modules are looked for there first
-    path: str | None = None  # the source file, absolute
-    digest: str | None = None  # SHA-256 of that file
+    # The loader fills these in. So an edited script changes the definitions, and older ones still run their own.
+    source: str | None = Field(None, repr=False)  # the text of its file
+    digest: str | None = None  # SHA-256 of that text
+
+    @property
+    def folder(self) -> str | None:
+        """That of the definitions file, if this process has loaded it. The script's imports are looked for there."""
+        return _FOLDERS.get((self.function, self.digest))
 
     @property
     def module(self) -> str | None:
@@ -38,8 +47,8 @@ class Script(Model):
         return self.function.rpartition(":")[2]
 
     def located(self, folder: Path, report: Report) -> "Script":
-        """With its place and digest filled in. The source is read but not run."""
-        for key in ("folder", "path", "digest"):
+        """With its source and digest filled in. The source is read but not run."""
+        for key in ("source", "digest"):
             if getattr(self, key) is not None:
                 report.error("is not a setting: it follows from 'function'", key)
         with report.trying("function"):
@@ -48,8 +57,10 @@ class Script(Model):
                 raise ScorestreamError("expected file.py:function or module:function")
             folder = folder.resolve()
             path = (folder / place).resolve() if self.module is None else _find_module(place, folder)
-            digest = hashlib.sha256(_source_with(self.function_name, path)).hexdigest()
-            return self.model_copy(update={"folder": str(folder), "path": str(path), "digest": digest})
+            source = _source_with(self.function_name, path)
+            digest = hashlib.sha256(source.encode()).hexdigest()
+            _FOLDERS[self.function, digest] = str(folder)
+            return self.model_copy(update={"source": source, "digest": digest})
         return self
 
 
@@ -68,10 +79,10 @@ def _find_module(name: str, folder: Path) -> Path:
     return Path(spec.origin).resolve()
 
 
-def _source_with(function: str, path: Path) -> bytes:
+def _source_with(function: str, path: Path) -> str:
     try:
-        source = path.read_bytes()
-        module = symtable.symtable(importlib.util.decode_source(source), str(path), "exec")
+        source = importlib.util.decode_source(path.read_bytes())
+        module = symtable.symtable(source, str(path), "exec")
     except OSError as error:
         hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*.py")))
         raise ScorestreamError(f"cannot read {path}: {error.strerror}{hint}") from None

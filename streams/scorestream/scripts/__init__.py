@@ -1,16 +1,50 @@
-"""Running the users' Python functions."""
+"""Running the users' Python functions. Worker processes import this package, so it loads nothing heavy."""
 
-import polars as pl
+from typing import TYPE_CHECKING
 
-from scorestream.clock import Clock
-from scorestream.definitions.model import Definitions
-from scorestream.engine.scripts import RunScript
 from scorestream.errors import ScorestreamError
-from scorestream.store.database import Store
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from scorestream.clock import Clock
+    from scorestream.definitions.model import Definitions
+    from scorestream.engine.scripts import RunScript
+    from scorestream.store.database import Store
+    from scorestream.store.streams import Stream
 
 
-def script_runner(store: Store, definitions: Definitions, clock: Clock) -> RunScript:
-    def run(name: str, arguments: pl.DataFrame) -> pl.DataFrame:
-        raise ScorestreamError(f"cannot run the script '{name}': scripts are not supported yet")
+class ScriptHalted(ScorestreamError):
+    """A script cannot be loaded, or has failed past the error limit. What needs it must wait where it is."""
+
+    retry_at = 0  # the instant before which the engine's runner is not worth calling again
+
+
+def script_runner(
+    store: "Store",
+    definitions: "Definitions",
+    clock: "Clock",
+    *,
+    stream: "Stream | None" = None,
+    run_began: int | None = None,
+) -> "RunScript":
+    """Costs nothing until a script is called. Calls raise `ScriptHalted`, and must not be made within a write.
+
+    With `stream`, a record that fails is an error of that table. Errors count from `run_began`, else by the hour.
+    """
+
+    def run(name: str, arguments: "pl.DataFrame", versions: "pl.DataFrame | None" = None) -> "pl.DataFrame":
+        from scorestream.clock import SECOND
+        from scorestream.scripts.failures import Failures
+        from scorestream.scripts.results import results_of
+
+        failures = None
+        if stream is not None and versions is not None:
+            failures = Failures(store, stream.id, definitions.limits.max_errors, clock, run_began, name, versions)
+        try:
+            return results_of(store, definitions, name, arguments, failures)
+        except ScriptHalted as halted:
+            halted.retry_at = clock() + 5 * SECOND
+            raise
 
     return run
