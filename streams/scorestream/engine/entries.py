@@ -7,10 +7,11 @@ from itertools import groupby
 import polars as pl
 
 from scorestream.engine import linear
+from scorestream.engine.history import lacks
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Cut, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
-from scorestream.engine.spans import FIRST, STOP, lacks, period_by_period, split, standing, transitions, within
+from scorestream.engine.spans import FIRST, STOP, period_by_period, split, standing, transitions, within
 from scorestream.engine.versions import UNKNOWN, Versions
 from scorestream.expressions.tree import Bound, Call, Node, bounds, fields
 
@@ -127,7 +128,8 @@ def _periods_of(plan: Plan, spans: pl.DataFrame, crossing: linear.Crossing) -> l
     clock = plan.periods.values(crossing.clock).to_physical().cast(pl.Float64)
     level = spans.with_columns(_level(crossing).alias("::level"))["::level"]
     margin = level.abs() * 1e-13 + 1e-9
-    return [clock.search_sorted(level - margin, side="left"), clock.search_sorted(level + margin, side="right")]
+    found = (clock.search_sorted(level - margin, side="left"), clock.search_sorted(level + margin, side="right"))
+    return [periods.set(periods == len(clock), NEVER) for periods in found]
 
 
 @lru_cache(maxsize=4096)

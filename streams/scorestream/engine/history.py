@@ -1,59 +1,138 @@
 """Puts each record's versions in order and finds how long each one held."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
-from scorestream.engine.versions import ABSENT, AT, KEY, KIND, LOG, OFFSET, ROW, SEPARATOR, SEQUENCE, Kind
+from scorestream.engine.versions import (
+    ABSENT,
+    AT,
+    KEY,
+    KIND,
+    LAST_IN_SEQUENCE,
+    LOG,
+    OFFSET,
+    ROW,
+    SEPARATOR,
+    SEQUENCE,
+    UNKNOWN,
+    Kind,
+)
 
 RECORD = "::record"  # numbers the keys within one frame
 UNTIL = "::until"  # when the next version or a deletion took over; null if none has
 BEGINS = "::begins"  # the record did not exist just before this version
-EARLIEST = "::earliest"  # nothing is known of the record before this version
+EARLIEST = "::earliest"  # the record has no earlier version
 
-_ENDED = "::ended"  # when a tombstone or truncate removed the record
+# The time and offset of the first tombstone that follows a version in its log.
+_BURIED_AT, _BURIED_BY = "::buried at", "::buried by"
+_PLACE = "::place"
 _POSITION = (LOG, OFFSET, ROW)
+_DELETED = pl.col(KIND) >= Kind.DELETE
 
 
-def history(versions: pl.DataFrame) -> pl.DataFrame:
-    """The versions proper, by record and in order, with partial ones filled in and the columns above added."""
+def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
+    """The versions proper, by record and in order, with partial ones filled in and the columns above added.
+
+    With `distinct`, only the last copy of a repeated change is kept.
+    """
     record = pl.col(KEY).cast(pl.Categorical(pl.Categories.random())).to_physical()
-    frame = _apply_removals(versions.with_columns(record.alias(RECORD)))
-    frame = _deletions_last(frame.sort(RECORD, AT, SEQUENCE, *_POSITION))
+    frame = _note_tombstones(_spread_truncates(versions.with_columns(record.alias(RECORD))))
+    frame = _settle_ties(frame.sort(RECORD, AT, SEQUENCE, *_POSITION))
+    if distinct:
+        frame = _last_copies(frame)
 
-    earliest = pl.col(RECORD).ne_missing(pl.col(RECORD).shift())
-    following = pl.when(pl.col(RECORD) == pl.col(RECORD).shift(-1)).then(pl.col(AT).shift(-1))
-    deleted = pl.col(KIND) == Kind.DELETE
-    gone = deleted | (pl.col(_ENDED).is_not_null() & pl.col(_ENDED).ne_missing(pl.col(_ENDED).shift(-1)))
+    next_at, buried_at = pl.col(AT).shift(-1), pl.col(_BURIED_AT)
+    buried_first = pl.when(_same(LOG).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(OFFSET).shift(-1))
+    gone = _DELETED | buried_first.otherwise(buried_at <= next_at).fill_null(False)
     frame = frame.with_columns(
-        earliest.alias(EARLIEST),
-        (earliest | gone.shift()).alias(BEGINS),
-        pl.min_horizontal(following, _ENDED).alias(UNTIL),
+        (~_same(RECORD) | gone.shift()).alias(BEGINS),
+        pl.min_horizontal(pl.when(_same(RECORD).shift(-1)).then(next_at), buried_at).alias(UNTIL),
     )
-    return _fill_absent(frame.drop(_ENDED).filter(~deleted))
+    frame = frame.drop(_BURIED_AT, _BURIED_BY).filter(~_DELETED)
+    return _fill_absent(frame.with_columns((~_same(RECORD)).alias(EARLIEST)))
 
 
-def _apply_removals(frame: pl.DataFrame) -> pl.DataFrame:
-    """Takes out tombstones and truncates, noting on each version the time of the first that ends it."""
-    kinds = set(frame[KIND].unique())
-    frame = frame.with_columns(pl.lit(None, pl.Int64).alias(_ENDED))
-    for kind, order, reach in (
-        (Kind.TOMBSTONE, _POSITION, (RECORD, LOG)),
-        (Kind.TRUNCATE, (AT, SEQUENCE, *_POSITION), None),
-    ):
-        if kind in kinds:
-            removes = pl.col(KIND) == kind
-            next_removal = pl.when(removes).then(AT).backward_fill()
-            ended = pl.min_horizontal(_ENDED, next_removal.over(reach) if reach else next_removal)
-            frame = frame.sort(order).with_columns(ended.alias(_ENDED)).filter(~removes)
-    return frame
+def lacks(names: Iterable[str]) -> pl.Expr:
+    """Whether any of the fields was not kept for the version."""
+    padded = pl.concat_str(pl.lit(SEPARATOR), UNKNOWN, pl.lit(SEPARATOR))
+    return padded.str.contains_any([f"{SEPARATOR}{name}{SEPARATOR}" for name in names]).fill_null(False)
 
 
-def _deletions_last(frame: pl.DataFrame) -> pl.DataFrame:
-    """Moves a deletion behind the updates that it ties with, but not behind a later creation."""
-    deleted = pl.col(KIND) == Kind.DELETE
-    ties = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in (RECORD, AT, SEQUENCE)).fill_null(False)
-    if not frame.select((ties & deleted.shift()).any()).item():
+def also_unknown(*names: pl.Expr) -> pl.Expr:
+    """UNKNOWN with more names, where they are not null."""
+    joined = pl.concat_str(UNKNOWN, *names, separator=SEPARATOR, ignore_nulls=True)
+    return pl.when(joined != "").then(joined).alias(UNKNOWN)
+
+
+def _same(*names: str) -> pl.Expr:
+    """Whether a row agrees with the one before it."""
+    return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in names)
+
+
+def _spread_truncates(frame: pl.DataFrame) -> pl.DataFrame:
+    """Gives each record its own copy of the truncates that tie with one of its versions or come next after one."""
+    is_truncate = frame[KIND] == Kind.TRUNCATE
+    if not is_truncate.any():
         return frame
-    return frame.sort((~ties | (pl.col(KIND) == Kind.CREATE)).cum_sum(), deleted, maintain_order=True)
+    truncates, frame = frame.filter(is_truncate), frame.filter(~is_truncate)
+    times = truncates[AT].unique().sort()
+    later = times.extend_constant(None, 1).gather(times.search_sorted(frame[AT], side="right"))
+    met = pl.concat([frame.filter(pl.col(AT).is_in(times.implode())), frame.with_columns(later)])
+    return pl.concat([frame, met.select(RECORD, AT).unique().join(truncates.drop(RECORD), on=AT).select(frame.columns)])
+
+
+def _note_tombstones(frame: pl.DataFrame) -> pl.DataFrame:
+    """Takes out the tombstones, noting on each version the first that ends it."""
+    noted, is_tombstone = {_BURIED_AT: AT, _BURIED_BY: OFFSET}, pl.col(KIND) == Kind.TOMBSTONE
+    if not (frame[KIND] == Kind.TOMBSTONE).any():
+        return frame.with_columns(pl.lit(None, pl.Int64).alias(name) for name in noted)
+    last = ~_same(RECORD, LOG).shift(-1, fill_value=False)
+    ahead = pl.when(is_tombstone | last).then(pl.int_range(pl.len())).backward_fill()
+    found = {name: pl.when(is_tombstone).then(column).gather(ahead) for name, column in noted.items()}
+    return frame.sort(RECORD, *_POSITION).with_columns(**found).filter(~is_tombstone)
+
+
+def _settle_ties(frame: pl.DataFrame) -> pl.DataFrame:
+    """Orders the changes that share their record and time with a deletion, or across logs with a buried version.
+
+    A deletion follows the updates that it ties with, but not a creation that comes after it in its log.
+    """
+    buried = pl.col(_BURIED_AT).is_not_null()
+    tangled = _same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~_same(LOG) & (buried | buried.shift())))
+    if not frame.select(tangled.any()).item():
+        return frame
+    instant = (~_same(RECORD, AT)).cum_sum()
+    tied = frame.with_row_index(_PLACE).filter(instant.is_in(instant.filter(tangled).implode()))
+    places = tied[_PLACE]
+
+    # A deletion has no sequence where that is a field of the row, so it ties with every version of its time.
+    unsequenced = (pl.col(SEQUENCE) == LAST_IN_SEQUENCE).any().over(RECORD, AT)
+    tied = tied.with_columns((~_same(RECORD, AT) | (~unsequenced & ~_same(SEQUENCE))).cum_sum().alias("::tie"))
+    tied = tied.sort("::tie", *_POSITION)
+
+    # Nothing orders logs among themselves. One that ends the record goes last, so that a copy cannot revive it.
+    # A lone truncate goes first, since a table is filled at once after one far more often than before.
+    verdict = pl.col(KIND).filter(pl.col(KIND) != Kind.UPDATE).last()
+    lone_truncate = (pl.col(KIND) == Kind.TRUNCATE).all()
+    turn = pl.when(lone_truncate).then(-1).otherwise((verdict >= Kind.DELETE).fill_null(False).cast(pl.Int32))
+    keys = (key.over("::tie", LOG) for key in (turn, -pl.col(_BURIED_AT).last()))
+    tied = tied.sort("::tie", *keys, maintain_order=True)
+
+    after_deletion = pl.when(~_same("::tie") | (pl.col(KIND) != Kind.UPDATE)).then(_DELETED).forward_fill().shift()
+    life = (~_same("::tie") | ((pl.col(KIND) == Kind.CREATE) & after_deletion)).cum_sum()
+    tied = tied.sort(life, _DELETED, SEQUENCE, maintain_order=True)
+    return frame[pl.int_range(len(frame), dtype=places.dtype, eager=True).scatter(places, tied[_PLACE])]
+
+
+def _last_copies(frame: pl.DataFrame) -> pl.DataFrame:
+    """Without this, a redelivered run of changes from one instant would read as changes back and forth."""
+    ties = _same(RECORD, AT)
+    tied = frame.drop(*_POSITION, _BURIED_AT, _BURIED_BY).with_row_index(_PLACE).filter(ties | ties.shift(-1))
+    kept = tied.group_by(pl.exclude(_PLACE)).agg(pl.col(_PLACE).max())[_PLACE]
+    if len(kept) == len(tied):
+        return frame
+    return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(kept, True))
 
 
 def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
@@ -61,9 +140,13 @@ def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
     if ABSENT not in frame.columns:
         return frame
     lists = frame[ABSENT].drop_nulls().unique()
-    filled = []
-    for name in set(lists.str.split(SEPARATOR).explode()) & set(frame.columns):
+    filled, inherited = [], []
+    for name in sorted(set(lists.str.split(SEPARATOR).explode()) & set(frame.columns)):
         lacking = lists.filter(lists.str.split(SEPARATOR).list.contains(name)).to_list()
         given = pl.col(BEGINS) | ~pl.col(ABSENT).is_in(lacking).fill_null(False)
-        filled.append(pl.col(name).gather(pl.when(given).then(pl.int_range(pl.len())).forward_fill()))
+        origin = pl.when(given).then(pl.int_range(pl.len())).forward_fill()
+        filled.append(pl.col(name).gather(origin))
+        inherited.append(pl.when(~given & lacks([name]).gather(origin)).then(pl.lit(name)))
+    if frame[UNKNOWN].null_count() < len(frame):
+        filled.append(also_unknown(*inherited))
     return frame.with_columns(filled).drop(ABSENT)

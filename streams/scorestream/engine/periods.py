@@ -1,4 +1,4 @@
-"""The periods of one frequency, numbered from 1970 to 2099. The engine works on those numbers."""
+"""The periods of one frequency, numbered from 1969 (hours from 1970) to 2099. The engine works on those numbers."""
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
@@ -11,7 +11,7 @@ from scorestream.clock import HOUR, SECOND, to_datetime, to_instant
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.values import WEEKDAYS
 from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.tree import Bound, Node
+from scorestream.expressions.tree import Bound, Node, bounds
 from scorestream.expressions.zones import local_to_utc
 
 NEVER = 2**21 - 1  # past every period: where a span that does not end stops
@@ -78,7 +78,7 @@ class Periods:
         if self.frequency == "hourly":
             return start.isoformat(timespec="minutes")
         if self.shifts:
-            return f"{start.date()} {max(shift for shift in self.shifts if shift[0] <= start.time())[1]}"
+            return self._shift_name(period, start.date())
         return start.date().isoformat()
 
     def bound(self, bound: Bound, periods: pl.Series) -> pl.Series:
@@ -90,7 +90,19 @@ class Periods:
 
     def values(self, node: Node) -> pl.Series:
         """For every period, the value of an expression that reads no field."""
-        return _values(self, node)
+        if self.now is not None and Bound("as_of") in bounds(node):
+            return _passing_values(self, node)
+        return _lasting_values(replace(self, now=None), node)
+
+    def dawns(self, days: pl.Expr) -> pl.Expr:
+        """The first instant of the daily period that each date names."""
+        return local_to_utc(days.dt.combine(self.day_starts_at, "us"), self.zone).to_physical()
+
+    def _shift_name(self, period: int, day: date) -> str:
+        """By instant, since a skipped start may move past the next shift's, or past midnight."""
+        shifts = [(datetime.combine(on, at), label) for on in (day, day - timedelta(1)) for at, label in self.shifts]
+        local, label = max(shift for shift in shifts if self._instant(shift[0]) == self.start(period))
+        return f"{local.date()} {label}"
 
     def _dawn(self, day: date) -> int:
         return self._instant(datetime.combine(day, self.shifts[0][0] if self.shifts else self.day_starts_at))
@@ -99,11 +111,14 @@ class Periods:
         return to_instant(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.zone)))
 
 
-@lru_cache(maxsize=64)
 def _values(periods: Periods, node: Node) -> pl.Series:
     every = pl.int_range(len(periods.starts) - 1, dtype=pl.Int32, eager=True)
     frame = pl.DataFrame([periods.bound(Bound(name), every) for name in ("period_start", "period_end", "as_of")])
     return frame.select(to_polars(node)).to_series()
+
+
+# Each reading has another `now`, and its values would soon crowd out the others.
+_lasting_values, _passing_values = lru_cache(maxsize=64)(_values), lru_cache(maxsize=4)(_values)
 
 
 @lru_cache(maxsize=64)

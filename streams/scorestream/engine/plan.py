@@ -193,7 +193,8 @@ def _tally(plan: Plan, d: Definitions, name: str) -> Tally:
         if additive:
             valued = _add(plan.measures, counts.cast(pl.Int64), condition, linear.has_value(value))
         if value.type in ("text", "list"):
-            parts = [Part(_add(plan.dimensions, pl.when(counts).then(_evaluated(plan, value)), condition, value))]
+            text = _as_element(_evaluated(plan, value), value.type)
+            parts = [Part(_add(plan.dimensions, pl.when(counts).then(text), condition, value))]
         else:
             parts = _numeric_parts(plan, name, value, counts, additive, identity=(condition, value, additive))
     return Tally(indicator.aggregate, indicator.quantile, matched, valued, tuple(parts), (condition, value or TRUE))

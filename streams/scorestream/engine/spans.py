@@ -5,23 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, history
+from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, also_unknown, history, lacks
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.reach import Reach
-from scorestream.engine.versions import (
-    AT,
-    KEY,
-    KIND,
-    LOG,
-    OFFSET,
-    ROW,
-    SCHEMA,
-    SEPARATOR,
-    SEQUENCE,
-    UNKNOWN,
-    Versions,
-    key_of,
-)
+from scorestream.engine.versions import AT, KEY, SCHEMA, UNKNOWN, Versions, key_of
 from scorestream.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field
 
 FIRST = "::first"
@@ -35,7 +22,8 @@ def standing(reach: Reach, versions: Versions, periods: Periods, restated: bool)
     frame = history(reach.select(versions.own))
     since = pl.col(AT)
     if reach.created_at:
-        created = pl.col(reach.created_at).cast(pl.Datetime("us")).to_physical()
+        created = pl.col(reach.created_at)
+        created = periods.dawns(created) if reach.columns[reach.created_at] == "date" else created.to_physical()
         since = pl.when(EARLIEST).then(pl.min_horizontal(AT, created)).otherwise(AT)
     frame = frame.with_columns(
         periods.of(frame.select(since).to_series()).alias(FIRST), periods.of(frame[UNTIL]).alias(STOP)
@@ -49,10 +37,7 @@ def standing(reach: Reach, versions: Versions, periods: Periods, restated: bool)
 
 def transitions(reach: Reach, versions: Versions, periods: Periods, field: str) -> pl.DataFrame:
     """Each version that changed `field`, in the period of that change, with the fields of the version before."""
-    frame = reach.select(versions.own)
-    # Without a sequence, a redelivered run of changes from one instant would read as changes back and forth.
-    frame = frame.sort(LOG, OFFSET, ROW).unique([KEY, AT, SEQUENCE, KIND, *reach.columns], keep="last")
-    frame = history(frame)
+    frame = history(reach.select(versions.own), distinct=True)
 
     def before(value: pl.Expr) -> pl.Expr:
         return pl.when(~pl.col(BEGINS)).then(value.shift())
@@ -61,20 +46,15 @@ def transitions(reach: Reach, versions: Versions, periods: Periods, field: str) 
     frame = frame.with_columns(
         *(before(pl.col(name)).alias(column) for name, column in previous.items()),
         pl.col(AT).cast(pl.Datetime("us")).alias(CHANGED_AT),
-        _either(pl.col(UNKNOWN), before(pl.col(UNKNOWN))),
+        also_unknown(before(pl.col(UNKNOWN))),
     )
     frame = frame.filter(pl.col(BEGINS) | pl.col(field).ne_missing(pl.col(previous[field])) | lacks([field]))
     frame = frame.with_columns(
         before(pl.col(CHANGED_AT)).alias(PREVIOUS_CHANGED_AT), periods.of(frame[AT]).alias(FIRST)
     )
-    frame = frame.filter(pl.col(FIRST) < NEVER).with_columns((pl.col(FIRST) + 1).alias(STOP))
+    frame = frame.filter(pl.col(FIRST) < NEVER, pl.col(AT) >= periods.start(0))
+    frame = frame.with_columns((pl.col(FIRST) + 1).alias(STOP))
     return _with_references(frame, reach, versions, periods, restated=False)
-
-
-def lacks(names: Iterable[str]) -> pl.Expr:
-    """Whether any of the fields was not kept for the version."""
-    padded = pl.concat_str(pl.lit(SEPARATOR), UNKNOWN, pl.lit(SEPARATOR))
-    return padded.str.contains_any([f"{SEPARATOR}{name}{SEPARATOR}" for name in names]).fill_null(False)
 
 
 def within(spans: pl.DataFrame, window: range) -> pl.DataFrame:
@@ -111,7 +91,7 @@ def _with_references(
         spans = _meet(spans, spans.select(key_of(key_fields)).to_series(), other)
         theirs = other.drop(*SCHEMA, RECORD, UNTIL, BEGINS, EARLIEST, FIRST, STOP)[spans["::match"]]
         spans = spans.drop("::match").with_columns(
-            _either(pl.col(UNKNOWN), pl.lit(theirs[UNKNOWN])),
+            also_unknown(pl.lit(theirs[UNKNOWN])),
             *(column.alias(f"{name}::{column.name}") for column in theirs.drop(UNKNOWN)),
         )
     return spans
@@ -145,7 +125,3 @@ def _meet(spans: pl.DataFrame, keys: pl.Series, other: pl.DataFrame) -> pl.DataF
         pl.min_horizontal(STOP, step_ends[met["::step"]] - met["::slot"]).cast(pl.Int32),
         steps["row"][met["::step"]].alias("::match"),
     ).drop("::slot", "::step")
-
-
-def _either(unknown: pl.Expr, also: pl.Expr) -> pl.Expr:
-    return pl.coalesce(pl.concat_str(unknown, also, separator=SEPARATOR), unknown, also).alias(UNKNOWN)

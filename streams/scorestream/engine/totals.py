@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
+from math import lcm
 
 import numpy as np
 import polars as pl
@@ -72,8 +73,7 @@ def _each_period(spans: pl.DataFrame) -> pl.DataFrame:
 def _additive(tally: Tally, held: pl.DataFrame, periods: Periods) -> pl.Series:
     if tally.aggregate == "count":
         return held[tally.matched].cast(pl.Float64)
-    total = _value(tally, held, periods)
-    return total if tally.aggregate == "sum" else total / held[tally.valued].replace(0, None)
+    return _value(tally, held, periods, held[tally.valued] if tally.aggregate == "average" else None)
 
 
 def _distinct(tally: Tally, held: pl.DataFrame, by: Sequence[str], window: range) -> pl.DataFrame:
@@ -97,22 +97,27 @@ def _ranked(tally: Tally, held: pl.DataFrame, cell: list[str], periods: Periods)
     return held.sort(VALUE, nulls_last=True).group_by(cell).agg(interpolated.alias(VALUE), pl.col(COUNT).sum())
 
 
-def _value(tally: Tally, held: pl.DataFrame, periods: Periods) -> pl.Series:
-    """Sums the parts. Those with one factor are summed as integers first, since an age is a small difference."""
+def _value(tally: Tally, held: pl.DataFrame, periods: Periods, count: pl.Series | None = None) -> pl.Series:
+    """The sum of the parts, over `count` if given. It is rounded once, so that 0.1 and 0.2 sum to 0.3."""
+    # Parts with one factor are summed as integers first, since an age is a small difference of large numbers.
     sums: dict[Fraction, pl.Expr] = defaultdict(lambda: pl.lit(0, pl.Int128))
     for part in tally.parts:
         whole = pl.col(part.column)
         if part.clock is not None:
             whole *= periods.values(part.clock).to_physical().gather(held[PERIOD])
         sums[abs(part.factor)] += whole * (1 if part.factor > 0 else -1)
-    first, *others = (_scaled(held.select(whole).to_series(), factor) for factor, whole in sums.items())
-    return sum(others, first)
+    denominator = lcm(*(factor.denominator for factor in sums))
+    weights = [int(factor * denominator) for factor in sums]
+    wholes = held.select(whole.alias(str(number)) for number, whole in enumerate(sums.values()))
+    counts = np.ones(len(held), np.int64) if count is None else count.to_numpy()
 
-
-def _scaled(whole: pl.Series, factor: Fraction) -> pl.Series:
-    """`whole * factor`, rounded once, so that 0.1 and 0.2 sum to 0.3."""
-    floats = whole.cast(pl.Float64).to_numpy() * float(factor.numerator)
-    exact = pl.Series(floats / float(factor.denominator), nan_to_null=True)
-    if len(inexact := np.flatnonzero(np.abs(floats) >= 2**53)):
-        exact.scatter(inexact, [number * factor.numerator / factor.denominator for number in whole[inexact]])
-    return exact
+    floats = wholes.cast(pl.Float64).to_numpy() * np.array(weights, float)
+    divisors = np.where(counts == 0, np.nan, counts * float(denominator))
+    values = floats.sum(axis=1) / divisors
+    # Past 53 bits a float no longer holds every integer, so those rows take Python's.
+    wide = np.flatnonzero((np.maximum(np.abs(floats).sum(axis=1), divisors) >= 2**53) & ~np.isnan(values))
+    values[wide] = [
+        sum(map(int.__mul__, row, weights)) / (divisor * denominator)
+        for row, divisor in zip(wholes[wide].iter_rows(), counts[wide].tolist(), strict=True)
+    ]
+    return pl.Series(values, nan_to_null=True)

@@ -60,4 +60,25 @@ class Versions:
 
 def key_of(fields: Iterable[str]) -> pl.Expr:
     """The key that these fields spell; null if one of them is empty."""
-    return pl.concat_str([pl.col(name).cast(pl.String) for name in fields], separator=SEPARATOR)
+    return pl.map_batches(list(fields), key_text, pl.String, is_elementwise=True)
+
+
+def key_text(parts: Iterable[pl.Series]) -> pl.Series:
+    """KEY from the key's typed fields, or from a reference's; null if any is empty."""
+    first, *others = (plain_text(part) for part in parts)
+    for other in others:
+        first = first + SEPARATOR + other
+    return first.alias(KEY)
+
+
+def plain_text(values: pl.Series) -> pl.Series:
+    """One text for each value, however it was spelled, which reads back as that value."""
+    if values.dtype == pl.String:
+        return values
+    if values.dtype.is_decimal():
+        return values.cast(pl.String).str.strip_chars_end("0").str.strip_chars_end(".")
+    if values.dtype == pl.Datetime:
+        return values.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    if values.dtype == pl.Duration:
+        return values.dt.to_string("iso")
+    return values.list.join(",") if values.dtype == pl.List else values.cast(pl.String)
