@@ -1,0 +1,1 @@
+"""The records behind scores: lists, comparisons, why a score moved, and the words in them."""

@@ -1,0 +1,37 @@
+"""Finds the records behind a score in the kept versions, by the steps that scoring takes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import polars as pl
+
+from scorestream.analytics.query import Query
+from scorestream.analytics.selection import selected
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.engine.entries import counted
+from scorestream.engine.plan import Plan, plan_source
+from scorestream.engine.versions import UNKNOWN
+from scorestream.expressions.tree import Field
+
+
+def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterable[Field] = ()) -> Plan:
+    """Without a query, for the source's own records."""
+    periods = replace(snapshot.generation.plan(source).periods, now=snapshot.now)
+    cuts = {query.indicator: [query.breakdowns]} if query else {}
+    return plan_source(snapshot.definitions, source, cuts, also=also, periods=periods)
+
+
+def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
+    """The spans that the query's scores count, with the fields that the plan reads: each once, or once a cell."""
+    spans = spans_of(snapshot, plan, query.window)
+    spans = spans.filter(plan.measures[plan.tallies[query.indicator].matched] == 1)
+    dimensions = {name: plan.dimensions[name] for name in (UNKNOWN, *plan.cut(query.breakdowns))}
+    return selected(snapshot, query, spans.with_columns(**dimensions))
+
+
+def spans_of(snapshot: Snapshot, plan: Plan, window: range) -> pl.DataFrame:
+    """Those that meet the source's own condition."""
+    portions = snapshot.kept_versions(plan)
+    return pl.concat(
+        [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)], how="diagonal"
+    )
