@@ -64,7 +64,7 @@ class Comparison:
     refusal: str | None = None
 
 
-def record_lists(snapshot: Snapshot, query: Query, page: Page = Page()) -> list[RecordList]:  # noqa: B008
+def record_lists(snapshot: Snapshot, query: Query, page: Page = Page()) -> list[RecordList]:
     """One list for the query's one period, or for a formula one for each component. They are in order of key."""
     return [_listed(snapshot, leaf, page) for leaf in dict.fromkeys(leaves(snapshot, query))]
 
@@ -73,7 +73,7 @@ def comparisons(
     snapshot: Snapshot,
     query: Query,
     other: int,
-    page: Page = Page(),  # noqa: B008
+    page: Page = Page(),
     movements: Collection[Movement] = MOVEMENTS,
 ) -> list[Comparison]:
     """With the period `other`, whichever is the earlier. The page is taken from each of the `movements`.

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.output import Format, FormatOption, note, print_rows
+from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading, summary, table_of
+from scorestream.errors import ScorestreamError
+
+
+def command(
+    indicator: str,
+    period: Period,
+    element: Elements = None,
+    compare: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Another period: what moved in, moved out and is shared.")
+    ] = None,
+    domain: Domains = None,
+    children: Children = False,
+    field: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this field, beside the key.")] = None,
+    offset: Annotated[int, typer.Option(min=0, help="Records to skip.")] = 0,
+    limit: Annotated[int | None, typer.Option(min=0, help="The most records to print.")] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Print the records behind a score, as they were then."""
+    from scorestream.records.asking import ask_one, one_period
+    from scorestream.records.lists import Page, comparisons, record_lists
+
+    page = Page(offset, limit, field or ())
+    with reading() as snapshot:
+        d = snapshot.definitions
+        query = ask_one(snapshot, indicator, period, elements=element or (), domain=domain or (), children=children)
+        lists = (
+            record_lists(snapshot, query, page)
+            if compare is None
+            else comparisons(snapshot, query, one_period(snapshot, indicator, compare), page)
+        )
+    lines = [summary(found, d.limits.max_snapshot_records) for found in lists]
+    if all(found.refusal for found in lists):
+        raise ScorestreamError("; ".join(lines))
+    print_rows(*table_of(lists, d.indicators[indicator].kind == "formula", form == Format.table), form)
+    for line in lines:
+        note(line)

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.output import Format, FormatOption, print_rows
+from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading
+from scorestream.errors import ScorestreamError
+
+
+def command(
+    indicator: str,
+    period: Period = "now",
+    by: Annotated[list[str] | None, typer.Option(metavar="BREAKDOWN", help="Count for each element.")] = None,
+    element: Elements = None,
+    domain: Domains = None,
+    children: Children = False,
+    phrase: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Count this phrase too.")] = None,
+    top: Annotated[int, typer.Option(min=0, help="The most words to print, for each element.")] = 50,
+    form: FormatOption = Format.table,
+) -> None:
+    """Count the words and phrases in the records behind a score."""
+    from scorestream.records.asking import ask_one
+    from scorestream.records.words import words
+
+    with reading() as snapshot:
+        query = ask_one(
+            snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children
+        )
+        found = words(snapshot, query, top=top, phrases=phrase or ())
+    if found.refusal:
+        raise ScorestreamError(f"the words of {indicator} are withheld for {period}: {found.refusal}")
+    rows = [
+        (
+            *(one.label if form == Format.table else one.cell for one in term.elements),
+            term.text,
+            "phrase" if term.phrase else "word",
+            term.occurrences,
+            term.records,
+        )
+        for term in found.terms
+    ]
+    print_rows([*query.by, "term", "kind", "occurrences", "records"], rows, form)
