@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     brokers: str = "127.0.0.1:9092"
     name: str = Field(default="scorestream", max_length=200)
     http: str = "127.0.0.1:8420"
+    http_hosts: str = ""  # the names by which clients reach it, with commas
 
     roles: Annotated[frozenset[Role], NoDecode] = Field(default=frozenset(get_args(Role)), min_length=1)
     broker_timeout: float = Field(default=8, gt=0, le=3600)

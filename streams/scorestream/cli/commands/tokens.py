@@ -1,0 +1,66 @@
+"""`scorestream tokens`."""
+
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.cli.output import Format, FormatOption, note, print_rows
+from scorestream.clock import system_clock, to_datetime
+
+command = typer.Typer(no_args_is_help=True, help="Create, list and revoke tokens for the API and the pages.")
+
+
+@command.command()
+def create(
+    name: str,
+    roles: Annotated[
+        list[str] | None, typer.Option("--role", metavar="ROLE", help="viewer (the default), admin or kafka_admin.")
+    ] = None,
+    domains: Annotated[
+        list[str] | None, typer.Option("--domain", metavar="DOMAIN", help="Only this domain and those below it.")
+    ] = None,
+) -> None:
+    """Print a new token. It is shown only this once."""
+    from scorestream.store import tokens
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url) as store, store.write() as connection:
+        first = not tokens.every(connection)
+        secret = tokens.create(connection, name, roles or ["viewer"], domains or [], system_clock())
+    print(secret)
+    if first:
+        note("This is the store's first token. From now on the API and the pages ask for one, on loopback too.")
+
+
+@command.command("list")
+def list_tokens(form: FormatOption = Format.table) -> None:
+    """Print every token's name, roles and domains."""
+    from scorestream.store import tokens
+    from scorestream.store.database import Store
+
+    def time(instant: int | None) -> str | None:
+        return None if instant is None else f"{to_datetime(instant):%Y-%m-%dT%H:%M:%SZ}"
+
+    with Store(current_settings().store_url, create=False) as store, store.read() as connection:
+        rows = [
+            (
+                token.name,
+                ", ".join(token.roles),
+                ", ".join(token.domains),
+                *map(time, (token.created_at, token.revoked_at)),
+            )
+            for token in tokens.every(connection)
+        ]
+    print_rows(["name", "roles", "domains", "created", "revoked"], rows, form)
+
+
+@command.command()
+def revoke(name: str) -> None:
+    """Revoke a token. Its next request is refused, and whoever signed in with it is signed out."""
+    from scorestream.store import tokens
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url, create=False) as store, store.write() as connection:
+        tokens.revoke(connection, name, system_clock())
+    note(f"Revoked {name!r}")

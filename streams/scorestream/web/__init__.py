@@ -1,0 +1,1 @@
+"""The API and the pages. Modules in `routes` and `pages` are found by themselves."""

@@ -1,0 +1,111 @@
+"""Who is asking, and what they may see. Every route takes one of the annotations at the end as a parameter."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from scorestream.definitions.model import Definitions
+from scorestream.store import tokens
+from scorestream.web.guard import host_name
+from scorestream.web.site import Site, is_loopback
+
+COOKIE = "scorestream_token"
+
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
+
+
+@dataclass(frozen=True)
+class Visitor:
+    site: Site
+    name: str | None = None  # of the token
+    roles: frozenset[str] = frozenset()
+    domains: tuple[str, ...] = ()  # none means all
+
+    def may(self, role: str, *, by_domain: bool = False) -> bool:
+        """`by_domain` says that what is asked for will be narrowed to the visitor's domains."""
+        has_role = role in self.roles or (role == "viewer" and "admin" in self.roles)
+        return has_role and (by_domain or not self.domains)
+
+    def open_domains(self, d: Definitions) -> list[str]:
+        """A limited visitor's own domains, then those below them."""
+        found = list(self.domains)
+        for domain in found:
+            found += [child for child, parent in d.domains.hierarchy.items() if parent == domain and child not in found]
+        return found
+
+    def domain(self, d: Definitions, asked: str | None) -> str | None:
+        """The domain to read: the one asked for, else the token's first. None, for all, only without a limit."""
+        if not self.domains:
+            return asked or None
+        if asked and asked not in self.open_domains(d):
+            raise HTTPException(403, f"this token is limited to the domains {', '.join(self.domains)}")
+        return asked or self.domains[0]
+
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def is_local(request: Request) -> bool:
+    """Whether it came straight from this machine, to a server that listens nowhere else."""
+    return (
+        is_loopback(request.app.state.site.settings.http_host)
+        and is_loopback(host_name(request.headers.get("host", "")))
+        and not any(header in request.headers for header in _PROXY_HEADERS)
+    )
+
+
+def holder_of(site: Site, secret: str) -> Visitor:
+    with site.store.read() as connection:
+        token = tokens.find(connection, secret)
+    if token is None:
+        raise _unknown("that token is unknown or revoked")
+    return Visitor(site, token.name, frozenset(token.roles), tuple(token.domains))
+
+
+def identify(request: Request, bearer: Bearer) -> Visitor:
+    """Until a store's first token is made, a local visitor has every role."""
+    site: Site = request.app.state.site
+    if bearer:
+        return holder_of(site, bearer.credentials)
+    if is_local(request):
+        with site.store.read() as connection:
+            if not tokens.every(connection):
+                return Visitor(site, roles=frozenset(tokens.ROLES))
+    if secret := request.cookies.get(COOKIE):
+        return holder_of(site, secret)
+    raise _unknown("send a token as 'Authorization: Bearer TOKEN'; 'scorestream tokens create NAME' makes one")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """A route's rule. A token that is limited to domains is refused unless the route says that it narrows."""
+
+    role: str
+    by_domain: bool = False
+
+    def __call__(self, request: Request, visitor: Annotated[Visitor, Depends(identify)]) -> Visitor:
+        request.state.visitor = visitor
+        if not visitor.may(self.role, by_domain=True):
+            raise HTTPException(403, f"this needs the role {self.role}")
+        if not visitor.may(self.role, by_domain=self.by_domain):
+            raise HTTPException(403, "this spans all domains, and the token is limited to some")
+        return visitor
+
+
+async def anyone(request: Request) -> Visitor:
+    return Visitor(request.app.state.site)
+
+
+def _unknown(reason: str) -> HTTPException:
+    return HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+
+
+Anyone = Annotated[Visitor, Depends(anyone)]
+Viewer = Annotated[Visitor, Depends(Needs("viewer"))]
+Admin = Annotated[Visitor, Depends(Needs("admin"))]
+KafkaAdmin = Annotated[Visitor, Depends(Needs("kafka_admin"))]
+DomainViewer = Annotated[Visitor, Depends(Needs("viewer", by_domain=True))]
+DomainAdmin = Annotated[Visitor, Depends(Needs("admin", by_domain=True))]
+DomainKafkaAdmin = Annotated[Visitor, Depends(Needs("kafka_admin", by_domain=True))]

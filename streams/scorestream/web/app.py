@@ -1,0 +1,97 @@
+"""The application: every module of `routes` and `pages`, behind the guard."""
+
+import importlib
+import logging
+import pkgutil
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+
+from scorestream.errors import ScorestreamError, UsageError
+from scorestream.store.database import StoreAway
+from scorestream.web import pages, routes
+from scorestream.web.access import Needs, anyone
+from scorestream.web.guard import Guard
+from scorestream.web.listing import json_answer
+from scorestream.web.rendering import render
+from scorestream.web.site import Site
+
+log = logging.getLogger(__name__)
+
+
+class Failure(BaseModel):
+    error: str
+
+
+def make_app(site: Site) -> FastAPI:
+    """`app.state.rules` pairs every route with its rule, or with None if anyone may call it."""
+    app = FastAPI(
+        title="Scorestream",
+        version=version("scorestream"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # both viewers load their scripts from outside
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": Failure, "description": "Refused, with the reason"}},
+    )
+    app.state.site, app.state.rules, links = site, [], []
+    for package in (routes, pages):
+        for module in _modules(package):
+            app.include_router(module.router, include_in_schema=package is routes)
+            app.state.rules += [(route, _rule_of(route)) for route in module.router.routes]
+            links += getattr(module, "NAVIGATION", [])
+    rules = {route.path: rule for route, rule in app.state.rules if "GET" in route.methods}
+    app.state.navigation = [(link, rules[link.path]) for link in sorted(links, key=lambda link: link.place)]
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (ScorestreamError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Guard, settings=site.settings)
+    return app
+
+
+def _modules(package: ModuleType) -> Iterator[ModuleType]:
+    return (importlib.import_module(f"{package.__name__}.{at.name}") for at in pkgutil.iter_modules(package.__path__))
+
+
+def _rule_of(route: APIRoute) -> Needs | None:
+    for dependency in route.dependant.dependencies:
+        if isinstance(dependency.call, Needs):
+            return dependency.call
+        if dependency.call is anyone:
+            return None
+    raise TypeError(f"{route.path} does not say who may call it; give it a parameter from web.access")
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    status, reason = _explained(request, error)
+    if request.url.path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
+        return json_answer({"error": reason}, status, getattr(error, "headers", None))
+    if status == 401:
+        return RedirectResponse(f"/sign-in?{urlencode({'next': f'{request.url.path}?{request.url.query}'})}", 303)
+    return render(request, "refused.html", status_code=status, status=status, reason=reason)
+
+
+def _explained(request: Request, error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        return 400, "; ".join(f"{'.'.join(map(str, at['loc'][1:]))}: {at['msg']}" for at in error.errors())
+    if isinstance(error, UsageError):
+        return 400, str(error)
+    visitor = getattr(request.state, "visitor", None)
+    status = 503 if isinstance(error, StoreAway) or visitor is None else 409
+    if visitor and not visitor.domains:
+        return status, str(error)
+    # The text may name the store's address, or quote a record of any domain.
+    log.warning("Could not answer %s: %s", request.url.path, error)
+    return status, "the store cannot answer this just now; the server's log says why"

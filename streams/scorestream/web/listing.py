@@ -1,0 +1,69 @@
+"""Rows as an answer: JSON a page at a time, or CSV."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import Depends, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from scorestream.cli.output import csv_cell
+
+PAGE = 1000
+MAX_PAGE = 100_000
+
+
+class Rows(BaseModel):
+    """One page of a list. Some lists have more keys."""
+
+    columns: list[str]
+    rows: list[dict[str, Any]]
+    total: int = Field(description="The number of rows on all pages.")
+    next: str | None = Field(description="The address of the next page.")
+
+
+ROWS: dict[int | str, dict[str, Any]] = {200: {"model": Rows, "content": {"text/csv": {}}}}
+
+
+def json_answer(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(orjson.dumps(content, default=str, option=orjson.OPT_UTC_Z), status, headers, "application/json")
+
+
+@dataclass
+class _Listing:
+    request: Request
+    form: Annotated[Literal["json", "csv"], Query(alias="format")] = "json"
+    limit: Annotated[
+        int | None, Query(ge=1, le=MAX_PAGE, description=f"Rows a page. By default {PAGE} in JSON, and all in CSV.")
+    ] = None
+    offset: Annotated[int, Query(ge=0, le=10**9, description="Rows to pass over.")] = 0
+
+    @property
+    def size(self) -> int | None:
+        """The most rows that the page holds. None means all."""
+        return self.limit or (PAGE if self.form == "json" else None)
+
+    def of(self, columns: Sequence[str], rows: Sequence[Sequence[object]], **more: object) -> Response:
+        """The wanted page of all the `rows`. `more` becomes further keys in JSON."""
+        return self.page(columns, rows[self.offset :][: self.size], len(rows), **more)
+
+    def page(self, columns: Sequence[str], rows: Sequence[Sequence[object]], total: int, **more: object) -> Response:
+        """For rows that were already cut to `offset` and `size`."""
+        headers, following = {"X-Total-Count": str(total)}, None
+        if rows and (end := self.offset + len(rows)) < total:
+            address = self.request.url.include_query_params(offset=end)
+            following = f"{self.request.scope['raw_path'].decode('latin-1')}?{address.query}"
+            headers["Link"] = f'<{following}>; rel="next"'
+        if self.form == "json":
+            documents = [dict(zip(columns, row, strict=True)) for row in rows]
+            content = {**more, "columns": columns, "rows": documents, "total": total, "next": following}
+            return json_answer(content, headers=headers)
+        text = io.StringIO()
+        csv.writer(text).writerows(map(csv_cell, row) for row in (columns, *rows))
+        return Response(text.getvalue(), headers=headers, media_type="text/csv")
+
+
+Listing = Annotated[_Listing, Depends()]

@@ -1,0 +1,50 @@
+"""Pages from templates. Whatever a template prints is escaped."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from scorestream.web import wording
+
+
+@dataclass(frozen=True)
+class Link:
+    """An entry in the navigation, shown to those whom its page's rule lets in."""
+
+    title: str
+    path: str
+    place: int = 50  # lower comes first
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("scorestream.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(number=wording.number, cell=wording.cell, heading=wording.heading)
+_templates.filters["segment"] = lambda text: quote(text, safe="")
+
+
+def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> HTMLResponse:
+    """A template also gets `visitor`, and `here(**changes)`: this page's address with some parameters changed."""
+
+    def here(**changes: object) -> str:
+        kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changes and value]
+        changed = [(name, value) for name, value in changes.items() if value is not None]
+        return "?" + urlencode([*kept, *changed], doseq=True)
+
+    visitor = getattr(request.state, "visitor", None)
+    navigation = [
+        link
+        for link, rule in request.app.state.navigation
+        if visitor and visitor.may(rule.role, by_domain=rule.by_domain)
+    ]
+    shared = {"request": request, "visitor": visitor, "navigation": navigation, "here": here}
+    return HTMLResponse(_templates.get_template(template).render(shared | values), status_code)

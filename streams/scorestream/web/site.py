@@ -1,0 +1,81 @@
+"""What every request shares: the settings, the store, and the worker if there is one."""
+
+import threading
+from contextlib import AbstractContextManager
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+
+from scorestream.analytics.snapshot import Reader, Snapshot
+from scorestream.clock import Clock
+from scorestream.errors import ScorestreamError
+from scorestream.settings import Settings
+from scorestream.store import generations
+from scorestream.store.database import Store
+
+if TYPE_CHECKING:
+    from scorestream.agents.worker import Worker
+
+
+class Site:
+    """It opens the store on first use, so it can answer while the store is away."""
+
+    def __init__(self, settings: Settings, clock: Clock, *, awaits_worker: bool = False) -> None:
+        self.settings, self.clock = settings, clock
+        self.worker: Worker | None = None
+        self.address = ""  # as a URL, once it listens
+        self._starting = awaits_worker
+        self._own: Reader | None = None
+        self._opening = threading.Lock()
+
+    def attach(self, worker: "Worker") -> None:
+        """From now on it reads through the worker's store, and is ready only while the worker is."""
+        self.worker = worker
+        worker.every("web", 86_400, self._note_start)  # first run as the agents start
+
+    @property
+    def reader(self) -> Reader:
+        if self.worker:
+            return self.worker.reader
+        if self._own is None:
+            # Outside the lock, so that requests do not queue up behind a store that does not answer.
+            store = Store(self.settings.store_url, create=False)
+            with self._opening:
+                if self._own is None:
+                    self._own = Reader(store, self.clock)
+                else:
+                    store.close()
+        return self._own
+
+    @property
+    def store(self) -> Store:
+        return self.reader.store
+
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        return self.reader.snapshot()
+
+    def trouble(self) -> list[str]:
+        """Why it is not ready. Empty if it is."""
+        if self.worker and (reasons := sorted(set(self.worker.trouble.copy().values()))):
+            return reasons
+        try:
+            with self.store.read() as connection:
+                generations.served(connection)
+        except ScorestreamError as error:
+            return [str(error)]
+        if self.worker and self.worker.stopping:
+            return ["the worker is stopping"]
+        return ["the worker is starting"] if self._starting else []
+
+    def close(self) -> None:
+        if self._own:
+            self._own.store.close()
+
+    def _note_start(self) -> None:
+        self._starting = False
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
