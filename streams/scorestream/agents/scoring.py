@@ -11,4 +11,4 @@ def attach(worker: Worker) -> None:
 
     if "scoring" in worker.settings.roles:
         # Another process's intake cannot wake this agent.
-        worker.every("scoring", 0.1 if worker.shared else 1.0, step)
+        worker.every("scoring", 0.1 if worker.shared else 2.0, step)

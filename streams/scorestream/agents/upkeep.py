@@ -28,8 +28,8 @@ def attach(worker: Worker) -> None:
         if not worker.leads():
             return False
         if changed := settle(store) | swap(store, worker.clock):
-            worker.wake("scoring", "watch")
+            worker.wake("scoring", "watch", "intake", "replay")
         return changed | fold(store) | merge_segments(store)
 
-    worker.every("watch", 1.0, look)
-    worker.every("upkeep", 2.0, tidy)
+    worker.every("watch", 2.5, look)
+    worker.every("upkeep", 5.0, tidy)

@@ -44,7 +44,7 @@ class Worker:
         self.last_steps: list[Callable[[], object]] = []  # what a run that ends when it has caught up does last
         self.trouble: dict[str, str] = {}  # by agent, why it cannot work just now
         self._agents: dict[str, tuple[Callable[[Any], object], Callable[[Put], Coroutine[Any, Any, None]]]] = {}
-        self._alarms: dict[str, asyncio.Event] = {}
+        self._alarms: dict[str, Callable[[], object]] = {}
         self._memberships: dict[str, Membership] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stopping = threading.Event()
@@ -52,7 +52,8 @@ class Worker:
 
     def every(self, name: str, seconds: float, step: Callable[[], bool | None]) -> None:
         """An agent that runs `step` at that interval, when it is woken, and again at once while `step` gives True."""
-        alarm = self._alarms[name] = asyncio.Event()
+        alarm = asyncio.Event()
+        self._alarms[name] = lambda: self._loop and self._loop.call_soon_threadsafe(alarm.set)
 
         def handle(_: object) -> None:
             if step():
@@ -78,6 +79,7 @@ class Worker:
         """An agent that is handed batches, while the next one is read. `role` names its consumer group."""
         feed = Feed(self.settings, role, starts, self.shared if shared is None else shared)
         self.closing.callback(feed.close)
+        self._alarms[role] = feed.nudge
         wanted = threading.Event()
         wanted.set()
 
@@ -103,8 +105,8 @@ class Worker:
     def wake(self, *names: str) -> None:
         """From any thread. Agents that this worker does not run are passed over."""
         for name in names:
-            if self._loop and name in self._alarms:
-                self._loop.call_soon_threadsafe(self._alarms[name].set)
+            if name in self._alarms:
+                self._alarms[name]()
 
     def shards(self, role: str) -> frozenset[int]:
         """This worker's share of the shards among those that run `role`. Whoever has shard 0 leads it."""

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -25,7 +26,7 @@ MOST_MESSAGES = 100_000
 MOST_BYTES = 96 << 20
 _AT_A_TIME = 5_000
 _LINGER = 0.05  # seconds that a message may wait for others
-_LOOK_AGAIN = 1.0  # seconds between looks at what is to be read
+_LOOK_AGAIN = 2.0  # seconds between looks at what is to be read
 
 
 @dataclass
@@ -47,8 +48,8 @@ class Batch(Generic[Context]):
 class Feed(Generic[Context]):
     """`starts` gives the partitions to read, each with its first offset, and anything that the agent needs with them.
 
-    It is asked again every second, and reading starts anew whenever the partitions or that context differ. With
-    `shared`, the role's consumer group divides the partitions among workers. Only `rewind` and `done` may be called
+    It is asked again every few seconds, and reading starts anew whenever the partitions or that context differ. With
+    `shared`, the role's consumer group divides the partitions among workers. Only `nudge`, `rewind` and `done` may be called
     from a second thread.
     """
 
@@ -63,21 +64,26 @@ class Feed(Generic[Context]):
         self._context: Context | None = None
         self._finished: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}
-        self._rewind, self._looked, self._announced = threading.Event(), -_LOOK_AGAIN, False
+        self._committed: dict[Partition, int] = {}
+        self._nudged, self._looked = threading.Event(), -_LOOK_AGAIN
+        self._rewinding = self._announced = False
 
     def next_batch(self, wanted: threading.Event) -> Batch[Context] | None:
         """Reads ahead until `wanted` is set, and on while there is a backlog. None if nothing came for a while."""
-        self._look()
+        if self._due():
+            self._look()
         if self._consumer is None or self._context is None or not self._next:
-            self._rewind.wait(_LOOK_AGAIN / 5)
+            self._nudged.wait(_LOOK_AGAIN)
             return None
         batch = Batch(self._context, partitions=list(self._next))
-        while not batch.is_full and not self._rewind.is_set():
+        while not batch.spans and not self._due():
+            self._add(batch, self._consumer.consume(1, 2 * _LINGER))
+        while batch.spans and not batch.is_full and not self._rewinding:
             chunk = self._consumer.consume(_AT_A_TIME, _LINGER)
             self._add(batch, chunk)
             if len(chunk) < _AT_A_TIME and wanted.is_set():
                 break
-        return batch if batch.spans and not self._rewind.is_set() else None
+        return batch if batch.spans and not self._rewinding else None
 
     def done(self, batch: Batch[Context]) -> None:
         """The agent has dealt with the batch. Its offsets go to the group, which is where lag tools look."""
@@ -85,9 +91,14 @@ class Feed(Generic[Context]):
         for topic, (messages, size) in batch.sizes.items():
             self._meter.record(topic, messages, size, self._lag(topic))
 
+    def nudge(self) -> None:
+        """Ends a wait for messages, and asks `starts` again."""
+        self._nudged.set()
+
     def rewind(self) -> None:
         """Drops what is read ahead, and starts again from what `starts` gives."""
-        self._rewind.set()
+        self._rewinding = True
+        self.nudge()
 
     def close(self) -> None:
         self._commit()
@@ -95,23 +106,32 @@ class Feed(Generic[Context]):
             if client is not None:
                 client.close()
 
+    def _due(self) -> bool:
+        return self._nudged.is_set() or time.monotonic() >= self._looked + _LOOK_AGAIN
+
     def _look(self) -> None:
-        if time.monotonic() < self._looked + _LOOK_AGAIN and self._next and not self._rewind.is_set():
-            return
-        self._looked, rewind = time.monotonic(), self._rewind.is_set()
+        self._nudged.clear()
         self._commit()
+        if self._rewinding:
+            self._rewinding, self._context = False, None
         offsets, context = self._starts()
         topics = sorted({topic for topic, _ in offsets})
         if self._shared and offsets:
-            self._membership = self._membership or Membership(self._settings, self._role)
+            self._membership = self._membership or Membership(self._settings, self._role, self.nudge)
             offsets = {at: offsets[at] for at in self._membership.share(topics) if at in offsets}
-        if rewind or context != self._context or offsets.keys() != self._next.keys():
-            self._rewind.clear()
+        if context != self._context or offsets.keys() != self._next.keys():
             self._next, self._context = dict(offsets), context
+            self._finished, self._committed = dict(offsets), dict(offsets)
             self._assign()
             if offsets and not self._announced:
                 log.info("%s is reading from %s", self._role.capitalize(), ", ".join(topics))
                 self._announced = True
+        if self._consumer is not None:
+            watermarks = partial(self._consumer.get_watermark_offsets, cached=True)
+            self._ends = {at: watermarks(TopicPartition(*at))[1] for at in self._next}
+            for topic in topics:
+                self._meter.record(topic, 0, 0, self._lag(topic))
+        self._looked = time.monotonic()
 
     def _assign(self) -> None:
         if self._consumer is None and self._next:
@@ -157,22 +177,15 @@ class Feed(Generic[Context]):
         if isinstance(trouble, AccessDenied) or error.fatal():
             raise trouble
         log.warning("%s", trouble)
-        time.sleep(_LOOK_AGAIN)
+        time.sleep(_LOOK_AGAIN / 2)
         return None
 
     def _lag(self, topic: str) -> dict[int, int]:
-        return {
-            number: max(0, self._ends.get((name, number), 0) - at)
-            for (name, number), at in list(self._next.items())
-            if name == topic
-        }
+        return {at[1]: max(0, end - self._finished.get(at, end)) for at, end in self._ends.items() if at[0] == topic}
 
     def _commit(self) -> None:
-        offsets = {partition: self._finished.pop(partition) for partition in list(self._finished)}
-        if self._consumer is not None:
-            self._ends = {
-                at: self._consumer.get_watermark_offsets(TopicPartition(*at), cached=True)[1] for at in self._next
-            }
+        offsets = dict(self._finished.copy().items() - self._committed.items())
+        self._committed |= offsets
         if self._membership:
             self._membership.commit(offsets)
         elif offsets and self._consumer is not None and not self._settings.read_only:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.clock import Clock
+from scorestream.clock import MINUTE, Clock
 from scorestream.engine.entries import changes, entries
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Plan
@@ -20,6 +20,14 @@ from scorestream.store.database import Store
 from scorestream.store.frames import Packed, pack
 from scorestream.store.generations import Generation
 from scorestream.store.kept import RECORDS_AT_ONCE, Indexes, Kept
+
+# Whatever gives scoring something to do changes one of these, but for the clock.
+_PULSE = sa.select(
+    sa.select(sa.func.max(generations.generations.c.id)).scalar_subquery(),
+    sa.func.sum(streams.streams.c.head),
+    sa.func.sum(streams.streams.c.read_until % 2**40),
+    sa.func.count().filter(streams.streams.c.settled),
+)
 
 
 @dataclass(frozen=True)
@@ -72,10 +80,14 @@ class Scorer:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
         self._indexes = Indexes()
+        self._rested: object = None  # what the last step saw, if it found nothing to do
 
     def step(self, shards: Collection[int] = SHARDS) -> bool:
         """Scores a bounded amount for each build. False if there was nothing to do."""
         with self._store.read() as connection:
+            seen = (*connection.execute(_PULSE).one(), frozenset(shards), self._clock() // MINUTE)
+            if seen == self._rested:
+                return False
             every = goals(connection, self._clock()) if shards else []
             self._indexes.keep_only({stream.id for goal in every for stream in goal.streams.values()})
             views = self._indexes.prepare(connection, ((goal.plan.reach, goal.streams) for goal in every), shards)
@@ -98,6 +110,7 @@ class Scorer:
                         for first_period, page in pages:
                             ledger.add(connection, build, ledger.JOURNAL, page)
                             builds.mark_dirty(connection, build, first_period)
+        self._rested = None if moves else seen
         return bool(moves)
 
     def _pages(
