@@ -10,7 +10,7 @@ from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Row, rows
 from scorestream.analytics.scores import periods_of
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.engine.spans import lacks
+from scorestream.engine.history import lacks
 from scorestream.engine.versions import AT, KEY, LOG, OFFSET, ROW
 from scorestream.errors import UsageError
 from scorestream.expressions.tree import Field

@@ -12,6 +12,7 @@ from scorestream.engine.entries import counted
 from scorestream.engine.plan import Plan, plan_source
 from scorestream.engine.versions import UNKNOWN
 from scorestream.expressions.tree import Field
+from scorestream.records.thinning import thinned
 
 
 def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterable[Field] = ()) -> Plan:
@@ -22,16 +23,17 @@ def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterabl
 
 
 def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
-    """The spans that the query's scores count, with the fields that the plan reads: each once, or once a cell."""
-    spans = spans_of(snapshot, plan, query.window)
+    """The spans that the query's one period counts, with the fields that the plan reads: each once, or once a cell."""
+    spans = spans_of(snapshot, plan, query.window.start)
     spans = spans.filter(plan.measures[plan.tallies[query.indicator].matched] == 1)
     dimensions = {name: plan.dimensions[name] for name in (UNKNOWN, *plan.cut(query.breakdowns))}
     return selected(snapshot, query, spans.with_columns(**dimensions))
 
 
-def spans_of(snapshot: Snapshot, plan: Plan, window: range) -> pl.DataFrame:
-    """Those that meet the source's own condition."""
-    portions = snapshot.kept_versions(plan)
+def spans_of(snapshot: Snapshot, plan: Plan, period: int) -> pl.DataFrame:
+    """Those that meet the source's own condition in that period."""
+    window = range(period, period + 1)
+    portions = (replace(whole, own=thinned(plan, period, whole.own)) for whole in snapshot.kept_versions(plan))
     return pl.concat(
         [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)], how="diagonal"
     )

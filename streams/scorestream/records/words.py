@@ -14,8 +14,8 @@ from scorestream.analytics.scores import known, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.source import TextIndex
+from scorestream.engine.history import lacks
 from scorestream.engine.plan import dimension
-from scorestream.engine.spans import lacks
 from scorestream.errors import UsageError
 from scorestream.expressions.tree import Field
 from scorestream.records.lists import score_of
@@ -89,7 +89,7 @@ def index_size(snapshot: Snapshot, source: str, period: int) -> IndexSize | None
     if (index := snapshot.definitions.sources[source].text_index) is None:
         return None
     began = time.perf_counter()
-    spans = spans_of(snapshot, plan_for(snapshot, source, None, _fields(index)), range(period, period + 1))
+    spans = spans_of(snapshot, plan_for(snapshot, source, None, _fields(index)), period)
     counts = _counts(spans, [], index, ())
     size = int(counts.estimated_size())
     return IndexSize(len(spans), len(counts), int(counts[_COUNT].sum()), size, time.perf_counter() - began)
