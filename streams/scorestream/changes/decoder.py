@@ -16,6 +16,7 @@ from scorestream.changes.registry import Registry
 from scorestream.clock import DAY
 from scorestream.definitions.names import declared_types, structural_fields
 from scorestream.definitions.table import Table
+from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -36,11 +37,14 @@ from scorestream.expressions.tree import Type
 class Decoder:
     """Not for use by two threads at once.
 
-    `columns` are the fields to keep; the table's key, time and sequence fields are kept in any case.
+    `columns` are the fields to keep; the table's key, time and sequence fields are kept in any case. A change that
+    is dated by a day alone counts from the start of that day among `days`.
     """
 
-    def __init__(self, table: Table, columns: Mapping[str, Type], registry: Registry | None = None) -> None:
-        self._table = table
+    def __init__(
+        self, table: Table, columns: Mapping[str, Type], registry: Registry | None = None, days: Periods | None = None
+    ) -> None:
+        self._table, self._days = table, days or Periods(zone=table.timezone)
         self._types = _with_own_fields(table, columns)
         self._registry = registry or Registry()
         self._reader = Reader(table, self._types, self._registry)
@@ -116,7 +120,9 @@ class Decoder:
         return f"it has no value for the key, {key}; the table's envelope is {envelope}"
 
     def _timed(self, changes: pl.DataFrame, faults: Faults) -> pl.DataFrame:
-        at, updated_at = changes[AT], self._table.updated_at
+        if (updated_at := self._table.updated_at) and self._types[updated_at] == "date":
+            changes = changes.with_columns(pl.coalesce(self._days.dawns(pl.col(updated_at)), AT).alias(AT))
+        at = changes[AT]
         if updated_at and at.has_nulls():
             undated = changes.filter(IS_VERSION & pl.col(AT).is_null())
             faults.add_all(undated[INDEX], causes.NO_TIME, f"it has no value for {updated_at}")

@@ -124,16 +124,3 @@ def _explained(cell: str, name: str, type: Type, spelling: Spelling, ambiguous: 
     elif type in ("integer", "decimal") and spelling.decimal_mark:
         reason += f" (decimal_mark is {spelling.decimal_mark!r})"
     return faults.MISFIT, reason
-
-
-def plain_text(values: pl.Series) -> pl.Series:
-    """One text for each value, however it was spelled, which `read` takes back."""
-    if values.dtype == pl.String:
-        return values
-    if values.dtype.is_decimal():
-        return values.cast(pl.String).str.strip_chars_end("0").str.strip_chars_end(".")
-    if values.dtype == pl.Datetime:
-        return values.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
-    if values.dtype == pl.Duration:
-        return values.dt.to_string("iso")
-    return values.list.join(",") if values.dtype == pl.List else values.cast(pl.String)

@@ -1,27 +1,17 @@
 """A record's key as text, and as a message's key."""
 
 import re
-from collections.abc import Iterable
 
 import orjson
 import polars as pl
 
-from scorestream.changes.fields import plain_text
 from scorestream.definitions.table import Table
-from scorestream.engine.versions import KEY, SEPARATOR
+from scorestream.engine.versions import SEPARATOR
 
 _SYS_ID = re.compile(r"[0-9a-f]{32}$")
 _STRUCT = re.compile(r"Struct\{(.*)\}")  # as Kafka Connect's StringConverter writes a key
 _LOOKS_WRAPPED = r'^(?:[{"\s\x00\x01\x{feff}]|Struct\{)'
 _LOOKS_PREFIXED = r":|.[0-9a-f]{32}$"
-
-
-def key_text(parts: Iterable[pl.Series]) -> pl.Series:
-    """KEY from the key's typed fields, or from a reference's; null if any is empty."""
-    first, *others = (plain_text(part) for part in parts)
-    for other in others:
-        first = first + SEPARATOR + other
-    return first.alias(KEY)
 
 
 def message_keys(keys: pl.Series, table: Table) -> list[bytes | None]:

@@ -10,6 +10,7 @@ from scorestream.changes import fields
 from scorestream.changes.numbers import NUMBER_MARK
 from scorestream.changes.spelling import Spelling
 from scorestream.definitions.table import TimeUnit
+from scorestream.engine.versions import plain_text
 from scorestream.expressions.tree import Type
 
 
@@ -81,7 +82,7 @@ def apply(cells: pl.Series, logical: Logical, type: Type, spelling: Spelling) ->
         return (_as_text(cells) if type == "text" else cells), spelling
     spelling = replace(spelling, unit=logical.unit, wall_clock=logical.wall_clock)
     if type == "text":
-        cells = fields.plain_text(fields.read(cells, logical.type, spelling)).fill_null(cells)
+        cells = plain_text(fields.read(cells, logical.type, spelling)).fill_null(cells)
     return cells, spelling
 
 
@@ -95,4 +96,4 @@ def scaled(encoded: pl.Series, scale: pl.Series | str) -> pl.Series:
 
 def _as_text(numbers: pl.Series) -> pl.Series:
     """As Polars writes a JSON number, so that a key is the same text by either way."""
-    return fields.plain_text(fields.read(numbers, "decimal", Spelling())).fill_null(numbers)
+    return plain_text(fields.read(numbers, "decimal", Spelling())).fill_null(numbers)

@@ -10,13 +10,21 @@ from scorestream.changes.cells import old
 from scorestream.changes.documents import INDEX
 from scorestream.changes.envelopes import OPERATION, PARTIAL, SKIP, WHEN, Envelope
 from scorestream.changes.faults import Faults, shown
-from scorestream.changes.keys import key_text
 from scorestream.changes.logical import Logical
 from scorestream.changes.spelling import Spelling, spelling_of
 from scorestream.definitions.table import Table
-from scorestream.engine.versions import ABSENT, AT, KIND, LAST_IN_SEQUENCE, SEPARATOR, SEQUENCE, Kind
+from scorestream.engine.versions import (
+    ABSENT,
+    AT,
+    KIND,
+    LAST_IN_SEQUENCE,
+    SEPARATOR,
+    SEQUENCE,
+    Kind,
+    key_text,
+    plain_text,
+)
 from scorestream.expressions.tree import Type
-from scorestream.expressions.zones import local_to_utc
 
 OLD_KEY = "::old_key"  # null unless an update changed the key
 
@@ -69,10 +77,7 @@ class Records:
         )
         at, sequence = pl.col(WHEN), pl.col(SEQUENCE)
         if table.updated_at:
-            own = pl.col(table.updated_at)
-            if self._types[table.updated_at] == "date":
-                own = local_to_utc(own.cast(pl.Datetime("us")), table.timezone)
-            at = pl.coalesce(pl.when(IS_VERSION).then(own), at)
+            at = pl.coalesce(pl.when(IS_VERSION).then(pl.col(table.updated_at).cast(pl.Datetime("us"))), at)
         if table.sequence:
             sequence = pl.when(IS_VERSION).then(self._order(frame, table.sequence)).otherwise(LAST_IN_SEQUENCE)
         lists = [name for name, type in self._types.items() if type == "list"]
@@ -144,4 +149,4 @@ class Records:
         """The table's own sequence field, as an integer."""
         if frame[name].dtype.is_integer() or frame[name].dtype.is_temporal():
             return pl.col(name).to_physical().cast(pl.Int64)
-        return pl.lit(self._read(frame, fields.plain_text(frame[name]), name, "integer", Spelling(decimal_mark=".")))
+        return pl.lit(self._read(frame, plain_text(frame[name]), name, "integer", Spelling(decimal_mark=".")))

@@ -11,6 +11,7 @@ from scorestream.changes.decoder import Decoder
 from scorestream.clock import HOUR, Clock
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns, used_columns
+from scorestream.engine.periods import Periods
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.store import dead_letters, logs, segments, streams
 from scorestream.store.database import Store
@@ -34,7 +35,8 @@ class Intake:
     def __init__(self, store: Store, definitions: Definitions, stream: streams.Stream, clock: Clock) -> None:
         self.stream = stream
         self.columns = stream.columns | kept_columns(definitions, stream.table_name)
-        self.decoder = Decoder(definitions.tables[stream.table_name], self.columns)
+        days = Periods.from_definitions(definitions, "daily")
+        self.decoder = Decoder(definitions.tables[stream.table_name], self.columns, days=days)
         self._store, self._definitions, self._clock = store, definitions, clock
 
     def take(
