@@ -1,54 +1,96 @@
 """The scores of an indicator that aggregates a source."""
 
+from collections.abc import Collection
+from itertools import pairwise
+
 import polars as pl
 
 from scorestream.analytics.ledgers import Ledger, ledgers
-from scorestream.analytics.query import REASON, STATUS, Query, answer_schema, every_period
+from scorestream.analytics.query import MAX_ROWS, Query, check_size, every_period
+from scorestream.analytics.selection import selected
+from scorestream.analytics.sheets import Sheet, Status, joined, period_rows, sheet_of, status_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.analytics.verdicts import withheld
 from scorestream.definitions.indicator import Indicator
 from scorestream.engine import totals
-from scorestream.engine.plan import PERIOD, Plan, dimension
-from scorestream.engine.totals import COUNT, VALUE
+from scorestream.engine.entries import net, roll_up
+from scorestream.engine.plan import DOMAIN, PERIOD, ROWS, Plan, Tally
+from scorestream.engine.spans import FIRST, STOP
 
 
-def automated_scores(snapshot: Snapshot, source: str, query: Query) -> pl.DataFrame:
-    parts = [_from_ledger(snapshot, ledger, query) for ledger in ledgers(snapshot, source, query)]
-    return pl.concat([pl.DataFrame(schema=answer_schema(query.by)), *parts])
+def automated_sheet(snapshot: Snapshot, source: str, query: Query) -> Sheet:
+    return joined([_from_ledger(snapshot, ledger, query) for ledger in ledgers(snapshot, source, query)])
+
+
+def empty_value(indicator: Indicator) -> float | None:
+    """What aggregating nothing gives."""
+    counts_or_sums = indicator.kind == "automated" and indicator.aggregate in ("count", "sum", "count_distinct")
+    return 0.0 if counts_or_sums else None
 
 
 def nil_value(indicator: Indicator) -> float | None:
-    """The score of a cell that holds no record."""
-    if indicator.value_when_nil is not None:
-        return float(indicator.value_when_nil)
-    return 0.0 if indicator.aggregate in ("count", "sum", "count_distinct") else None
+    """The score that is shown for a cell without records."""
+    return empty_value(indicator) if indicator.value_when_nil is None else float(indicator.value_when_nil)
 
 
-def status(snapshot: Snapshot, plan: Plan) -> pl.Expr:
-    """That of each PERIOD, unless it is withheld."""
-    periods, d = plan.periods, snapshot.definitions
-    first_live = periods.holding(snapshot.builds[plan.source].scored.read_until)
-    days = filter(None, (d.tables[part.table].complete_from for part in plan.reach.walk()))
-    first_whole = max((periods.first_from(day) for day in days), default=0)
-    period = pl.col(PERIOD)
-    ended = pl.when(period < first_whole).then(pl.lit("estimated")).otherwise(pl.lit("final"))
-    return pl.when(period < first_live).then(ended).otherwise(pl.lit("live"))
+def first_whole_period(snapshot: Snapshot, plan: Plan) -> int | None:
+    """The first for which all of the source's tables are complete, if any has a `complete_from`."""
+    days = filter(None, (snapshot.definitions.tables[part.table].complete_from for part in plan.reach.walk()))
+    return max((plan.periods.first_from(day) for day in days), default=None)
 
 
-def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> pl.DataFrame:
-    plan, tally = ledger.plan, ledger.plan.tallies[query.indicator]
-    entries = ledger.entries(plan.cut(query.breakdowns, tally))
-    for breakdown in {breakdown for breakdown, _ in query.elements}:
-        chosen = pl.Series([element for name, element in query.elements if name == breakdown], dtype=pl.String)
-        entries = entries.filter(pl.col(dimension(breakdown)).is_in(chosen.implode(), nulls_equal=True))
-    cells = totals.scores(tally, entries, query.cell[1:], plan.periods, ledger.window)
-    if not query.by:
-        nil = pl.lit(nil_value(snapshot.definitions.indicators[query.indicator]), pl.Float64)
-        cells = every_period(ledger.window).join(cells, on=PERIOD, how="left", maintain_order="left")
-        cells = cells.with_columns(pl.when(pl.col(COUNT) > 0).then(VALUE).otherwise(nil), pl.col(COUNT).fill_null(0))
-    cells = cells.with_columns(status(snapshot, plan).alias(STATUS), pl.lit(None, pl.String).alias(REASON))
-    refused = withheld(snapshot.definitions, ledger, query.indicator, query.breakdowns)
-    if len(refused):
-        refused = refused.with_columns(pl.lit("withheld").alias(STATUS))
-        cells = pl.concat([cells.join(refused, on=PERIOD, how="anti"), refused], how="diagonal")
-    return cells
+def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None = None) -> range:
+    """From the first period with a record to the last so far in which the totals changed; empty if there is none."""
+    plan, build = snapshot.generation.plan(source), snapshot.builds[source]
+    if build.plan != plan.fingerprint:
+        return range(0)
+    entries = snapshot.stored_entries(source, plan.cut(()))
+    if domains is not None and DOMAIN in entries.columns:
+        entries = entries.filter(pl.col(DOMAIN).is_in(list(domains)))
+    entries = net([entries.drop(DOMAIN, strict=False)], []).filter(pl.col(PERIOD) <= plan.periods.holding(snapshot.now))
+    if not len(entries):
+        return range(0)
+    first, last = entries.select(first=pl.col(PERIOD).min(), last=pl.col(PERIOD).max()).row(0)
+    return range(first, last + bool(entries[ROWS].sum()))  # if none are left, the last change only took them away
+
+
+def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
+    plan, tally, by = ledger.plan, ledger.plan.tallies[query.indicator], query.cell[1:]
+    reasons, period = withheld(snapshot, ledger, query), pl.col(PERIOD)
+    status = (
+        pl.when(period.is_in(list(reasons)) if reasons else False)
+        .then(status_of(Status.WITHHELD))
+        .when(period >= plan.periods.holding(snapshot.builds[plan.source].scored.read_until))
+        .then(status_of(Status.LIVE))
+        .when(period < (first_whole_period(snapshot, plan) or 0))
+        .then(status_of(Status.ESTIMATED))
+        .otherwise(status_of(Status.FINAL))
+    )
+    reason = period.replace_strict(reasons, default=None) if reasons else None
+    empty = empty_value(snapshot.definitions.indicators[query.indicator])
+    periods = period_rows(every_period(ledger.window), empty, 0, status, reason)
+
+    if ledger.journal is None:
+        entries = selected(snapshot, query, ledger.entries(plan.cut(query.breakdowns, tally)))
+    else:
+        entries = roll_up(selected(snapshot, query, ledger.journal), (*by, *tally.dimensions), tally.measures)
+    # A withheld period may hold far too many cells to work out, so only the runs between those are.
+    runs = _runs(ledger.window, reasons if by else ())
+    if by and len(entries) * len(ledger.window) > MAX_ROWS:
+        check_size(query.window, _cells_in(entries, by, tally, runs))
+    cells = pl.concat(totals.scores(tally, entries, by, plan.periods, run) for run in runs or [range(0)])
+    return sheet_of(periods, cells, by)
+
+
+def _runs(window: range, without: Collection[int]) -> list[range]:
+    edges = [window.start - 1, *sorted(without), window.stop]
+    return [range(before + 1, after) for before, after in pairwise(edges) if after > before + 1]
+
+
+def _cells_in(entries: pl.DataFrame, by: list[str], tally: Tally, runs: list[range]) -> int:
+    """How many rows the answer will have, without making them, or a number above that which is within the limit."""
+    if (most := entries.n_unique(by) * sum(map(len, runs))) <= MAX_ROWS:
+        return most
+    spans = (totals.balances(entries.select(*by, PERIOD, tally.matched), by, run) for run in runs)
+    length = (pl.col(STOP) - pl.col(FIRST)).cast(pl.Int64).filter(pl.col(tally.matched) != 0).sum()
+    return sum(held.select(length).item() for held in spans)

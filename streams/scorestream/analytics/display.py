@@ -28,13 +28,15 @@ def trend(indicator: Indicator, before: float | None, after: float | None) -> st
     return "better" if (after > before) == (indicator.direction == "maximize") else "worse"
 
 
-def sparkline(values: Sequence[float | None]) -> str:
-    """A bar for each value, from the lowest to the highest, and a space where there is none."""
-    present = [value / 2 for value in values if value is not None]  # halved, so that no difference overflows
+def sparkline(values: Sequence[float | None], width: int) -> str:
+    """Bars from the lowest value to the highest, and a space for none. If there are too many, neighbours share one."""
+    step = -(-len(values) // width) or 1
+    runs = ([value for value in values[at : at + step] if value is not None] for at in range(0, len(values), step))
+    means = [sum(value / len(run) / 2 for value in run) if run else None for run in runs]  # halved against overflow
+    present = [mean for mean in means if mean is not None]
     low, high = min(present, default=0), max(present, default=0)
     return "".join(
-        " " if value is None else _BARS[round((value / 2 - low) / (high - low or 1) * (len(_BARS) - 1))]
-        for value in values
+        " " if mean is None else _BARS[round((mean - low) / (high - low or 1) * (len(_BARS) - 1))] for mean in means
     )
 
 

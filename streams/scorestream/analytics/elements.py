@@ -1,11 +1,22 @@
 """A breakdown's elements: which there are, what they are called, and which lie below which."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import polars as pl
 
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.breakdown import ElementTable
+from scorestream.definitions.resolve import element_condition
+from scorestream.definitions.scopes import table_reader
+from scorestream.engine.entries import counted
+from scorestream.engine.periods import Periods
+from scorestream.engine.plan import Plan
+from scorestream.engine.reach import Reach
+from scorestream.expressions.casts import convert
+from scorestream.expressions.evaluate import to_polars
+from scorestream.expressions.tree import fields
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,9 @@ class Catalogue:
             line[element] = None
         return list(line)
 
+    def with_children(self, elements: Collection[str | None]) -> set[str | None]:
+        return {*elements, *(child for child in self.parents if any(up in elements for up in self.lineage(child)))}
+
     @cached_property
     def _by_label(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
@@ -52,8 +66,37 @@ def catalogue(snapshot: Snapshot, breakdown: str) -> Catalogue:
     fixed = Catalogue(found.labels, found.parents, found.unmatched_label, found.fixed_elements)
     if (origin := found.elements_from) is None:
         return fixed
-    return snapshot.once(("catalogue", breakdown), lambda: _from_table(snapshot, breakdown, origin, fixed))
+    return snapshot.once(("elements", breakdown), lambda: _from_table(snapshot, breakdown, origin, fixed))
 
 
 def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed: Catalogue) -> Catalogue:
-    return fixed
+    d, days = snapshot.definitions, Periods.from_definitions(snapshot.definitions, "daily")
+    reader = table_reader(d, origin.table)
+    names = {"key": d.tables[origin.table].key[0], "label": origin.label, "parent": origin.parent}
+    read = {role: reader.field(name) for role, name in names.items() if name is not None}
+    plan = Plan(
+        origin.table, days, element_condition(d, breakdown), False, None, nodes=[*read.values()], by_period=True
+    )
+    plan.reach = Reach.of(d, origin.table, {*read.values(), *fields(plan.condition)})
+    today = days.holding(snapshot.now)
+
+    def work() -> Catalogue:
+        texts = [convert(to_polars(field), field.type, "text").alias(role) for role, field in read.items()]
+        records = pl.concat(
+            spans.select(texts)
+            for portion in snapshot.current_versions(plan.reach)
+            for spans in counted(plan, portion, range(today, today + 1), snapshot.run_script)
+        )
+        allowed = frozenset(records["key"])
+        labels, parents = (
+            dict(records.select("key", role).filter(pl.col(role) != "").iter_rows()) if role in read else {}
+            for role in ("label", "parent")
+        )
+        return replace(fixed, labels=labels, parents=_within(parents, allowed), allowed=allowed)
+
+    heads = [snapshot.streams[part.table].head for part in plan.reach.walk()]
+    return snapshot.reader.memory.recall(("elements", breakdown), (snapshot.generation.id, heads, today), work)
+
+
+def _within(parents: Mapping[str, str], allowed: frozenset[str]) -> dict[str, str]:
+    return {child: parent for child, parent in parents.items() if parent in allowed}

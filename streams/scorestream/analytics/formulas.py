@@ -2,44 +2,110 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
-from scorestream.analytics.query import REASON, STATUS, Query, answer_schema
-from scorestream.definitions.formula import Component, Formula, Number, components
+from scorestream.analytics.query import REASON, STATUS
+from scorestream.analytics.sheets import Sheet, Status, period_rows
+from scorestream.definitions.components import components_of
+from scorestream.definitions.formula import Component, Formula, Number, Operation, components, parse_formula
+from scorestream.definitions.memo import memoized
+from scorestream.definitions.model import Definitions
 from scorestream.engine.plan import PERIOD
-from scorestream.engine.totals import VALUE
-from scorestream.errors import UsageError
-from scorestream.expressions.numbers import divide
+from scorestream.engine.totals import COUNT, VALUE
+from scorestream.expressions.numbers import divide, finite, remainder, round_to
 
-_OPERATIONS: Mapping[str, Callable[..., pl.Expr]] = {
+_LISTED = "::listed"
+
+
+def _extreme(pick: Callable[..., pl.Expr], *args: pl.Expr) -> pl.Expr:
+    return pl.when(pl.all_horizontal(arg.is_not_null() for arg in args)).then(pick(*args))
+
+
+_NUMBERS: Mapping[str, Callable[..., pl.Expr]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": divide,
+    "%": partial(remainder, type="float"),
+    "power": pl.Expr.pow,
+    "abs": pl.Expr.abs,
+    "floor": pl.Expr.floor,
+    "ceil": pl.Expr.ceil,
+    "sqrt": pl.Expr.sqrt,
+    "ln": pl.Expr.log,
+    "min": partial(_extreme, pl.min_horizontal),
+    "max": partial(_extreme, pl.max_horizontal),
+    "coalesce": pl.coalesce,
+    "if": lambda test, then, otherwise: pl.when(test).then(then).when(~test).then(otherwise),
+}
+_CONDITIONS: Mapping[str, Callable[..., pl.Expr]] = {
+    "=": operator.eq,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "is_null": pl.Expr.is_null,
 }
 
 
-def formula_scores(formula: Formula, query: Query, scores: Callable[[Query], pl.DataFrame]) -> pl.DataFrame:
-    columns = {part: f"#{number}" for number, part in enumerate(dict.fromkeys(components(formula)))}
-    parts = {column: scores(replace(query, indicator=part.indicator)) for part, column in columns.items()}
-    stacked = pl.concat(parts.values())
-    states = stacked.group_by(PERIOD).agg(pl.col(REASON).max(), pl.col(STATUS).max())
-    cells = stacked.select(query.cell).unique().join(states, on=PERIOD)
-    for column, part in parts.items():
-        cells = cells.join(
-            part.select(*query.cell, pl.col(VALUE).alias(column)), on=query.cell, how="left", nulls_equal=True
-        )
-    cells = cells.with_columns(_evaluated(formula, columns).alias(VALUE))
-    return pl.concat([pl.DataFrame(schema=answer_schema(query.by)), cells.drop(*parts)], how="diagonal")
+def formula_sheet(formula: Formula, parts: Mapping[Component, Sheet]) -> Sheet:
+    """The sheets are of one window. The formula has each cell that one of them has."""
+    sheets = list(parts.values())
+    own = sheets[0].periods.select(PERIOD)
+    own = own.with_columns(_evaluated(formula, {part: sheet.periods[VALUE] for part, sheet in parts.items()}, len(own)))
+    status = pl.max_horizontal(sheet.periods[STATUS] for sheet in sheets)
+    reason = pl.when(status == Status.WITHHELD.value).then(pl.coalesce(sheet.periods[REASON] for sheet in sheets))
+    periods = period_rows(own, pl.col(VALUE), 0, status, reason)
+
+    if not (listed := [sheet.cells.drop(VALUE, COUNT) for sheet in sheets if sheet.cells is not None]):
+        return Sheet(periods)
+    cells = pl.concat(listed).unique()
+    values = _evaluated(formula, {part: _values_at(cells, sheet) for part, sheet in parts.items()}, len(cells))
+    return Sheet(periods, cells.with_columns(values, pl.lit(0, pl.Int64).alias(COUNT)))
 
 
-def _evaluated(formula: Formula, columns: Mapping[Component, str]) -> pl.Expr:
+@memoized
+def is_ratio(d: Definitions, indicator: str) -> bool:
+    """Whether it is an average, divides by a score, or rests on one that does. Such scores cannot be averaged."""
+    if (formula := d.indicators[indicator].formula) is None:
+        return d.indicators[indicator].aggregate == "average"
+    return _divides(parse_formula(formula)) or any(is_ratio(d, part.indicator) for part in components_of(d, indicator))
+
+
+def _divides(formula: Formula) -> bool:
+    if not isinstance(formula, Operation):
+        return False
+    return (formula.op == "/" and any(components(formula.args[1]))) or any(map(_divides, formula.args))
+
+
+def _values_at(cells: pl.DataFrame, sheet: Sheet) -> pl.Series:
+    unlisted = sheet.periods[VALUE].gather(cells[PERIOD] - sheet.periods[PERIOD][0])
+    if sheet.cells is None:
+        return unlisted
+    own = sheet.cells.with_columns(pl.lit(True).alias(_LISTED))
+    found = cells.join(own, on=cells.columns, how="left", nulls_equal=True, maintain_order="left")
+    return found[VALUE].zip_with(found[_LISTED].is_not_null(), unlisted)
+
+
+def _evaluated(formula: Formula, values: Mapping[Component, pl.Series], length: int) -> pl.Series:
+    """One operation at a time: as one expression, each guard against infinity would double all that is below it."""
     if isinstance(formula, Number):
-        return pl.lit(formula.value, pl.Float64)
+        return pl.repeat(formula.value, length, dtype=pl.Float64, eager=True).alias(VALUE)
     if isinstance(formula, Component):
-        return pl.col(columns[formula])
-    if formula.op not in _OPERATIONS:
-        raise UsageError(f"'{formula.op}' is not supported in formulas yet")
-    return _OPERATIONS[formula.op](*(_evaluated(arg, columns) for arg in formula.args))
+        return values[formula]
+    frame = pl.DataFrame({str(place): _evaluated(arg, values, length) for place, arg in enumerate(formula.args)})
+    args = [pl.col(name) for name in frame.columns]
+    if formula.op in _CONDITIONS:
+        result = _CONDITIONS[formula.op](*args)
+    elif formula.op == "round":
+        places = formula.args[1]
+        result = round_to(args[0], int(places.value or 0) if isinstance(places, Number) else 0, "float")
+    else:
+        result = finite(_NUMBERS[formula.op](*args))
+    return frame.select(result.alias(VALUE)).to_series()

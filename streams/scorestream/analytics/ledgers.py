@@ -7,47 +7,99 @@ from functools import cache, partial
 import polars as pl
 
 from scorestream.analytics.query import Query
+from scorestream.analytics.selection import merges_elements
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.limits import element_limit, matrix_limit
+from scorestream.definitions.model import Definitions
+from scorestream.definitions.names import columns_in
+from scorestream.definitions.resolve import breakdown_element, kept_columns
 from scorestream.engine.entries import roll_up
 from scorestream.engine.plan import Cut, Plan, plan_source
-from scorestream.expressions.tree import Bound, bounds
+from scorestream.errors import ScorestreamError, UsageError
+from scorestream.expressions.tree import Bound, Node, bounds
+
+_Cuts = tuple[tuple[str, tuple[Cut, ...]], ...]  # indicators, each with its combinations of breakdowns
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ledger:
     plan: Plan
     window: range  # where it holds
     entries: Callable[[Cut], pl.DataFrame]  # of a cut of the plan
+    journal: pl.DataFrame | None = None  # where they are computed: with all dimensions, and lists still whole
 
 
 def ledgers(snapshot: Snapshot, source: str, query: Query) -> Iterator[Ledger]:
-    """One or two, which cover the query's window in order."""
-    collected = snapshot.generation.plan(source)
-    window, reach = query.window, _stored_until(snapshot, collected, query)
+    """One or two, which cover the query's window in order. A snapshot gives the same ones to like questions."""
+    d, plan, window = snapshot.definitions, snapshot.generation.plan(source), query.window
+    tally = plan.tallies[query.indicator]
+    elements = {breakdown: element_node(d, breakdown, source) for breakdown in query.breakdowns}
+    collected = tally.measures <= plan.cuts.get(plan.cut(query.breakdowns, tally), set())
+    whole_lists = any(node.type == "list" and merges_elements(snapshot, query, name) for name, node in elements.items())
+    read = (plan.condition, *tally.nodes, *elements.values())
+    reach = _stored_until(snapshot, plan, query, _reads_now(*read)) if collected and not whole_lists else 0
     if stored := range(window.start, min(window.stop, reach)):
-        yield Ledger(collected, stored, partial(snapshot.stored_entries, source))
+        entries = partial(snapshot.stored_entries, source)
+        yield snapshot.once(("stored", source, stored), lambda: Ledger(plan, stored, entries))
     if rest := range(max(window.start, reach), window.stop):
-        d, cuts = snapshot.definitions, {query.indicator: [query.breakdowns]}
-        # An element limit counts the elements of every indicator that has the breakdown.
-        for breakdown in query.breakdowns:
-            if element_limit(d, breakdown) is not None or matrix_limit(d) is not None:
-                for name in collected.tallies:
-                    if name == query.indicator or breakdown in d.indicators[name].breakdowns:
-                        cuts.setdefault(name, []).append((breakdown,))
-        plan = plan_source(d, source, cuts, periods=replace(collected.periods, now=snapshot.now))
-        journal = snapshot.computed_entries(plan, rest)
-        yield Ledger(plan, rest, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])))
+        # Past what is stored, one pass over the versions serves all that the source collects.
+        cuts = None if reach else _cuts_for(d, plan, query)
+        now = snapshot.now if _reads_now(*read, *plan.nodes) else None
+        yield snapshot.once(("computed", source, cuts, rest), lambda: _computed(snapshot, source, cuts, rest, now))
 
 
-def _stored_until(snapshot: Snapshot, plan: Plan, query: Query) -> int:
-    """The first period that stored entries cannot answer."""
-    build, tally = snapshot.builds[plan.source], plan.tallies[query.indicator]
-    cut = plan.cut(query.breakdowns, tally)
-    if build.plan != plan.fingerprint or not tally.measures <= plan.cuts.get(cut, set()) or {*build.runaway} & {*cut}:
+def element_node(d: Definitions, breakdown: str, source: str) -> Node:
+    """Raises `UsageError` for a breakdown that the source's kept fields cannot give."""
+    try:
+        node = breakdown_element(d, breakdown, source)
+    except ScorestreamError as error:
+        raise UsageError(f"the breakdown {breakdown!r} does not apply to the source {source!r}: {error}") from None
+    if breakdown not in collected_breakdowns(d, source):
+        for table, name in columns_in(d.tables, d.sources[source].table, node):
+            if name not in kept_columns(d, table):
+                raise UsageError(
+                    f"the breakdown {breakdown!r} needs the field {name!r}, which the table {table!r} does not keep"
+                )
+    return node
+
+
+def collected_breakdowns(d: Definitions, source: str) -> dict[str, str]:
+    """Those that the source's indicators list, each with one of those indicators."""
+    return {b: name for name, one in d.indicators.items() if one.source == source for b in one.breakdowns}
+
+
+def _cuts_for(d: Definitions, collected: Plan, query: Query) -> _Cuts:
+    cuts = {query.indicator: [tuple(sorted(query.breakdowns))]}
+    # An element limit counts the elements of every indicator that has the breakdown.
+    for breakdown in sorted(query.breakdowns):
+        if element_limit(d, breakdown) is not None or matrix_limit(d) is not None:
+            for name in collected.tallies:
+                if breakdown in d.indicators[name].breakdowns:
+                    cuts.setdefault(name, []).append((breakdown,))
+    return tuple((name, tuple(combinations)) for name, combinations in cuts.items())
+
+
+def _computed(snapshot: Snapshot, source: str, cuts: _Cuts | None, window: range, now: int | None) -> Ledger:
+    d, build = snapshot.definitions, snapshot.builds[source]
+    periods = replace(snapshot.generation.plan(source).periods, now=now)
+    plan = plan_source(d, source, None if cuts is None else dict(cuts), periods=periods)
+    needed = window if d.limits.nested_collection else range(window.stop)  # all elements known by then
+    journal = snapshot.reader.memory.recall(
+        ("computed", build.id, cuts, needed),
+        (plan.fingerprint, {shard: cursor.segment for shard, cursor in build.cursors.items()}),
+        lambda: snapshot.computed_entries(plan, needed),
+    )
+    return Ledger(plan, window, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])), journal)
+
+
+def _stored_until(snapshot: Snapshot, plan: Plan, query: Query, reads_now: bool) -> int:
+    """The first period for which a collected cut is not stored."""
+    build = snapshot.builds[plan.source]
+    if build.plan != plan.fingerprint or {*build.runaway} & {*plan.cut(query.breakdowns)}:
         return 0
-    read = (plan.condition, *tally.nodes, *(plan.elements[breakdown] for breakdown in query.breakdowns))
     horizon = build.scored.horizon if plan.by_period else query.window.stop
-    if any(Bound("as_of") in bounds(node) for node in read):
-        return min(horizon, plan.periods.holding(snapshot.now))
-    return horizon
+    return min(horizon, plan.periods.holding(snapshot.now)) if reads_now else horizon
+
+
+def _reads_now(*nodes: Node) -> bool:
+    return any(Bound("as_of") in bounds(node) for node in nodes)

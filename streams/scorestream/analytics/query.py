@@ -8,9 +8,17 @@ import polars as pl
 from scorestream.definitions.series import Series
 from scorestream.engine.plan import PERIOD, dimension
 from scorestream.engine.totals import COUNT, VALUE
+from scorestream.errors import UsageError
 
 STATUS = "::status"  # live, final, estimated or withheld
 REASON = "::reason"  # why it is withheld
+
+MAX_PERIODS = 200_000
+MAX_ROWS = 1_000_000
+
+
+class TooLarge(UsageError):
+    """The answer would pass MAX_PERIODS or MAX_ROWS. A shorter range gives a smaller one."""
 
 
 @dataclass(frozen=True)
@@ -52,3 +60,11 @@ def answer_schema(by: Iterable[str]) -> pl.Schema:
 
 def every_period(window: range) -> pl.DataFrame:
     return pl.int_range(window.start, window.stop, dtype=pl.Int32, eager=True).to_frame(PERIOD)
+
+
+def check_size(window: range, rows: int = 0) -> None:
+    """A single period is always answered: it cannot be asked for in parts."""
+    if len(window) > MAX_PERIODS:
+        raise TooLarge(f"that takes {len(window):,} periods, and the limit is {MAX_PERIODS:,}; choose a shorter range")
+    if rows > MAX_ROWS and len(window) > 1:
+        raise TooLarge(f"that takes more than {MAX_ROWS:,} rows; choose a shorter range or fewer elements")

@@ -4,34 +4,37 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import polars as pl
 import sqlalchemy as sa
 
+from scorestream.analytics.memory import Memory
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
-from scorestream.engine.entries import entries
-from scorestream.engine.plan import Cut, Plan
+from scorestream.engine.entries import entries, net, roll_up
+from scorestream.engine.plan import PERIOD, Cut, Plan
+from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.versions import Versions
 from scorestream.scripts import script_runner
-from scorestream.store import builds, generations, ledger, streams
+from scorestream.store import builds, entered, floors, generations, ledger, streams
 from scorestream.store.builds import Build
 from scorestream.store.database import Store
 from scorestream.store.generations import Generation
-from scorestream.store.kept import Indexes
+from scorestream.store.kept import Indexes, Kept
 
 _T = TypeVar("_T")
 
 
 class Reader:
-    """Gives snapshots, to any number of threads. Keep it: it holds the kept versions that a question has needed."""
+    """Gives snapshots, to any number of threads. Keep it: it holds the pages and versions that were last needed."""
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self.store, self.clock = store, clock
         self.indexes, self.indexes_lock = Indexes(), threading.RLock()
+        self.memory = Memory()
 
     @contextmanager
     def snapshot(self, *, building: bool = False) -> Iterator["Snapshot"]:
@@ -47,7 +50,7 @@ class Snapshot:
     connection: sa.Connection
     generation: Generation
     now: int
-    _entries: dict[tuple[str, Cut], pl.DataFrame] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)  # like `once`, for results too large to keep them all
     _known: dict[Hashable, Any] = field(default_factory=dict)
 
     def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
@@ -77,20 +80,28 @@ class Snapshot:
     def run_script(self) -> RunScript:
         return script_runner(self.reader.store, self.definitions, self.reader.clock)
 
+    @cached_property
+    def entered_revision(self) -> int:
+        return entered.revision(self.connection)
+
+    @cached_property
+    def floors(self) -> dict[str, int]:
+        """By indicator."""
+        return floors.every(self.connection) if self.entered_revision else {}
+
     def stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
-        """Those of one of the cuts in the source's plan."""
-        if (source, cut) not in self._entries:
-            plan = self.generation.plan(source)
-            pages = ledger.entries_of(self.connection, self.builds[source].id, cut, plan.cuts[cut])
-            self._entries[source, cut] = pl.concat(pages) if pages else plan.no_entries(cut)
-        return self._entries[source, cut]
+        """Those of one of the cuts in the source's plan, folded or not. They may cancel each other."""
+        return self.once(("entries", source, cut), partial(self._stored_entries, source, cut))
+
+    def current_versions(self, reach: Reach) -> Iterator[Versions]:
+        """All that a table has taken in, in at least one portion of whole records."""
+        with self._kept(reach) as kept:
+            yield from kept.portions(kept.touched(0))
 
     def kept_versions(self, plan: Plan) -> Iterator[Versions]:
         """All that the plan's source has scored, in at least one portion of whole records."""
         segments = {shard: cursor.segment for shard, cursor in self.builds[plan.source].cursors.items()}
-        with self.reader.indexes_lock:
-            self.reader.indexes.keep_only({stream.id for stream in self.streams.values()})
-            (kept,) = self.reader.indexes.prepare(self.connection, [(plan.reach, self.streams)])
+        with self._kept(plan.reach) as kept:
             for segment in set(segments.values()):
                 records = kept.touched(0, [shard for shard, at in segments.items() if at == segment])
                 yield from (portion.through(segment) for portion in kept.portions(records))
@@ -98,3 +109,28 @@ class Snapshot:
     def computed_entries(self, plan: Plan, window: range) -> pl.DataFrame:
         """The journal of any plan for the source, from the kept versions."""
         return pl.concat(entries(plan, portion, window, self.run_script) for portion in self.kept_versions(plan))
+
+    @contextmanager
+    def _kept(self, reach: Reach) -> Iterator[Kept]:
+        with self.reader.indexes_lock:
+            self.reader.indexes.keep_only({stream.id for stream in self.streams.values()})
+            yield self.reader.indexes.prepare(self.connection, [(reach, self.streams)])[0]
+
+    def _stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
+        # A page never changes and its number is never given again, so the numbers say whether a result still holds.
+        plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.memory.recall
+        pages = self.once(("pages", build), lambda: ledger.contents(self.connection, build))
+        own, waiting = ([page for page in pages if page.cut == wanted] for wanted in (cut, ledger.JOURNAL))
+        columns = [*cut, PERIOD, *sorted(plan.cuts[cut])]
+
+        def folded() -> pl.DataFrame:
+            frames = [frame.select(columns) for frame in ledger.read(self.connection, own, columns)]
+            return net(frames, cut) if len(frames) > 1 else frames[0]
+
+        def rolled_up(page: ledger.Page) -> pl.DataFrame:
+            journal = recall(page.id, None, lambda: ledger.read(self.connection, [page])[0])
+            return roll_up(journal, cut, plan.cuts[cut])
+
+        parts = [recall((build, cut), own, folded)] if own else []
+        parts += [recall((page.id, cut), None, partial(rolled_up, page)) for page in waiting]
+        return pl.concat(parts) if parts else plan.no_entries(cut)

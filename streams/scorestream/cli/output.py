@@ -16,6 +16,10 @@ class Format(StrEnum):
     json = "json"
 
 
+class Figure(str):
+    """A number that is formatted already. A table aligns it as one."""
+
+
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.,\s]*$)")
@@ -60,7 +64,7 @@ def _print_table(columns: Sequence[str], rows: list[Sequence[object]]) -> None:
         return f"{value:,}" if type(value) is int else printable("" if value is None else str(value))
 
     cells = [list(map(shown, row)) for row in (columns, *rows)]
-    numeric = [any(type(row[place]) in (int, float) for row in rows) for place in range(len(columns))]
+    numeric = [any(type(row[place]) in (int, float, Figure) for row in rows) for place in range(len(columns))]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (

@@ -1,32 +1,58 @@
-from datetime import date
 from typing import Annotated
 
 import typer
 
 from scorestream.cli.options import current_settings
-from scorestream.cli.output import Format, FormatOption, print_rows
+from scorestream.cli.output import Format, FormatOption, note
 
 
 def command(
     indicator: str,
     by: Annotated[list[str] | None, typer.Option(metavar="BREAKDOWN", help="A row for each element.")] = None,
-    element: Annotated[list[str] | None, typer.Option(metavar="BREAKDOWN=VALUE", help="Only this element.")] = None,
-    first: Annotated[str | None, typer.Option("--from", metavar="DATE", help="The first period.")] = None,
-    last: Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last period.")] = None,
+    element: Annotated[
+        list[str] | None, typer.Option(metavar="BREAKDOWN=VALUE", help="Only this element, by its value or label.")
+    ] = None,
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="The first period: a date, time, month or year.")
+    ] = None,
+    last: Annotated[
+        str | None, typer.Option("--to", metavar="DATE", help="The last period (default: now, or where old data ends).")
+    ] = None,
+    series: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as '7d running AVG', 'By month SUM' or 'Year to date SUM'.")
+    ] = None,
+    domain: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this domain and those below.")] = None,
+    children: Annotated[bool, typer.Option("--children", help="An element includes those below it.")] = False,
+    as_reported: Annotated[str | None, typer.Option(metavar="TIME", help="The scores as they stood then.")] = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Print an indicator's scores."""
-    from scorestream.analytics.query import STATUS, Query
-    from scorestream.analytics.scores import periods_of, scores, window_of
-    from scorestream.analytics.snapshot import Reader
-    from scorestream.clock import system_clock
-    from scorestream.engine.totals import VALUE
-    from scorestream.store.database import Store
+    from scorestream.analytics.asking import ask
+    from scorestream.analytics.period_names import named_instant
+    from scorestream.analytics.rows import rows
+    from scorestream.analytics.scores import periods_of
+    from scorestream.cli.reading import opened
+    from scorestream.cli.score_output import print_scores
 
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
-        window = window_of(snapshot, indicator, *(date.fromisoformat(day) if day else None for day in (first, last)))
-        elements = tuple((name, value or None) for name, _, value in (pair.partition("=") for pair in element or ()))
-        query = Query(indicator, window, tuple(by or ()), elements)
-        rows = scores(snapshot, query).sort(query.cell).select(*query.cell, VALUE, STATUS).rows()
-        periods = periods_of(snapshot.definitions, indicator)
-    print_rows(["period", *query.by, "value", "status"], [(periods.name(row[0]), *row[1:]) for row in rows], form)
+    with opened(current_settings()) as reader, reader.snapshot() as snapshot:
+        d, answer = snapshot.definitions, None
+        query = ask(
+            snapshot,
+            indicator,
+            by=by or (),
+            elements=element or (),
+            first=first,
+            last=last,
+            series=series,
+            domain=domain or (),
+            children=children,
+        )
+        if as_reported is not None:
+            from scorestream.publishing import audit
+
+            answer = audit.as_reported(snapshot, query, named_instant(as_reported, d.timezone))
+        found = rows(snapshot, query, answer)
+    print_scores(d.indicators[indicator], query, found, form)
+    if not found:
+        periods = periods_of(d, indicator, query.series)
+        note(f"No scores from {periods.name(query.window[0])} to {periods.name(query.window[-1])}.")

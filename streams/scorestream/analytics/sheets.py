@@ -1,0 +1,98 @@
+"""Scores while they are worked on: formulas and series take sheets and give sheets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import polars as pl
+
+from scorestream.analytics.query import REASON, STATUS, answer_schema, every_period
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import COUNT, VALUE
+
+
+class Status(IntEnum):
+    """From the most certain to the least. What rests on several scores has the highest of theirs."""
+
+    FINAL = 0
+    ESTIMATED = 1
+    LIVE = 2
+    WITHHELD = 3
+    ABSENT = 4  # the period is left out of the answer
+
+
+_NAMES = pl.Series([status.name.lower() for status in Status])
+_PERIODS = {PERIOD: pl.Int32, VALUE: pl.Float64, COUNT: pl.Int64, STATUS: pl.UInt8, REASON: pl.String}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`periods` has a row for each period of a window, in order. Its VALUE is that of every cell that `cells` does not
+    list, and so the score itself where there are no `cells`.
+    """
+
+    periods: pl.DataFrame  # PERIOD, VALUE, COUNT, STATUS and REASON
+    cells: pl.DataFrame | None = None  # PERIOD, the elements, VALUE and COUNT
+
+    @property
+    def dimensions(self) -> list[str]:
+        return [] if self.cells is None else self.cells.drop(PERIOD, VALUE, COUNT).columns
+
+    def estimated_size(self) -> float:
+        return self.periods.estimated_size() + (0 if self.cells is None else self.cells.estimated_size())
+
+    def later(self, periods: int) -> "Sheet":
+        moved = pl.col(PERIOD) + periods
+        return Sheet(self.periods.with_columns(moved), None if self.cells is None else self.cells.with_columns(moved))
+
+    def absent_before(self, period: int) -> "Sheet":
+        status = pl.when(pl.col(PERIOD) < period).then(status_of(Status.ABSENT)).otherwise(STATUS)
+        return replace(self, periods=self.periods.with_columns(status.alias(STATUS)))
+
+    def answer(self, by: Sequence[str]) -> pl.DataFrame:
+        """A frame of `answer_schema`."""
+        schema, scored = answer_schema(by), pl.col(STATUS) < Status.WITHHELD.value
+        rows = self.periods.filter(pl.col(STATUS) != Status.ABSENT.value)
+        rows = rows.with_columns(pl.when(scored).then(pl.col(VALUE, COUNT)))
+        if by:
+            parts = [pl.DataFrame(schema=schema).cast({STATUS: pl.UInt8}), rows.filter(~scored)]
+            if self.cells is not None:
+                parts.append(self.cells.join(rows.filter(scored).select(PERIOD, STATUS), on=PERIOD))
+            rows = pl.concat(parts, how="diagonal")
+        return rows.with_columns(_NAMES.gather(rows[STATUS]).alias(STATUS))
+
+
+def status_of(status: Status) -> pl.Expr:
+    return pl.lit(status.value, pl.UInt8)
+
+
+def period_rows(
+    frame: pl.DataFrame,
+    value: pl.Expr | float | None = None,
+    count: pl.Expr | int = 0,
+    status: pl.Expr | None = None,
+    reason: pl.Expr | None = None,
+) -> pl.DataFrame:
+    """A sheet's `periods`, from a frame with a row for each."""
+    status = status_of(Status.ABSENT) if status is None else status
+    return frame.select(PERIOD, **{VALUE: value, COUNT: count, STATUS: status, REASON: reason}).cast(
+        pl.Schema(_PERIODS)
+    )
+
+
+def absent(window: range) -> Sheet:
+    return Sheet(period_rows(every_period(window)))
+
+
+def joined(sheets: Sequence[Sheet]) -> Sheet:
+    """Those of consecutive windows, as one."""
+    cells = [sheet.cells for sheet in sheets if sheet.cells is not None]
+    return Sheet(pl.concat(sheet.periods for sheet in sheets), pl.concat(cells) if cells else None)
+
+
+def sheet_of(periods: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str]) -> Sheet:
+    """Without `by`, the `cells` are the periods' own scores, where they have one."""
+    if by:
+        return Sheet(periods, cells.cast({VALUE: pl.Float64, COUNT: pl.Int64}))
+    places = cells[PERIOD] - periods[PERIOD][0]
+    return Sheet(periods.with_columns(periods[name].clone().scatter(places, cells[name]) for name in (VALUE, COUNT)))

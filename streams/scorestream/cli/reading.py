@@ -1,0 +1,36 @@
+"""Opening the store for a command that reads scores."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scorestream.analytics.snapshot import Reader
+from scorestream.cli.output import note
+from scorestream.clock import system_clock
+from scorestream.definitions.load import load
+from scorestream.errors import ScorestreamError
+from scorestream.settings import Settings
+from scorestream.store import generations
+from scorestream.store.database import Store
+
+
+@contextmanager
+def opened(settings: Settings) -> Iterator[Reader]:
+    """It notes on stderr where the definitions file is not what the store serves."""
+    with Store(settings.store_url, create=False) as store:
+        if settings.config.is_file() and (remark := _difference(store, settings)):
+            note(f"{settings.config} {remark}")
+        yield Reader(store, system_clock)
+
+
+def _difference(store: Store, settings: Settings) -> str | None:
+    with store.read() as connection:
+        active = [generation.fingerprint for generation in generations.active(connection)]
+    try:
+        written = generations.fingerprint_of(load(settings.config))
+    except ScorestreamError:
+        return "has problems, which 'scorestream check' lists; the store's own definitions are used"
+    if not active or written == active[0]:
+        return None
+    if written in active:
+        return "is still being scored; until that is done, the earlier definitions are used"
+    return "differs from the store's definitions, which are used; 'scorestream run' or 'collect' takes it up"

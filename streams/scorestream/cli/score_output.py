@@ -1,0 +1,65 @@
+"""Scores on stdout, in each format."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import orjson
+
+from scorestream.analytics.display import formatted, sparkline
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import Element, Row
+from scorestream.cli.output import Figure, Format, note, print_rows
+from scorestream.definitions.indicator import Indicator
+
+_MOST_BARS = 60
+_MOST_LINES = 20  # of trends, and of reasons
+
+
+def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], form: Format) -> None:
+    columns, withheld = ["period", *query.by, "value", "status"], [row for row in rows if row.reason]
+    if form == Format.json:
+        print(orjson.dumps([_document(query, row) for row in rows], option=orjson.OPT_INDENT_2).decode())
+    elif form == Format.csv:
+        print_rows(columns, [(row.name, *(e.cell for e in row.elements), row.value, row.status) for row in rows], form)
+        for row in withheld[:_MOST_LINES]:
+            note(f"{row.name} is withheld: {row.reason}")
+        if len(withheld) > _MOST_LINES:
+            note(f"and {len(withheld) - _MOST_LINES:,} more; the table and JSON give every reason")
+    elif rows:
+        columns += ["reason"] if withheld else []
+        cells = [(r.name, *(e.label for e in r.elements), Figure(r.formatted), r.status, r.reason) for r in rows]
+        print_rows(columns, [row[: len(columns)] for row in cells])
+        _print_trends(indicator, query, rows)
+
+
+def _document(query: Query, row: Row) -> dict[str, object]:
+    cell = list(zip(query.by, row.elements, strict=True)) if row.reason is None else []
+    return {
+        "period": row.name,
+        "elements": {name: element.value for name, element in cell},
+        "labels": {name: element.label for name, element in cell},
+        "value": row.value,
+        "formatted": row.formatted,
+        "status": row.status,
+        "reason": row.reason,
+    }
+
+
+def _print_trends(indicator: Indicator, query: Query, rows: Sequence[Row]) -> None:
+    lines: dict[tuple[Element, ...], dict[int, float]] = defaultdict(dict)
+    for row in rows:
+        if row.value is not None:
+            lines[row.elements][row.period] = row.value
+    periods = range(rows[0].period, rows[-1].period + 1)
+    if len(periods) < 2 or not 0 < len(lines) <= _MOST_LINES:
+        return
+    print()
+    trends = [
+        (
+            *(element.label for element in elements),
+            sparkline([values.get(period) for period in periods], _MOST_BARS),
+            *(Figure(formatted(indicator, pick(values.values()))) for pick in (min, max)),
+        )
+        for elements, values in lines.items()
+    ]
+    print_rows([*query.by, "trend", "low", "high"], trends)
