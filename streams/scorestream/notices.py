@@ -1,0 +1,67 @@
+"""Notices by e-mail, chat or webhook, through Apprise.
+
+Definitions name only a channel. Its URLs hold secrets, so they come from the environment and are never quoted.
+"""
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from scorestream.errors import ScorestreamError
+
+_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(\.[\w-]+)+", re.ASCII)
+
+
+class NoticeFailed(ScorestreamError):
+    """Its text holds no part of a URL."""
+
+
+def _channel(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,49}", name) or name.endswith("_file"):
+        raise ValueError("give a channel's name, such as service_desk; its URL goes in SCORESTREAM_NOTICE_SERVICE_DESK")
+    return name
+
+
+Channel = Annotated[str, AfterValidator(_channel)]  # for definitions
+
+
+def send_notice(channel: str, title: str, body: str, *, to: str | None = None) -> None:
+    """Sends plain text to each of the channel's URLs, and raises `NoticeFailed` unless all took it.
+
+    If `to` is one e-mail address, mail goes there as well as to the recipients that the URL names.
+    """
+    import apprise
+
+    for talkative in ("apprise", "urllib3"):  # they quote URLs
+        logging.getLogger(talkative).setLevel(logging.CRITICAL + 1)
+    variable = f"SCORESTREAM_NOTICE_{channel.upper()}"
+    services = apprise.Apprise()
+    for url in _urls(variable):
+        if to and _ADDRESS.fullmatch(to) and url.startswith("mailto"):
+            url = _also_to(url, to)
+        if not services.add(url):
+            raise NoticeFailed(f"{variable} holds something that is not an Apprise URL")
+    if not services.notify(body, " ".join(title.split()), body_format=apprise.NotifyFormat.TEXT):
+        raise NoticeFailed(f"the channel '{channel}' did not take the notice; check {variable} and its server")
+
+
+def _urls(variable: str) -> list[str]:
+    text = os.environ.get(variable, "")
+    if path := os.environ.get(f"{variable}_FILE"):
+        try:
+            text += "\n" + Path(path).read_text(encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise NoticeFailed(f"cannot read the file that {variable}_FILE names: {error.strerror}") from None
+    if not text.split():
+        raise NoticeFailed(f"there is nowhere to send it; set {variable} or {variable}_FILE to an Apprise URL")
+    return text.split()
+
+
+def _also_to(url: str, address: str) -> str:
+    """Apprise reads each part of the path as a recipient."""
+    place, mark, query = url.partition("?")
+    return f"{place.rstrip('/')}/{address.replace('+', '%2B')}{mark}{query}"

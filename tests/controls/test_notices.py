@@ -1,0 +1,29 @@
+import logging
+
+import pytest
+
+from scorestream.notices import NoticeFailed, send_notice
+from tests.support.mail import mailbox
+
+
+def test_mail_reaches_the_channel_and_the_owner_as_text(monkeypatch, tmp_path):
+    with mailbox() as box:
+        (tmp_path / "urls").write_text(f"{box.url}\n")
+        monkeypatch.setenv("SCORESTREAM_NOTICE_DESK_FILE", str(tmp_path / "urls"))
+        send_notice("desk", "Due\r\nBcc: other@example.com", "<b>now</b>", to="ann+grc@example.com")
+        send_notice("desk", "Second", "text", to="bob@example.com?cc=other@example.com")
+    assert sorted((to, subject) for to, subject, _ in box.mails) == [
+        ("ann+grc@example.com", "Due Bcc: other@example.com"),
+        ("desk@example.com", "Due Bcc: other@example.com"),
+        ("desk@example.com", "Second"),
+    ]
+    assert box.kinds == {"text/plain"}
+
+
+@pytest.mark.parametrize("url", ["mailto://user:hunter2@{}?from=a@example.com", "json://{}/hunter2", "hunter2", ""])
+def test_a_failure_names_the_variable_and_never_the_url(url, monkeypatch, closed_address, caplog):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("SCORESTREAM_NOTICE_DESK", url.format(closed_address))
+    with pytest.raises(NoticeFailed, match="SCORESTREAM_NOTICE_DESK") as failure:
+        send_notice("desk", "Title", "text")
+    assert "hunter2" not in str(failure.value) + caplog.text
