@@ -1,5 +1,6 @@
 """Scoring: brings each build's entries up to the versions that intake has committed."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Plan
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.versions import Versions
-from scorestream.scripts import script_runner
+from scorestream.scripts import ScriptHalted, script_runner
 from scorestream.store import builds, generations, ledger, streams
 from scorestream.store.builds import SHARDS, Build, Cursor
 from scorestream.store.database import Store
@@ -21,11 +22,14 @@ from scorestream.store.frames import Packed, pack
 from scorestream.store.generations import Generation
 from scorestream.store.kept import RECORDS_AT_ONCE, Indexes, Kept
 
+log = logging.getLogger(__name__)
+
 # Whatever gives scoring something to do changes one of these, but for the clock.
 _PULSE = sa.select(
     sa.select(sa.func.max(generations.generations.c.id)).scalar_subquery(),
     sa.func.sum(streams.streams.c.head),
     sa.func.sum(streams.streams.c.read_until % 2**40),
+    sa.func.max(streams.streams.c.resumed_at),
     sa.func.count().filter(streams.streams.c.settled),
 )
 
@@ -75,10 +79,15 @@ def goals(connection: sa.Connection, now: int) -> list[Goal]:
 
 
 class Scorer:
-    """Any number may run at once, on any shards: a commit holds only if the cursors are where it found them."""
+    """Any number may run at once, on any shards: a commit holds only if the cursors are where it found them.
 
-    def __init__(self, store: Store, clock: Clock) -> None:
-        self._store, self._clock = store, clock
+    Scripts' errors count from `run_began`, else by the hour.
+    """
+
+    def __init__(self, store: Store, clock: Clock, run_began: int | None = None) -> None:
+        self._store, self._clock, self._run_began = store, clock, run_began
+        self.halted: dict[int, ScriptHalted] = {}  # the builds that a script holds up, while the others go on
+        self._tried: dict[int, object] = {}
         self._indexes = Indexes()
         self._rested: object = None  # what the last step saw, if it found nothing to do
 
@@ -92,17 +101,27 @@ class Scorer:
             self._indexes.keep_only({stream.id for goal in every for stream in goal.streams.values()})
             views = self._indexes.prepare(connection, ((goal.plan.reach, goal.streams) for goal in every), shards)
 
+        self.halted = {goal.build.id: self.halted[goal.build.id] for goal in every if goal.build.id in self.halted}
         moves = []
         fetched: dict[object, tuple[list[int], Versions]] = {}  # sources of one table mostly need the same versions
         for goal, kept in zip(every, views, strict=True):
+            # A halted build is tried again once a minute, and when its table is resumed.
+            build, attempt = goal.build.id, (self._clock() // MINUTE, goal.streams[goal.plan.reach.table].resumed_at)
+            if build in self.halted and self._tried[build] == attempt and goal.behind(shards):
+                continue
+            earlier = self.halted.pop(build, None)
             for old, behind in goal.behind(shards).items():
                 same = (*kept.indexes.values(), old.segment, *behind, repr(kept.reach.references))
                 if old.segment < goal.cursor.segment and same not in fetched:
                     fetched = {same: _portion(kept, old.segment, behind)}
                 taken, versions = fetched.get(same, (behind, None))
-                moves.append(
-                    (goal.build.id, taken, old, goal.beyond(old), self._pages(goal, kept, taken, old, versions))
-                )
+                try:
+                    moves.append((build, taken, old, goal.beyond(old), self._pages(goal, kept, taken, old, versions)))
+                except ScriptHalted as halted:
+                    self.halted[build], self._tried[build] = halted.with_traceback(None), attempt
+                    if str(halted) != str(earlier) and self._run_began is None:
+                        log.error("Source '%s' is not being scored: %s", goal.plan.source, halted)
+                    break
         if moves:
             with self._store.write() as connection:
                 for build, taken, old, new, pages in moves:
@@ -116,7 +135,8 @@ class Scorer:
     def _pages(
         self, goal: Goal, kept: Kept, shards: list[int], old: Cursor, versions: Versions | None
     ) -> list[tuple[int, Packed]]:
-        run = script_runner(self._store, goal.generation.definitions, self._clock)
+        d, stream = goal.generation.definitions, goal.streams[goal.plan.reach.table]
+        run = script_runner(self._store, d, self._clock, stream=stream, run_began=self._run_began)
         journals = _journals(goal.plan, kept, shards, old, goal.beyond(old), versions, run)
         return [(journal[PERIOD].to_numpy().min().item(), pack(journal)) for journal in journals if len(journal)]
 

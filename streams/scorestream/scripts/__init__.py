@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 class ScriptHalted(ScorestreamError):
     """A script cannot be loaded, or has failed past the error limit. What needs it must wait where it is."""
 
-    retry_at = 0  # the instant before which the engine's runner is not worth calling again
-
 
 def script_runner(
     store: "Store",
@@ -34,17 +32,12 @@ def script_runner(
     """
 
     def run(name: str, arguments: "pl.DataFrame", versions: "pl.DataFrame | None" = None) -> "pl.DataFrame":
-        from scorestream.clock import SECOND
         from scorestream.scripts.failures import Failures
         from scorestream.scripts.results import results_of
 
         failures = None
         if stream is not None and versions is not None:
             failures = Failures(store, stream.id, definitions.limits.max_errors, clock, run_began, name, versions)
-        try:
-            return results_of(store, definitions, name, arguments, failures)
-        except ScriptHalted as halted:
-            halted.retry_at = clock() + 5 * SECOND
-            raise
+        return results_of(store, definitions, name, arguments, failures)
 
     return run

@@ -45,7 +45,7 @@ class Failures:
             why = f"more than {self.limit:,} records had errors (max_errors); the next one: {letters[room].reason}"
             if self.run_began is None and not stream.stopped:
                 streams.update(connection, stream.id, stopped=why)
-        raise ScriptHalted(f"table '{stream.table_name}' is stopped: {stream.stopped or why}")
+        raise ScriptHalted(f"table '{stream.table_name}' is stopped: {why}")
 
     def _room(self, connection: sa.Connection) -> tuple[streams.Stream, int]:
         if (stream := streams.find(connection, self.stream)) is None:

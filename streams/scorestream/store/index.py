@@ -1,7 +1,7 @@
 """A stream's versions in memory, compact and ordered by record, so that a record's history is found without a scan."""
 
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,7 @@ from scorestream.store import segments
 from scorestream.store.builds import SHARDS
 
 Records = NDArray[np.uint32]  # an index's numbers for keys, ascending
+Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are not needed; it sees texts as numbers
 
 _LARGEST_RUN = 1_000_000  # merging pauses scoring, so it stops here
 
@@ -91,8 +92,8 @@ class Index:
             found.append(run.versions[KEY].filter(np.isin(run.referred[fields, target], records, kind="table")))
         return self._distinct(found)
 
-    def versions(self, records: Records) -> pl.DataFrame:
-        """All versions of the records, and the table's truncates, with SEGMENT."""
+    def versions(self, records: Records, thin: Thin | None = None) -> pl.DataFrame:
+        """All versions of the records, and the table's truncates, with SEGMENT. `thin` may leave some out."""
         wanted, parts = pl.Series(records), []
         for run in self._runs if len(records) else ():
             keys = run.versions[KEY]
@@ -103,6 +104,8 @@ class Index:
         if not parts:
             return self._truncates
         found = pl.concat(parts, how="diagonal_relaxed")
+        if thin and not len(self._truncates):
+            found = thin(found)
         found = self._widened(found, [*self._schema, *({ABSENT, UNKNOWN} & set(found.columns))])
         return pl.concat([found, self._truncates], how="diagonal") if len(self._truncates) else found
 

@@ -10,7 +10,7 @@ from scorestream.engine.reach import Reach
 from scorestream.engine.versions import Versions, key_of
 from scorestream.expressions.tree import Type
 from scorestream.store.builds import SHARDS
-from scorestream.store.index import Index, Records
+from scorestream.store.index import Index, Records, Thin
 from scorestream.store.streams import Stream
 
 Need = tuple[Reach, Mapping[str, Stream]]  # with the stream of each table
@@ -33,13 +33,13 @@ class Kept:
         """The histories of the records and of all that they ever referred to."""
         return self._gathered(self.reach, records)
 
-    def portions(self, records: Records) -> Iterator[Versions]:
+    def portions(self, records: Records, thin: Thin | None = None) -> Iterator[Versions]:
         """`versions`, for a bounded number of records at a time. There is at least one portion."""
         for start in range(0, max(1, len(records)), RECORDS_AT_ONCE):
-            yield self.versions(records[start : start + RECORDS_AT_ONCE])
+            yield self._gathered(self.reach, records[start : start + RECORDS_AT_ONCE], thin)
 
-    def _gathered(self, reach: Reach, records: Records) -> Versions:
-        own = self.indexes[reach.table].versions(records)
+    def _gathered(self, reach: Reach, records: Records, thin: Thin | None = None) -> Versions:
+        own = self.indexes[reach.table].versions(records, thin)
         referred = {
             name: self._gathered(target, self.indexes[target.table].named(own.select(key_of(fields)).to_series()))
             for name, (fields, target) in reach.references.items()
