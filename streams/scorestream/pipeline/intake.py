@@ -13,7 +13,7 @@ from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns, used_columns
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import LOG, OFFSET
-from scorestream.store import dead_letters, logs, segments, streams
+from scorestream.store import dead_letters, erasures, logs, segments, streams
 from scorestream.store.database import Store
 from scorestream.store.frames import pack
 
@@ -50,14 +50,15 @@ class Intake:
                     return Taken(0, [], stream.stopped)
                 due = {log: range(stored[log], span.stop) for log, span in read.items() if stored[log] < span.stop}
                 rejected = [letter for letter in decoded.rejected if letter.offset in due.get(letter.log, ())]
-                rejected = dead_letters.unheard_of(connection, stream.table_name, rejected)
+                erased = erasures.of(connection, stream)
+                rejected = dead_letters.unheard_of(connection, stream.table_name, erased.other_letters(rejected))
                 excess = self._excess(connection, stream, rejected, run_began)
             for letter in excess:
                 due[letter.log] = range(stored[letter.log], min(due[letter.log].stop, letter.offset))
             rejected = [letter for letter in rejected if letter.offset in due[letter.log]]
             stopped = self._why_stopped(excess[0]) if excess else None
             whole = due == read
-            versions = decoded.versions if whole else _within(decoded.versions, due)
+            versions = erased.other_versions(decoded.versions if whole else _within(decoded.versions, due))
             packed = pack(versions) if len(versions) else None
             reread = None if stream.settled else pack(_within(batch.places.select(LOG, OFFSET), due))
 
