@@ -65,10 +65,11 @@ class Desk:
     def rows(self, indicator, first, last=None, by=(), **more):
         """Tuples of the period's name, each element, the value and the status. `more` goes to the Query."""
         with self.reader.snapshot() as snapshot:
-            window = window_of(snapshot, indicator, date.fromisoformat(first), date.fromisoformat(last or first))
+            days = date.fromisoformat(first), date.fromisoformat(last or first)
+            window = window_of(snapshot, indicator, *days, more.get("series"))
             query = Query(indicator, window, tuple(by), **more)
             answer = scores(snapshot, query).sort(query.cell).select(*query.cell, VALUE, STATUS)
-            periods = periods_of(snapshot.definitions, indicator)
+            periods = periods_of(snapshot.definitions, indicator, query.series)
         return [(periods.name(period), *rest) for period, *rest in answer.rows()]
 
     def values(self, indicator, first, last=None, **more):
