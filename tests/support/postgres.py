@@ -27,7 +27,8 @@ def _programs():
 class PostgresServer:
     """Runs for a `with` block. Within it, `stop` and `start` keep the port and the data."""
 
-    def __init__(self):
+    def __init__(self, *, fsync: bool = False) -> None:
+        self._fsync = "on" if fsync else "off"
         self._programs = _programs()
         self.port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}"
@@ -48,8 +49,8 @@ class PostgresServer:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off", "--max_connections=300"]
-        self._process = self._spawn("postgres", f"--port={self.port}", *options)
+        options = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--max_connections=300"]
+        self._process = self._spawn("postgres", f"--port={self.port}", f"--fsync={self._fsync}", *options)
         wait_for(self._answers, "PostgreSQL to start")
 
     def stop(self, *, crash=False):
