@@ -14,7 +14,7 @@ from scorestream.clock import system_clock
 from scorestream.settings import load_settings
 from scorestream.store.database import Store
 
-_Words = str | Iterable[str]
+_Words = str | Iterable[str | None] | None
 _OWN_COLUMNS = ("period", "start", "value", "status", "reason")
 
 
@@ -22,7 +22,7 @@ def read_scores(
     indicator: str,
     *,
     by: _Words = (),
-    elements: Mapping[str, _Words | None] | None = None,
+    elements: Mapping[str, _Words] | None = None,
     first: str | date | None = None,
     last: str | date | None = None,
     series: str | None = None,
@@ -41,8 +41,8 @@ def read_scores(
         query = ask(
             snapshot,
             indicator,
-            by=_listed(by),
-            elements=[f"{name}={word}" for name, words in (elements or {}).items() for word in _listed(words or "")],
+            by=_listed(by or ()),
+            elements=[f"{name}={word}" for name, words in (elements or {}).items() for word in _listed(words)],
             first=str(first or ""),
             last=str(last or ""),
             series=series,
@@ -65,4 +65,4 @@ def read_scores(
 
 
 def _listed(words: _Words) -> list[str]:
-    return [words] if isinstance(words, str) else list(words)
+    return [word or "" for word in ([words] if words is None or isinstance(words, str) else words)]

@@ -142,7 +142,7 @@ def _worked_out(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
         return series_sheet(step, _periods_after(before, periods), window, read, snapshot.now, weighted)
     else:
         sheet = _own_sheet(snapshot, query, indicator, periods)
-    if (floor := snapshot.floors.get(query.indicator)) is not None:
+    if (floor := snapshot.floor(query.indicator)) is not None:
         sheet = sheet.absent_before(_periods_after(steps, periods).starts.search_sorted(floor))
     return sheet
 

@@ -19,10 +19,11 @@ from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.versions import Versions
 from scorestream.scripts import script_runner
-from scorestream.store import builds, entered, floors, generations, ledger, streams
+from scorestream.store import builds, entered, erasures, floors, generations, ledger, streams
 from scorestream.store.builds import Build
 from scorestream.store.database import Store
 from scorestream.store.generations import Generation
+from scorestream.store.index import Thin
 from scorestream.store.kept import Indexes, Kept
 
 _T = TypeVar("_T")
@@ -84,10 +85,14 @@ class Snapshot:
     def entered_revision(self) -> int:
         return entered.revision(self.connection)
 
-    @cached_property
-    def floors(self) -> dict[str, int]:
-        """By indicator."""
-        return floors.every(self.connection) if self.entered_revision else {}
+    def floor(self, indicator: str) -> int | None:
+        """It has no score for a period that starts before this instant: by its own floor, or one of its tables'."""
+        own, by_table = self.once(
+            "floors", lambda: (floors.every(self.connection), erasures.version_floors(self.connection))
+        )
+        source = self.definitions.indicators[indicator].source
+        tables = (part.table for part in self.generation.plan(source).reach.walk()) if source else ()
+        return max(filter(None, (own.get(indicator), *map(by_table.get, tables))), default=None)
 
     def stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
         """Those of one of the cuts in the source's plan, folded or not. They may cancel each other."""
@@ -98,13 +103,13 @@ class Snapshot:
         with self._kept(reach) as kept:
             yield from kept.portions(kept.touched(0))
 
-    def kept_versions(self, plan: Plan) -> Iterator[Versions]:
+    def kept_versions(self, plan: Plan, thin: Thin | None = None) -> Iterator[Versions]:
         """All that the plan's source has scored, in at least one portion of whole records."""
         segments = {shard: cursor.segment for shard, cursor in self.builds[plan.source].cursors.items()}
         with self._kept(plan.reach) as kept:
             for segment in set(segments.values()):
                 records = kept.touched(0, [shard for shard, at in segments.items() if at == segment])
-                yield from (portion.through(segment) for portion in kept.portions(records))
+                yield from (portion.through(segment) for portion in kept.portions(records, thin, segment))
 
     def computed_entries(self, plan: Plan, window: range) -> pl.DataFrame:
         """The journal of any plan for the source, from the kept versions."""
