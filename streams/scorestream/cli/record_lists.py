@@ -23,11 +23,9 @@ Children = Annotated[bool, typer.Option("--children", help="An element includes 
 
 @contextmanager
 def reading() -> Iterator["Snapshot"]:
-    from scorestream.analytics.snapshot import Reader
-    from scorestream.clock import system_clock
-    from scorestream.store.database import Store
+    from scorestream.cli.reading import opened
 
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+    with opened(current_settings()) as reader, reader.snapshot() as snapshot:
         yield snapshot
 
 

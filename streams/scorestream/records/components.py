@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from scorestream.analytics.elements import catalogue
 from scorestream.analytics.query import Query
-from scorestream.analytics.scores import known
+from scorestream.analytics.scores import component_query, known
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.components import components_of
 from scorestream.errors import UsageError
@@ -26,13 +25,4 @@ def _leaves(snapshot: Snapshot, query: Query) -> list[Query]:
         or not (parts := components_of(d, query.indicator))
     ):
         return [query]
-    found = []
-    for part in parts:
-        pinned = [(name, element) for name, word in part.pinned for element in catalogue(snapshot, name).named(word)]
-        followed = [pair for pair in query.elements if part.follows_breakdown and pair[0] not in dict(part.pinned)]
-        window = range(query.window.start - part.periods_back, query.window.stop - part.periods_back)
-        asked = replace(
-            query, indicator=part.indicator, window=window, elements=(*followed, *pinned), series=part.series
-        )
-        found += _leaves(snapshot, asked)
-    return found
+    return [leaf for part in parts for leaf in _leaves(snapshot, component_query(snapshot, query, part))]

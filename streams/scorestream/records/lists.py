@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from scorestream.analytics.entered import entered_scores
 from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Row, rows
 from scorestream.analytics.scores import periods_of
@@ -99,6 +100,11 @@ def score_of(snapshot: Snapshot, query: Query) -> Row:
     return Row(period, name, (), None, "", "withheld", "no score is kept for that period")
 
 
+def is_entered(snapshot: Snapshot, query: Query) -> bool:
+    periods = periods_of(snapshot.definitions, query.indicator)
+    return query.window.start in entered_scores(snapshot, query.indicator, periods).span
+
+
 def _listed(snapshot: Snapshot, query: Query, page: Page) -> RecordList:
     score = score_of(snapshot, query)
     if refusal := _refusal(snapshot, query, score):
@@ -144,8 +150,8 @@ def _refusal(snapshot: Snapshot, query: Query, score: Row) -> str | None:
         return "it has `collect_records: false`"
     if query.series:
         return f"'{query.series}' spans several periods; ask for the records of one of them"
-    if indicator.source is None:
-        return "its scores are entered, not counted from records"
+    if indicator.source is None or is_entered(snapshot, query):
+        return "its score was entered, not counted from records"
     return f"{score.name} is withheld: {score.reason}" if score.status == "withheld" else None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -33,7 +34,7 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
 def spans_of(snapshot: Snapshot, plan: Plan, period: int) -> pl.DataFrame:
     """Those that meet the source's own condition in that period."""
     window = range(period, period + 1)
-    portions = (replace(whole, own=thinned(plan, period, whole.own)) for whole in snapshot.kept_versions(plan))
+    portions = snapshot.kept_versions(plan, partial(thinned, plan, period))
     return pl.concat(
         [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)], how="diagonal"
     )

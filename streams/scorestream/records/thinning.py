@@ -11,17 +11,13 @@ _EARLY = np.iinfo(np.int64).min
 
 
 def thinned(plan: Plan, period: int, versions: pl.DataFrame) -> pl.DataFrame:
-    """Versions from which the engine makes the same spans for that period. KEY may be a text or a number.
+    """Versions from which the engine makes the same spans for that period. A `Thin`, so KEY is a number.
 
     Whatever the engine must think about is left to it: ties, and all of a record that has a deletion or partial update.
     """
-    kinds = versions[KIND].to_numpy()
-    if not len(versions) or kinds.max() == Kind.TRUNCATE:
+    if not len(versions):
         return versions
-    keys = versions[KEY]
-    records = (
-        keys if keys.dtype.is_integer() else keys.cast(pl.Categorical(pl.Categories.random())).to_physical()
-    ).to_numpy()
+    records, kinds = versions[KEY].to_numpy(), versions[KIND].to_numpy()
     at, end = versions[AT].cast(pl.Int64).to_numpy(), plan.periods.end(period)
     if plan.changes_of:
         return versions.filter(_any(records, (plan.periods.start(period) <= at) & (at < end)))

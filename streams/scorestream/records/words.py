@@ -18,7 +18,7 @@ from scorestream.engine.history import lacks
 from scorestream.engine.plan import dimension
 from scorestream.errors import UsageError
 from scorestream.expressions.tree import Field
-from scorestream.records.lists import score_of
+from scorestream.records.lists import is_entered, score_of
 from scorestream.records.members import members, plan_for, spans_of
 from scorestream.records.stop_words import SYSTEM_STOP_WORDS
 
@@ -61,6 +61,8 @@ def words(snapshot: Snapshot, query: Query, *, top: int = 50, phrases: Sequence[
         raise UsageError(f"at most {MAX_PHRASES} phrases can be counted at once")
     if reason := score_of(snapshot, query).reason or scores(snapshot, query)[REASON].drop_nulls().first():
         return Words(refusal=str(reason))
+    if is_entered(snapshot, query):
+        return Words(refusal="its score was entered, not counted from records")
     found = members(snapshot, plan_for(snapshot, source, query, _fields(index)), query)
     if lacking := [name for name in index.fields if found.select(lacks([name]).any()).item()]:
         return Words(refusal=f"the field '{lacking[0]}' was not kept, or not readable, at that time")

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.reach import Reach
-from scorestream.engine.versions import Versions, key_of
+from scorestream.engine.versions import SEGMENT, Versions, key_of
 from scorestream.expressions.tree import Type
 from scorestream.store.builds import SHARDS
 from scorestream.store.index import Index, Records, Thin
@@ -33,10 +34,14 @@ class Kept:
         """The histories of the records and of all that they ever referred to."""
         return self._gathered(self.reach, records)
 
-    def portions(self, records: Records, thin: Thin | None = None) -> Iterator[Versions]:
-        """`versions`, for a bounded number of records at a time. There is at least one portion."""
+    def portions(self, records: Records, thin: Thin | None = None, through: int | None = None) -> Iterator[Versions]:
+        """`versions`, for a bounded number of records at a time. There is at least one portion.
+
+        `thin` chooses among the records' own versions, and is not shown those from segments after `through`.
+        """
+        chosen = thin if not thin or through is None else lambda own: thin(own.filter(pl.col(SEGMENT) <= through))
         for start in range(0, max(1, len(records)), RECORDS_AT_ONCE):
-            yield self._gathered(self.reach, records[start : start + RECORDS_AT_ONCE], thin)
+            yield self._gathered(self.reach, records[start : start + RECORDS_AT_ONCE], chosen)
 
     def _gathered(self, reach: Reach, records: Records, thin: Thin | None = None) -> Versions:
         own = self.indexes[reach.table].versions(records, thin)
