@@ -1,7 +1,7 @@
 """The text index: counts of the words and phrases in the records behind a score, from the kept versions."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -103,32 +103,39 @@ def _fields(index: TextIndex) -> list[Field]:
 
 def _counts(spans: pl.DataFrame, by: list[str], index: TextIndex, phrases: Sequence[str]) -> pl.DataFrame:
     # Records often have the same text, which is then read once.
-    texts = spans.group_by(*by, *dict.fromkeys(index.fields)).agg(pl.len().cast(pl.Int64).alias(_RECORDS))
-    tokens = [_tokens(pl.col(name).fill_null("")) for name in dict.fromkeys(index.fields)]
-    texts = texts.with_row_index(_TEXT).select(
-        _TEXT, *by, _RECORDS, *(part.alias(f"::{n}") for n, part in enumerate(tokens))
-    )
-    tokens = [pl.col(f"::{n}") for n in range(len(tokens))]
-
+    columns = {f"::field {place}": name for place, name in enumerate(dict.fromkeys(index.fields))}
+    texts = spans.group_by(*by, **columns).agg(pl.len().cast(pl.Int64).alias(_RECORDS))
+    texts = texts.with_columns(_tokens(pl.col(*columns).fill_null("")))
     stop = [word for entry in _split(index.stop_words) for word in entry]
     stop += SYSTEM_STOP_WORDS if index.system_stop_words else ()
-    single = texts.select(_TEXT, *by, _RECORDS, pl.concat_list(tokens).alias(_TERM)).explode(_TERM).drop_nulls(_TERM)
-    single = single.filter(~pl.col(_TERM).is_in(pl.Series(stop, dtype=pl.String).implode())).group_by(_TERM, *by)
-    repeated = pl.col(_RECORDS).filter(pl.col(_TEXT).is_first_distinct())
-    parts = [
-        single.agg(pl.col(_RECORDS).sum().alias(_COUNT), repeated.sum()).with_columns(pl.lit(False).alias(_PHRASE))
-    ]
+    wanted = filter(None, dict.fromkeys(map(tuple, _split((*index.phrases, *phrases)))))
+    return pl.concat([_words(texts, by, [*columns], stop), *_phrases(texts, by, [*columns], [*wanted])])
 
+
+def _words(texts: pl.DataFrame, by: list[str], columns: list[str], stop: list[str]) -> pl.DataFrame:
+    each = texts.with_row_index(_TEXT).select(_TEXT, *by, _RECORDS, pl.concat_list(columns).alias(_TERM))
+    each = each.explode(_TERM).filter(~pl.col(_TERM).is_in(pl.Series(stop, dtype=pl.String).implode()))
+    return _summed(each.group_by(_TEXT, _TERM, *by, _RECORDS).len(_COUNT), by, phrase=False)
+
+
+def _phrases(
+    texts: pl.DataFrame, by: list[str], columns: list[str], phrases: list[tuple[str, ...]]
+) -> Iterator[pl.DataFrame]:
+    if not phrases:
+        return
     # Each word gets a space on both sides, so that a phrase matches whole words, also twice in a row.
-    if wanted := [phrase for phrase in dict.fromkeys(map(tuple, _split((*index.phrases, *phrases)))) if phrase]:
-        spaced = pl.concat_str([pl.format(" {} ", part.list.join("  ")) for part in tokens], separator="|")
-        texts = texts.select(*by, _RECORDS, spaced.alias(_TEXT))
-    for phrase in wanted:
+    spaced = pl.concat_str([pl.format(" {} ", pl.col(name).list.join("  ")) for name in columns], separator="|")
+    texts = texts.select(*by, _RECORDS, spaced.alias(_TEXT))
+    for phrase in phrases:
         times = pl.col(_TEXT).str.count_matches(f" {'  '.join(phrase)} ", literal=True)
-        holding = texts.with_columns((times * pl.col(_RECORDS)).alias(_COUNT), pl.lit(" ".join(phrase)).alias(_TERM))
-        summed = holding.filter(pl.col(_COUNT) > 0).group_by(_TERM, *by).agg(pl.col(_COUNT, _RECORDS).sum())
-        parts.append(summed.with_columns(pl.lit(True).alias(_PHRASE)))
-    return pl.concat(parts)
+        holding = texts.with_columns(times.alias(_COUNT), pl.lit(" ".join(phrase)).alias(_TERM))
+        yield _summed(holding.filter(pl.col(_COUNT) > 0), by, phrase=True)
+
+
+def _summed(texts: pl.DataFrame, by: list[str], phrase: bool) -> pl.DataFrame:
+    """From a row for each text and term."""
+    sums = (pl.col(_COUNT) * pl.col(_RECORDS)).sum(), pl.col(_RECORDS).sum()
+    return texts.group_by(_TERM, *by).agg(sums).with_columns(pl.lit(phrase).alias(_PHRASE))
 
 
 def _tokens(text: pl.Expr) -> pl.Expr:

@@ -79,12 +79,13 @@ class ScriptProcess:
         """Ends the process, and all that it started."""
         with self._turn:
             if self._pool:
-                self._pool.stop()
+                self._pool.stop()  # type: ignore[no-untyped-call]
             if self._group:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._group, signal.SIGKILL)
             if self._pool:
-                self._pool.join()
+                with suppress(RuntimeError):  # the garbage collector may call from one of the pool's own threads
+                    self._pool.join()
             self._pool = self._group = None
 
     def _attempt(self, batch: Sequence[Sequence[object]], timeout: float) -> list[tuple[Any, str | None]]:

@@ -72,6 +72,6 @@ def _print_json(found: "Explanation", contributions: list[dict[str, object]]) ->
         {"indicator": moved.query.indicator, **moved.counts, "refusal": moved.refusal, "rows": moved.rows.to_dicts()}
         for moved in found.records
     ]
-    document = {"before": before, "after": after, "change": found.change, "additive": found.additive}
+    document: dict[str, object] = {"before": before, "after": after, "change": found.change, "additive": found.additive}
     document |= {"contributions": contributions, "skipped": found.skipped, "records": records}
     print(orjson.dumps(document, option=orjson.OPT_INDENT_2).decode())
