@@ -1,7 +1,9 @@
 """Dead letters: the messages and rows that could not be read, once each, with their original bytes."""
 
-from base64 import b64encode
-from collections.abc import Sequence
+from base64 import b64decode, b64encode
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -26,6 +28,36 @@ dead_letters = sa.Table(
     sa.Column("value", sa.LargeBinary),
     sa.Index(None, "table_name", "rejected_at"),
 )
+
+
+Place = tuple[int, int]  # log and offset
+
+
+@dataclass(frozen=True)
+class Letter:
+    table: str
+    log: int
+    offset: int  # or the line of a file
+    origin: str  # the topic or file
+    partition: int | None  # None for a file
+    rejected_at: int
+    cause: str
+    reason: str
+
+    @property
+    def id(self) -> str:
+        """Unique within its table."""
+        return f"{self.log}:{self.offset}"
+
+
+@dataclass(frozen=True)
+class Group:
+    table: str
+    cause: str
+    count: int
+    first_at: int
+    last_at: int
+    example: str  # one letter's reason
 
 
 def add(connection: sa.Connection, table: str, rejected: Sequence[Rejected], now: int) -> None:
@@ -67,3 +99,63 @@ def unheard_of(connection: sa.Connection, table: str, rejected: Sequence[Rejecte
 def count(connection: sa.Connection, table: str, since: int = 0) -> int:
     query = sa.select(sa.func.count()).where(dead_letters.c.table_name == table, dead_letters.c.rejected_at >= since)
     return connection.execute(query).scalar_one()
+
+
+def latest(connection: sa.Connection, limit: int | None, skip: int = 0, **equal: object) -> list[Letter]:
+    """Newest first. `equal` gives columns with the values that they must have; None stands for any."""
+    c = dead_letters.c
+    columns = (c.table_name, c.log, c.offset, logs.c.name, logs.c.partition, c.rejected_at, c.cause, c.reason)
+    query = sa.select(*columns).join_from(dead_letters, logs).where(*_matching(equal))
+    query = query.order_by(c.rejected_at.desc(), c.table_name, c.log, c.offset).limit(limit).offset(skip)
+    return [Letter(*row) for row in connection.execute(query)]
+
+
+def groups(connection: sa.Connection, **equal: object) -> list[Group]:
+    """By table and cause, the largest first."""
+    c = dead_letters.c
+    figures = (sa.func.count(), sa.func.min(c.rejected_at), sa.func.max(c.rejected_at), sa.func.min(c.reason))
+    query = sa.select(c.table_name, c.cause, *figures).where(*_matching(equal)).group_by(c.table_name, c.cause)
+    return [Group(*row) for row in connection.execute(query.order_by(figures[0].desc(), c.table_name, c.cause))]
+
+
+def places(connection: sa.Connection, table: str, **equal: object) -> list[Place]:
+    c = dead_letters.c
+    query = sa.select(c.log, c.offset).where(c.table_name == table, *_matching(equal)).order_by(c.log, c.offset)
+    return [(log, offset) for log, offset in connection.execute(query)]
+
+
+def originals(connection: sa.Connection, table: str, wanted: Collection[Place]) -> list[Rejected]:
+    query = sa.select(dead_letters).where(*_at(table, wanted)).order_by(dead_letters.c.log, dead_letters.c.offset)
+    return [
+        Rejected(
+            *(row.log, row.offset, row.message_time, row.cause, row.reason, row.value, row.key),
+            [(name, value if value is None else b64decode(value)) for name, value in row.headers or ()],
+        )
+        for row in connection.execute(query)
+    ]
+
+
+def are_held(connection: sa.Connection, table: str, wanted: Collection[Place]) -> bool:
+    return connection.scalar(sa.select(sa.func.count()).where(*_at(table, wanted))) == len(wanted)
+
+
+def reword(connection: sa.Connection, table: str, letter: Rejected) -> None:
+    """The letter was rejected again, for another reason."""
+    words = {"cause": letter.cause, "reason": letter.reason.replace("\0", "\\0")}
+    connection.execute(dead_letters.update().where(*_at(table, [(letter.log, letter.offset)])), words)
+
+
+def remove(connection: sa.Connection, table: str, gone: Sequence[Place]) -> None:
+    for start in range(0, len(gone), _PLACES_AT_ONCE):
+        connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _PLACES_AT_ONCE])))
+
+
+_PLACES_AT_ONCE = 1000
+
+
+def _at(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:
+    return dead_letters.c.table_name == table, sa.tuple_(dead_letters.c.log, dead_letters.c.offset).in_(wanted)
+
+
+def _matching(equal: dict[str, object]) -> list[Any]:
+    return [dead_letters.c[name] == value for name, value in equal.items() if value is not None]

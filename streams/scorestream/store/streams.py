@@ -1,6 +1,6 @@
 """Streams: the kept versions of one table, as one way of reading it gave them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,10 @@ streams = sa.Table(
     sa.Column("read_until", Instant, nullable=False, default=0),
     sa.Column("stopped", sa.Text),
     sa.Column("resumed_at", Instant, nullable=False, default=0),
+    sa.Column("lost", sa.Boolean, nullable=False, default=False),
+    sa.Column("problem", sa.Text),
+    sa.Column("notes", sa.JSON, nullable=False, default=[]),
+    sa.Column("patchy", sa.Boolean, nullable=False, default=False),
 )
 
 
@@ -42,6 +46,19 @@ class Stream:
     read_until: int  # all input from before this instant is in it
     stopped: str | None  # why nothing is taken in
     resumed_at: int
+    lost: bool  # it stopped because messages are gone, so resuming it means doing without them
+    problem: str | None  # why its topics cannot be read just now; it goes on by itself once they can
+    notes: list[str]  # what its history may lack
+    patchy: bool  # it keeps all fields, but holds versions from when the table did not
+
+    @property
+    def hindrance(self) -> str | None:
+        """Why it is not being read, with the way on."""
+        if self.stopped:
+            effect = "goes on without what is lost" if self.lost else "goes on from there"
+            way_on = f"'scorestream resume {self.table_name}' {effect}"
+            return f"table '{self.table_name}' is stopped: {self.stopped}; {way_on}"
+        return self.problem and f"table '{self.table_name}' is not being read: {self.problem}"
 
     def type_of(self, field: str) -> Type | None:
         """How the field is kept; None if it is not."""
@@ -73,6 +90,11 @@ def create(connection: sa.Connection, **values: Any) -> int:
 
 def update(connection: sa.Connection, stream: int, **values: Any) -> None:
     connection.execute(streams.update().where(streams.c.id == stream).values(**values))
+
+
+def add_notes(connection: sa.Connection, stream: int, notes: Sequence[str]) -> None:
+    if notes and (found := find(connection, stream)):
+        update(connection, stream, notes=list(dict.fromkeys([*found.notes, *notes])))
 
 
 def mark_read(connection: sa.Connection, stream: int, until: int) -> None:
