@@ -1,5 +1,6 @@
 """The `scorestream` command. Each module in `commands` is one subcommand, and imports what it needs when run."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -33,6 +34,8 @@ def build(only: str | None = None) -> Any:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command line and raises `SystemExit`: 0 done, 1 failed, 2 wrong usage."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:  # a process of our own: its imports make many objects and no garbage
+        gc.set_threshold(100_000)
     forget_flags()
     try:
         build(only=words[0] if words else None).main(words, prog_name="scorestream")

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.entries import roll_up
-from scorestream.engine.plan import PERIOD, Cut
+from scorestream.engine.plan import Cut
 from scorestream.engine.versions import SEPARATOR
 from scorestream.store.builds import build_column
 from scorestream.store.counters import next_number
@@ -55,14 +54,6 @@ def contents(connection: sa.Connection, build: int, cuts: Iterable[Cut] | None =
 def read(connection: sa.Connection, wanted: Iterable[Page], columns: list[str] | None = None) -> list[pl.DataFrame]:
     query = sa.select(pages.c.data).where(pages.c.id.in_([page.id for page in wanted]))
     return [unpack(data, columns) for data in connection.scalars(query)]
-
-
-def entries_of(connection: sa.Connection, build: int, cut: Cut, measures: Collection[str]) -> list[pl.DataFrame]:
-    """All entries of a cut, folded or not. They are not netted against each other."""
-    found, columns = contents(connection, build, [cut, JOURNAL]), [*cut, PERIOD, *sorted(measures)]
-    folded = [frame.select(columns) for frame in read(connection, (p for p in found if p.cut == cut), columns)]
-    journal = read(connection, (page for page in found if page.cut == JOURNAL), columns)
-    return [*folded, roll_up(pl.concat(journal), cut, measures)] if journal else folded
 
 
 def remove(connection: sa.Connection, gone: Collection[Page]) -> bool:
