@@ -10,8 +10,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.definitions.model import Definitions
+from scorestream.engine.history import lacks
 from scorestream.engine.plan import collected_plan
-from scorestream.engine.spans import lacks
 from scorestream.engine.versions import ABSENT, AT, KEY, KIND, SEPARATOR, UNKNOWN, Kind
 from scorestream.expressions.tree import PREVIOUS_CHANGED_AT, fields
 from scorestream.store import erasures, segments
@@ -60,7 +60,7 @@ def tails(old: pl.DataFrame, timed: Collection[str]) -> pl.DataFrame:
     """For each record, the instant from which it keeps its versions, given those before the floor.
 
     The tail holds the last of them, the last to give each field that partial updates leave out, and for a field in
-    `timed` the last with another value. It never reaches back past a deletion.
+    `timed` the last with another value. Past a deletion, it holds only the last version.
     """
     old = old.filter(pl.col(KIND) <= Kind.DELETE)
     partial = set(old[ABSENT].drop_nulls().unique().str.split(SEPARATOR).explode().drop_nulls())
@@ -81,6 +81,8 @@ def tails(old: pl.DataFrame, timed: Collection[str]) -> pl.DataFrame:
     marks = {f"::need {number}": need for number, need in enumerate(needs)}
     start = pl.min_horizontal(pl.col(AT).max(), *(latest(pl.col(mark)) for mark in marks))
     start = pl.max_horizontal(start, latest(pl.col(KIND) == Kind.DELETE))
+    # Without any version, one that brings the record back would be its earliest, and count from `created_at`.
+    start = pl.min_horizontal(start, latest(pl.col(KIND) <= Kind.UPDATE))
     return old.sort(AT).with_columns(**marks).group_by(KEY).agg(start.alias(_TAIL))
 
 

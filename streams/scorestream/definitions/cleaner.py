@@ -37,7 +37,7 @@ Seconds = Annotated[int, BeforeValidator(_seconds), Field(ge=1, le=200 * 366 * 8
 class Database(Model):
     """Where its URL is found. The URL itself has no place in the definitions, which are stored and shown."""
 
-    url_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    url_env: str | None = None
     url_file: str | None = None
 
 
@@ -70,7 +70,7 @@ class Cleaner(Entry):
     max_consumers: Annotated[int, Field(ge=1, le=32)] = 3
     chunk_timeout: Annotated[Seconds, Field(le=86_400)] = 30
     run_timeout: Seconds = 1200
-    lease: Seconds = 15
+    lease: Annotated[Seconds, Field(ge=3)] = 15
     databases: dict[str, Database] = Field(default_factory=dict)
     rules: dict[str, Rule] = Field(default_factory=dict)
 
@@ -78,8 +78,8 @@ class Cleaner(Entry):
         for label, database in self.databases.items():
             if (database.url_env is None) == (database.url_file is None):
                 report.error("needs one of 'url_env' and 'url_file'", "databases", label)
-            elif "://" in (database.url_file or ""):
-                report.error("is the path of a file that holds the URL", "databases", label, "url_file")
+            elif "://" in (database.url_env or database.url_file or ""):
+                report.error("'url_env' and 'url_file' say where the URL is, and must not hold it", "databases", label)
         for label, rule in self.rules.items():
             if not (0 < len(label) <= 200 and label.isprintable()):
                 report.error("a name has 1 to 200 printable characters", "rules", label)

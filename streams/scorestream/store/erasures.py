@@ -12,9 +12,9 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.changes.batches import Rejected
-from scorestream.changes.keys import as_record, key_text
+from scorestream.changes.keys import as_record
 from scorestream.definitions.table import Table
-from scorestream.engine.versions import KEY, SEPARATOR
+from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.store.schema import Instant, metadata
 from scorestream.store.statements import upsert
 from scorestream.store.streams import Stream, streams

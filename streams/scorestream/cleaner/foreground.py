@@ -1,0 +1,76 @@
+"""Cleaning without workers, for a command that waits for the result."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+
+from scorestream.cleaner import runs
+from scorestream.cleaner.crew import Crew
+from scorestream.cleaner.targets import Opened
+from scorestream.cleaner.terms import terms_of
+from scorestream.cleaner.versions import renew
+from scorestream.clock import Clock
+from scorestream.definitions.model import Definitions
+from scorestream.pipeline.catching_up import catch_up
+from scorestream.store import cleaning, generations
+from scorestream.store.cleaning import Run
+from scorestream.store.database import Store
+
+
+def clean(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> list[Run]:
+    """Runs the named rules, or all that are active, to their end. An interrupted run is finished first.
+
+    A run whose job is switched off meanwhile is given back open.
+    """
+    with store.read() as connection:
+        chosen = runs.chosen_rules(connection, d, names)
+        interrupted = [run.rule for run in cleaning.open_runs(connection) if run.rule in chosen]
+    numbers = _work(store, d, clock, interrupted) + _work(store, d, clock, chosen)
+    if any(d.cleaner.rules[name].kind != "rows" for name in chosen):
+        restate(store, clock)
+    with store.read() as connection:
+        return [run for number in dict.fromkeys(numbers) for run in cleaning.latest_runs(connection, id=number)]
+
+
+def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> dict[str, int]:
+    """By rule, what `clean` would delete. A named rule is counted even if it is switched off."""
+    with store.read() as connection:
+        chosen = runs.known_rules(d, names) or runs.active_rules(connection, d)
+    every = {name: terms_of(d, name, clock()) for name in chosen}
+    foreseen = dict(sorted(floor for terms in every.values() for floor in terms.floors.items()))
+    counts = dict.fromkeys(chosen, 0)
+    for name, terms in every.items():
+        with closing(Opened(store, d, terms, foreseen)) as opened:
+            position = None
+            while True:
+                chunks, position = opened.target.cut(position)
+                counts[name] += sum(opened.target.clean(bounds, dry=True) for bounds in chunks)
+                if position is None:
+                    break
+    return counts
+
+
+def restate(store: Store, clock: Clock) -> bool:
+    """Has tables leave out what was erased or cleaned. False if that must wait for a recollection."""
+    seen = None
+    while True:
+        unfinished = renew(store, clock)
+        with store.read() as connection:
+            active = [generation.id for generation in generations.active(connection)]
+        if active == seen:
+            return not unfinished
+        catch_up(store, clock)
+        seen = active
+
+
+def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> list[int]:
+    if not names:
+        return []
+    with store.write() as connection:
+        numbers = runs.begin(connection, d, names, clock(), by_hand=True)
+    woken = threading.Event()
+    with closing(Crew(store, clock, woken.set)) as crew:
+        while crew.step(d, numbers):
+            woken.wait(0.25)
+            woken.clear()
+    return numbers
