@@ -33,8 +33,15 @@ def test_a_manual_score_is_entered_replaced_and_taken_away(desk_of, database, re
 
 def test_elements_and_domains_add_up_unless_their_total_is_entered(desk_of):
     desk = desk_of(DEFINITIONS)
-    file = "period,g,domain,value\n2024-01,Ay,north,1\n2024-01,a,south,2\n2024-01,,south,4\n2024-02,a,,9\n2024-02,a,south,2"
-    enter(desk, "staff", "--file", "-", stdin=file)
+    file = """
+    period,g,domain,value
+    2024-01,Ay,north,1
+    2024-01,a,south,2
+    2024-01,,south,4
+    2024-02,a,,9
+    2024-02,a,south,2
+    """
+    enter(desk, "staff", "--file", desk.file(file))
     assert desk.values("staff", *MONTHS, by=["g"]) == [4, 3, 9]
     assert desk.values("staff", *MONTHS, elements=(("g", "a"),), domain=("south",)) == [2, 2]
     assert desk.values("staff", *MONTHS) == [None, None]

@@ -160,3 +160,6 @@ def test_periods_before_a_floor_are_absent_and_so_is_all_that_needs_them(desk_of
     assert desk.values("mean_of", *days) == [9, None]
     assert desk.values("n", *days, series=parse_series("2d running SUM")) == [1]
     assert desk.values("total", *days) == [0.3, 9, 0]
+    with desk.store.write() as connection:
+        floors.raise_to(connection, "scaled", instant("2024-01-02"))
+    assert desk.values("scaled", *days, series=parse_series("2d running AVG")) == [90]

@@ -70,7 +70,7 @@ def _loaded(snapshot: Snapshot, indicator: str, periods: Periods) -> EnteredScor
         if score.period in numbers:
             row = (numbers[score.period], score.domain, *score.elements.values(), score.value, score.records)
             cuts[tuple(score.elements)].append(row)
-    found = [row[0] for rows in cuts.values() for row in rows]
+    found = [numbers[score.period] for score in scores if score.period in numbers]
     span = range(min(found), max(found) + 1) if found else range(0)
     return EnteredScores(span, {cut: _frame(cut, rows) for cut, rows in cuts.items()})
 

@@ -39,6 +39,7 @@ def limit_use(snapshot: Snapshot, window: range | None, source: str) -> pl.DataF
     """`period`, `limit`, `subject`, `used` and `allowed`, for each limit in force and each period that uses any of it.
 
     It covers the source, its collected breakdowns and their collected pairs; without a window, all periods so far.
+    A runaway breakdown is counted from the kept versions, again whenever more have been scored.
     """
     frames = [
         counts.select(period=PERIOD, limit=pl.lit(g.limit), subject=pl.lit(g.subject), used=COUNT, allowed=g.allowed)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import date, datetime
-from functools import partial
+from functools import partial, reduce
 
 import polars as pl
 
@@ -121,30 +121,41 @@ def _sheet(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
 def _worked_out(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
     d, window = snapshot.definitions, query.window
     indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator)
-
-    def over(window: range, steps: _Steps) -> Sheet:
-        return _sheet(snapshot, replace(query, window=window), steps)
-
+    formula, floor = indicator.formula, snapshot.floor(query.indicator)
     if window.start < 0:  # it looks back past the first period there is
         early, rest = range(window.start, min(0, window.stop)), range(window.stop)
-        return joined([absent(early), *([over(rest, steps)] if rest else [])])
-    if indicator.formula is not None and (not steps or is_ratio(d, query.indicator)):
-        parts = {
-            part: _sheet(snapshot, _asked_of(snapshot, part, query), (*_steps_of(part), *steps))
-            for part in components_of(d, query.indicator)
-        }
-        sheet = formula_sheet(parse_formula(indicator.formula), parts)
-    elif steps:
-        before, step = steps[:-1], steps[-1]
-        if isinstance(step, int):
-            return over(range(window.start - step, window.stop - step), before).later(step)
-        read, weighted = partial(over, steps=before), indicator.aggregate == "average"
-        return series_sheet(step, _periods_after(before, periods), window, read, snapshot.now, weighted)
-    else:
-        sheet = _own_sheet(snapshot, query, indicator, periods)
-    if (floor := snapshot.floor(query.indicator)) is not None:
-        sheet = sheet.absent_before(_periods_after(steps, periods).starts.search_sorted(floor))
-    return sheet
+        return joined([absent(early), *([_sheet(snapshot, replace(query, window=rest), steps)] if rest else [])])
+    if not steps:
+        sheet = _formula(snapshot, formula, query, ()) if formula else _own_sheet(snapshot, query, indicator, periods)
+        return sheet if floor is None else sheet.absent_before(periods.starts.search_sorted(floor))
+    if not formula or not is_ratio(d, query.indicator):
+        return _stepped(snapshot, query, steps)
+    sheet = _formula(snapshot, formula, query, steps)
+    # The components know nothing of the formula's own floor.
+    return sheet if floor is None else sheet.with_statuses_of(_stepped(snapshot, query, steps))
+
+
+def _formula(snapshot: Snapshot, formula: str, query: Query, steps: _Steps) -> Sheet:
+    """With the steps applied to each component."""
+    parts = {
+        part: _sheet(snapshot, _asked_of(snapshot, part, query), (*_steps_of(part), *steps))
+        for part in components_of(snapshot.definitions, query.indicator)
+    }
+    return formula_sheet(parse_formula(formula), parts)
+
+
+def _stepped(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
+    """With the last step applied to the indicator's scores."""
+    d, window, step = snapshot.definitions, query.window, steps[-1]
+
+    def read(window: range) -> Sheet:
+        return _sheet(snapshot, replace(query, window=window), steps[:-1])
+
+    if isinstance(step, int):
+        return read(range(window.start - step, window.stop - step)).later(step)
+    earlier = (series for series in steps[:-1] if isinstance(series, Series))
+    periods = reduce(lambda periods, series: periods_after(series, periods), earlier, periods_of(d, query.indicator))
+    return series_sheet(step, periods, window, read, snapshot.now, d.indicators[query.indicator].aggregate == "average")
 
 
 def _own_sheet(snapshot: Snapshot, query: Query, indicator: Indicator, periods: Periods) -> Sheet:
@@ -164,12 +175,6 @@ def _own_sheet(snapshot: Snapshot, query: Query, indicator: Indicator, periods: 
 
 def _steps_of(part: Component) -> _Steps:
     return tuple(step for step in (part.series, part.periods_back) if step)
-
-
-def _periods_after(steps: _Steps, periods: Periods) -> Periods:
-    for step in steps:
-        periods = periods if isinstance(step, int) else periods_after(step, periods)
-    return periods
 
 
 def _asked_of(snapshot: Snapshot, part: Component, query: Query) -> Query:

@@ -49,6 +49,9 @@ class Sheet:
         status = pl.when(pl.col(PERIOD) < period).then(status_of(Status.ABSENT)).otherwise(STATUS)
         return replace(self, periods=self.periods.with_columns(status.alias(STATUS)))
 
+    def with_statuses_of(self, other: "Sheet") -> "Sheet":
+        return replace(self, periods=self.periods.with_columns(other.periods[STATUS]))
+
     def answer(self, by: Sequence[str]) -> pl.DataFrame:
         """A frame of `answer_schema`."""
         schema, scored = answer_schema(by), pl.col(STATUS) < Status.WITHHELD.value

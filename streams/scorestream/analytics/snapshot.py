@@ -133,9 +133,9 @@ class Snapshot:
             return net(frames, cut) if len(frames) > 1 else frames[0]
 
         def rolled_up(page: ledger.Page) -> pl.DataFrame:
-            journal = recall(page.id, None, lambda: ledger.read(self.connection, [page])[0])
+            journal = recall(("journal", page.id), None, lambda: ledger.read(self.connection, [page])[0])
             return roll_up(journal, cut, plan.cuts[cut])
 
-        parts = [recall((build, cut), own, folded)] if own else []
-        parts += [recall((page.id, cut), None, partial(rolled_up, page)) for page in waiting]
+        parts = [recall(("folded", build, cut), own, folded)] if own else []
+        parts += [recall(("journal", page.id, cut), None, partial(rolled_up, page)) for page in waiting]
         return pl.concat(parts) if parts else plan.no_entries(cut)

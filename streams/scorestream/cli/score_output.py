@@ -60,6 +60,6 @@ def _print_trends(indicator: Indicator, query: Query, rows: Sequence[Row]) -> No
             sparkline([values.get(period) for period in periods], _MOST_BARS),
             *(Figure(formatted(indicator, pick(values.values()))) for pick in (min, max)),
         )
-        for elements, values in lines.items()
+        for elements, values in sorted(lines.items(), key=lambda line: [element.value is None for element in line[0]])
     ]
     print_rows([*query.by, "trend", "low", "high"], trends)

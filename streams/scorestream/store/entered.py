@@ -63,7 +63,7 @@ def save(connection: sa.Connection, indicator: str, frequency: str, scores: Sequ
 
 
 def of(connection: sa.Connection, indicator: str, frequency: str) -> list[Entered]:
-    query = sa.select(entered_scores.c["period", "domain", "elements", "value", "count"]).where(
+    query = sa.select(*entered_scores.c["period", "domain", "elements", "value", "count"]).where(
         entered_scores.c.indicator == indicator, entered_scores.c.frequency == frequency
     )
     return [
