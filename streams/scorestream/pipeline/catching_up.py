@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from scorestream.analytics.snapshot import Reader
 from scorestream.clock import Clock
 from scorestream.pipeline.adoption import settle, swap
 from scorestream.pipeline.folding import fold, merge_segments
 from scorestream.pipeline.scoring import Scorer, goals
+from scorestream.publishing.collector import Outcome, collect_reports
 from scorestream.store.builds import SHARDS
 from scorestream.store.database import Store
 
@@ -15,8 +17,8 @@ def catch_up(
     clock: Clock,
     on_progress: Callable[[int, int | None], None] | None = None,
     scorer: Scorer | None = None,
-) -> None:
-    """Scores all that the store holds now, and swaps in a generation that is then complete."""
+) -> Outcome:
+    """Scores all that the store holds now, swaps in a generation that is then complete, and collects the reports."""
     while settle(store):
         pass
     with store.read() as connection:
@@ -26,7 +28,9 @@ def catch_up(
         scorer.step()
         with store.read() as connection:
             reached = [
-                (goal.build, aims[goal.build.id]) for goal in goals(connection, clock()) if goal.build.id in aims
+                (goal.build, aims[goal.build.id])
+                for goal in goals(connection, clock())
+                if goal.build.id in aims and goal.build.id not in scorer.halted
             ]
         left = sum(any(map(int.__lt__, at, aim)) for build, aim in reached for at in build.cursors.values())
         if on_progress:
@@ -34,3 +38,9 @@ def catch_up(
     swap(store, clock)
     while fold(store, wholly=True) | merge_segments(store):
         pass
+    outcome = collect_reports(Reader(store, clock))
+    if scorer.halted:
+        scorer.step()  # forgets the builds that the swap has dropped
+    for halted in scorer.halted.values():
+        raise halted
+    return outcome

@@ -1,0 +1,1 @@
+"""Scores as reports: collected into the store, audited, and published to the scores topic."""

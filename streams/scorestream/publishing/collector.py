@@ -1,0 +1,175 @@
+"""The collector: brings the reports up to the scores, redoing only the periods that may have changed."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field
+
+from scorestream.analytics.elements import catalogue
+from scorestream.analytics.scores import periods_of, sources_of
+from scorestream.analytics.snapshot import Reader, Snapshot
+from scorestream.clock import SECOND
+from scorestream.publishing import scope
+from scorestream.publishing.drafts import drafts
+from scorestream.publishing.due import ALL_TIME, Dirty, basis_of, cause_of, due_from, final_until
+from scorestream.publishing.writing import Counts, Overtaken, Writer
+from scorestream.store import builds, generations, reports
+from scorestream.store.reports import Progress
+
+QUIET = 10 * SECOND  # without a commit, after which a build is no longer taken to be in a backlog
+
+
+@dataclass
+class Outcome:
+    counts: dict[str, Counts] = field(default_factory=dict)  # for each indicator that was collected
+    closed: dict[str, range] = field(default_factory=dict)  # by indicator, the periods that have just become final
+
+    @property
+    def total(self) -> Counts:
+        return Counts(*map(sum, zip(*map(astuple, self.counts.values()), strict=True)))
+
+
+def collect_reports(reader: Reader) -> Outcome:
+    """Collects all that is due, backlog or not."""
+    return republish(reader, {})
+
+
+def republish(reader: Reader, windows: Mapping[str, range], without: Collection[str] = ()) -> Outcome:
+    """Collects all that is due and these periods of these indicators, and has those sent again, changed or not.
+
+    Cuts with a breakdown in `without` are not sent again. Periods before the first reported one extend the range.
+    """
+    with reader.store.read() as connection:
+        if not generations.active(connection):
+            return Outcome()
+    while True:
+        with suppress(Overtaken), reader.snapshot() as snapshot:
+            return _Collection(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
+
+
+class Collector:
+    """For a worker, which collects again and again. It leaves past periods alone while a backlog is being scored.
+
+    A build is in a backlog while commits keep coming and its input is read no further than at the last step.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._read_until: dict[int, int] = {}  # by build, when it was last collected
+        self._marks: dict[int, tuple[int, int]] = {}  # by build, its dirty mark and when that was first seen
+
+    def step(self) -> Outcome:
+        with suppress(Overtaken), self._reader.snapshot() as snapshot:
+            dirty = builds.dirty_from(snapshot.connection)
+            read = {build.id: build.scored.read_until for build in snapshot.builds.values()}
+            self._marks = {
+                build: seen if (seen := self._marks.get(build)) and seen[0] == mark else (mark, snapshot.now)
+                for build, (_, mark) in dirty.items()
+            }
+            busy = {
+                build
+                for build in dirty.keys() & read.keys()
+                if read[build] <= self._read_until.get(build, 0) and snapshot.now < self._marks[build][1] + QUIET
+            }
+            outcome = _Collection(snapshot, dirty, busy).run({}, ())
+            self._read_until = read
+            return outcome
+        return Outcome()
+
+
+class _Collection:
+    """Of one snapshot. The builds in `busy` stay dirty."""
+
+    def __init__(self, snapshot: Snapshot, dirty: Dirty, busy: Collection[int] = ()) -> None:
+        self._snapshot, self._dirty, self._busy = snapshot, dirty, busy
+        self._before = reports.progress(snapshot.connection)
+        self._outcome = Outcome()
+
+    def run(self, again: Mapping[str, range], without: Collection[str]) -> Outcome:
+        snapshot, before, d = self._snapshot, self._before, self._snapshot.definitions
+        due = {name: due_from(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
+        wanted = [name for name, start in due.items() if start is not None or name in again]
+        if not wanted and not before.keys() - due.keys():
+            return self._outcome
+        writer = Writer(snapshot)
+        reached = [self._collect(writer, name, due[name], again.get(name, range(0))) for name in wanted]
+        if not before or any(old.generation != snapshot.generation.id for old in before.values()):
+            for subject in reports.subjects(snapshot.connection):
+                if subject.indicator not in d.indicators:
+                    writer.replace(subject, ALL_TIME, {}, snapshot.generation.cause, range(0))
+        labels = _changed_labels(snapshot)
+        resent = [
+            (subject, periods_of(d, name).start(window.start), periods_of(d, name).start(window.stop))
+            for name, window in again.items()
+            if name in d.indicators
+            for subject in scope.subjects_of(snapshot, name)
+            if not {*subject.cut} & {*without}
+        ]
+        floors = {name: floor for name in wanted if (floor := scope.floor_of(snapshot, name)) is not None}
+        with writer.turn() as (connection, revision):
+            reports.set_progress(connection, reached, list(d.indicators))
+            reports.set_labels(connection, labels)
+            for name, floor in floors.items():
+                reports.drop_before(connection, name, floor)
+            for subject, start, stop in resent:
+                reports.revise(connection, subject, start, stop, revision)
+            for build in {*snapshot.generation.builds.values()} & self._dirty.keys() - {*self._busy}:
+                builds.clear_dirty(connection, build, self._dirty[build][1])
+        self._outcome.counts = dict(writer.counts)
+        return self._outcome
+
+    def _collect(self, writer: Writer, name: str, due: int | None, again: range) -> Progress:
+        snapshot, old = self._snapshot, self._before.get(name)
+        periods, cause = periods_of(snapshot.definitions, name), cause_of(snapshot, name, old)
+        same = old is not None and old.generation == snapshot.generation.id
+        whole, window = self._ranges(name, due, again)
+        wanted, stored = scope.subjects_of(snapshot, name), reports.subjects(snapshot.connection, name)
+        closed = range(old.first, old.final_until) if old else range(0)
+        for subject in wanted:
+            # A new domain, and what new definitions add, is reported for the first time rather than restated.
+            known = subject in stored or (same and subject._replace(breakdown="", second_breakdown="") in stored)
+            for time, found in drafts(snapshot, subject, window if known else whole):
+                writer.replace(subject, time, found, cause, closed if known else range(0))
+        kept = range(scope.floor_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
+        outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
+        for subject in stored:
+            for time in [kept] if subject not in wanted else [] if same else outside:
+                writer.replace(subject, time, {}, cause, range(0))
+
+        until = final_until(snapshot, name)
+        if closing := range(max(whole.start, periods.holding(old.final_until) if old else 0), periods.holding(until)):
+            self._outcome.closed[name] = closing
+        model = snapshot.definitions.indicators[name]
+        totals = (count + (getattr(old, kind) if old else 0) for kind, count in vars(writer.counts[name]).items())
+        reach = (periods.start(whole.start), until, scope.read_until(snapshot, name), snapshot.now)
+        about = (model.title or name, model.unit, periods.frequency)
+        return Progress._make((name, snapshot.generation.id, str(basis_of(snapshot, name)), *reach, *totals, *about))
+
+    def _ranges(self, name: str, due: int | None, again: range) -> tuple[range, range]:
+        """All periods that the indicator is to have reports for, and those of them to collect now."""
+        snapshot, old = self._snapshot, self._before.get(name)
+        periods = periods_of(snapshot.definitions, name)
+        stop = periods.holding(max(snapshot.now, old.collected_at if old else 0)) + 1
+        start = stop if due is None else periods.holding(due)
+        if old is None or old.generation != snapshot.generation.id:
+            first = reported = scope.first_period(snapshot, name, old.first if old else None)
+            # Its builds stay dirty, so the past follows once the backlog is over.
+            if old is None and any(snapshot.builds[s].id in self._busy for s in sources_of(snapshot.definitions, name)):
+                first = stop - 1
+        else:
+            first = reported = periods.holding(old.first)
+            if start < reported:
+                first = min(first, scope.first_period(snapshot, name))
+        if again:
+            first, start = min(first, again.start), min(start, again.start)
+        first = min(stop, max(first, scope.first_kept(snapshot, name)))
+        last = stop if due is not None else min(stop, max(again.stop, reported))
+        return range(first, stop), range(max(start, first), last)
+
+
+def _changed_labels(snapshot: Snapshot) -> dict[tuple[str, str], str | None]:
+    """By breakdown and element; None for one that has a label no longer."""
+    stored, labels = reports.labels(snapshot.connection), {}
+    for name in snapshot.definitions.breakdowns:
+        found = catalogue(snapshot, name)
+        labels |= {(name, element): label for element, label in {**found.labels, "": found.unmatched}.items()}
+    return {key: labels.get(key) for key in stored.keys() | labels.keys() if stored.get(key) != labels.get(key)}
