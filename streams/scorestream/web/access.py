@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicCredentials, HTTPBearer
 
-from scorestream.definitions.model import Definitions
 from scorestream.store import tokens
 from scorestream.web.guard import host_name
 from scorestream.web.site import Site, is_loopback
@@ -28,23 +27,16 @@ class Visitor:
         has_role = role in self.roles or (role == "viewer" and "admin" in self.roles)
         return has_role and (by_domain or not self.domains)
 
-    def open_domains(self, d: Definitions) -> list[str]:
-        """A limited visitor's own domains, then those below them."""
-        found = list(self.domains)
-        for domain in found:
-            found += [child for child, parent in d.domains.hierarchy.items() if parent == domain and child not in found]
-        return found
-
-    def domain(self, d: Definitions, asked: str | None) -> str | None:
-        """The domain to read: the one asked for, else the token's first. None, for all, only without a limit."""
-        if not self.domains:
-            return asked or None
-        if asked and asked not in self.open_domains(d):
-            raise HTTPException(403, f"this token is limited to the domains {', '.join(self.domains)}")
-        return asked or self.domains[0]
+    @property
+    def allowed_domains(self) -> tuple[str, ...] | None:
+        """As `analytics.asking.ask` takes them."""
+        return self.domains or None
 
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+Basic = Annotated[
+    HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False, description="Any name, and a token as password."))
+]
 
 
 def is_local(request: Request) -> bool:
@@ -64,11 +56,13 @@ def holder_of(site: Site, secret: str) -> Visitor:
     return Visitor(site, token.name, frozenset(token.roles), tuple(token.domains))
 
 
-def identify(request: Request, bearer: Bearer) -> Visitor:
+def identify(request: Request, bearer: Bearer, basic: Basic) -> Visitor:
     """Until a store's first token is made, a local visitor has every role."""
     site: Site = request.app.state.site
     if bearer:
         return holder_of(site, bearer.credentials)
+    if basic:
+        return holder_of(site, basic.password)
     if is_local(request):
         with site.store.read() as connection:
             if not tokens.every(connection):

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
+from scorestream.analytics.domains import ForeignDomain
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.store.database import StoreAway
 from scorestream.web import pages, routes
@@ -87,7 +88,7 @@ def _explained(request: Request, error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):
         return 400, "; ".join(f"{'.'.join(map(str, at['loc'][1:]))}: {at['msg']}" for at in error.errors())
     if isinstance(error, UsageError):
-        return 400, str(error)
+        return 403 if isinstance(error, ForeignDomain) else 400, str(error)
     visitor = getattr(request.state, "visitor", None)
     status = 503 if isinstance(error, StoreAway) or visitor is None else 409
     if visitor and not visitor.domains:

@@ -4,7 +4,8 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
 from fastapi import Depends, Query, Request, Response
@@ -14,6 +15,8 @@ from scorestream.cli.output import csv_cell
 
 PAGE = 1000
 MAX_PAGE = 100_000
+
+Item = TypeVar("Item")
 
 
 class Rows(BaseModel):
@@ -46,14 +49,17 @@ class _Listing:
         """The most rows that the page holds. None means all."""
         return self.limit or (PAGE if self.form == "json" else None)
 
+    def cut(self, items: Sequence[Item]) -> Sequence[Item]:
+        return items[self.offset :][: self.size]
+
     def of(self, columns: Sequence[str], rows: Sequence[Sequence[object]], **more: object) -> Response:
         """The wanted page of all the `rows`. `more` becomes further keys in JSON."""
-        return self.page(columns, rows[self.offset :][: self.size], len(rows), **more)
+        return self.page(columns, self.cut(rows), len(rows), **more)
 
     def page(self, columns: Sequence[str], rows: Sequence[Sequence[object]], total: int, **more: object) -> Response:
         """For rows that were already cut to `offset` and `size`."""
         headers, following = {"X-Total-Count": str(total)}, None
-        if rows and (end := self.offset + len(rows)) < total:
+        if self.size and (end := self.offset + self.size) < total:
             address = self.request.url.include_query_params(offset=end)
             following = f"{self.request.scope['raw_path'].decode('latin-1')}?{address.query}"
             headers["Link"] = f'<{following}>; rel="next"'
@@ -62,8 +68,14 @@ class _Listing:
             content = {**more, "columns": columns, "rows": documents, "total": total, "next": following}
             return json_answer(content, headers=headers)
         text = io.StringIO()
-        csv.writer(text).writerows(map(csv_cell, row) for row in (columns, *rows))
+        csv.writer(text).writerows(map(_csv_cell, row) for row in (columns, *rows))
         return Response(text.getvalue(), headers=headers, media_type="text/csv")
+
+
+def _csv_cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    return csv_cell(", ".join(map(str, value)) if isinstance(value, list | tuple) else value)
 
 
 Listing = Annotated[_Listing, Depends()]

@@ -1,14 +1,16 @@
 """Pages from templates. Whatever a template prints is escaped."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 import jinja2
-from fastapi import Request
+from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 
 from scorestream.web import wording
+
+PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,24 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(number=wording.number, cell=wording.cell, heading=wording.heading)
+for _words in (wording.number, wording.cell, wording.heading, wording.period, wording.sentence, wording.moment):
+    _templates.filters[_words.__name__] = _words
 _templates.filters["segment"] = lambda text: quote(text, safe="")
 
 
 def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> HTMLResponse:
-    """A template also gets `visitor`, and `here(**changes)`: this page's address with some parameters changed."""
+    """A template also gets `visitor`, and `here(**changes)`: this page's address with some parameters changed.
+
+    `only(*names, **changes)` keeps just the named ones.
+    """
 
     def here(**changes: object) -> str:
         kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changes and value]
         changed = [(name, value) for name, value in changes.items() if value is not None]
         return "?" + urlencode([*kept, *changed], doseq=True)
+
+    def only(*names: str, **changes: object) -> str:
+        return here(**dict.fromkeys(request.query_params.keys() - set(names)) | changes)
 
     visitor = getattr(request.state, "visitor", None)
     navigation = [
@@ -46,5 +55,5 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
         for link, rule in request.app.state.navigation
         if visitor and visitor.may(rule.role, by_domain=rule.by_domain)
     ]
-    shared = {"request": request, "visitor": visitor, "navigation": navigation, "here": here}
+    shared = {"request": request, "visitor": visitor, "navigation": navigation, "here": here, "only": only}
     return HTMLResponse(_templates.get_template(template).render(shared | values), status_code)

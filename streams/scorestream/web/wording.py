@@ -1,6 +1,8 @@
 """Values as people read them."""
 
-from datetime import datetime
+from datetime import date, datetime
+
+from scorestream.clock import to_datetime
 
 NOTHING = "\N{EN DASH}"
 
@@ -30,6 +32,29 @@ def cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def moment(instant: int | None) -> str:
+    return NOTHING if instant is None else f"{cell(to_datetime(instant))} UTC"
+
+
 def heading(name: str) -> str:
     words = name.replace("_", " ")
     return words[:1].upper() + words[1:]
+
+
+def period(name: str, frequency: str) -> str:
+    """A period's name in words, such as `Mon 5 Jan 2026` or `Q1 2026`."""
+    day = date.fromisoformat(name[:10])
+    in_full = f"{day.day} {day:%b %Y}"
+    return {
+        "hourly": f"{in_full}, {name[11:16]}",
+        "shift": f"{in_full}, {name[11:]}",
+        "daily": f"{day:%a} {in_full}",
+        "weekly": f"Week of {in_full}",
+        "monthly": f"{day:%B %Y}",
+        "quarterly": f"Q{(day.month + 2) // 3} {day.year}",
+        "yearly": str(day.year),
+    }.get(frequency, f"From {in_full}")
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(("?", ".")) else ".")

@@ -9,7 +9,7 @@ from scorestream.analytics.producers import Rows, consumer_statistics, producer_
 from scorestream.clock import DAY
 from scorestream.web.access import DomainKafkaAdmin
 from scorestream.web.rendering import Link, render
-from scorestream.web.routes.producers import Id, matching
+from scorestream.web.routes.producers import Id, matching, visible
 
 router = APIRouter()
 NAVIGATION = [Link("Producers", "/producers", 80)]
@@ -26,14 +26,12 @@ def page(
     domain: str | None = None,
     days: Annotated[int, Query(ge=1, le=90)] = 2,
 ) -> Response:
-    equal, now = matching(visitor, name, topic, domain), visitor.site.clock()
+    equal, now = matching(name, topic, domain), visitor.site.clock()
     during = (now - days * DAY, now + DAY)
     with visitor.site.store.read() as connection:
-        producers = producer_list(connection, equal)
-        hours = producer_statistics(connection, equal, *during)
-        consumed = (
-            None if visitor.domains else consumer_statistics(connection, matching(visitor, None, topic, None), *during)
-        )
+        producers = visible(visitor, domain, producer_list(connection, equal))
+        hours = visible(visitor, domain, producer_statistics(connection, equal, *during))
+        consumed = None if visitor.domains else consumer_statistics(connection, matching(None, topic), *during)
     charts = {
         "Messages produced an hour": _hourly(hours, "id", "produced_messages"),
         "Bytes produced an hour": _hourly(hours, "id", "produced_bytes"),

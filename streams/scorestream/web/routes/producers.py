@@ -5,7 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from scorestream.analytics.producers import consumer_statistics, producer_list, producer_statistics
+from scorestream.analytics.domains import covered, permitted
+from scorestream.analytics.producers import Rows, consumer_statistics, producer_list, producer_statistics
 from scorestream.clock import DAY
 from scorestream.errors import UsageError
 from scorestream.web.access import DomainKafkaAdmin, KafkaAdmin, Visitor
@@ -23,9 +24,8 @@ def producers(
     visitor: DomainKafkaAdmin, listing: Listing, name: Id = None, topic: str | None = None, domain: str | None = None
 ) -> Response:
     """One row for each producer and topic."""
-    equal = matching(visitor, name, topic, domain)
     with visitor.site.store.read() as connection:
-        return listing.of(*producer_list(connection, equal))
+        return listing.of(*visible(visitor, domain, producer_list(connection, matching(name, topic, domain))))
 
 
 @router.get("/api/producers/statistics")
@@ -39,9 +39,9 @@ def producer_hours(
     last: Last = date.max,
 ) -> Response:
     """One row for each producer, topic and hour."""
-    equal = matching(visitor, name, topic, domain)
     with visitor.site.store.read() as connection:
-        return listing.of(*producer_statistics(connection, equal, *_instants(first, last)))
+        hours = producer_statistics(connection, matching(name, topic, domain), *_instants(first, last))
+    return listing.of(*visible(visitor, domain, hours))
 
 
 @router.get("/api/consumers/statistics")
@@ -54,15 +54,22 @@ def consumer_hours(
     last: Last = date.max,
 ) -> Response:
     """One row for each of our consumer groups, topic and hour."""
-    equal = matching(visitor, name, topic, None)
     with visitor.site.store.read() as connection:
-        return listing.of(*consumer_statistics(connection, equal, *_instants(first, last)))
+        return listing.of(*consumer_statistics(connection, matching(name, topic), *_instants(first, last)))
 
 
-def matching(visitor: Visitor, name: str | None, topic: str | None, domain: str | None) -> dict[str, str]:
-    if visitor.domains:
-        with visitor.site.snapshot() as snapshot:
-            domain = visitor.domain(snapshot.definitions, domain)
+def visible(visitor: Visitor, domain: str | None, table: Rows) -> Rows:
+    """The rows of the visitor's domains. It refuses a `domain` that is not one of them."""
+    if not visitor.domains:
+        return table
+    with visitor.site.snapshot() as snapshot:
+        d = snapshot.definitions
+    domains = covered(d, permitted(d, [domain] if domain else [], visitor.domains))
+    columns, rows = table
+    return columns, [row for row in rows if domains is None or row[columns.index("domain")] in domains]
+
+
+def matching(name: str | None, topic: str | None, domain: str | None = None) -> dict[str, str]:
     return {column: value for column, value in {"id": name, "topic": topic, "domain": domain}.items() if value}
 
 

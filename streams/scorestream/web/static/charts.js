@@ -4,8 +4,10 @@
 let plotly;
 
 function loadPlotly() {
-  return new Promise((resolve) => {
-    document.head.append(Object.assign(document.createElement("script"), { src: "/static/plotly.min.js", onload: resolve }));
+  // Unless this id is taken, Plotly adds an inline style sheet for its maps, which the security policy refuses.
+  const id = "17ae9e42e4fa3e7c06fe95ec91b1119e5a4c05dc79afabe050bbaba88da47580";
+  return new Promise((onload) => {
+    document.head.append(Object.assign(document.createElement("script"), { id, src: "/static/plotly.min.js", onload }));
   });
 }
 
@@ -14,10 +16,11 @@ const plain = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.ch
 
 function styles(colour, { y }, index) {
   const [accent, series] = [colour("accent"), colour("series").split(",")];
-  const lonely = (value, at) => y.length <= 45 || (y[at - 1] == null && y[at + 1] == null);
+  const dotted = (at) => y.length <= 45 || (y[at - 1] == null && y[at + 1] == null);
+  const dots = { size: y.map((_, at) => (dotted(at) ? 5 : 0)), opacity: 1, line: { width: 0 } };
   return {
     bars: { type: "bar", marker: { color: series[index % series.length].trim() } },
-    line: { mode: "lines+markers", line: { color: accent, width: 2 }, marker: { size: y.map((value, at) => (lonely(value, at) ? 5 : 0)), opacity: 1, line: { width: 0 } } },
+    line: { mode: "lines+markers", line: { color: accent, width: 2 }, marker: dots },
     joint: { mode: "lines", line: { color: accent, width: 2, dash: "dot" }, hoverinfo: "skip", showlegend: false },
     live: { mode: "markers", marker: { color: colour("card"), size: 9, line: { color: accent, width: 2 } } },
     chosen: { mode: "markers", marker: { color: colour("accent-wash"), size: 20 }, hoverinfo: "skip", showlegend: false },
@@ -36,6 +39,7 @@ function plot(chart) {
     x: trace.x,
     y: trace.y,
     name: plain(trace.name),
+    cliponaxis: false,
     customdata: trace.periods,
     ...(trace.text && { hovertext: trace.text.map(plain), hoverinfo: "x+text+name" }),
     ...styles(colour, trace, index)[trace.kind],
@@ -46,8 +50,8 @@ function plot(chart) {
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     font: { family: sheet.fontFamily, size: 12, color: colour("quiet") },
-    xaxis: { ...axis, type: "date", showgrid: false, spikecolor: colour("quiet"), spikethickness: -2 },
-    yaxis: { ...axis, rangemode: "tozero", ticklabelstandoff: 6 },
+    xaxis: { ...axis, type: "date", showgrid: false, spikecolor: colour("quiet"), spikethickness: -2, ticklabelstandoff: 6 },
+    yaxis: { ...axis, ticklabelstandoff: 6 },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     barmode: "stack",
     bargap: 0.15,

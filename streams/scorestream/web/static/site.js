@@ -73,10 +73,10 @@ async function go(address) {
   swap(document.getElementById("content"), page.getElementById("content"));
 }
 
-function choose(form) {
+function choose(form, cleared) {
   const address = new URL(location);
   for (const [name, value] of new FormData(form)) {
-    if (value) address.searchParams.set(name, value);
+    if (value && name !== cleared) address.searchParams.set(name, value);
     else address.searchParams.delete(name);
   }
   go(address.pathname + address.search);
@@ -100,7 +100,7 @@ document.addEventListener("submit", (event) => {
   else choose(form);
 });
 document.addEventListener("change", ({ target }) => {
-  if (target.matches(".pickers:not([data-post]) select")) choose(target.form);
+  if (target.matches(".pickers:not([data-post]) select")) choose(target.form, target.dataset.clears);
 });
 document.addEventListener("click", (event) => {
   const link = event.target.closest("main a[href^='?']");

@@ -1,0 +1,63 @@
+"""Answers over HTTP with the workload stored: a year's series, a period's breakdown, and a record list."""
+
+import http.client
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import timedelta
+from statistics import quantiles
+
+import orjson
+
+from benchmarks.bench import Bench
+from benchmarks.figures import OURS, Sample
+from benchmarks.ours import FIRST_DAY, LAST_DAY, Ours
+from benchmarks.watched import Watched
+from scorestream.errors import ScorestreamError
+from scorestream.kafka.broker import free_port
+
+REQUESTS = 60
+INDICATORS = ("open", "new", "hours_to_resolve", "open_average_age_days")
+GOALS_MS = {"a year's series": 50, "a period's breakdown": 50, "a record list": 500}
+
+
+def run(bench: Bench) -> Iterator[Sample]:
+    ours = Ours(bench, bench.incidents(bench.changes))
+    ours.catch_up("reads", bench.changes)
+    for _ in range(bench.runs):
+        port = free_port()
+        command = [sys.executable, "-m", "scorestream", "serve", "--http", f"127.0.0.1:{port}"]
+        with Watched(command, ours.folder) as server, closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
+            server.said("Pages and API")
+            _milliseconds(client, "/api/indicators")
+            for case, goal in GOALS_MS.items():
+                times = [_milliseconds(client, _address(case, turn)) for turn in range(REQUESTS)]
+                name = f"reads: {case}"
+                yield Sample(
+                    f"{name}, p95", OURS, quantiles(times, n=20)[-1], "ms", bench.changes, peak_mb=server.peak_mb
+                )
+                yield Sample(f"{name}, p95", "goal", goal, "ms")
+                yield Sample(f"{name}, first", OURS, times[0], "ms", bench.changes)
+
+
+def _address(case: str, turn: int) -> str:
+    """No two turns ask the same. A week's steps keep to one weekday, on which there are records."""
+    indicator, day = INDICATORS[turn % len(INDICATORS)], LAST_DAY - timedelta(weeks=turn // 2)
+    questions = {
+        "a year's series": f"scores?from={FIRST_DAY - timedelta(turn)}&to={LAST_DAY}",
+        "a period's breakdown": f"scores?from={day}&to={day}&by=group",
+        "a record list": f"records?period={day}",
+    }
+    return f"/api/indicators/{indicator}/{questions[case]}"
+
+
+def _milliseconds(client: http.client.HTTPConnection, address: str) -> float:
+    began = time.perf_counter()
+    client.request("GET", address)
+    answer = client.getresponse()
+    body = answer.read()
+    taken = time.perf_counter() - began
+    if answer.status != 200 or not orjson.loads(body)["rows"]:
+        raise ScorestreamError(f"{address} gave {answer.status}: {body[:200]!r}")
+    return 1000 * taken

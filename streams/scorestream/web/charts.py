@@ -1,0 +1,63 @@
+"""What the charts draw. `static/charts.js` gives each kind of trace its look."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from scorestream.analytics.rows import Row
+from scorestream.clock import to_datetime
+from scorestream.engine.periods import Periods
+
+Trace = dict[str, Any]
+
+
+def trend_traces(periods: Periods, found: Sequence[Row], chosen: int) -> list[Trace]:
+    """The scores as a line, with the live, estimated and withheld periods marked."""
+
+    def trace(kind: str, name: str, some: Sequence[Row], values: list[float | None] | None = None) -> Trace:
+        return {
+            "kind": kind,
+            "name": name,
+            "x": [wall_time(periods, row.period) for row in some],
+            "y": values or [row.value for row in some],
+            "text": [row.reason or row.formatted for row in some],
+            "periods": [row.name for row in some],
+        }
+
+    def having(status: str) -> list[Row]:
+        return [row for row in found if row.status == status]
+
+    settled, live, withheld = [row for row in found if row.status != "live"], having("live"), having("withheld")
+    traces = [
+        trace("withheld", "Withheld", withheld, [1.0 for _ in withheld]),
+        trace("chosen", "", [row for row in found if row.period == chosen]),
+        trace("line", "Score", settled),
+        trace("joint", "", [*settled[-1:], *live]),
+        trace("estimated", "Estimated", having("estimated")),
+        trace("live", "Live", live),
+    ]
+    return [trace for trace in traces if trace["x"]]
+
+
+def wall_time(periods: Periods, period: int) -> str:
+    """The period's local start, without a zone, since a chart would shift one to the browser's."""
+    start = to_datetime(periods.start(period)).astimezone(ZoneInfo(periods.zone))
+    return f"{start:%Y-%m-%d %H:%M}" if periods.frequency in ("hourly", "shift") else f"{start:%Y-%m-%d}"
+
+
+def sparkline(values: Sequence[float | None]) -> str:
+    """An SVG path in a box of 100 by 24, broken where there is no value."""
+    present = [value for value in values if value is not None]
+    low, high = min(present, default=0), max(present, default=0)
+    points = [
+        "" if value is None else f"{100 * place / max(1, len(values) - 1):.1f},{24 - 24 * share(value, low, high):.1f}"
+        for place, value in enumerate(values)
+    ]
+    # The final h0 gives a lone point a length, so that it shows as a dot.
+    return "".join(f"M{' '.join(run)}h0" for drawn, run in groupby(points, bool) if drawn)
+
+
+def share(value: float, low: float, high: float) -> float:
+    """Where the value lies, from 0 at `low` to 1 at `high`."""
+    return (value / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.5  # halved, so that nothing overflows

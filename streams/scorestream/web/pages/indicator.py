@@ -1,0 +1,123 @@
+"""One indicator: its trend, and a closer look at one period."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import fastapi
+from fastapi import APIRouter, Request, Response
+
+from scorestream.analytics.asking import named_periods
+from scorestream.analytics.domains import has_domains
+from scorestream.analytics.rows import Element, rows
+from scorestream.analytics.scores import periods_of
+from scorestream.definitions.resolve import frequency_of
+from scorestream.errors import UsageError
+from scorestream.records.lists import score_of
+from scorestream.web import views
+from scorestream.web.access import DomainViewer
+from scorestream.web.asking import Chosen, First, Last, element_label, open_domains, series_names
+from scorestream.web.charts import trend_traces
+from scorestream.web.rendering import PageNumber, render
+from scorestream.web.scorecards import recent, scorecard
+from scorestream.web.wording import heading
+
+router = APIRouter()
+
+MAX_POINTS = 5000
+
+# By frequency: what its periods are called, and the ranges on offer, of which the second is the default.
+_RANGES = {
+    "hourly": ("hours", (24, 72, 168, 720)),
+    "shift": ("shifts", (21, 90, 270)),
+    "daily": ("days", (30, 90, 180, 365, 730)),
+    "weekly": ("weeks", (13, 26, 52, 104)),
+    "monthly": ("months", (6, 12, 24, 60)),
+    "quarterly": ("quarters", (4, 8, 20)),
+    "yearly": ("years", (3, 5, 10)),
+}
+_OTHER_RANGES = ("periods", (6, 12, 24))
+
+
+@router.get("/indicators/{name:path}")
+def indicator_page(
+    request: Request,
+    visitor: DomainViewer,
+    name: str,
+    chosen: Chosen,
+    first: First = None,
+    last: Last = None,
+    length: Annotated[int | None, fastapi.Query(alias="range", ge=1, le=MAX_POINTS)] = None,
+    series: str | None = None,
+    period: str | None = None,
+    view: str = "",
+    by: str | None = None,
+    across: str | None = None,
+    compare: str | None = None,
+    page: PageNumber = 1,
+) -> Response:
+    with visitor.site.snapshot() as snapshot:
+        d, query = snapshot.definitions, chosen.ask(visitor, snapshot, name, (), first, last, series)
+        periods = periods_of(d, name, query.series)
+        unit, lengths = _RANGES.get(periods.frequency.removeprefix("fiscal_"), _OTHER_RANGES)
+        length = length or lengths[1]
+        query = query if first else recent(query, length)
+        if len(query.window) > MAX_POINTS:
+            raise UsageError(
+                f"a chart shows up to {MAX_POINTS:,} periods; choose a shorter range, or a series by month"
+            )
+        trend = rows(snapshot, query)
+        card = scorecard(snapshot, query, trend)
+        latest = card.last or card.live
+        at = (
+            named_periods(periods, period, snapshot.now)[-1]
+            if period
+            else latest.period
+            if latest
+            else query.window[-1]
+        )
+        one = replace(query, window=range(at, at + 1))
+        offered = views.offered(d, name)
+        view = view if view in offered else offered[0]
+        asked = views.Asked(snapshot, one, trend, by, across, compare, page)
+        try:
+            values, refusal = views.VIEWS[view](asked), None
+        except UsageError as error:
+            values, refusal = {"by": by, "across": across}, str(error)
+        return render(
+            request,
+            "indicator.html",
+            name=name,
+            card=card,
+            trend=trend,
+            traces=trend_traces(periods, trend, at),
+            score=score_of(snapshot, one),
+            neighbours=[
+                periods.name(near) if 0 <= near <= periods.holding(snapshot.now) else None for near in (at - 1, at + 1)
+            ],
+            span=[periods.name(end) for end in (query.window[0], query.window[-1])],
+            ranges=[(count, f"Last {count} {unit}") for count in sorted({*lengths, length})],
+            length=length,
+            series=str(query.series or ""),
+            series_names=series_names(frequency_of(d, name)),
+            domains=open_domains(visitor, d) if has_domains(d, name) else [],
+            filters={
+                words: element_label(visitor, snapshot, query, key, value or None)
+                for words in chosen.element
+                for key, _, value in [words.partition("=")]
+            },
+            breakdowns=asked.breakdowns,
+            titles={key: breakdown.title or heading(key) for key, breakdown in d.breakdowns.items()},
+            indicators={key: indicator.title or heading(key) for key, indicator in d.indicators.items()},
+            counts={key for key, indicator in d.indicators.items() if indicator.aggregate == "count"},
+            narrowed=_narrowed,
+            offered=offered,
+            view=view,
+            refusal=refusal,
+            **values,
+        )
+
+
+def _narrowed(elements: list[str], chosen: dict[str, Element]) -> list[str]:
+    """The `element` parameters, with the chosen element in place of any other of its breakdown."""
+    kept = [words for words in elements if words.partition("=")[0] not in chosen]
+    return [*kept, *(f"{breakdown}={element.value or ''}" for breakdown, element in chosen.items())]

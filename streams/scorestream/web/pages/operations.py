@@ -1,0 +1,65 @@
+"""Lag, limits, jobs, dead letters and recollection."""
+
+from fastapi import APIRouter, Request, Response
+
+from scorestream.jobs.history import list_jobs, show_job
+from scorestream.operations.letters import group_letters, list_letters
+from scorestream.operations.status import status
+from scorestream.web.access import Admin
+from scorestream.web.rendering import Link, PageNumber, render
+from scorestream.web.routes.operations import letter_count, letter_with_message
+from scorestream.web.wording import moment
+
+router = APIRouter()
+NAVIGATION = [Link("Operations", "/operations", 70)]
+
+_LIMITS, _JOBS, _LETTERS = 6, 10, 25  # on a page
+
+
+@router.get("/operations")
+def overview(request: Request, visitor: Admin, before: int | None = None, page: PageNumber = 1) -> Response:
+    with visitor.site.snapshot() as snapshot:
+        found, jobs = status(snapshot), list_jobs(snapshot, _JOBS + 1, before=before)
+        groups, tables = group_letters(snapshot), snapshot.definitions.tables
+    limits = [(source.name, use) for source in found.sources for use in source.limits]
+    limits.sort(key=lambda pair: -pair[1].used / (pair[1].allowed or 1))
+    return render(
+        request,
+        "operations.html",
+        status=found,
+        warnings=[*visitor.site.trouble(), *found.warnings],
+        limits=limits[(page - 1) * _LIMITS :][:_LIMITS],
+        paging=(page, _LIMITS, len(limits)),
+        jobs=jobs[:_JOBS],
+        older=jobs[_JOBS - 1].id if len(jobs) > _JOBS else None,
+        groups=[(group.table, group.cause, group.count, moment(group.last_at), group.example) for group in groups],
+        replayable=[name for name, table in tables.items() if table.topics],
+    )
+
+
+@router.get("/operations/jobs/{number}")
+def job_page(request: Request, visitor: Admin, number: int) -> Response:
+    with visitor.site.snapshot() as snapshot:
+        job, lines = show_job(snapshot, number)
+    return render(request, "job.html", job=job, lines=[(moment(line.at), line.level, line.text) for line in lines])
+
+
+@router.get("/operations/dead-letters")
+def letters_page(
+    request: Request,
+    visitor: Admin,
+    table: str | None = None,
+    letter: str | None = None,
+    of: str | None = None,
+    page: PageNumber = 1,
+) -> Response:
+    """`letter`, of the table `of`, is shown whole."""
+    with visitor.site.snapshot() as snapshot:
+        return render(
+            request,
+            "dead_letters.html",
+            table=table,
+            letters=list_letters(snapshot, table, None, _LETTERS, (page - 1) * _LETTERS),
+            paging=(page, _LETTERS, letter_count(snapshot, table)),
+            shown=letter and letter_with_message(snapshot, letter, of),
+        )

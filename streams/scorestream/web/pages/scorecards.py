@@ -1,0 +1,40 @@
+"""The list of scorecards."""
+
+from fastapi import APIRouter, Request, Response
+
+from scorestream.web.access import DomainViewer
+from scorestream.web.asking import Choice, Domains, Last, open_domains, open_indicators
+from scorestream.web.charts import sparkline
+from scorestream.web.rendering import Link, PageNumber, render
+from scorestream.web.scorecards import recent, scorecard
+
+router = APIRouter()
+NAVIGATION = [Link("Scorecards", "/", 10)]
+
+_PAGE = 25
+
+
+@router.get("/")
+def scorecard_list(
+    request: Request,
+    visitor: DomainViewer,
+    find: str = "",
+    last: Last = None,
+    domain: Domains = (),
+    page: PageNumber = 1,
+) -> Response:
+    with visitor.site.snapshot() as snapshot:
+        d = snapshot.definitions
+        names = open_indicators(visitor, d, domain, find)
+        queries = (
+            Choice(domain=domain).ask(visitor, snapshot, name, last=last)
+            for name in names[(page - 1) * _PAGE :][:_PAGE]
+        )
+        cards = [scorecard(snapshot, recent(query)) for query in queries]
+    return render(
+        request,
+        "scorecards.html",
+        cards=[(card, sparkline([row.value for row in card.ended])) for card in cards],
+        paging=(page, _PAGE, len(names)),
+        domains=open_domains(visitor, d),
+    )

@@ -1,0 +1,94 @@
+"""The pipeline's state, its jobs and its dead letters. They span all domains."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, fields
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.clock import to_datetime
+from scorestream.jobs.history import count_jobs, list_jobs, show_job
+from scorestream.operations.letters import group_letters, list_letters, show_letter
+from scorestream.operations.status import status
+from scorestream.store.dead_letters import Group, Letter
+from scorestream.store.jobs import MOST_KEPT, Job, Kind
+from scorestream.web.access import Admin
+from scorestream.web.listing import ROWS, Listing, json_answer
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/api/status")
+def pipeline_status(visitor: Admin, limits: bool = True) -> Response:
+    """As `scorestream status`: lag, limits, a recollection under way, and warnings."""
+    with visitor.site.snapshot() as snapshot:
+        return json_answer(asdict(status(snapshot, limits=limits), dict_factory=timed))
+
+
+@router.get("/api/jobs", responses=ROWS)
+def jobs(visitor: Admin, listing: Listing, kind: Kind | None = None) -> Response:
+    """Newest first."""
+    with visitor.site.snapshot() as snapshot:
+        found = list_jobs(snapshot, listing.offset + (listing.size or MOST_KEPT), kind)
+        total = sum(count for (of, _), count in count_jobs(snapshot).items() if kind in (None, of))
+    return listing.page(*_table(Job, listing.cut(found), "seconds"), total)
+
+
+@router.get("/api/jobs/{number}", responses=ROWS)
+def job_log(visitor: Admin, listing: Listing, number: int) -> Response:
+    """The lines of its log, and the `job` itself."""
+    with visitor.site.snapshot() as snapshot:
+        job, lines = show_job(snapshot, number)
+    rows = [(to_datetime(line.at), line.level, line.text) for line in lines]
+    return listing.of(["at", "level", "text"], rows, job=asdict(job, dict_factory=timed))
+
+
+@router.get("/api/dead-letters", responses=ROWS)
+def dead_letters(visitor: Admin, listing: Listing, table: str | None = None, cause: str | None = None) -> Response:
+    """Newest first, without their messages."""
+    with visitor.site.snapshot() as snapshot:
+        total = letter_count(snapshot, table, cause)
+        found = list_letters(snapshot, table, cause, listing.size or total, listing.offset)
+    return listing.page(*_table(Letter, found, "id"), total)
+
+
+@router.get("/api/dead-letters/groups", responses=ROWS)
+def dead_letter_groups(visitor: Admin, listing: Listing, table: str | None = None) -> Response:
+    """By table and cause, the largest first."""
+    with visitor.site.snapshot() as snapshot:
+        return listing.of(*_table(Group, group_letters(snapshot, table)))
+
+
+@router.get("/api/dead-letters/{letter}")
+def dead_letter(visitor: Admin, letter: str, table: str | None = None) -> Response:
+    """With its message. Bytes that are not UTF-8 are written as escapes."""
+    with visitor.site.snapshot() as snapshot:
+        return json_answer(letter_with_message(snapshot, letter, table))
+
+
+def letter_count(snapshot: Snapshot, table: str | None, cause: str | None = None) -> int:
+    return sum(group.count for group in group_letters(snapshot, table) if not cause or group.cause == cause)
+
+
+def letter_with_message(snapshot: Snapshot, letter_id: str, table: str | None) -> dict[str, object]:
+    def text(value: bytes | None) -> str | None:
+        return None if value is None else value.decode(errors="backslashreplace")
+
+    letter, message = show_letter(snapshot, letter_id, table)
+    parts = {"key": text(message.key), "value": text(message.value)}
+    headers = [(name, text(value)) for name, value in message.headers or ()]
+    return {"id": letter.id, **asdict(letter, dict_factory=timed), **parts, "headers": headers}
+
+
+def timed(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """With times in place of instants, which are known by their names."""
+    return {
+        name: to_datetime(value) if name.endswith(("_at", "_until")) and value is not None else value
+        for name, value in pairs
+    }
+
+
+def _table(kind: Any, items: Iterable[object], *properties: str) -> tuple[list[str], list[list[object]]]:
+    columns = [*(field.name for field in fields(kind)), *properties]
+    return columns, [list(timed((name, getattr(item, name)) for name in columns).values()) for item in items]

@@ -1,0 +1,129 @@
+"""The records behind a score: listed, compared, explained, and their words."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from scorestream.analytics.rows import Row
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.cli.record_lists import summary, table_of
+from scorestream.errors import UsageError
+from scorestream.records.asking import one_period
+from scorestream.records.lists import MOVEMENTS, Comparison, Movement, Page, RecordList, comparisons, record_lists
+from scorestream.records.why import why
+from scorestream.records.words import words
+from scorestream.web.access import DomainViewer
+from scorestream.web.asking import By, Chosen, Period
+from scorestream.web.listing import ROWS, Listing
+
+router = APIRouter(tags=["records"], responses=ROWS)
+
+Fields = Annotated[tuple[str, ...], Query(description="Only this field, beside the key.")]
+Top = Annotated[int, Query(ge=1, le=1000)]
+
+
+@router.get("/api/indicators/{indicator:path}/records")
+def records(
+    visitor: DomainViewer,
+    indicator: str,
+    period: Period,
+    chosen: Chosen,
+    listing: Listing,
+    compare: Annotated[str | None, Query(description="Another period: what moved in, moved out and is shared.")] = None,
+    movement: Annotated[tuple[Movement, ...], Query(description="With `compare`, only these.")] = MOVEMENTS,
+    field: Fields = (),
+) -> Response:
+    """As `scorestream records`. `lists` holds the score and the full counts, for a formula those of each component."""
+    page = Page(0, listing.size and listing.offset + listing.size, field)
+    with visitor.site.snapshot() as snapshot:
+        d, query = snapshot.definitions, chosen.ask_one(visitor, snapshot, indicator, period)
+        lists: Sequence[RecordList | Comparison] = (
+            comparisons(snapshot, query, one_period(snapshot, indicator, compare), page, movement)
+            if compare
+            else record_lists(snapshot, query, page)
+        )
+    most = d.limits.max_snapshot_records
+    if all(found.refusal for found in lists):
+        raise UsageError("; ".join(summary(found, most) for found in lists))
+    sizes = (
+        [found.count] if isinstance(found, RecordList) else [found.counts.get(way, 0) for way in set(movement)]
+        for found in lists
+    )
+    columns, rows = table_of(lists, d.indicators[indicator].kind == "formula")
+    total = sum(min(size, most) for each in sizes for size in each)
+    return listing.page(columns, listing.cut(rows), total, lists=[_about(found) for found in lists])
+
+
+@router.get("/api/indicators/{indicator:path}/why")
+def explanation(
+    visitor: DomainViewer,
+    indicator: str,
+    period: Period,
+    chosen: Chosen,
+    listing: Listing,
+    compare: Annotated[str | None, Query(description="The other period; by default the one before.")] = None,
+    by: By = (),
+    top: Top = 10,
+    field: Fields = (),
+) -> Response:
+    """As `scorestream why`: a row for each contribution to the change, and in `records` what moved in and out."""
+    with visitor.site.snapshot() as snapshot:
+        query = chosen.ask_one(visitor, snapshot, indicator, period, by)
+        other = other_period(snapshot, indicator, query.window.start, compare)
+        found = why(snapshot, query, other, top=top, page=Page(limit=top, fields=field))
+    return listing.of(
+        ["breakdown", "element", "before", "after", "contribution"],
+        [(one.breakdown, one.element.cell, one.before, one.after, one.contribution) for one in found.contributions],
+        before=_score(found.before),
+        after=_score(found.after),
+        change=found.change,
+        additive=found.additive,
+        skipped=found.skipped,
+        records=[_about(moved) | {"rows": moved.rows.to_dicts()} for moved in found.records],
+    )
+
+
+@router.get("/api/indicators/{indicator:path}/words")
+def word_counts(
+    visitor: DomainViewer,
+    indicator: str,
+    chosen: Chosen,
+    listing: Listing,
+    period: Period = "now",
+    by: By = (),
+    phrase: Annotated[tuple[str, ...], Query(description="Count this phrase too.")] = (),
+    top: Top = 50,
+) -> Response:
+    """As `scorestream words`."""
+    with visitor.site.snapshot() as snapshot:
+        query = chosen.ask_one(visitor, snapshot, indicator, period, by)
+        found = words(snapshot, query, top=top, phrases=phrase)
+    if found.refusal:
+        raise UsageError(f"the words are withheld: {found.refusal}")
+    rows = [
+        (
+            *(one.cell for one in term.elements),
+            term.text,
+            "phrase" if term.phrase else "word",
+            term.occurrences,
+            term.records,
+        )
+        for term in found.terms
+    ]
+    return listing.of([*query.by, "term", "kind", "occurrences", "records"], rows)
+
+
+def other_period(snapshot: Snapshot, indicator: str, period: int, compare: str | None) -> int:
+    return one_period(snapshot, indicator, compare) if compare else max(0, period - 1)
+
+
+def _score(score: Row) -> dict[str, object]:
+    return {"period": score.name, "value": score.value, "status": score.status, "reason": score.reason}
+
+
+def _about(found: RecordList | Comparison) -> dict[str, object]:
+    shared = {"indicator": found.query.indicator, "cut": found.cut, "unknown": found.unknown, "refusal": found.refusal}
+    if isinstance(found, RecordList):
+        return shared | {"score": _score(found.score), "count": found.count}
+    return shared | {"before": _score(found.before), "after": _score(found.after), "counts": found.counts}

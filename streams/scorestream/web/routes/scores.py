@@ -1,0 +1,99 @@
+"""Indicators and their scores."""
+
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
+
+import polars as pl
+from fastapi import APIRouter, Response
+
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import Row, rows
+from scorestream.analytics.scores import periods_of, scores
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.clock import to_datetime
+from scorestream.definitions.components import breakdowns_of
+from scorestream.definitions.resolve import frequency_of
+from scorestream.engine.plan import PERIOD
+from scorestream.web.access import DomainViewer
+from scorestream.web.asking import By, Choice, Chosen, Domains, First, Last, SeriesName, open_indicators
+from scorestream.web.listing import ROWS, Listing
+from scorestream.web.scorecards import recent, scorecard
+
+router = APIRouter(tags=["scores"], responses=ROWS)
+
+_DESCRIBED = ("title", "description", "kind", "unit", "precision", "direction")
+_FIGURES = ("value", "change", "change_fraction", "trend", "target", "gap")
+
+
+@router.get("/api/indicators")
+def indicators(visitor: DomainViewer, listing: Listing, contains: str = "") -> Response:
+    """The indicators that you may read."""
+    with visitor.site.snapshot() as snapshot:
+        d = snapshot.definitions
+    found = [
+        (name, *(getattr(d.indicators[name], key) for key in _DESCRIBED), frequency_of(d, name), breakdowns_of(d, name))
+        for name in open_indicators(visitor, d, contains=contains)
+    ]
+    return listing.of(["name", *_DESCRIBED, "frequency", "breakdowns"], found)
+
+
+@router.get("/api/scorecards")
+def scorecards(
+    visitor: DomainViewer, listing: Listing, contains: str = "", last: Last = None, domain: Domains = ()
+) -> Response:
+    """For each indicator, its last ended period with the change and the target, and the value of the live one."""
+    with visitor.site.snapshot() as snapshot:
+        names = open_indicators(visitor, snapshot.definitions, domain, contains)
+        queries = (Choice(domain=domain).ask(visitor, snapshot, name, last=last) for name in listing.cut(names))
+        cards = [scorecard(snapshot, recent(query)) for query in queries]
+    found = [
+        (
+            card.query.indicator,
+            card.title,
+            card.last and card.last.name,
+            *(getattr(card, figure) for figure in _FIGURES),
+            card.last and card.last.status,
+            card.live and card.live.value,
+        )
+        for card in cards
+    ]
+    return listing.page(["indicator", "title", "period", *_FIGURES, "status", "live_value"], found, len(names))
+
+
+@router.get("/api/indicators/{indicator:path}/scores")
+def indicator_scores(
+    visitor: DomainViewer,
+    indicator: str,
+    chosen: Chosen,
+    listing: Listing,
+    by: By = (),
+    first: First = None,
+    last: Last = None,
+    series: SeriesName = None,
+) -> Response:
+    """As `scorestream scores`. JSON adds the `start`, the `elements`' own values, `formatted` and `reason`."""
+    with visitor.site.snapshot() as snapshot:
+        query = chosen.ask(visitor, snapshot, indicator, by, first, last, series)
+        found, total = _page_of(snapshot, query, listing)
+        periods = periods_of(snapshot.definitions, indicator, query.series)
+    columns = ["period", *query.by, "value", "status"]
+    table = [(row.name, *(element.cell for element in row.elements), row.value, row.status) for row in found]
+    if listing.form == "json":
+        starts = {period: to_datetime(periods.start(period)) for period in {row.period for row in found}}
+        columns += ["start", "elements", "formatted", "reason"]
+        table = [
+            (*cells, starts[row.period], [element.value for element in row.elements], row.formatted, row.reason)
+            for cells, row in zip(table, found, strict=True)
+        ]
+    return listing.page(columns, table, total, indicator=indicator, frequency=periods.frequency)
+
+
+def _page_of(snapshot: Snapshot, query: Query, listing: Listing) -> tuple[list[Row], int]:
+    """Only the periods that the page touches are labelled and put in order."""
+    answer = scores(snapshot, query)
+    periods, sizes = answer.group_by(PERIOD).len().sort(PERIOD).get_columns()
+    starts = list(accumulate(sizes, initial=0))
+    first = bisect_right(starts, listing.offset) - 1
+    wanted = periods[first : bisect_left(starts, listing.offset + (listing.size or len(answer)))]
+    found = rows(snapshot, query, answer.filter(pl.col(PERIOD).is_in(wanted.implode())))
+    return found[listing.offset - starts[first] :][: listing.size], len(answer)

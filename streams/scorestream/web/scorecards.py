@@ -1,0 +1,82 @@
+"""An indicator at a glance: its last ended period, the change to it, and the period that is under way."""
+
+from dataclasses import dataclass, replace
+
+from scorestream.analytics.display import formatted, trend
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import Row, rows
+from scorestream.analytics.scores import periods_of
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.definitions.indicator import Indicator
+from scorestream.web.wording import heading
+
+HISTORY = 30  # periods
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """A period that is under way is kept apart, since half a day beside a whole one would read as a fall."""
+
+    query: Query
+    indicator: Indicator
+    frequency: str
+    ended: list[Row]  # oldest first
+    live: Row | None
+    target: float | None = None
+    gap: float | None = None  # positive where the score is better than the target
+
+    @property
+    def title(self) -> str:
+        return self.indicator.title or heading(self.query.indicator)
+
+    @property
+    def last(self) -> Row | None:
+        return self.ended[-1] if self.ended else None
+
+    @property
+    def value(self) -> float | None:
+        return self.last.value if self.last else None
+
+    @property
+    def before(self) -> float | None:
+        return self.ended[-2].value if len(self.ended) > 1 else None
+
+    @property
+    def change(self) -> float | None:
+        return None if self.value is None or self.before is None else self.value - self.before
+
+    @property
+    def change_fraction(self) -> float | None:
+        return fraction(self.change, self.before)
+
+    @property
+    def trend(self) -> str | None:
+        return trend(self.indicator, self.before, self.value)
+
+    def text(self, value: float | None) -> str:
+        return formatted(self.indicator, value)
+
+
+def recent(query: Query, periods: int = HISTORY) -> Query:
+    """Over that many periods, up to its last."""
+    return replace(query, window=range(max(0, query.window.stop - periods), query.window.stop))
+
+
+def scorecard(snapshot: Snapshot, query: Query, found: list[Row] | None = None) -> Scorecard:
+    """`found` is the query's rows, or one cell's, if they are at hand."""
+    d = snapshot.definitions
+    indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator, query.series)
+    found, now = rows(snapshot, query) if found is None else found, periods.holding(snapshot.now)
+    ended = [row for row in found if row.period < now]
+    if indicator.kind == "manual" and any(row.value is not None for row in ended):
+        while ended[-1].value is None:  # scores are entered late
+            ended.pop()
+    live = next((row for row in found if row.period == now), None)
+    return Scorecard(query, indicator, periods.frequency, ended, live)
+
+
+def fraction(part: float | None, whole: float | None) -> float | None:
+    """No change from zero is none at all, and any other has no measure."""
+    if part is None or whole is None:
+        return None
+    return part / abs(whole) if whole else None if part else 0.0

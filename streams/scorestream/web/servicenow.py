@@ -1,0 +1,118 @@
+"""Scorecards in the shape of ServiceNow's Scorecards API. Our names stand where it has sys_ids."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from statistics import linear_regression
+from urllib.parse import quote, unquote
+
+from scorestream.analytics.rows import Element, Row
+from scorestream.definitions.model import Definitions
+from scorestream.engine.periods import Periods
+from scorestream.errors import UsageError
+from scorestream.web import wording
+from scorestream.web.scorecards import Scorecard, fraction
+
+Document = dict[str, object]
+Cell = tuple[tuple[str, Element], ...]  # breakdowns, each with an element
+
+_DIRECTIONS = {"none": 1, "minimize": 2, "maximize": 3}
+_FREQUENCIES = {"daily": 10, "weekly": 20, "monthly": 40}  # no other code is published
+_UNMATCHED = "unmatched"
+
+
+@dataclass(frozen=True)
+class Uuid:
+    """`indicator:breakdown:element:breakdown:element:series;domain`, of which only the indicator is needed."""
+
+    indicator: str
+    elements: tuple[tuple[str, str | None], ...] = ()
+    series: str | None = None
+    domain: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Uuid":
+        slots, _, domain = text.partition(";")
+        indicator, *rest = slots.split(":")
+        series = unquote(rest.pop()) if len(rest) % 2 else ""
+        pairs = [(name, element) for name, element in zip(rest[::2], rest[1::2], strict=True) if name]
+        if not all(element for _, element in pairs):
+            raise UsageError("each breakdown in sysparm_uuid needs an element; sysparm_breakdown gives them all")
+        elements = tuple((unquote(name), None if word == _UNMATCHED else unquote(word)) for name, word in pairs)
+        return cls(unquote(indicator), elements, series or None, unquote(domain) or None)
+
+    def __str__(self) -> str:
+        pairs = (
+            f"{_slot(name)}:{_UNMATCHED if element is None else _slot(element)}" for name, element in self.elements
+        )
+        slots = [_slot(self.indicator), *pairs, *([_slot(self.series)] if self.series else [])]
+        return ":".join(slots) + (f";{_slot(self.domain)}" if self.domain else "")
+
+
+def document(d: Definitions, card: Scorecard, cell: Cell, domain: str | None) -> Document:
+    name, indicator, series = card.query.indicator, card.indicator, card.query.series and str(card.query.series)
+    period = card.last and wording.period(card.last.name, card.frequency)
+    found: Document = {
+        "uuid": str(Uuid(name, tuple((breakdown, element.value) for breakdown, element in cell), series, domain)),
+        "name": " > ".join([card.title, *(f"{title_of(d, key)} = {element.label}" for key, element in cell)]),
+        "description": indicator.description or "",
+        "indicator": reference(name, card.title),
+        "indicator_aggregate": series or "",
+        "unit": reference(indicator.unit or "", indicator.unit or ""),
+        "precision": indicator.precision,
+        "direction": _DIRECTIONS[indicator.direction],
+        "direction_label": indicator.direction.capitalize(),
+        "frequency": _FREQUENCIES.get(card.frequency),
+        "frequency_label": wording.heading(card.frequency),
+        "period": period or "",
+        "period_title": period or "",
+        "value_unit": card.text(card.value),
+        "value_color": "#000000",
+        "key": False,
+        "favorite": False,
+        "status": card.last and card.last.status,
+    }
+    amounts = {"value": card.value, "change": card.change, "target": card.target, "gap": card.gap}
+    for key, amount in (amounts | {"personal_target": None}).items():
+        found |= {key: amount, f"{key}_formatted": card.text(amount)}
+    for key, part in {"changeperc": card.change_fraction, "gapperc": fraction(card.gap, card.target)}.items():
+        found |= {key: part, f"{key}_formatted": "" if part is None else f"{part:z,.1%}"}
+    for level, (breakdown, element) in zip(("", "_level2"), cell, strict=False):
+        found[f"breakdown{level}"] = reference(breakdown, title_of(d, breakdown))
+        found[f"element{level}"] = reference(element.value or _UNMATCHED, element.label)
+    if (source := indicator.source) is not None:
+        found["facts_table"] = {"name": d.sources[source].table, "label": wording.heading(d.sources[source].table)}
+    return found
+
+
+def score(card: Scorecard, periods: Periods, period: int, value: float | None) -> Document:
+    first, following = periods.name(period), periods.name(period + 1)
+    last = first if card.frequency in ("hourly", "shift") else str(date.fromisoformat(following) - timedelta(1))
+    return {
+        "start_at": first,
+        "end_at": last,
+        "period": wording.period(first, card.frequency),
+        "value": value,
+        "value_formatted": card.text(value),
+    }
+
+
+def trendline(found: list[Row]) -> dict[int, float]:
+    """By period, the least-squares line through the scores. Empty for fewer than two."""
+    points = {row.period: row.value for row in found if row.value is not None}
+    if len(points) < 2:
+        return {}
+    slope, intercept = linear_regression(list(points), list(points.values()))
+    return {row.period: slope * row.period + intercept for row in found}
+
+
+def reference(value: str, label: str) -> Document:
+    return {"display_value": label, "link": "", "value": value}
+
+
+def title_of(d: Definitions, breakdown: str) -> str:
+    return d.breakdowns[breakdown].title or wording.heading(breakdown)
+
+
+def _slot(text: str) -> str:
+    """An element that is really called `unmatched` has a letter escaped."""
+    return "%75nmatched" if text == _UNMATCHED else quote(text, safe=" ")

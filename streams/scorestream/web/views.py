@@ -1,0 +1,139 @@
+"""The views under an indicator's trend. Each gives the values of its template, `views/<name>.html`."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import Element, Row, rows
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.definitions.components import breakdowns_of
+from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import collected_cuts
+from scorestream.errors import UsageError
+from scorestream.records.lists import Page, record_lists
+from scorestream.records.why import why
+from scorestream.records.words import indexed_source, words
+from scorestream.web.charts import share
+from scorestream.web.routes.records import other_period
+
+PAGE = 20
+SHADES = 6
+
+_MATRIX_ROWS, _MATRIX_COLUMNS = 20, 12
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Asked:
+    snapshot: Snapshot
+    query: Query  # for the chosen period
+    trend: list[Row]
+    by: str | None
+    across: str | None
+    compare: str | None
+    page: int
+
+    @property
+    def breakdowns(self) -> tuple[str, ...]:
+        return breakdowns_of(self.snapshot.definitions, self.query.indicator)
+
+    @property
+    def free(self) -> list[str]:
+        """Those that no element is chosen of come first."""
+        return sorted(self.breakdowns, key=lambda name: name in self.query.breakdowns)
+
+    def cells(self, *by: str) -> list[Row]:
+        for name in by:
+            if name not in self.breakdowns:
+                raise UsageError(f"this indicator has no breakdown {name!r}")
+        found = rows(self.snapshot, replace(self.query, by=by))
+        if found and found[0].reason:
+            raise UsageError(f"withheld: {found[0].reason}")
+        return found
+
+
+def offered(d: Definitions, indicator: str) -> list[str]:
+    breakdowns, found = breakdowns_of(d, indicator), d.indicators[indicator]
+    has_records = found.kind != "manual" and found.collect_records
+    applies = {
+        "breakdown": bool(breakdowns),
+        "matrix": len(breakdowns) > 1,
+        "records": has_records,
+        "comparison": has_records or bool(breakdowns),
+        "words": indexed_source(d, indicator) is not None,
+        "scores": True,
+    }
+    return [name for name, shown in applies.items() if shown]
+
+
+def breakdown(asked: Asked) -> Values:
+    by = asked.by or asked.free[0]
+    found = asked.cells(by)
+    if not asked.snapshot.definitions.breakdowns[by].fixed_elements:
+        found.sort(key=lambda row: (row.value is None, -(row.value or 0)))
+    largest = max((abs(row.value or 0) for row in found), default=0)
+    return {"by": by, "bars": _paged(asked, found), "largest": largest, "paging": (asked.page, PAGE, len(found))}
+
+
+def matrix(asked: Asked) -> Values:
+    collected = [cut for cut in collected_cuts(asked.snapshot.definitions, asked.query.indicator) if len(cut) == 2]
+    by = asked.by or (collected[0][0] if collected else asked.free[0])
+    partners = [name for cut in collected if by in cut for name in cut]
+    across = next(name for name in (asked.across, *partners, *asked.free) if name and name != by)
+    cells = {row.elements: row for row in asked.cells(by, across)}
+    down, along = _heaviest(cells, 0, _MATRIX_ROWS), _heaviest(cells, 1, _MATRIX_COLUMNS)
+    shown = {cell: row for cell, row in cells.items() if cell[0] in down and cell[1] in along}
+    values = {cell: row.value for cell, row in shown.items() if row.value is not None}
+    low, high = min([0, *values.values()]), max(values.values(), default=0)
+    return {
+        "by": by,
+        "across": across,
+        "down": down,
+        "along": [row.elements[0] for row in asked.cells(across) if row.elements[0] in along],
+        "cells": shown,
+        "shades": {cell: round(share(value, low, high) * (SHADES - 1)) for cell, value in values.items()},
+        "left_out": len(cells) - len(shown),
+    }
+
+
+def records(asked: Asked) -> Values:
+    lists = record_lists(asked.snapshot, asked.query, Page((asked.page - 1) * PAGE, PAGE))
+    most = asked.snapshot.definitions.limits.max_snapshot_records
+    longest = max((found.count for found in lists), default=0)
+    return {"lists": lists, "most": most, "paging": (asked.page, PAGE, min(most, longest))}
+
+
+def comparison(asked: Asked) -> Values:
+    other = other_period(asked.snapshot, asked.query.indicator, asked.query.window.start, asked.compare)
+    found = why(asked.snapshot, asked.query, other, page=Page(limit=PAGE // 2))
+    largest = max((abs(one.contribution) for one in found.contributions), default=0)
+    return {"why": found, "largest": largest, "other": found.before if found.before.period == other else found.after}
+
+
+def word_counts(asked: Asked) -> Values:
+    found = words(asked.snapshot, asked.query, top=PAGE * 2)
+    if found.refusal:
+        raise UsageError(f"withheld: {found.refusal}")
+    return {"terms": found.terms, "largest": max((term.occurrences for term in found.terms), default=0)}
+
+
+def scores(asked: Asked) -> Values:
+    return {"scores": _paged(asked, asked.trend[::-1]), "paging": (asked.page, PAGE, len(asked.trend))}
+
+
+VIEWS = {view.__name__: view for view in (breakdown, matrix, records, comparison, scores)} | {"words": word_counts}
+
+
+def _paged(asked: Asked, found: list[Row]) -> list[Row]:
+    return found[(asked.page - 1) * PAGE :][:PAGE]
+
+
+def _heaviest(cells: dict[tuple[Element, ...], Row], side: int, most: int) -> dict[Element, None]:
+    """In the order of the cells."""
+    weights: dict[Element, float] = defaultdict(float)
+    for cell, row in cells.items():
+        weights[cell[side]] += abs(row.value or 0)
+    kept = set(sorted(weights, key=lambda element: -weights[element])[:most])
+    return dict.fromkeys(element for element in weights if element in kept)

@@ -1,0 +1,132 @@
+"""The pages in Chromium. Every test also fails on a script error, a refused resource or an outside request."""
+
+import re
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from scorestream.web.server import serving
+from tests.support import servers
+from tests.support.web import settings_of, token
+from tests.web.desk import MARKUP, SECRET, filled_desk, incident
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium")):
+        servers.skip_or_fail("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@contextmanager
+def visiting(browser, desk):
+    with serving(settings_of(desk), desk.clock, awaits_worker=False) as site:
+        page, faults = browser.new_page(base_url=site.address), []
+
+        def on_console(message):
+            # Plotly's style sheet for maps, which no page needs, may be refused.
+            harmless = "inline style" in message.text and message.location["url"].endswith("plotly.min.js")
+            if message.type == "error" and not harmless and "status of 40" not in message.text:
+                faults.append(message.text)
+
+        page.on("console", on_console)
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: request.url.startswith(site.address) or faults.append(request.url))
+        try:
+            yield page
+        finally:
+            page.close()
+        assert faults == []
+
+
+@pytest.fixture
+def page(browser, open_desk):
+    with visiting(browser, open_desk) as page:
+        yield page
+
+
+def test_from_the_list_down_to_records_by_keyboard(page):
+    def press(role, name):
+        page.get_by_role(role, name=name).first.press("Enter")
+
+    page.goto("/")
+    expect(page.get_by_role("row", name="New incidents")).to_contain_text(re.compile(r"31 May 2024\s+3\s+▲ 2 worse"))
+    press("link", "New incidents")
+    expect(page.locator("#trend .legendtext")).to_have_text(["Score", "Live"])
+    press("link", "Network")
+    expect(page.locator("#value")).to_have_text("1")
+    press("link", "Records")
+    expect(page.locator("#view tbody tr")).to_have_text(re.compile("e3.*=cmd"))
+    expect(page.get_by_role("link", name="Records", exact=True)).to_be_focused()
+    press("link", "Later period")
+    expect(page.locator("#view tbody tr")).to_contain_text("e5")
+
+    assert page.url.endswith("/indicators/new?element=team%3Dt1&view=records&period=2024-06-01")
+    page.go_back()
+    expect(page.locator("#view tbody tr")).to_contain_text("e3")
+    page.get_by_label("Series").select_option("7d running SUM")
+    expect(page.locator("#value")).to_have_text("2")
+    page.reload()
+    expect(page.get_by_label("Series")).to_have_value("7d running SUM")
+    expect(page.get_by_role("link", name="Team: Network")).to_be_visible()
+
+
+def test_record_text_stays_text_and_fits_a_narrow_screen(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/indicators/new?by=priority")
+    for view in ("Breakdown", "Matrix", "Records", "Comparison"):
+        page.get_by_role("link", name=view, exact=True).click()
+        expect(page.get_by_role("link", name=view, exact=True)).to_have_attribute("aria-current", "true")
+        expect(page.locator("#view")).to_contain_text(MARKUP)
+        assert page.locator("main img, main b").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.goto("/producers")
+    expect(page.locator("#chart-1 .legendtext").first).to_have_text(MARKUP)
+    for path in ("/", "/operations"):
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_withheld_period_is_marked_and_a_click_picks_a_period(page):
+    page.goto("/indicators/capped?range=4")
+    expect(page.locator("#trend .legendtext")).to_have_text(["Withheld", "Score", "Live"])
+    expect(page.locator("#view")).to_contain_text("max_rows_per_source is 2")
+    page.locator("#trend .nsewdrag").first.click(position={"x": 70, "y": 50}, force=True, delay=50)
+    expect(page.locator("#stepper")).to_contain_text("29 May")
+
+
+def test_operations_lead_to_logs_and_dead_letters(page):
+    page.goto("/operations")
+    expect(page.locator(".notice.warn:visible").first).to_contain_text("max_rows_per_source")
+    page.get_by_role("link", name="List them").click()
+    page.locator("#letters tbody a").click()
+    expect(page.locator("pre")).to_contain_text(f"{SECRET} o'clock")
+    page.goto("/operations")
+    page.get_by_role("link", name="Collection").first.click()
+    expect(page.locator("#log tbody tr").first).to_be_visible()
+
+
+def test_signing_in_live_figures_and_signing_out(browser, tmp_path):
+    with filled_desk(tmp_path) as desk, visiting(browser, desk) as page:
+        secret = token(desk, "viewer", domains=["emea"])
+        page.clock.install()
+        page.goto("/indicators/open?view=records")
+        for typed in ("wrong", secret):
+            page.get_by_label("Token").fill(typed)
+            page.get_by_role("button", name="Sign in").click()
+        expect(page.locator("#live-value")).to_have_text("4 Live")
+        expect(page.locator("#view")).to_contain_text("3 records")
+        assert page.get_by_role("link", name="Operations").count() == 0
+
+        desk.collect([incident("e6", "2024-06-01T11:00", "berlin", "t1", "low")])
+        page.clock.fast_forward(6000)
+        expect(page.locator("#live-value")).to_have_text("5 Live")
+
+        page.get_by_role("button", name="Sign out").click()
+        page.goto("/")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
