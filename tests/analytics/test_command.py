@@ -211,3 +211,13 @@ def test_memory_keeps_one_version_a_slot_and_drops_the_least_used():
     memory = Memory(most_bytes=2 * 2**16)
     calls = [("a", 1), ("b", 1), ("a", 1), ("c", 1), ("a", 1), ("b", 1), ("a", 2)]
     assert [memory.recall(*call, lambda at=at: at) for at, call in enumerate(calls)] == [0, 1, 0, 3, 0, 5, 6]
+
+
+def test_as_reported_gives_the_score_from_before_a_late_change(desk_of):
+    desk = desk_of(DEFINITIONS, now="2020-01-05")
+    desk.collect(RECORDS)
+    desk.now = instant("2020-01-07")
+    desk.collect("id,at,g,x,due\n1,2020-01-01,a,1,")
+    assert desk.csv("n", *DAY) == ["2020-01-03,5,final"]
+    assert desk.csv("n", *DAY, "--as-reported", "2020-01-06T12:00") == ["2020-01-03,4,final"]
+    assert "cannot read 'then' as a time" in desk.refusal("scores", "n", "--as-reported", "then")

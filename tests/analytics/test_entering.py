@@ -83,6 +83,7 @@ def desk(shared_desk_of):
     ("indicator", "file", "message"),
     [
         ("staff", "period,value\n2024-01,1\n2024-02,many", "row 3: a score is a number"),
+        ("staff", "period,value\n2024-01,-1e28", "below 1e+28"),
         ("staff", "period,value\n2024-01,nan", "a score is a number"),
         ("staff", "period,value\n2024-01,1\n2024-01-20,2", "row 3: an earlier row"),
         ("staff", "period,value\n2024,1", "more than one period"),

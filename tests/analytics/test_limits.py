@@ -120,3 +120,12 @@ def test_use_is_given_for_each_limit_and_warned_of_from_80_percent(limited):
             "on 2024-01-03, breakdown 'u' has 6 elements; max_breakdown_elements is 5 (1 period withheld)",
             "on 2024-01-03, the matrix of 'g' and 'u' has 12 cells; max_matrix_elements is 15 (near the limit)",
         ]
+
+
+def test_a_score_that_needs_a_field_which_was_not_kept_is_withheld(desk_of):
+    desk = desk_of(DEFINITIONS.format(limits=""), [{"id": 1, "at": "2024-01-01", "colour": "red"}])
+    desk.define(DEFINITIONS.format(limits="") + "  red: {source: day, where: colour = 'red'}")
+    desk.collect([{"id": 2, "at": "2024-01-02", "colour": "red"}])
+    assert desk.values("red", *DAYS) == [None, 1, 0]
+    assert desk.values("n", *DAYS) == [1, 1, 7]
+    assert "the field 'colour' was not kept" in desk.cli("scores", "red").stdout

@@ -1,6 +1,5 @@
 """Entering scores: any for a manual indicator, and for an automated one those from before its records begin."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from scorestream.analytics.automated import first_whole_period, recorded_periods
 from scorestream.analytics.domains import covered, has_domains
 from scorestream.analytics.scores import known, periods_of
 from scorestream.analytics.snapshot import Reader, Snapshot
+from scorestream.engine.plan import LARGEST
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.store import entered
 from scorestream.store.entered import Entered
@@ -118,7 +118,9 @@ def _begins(snapshot: Snapshot, source: str) -> int:
 
 
 def _number(text: str) -> float | None:
+    if not text.strip():
+        return None
     with suppress(ValueError):
-        if not text.strip() or math.isfinite(float(text)):
-            return float(text) if text.strip() else None
-    raise UsageError(f"a score is a number such as 1234.5, not {text[:60]!r}")
+        if abs(float(text)) < LARGEST:
+            return float(text)
+    raise UsageError(f"a score is a number such as 1234.5, below {LARGEST:.0e}, not {text[:60]!r}")
