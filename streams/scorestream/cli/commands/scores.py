@@ -48,9 +48,9 @@ def command(
             children=children,
         )
         if as_reported is not None:
-            from scorestream.publishing import audit
+            from scorestream.publishing.audit import as_reported as reported
 
-            answer = audit.as_reported(snapshot, query, named_instant(as_reported, d.timezone))
+            answer = reported(snapshot, query, named_instant(as_reported, d.timezone))
         found = rows(snapshot, query, answer)
     print_scores(d.indicators[indicator], query, found, form)
     if not found:
