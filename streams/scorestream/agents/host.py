@@ -31,7 +31,7 @@ class Inbox(faust.Channel[Any]):
 
 def make_app(name: str) -> faust.App:
     """Call it within the event loop that is to run the app."""
-    for chatty in ("faust", "mode"):
+    for chatty in ("faust", "mode", __name__):  # the app logs under the name of its class's module
         logging.getLogger(chatty).setLevel(logging.ERROR)
     # The default supervisor would drop the failed batch and carry on.
     return _App(
