@@ -14,13 +14,13 @@ def table(text):
 
 def test_scores(client):
     rows = client.get(f"{SCORES}&by=team").json()["rows"]
-    assert [(row["period"], row["team"], row["value"]) for row in rows if row["period"] >= "2024-05-31"] == [
+    assert [(row["period"], row["labels"]["team"], row["value"]) for row in rows if row["period"] >= "2024-05-31"] == [
         ("2024-05-31", "Network", 1),
         ("2024-05-31", f"{SECRET} team", 1),
-        ("2024-05-31", None, 1),
+        ("2024-05-31", "Unmatched", 1),
         ("2024-06-01", "Network", 1),
     ]
-    assert rows[-1] | {"status": "live", "start": "2024-06-01T00:00:00Z", "elements": ["t1"]} == rows[-1]
+    assert rows[-1] | {"status": "live", "start": "2024-06-01T00:00:00Z", "elements": {"team": "t1"}} == rows[-1]
 
 
 def test_a_dashboards_time_range(client):

@@ -25,8 +25,8 @@ KNOWN = {
 }
 
 
-def test_no_request_is_a_server_error(tmp_path):
-    with filled_desk(tmp_path) as desk, client_of(desk) as client:
+def test_no_request_is_a_server_error(tmp_path, closed_address):
+    with filled_desk(tmp_path) as desk, client_of(desk, brokers=closed_address, broker_timeout=0.1) as client:
         schema = schemathesis.openapi.from_asgi("/api/openapi.json", client.app, headers={"Host": "localhost"})
         operations = [found.ok() for found in schema.get_all_operations()]
         assert len(operations) > 10

@@ -12,7 +12,7 @@ from tests.support import servers
 from tests.support.web import settings_of, token
 from tests.web.desk import MARKUP, SECRET, filled_desk, incident
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="module")

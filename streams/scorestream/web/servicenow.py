@@ -49,7 +49,7 @@ class Uuid:
 
 
 def document(d: Definitions, card: Scorecard, cell: Cell, domain: str | None) -> Document:
-    name, indicator, series = card.query.indicator, card.indicator, card.query.series and str(card.query.series)
+    name, indicator, series = card.query.indicator, card.indicator, str(card.query.series or "")
     period = card.last and wording.period(card.last.name, card.frequency)
     found: Document = {
         "uuid": str(Uuid(name, tuple((breakdown, element.value) for breakdown, element in cell), series, domain)),

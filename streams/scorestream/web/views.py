@@ -11,7 +11,8 @@ from scorestream.definitions.components import breakdowns_of
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import collected_cuts
 from scorestream.errors import UsageError
-from scorestream.records.lists import Page, record_lists
+from scorestream.records.columns import BEFORE, MOVEMENT, VALUE
+from scorestream.records.lists import Comparison, Page, RecordList, record_lists
 from scorestream.records.why import why
 from scorestream.records.words import indexed_source, words
 from scorestream.web.charts import share
@@ -21,6 +22,7 @@ PAGE = 20
 SHADES = 6
 
 _MATRIX_ROWS, _MATRIX_COLUMNS = 20, 12
+_MOVED = 5  # records shown each way
 
 Values = dict[str, Any]
 
@@ -107,7 +109,7 @@ def records(asked: Asked) -> Values:
 
 def comparison(asked: Asked) -> Values:
     other = other_period(asked.snapshot, asked.query.indicator, asked.query.window.start, asked.compare)
-    found = why(asked.snapshot, asked.query, other, page=Page(limit=PAGE // 2))
+    found = why(asked.snapshot, asked.query, other, page=Page(limit=_MOVED))
     largest = max((abs(one.contribution) for one in found.contributions), default=0)
     return {"why": found, "largest": largest, "other": found.before if found.before.period == other else found.after}
 
@@ -124,6 +126,15 @@ def scores(asked: Asked) -> Values:
 
 
 VIEWS = {view.__name__: view for view in (breakdown, matrix, records, comparison, scores)} | {"words": word_counts}
+
+
+def record_columns(d: Definitions, found: RecordList | Comparison) -> list[str]:
+    """The fields that are kept only to be read come first. A count's records all have the value 1."""
+    indicator = d.indicators[found.query.indicator]
+    kept = d.tables[d.sources[indicator.source or ""].table].keep
+    first = (MOVEMENT, BEFORE, VALUE, *(() if isinstance(kept, str) else kept))
+    shown = [name for name in found.rows.columns if indicator.aggregate != "count" or name not in (BEFORE, VALUE)]
+    return sorted(shown, key=lambda name: name not in first)
 
 
 def _paged(asked: Asked, found: list[Row]) -> list[Row]:

@@ -1,13 +1,14 @@
 """One indicator: its trend, and a closer look at one period."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import fastapi
 from fastapi import APIRouter, Request, Response
 
-from scorestream.analytics.asking import named_periods
 from scorestream.analytics.domains import has_domains
+from scorestream.analytics.period_names import named_periods
 from scorestream.analytics.rows import Element, rows
 from scorestream.analytics.scores import periods_of
 from scorestream.definitions.resolve import frequency_of
@@ -108,7 +109,7 @@ def indicator_page(
             breakdowns=asked.breakdowns,
             titles={key: breakdown.title or heading(key) for key, breakdown in d.breakdowns.items()},
             indicators={key: indicator.title or heading(key) for key, indicator in d.indicators.items()},
-            counts={key for key, indicator in d.indicators.items() if indicator.aggregate == "count"},
+            columns=partial(views.record_columns, d),
             narrowed=_narrowed,
             offered=offered,
             view=view,

@@ -2,10 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
+from typing import Annotated
 
+import fastapi
 import polars as pl
 from fastapi import APIRouter, Response
 
+from scorestream.analytics.period_names import named_instant
 from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Row, rows
 from scorestream.analytics.scores import periods_of, scores
@@ -14,6 +17,7 @@ from scorestream.clock import to_datetime
 from scorestream.definitions.components import breakdowns_of
 from scorestream.definitions.resolve import frequency_of
 from scorestream.engine.plan import PERIOD
+from scorestream.publishing import audit
 from scorestream.web.access import DomainViewer
 from scorestream.web.asking import By, Choice, Chosen, Domains, First, Last, SeriesName, open_indicators
 from scorestream.web.listing import ROWS, Listing
@@ -70,30 +74,38 @@ def indicator_scores(
     first: First = None,
     last: Last = None,
     series: SeriesName = None,
+    as_reported: Annotated[str | None, fastapi.Query(description="A time: the scores as they stood then.")] = None,
 ) -> Response:
-    """As `scorestream scores`. JSON adds the `start`, the `elements`' own values, `formatted` and `reason`."""
+    """As `scorestream scores`. JSON adds each period's `start`."""
     with visitor.site.snapshot() as snapshot:
-        query = chosen.ask(visitor, snapshot, indicator, by, first, last, series)
-        found, total = _page_of(snapshot, query, listing)
-        periods = periods_of(snapshot.definitions, indicator, query.series)
-    columns = ["period", *query.by, "value", "status"]
-    table = [(row.name, *(element.cell for element in row.elements), row.value, row.status) for row in found]
-    if listing.form == "json":
-        starts = {period: to_datetime(periods.start(period)) for period in {row.period for row in found}}
-        columns += ["start", "elements", "formatted", "reason"]
-        table = [
-            (*cells, starts[row.period], [element.value for element in row.elements], row.formatted, row.reason)
-            for cells, row in zip(table, found, strict=True)
-        ]
-    return listing.page(columns, table, total, indicator=indicator, frequency=periods.frequency)
+        d, query = snapshot.definitions, chosen.ask(visitor, snapshot, indicator, by, first, last, series)
+        then = named_instant(as_reported, d.timezone) if as_reported else None
+        answer = scores(snapshot, query) if then is None else audit.as_reported(snapshot, query, then)
+        found = _page_of(snapshot, query, answer, listing)
+    if listing.form == "csv":
+        plain = [(row.name, *(element.cell for element in row.elements), row.value, row.status) for row in found]
+        return listing.page(["period", *query.by, "value", "status"], plain, len(answer))
+    periods = periods_of(d, indicator, query.series)
+    starts = {period: to_datetime(periods.start(period)) for period in {row.period for row in found}}
+    table = [
+        (row.name, starts[row.period], *_cell(query, row), row.value, row.formatted, row.status, row.reason)
+        for row in found
+    ]
+    columns = ["period", "start", "elements", "labels", "value", "formatted", "status", "reason"]
+    return listing.page(columns, table, len(answer), indicator=indicator, frequency=periods.frequency)
 
 
-def _page_of(snapshot: Snapshot, query: Query, listing: Listing) -> tuple[list[Row], int]:
+def _cell(query: Query, row: Row) -> tuple[dict[str, str | None], dict[str, str]]:
+    """By breakdown, the elements and their labels. They are nested, since a breakdown may be called `status`."""
+    cell = [] if row.reason else list(zip(query.by, row.elements, strict=True))
+    return {name: element.value for name, element in cell}, {name: element.label for name, element in cell}
+
+
+def _page_of(snapshot: Snapshot, query: Query, answer: pl.DataFrame, listing: Listing) -> list[Row]:
     """Only the periods that the page touches are labelled and put in order."""
-    answer = scores(snapshot, query)
     periods, sizes = answer.group_by(PERIOD).len().sort(PERIOD).get_columns()
     starts = list(accumulate(sizes, initial=0))
     first = bisect_right(starts, listing.offset) - 1
     wanted = periods[first : bisect_left(starts, listing.offset + (listing.size or len(answer)))]
     found = rows(snapshot, query, answer.filter(pl.col(PERIOD).is_in(wanted.implode())))
-    return found[listing.offset - starts[first] :][: listing.size], len(answer)
+    return found[listing.offset - starts[first] :][: listing.size]

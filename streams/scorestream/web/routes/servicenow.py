@@ -127,11 +127,12 @@ def _by_element(snapshot: Snapshot, whole: Scorecard, breakdown: str) -> dict[El
 
 def _in_order(cards: list[tuple[Scorecard, Cell]], asked: Parameters) -> list[tuple[Scorecard, Cell]]:
     """Those that lack the figure come last. Orders for which we have no figure keep that of the definitions."""
-    figure = _ORDERS.get(asked.sortby, lambda card: None)
 
     def key(pair: tuple[Scorecard, Cell]) -> Any:
         card, cell = pair
-        return [card.title, *(element.label for _, element in cell)] if asked.sortby == "name" else figure(card)
+        if asked.sortby == "name":
+            return [card.title, *(element.label for _, element in cell)]
+        return _ORDERS[asked.sortby](card) if asked.sortby in _ORDERS else None
 
     ranked = sorted((pair for pair in cards if key(pair) is not None), key=key, reverse=asked.sortdir != "asc")
     return ranked + [pair for pair in cards if key(pair) is None]

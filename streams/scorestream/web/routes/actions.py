@@ -1,0 +1,90 @@
+"""What an admin can do. What needs Kafka or the pipeline is imported when it is asked for."""
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from scorestream.analytics.entering import Entry, enter
+from scorestream.analytics.period_names import named_instant
+from scorestream.store import generations
+from scorestream.web.access import Admin
+from scorestream.web.listing import json_answer
+
+router = APIRouter(tags=["actions"])
+
+
+class Body(BaseModel):
+    """A mistyped key is refused, since leaving one out widens what is done."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Score(Body):
+    period: str
+    value: str | float | None = Field(description="Null takes the score away.")
+    elements: dict[str, str] = Field(default={}, description="By breakdown.")
+    domain: str = ""
+
+
+class Recollection(Body):
+    table: str | None = None
+    since: str | None = Field(default=None, description="A date or time: earlier messages are not read again.")
+    dry_run: bool = False
+
+
+class Table(Body):
+    table: str
+
+
+class Letters(Body):
+    table: str | None = None
+    cause: str | None = None
+    ids: list[str] = []
+
+
+@router.post("/api/indicators/{indicator:path}/scores")
+def enter_scores(visitor: Admin, indicator: str, scores: list[Score]) -> Response:
+    """As `scorestream enter`. All of the scores are stored, or none."""
+    entries = (
+        Entry(one.period, "" if one.value is None else str(one.value), one.elements, one.domain) for one in scores
+    )
+    return json_answer({"entered": len(enter(visitor.site.reader, indicator, entries))})
+
+
+@router.post("/api/recollection")
+def recollect(visitor: Admin, asked: Recollection) -> Response:
+    """Begins a recollection, which running workers carry out. It gives the `job` to follow."""
+    from scorestream.operations.recollect import begin
+
+    site = visitor.site
+    with site.store.read() as connection:
+        served, newest = generations.served(connection), generations.active(connection)[-1]
+    d = (served if newest.held else newest).definitions  # the served ones would undo an edit that is being built
+    since = named_instant(asked.since, d.timezone) if asked.since else None
+    tables = [asked.table] if asked.table else []
+    return json_answer({"job": begin(site.store, d, site.clock, tables, since, asked.dry_run)})
+
+
+@router.post("/api/recollection/cancel")
+def cancel_recollection(visitor: Admin, _: Body) -> Response:
+    """The served scores stay as they are."""
+    from scorestream.operations.recollect import cancel
+
+    cancel(visitor.site.store, visitor.site.clock)
+    return json_answer({"cancelled": True})
+
+
+@router.post("/api/resume")
+def resume_table(visitor: Admin, asked: Table) -> Response:
+    """As `scorestream resume`."""
+    from scorestream.operations.resume import resume
+
+    return json_answer({"result": resume(visitor.site.store, visitor.site.settings, asked.table, visitor.site.clock)})
+
+
+@router.post("/api/dead-letters/retry")
+def retry_letters(visitor: Admin, asked: Letters) -> Response:
+    """Reads dead letters again, by the present definitions."""
+    from scorestream.operations.retry import retry
+
+    retried = retry(visitor.site.store, visitor.site.clock, asked.table, asked.cause, asked.ids)
+    return json_answer({"taken": retried.taken, "left": retried.left})

@@ -1,0 +1,49 @@
+"""Changes to the scores of closed periods."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from scorestream.analytics.domains import covered
+from scorestream.analytics.period_names import named_instant
+from scorestream.analytics.scores import periods_of
+from scorestream.clock import to_datetime
+from scorestream.errors import UsageError
+from scorestream.publishing.audit import Entry, entries
+from scorestream.web.access import DomainViewer
+from scorestream.web.asking import By, Choice, Domains, First, Last
+from scorestream.web.listing import MAX_PAGE, ROWS, Listing
+
+router = APIRouter(tags=["scores"], responses=ROWS)
+
+
+@router.get("/api/indicators/{indicator:path}/audit")
+def restatements(
+    visitor: DomainViewer,
+    indicator: str,
+    listing: Listing,
+    by: By = (),
+    first: First = None,
+    last: Last = None,
+    domain: Domains = (),
+    since: Annotated[str | None, Query(description="A time: only the changes from then on.")] = None,
+    cause: str | None = None,
+) -> Response:
+    """What changed in closed periods and why, latest first. `total` counts one row past the page at most."""
+    with visitor.site.snapshot() as snapshot:
+        d, query = snapshot.definitions, Choice(domain=domain).ask(visitor, snapshot, indicator, by, first, last)
+        domains = () if covered(d, query.domain) is None else query.domain or ()
+        if len(domains) > 1 or len(query.by) > 2:
+            raise UsageError("the audit is read for one domain, and by two breakdowns at most")
+        periods = periods_of(d, indicator)
+        found = entries(
+            snapshot,
+            indicator,
+            cut=query.by,
+            domain=domains[0] if domains else None,
+            starts=range(periods.start(query.window.start if first else 0), periods.start(query.window.stop)),
+            since=named_instant(since, d.timezone) if since else 0,
+            cause=cause,
+            limit=listing.offset + (listing.size or MAX_PAGE) + 1,
+        )
+        return listing.of(Entry._fields, [(to_datetime(entry.at), *entry[1:]) for entry in found])
