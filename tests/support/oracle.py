@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cache
 from itertools import groupby, product
 from math import floor, inf
 
@@ -98,13 +99,10 @@ class Seen:
 class Oracle:
     def __init__(self, tables, now):
         self.tables, self.now = tables, now
-        self._histories = {
-            name: {key: history(table, key) for key in {c.key for c in table.changes if c.is_version}}
-            for name, table in tables.items()
-        }
+        self._history = cache(lambda table, key, distinct=False: history(tables[table], key, distinct))
 
     def in_force(self, table, key, end, restated):
-        past = self._histories[table].get(key)
+        past = self._history(table, key)
         if not past:
             return None
         created = past[0].row.get(self.tables[table].created_at)
@@ -118,9 +116,9 @@ class Oracle:
     def rows(self, source, start, end):
         """What meets the source's condition in one period."""
         found = []
-        for key, past in self._histories[source.table].items():
+        for key in {c.key for c in self.tables[source.table].changes if c.is_version}:
             if source.changes_of:
-                events = transitions(past, source.changes_of)
+                events = transitions(self._history(source.table, key, distinct=True), source.changes_of)
                 found += [Seen(self, source, row, start, end, old) for at, row, old in events if start <= at < end]
             elif row := self.in_force(source.table, key, end, source.restated):
                 found.append(Seen(self, source, row, start, end))
@@ -136,21 +134,27 @@ class Oracle:
         return {cell: aggregate(indicator.aggregate, values) for cell, values in cells.items()}
 
 
-def history(table, key):
-    """A record's versions, in order."""
+def history(table, key, distinct):
+    """A record's versions, in order. With `distinct`, only the last copy of each."""
     own = [c for c in table.changes if c.key == key or c.kind == "t"]
     own = sorted((c for c in own if c.is_version or table.deletes), key=lambda c: (c.at, c.log, c.offset))
     tombstones = [c for c in own if c.kind == "tombstone"]
     timed = groupby((c for c in own if c.kind != "tombstone"), key=lambda c: c.at)
     ordered = [change for _, tied in timed for change in _settled(list(tied))]
+    if distinct:
+        ordered = [c for n, c in enumerate(ordered) if not _copies(c, ordered[n + 1 :])]
     past, before = [], None
     for change, following in zip(ordered, [*ordered[1:], None], strict=False):
         if change.is_version:
             row = (before if before and change.kind == "u" else dict.fromkeys(table.fields)) | change.row
-            burial = min((c for c in tombstones if _precedes(change, c)), key=lambda c: c.offset, default=None)
+            burials = [_burial(copy, tombstones) for copy in _copies(change, own)]
+            burial = burials[-1] and burials[0]
             deletion = following if following and not following.is_version else None
-            past.append(Held(change.at, row, before, min((c.at for c in (burial, deletion) if c), default=None)))
-            before = None if deletion or (burial and following and _comes_first(burial, following)) else row
+            ends = [c.at for c in [deletion, *(burials if burial else [])] if c]
+            past.append(Held(change.at, row, before, min(ends, default=None)))
+            before = (
+                None if deletion or (burial and following and _comes_first(burial, _copies(following, own)[0])) else row
+            )
     return past
 
 
@@ -168,11 +172,15 @@ def _settled(tied):
             lives[-1].append(change)
         for life in lives:
             ordered += sorted(life, key=lambda c: (c.sequence or 0) if c.is_version else inf)
-    return [c for n, c in enumerate(ordered) if not any(_same(c, later) for later in ordered[n + 1 :])]
+    return ordered
 
 
-def _same(one, other):
-    return replace(one, log=0, offset=0) == replace(other, log=0, offset=0)
+def _copies(change, changes):
+    return [c for c in changes if c.at == change.at and replace(c, log=change.log, offset=change.offset) == change]
+
+
+def _burial(version, tombstones):
+    return min((c for c in tombstones if _precedes(version, c)), key=lambda c: c.offset, default=None)
 
 
 def _precedes(one, other):

@@ -34,13 +34,13 @@ _DELETED = pl.col(KIND) >= Kind.DELETE
 def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     """The versions proper, by record and in order, with partial ones filled in and the columns above added.
 
-    With `distinct`, only the last copy of a repeated change is kept.
+    With `distinct`, a change that was delivered several times is given once.
     """
     record = pl.col(KEY).cast(pl.Categorical(pl.Categories.random())).to_physical()
     frame = _note_tombstones(_spread_truncates(versions.with_columns(record.alias(RECORD))))
     frame = _settle_ties(frame.sort(RECORD, AT, SEQUENCE, *_POSITION))
-    if distinct:
-        frame = _last_copies(frame)
+    if distinct or frame[_BURIED_AT].null_count() < len(frame):
+        frame = _unite_copies(frame, distinct)
 
     next_at, buried_at = pl.col(AT).shift(-1), pl.col(_BURIED_AT)
     buried_first = pl.when(_same(LOG).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(OFFSET).shift(-1))
@@ -56,7 +56,8 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
 def lacks(names: Iterable[str]) -> pl.Expr:
     """Whether any of the fields was not kept for the version."""
     padded = pl.concat_str(pl.lit(SEPARATOR), UNKNOWN, pl.lit(SEPARATOR))
-    return padded.str.contains_any([f"{SEPARATOR}{name}{SEPARATOR}" for name in names]).fill_null(False)
+    wanted = [f"{SEPARATOR}{name}{SEPARATOR}" for name in names]
+    return padded.str.contains_any(pl.lit(wanted, pl.List(pl.String))).fill_null(False)
 
 
 def also_unknown(*names: pl.Expr) -> pl.Expr:
@@ -122,17 +123,29 @@ def _settle_ties(frame: pl.DataFrame) -> pl.DataFrame:
     after_deletion = pl.when(~_same("::tie") | (pl.col(KIND) != Kind.UPDATE)).then(_DELETED).forward_fill().shift()
     life = (~_same("::tie") | ((pl.col(KIND) == Kind.CREATE) & after_deletion)).cum_sum()
     tied = tied.sort(life, _DELETED, SEQUENCE, maintain_order=True)
-    return frame[pl.int_range(len(frame), dtype=places.dtype, eager=True).scatter(places, tied[_PLACE])]
+    return frame[pl.int_range(len(frame), eager=True).scatter(places, tied[_PLACE])]
 
 
-def _last_copies(frame: pl.DataFrame) -> pl.DataFrame:
-    """Without this, a redelivered run of changes from one instant would read as changes back and forth."""
+def _unite_copies(frame: pl.DataFrame, distinct: bool) -> pl.DataFrame:
+    """Gives a change's copies the first one's offset and tombstone, so that a redelivery starts no new life.
+
+    With `distinct` only the last copy stays, or a redelivered run would read as changes back and forth.
+    """
     ties = _same(RECORD, AT)
-    tied = frame.drop(*_POSITION, _BURIED_AT, _BURIED_BY).with_row_index(_PLACE).filter(ties | ties.shift(-1))
-    kept = tied.group_by(pl.exclude(_PLACE)).agg(pl.col(_PLACE).max())[_PLACE]
-    if len(kept) == len(tied):
+    tied = frame.with_row_index(_PLACE).filter(ties | ties.shift(-1))
+    firsts = (OFFSET, _BURIED_AT, _BURIED_BY)
+    if tied.is_empty():
         return frame
-    return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(kept, True))
+    changes = tied.group_by(pl.exclude(_PLACE, ROW, *firsts)).agg(
+        _PLACE,
+        *(pl.when(pl.col(name).last().is_not_null()).then(pl.col(name).min()) for name in firsts),
+    )
+    copies = changes.select(_PLACE, *firsts).explode(_PLACE).sort(_PLACE)
+    frame = frame.with_columns(frame[name].clone().scatter(copies[_PLACE], copies[name]) for name in firsts)
+    if not distinct:
+        return frame
+    lasts = tied.group_by(pl.exclude(_PLACE, LOG, ROW, *firsts)).agg(pl.col(_PLACE).last())[_PLACE]
+    return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(lasts, True))
 
 
 def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:

@@ -7,13 +7,16 @@ steady terms, each perhaps times a clock: an age is `period_end` minus a field.
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 
 from scorestream.engine.periods import Periods
-from scorestream.expressions.tree import COMPARISONS, TRUE, Bound, Call, Constant, Node, bounds, fields
+from scorestream.expressions.tree import COMPARISONS, TRUE, Bound, Call, Constant, Node, bounds, fields, walk
 
 _ONE = Constant(1, "integer")
 _FALSE = Constant(False, "boolean")
 _WHOLE = ("integer", "date", "datetime", "duration")
+_WIDEST_FACTOR = 2**100  # in its numerator or denominator
+_MOST_GUARD_NODES = 600  # guards multiply as choices nest, and soon cost more than going period by period
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Crossing:
     stage: int
 
 
+@lru_cache(maxsize=4096)
 def crossings(node: Node, periods: Periods) -> frozenset[Crossing] | None:
     """Where a steady expression may change; None if it is not steady."""
     if not bounds(node):
@@ -55,6 +59,7 @@ def crossings(node: Node, periods: Periods) -> frozenset[Crossing] | None:
     return inner | {Crossing(difference, clock, stage=1 + max((found.stage for found in inner), default=0))}
 
 
+@lru_cache(maxsize=4096)
 def terms(node: Node, periods: Periods) -> tuple[Term, ...] | None:
     """A number or time as a sum of terms; None if it is not linear.
 
@@ -62,8 +67,9 @@ def terms(node: Node, periods: Periods) -> tuple[Term, ...] | None:
     """
     steady = crossings(node, periods) is not None
     if isinstance(node, Call) and (node.type == "float" or not steady) and (scaled := _scaled(node)):
-        inner = terms(scaled[0], periods)
-        return inner and _times(inner, scaled[1])
+        parts = _times(terms(scaled[0], periods) or (), scaled[1])
+        if parts and all(max(abs(term.factor.numerator), term.factor.denominator) < _WIDEST_FACTOR for term in parts):
+            return parts
     if steady:
         return (Term(node),) if node.type in (*_WHOLE, "decimal", "float", "boolean") else None
     if isinstance(node, Bound) or (node.type in _WHOLE and not fields(node) and not _calls_script(node)):
@@ -132,6 +138,8 @@ def _chosen(node: Call, periods: Periods) -> tuple[Term, ...] | None:
         if branch is None or crossings(condition, periods) is None:
             return None
         parts += (replace(term, guard=_test("and", *passed_over, condition, term.guard)) for term in branch)
+        if sum(1 for term in parts for _ in walk(term.guard)) > _MOST_GUARD_NODES:
+            return None
         passed_over.append(_test("not", _test("coalesce", condition, _FALSE)))
     return tuple(parts) or None
 

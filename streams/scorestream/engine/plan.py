@@ -12,6 +12,7 @@ from itertools import chain
 
 import polars as pl
 
+from scorestream.clock import SECOND
 from scorestream.definitions import resolve
 from scorestream.definitions.limits import element_limit
 from scorestream.definitions.memo import memoized
@@ -19,7 +20,7 @@ from scorestream.definitions.model import Definitions
 from scorestream.engine import linear
 from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
-from scorestream.engine.scripts import compiled, script_names
+from scorestream.engine.scripts import compiled, script_calls, script_names
 from scorestream.engine.versions import SEPARATOR, UNKNOWN
 from scorestream.expressions.casts import convert
 from scorestream.expressions.dtypes import DECIMAL_PLACES
@@ -127,11 +128,15 @@ def plan_source(
     The fields in `also` are carried through to the spans.
     """
     spec = d.sources[source]
+    # A record for which a script fails is skipped for the whole source, whichever indicators are asked for.
+    calls = script_calls(*collected_plan(d, source).nodes) if d.scripts and cuts is not None else set()
     if cuts is None:
         cuts = {name: resolve.collected_cuts(d, name) for name, one in d.indicators.items() if one.source == source}
     periods = periods or Periods.from_definitions(d, spec.frequency, spec.shifts)
     plan = Plan(source, periods, resolve.source_condition(d, source), spec.history == "restated", spec.changes_of)
     _follow(plan, plan.condition)
+    for call in sorted(calls, key=repr):
+        _evaluated(plan, call)
     if domain := d.tables[spec.table].domain:
         owner = Field(domain, resolve.kept_columns(d, spec.table)[domain])
         plan.dimensions[DOMAIN] = _as_element(_evaluated(plan, owner), owner.type)
@@ -176,6 +181,8 @@ def fingerprint(*parts: object) -> str:
 def _as_element(value: pl.Expr, kind: Type) -> pl.Expr:
     if kind == "list":
         return value
+    if kind == "duration":
+        value, kind = value.to_physical() / SECOND, "float"
     text = convert(value, kind, "text")
     return pl.when(text != "").then(text)
 

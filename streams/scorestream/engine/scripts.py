@@ -6,15 +6,18 @@ from functools import lru_cache
 
 import polars as pl
 
+from scorestream.engine.history import lacks
+from scorestream.engine.versions import AT, KEY, LOG, OFFSET
 from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.tree import Call, Constant, Field, Node, walk
+from scorestream.expressions.tree import Call, Constant, Field, Node, fields, walk
 
 RESULT = "::result"
 FAILED = "::failed"
 
-# Takes a script's name and a frame of its arguments, in order; gives RESULT and FAILED, row for row.
+# Takes a script's name, a frame of its arguments in order, and one that says whose they are (KEY, AT, LOG, OFFSET).
+# Gives RESULT and FAILED, row for row.
 # The same arguments must give the same result for ever, or a retraction would not take back what was added.
-RunScript = Callable[[str, pl.DataFrame], pl.DataFrame]
+RunScript = Callable[[str, pl.DataFrame, pl.DataFrame], pl.DataFrame]
 
 
 def script_calls(*nodes: Node) -> set[Call]:
@@ -32,12 +35,18 @@ def compiled(node: Node) -> pl.Expr:
 
 
 def with_results(frame: pl.DataFrame, calls: set[Call], run: RunScript) -> pl.DataFrame:
-    """Adds the results that the frame lacks. A record for which a script failed is skipped."""
+    """Adds the results that the frame lacks. A record for which a script failed is skipped.
+
+    A version for which one of its fields was not kept has no result, and stays so that its periods are withheld.
+    """
     for call in sorted(calls, key=_name):
         if (column := _result(call).column) not in frame.columns:
-            arguments = frame.select(to_polars(argument) for argument in call.args[1:])
-            outcome = run(_name(call), arguments if arguments.width else frame.select(pl.repeat(0, pl.len())))
-            frame = frame.with_columns(outcome[RESULT].alias(column)).filter(~outcome[FAILED])
+            unsure = frame.select(lacks(field.name for field in fields(call))).to_series()
+            known = frame.filter(~unsure)
+            arguments = known.select([to_polars(argument) for argument in call.args[1:]] or pl.repeat(0, pl.len()))
+            outcome = run(_name(call), arguments, known.select(KEY, AT, LOG, OFFSET))
+            known = known.with_columns(outcome[RESULT].alias(column)).filter(~outcome[FAILED])
+            frame = pl.concat([known, frame.filter(unsure)], how="diagonal")
     return frame
 
 
