@@ -2,25 +2,25 @@
 
 import logging
 from collections.abc import Collection
-from typing import Any
 
+import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns
 from scorestream.engine.plan import collected_plan
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.jobs import recollection
 from scorestream.pipeline.carry_over import carry_over
+from scorestream.pipeline.rebuilding import decide, describe, last_served, reading_of
 from scorestream.pipeline.scoring import goals
-from scorestream.store import builds, generations, streams
+from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
 from scorestream.store.database import Store
+from scorestream.store.dead_letters import Place
 from scorestream.store.generations import Cause, Generation
-from scorestream.store.streams import Stream
 
 log = logging.getLogger(__name__)
-
-# These change what is done with versions, or where they come from, but not what a message means.
-_NOT_READING = {"topics", "created_at", "fields", "keep", "complete_from", "references", "domain"}
 
 
 def adopt(
@@ -28,136 +28,170 @@ def adopt(
     definitions: Definitions,
     clock: Clock,
     *,
-    replay: bool,
+    replay: bool | None,
     again: Collection[str] = (),
     since: int | None = None,
     cause: Cause | None = None,
     held: bool = False,
+    after: int | None = None,
 ) -> Generation:
     """The generation that has these definitions, which is begun if the newest one has others.
 
-    It shares with the served one every stream and build that is not affected. A table gets a new stream if it must
-    be read differently, or is named in `again`. With `replay`, that reads the table's topics anew, from `since` on.
+    It shares every stream and build that is not affected. A table gets a new stream if it must be read differently,
+    or is named in `again`. With `replay`, that reads the table's topics anew, from `since` on; with None, only if
+    they have been read before. With `after`, nothing is begun unless that generation is still the newest.
     """
     plans = {source: collected_plan(definitions, source) for source in definitions.sources}
     with store.write() as connection:
-        active, every_build = generations.active(connection), builds.every(connection)
-
-        def reusable(generation: Generation, source: str, chosen: dict[str, int]) -> bool:
-            build = every_build.get(generation.builds.get(source, 0))
-            same_streams = all(
-                generation.streams.get(part.table) == chosen[part.table] for part in plans[source].reach.walk()
-            )
-            return build is not None and build.plan == plans[source].fingerprint and same_streams
-
+        active = generations.active(connection)
+        if after is not None and active[-1].id != after:
+            return active[-1]
+        decision = decide(connection, definitions, again)
         newest = next((generation for generation in reversed(active) if not generation.held), None)
         unchanged = newest is not None and newest.fingerprint == generations.fingerprint_of(definitions)
-        if newest and unchanged and not again and all(reusable(newest, source, newest.streams) for source in plans):
+        if newest and unchanged and not decision.new_streams and not decision.new_builds:
             return newest
 
-        served = active[0] if active else None
-        chosen, parents = {}, last_served(connection)
-        for table, spec in definitions.tables.items():
-            parent = parents.get(table)
-            if parent and table not in again and suffices(parent, definitions):
-                chosen[table] = parent.id
-            else:
-                chosen[table] = streams.create(
-                    connection,
-                    table_name=table,
-                    reading=reading_of(definitions, table),
-                    columns=kept_columns(definitions, table),
-                    parent=parent and parent.id,
-                    replay=replay and served is not None and bool(spec.topics),
-                    replay_since=since,
-                    settled=served is None,
-                )
+        with_topics = {table for table, spec in definitions.tables.items() if spec.topics and replay and active}
+        replayed = decision.from_topics if replay is None else with_topics
+        chosen = {
+            table: decision.streams.get(table)
+            or streams.create(
+                connection,
+                table_name=table,
+                reading=reading_of(definitions, table),
+                columns=kept_columns(definitions, table),
+                parent=decision.parents[table].id if table in decision.parents else None,
+                replay=table in replayed,
+                replay_since=since,
+                settled=not active,
+            )
+            for table in definitions.tables
+        }
         built = {
-            source: served.builds[source]
-            if served and reusable(served, source, chosen)
-            else builds.create(connection, plan.fingerprint)
+            source: decision.builds.get(source) or builds.create(connection, plan.fingerprint)
             for source, plan in plans.items()
         }
+        for building in active[1:]:
+            recollection.stop(connection, building, "Another recollection took its place", clock())
         cause = cause or ("replay" if unchanged else "new definitions")
         generation = generations.begin(connection, definitions, chosen, built, cause, clock(), held)
+        if active:
+            recollection.begin(connection, generation, describe(definitions, decision, replayed), since)
         drop_unused(connection)
     return generation
 
 
-def reading_of(definitions: Definitions, table: str) -> dict[str, Any]:
-    spec = definitions.tables[table]
-    reading = spec.model_dump(mode="json", exclude=_NOT_READING, exclude_defaults=True)
-    return reading | ({"keep": "all"} if spec.keep == "all" else {})
+def settle(store: Store, clock: Clock | None = None) -> bool:
+    """Completes each new stream whose replay has caught up with what its parent held. False if there was none.
 
-
-def suffices(stream: Stream, definitions: Definitions) -> bool:
-    """Whether its versions are what these definitions would have kept, or more."""
-    needed = kept_columns(definitions, stream.table_name)
-    same_reading = stream.reading == reading_of(definitions, stream.table_name)
-    return same_reading and all(stream.type_of(name) == kind for name, kind in needed.items())
-
-
-def settle(store: Store) -> bool:
-    """Completes each new stream whose replay has caught up with what its parent held. False if there was none."""
+    With a clock, it leaves alone a generation that a living collection is still adding files to.
+    """
     with store.read() as connection:
-        active, every = generations.active(connection), streams.every(connection)
+        building = generations.active(connection)[1:]
+        if not building or (clock and _awaits_files(connection, building[0], clock())):
+            return False
+        generation, every = building[0], streams.every(connection)
     ready = [
-        (generation, stream)
-        for generation in active[1:]
+        stream
         for stream in map(every.__getitem__, generation.streams.values())
         if not stream.settled and (not stream.replay or stream.read_until >= generation.created_at)
     ]
-    for generation, stream in ready:
+    for stream in ready:
         carry_over(store, generation.definitions, stream)
     return bool(ready)
 
 
 def is_built(connection: sa.Connection, generation: Generation, now: int) -> bool:
-    """Whether it has scored all that its streams hold, or as much as the served generation has of the same streams."""
-    every, served = goals(connection, now), generations.served(connection)
-    by_build, every_stream = {goal.build.id: goal for goal in every}, streams.every(connection)
+    """Whether it has scored its streams, and is read as far as the served generation, so that final stays final."""
+    by_build, served = {goal.build.id: goal for goal in goals(connection, now)}, generations.served(connection)
+    every_stream = streams.every(connection)
     if not all(every_stream[number].settled for number in generation.streams.values()):
         return False
     for source, number in generation.builds.items():
         if number not in by_build:
             return False
-        # Under live traffic there is always a last segment to score, for the served builds too.
-        enough = by_build[number].cursor
-        if old := by_build.get(served.builds.get(source, 0)):
-            enough = enough._replace(segment=min(enough.segment, old.build.scored.segment or enough.segment))
-        if by_build[number].build.scored.segment < enough.segment or not by_build[number].build.scored.horizon:
+        goal, old = by_build[number], by_build.get(served.builds.get(source, 0))
+        scored, segment, read_until = goal.build.scored, goal.cursor.segment, 0
+        if old:
+            # Under live traffic there is always a last segment to score, for the served builds too.
+            segment = min(segment, old.build.scored.segment or segment)
+            # A table that nobody is going to read further must not hold up the swap for ever.
+            fed = [logs.reads_topics(connection, one.id) for one in goal.streams.values() if not one.stopped]
+            same_tables = goal.streams.keys() == old.streams.keys()
+            read_until = old.build.scored.read_until
+            read_until = read_until if any(fed) and same_tables else min(read_until, goal.cursor.read_until)
+        if scored.segment < segment or scored.read_until < read_until or not scored.horizon:
             return False
     return True
 
 
 def swap(store: Store, clock: Clock) -> bool:
-    """Serves the building generation, in one transaction, if it is ready."""
-
-    def ready(connection: sa.Connection) -> Generation | None:
-        building = generations.active(connection)[1:]
-        return next((g for g in building if not g.held and is_built(connection, g, clock())), None)
-
+    """Serves the building generation, in one transaction, if it is ready. A dry run is reported and dropped."""
     with store.read() as connection:
-        if not ready(connection):
+        building = generations.active(connection)[1:]
+        if not building or not is_built(connection, generation := building[0], clock()):
             return False
+        stays = generations.served(connection) if generation.held else generation
+        read_since = _letters_read(connection, stays)
+    if recollection.compare(store, generation, clock):
+        return swap(store, clock)
     with store.write() as connection:
-        if not (generation := ready(connection)):
+        if generations.active(connection)[1:] != building or not is_built(connection, generation, clock()):
             return False
-        generations.serve(connection, generation.id, clock())
+        if _lacks_files(connection, generation):
+            abandon(connection, generation, "A file was collected meanwhile, which it would have lost", clock())
+            return True
+        for table, places in read_since.items():
+            dead_letters.remove(connection, table, places)
+        recollection.end(connection, generation, clock())
+        if generation.held:
+            generations.abandon(connection)
+        else:
+            generations.serve(connection, generation.id, clock())
+            log.info("Serving generation %d (%s)", generation.id, generation.cause)
         drop_unused(connection)
-    log.info("Serving generation %d (%s)", generation.id, generation.cause)
     return True
 
 
+def abandon(connection: sa.Connection, generation: Generation, why: str, now: int) -> None:
+    """Drops the building generation, with the dead letters that only its way of reading gave."""
+    for table, places in _letters_read(connection, generations.served(connection)).items():
+        dead_letters.remove(connection, table, places)
+    recollection.stop(connection, generation, why, now)
+    generations.abandon(connection)
+    drop_unused(connection)
+
+
 def drop_unused(connection: sa.Connection) -> None:
-    """Deletes the builds that no generation uses, and the streams too, but for the last of a table that was left out."""
+    """Deletes the builds and streams that no generation uses, but for the last stream of a table that is left out."""
     active = generations.active(connection)
     used = {number for generation in active for number in generation.streams.values()}
     builds.keep_only(connection, {number for generation in active for number in generation.builds.values()})
     streams.keep_only(connection, used | {stream.id for stream in last_served(connection).values()})
 
 
-def last_served(connection: sa.Connection) -> dict[str, Stream]:
-    """By table, the stream that was served last, also for a table that the definitions no longer have."""
-    every = streams.every(connection)
-    return {table: every[number] for table, number in generations.last_streams(connection).items() if number in every}
+def _awaits_files(connection: sa.Connection, generation: Generation, now: int) -> bool:
+    wanted = ("collection", "collecting", generation.id)
+    return any((job.kind, job.state, job.generation) == wanted for job in jobs.unfinished(connection, now))
+
+
+def _lacks_files(connection: sa.Connection, generation: Generation) -> bool:
+    every, served = streams.every(connection), generations.served(connection)
+    for number in {*generation.streams.values()} - {*served.streams.values()}:
+        own = logs.offsets(connection, number)
+        theirs = logs.positions_of(connection, [every[number].parent or 0])
+        if any(at.log.partition is None and at.next_offset > own.get(at.log.id, 0) for at in theirs):
+            return True
+    return False
+
+
+def _letters_read(connection: sa.Connection, generation: Generation) -> dict[str, list[Place]]:
+    """By table, the dead letters whose messages the generation holds as versions."""
+    found: dict[str, list[Place]] = {}
+    for table, stream in generation.streams.items():
+        if places := dead_letters.places(connection, table):
+            letters = pl.DataFrame(places, schema={LOG: pl.Int32, OFFSET: pl.Int64}, orient="row")
+            for frame in segments.read(connection, stream, [LOG, OFFSET]):
+                found.setdefault(table, []).extend(letters.join(frame, on=[LOG, OFFSET], how="semi").iter_rows())
+    return found

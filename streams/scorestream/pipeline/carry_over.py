@@ -1,17 +1,35 @@
 """A new stream takes over from its parent every version that it could not read again: expired, compacted or filed."""
 
 import polars as pl
+import sqlalchemy as sa
 
-from scorestream.changes.fields import plain_text, type_field
-from scorestream.changes.keys import key_text
+from scorestream.changes.fields import type_field
+from scorestream.cleaner import leaving_out
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.table import Table
-from scorestream.engine.versions import AT, KEY, KIND, LOG, OFFSET, SEGMENT, SEPARATOR, UNKNOWN, Kind
+from scorestream.engine.periods import Periods
+from scorestream.engine.versions import (
+    AT,
+    KEY,
+    KIND,
+    LOG,
+    OFFSET,
+    SEGMENT,
+    SEPARATOR,
+    UNKNOWN,
+    Kind,
+    key_text,
+    plain_text,
+)
 from scorestream.expressions.dtypes import DTYPES
+from scorestream.pipeline.rebuilding import read_differently
+from scorestream.pipeline.topic_intake import newest_logs
 from scorestream.store import logs, segments, streams
 from scorestream.store.database import Store
 from scorestream.store.frames import pack
 from scorestream.store.streams import Stream
+
+_OTHERS = "::other fields"  # stands in UNKNOWN for all that `keep: all` would have kept
+_CONVERTED = {"key", "updated_at", "keep", "exclude", "the day's start"}  # settings that kept versions can follow
 
 
 def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
@@ -21,7 +39,7 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
         parent = streams.find(connection, stream.parent) if stream.parent else None
         own = {position.log.id: position for position in logs.positions_of(connection, [stream.id])}
         # What lies ahead in a partition is left to the replay, which goes on until the swap.
-        ahead = {log: at.next_offset for log, at in own.items() if at.log.partition is not None}
+        ahead = {at.log.id: at.next_offset for at in newest_logs([*own.values()]) if at.log.name in table.topics}
         carried, inherited = [], {}
         if parent:
             reread = pl.concat(
@@ -29,10 +47,11 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
             )
             places = reread.select(_PLACE).to_series().sort()
             limit = pl.col(LOG).replace_strict(ahead, default=2**62, return_dtype=pl.Int64)
+            keep = leaving_out.carried(connection, definitions, parent, stream)
             for frame in segments.read(connection, parent.id):
-                frame = frame.filter(pl.col(OFFSET) < limit, ~_among(frame.select(_PLACE).to_series(), places))
+                frame = keep(frame.filter(pl.col(OFFSET) < limit, ~_among(frame.select(_PLACE).to_series(), places)))
                 if len(frame):
-                    carried.append(pack(converted(frame.drop(SEGMENT), parent, stream, table)))
+                    carried.append(pack(converted(frame.drop(SEGMENT), parent, stream, definitions)))
             for at in logs.positions_of(connection, [parent.id]):
                 if at.log.id not in ahead and (at.log.id not in own or own[at.log.id].next_offset < at.next_offset):
                     inherited[at.log.id] = {"next_offset": at.next_offset, "carried": True}
@@ -46,12 +65,28 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
                 segments.add(connection, stream.id, versions)
             logs.put(connection, stream.id, inherited)
             segments.drop_rereads(connection, stream.id)
-            streams.mark_read(connection, stream.id, parent.read_until if parent else 0)
             streams.update(connection, stream.id, settled=True)
+            if parent:
+                _inherit(connection, parent, stream, sum(versions.rows for versions in carried))
 
 
-def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, table: Table) -> pl.DataFrame:
+def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, carried: int) -> None:
+    notes = [note for note in parent.notes if carried or not note.startswith("some versions")]
+    if carried and (settings := sorted({*read_differently(parent.reading, stream.reading)} - _CONVERTED)):
+        notes.append(
+            f"some versions are as they were read before {', '.join(settings)} changed; collect their files again"
+        )
+    streams.add_notes(connection, stream.id, notes)
+    patchy = bool(carried) and "keep" in stream.reading and (parent.patchy or "keep" not in parent.reading)
+    streams.update(connection, stream.id, patchy=patchy)
+    if not stream.replay:  # it stands exactly where its parent stood
+        streams.mark_read(connection, stream.id, parent.read_until)
+        streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost, resumed_at=parent.resumed_at)
+
+
+def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definitions) -> pl.DataFrame:
     """The parent's versions as the new stream would hold them. What cannot be known is named in UNKNOWN."""
+    table = d.tables[stream.table_name]
     spare = [
         name for name in frame.columns if name.startswith("::") or (table.keep == "all" and name not in table.exclude)
     ]
@@ -65,6 +100,8 @@ def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, table: Table)
         else:
             columns[name], misfits = type_field(plain_text(frame[name]), table, name, kind)
             unknown[name] = pl.lit(misfits)
+        if name not in parent.columns and UNKNOWN in frame.columns:
+            unknown[name] = unknown.get(name, pl.lit(False)) | pl.col(UNKNOWN).str.contains(_OTHERS, literal=True)
     frame = pl.DataFrame(columns)
     is_version = pl.col(KIND) <= Kind.UPDATE
 
@@ -74,13 +111,15 @@ def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, table: Table)
         key = pl.lit(key_text(frame[name] for name in table.key))
         lost |= key.is_null()
         frame = frame.with_columns(pl.coalesce(key, KEY).alias(KEY))
-    if table.updated_at and table.updated_at != parent.reading.get("updated_at"):
-        at = pl.col(table.updated_at).cast(pl.Datetime("us")).to_physical()
+    if table.updated_at and {"updated_at", "the day's start"} & {*read_differently(parent.reading, stream.reading)}:
+        at = pl.col(table.updated_at)
+        at = Periods.from_definitions(d, "daily").dawns(at) if "the day's start" in stream.reading else at.to_physical()
         lost |= at.is_null()
         frame = frame.with_columns(pl.coalesce(pl.when(is_version).then(at), AT).alias(AT))
 
     names: list[pl.Expr] = [pl.when(lost | unknown.get(name, False)).then(pl.lit(name)) for name in stream.columns]
     names += [pl.col(UNKNOWN)] if UNKNOWN in frame.columns else []
+    names += [pl.lit(_OTHERS)] if "keep" in stream.reading and "keep" not in parent.reading else []
     listed = pl.concat_str(names, separator=SEPARATOR, ignore_nulls=True)
     frame = frame.with_columns(pl.when(is_version & (listed != "")).then(listed).alias(UNKNOWN))
     return frame if frame[UNKNOWN].null_count() < len(frame) else frame.drop(UNKNOWN)

@@ -4,13 +4,16 @@ import hashlib
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from scorestream.analytics.limit_use import near_limits
+from scorestream.analytics.snapshot import Reader
 from scorestream.changes.batches import Rejected
 from scorestream.changes.faults import AMBIGUOUS
 from scorestream.clock import Clock
@@ -20,10 +23,14 @@ from scorestream.engine.versions import LOG, OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.files.opening import name_of
 from scorestream.files.reader import read_file
+from scorestream.jobs import steps
+from scorestream.jobs.closing import log_closed_periods
+from scorestream.jobs.log import Log, running
 from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.intake import Intake, OutOfStep
-from scorestream.store import generations, logs, streams
+from scorestream.pipeline.scoring import Scorer
+from scorestream.store import dead_letters, generations, jobs, logs, streams
 from scorestream.store.database import Store
 
 OnProgress = Callable[[int, int | None], None]
@@ -38,6 +45,7 @@ class Collected:
     repeated: int = 0  # records that an earlier collection of the same file took in
     rejected: list[Rejected] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    stopped: str | None = None
 
 
 def collect(
@@ -49,35 +57,83 @@ def collect(
 ) -> list[Collected]:
     """Adds each file to its table and scores it. A file is known by its content, so a second time adds nothing.
 
-    If a file fails, what was read before it is kept and scored, but no period becomes final.
+    If a file fails, what was read before it is kept and scored, but no period of its table becomes final. Past
+    max_errors, the files of other tables are collected before that is raised.
     """
-    began = clock()
-    with ExitStack() as stack:
+    began, results = clock(), [Collected(name_of(path), table) for path, table in files]
+    name = ", ".join(result.name for result in results)[:200] or "no file"
+    with running(store, definitions, clock, "collection", name) as log, ExitStack() as stack:
+        steps.opening(log, definitions, steps.every_indicator(definitions))
         paths = [_on_disk(path, stack) for path, _ in files]
         digests = [_digest(path) for path in paths]
         tables = [table for _, table in files]
         generation = adopt(store, definitions, clock, replay=False, again=_carried(store, tables, digests))
-        with store.read() as connection:
+        with store.write() as connection:
+            jobs.update(connection, log.job, generation=generation.id)
             every = streams.every(connection)
         intakes = {table: Intake(store, definitions, every[generation.streams[table]], clock) for table in tables}
-        results = [Collected(name_of(path), table) for path, table in files]
+        scorer, stopped = Scorer(store, clock, run_began=began), {}
         try:
             for path, digest, result in zip(paths, digests, results, strict=True):
-                with progress(f"Reading {result.name}") as on_progress:
-                    _take_in(store, definitions, intakes[result.table], path, digest, result, began, on_progress)
+                if result.table not in stopped:
+                    with progress(f"Reading {result.name}") as on_progress, _naming(path, result.name):
+                        _take_in(store, definitions, intakes[result.table], path, digest, result, began, on_progress)
+                    _log_file(log, result)
+                    stopped |= {result.table: result.stopped} if result.stopped else {}
         except ScorestreamError:
             if generation.state == "served":
-                catch_up(store, clock)
+                catch_up(store, clock, scorer=scorer)
             raise
-    with store.write() as connection:
-        for intake in intakes.values():
-            # Files say nothing of how far a table's topics have been read.
-            stream = intake.stream
-            if all(at.log.partition is None for at in logs.positions_of(connection, [stream.id, stream.parent or 0])):
-                streams.mark_read(connection, stream.id, began)
-    with progress("Scoring") as on_progress:
-        catch_up(store, clock, on_progress)
+        if not stopped or generation.state == "served":
+            _mark_read(store, [intake.stream for table, intake in intakes.items() if table not in stopped], began)
+            with progress("Scoring") as on_progress:
+                steps.tally(log, catch_up(store, clock, on_progress, scorer).total)
+            _log_scoring(log, store, results, began)
+        if stopped:
+            raise ScorestreamError("; ".join(stopped.values()))
     return results
+
+
+def _mark_read(store: Store, read: list[streams.Stream], until: int) -> None:
+    with store.write() as connection:
+        for stream in read:
+            # Files say nothing of how far a table's topics have been read.
+            if not any(logs.reads_topics(connection, number) for number in (stream.id, stream.parent or 0)):
+                streams.mark_read(connection, stream.id, until)
+
+
+def _log_file(log: Log, result: Collected) -> None:
+    log.say(f"Read {result.name}: {result.versions:,} changes to {result.table}, {result.repeated:,} collected before")
+    for cause, count in Counter(letter.cause for letter in result.rejected).items():
+        log.reject(f"Rejected {count:,} as '{cause}'", count)
+    for warning in result.warnings:
+        log.say(warning, "warning")
+
+
+def _log_scoring(log: Log, store: Store, results: list[Collected], began: int) -> None:
+    reader = Reader(store, log.clock)
+    log_closed_periods(reader)
+    with reader.snapshot() as snapshot:
+        failures = dead_letters.count_of_cause(snapshot.connection, "script", began)
+        warnings = [use.text for use in near_limits(snapshot)]
+    log.say(f"Scored all that was read; {steps.memory()}")
+    for warning in warnings:
+        log.say(warning, "warning")
+    if failures:
+        warnings.append(f"a script failed for {failures:,} records; 'scorestream dead-letters' lists them")
+        log.reject(warnings[-1], failures)
+    for result in results[-1:]:
+        result.warnings += warnings
+
+
+@contextmanager
+def _naming(path: Path, name: str) -> Iterator[None]:
+    """Errors name a pipe as the user knows it, and not by its copy."""
+    try:
+        yield
+    except ScorestreamError as error:
+        error.args = (str(error).replace(str(path), name),)
+        raise
 
 
 def _take_in(
@@ -116,13 +172,13 @@ def _take_in(
             taken = intake.take(batch, decoded, {log: range(end) for log, end in ends.iter_rows()}, run_began=began)
         except OutOfStep:
             raise ScorestreamError("the definitions were replaced meanwhile; collect the file again") from None
-        if taken.stopped:
-            raise ScorestreamError(
-                f"{result.name} is stopped, and goes on from there when collected again: {taken.stopped}"
-            )
         result.versions += taken.versions
-        result.repeated += len(decoded.versions) - taken.versions
         result.rejected += taken.rejected
+        if taken.stopped:
+            way_on = intake.stream.hindrance or f"{taken.stopped}; collecting it again goes on from there"
+            result.stopped = f"{result.name} is stopped: {way_on}"
+            break
+        result.repeated += len(decoded.versions) - taken.versions
     result.warnings = intake.unseen_fields()
 
 

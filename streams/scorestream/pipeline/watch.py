@@ -6,14 +6,14 @@ all input from before that time. That is true of an idle stream at once, and of 
 
 import logging
 from collections import defaultdict, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from scorestream.clock import SECOND, Clock
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.admin import AccessDenied, Admin, Partition, TopicInfo, TopicMissing
-from scorestream.pipeline.topic_intake import newest_logs
+from scorestream.kafka.admin import AccessDenied, Admin, Partition, TopicMissing
+from scorestream.pipeline.losses import Extent, compacted, held_by, in_words
 from scorestream.store import generations, logs, streams
 from scorestream.store.database import Store
 from scorestream.store.streams import Stream
@@ -30,9 +30,11 @@ class _Look:
 
 
 class Watch:
-    def __init__(self, store: Store, admin: Admin, clock: Clock) -> None:
-        self._store, self._admin, self._clock = store, admin, clock
-        self._looked: dict[int, int] = {}
+    """With `replaying`, it looks only after the streams that a recollection reads again."""
+
+    def __init__(self, store: Store, admin: Admin, clock: Clock, *, replaying: bool = False) -> None:
+        self._store, self._admin, self._clock, self._replaying = store, admin, clock, replaying
+        self._looked: dict[int, tuple[int, int]] = {}  # by stream: when, and its `resumed_at` then
         self._unmet: defaultdict[int, deque[_Look]] = defaultdict(deque)
         self.problems: dict[str, ScorestreamError] = {}  # by table: a topic is missing, or may not be read
 
@@ -40,52 +42,67 @@ class Watch:
         """True if a stream is now read further."""
         with self._store.read() as connection:
             active, every = generations.active(connection), streams.every(connection)
-        topics = {n: g.definitions.tables[table].topics for g in active for table, n in g.streams.items()}
+            begun = {n for n in every if not self._replaying or logs.reads_topics(connection, n)}
+        passed_over = active[0].streams.values() if self._replaying else ()
+        topics = {
+            number: names
+            for generation in active
+            for table, number in generation.streams.items()
+            if (names := generation.definitions.tables[table].topics) and number not in passed_over
+            if every[number].replay or (every[number].settled and number in begun)
+        }
         self._unmet = defaultdict(deque, {n: looks for n, looks in self._unmet.items() if n in topics})
-        for number, names in topics.items():
-            stream, now = every[number], self._clock()
-            due = abs(now - self._looked.get(number, -LOOK_EVERY)) >= LOOK_EVERY
-            if names and due and (stream.settled or stream.replay):
-                try:
-                    self._look(stream, names, now)
-                    self.problems.pop(stream.table_name, None)
-                except (TopicMissing, AccessDenied) as problem:  # the other tables go on
-                    self.problems[stream.table_name] = problem
-                self._looked[number] = now
+        now = self._clock()
+        # All share one time, so that a replay can come to be read exactly as far as the stream that it replaces.
+        if any(self._is_due(every[number], now) for number in topics):
+            for number, names in topics.items():
+                self._try_look(every[number], names, now)
         return self._mark_read()
 
+    def _is_due(self, stream: Stream, now: int) -> bool:
+        at, resumed_at = self._looked.get(stream.id, (-LOOK_EVERY, 0))
+        return abs(now - at) >= LOOK_EVERY or resumed_at != stream.resumed_at
+
+    def _try_look(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
+        problem = None
+        try:
+            self._look(stream, names, now)
+            self.problems.pop(stream.table_name, None)
+        except (TopicMissing, AccessDenied) as error:  # the other tables go on
+            self.problems[stream.table_name], problem = error, str(error)
+        if problem != stream.problem:
+            with self._store.write() as connection:
+                streams.update(connection, stream.id, problem=problem)
+        self._looked[stream.id] = (now, stream.resumed_at)
+
     def _look(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
+        # Until it settles, a replay leaves to its parent what it cannot read. So only the parent can have lost any.
+        judged = stream.id if stream.settled else stream.parent
         with self._store.read() as connection:
-            before = logs.offsets(connection, stream.id)
-        topics = self._admin.describe(names)
-        partitions = [partition for topic in topics.values() for partition in topic.partitions]
-        starts, ends = self._admin.start_offsets(partitions), self._admin.end_offsets(partitions)
-        if stream.replay_since is not None and not before:
-            starts = self._admin.offsets_at(partitions, stream.replay_since)
+            before, held = logs.offsets(connection, judged or 0), held_by(connection, stream.id)
+        extent = Extent.of(self._admin, names)
+        unknown = [name for name in names if (name, 0) not in held]
+        notes = [
+            f"topic '{name}' is compacted, so periods before it was first read rest on the versions that were left"
+            for name in (compacted(self._admin, unknown) if unknown else ())
+        ]
+        since = stream.replay_since if not held else None
+        skips = {} if since is None else self._admin.offsets_at(extent.starts, since)
 
         with self._store.write() as connection:
             current = streams.find(connection, stream.id)
-            if current is None:
+            if current is None or (current.settled, current.resumed_at) != (stream.settled, stream.resumed_at):
                 return
-            held = {
-                (at.log.name, at.log.partition): at for at in newest_logs(logs.positions_of(connection, [stream.id]))
-            }
-            if loss := current.settled and _loss(held, before, topics, starts, ends):
-                if not current.stopped:
-                    log.error("Table '%s' is stopped: %s", stream.table_name, loss)
-                    streams.update(connection, stream.id, stopped=loss)
+            if losses := extent.losses(held_by(connection, judged), before):
+                if not current.lost:
+                    streams.update(connection, stream.id, stopped=in_words(losses), lost=True)
+                    log.error("%s", replace(current, stopped=in_words(losses), lost=True).hindrance)
                 return
-            rows = {}
-            for partition in partitions:
-                name, number = partition
-                at = held.get(partition)
-                if at is None or at.log.topic_id != topics[name].id:
-                    known, offset = _new_log(connection, stream, topics[name], number, starts[partition], now), 0
-                else:
-                    known, offset = at.log.id, at.next_offset
-                rows[known] = {"next_offset": max(offset, starts[partition]), "end_offset": ends[partition]}
-            logs.put(connection, stream.id, rows)
-        self._unmet[stream.id].append(_Look(now, {number: row["end_offset"] for number, row in rows.items()}))
+            ends = _place(connection, current, extent, skips, notes, now)
+            for note in notes:
+                log.warning("Table '%s': %s", stream.table_name, note)
+            streams.add_notes(connection, stream.id, notes)
+        self._unmet[stream.id].append(_Look(now, ends))
         if len(self._unmet[stream.id]) > 1_000:
             del self._unmet[stream.id][-2]
 
@@ -94,8 +111,11 @@ class Watch:
         with self._store.read() as connection:
             for number, looks in self._unmet.items():
                 offsets = logs.offsets(connection, number) if looks else {}
-                while looks and all(offsets.get(log, 0) >= end for log, end in looks[0].ends.items()):
-                    reached[number] = looks.popleft().at
+                # An early look may never be met, if its topic has been created again since.
+                if met := [look for look in looks if all(offsets.get(n, 0) >= end for n, end in look.ends.items())]:
+                    reached[number] = met[-1].at
+                    while looks.popleft() is not met[-1]:
+                        pass
         if reached:
             with self._store.write() as connection:
                 for number, until in reached.items():
@@ -103,31 +123,23 @@ class Watch:
         return bool(reached)
 
 
-def _new_log(connection: sa.Connection, stream: Stream, topic: TopicInfo, number: int, start: int, now: int) -> int:
-    if start and not stream.parent:
-        log.warning(
-            "Offsets 0 to %d of topic '%s' partition %d had expired before they were read, so earlier scores of table "
-            "'%s' may be incomplete; its complete_from marks them",
-            *(start - 1, topic.name, number, stream.table_name),
-        )
-    return logs.register_partition(connection, topic.name, topic.id, number, now).id
-
-
-def _loss(
-    held: dict[tuple[str, int | None], logs.Position],
-    before: dict[int, int],
-    topics: dict[str, TopicInfo],
-    starts: dict[Partition, int],
-    ends: dict[Partition, int],
-) -> str | None:
-    """Why the stored offsets cannot be read on from. `before` has them as they were before Kafka was asked."""
-    for partition, start in starts.items():
-        if at := held.get(partition):
-            name, place = partition[0], "topic '{}' partition {}".format(*partition)
-            if at.log.topic_id != topics[name].id:
-                return f"topic '{name}' was deleted and created again"
-            if at.next_offset < start:
-                return f"offsets {at.next_offset} to {start - 1} of {place} expired before they were read"
-            if before.get(at.log.id, 0) > ends[partition]:
-                return f"{place} was read to offset {before[at.log.id]} but now ends at {ends[partition]}"
-    return None
+def _place(
+    connection: sa.Connection, stream: Stream, extent: Extent, skips: dict[Partition, int], notes: list[str], now: int
+) -> dict[int, int]:
+    """Gives the stream a position in every partition, and adds to `notes`. The result is each log's end."""
+    held, inherited = held_by(connection, stream.id), held_by(connection, stream.parent)
+    rows = {}
+    for (name, number), start in extent.starts.items():
+        at, parents = held.get((name, number)), inherited.get((name, number))
+        if at and at.log.topic_id == extent.topics[name].id:
+            known, offset = at.log.id, at.next_offset
+        else:
+            known = logs.register_partition(connection, name, extent.topics[name].id, number, now).id
+            # A replay from a time must not skip what its parent has not read either.
+            offset = min(skips.get((name, number), 0), parents.next_offset if parents else 0)
+            expired = f"the start of topic '{name}' had expired before it was read; complete_from marks earlier scores"
+            if start and not parents and expired not in notes:
+                notes.append(expired)
+        rows[known] = {"next_offset": max(offset, start), "end_offset": extent.ends[name, number]}
+    logs.put(connection, stream.id, rows)
+    return {known: row["end_offset"] for known, row in rows.items()}

@@ -101,6 +101,11 @@ def count(connection: sa.Connection, table: str, since: int = 0) -> int:
     return connection.execute(query).scalar_one()
 
 
+def count_of_cause(connection: sa.Connection, cause: str, since: int) -> int:
+    query = sa.select(sa.func.count()).where(dead_letters.c.cause == cause, dead_letters.c.rejected_at >= since)
+    return connection.execute(query).scalar_one()
+
+
 def latest(connection: sa.Connection, limit: int | None, skip: int = 0, **equal: object) -> list[Letter]:
     """Newest first. `equal` gives columns with the values that they must have; None stands for any."""
     c = dead_letters.c
@@ -119,8 +124,10 @@ def groups(connection: sa.Connection, **equal: object) -> list[Group]:
 
 
 def places(connection: sa.Connection, table: str, **equal: object) -> list[Place]:
+    """Of the letters that hold a message. One that a script gave is about a version that is kept."""
     c = dead_letters.c
-    query = sa.select(c.log, c.offset).where(c.table_name == table, *_matching(equal)).order_by(c.log, c.offset)
+    query = sa.select(c.log, c.offset).where(c.table_name == table, c.cause != "script", *_matching(equal))
+    query = query.order_by(c.log, c.offset)
     return [(log, offset) for log, offset in connection.execute(query)]
 
 

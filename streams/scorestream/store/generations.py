@@ -15,7 +15,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.store.counters import next_number
 from scorestream.store.schema import Instant, metadata
 
-State = Literal["building", "served", "retired"]
+State = Literal["building", "served", "retired", "superseded"]
 Cause = Literal["new definitions", "replay", "erasure", "cleaning"]
 
 generations = sa.Table(
@@ -77,13 +77,15 @@ def served(connection: sa.Connection) -> Generation:
 
 def was_replaced(connection: sa.Connection, definitions: Definitions) -> bool:
     """Whether the store once had these definitions and has newer ones now."""
-    prints = connection.scalars(sa.select(generations.c.fingerprint).where(~generations.c.held).order_by("id")).all()
-    return fingerprint_of(definitions) in prints and prints[-1] != fingerprint_of(definitions)
+    known = sa.select(generations.c.fingerprint).where(~generations.c.held)
+    current = [generation.fingerprint for generation in active(connection) if not generation.held]
+    ours = fingerprint_of(definitions)
+    return ours in connection.scalars(known).all() and ours != current[-1]
 
 
 def last_streams(connection: sa.Connection) -> dict[str, int]:
     """By table, its stream in the last served generation that had the table."""
-    query = sa.select(generations.c.streams).where(generations.c.state != "building").order_by(generations.c.id)
+    query = sa.select(generations.c.streams).where(generations.c.served_at.is_not(None)).order_by(generations.c.id)
     return {table: stream for streams in connection.scalars(query) for table, stream in streams.items()}
 
 
@@ -97,7 +99,8 @@ def begin(
     held: bool = False,
 ) -> Generation:
     """It replaces any that is building. A store's first generation is served at once."""
-    abandon(connection)
+    # It is remembered, so that a worker which restarts with its definitions does not bring them back.
+    connection.execute(generations.update().where(generations.c.state == "building").values(state="superseded"))
     first = not active(connection)
     generation = Generation(
         next_number(connection, "generation"),

@@ -72,7 +72,7 @@ def add_ended(connection: sa.Connection, ended: Sequence[tuple[Sequence[Line], d
     if ended:
         connection.execute(jobs.insert(), [values | {"log": _packed(lines)} for lines, values in ended])
         oldest = sa.select(sa.func.max(jobs.c.id) - MOST_KEPT).scalar_subquery()
-        connection.execute(jobs.delete().where(jobs.c.id <= oldest, jobs.c.generation.is_(None)))
+        connection.execute(jobs.delete().where(jobs.c.id <= oldest, jobs.c.state != "collecting"))
 
 
 def update(connection: sa.Connection, job: int, lines: Sequence[Line] = (), **values: Any) -> None:
@@ -80,6 +80,16 @@ def update(connection: sa.Connection, job: int, lines: Sequence[Line] = (), **va
     if lines:
         values["log"] = _packed([*log_of(connection, job), *lines])
     connection.execute(jobs.update().where(jobs.c.id == job).values(**values))
+
+
+def touch(connection: sa.Connection, job: int, now: int) -> None:
+    """A sign of life."""
+    connection.execute(jobs.update().where(jobs.c.id == job, jobs.c.state == "collecting").values(alive_at=now))
+
+
+def recollection_of(connection: sa.Connection, generation: int) -> Job | None:
+    query = _JOBS.where(jobs.c.kind == "recollection", jobs.c.generation == generation)
+    return next((Job(*row) for row in connection.execute(query)), None)
 
 
 def latest(

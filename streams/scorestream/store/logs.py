@@ -78,6 +78,10 @@ def positions_of(connection: sa.Connection, streams: Collection[int]) -> list[Po
     return [Position(Log(*row[:width]), *row[width:]) for row in connection.execute(query.order_by(logs.c.id))]
 
 
+def reads_topics(connection: sa.Connection, stream: int) -> bool:
+    return any(at.log.partition is not None for at in positions_of(connection, [stream]))
+
+
 def offsets(connection: sa.Connection, stream: int) -> dict[int, int]:
     """The next offset to read, by log."""
     query = sa.select(positions.c.log, positions.c.next_offset).where(positions.c.stream == stream)

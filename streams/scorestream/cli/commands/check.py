@@ -1,15 +1,19 @@
 """`scorestream check`."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scorestream.cli.options import current_settings
 
+if TYPE_CHECKING:
+    from scorestream.definitions.model import Definitions
+
 
 def command(
     connect: Annotated[bool, typer.Option("--connect", help="Also try the topics and permissions on Kafka.")] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Also say what they would rebuild in the store.")] = False,
 ) -> None:
     """Check the definitions, and report every problem with its file and line."""
     from scorestream.definitions.load import load_with_warnings
@@ -24,6 +28,8 @@ def command(
         if isinstance(entries, dict) and entries
     )
     print(f"{settings.config} is valid: {', '.join(counts) or 'it defines nothing yet'}")
+    if diff:
+        _print_diff(settings.store_url, loaded.definitions)
     if connect:
         from scorestream.kafka.access import try_access
 
@@ -34,3 +40,12 @@ def command(
             print(finding)
         if any(finding.problem for finding in findings):
             raise typer.Exit(1)
+
+
+def _print_diff(url: str, definitions: "Definitions") -> None:
+    from scorestream.logs import printable
+    from scorestream.pipeline.rebuilding import foresee
+    from scorestream.store.database import Store
+
+    with Store(url, create=False) as store, store.read() as connection:
+        print(*map(printable, foresee(connection, definitions)), sep="\n")

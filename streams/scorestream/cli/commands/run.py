@@ -1,4 +1,3 @@
-from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -22,7 +21,11 @@ def command(
 
     settings = current_settings(roles=roles, read_only=read_only or None)
     definitions = load(settings.config)
-    with progress("Catching up") if until_caught_up else nullcontext(lambda done, total: None) as on_progress:
-        run(
-            settings, definitions, system_clock, until_caught_up=until_caught_up, revert=revert, on_progress=on_progress
-        )
+    if until_caught_up:
+        with progress("Catching up") as on_progress:
+            run(settings, definitions, system_clock, until_caught_up=True, revert=revert, on_progress=on_progress)
+    else:
+        from scorestream.web.server import serving
+
+        with serving(settings, system_clock) as site:
+            run(settings, definitions, system_clock, revert=revert, on_start=site.attach)

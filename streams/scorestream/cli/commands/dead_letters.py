@@ -1,0 +1,99 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.cli.output import Format, FormatOption, note, print_rows
+from scorestream.cli.times import utc
+
+command = typer.Typer(help="List, group, show and retry the messages that could not be read.", rich_markup_mode=None)
+
+Table = Annotated[str | None, typer.Option(metavar="NAME", help="Only this table's.")]
+Cause = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those with this cause.")]
+
+
+@command.callback(invoke_without_command=True)
+def _default(context: typer.Context, form: FormatOption = Format.table) -> None:
+    if context.invoked_subcommand is None:
+        list_(form=form)
+
+
+@command.command("list")
+def list_(
+    table: Table = None,
+    cause: Cause = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many.")] = 50,
+    form: FormatOption = Format.table,
+) -> None:
+    """List the latest dead letters."""
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.operations.letters import list_letters
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+        found = list_letters(snapshot, table, cause, limit + 1)
+    print_rows(
+        ["id", "table", "origin", "partition", "offset", "rejected", "cause", "reason"],
+        [
+            (x.id, x.table, x.origin, x.partition, x.offset, utc(x.rejected_at), x.cause, x.reason)
+            for x in found[:limit]
+        ],
+        form,
+    )
+    if len(found) > limit:
+        note("There are more: raise --limit, or count them with 'scorestream dead-letters group'")
+
+
+@command.command()
+def group(table: Table = None, form: FormatOption = Format.table) -> None:
+    """Count dead letters by table and cause."""
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.operations.letters import group_letters
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+        found = group_letters(snapshot, table)
+    rows = [(one.table, one.cause, one.count, utc(one.first_at), utc(one.last_at), one.example) for one in found]
+    print_rows(["table", "cause", "count", "first", "last", "example"], rows, form)
+
+
+@command.command()
+def show(letter: Annotated[str, typer.Argument(metavar="ID")], table: Table = None) -> None:
+    """Print a dead letter's original bytes; escaped, if to a terminal."""
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.logs import printable
+    from scorestream.operations.letters import show_letter
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+        found, original = show_letter(snapshot, letter, table)
+    note(f"{found.origin}, offset {found.offset}, key {original.key!r}, headers {original.headers}: {found.reason}")
+    if sys.stdout.isatty():
+        print(printable((original.value or b"").decode(errors="backslashreplace")))
+    else:
+        sys.stdout.buffer.write(original.value or b"")
+
+
+@command.command()
+def retry(
+    letters: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    table: Table = None,
+    cause: Cause = None,
+) -> None:
+    """Read dead letters again, and score those that can now be read. Edited definitions are applied first."""
+    from scorestream.clock import system_clock
+    from scorestream.definitions.load import load
+    from scorestream.operations import recollect, retry
+    from scorestream.store.database import Store
+
+    settings = current_settings()
+    with Store(settings.store_url, create=False) as store:
+        if settings.config.exists() and (job := recollect.apply_edits(store, load(settings.config), system_clock)):
+            note(f"Applying the edited definitions first, as job {job}; its replay may read some of the letters")
+            recollect.finish(store, settings, system_clock, job)
+        result = retry.retry(store, system_clock, table, cause, letters or ())
+    note(f"{result.taken:,} read and scored, {result.left:,} still rejected")

@@ -1,0 +1,68 @@
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.cli.output import Format, FormatOption, print_rows
+from scorestream.cli.times import utc
+
+command = typer.Typer(help="List jobs, show their logs, and run them.", rich_markup_mode=None)
+
+_FIGURES = ("seconds", "inserts", "updates", "deletes", "errors", "warnings")
+
+
+@command.callback(invoke_without_command=True)
+def _default(context: typer.Context, form: FormatOption = Format.table) -> None:
+    if context.invoked_subcommand is None:
+        list_(form=form)
+
+
+@command.command("list")
+def list_(
+    kind: Annotated[str | None, typer.Option(help="period, collection, recollection, scheduled or on demand.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many.")] = 20,
+    form: FormatOption = Format.table,
+) -> None:
+    """List the latest jobs."""
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.jobs.history import list_jobs
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+        found = list_jobs(snapshot, limit, kind)
+    rows = [(j.id, j.kind, j.name, j.state, utc(j.began_at), *(getattr(j, name) for name in _FIGURES)) for j in found]
+    print_rows(["id", "kind", "name", "state", "began", *_FIGURES], rows, form)
+
+
+@command.command()
+def show(job: int, form: FormatOption = Format.table) -> None:
+    """Print a job's log."""
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.jobs.history import show_job
+    from scorestream.logs import printable
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+        found, lines = show_job(snapshot, job)
+    if form == Format.table:
+        print(printable(f"Job {found.id}, {found.kind} {found.name}: {found.state}"))
+    print_rows(["time", "level", "message"], [(utc(line.at), line.level, line.text) for line in lines], form)
+
+
+@command.command()
+def run(name: str, form: FormatOption = Format.table) -> None:
+    """Run a job of the definitions now, and print its log."""
+    from scorestream.analytics.scores import known
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.definitions.load import load
+    from scorestream.jobs.defined import run_job
+    from scorestream.store.database import Store
+
+    settings = current_settings()
+    defined = load(settings.config).jobs
+    with Store(settings.store_url, create=False) as store:
+        number = run_job(Reader(store, system_clock), name, defined[known("job", name, defined)])
+    show(number, form)

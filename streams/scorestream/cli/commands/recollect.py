@@ -1,0 +1,88 @@
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.cli.output import note
+from scorestream.cli.progress import OnProgress, progress
+from scorestream.errors import ScorestreamError, UsageError
+
+if TYPE_CHECKING:
+    from scorestream.operations.status import Rebuild
+    from scorestream.store.database import Store
+
+
+def command(
+    table: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this table.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Replay only messages from then on.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report which scores would change.")] = False,
+    wait: Annotated[bool, typer.Option(help="With --no-wait, leave the work to running workers.")] = True,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Drop the recollection that is under way.")] = False,
+) -> None:
+    """Replay the topics under these definitions, swap the result in, and report which scores changed."""
+    from scorestream.clock import system_clock
+    from scorestream.definitions.load import load
+    from scorestream.operations import recollect
+    from scorestream.store.database import Store
+
+    settings = current_settings()
+    if cancel and (table or since or dry_run):
+        raise UsageError("--cancel takes no other option")
+    with Store(settings.store_url, create=False) as store:
+        if cancel:
+            recollect.cancel(store, system_clock)
+            note("The recollection is cancelled; the served scores stay")
+            return
+        definitions = load(settings.config)
+        start = None if since is None else _instant(since, definitions.timezone)
+        job = recollect.begin(store, definitions, system_clock, table or (), start, dry_run)
+        note(f"Recollecting as job {job}")
+        if wait:
+            with _Phases() as phases:
+                recollect.finish(store, settings, system_clock, job, phases.show)
+            _report(store, job)
+
+
+class _Phases(ExitStack):
+    """A line and a progress bar for each phase."""
+
+    _bar: tuple[str, OnProgress] | None = None
+
+    def show(self, state: "Rebuild") -> None:
+        if self._bar is None or self._bar[0] != state.phase:
+            self.close()
+            note(f"{state.phase.capitalize()} {', '.join(state.sources if state.phase == 'scoring' else state.tables)}")
+            self._bar = state.phase, self.enter_context(progress(state.phase.capitalize()))
+        self._bar[1](state.done, state.total)
+
+
+def _instant(text: str, zone: str) -> int:
+    from datetime import datetime
+    from zoneinfo import ZoneInfo
+
+    from scorestream.clock import to_instant
+
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"--since takes a date or time such as 2026-03-01 or 2026-03-01T08:00, not {text!r}") from None
+    return to_instant(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)))
+
+
+def _report(store: "Store", number: int) -> None:
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.jobs.history import show_job
+    from scorestream.jobs.recollection import report_in
+    from scorestream.logs import printable
+
+    with Reader(store, system_clock).snapshot() as snapshot:
+        job, lines = show_job(snapshot, number)
+    if job.state == "stopped":
+        raise ScorestreamError(f"job {number} is stopped: {[line.text for line in lines if line.level == 'error'][-1]}")
+    for line in report_in(lines):
+        if line.level == "info":
+            print(printable(line.text))
+        else:
+            note(f"{line.level}: {line.text}")

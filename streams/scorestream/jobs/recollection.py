@@ -1,0 +1,107 @@
+"""A recollection's job. It belongs to its generation, so whichever process does a step writes the log."""
+
+from itertools import dropwhile
+
+import sqlalchemy as sa
+
+from scorestream.analytics.snapshot import Reader
+from scorestream.clock import Clock, to_datetime
+from scorestream.jobs import steps
+from scorestream.jobs.log import Log
+from scorestream.publishing.cells import Score
+from scorestream.publishing.comparison import Difference, compare_generations
+from scorestream.store import dead_letters, generations, jobs, streams
+from scorestream.store.database import Store
+from scorestream.store.generations import Generation
+from scorestream.store.jobs import Line
+
+_BUILT = "The new generation is scored"
+
+
+def job_of(connection: sa.Connection, generation: Generation) -> int | None:
+    job = jobs.recollection_of(connection, generation.id)
+    return job.id if job else None
+
+
+def begin(connection: sa.Connection, generation: Generation, work: list[str], since: int | None) -> None:
+    d, now = generation.definitions, generation.created_at
+    log = Log(lambda: now)
+    steps.opening(log, d, steps.every_indicator(d))
+    for line in work or ["No table or source is affected"]:
+        log.say(line)
+    if since is not None:
+        log.say(f"The replay starts at {to_datetime(since).isoformat()}")
+    name = f"{generation.cause}{' (dry run)' * generation.held}"
+    about = {"kind": "recollection", "name": name, "state": "collecting", "generation": generation.id}
+    jobs.add(connection, log.lines, began_at=now, alive_at=now, **about)
+
+
+def compare(store: Store, generation: Generation, clock: Clock) -> bool:
+    """Logs which scores the built generation changes. False if that has been done."""
+    with store.read() as connection:
+        job = job_of(connection, generation)
+        if job is None or _is_compared(connection, job):
+            return False
+    # Erased records must leave no trace in a log, and cleaning changes no score.
+    silent = generation.cause in ("erasure", "cleaning")
+    log, differences = Log(clock), {} if silent else compare_generations(Reader(store, clock))
+    log.say(f"{_BUILT}; {steps.memory()}")
+    for name, difference in differences.items():
+        _describe(log, name, difference)
+    if not differences and not silent:
+        log.say("No score changed")
+    with store.read() as connection:
+        if generations.active(connection)[1:] != [generation]:  # so what was compared was something else
+            return False
+    with store.write() as connection:
+        if not _is_compared(connection, job):
+            jobs.update(connection, job, log.lines, inserts=log.inserts, updates=log.updates, deletes=log.deletes)
+    return True
+
+
+def end(connection: sa.Connection, generation: Generation, now: int) -> None:
+    if job := jobs.recollection_of(connection, generation.id):
+        log = Log(lambda: now, inserts=job.inserts, updates=job.updates, deletes=job.deletes)
+        served, every = generations.served(connection), streams.every(connection)
+        for table, number in generation.streams.items():
+            if number not in served.streams.values():
+                for note in every[number].notes:
+                    log.say(f"Table '{table}': {note}", "warning")
+                if count := dead_letters.count(connection, table, job.began_at):
+                    log.reject(f"Rejected {count:,} records of table '{table}'", count)
+        log.say("A dry run: nothing is changed" if generation.held else f"Serving generation {generation.id}")
+        last = log.end(generation.definitions, job.began_at)
+        jobs.update(connection, job.id, log.lines, **last)
+
+
+def stop(connection: sa.Connection, generation: Generation, why: str, now: int) -> None:
+    if job := jobs.recollection_of(connection, generation.id):
+        log = Log(lambda: now)
+        last = log.end(generation.definitions, job.began_at, why)
+        jobs.update(connection, job.id, log.lines, **last)
+
+
+def report_in(lines: list[Line]) -> list[Line]:
+    """The part of an ended job's log that says what changed."""
+    return list(dropwhile(lambda line: not line.text.startswith(_BUILT), lines))[1:-1]
+
+
+def _describe(log: Log, name: str, found: Difference) -> None:
+    log.inserts += found.inserts
+    log.updates += found.updates
+    log.deletes += found.deletes
+    first, last = found.periods[min(found.periods)], found.periods[max(found.periods)]
+    counts = f"{found.updates:,} scores changed, {found.inserts:,} added, {found.deletes:,} removed"
+    log.say(f"{name}: {counts}, in {len(found.periods):,} periods from {first} to {last}")
+    for subject, period, change in found.examples:
+        pairs = zip(subject.cut, change.elements, strict=True)
+        cell = [period, *(f"{by}={element or 'Unmatched'}" for by, element in pairs), *filter(None, [subject.domain])]
+        log.say(f"  {' '.join(cell)}: {_shown(change.before)} -> {_shown(change.after)}")
+
+
+def _shown(score: Score) -> str:
+    return "none" if score is None or score is False else f"{score:.15g}"
+
+
+def _is_compared(connection: sa.Connection, job: int) -> bool:
+    return any(line.text.startswith(_BUILT) for line in jobs.log_of(connection, job))

@@ -1,0 +1,125 @@
+"""Recollecting in the foreground. Running workers do the same steps, and the two share the work safely."""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing
+
+from scorestream.analytics.scores import known
+from scorestream.clock import Clock
+from scorestream.definitions.model import Definitions
+from scorestream.errors import ScorestreamError, UsageError
+from scorestream.jobs import recollection
+from scorestream.jobs.log import alive
+from scorestream.kafka.admin import Admin
+from scorestream.kafka.feed import Feed
+from scorestream.operations.status import Rebuild, rebuild
+from scorestream.pipeline.adoption import abandon, adopt, settle, swap
+from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline.intake import OutOfStep
+from scorestream.pipeline.scoring import Scorer
+from scorestream.pipeline.topic_intake import TopicIntake
+from scorestream.pipeline.watch import Watch
+from scorestream.settings import Settings
+from scorestream.store import generations, jobs, logs, streams
+from scorestream.store.database import Store
+
+
+def begin(
+    store: Store,
+    definitions: Definitions,
+    clock: Clock,
+    tables: Collection[str] = (),
+    since: int | None = None,
+    dry_run: bool = False,
+) -> int:
+    """Begins to recollect the tables, or all, and gives the job's id. The same request again resumes it."""
+    again = {known("table", table, definitions.tables) for table in tables}
+    with store.read() as connection:
+        served, newest = generations.served(connection), generations.active(connection)[-1]
+        every = streams.every(connection)
+    if newest != served:
+        fresh = {table: every[n] for table, n in newest.streams.items() if n not in served.streams.values()}
+        same = newest.fingerprint == generations.fingerprint_of(definitions)
+        same_start = since is None or all(stream.replay_since == since for stream in fresh.values())
+        if same and newest.held == dry_run and again <= fresh.keys() and same_start:
+            return _job_of(store, newest, clock)
+        if not newest.held and (same or dry_run):
+            raise ScorestreamError("another recollection is under way; 'scorestream recollect' ends it, or --cancel")
+    chosen = again or definitions.tables
+    begun = adopt(store, definitions, clock, replay=None, again=chosen, since=since, held=dry_run, after=newest.id)
+    return _job_of(store, begun, clock)
+
+
+def apply_edits(store: Store, definitions: Definitions, clock: Clock) -> int | None:
+    """Begins what edited definitions need, and no more. None if they are served, or older than the store's."""
+    with store.read() as connection:
+        served = generations.served(connection).fingerprint == generations.fingerprint_of(definitions)
+        if served or generations.was_replaced(connection, definitions):
+            return None
+    generation = adopt(store, definitions, clock, replay=None)
+    return _job_of(store, generation, clock) if generation.state == "building" else None
+
+
+def cancel(store: Store, clock: Clock) -> None:
+    with store.write() as connection:
+        if not (building := generations.active(connection)[1:]):
+            raise UsageError("no recollection is under way")
+        abandon(connection, building[0], "It was cancelled", clock())
+
+
+def finish(
+    store: Store, settings: Settings, clock: Clock, job: int, on_progress: Callable[[Rebuild], None] = lambda _: None
+) -> None:
+    """Works until the job has ended. If a table cannot be read it raises, and only a dry run is then dropped."""
+    scorer = Scorer(store, clock)
+    with store.write() as connection:
+        jobs.touch(connection, job, clock())
+    with alive(store, clock, job), ExitStack() as stack:
+        replay = None
+        while True:
+            with store.read() as connection:
+                state, every = rebuild(connection, clock()), streams.every(connection)
+                newest = generations.active(connection)[-1]
+                fresh = [every[newest.streams[table]] for table in (state.tables if state else ())]
+                needs_kafka = any(stream.replay or logs.reads_topics(connection, stream.id) for stream in fresh)
+            if state is None or state.job != job:
+                break
+            if replay is None and needs_kafka:
+                replay = _replay(store, settings, clock, stack)
+            elif state.hindrance:
+                if state.dry_run:
+                    cancel(store, clock)
+                raise ScorestreamError(f"the recollection cannot go on: {state.hindrance}")
+            on_progress(state)
+            if replay:
+                replay()
+            if not (settle(store, clock) | scorer.step() | swap(store, clock) or replay):
+                time.sleep(0.05)
+    catch_up(store, clock, scorer=scorer)
+
+
+def _replay(store: Store, settings: Settings, clock: Clock, stack: ExitStack) -> Callable[[], None]:
+    """A step that takes in one batch."""
+    watch = Watch(store, stack.enter_context(Admin(settings)), clock, replaying=True)
+    intake, wanted = TopicIntake(store, clock, replaying=True), threading.Event()
+    feed = stack.enter_context(closing(Feed(settings, "replay", intake.starts, shared=False)))
+    wanted.set()
+    watch.step()
+
+    def step() -> None:
+        if batch := feed.next_batch(wanted):
+            try:
+                intake.take(batch)
+            except OutOfStep:
+                feed.rewind()
+        watch.step()
+
+    return step
+
+
+def _job_of(store: Store, generation: generations.Generation, clock: Clock) -> int:
+    with store.read() as connection:
+        if (job := recollection.job_of(connection, generation)) is None:
+            raise ScorestreamError("the store's definitions changed meanwhile; try again")
+    return job
