@@ -88,6 +88,16 @@ def test_what_sqlite_holds_in_place_of_a_time_is_never_old(shop):
     assert shop.ids() == [0, 1, 2, 3, 4, 5]
 
 
+@sqlite_only
+def test_keys_go_back_to_sqlite_as_they_came(shop):
+    rows = ", ".join(f"(x'{n:02}', '2024-05-{n:02}T12:00', {n})" for n in range(1, 31))
+    shop.sql(
+        "CREATE TABLE t (b blob, made datetime, id integer, PRIMARY KEY (made, b))", f"INSERT INTO t VALUES {rows}"
+    )
+    shop.rule(table="t", chunk_size=4, where="id > 1")
+    assert (shop.clean().chunks, shop.ids("t")) == (6, [1, *range(22, 31)])
+
+
 @postgres_only
 def test_a_partitioned_table_is_cut_by_its_key_whatever_the_types(shop):
     rows = ", ".join(f"('{uuid.UUID(int=n)}', '2024-05-{n:02} 12:00+02', {n})" for n in range(1, 31))

@@ -20,7 +20,7 @@ from tests.support.desk import Desk, instant
 
 DEFINITIONS = """
 tables:
-  ticket: {key: id, updated_at: at, fields: {id: integer}}
+  ticket: {topics: [tickets], key: id, updated_at: at, fields: {id: integer}}
 sources:
   open: {table: ticket, where: state = 'open'}
 breakdowns:
@@ -175,11 +175,11 @@ def test_a_forgotten_record_leaves_the_scores_and_does_not_come_back(desk, cli):
 
 def test_an_erasure_waits_for_a_rebuild_and_survives_being_replaced(desk):
     desk.collect(TICKETS)
-    held = adopt(desk.store, desk.definitions, desk.clock, replay=False, again=["ticket"], held=True)
+    replay = adopt(desk.store, desk.definitions, desk.clock, replay=True, again=["ticket"])
     forget(desk.store, desk.clock, "ticket", ["2"])
     assert not foreground.restate(desk.store, desk.clock)
     with desk.store.write() as connection:
-        assert generations.active(connection)[-1].id == held.id
+        assert generations.active(connection)[-1].id == replay.id
         generations.abandon(connection)
     assert renew(desk.store, desk.clock)
     desk.define(DEFINITIONS + "  more: {source: open}")

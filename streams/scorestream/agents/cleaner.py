@@ -26,18 +26,17 @@ class _Cleaner:
     def step(self) -> None:
         worker = self._worker
         with worker.store.read() as connection:
-            d = runs.stored_definitions(connection)
-            outdated = erasures.wanted(connection)
+            d, outdated = runs.stored_definitions(connection), erasures.wanted(connection)
+            waiting = any(runs.needs_work(connection, d, run) for run in cleaning.open_runs(connection))
         if outdated and worker.leads():
             from scorestream.cleaner.versions import renew
 
             renew(worker.store, worker.clock)
-        if (d.cleaner.rules or self._working) and not worker.settings.read_only:
-            runs.schedule(worker.store, d, worker.clock())
-            with worker.store.read() as connection:
-                waiting = any(not run.by_hand for run in cleaning.open_runs(connection))
-            if waiting or self._working:
-                self._working = self._crew.step(d)
+        if worker.settings.read_only:
+            return
+        begun = d.cleaner.rules and runs.schedule(worker.store, d, worker.clock())
+        if begun or waiting or self._working:
+            self._working = self._crew.step(d)
 
     @cached_property
     def _crew(self) -> "Crew":

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ from scorestream.definitions.model import Definitions
 from scorestream.errors import ScorestreamError
 from scorestream.store import cleaning
 from scorestream.store.cleaning import Chunk, Run, State
-from scorestream.store.database import Store
+from scorestream.store.database import Store, StoreAway
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ class Crew:
         for opened in self._opened.values():
             opened.close()
         if self._working:
-            with self._store.write() as connection:
+            with suppress(StoreAway), self._store.write() as connection:
                 for future, work in self._working.items():
                     self._record(connection, *work, future.result(), self._clock())
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import closing
+from typing import get_args
 
 from scorestream.cleaner import runs
 from scorestream.cleaner.crew import Crew
@@ -12,9 +13,11 @@ from scorestream.cleaner.versions import renew
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
 from scorestream.pipeline.catching_up import catch_up
-from scorestream.store import cleaning, generations
+from scorestream.store import cleaning, erasures, generations
 from scorestream.store.cleaning import Run
 from scorestream.store.database import Store
+
+_ATTEMPTS = 20  # under live traffic, the served generation may keep ahead of a new one for a while
 
 
 def clean(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> list[Run]:
@@ -52,15 +55,15 @@ def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ())
 
 def restate(store: Store, clock: Clock) -> bool:
     """Has tables leave out what was erased or cleaned. False if that must wait for a recollection."""
-    seen = None
-    while True:
-        unfinished = renew(store, clock)
-        with store.read() as connection:
-            active = [generation.id for generation in generations.active(connection)]
-        if active == seen:
-            return not unfinished
+    for _ in range(_ATTEMPTS):
+        renew(store, clock)
         catch_up(store, clock)
-        seen = active
+        if not renew(store, clock):
+            return True
+        with store.read() as connection:
+            if generations.active(connection)[-1].cause not in get_args(erasures.Cause):
+                break
+    return False
 
 
 def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> list[int]:

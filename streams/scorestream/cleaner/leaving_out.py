@@ -76,8 +76,8 @@ def tails(old: pl.DataFrame, timed: Collection[str]) -> pl.DataFrame:
     needs = [gives(name) for name in partial]
     for name in timed:
         sure = gives(name) & ~lacks([name])
-        last = pl.when(sure).then(pl.int_range(pl.len())).max().over(KEY)
-        needs.append(sure & pl.col(name).ne_missing(pl.col(name).gather(last)) if name in old else pl.lit(False))
+        other = pl.col(name).ne_missing(pl.col(name).filter(sure).last().over(KEY))
+        needs.append(sure & other if name in old else pl.lit(False))
     marks = {f"::need {number}": need for number, need in enumerate(needs)}
     start = pl.min_horizontal(pl.col(AT).max(), *(latest(pl.col(mark)) for mark in marks))
     start = pl.max_horizontal(start, latest(pl.col(KIND) == Kind.DELETE))

@@ -90,7 +90,7 @@ def user_rows(database: UserDatabase, d: Definitions, terms: Terms) -> Rows:
         def reflected(name: str) -> sa.Table:
             if name not in (names := inspector.get_table_names(rule.schema_name)):
                 raise ScorestreamError(f"database '{rule.database}' has no table '{name}'{did_you_mean(name, names)}")
-            return sa.Table(name, schema, schema=rule.schema_name, autoload_with=inspector)
+            return sa.Table(name, schema, schema=rule.schema_name, autoload_with=connection)
 
         table, links = reflected(rule.table), []
         if rule.cascade:

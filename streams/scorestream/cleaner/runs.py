@@ -59,6 +59,11 @@ def is_current(d: Definitions, run: Run) -> bool:
     return run.rule in d.cleaner.rules and terms_of(d, run.rule, run.began_at).model_dump_json() == run.terms
 
 
+def needs_work(connection: sa.Connection, d: Definitions, run: Run) -> bool:
+    """Whether the workers should carry an open run on, or end it."""
+    return not run.by_hand and (run.rule in active_rules(connection, d) or not is_current(d, run))
+
+
 def begin(connection: sa.Connection, d: Definitions, names: Sequence[str], now: int, *, by_hand: bool) -> list[int]:
     """A run for each rule. One that is still open is that run, if the rule is as it was."""
     unfinished, numbers = {run.rule: run for run in cleaning.open_runs(connection)}, []
@@ -74,7 +79,7 @@ def begin(connection: sa.Connection, d: Definitions, names: Sequence[str], now: 
     return numbers
 
 
-def schedule(store: Store, d: Definitions, now: int) -> None:
+def schedule(store: Store, d: Definitions, now: int) -> list[int]:
     """Begins this hour's runs, unless a worker has done so."""
     hour = now // HOUR * HOUR
     with store.read() as connection:
@@ -82,4 +87,5 @@ def schedule(store: Store, d: Definitions, now: int) -> None:
     if seen is None or seen < hour:
         with store.write() as connection:
             if claims.claim(connection, _SCHEDULE, seen, hour):
-                begin(connection, d, active_rules(connection, d), now, by_hand=False)
+                return begin(connection, d, active_rules(connection, d), now, by_hand=False)
+    return []

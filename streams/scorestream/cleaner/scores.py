@@ -1,5 +1,6 @@
 """Cleaning scores: an indicator's floor rises, and the entries before it become one opening balance."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -45,33 +46,35 @@ class Scores:
                     audit = restatements.delete().filter_by(indicator=name)
                     connection.execute(audit.where(restatements.c.period_start < floor))
                 gone += _drop_entered(connection, generation.definitions, name, floor, dry) if floor else 0
-        # Indicators of a source share entries, which can be folded only as far as the one with the longest memory.
-        floor = min(reached.values(), default=0)
-        return gone + (self._fold(generation, source, floor, dry) if source and floor else 0)
+        return gone + (fold_to_floor(self._store, generation, source, reached, dry=dry) if source else 0)
 
-    def _fold(self, generation: Generation, source: str, floor: int, dry: bool) -> int:
-        """A later entry for a period before the floor is as good as folded, since scores are running sums."""
-        plan, build, gone = generation.plan(source), generation.builds[source], 0
-        first = plan.periods.holding(floor)
-        for cut in (*plan.cuts, ledger.JOURNAL):
-            with self._store.read() as connection:
-                if not any(one.plan == plan.fingerprint for one in builds.every(connection, [build]).values()):
-                    break
-                pages = ledger.contents(connection, build, [cut])
-                if not any((frame[PERIOD] < first).any() for frame in ledger.read(connection, pages, [PERIOD])):
+
+def fold_to_floor(store: Store, generation: Generation, source: str, reached: Mapping[str, int], *, dry: bool) -> int:
+    """A later entry for a period before the floor is as good as folded, since scores are running sums."""
+    plan, build, gone = generation.plan(source), generation.builds[source], 0
+    # Indicators of a source share entries, which can be folded only as far as the one with the longest memory.
+    if not (floor := min((reached.get(name, 0) for name in plan.tallies), default=0)):
+        return 0
+    first = plan.periods.holding(floor)
+    for cut in (*plan.cuts, ledger.JOURNAL):
+        with store.read() as connection:
+            if not any(one.plan == plan.fingerprint for one in builds.every(connection, [build]).values()):
+                break
+            pages = ledger.contents(connection, build, [cut])
+            if not any((frame[PERIOD] < first).any() for frame in ledger.read(connection, pages, [PERIOD])):
+                continue
+            entries = pl.concat(ledger.read(connection, pages))
+        dimensions = list(plan.dimensions) if cut == ledger.JOURNAL else cut
+        folded = net([entries.with_columns(pl.col(PERIOD).clip(lower_bound=first))], dimensions)
+        if not dry:
+            page = pack(folded)
+            with store.write() as connection:
+                if not ledger.remove(connection, pages):  # folding was first, so it is left to the next run
                     continue
-                entries = pl.concat(ledger.read(connection, pages))
-            dimensions = list(plan.dimensions) if cut == ledger.JOURNAL else cut
-            folded = net([entries.with_columns(pl.col(PERIOD).clip(lower_bound=first))], dimensions)
-            if not dry:
-                page = pack(folded)
-                with self._store.write() as connection:
-                    if not ledger.remove(connection, pages):  # folding was first, so it is left to the next run
-                        continue
-                    if page.rows:
-                        ledger.add(connection, build, cut, page)
-            gone += len(entries) - len(folded)
-        return gone
+                if page.rows:
+                    ledger.add(connection, build, cut, page)
+        gone += len(entries) - len(folded)
+    return gone
 
 
 def _drop_entered(connection: sa.Connection, d: Definitions, name: str, floor: int, dry: bool) -> int:

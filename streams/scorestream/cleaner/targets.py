@@ -16,7 +16,7 @@ from scorestream.cleaner.terms import Target, Terms
 from scorestream.cleaner.versions import Versions
 from scorestream.definitions.model import Definitions
 from scorestream.expressions.tree import Type
-from scorestream.store import dead_letters, jobs, producers, reports_audit
+from scorestream.store import control_results, dead_letters, jobs, producers, reports_audit
 from scorestream.store.database import Store
 
 
@@ -32,6 +32,7 @@ OWN = {
     "job_logs": Own(jobs.jobs.c.alive_at),
     "dead_letters": Own(dead_letters.dead_letters.c.rejected_at),
     "audit": Own(reports_audit.restatements.c.at),
+    "evidence": Own(control_results.evidence.c.at),
     "statistics": Own(
         producers.statistics.c.hour,
         producers.statistics.c.published == sa.true(),

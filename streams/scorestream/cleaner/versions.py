@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.cleaner.leaving_out import count_needless
+from scorestream.cleaner.scores import fold_to_floor
 from scorestream.cleaner.terms import Cut, Terms
 from scorestream.clock import DAY, Clock
 from scorestream.pipeline.adoption import adopt
@@ -94,11 +95,12 @@ def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:
 
 
 def _conclude(store: Store, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:
-    if cause == "erasure":  # intake may have been setting one aside as the record was erased
-        with store.read() as connection:
-            stream = streams.find(connection, served.streams[table])
-            erased = stream and erasures.of(connection, stream)
-        if erased:
-            drop_letters(store, erased)
+    with store.read() as connection:
+        stream, reached = streams.find(connection, served.streams[table]), floors.every(connection)
+        erased = stream and erasures.of(connection, stream)
+    if erased and cause == "erasure":  # intake may have been setting one aside as the record was erased
+        drop_letters(store, erased)
+    for source in served.builds:  # the new builds have entries before the floors again
+        fold_to_floor(store, served, source, reached, dry=False)
     with store.write() as connection:
         erasures.fulfil(connection, table, cause, through)
