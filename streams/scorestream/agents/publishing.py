@@ -5,6 +5,7 @@ import time
 from functools import cached_property
 
 from scorestream.agents.worker import Worker
+from scorestream.clock import SECOND
 from scorestream.kafka.admin import AccessDenied, Admin, TopicMissing
 from scorestream.publishing.collector import Collector
 from scorestream.publishing.due import REFRESH
@@ -37,10 +38,10 @@ class _Publishing:
         self._warned: set[str] = set()
 
     def collect(self) -> None:
-        if (began := time.monotonic()) >= self._rest_until and self._worker.leads():
-            if self._collector.step().counts:
-                self._worker.wake("publisher")
-                self._rest_until = began + min(_REST * (time.monotonic() - began), REFRESH / 1e6)
+        began = time.monotonic()
+        if began >= self._rest_until and self._worker.leads() and self._collector.step().counts:
+            self._worker.wake("publisher")
+            self._rest_until = began + min(_REST * (time.monotonic() - began), REFRESH / SECOND)
 
     def publish(self) -> None:
         """A topic that is missing or closed to us holds up its own messages, and nothing else."""

@@ -152,8 +152,9 @@ class _Collection:
         start = stop if due is None else periods.holding(due)
         if old is None or old.generation != snapshot.generation.id:
             first = reported = scope.first_period(snapshot, name, old.first if old else None)
-            # Its builds stay dirty, so the past follows once the backlog is over.
-            if old is None and any(snapshot.builds[s].id in self._busy for s in sources_of(snapshot.definitions, name)):
+            # In a new store's backlog the builds stay dirty from their start, so the past follows once that is over.
+            own = {snapshot.builds[source].id for source in sources_of(snapshot.definitions, name)}
+            if not self._before and own & {*self._busy}:
                 first = stop - 1
         else:
             first = reported = periods.holding(old.first)
@@ -172,4 +173,5 @@ def _changed_labels(snapshot: Snapshot) -> dict[tuple[str, str], str | None]:
     for name in snapshot.definitions.breakdowns:
         found = catalogue(snapshot, name)
         labels |= {(name, element): label for element, label in {**found.labels, "": found.unmatched}.items()}
+    labels = {key: label.replace("\0", "\ufffd") for key, label in labels.items() if "\0" not in key[1]}
     return {key: labels.get(key) for key in stored.keys() | labels.keys() if stored.get(key) != labels.get(key)}

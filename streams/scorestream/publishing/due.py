@@ -15,7 +15,7 @@ from scorestream.store.reports import Progress
 
 ALL_TIME = range(-(2**62), 2**62)
 REFRESH = 30 * SECOND  # of live scores that follow the clock, or that a backlog is changing
-CAUSES = LATE_CHANGE, ENTERED_SCORE = "late change", "entered score"  # beside those of a generation
+LATE_CHANGE, ENTERED_SCORE = "late change", "entered score"  # beside those of a generation
 
 Dirty = Mapping[int, tuple[int, int]]  # see `builds.dirty_from`
 

@@ -20,6 +20,7 @@ from scorestream.store.reports import Subject
 
 MOST_PERIODS = 5_000  # that a first collection goes back
 
+_LONGEST_DOMAIN = 1_000  # bytes; PostgreSQL indexes nothing much longer, and stores no NUL
 _PLAUSIBLE_FROM = to_instant(datetime(1971, 1, 1, tzinfo=UTC))  # earlier dates mostly stand for "not set"
 
 
@@ -107,4 +108,5 @@ def _domains(snapshot: Snapshot, indicator: str) -> set[str]:
     frames = [_totals(snapshot, source) for source in sources_of(d, indicator)]
     frames += [frame for scores in entered_under(snapshot, indicator).values() for frame in scores.cuts.values()]
     held = {name for frame in frames for name in frame[DOMAIN].unique()}
-    return set(filter(None, (*held, *d.domains.hierarchy, *d.domains.hierarchy.values(), d.domains.aggregate)))
+    named = (*held, *d.domains.hierarchy, *d.domains.hierarchy.values(), d.domains.aggregate)
+    return {name for name in named if name and "\0" not in name and len(name.encode()) <= _LONGEST_DOMAIN}

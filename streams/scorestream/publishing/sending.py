@@ -16,10 +16,11 @@ _QUEUE_KILOBYTES = 64 << 10
 
 
 class Sender:
-    """Writes to the topic's first partition, so that the last message under a key is the last that was sent."""
+    """By default it writes to the first partition, so that a key never moves. With -1 the key chooses."""
 
-    def __init__(self, settings: Settings, role: str) -> None:
+    def __init__(self, settings: Settings, role: str, partition: int = 0) -> None:
         self._settings, self._role, self.topic = settings, role, settings.topic(role)
+        self._partition = partition
         self._producer: Producer | None = None
         self._errors: list[KafkaError] = []
 
@@ -52,7 +53,7 @@ class Sender:
     def _produce(self, key: bytes, value: bytes | None, headers: Headers) -> None:
         if self._producer is None:
             self._producer = system_producer(self._settings, self._role, queue_buffering_max_kbytes=_QUEUE_KILOBYTES)
-        self._producer.produce(self.topic, value, key, 0, self._note, headers=list(headers) or None)
+        self._producer.produce(self.topic, value, key, self._partition, self._note, headers=list(headers) or None)
 
     def _note(self, error: KafkaError | None, _: Message) -> None:
         if error is not None:

@@ -1,0 +1,62 @@
+from typing import Annotated
+
+import typer
+
+from scorestream.cli.options import current_settings
+from scorestream.cli.output import Format, FormatOption, note, print_rows
+
+_COLUMNS = ("time", "cause", "indicator", "period", "cell", "before", "after", "status_before", "status", "definitions")
+
+
+def command(
+    indicator: Annotated[str | None, typer.Argument(help="Default: all.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="BREAKDOWN", help="The changes to its cells, not to the totals.")
+    ] = None,
+    every_cut: Annotated[bool, typer.Option("--all", help="The changes to the totals and to all cells.")] = False,
+    period: Annotated[str | None, typer.Option(metavar="DATE", help="Only this period, month or year.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Only changes made since then.")] = None,
+    domain: Annotated[str | None, typer.Option(metavar="NAME", help="The scores of this domain.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="At most this many changes.")] = 100,
+    form: FormatOption = Format.table,
+) -> None:
+    """List the changes to final scores, the latest first."""
+    from scorestream.analytics.period_names import named_instant, named_periods
+    from scorestream.analytics.scores import known, periods_of
+    from scorestream.cli.reading import opened
+    from scorestream.clock import to_datetime
+    from scorestream.engine.periods import Periods
+    from scorestream.errors import UsageError
+    from scorestream.publishing.audit import entries
+    from scorestream.store import reports
+
+    if len(by or ()) > 2 or (by and every_cut):
+        raise UsageError("give --by once or twice, or --all")
+    with opened(current_settings()) as reader, reader.snapshot() as snapshot:
+        d, starts = snapshot.definitions, None
+        # What the definitions no longer have is still in the audit.
+        reported = reports.subjects(snapshot.connection)
+        if indicator is not None:
+            known("indicator", indicator, {*d.indicators, *(subject.indicator for subject in reported)})
+        for name in by or ():
+            known("breakdown", name, {*d.breakdowns, *(name for subject in reported for name in subject.cut)})
+        if domain is not None:
+            known("domain", domain, {subject.domain for subject in reported} - {""})
+        if period is not None:
+            periods = periods_of(d, indicator) if indicator in d.indicators else Periods.from_definitions(d, "daily")
+            named = named_periods(periods, period, snapshot.now)
+            starts = range(periods.start(named.start), periods.start(named.stop))
+        cut, after = None if every_cut else tuple(by or ()), named_instant(since, d.timezone) if since else 0
+        found = list(entries(snapshot, indicator, cut=cut, domain=domain, starts=starts, since=after, limit=limit + 1))
+    rows = [
+        (
+            *(f"{to_datetime(one.at):%Y-%m-%dT%H:%M:%SZ}", one.cause, one.indicator, one.period),
+            ", ".join(f"{name}={value or ''}" for name, value in zip(one.breakdowns, one.elements, strict=False))
+            or " and ".join(one.breakdowns),
+            *(one.before, one.after, one.status_before, one.status, one.fingerprint),
+        )
+        for one in found[:limit]
+    ]
+    print_rows(_COLUMNS, rows, form)
+    if len(found) > limit:
+        note(f"There are more than these {limit:,}; --limit shows more.")

@@ -1,0 +1,43 @@
+import random
+
+import orjson
+import polars as pl
+import pytest
+
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import VALUE
+from scorestream.publishing import cells
+
+ELEMENTS = [None, "a", 'q"', "tab\t", "line,\nbreak", "é\\", "}}]", "\0", *map(str, range(8))]
+VALUES = [None, 0.0, -0.0, 1.0, 0.1, -2.5, 1e15, 1e22, 1e-9, 123456789012345.0]
+
+
+@pytest.mark.parametrize("part_bytes", [40, 500_000])
+@pytest.mark.parametrize("names", [[], ["x"], ["x", "y"]])
+def test_any_scores_come_back_and_equal_scores_give_equal_text(names, part_bytes, monkeypatch):
+    monkeypatch.setattr(cells, "PART_BYTES", part_bytes)
+    rng = random.Random(1)
+    scores = {(rng.randrange(12), *(rng.choice(ELEMENTS) for _ in names)): rng.choice(VALUES) for _ in range(300)}
+    schema = {PERIOD: pl.Int32, **dict.fromkeys(names, pl.String), VALUE: pl.Float64}
+    frame = pl.DataFrame([(*cell, value) for cell, value in scores.items()], schema, orient="row")
+
+    texts = cells.encode(frame, names)
+
+    decoded = {
+        (period, *(element or None for element in elements)): value
+        for period, (text, _) in texts.items()
+        for elements, value in cells.decode(text).items()
+    }
+    assert decoded == scores
+    for period, (text, size) in texts.items():
+        assert cells.encode(frame.filter(pl.col(PERIOD) == period).reverse(), names) == {period: (text, size)}
+        assert [orjson.loads(part) for part in cells.parts(text)] == orjson.loads(text)
+        assert all(len(part) < part_bytes + 80 for part in cells.parts(text))
+
+
+def test_differences_tell_a_missing_cell_from_zero_and_from_no_value():
+    assert cells.differences('[{"a":0,"b":null,"c":1}]', '[{"b":0,"c":1,"d":null}]') == [
+        (("a",), 0.0, False),
+        (("b",), None, 0.0),
+        (("d",), False, None),
+    ]

@@ -1,0 +1,138 @@
+from contextlib import ExitStack
+
+import orjson
+import pytest
+
+from scorestream.kafka.admin import Admin
+from scorestream.kafka.topics import declared_topics
+from scorestream.publishing import cells
+from scorestream.publishing.letters import publish_letters
+from scorestream.publishing.publisher import Publisher
+from scorestream.publishing.sending import Sender
+from tests.publishing.conftest import TICKETS
+from tests.support.desk import Desk
+from tests.support.kafka import read_all, send, unique
+from tests.support.published import last_values, published
+from tests.support.waiting import wait_for
+from tests.support.workers import running
+
+
+@pytest.fixture
+def publisher_of(kafka_settings):
+    with ExitStack() as stack:
+        admin = stack.enter_context(Admin(kafka_settings))
+
+        def make(desk):
+            publisher = Publisher(kafka_settings, desk.store, admin, desk.clock)
+            stack.callback(publisher.close)
+            return publisher
+
+        yield make
+
+
+def expected(desk):
+    cuts = {"open": [(), ("team",), ("site",), ("site", "team")], "cost": [(), ("team",)], "mean": [(), ("team",)]}
+    return {
+        (name, None, period, tuple(zip(cut, elements, strict=True))): (value, status)
+        for name in cuts
+        for cut in cuts[name]
+        for period, *elements, value, status in desk.rows(name, "2024-05-28", "2024-06-01", cut)
+    }
+
+
+def test_the_topic_follows_the_store(desk, change, definitions, publisher_of, kafka_settings, monkeypatch):
+    monkeypatch.setattr(cells, "PART_BYTES", 12)
+    publisher = publisher_of(desk)
+    assert publisher.step() == 40
+    assert publisher.step() == publisher_of(desk).step() == 0
+    schema = declared_topics()["scores"].value
+    assert all(
+        {*schema["required"]} < one.keys() <= {*schema["properties"]} for one in last_values(kafka_settings).values()
+    )
+
+    change("4", "2024-05-28 11:00:00", team="d", site="z")
+    publisher.step()
+    assert max(report["parts"] for report in last_values(kafka_settings).values()) > 1
+    assert published(kafka_settings) == expected(desk)
+
+    for id in "1234":
+        change(id, "2024-05-31 11:00:00", "closed")
+    publisher.step()
+    assert published(kafka_settings) == expected(desk)
+
+    desk.define("limits: {max_rows_per_source: 3}" + definitions)
+    desk.collect()
+    publisher.step()
+    assert published(kafka_settings) == expected(desk)
+    reasons = {one["period"]: one["reason"] for one in last_values(kafka_settings).values() if one["reason"]}
+    assert list(reasons) == ["2024-05-30"] and "max_rows_per_source" in reasons["2024-05-30"]
+
+
+def test_a_stalled_publishers_last_word_does_not_stay(desk, change, publisher_of, kafka_settings):
+    publisher, topic = publisher_of(desk), kafka_settings.topic("scores")
+    publisher.step()
+    stale = read_all(kafka_settings, topic)[4]
+    change("4", "2024-05-28 11:00:00")
+    publisher.step()
+    send(kafka_settings, topic, [stale.value()], key=stale.key())
+    send(kafka_settings, topic, [b"junk"], key=b"junk")
+    assert publisher.step() == 2
+    assert published(kafka_settings) == expected(desk)
+
+
+def test_an_older_store_wins_with_higher_revisions(desk, change, definitions, publisher_of, kafka_settings, tmp_path):
+    change("4", "2024-05-20 11:00:00")
+    publisher_of(desk).step()
+    newest = max(report["revision"] for report in last_values(kafka_settings).values())
+    (tmp_path / "restored").mkdir()
+    with Desk(tmp_path / "restored", definitions, now="2024-06-01T12:00") as restored:
+        publisher = publisher_of(restored)
+        restored.collect()
+        publisher.step()
+        assert ("open", None, "2024-05-20", ()) in published(kafka_settings), "it has not caught up yet"
+        restored.collect(TICKETS)
+        publisher.step()
+        assert published(kafka_settings) == expected(restored)
+    assert min(report["revision"] for report in last_values(kafka_settings).values()) > newest
+
+
+def test_a_deleted_topic_is_made_and_filled_again(desk, publisher_of, kafka_settings):
+    publisher, topic = publisher_of(desk), kafka_settings.topic("scores")
+    publisher.step()
+    with Admin(kafka_settings) as admin:
+        admin.client.delete_topics([topic])[topic].result()
+        wait_for(lambda: topic not in admin.client.list_topics(timeout=10).topics, "the topic to go")
+    publisher.step()
+    assert published(kafka_settings) == expected(desk)
+
+
+def test_dead_letters_keep_their_bytes_however_large(desk, kafka_settings):
+    record = {"id": "9", "at": "never", "state": "x" * 2_000_000}
+    desk.collect([record])
+    with Admin(kafka_settings) as admin:
+        admin.ensure_own_topics(["dead-letters"])
+    sender = Sender(kafka_settings, "dead-letters")
+    publish_letters(desk.store, sender)
+    publish_letters(desk.store, sender)
+    sender.close()
+    messages = read_all(kafka_settings, sender.topic)
+    assert b"".join(message.value() for message in messages) == orjson.dumps(record)
+    assert [dict(message.headers())["part"] for message in messages] == [b"0", b"1", b"2"]
+
+
+def test_a_worker_publishes_by_itself(tmp_path, definitions, kafka_settings):
+    topic = unique()
+    with Admin(kafka_settings) as admin:
+        admin.ensure_record_topic(topic, 1)
+        admin.ensure_own_topics()
+    send(kafka_settings, topic, [b'{"id":"1","at":"2024-05-31 10:00:00","state":"open"}', b"{"], key=b"k")
+    with Desk(tmp_path, definitions.replace("tickets", topic), now="2024-06-01T12:00") as desk:
+        settings = kafka_settings.model_copy(update={"store": desk.url, "http": "127.0.0.1:0"})
+        with running(settings, desk.definitions, desk.clock):
+            wait_for(
+                lambda: published(settings).get(("open", None, "2024-05-31", ())) == (1, "final"),
+                "the score",
+                timeout=8,
+            )
+            (letter,) = wait_for(lambda: read_all(settings, settings.topic("dead-letters")), "the dead letter")
+    assert (letter.value(), dict(letter.headers())["key"]) == (b"{", b"k")
