@@ -11,6 +11,7 @@ from scorestream.definitions.load import load
 from scorestream.engine.scripts import RESULT
 from scorestream.pipeline import collection
 from scorestream.pipeline.scoring import Scorer
+from scorestream.publishing.collector import collect_reports
 from scorestream.records.asking import ask_one
 from scorestream.records.lists import record_lists
 from scorestream.scripts import ScriptHalted, script_runner
@@ -150,7 +151,7 @@ def test_past_the_error_limit_a_collection_fails_and_goes_on_when_repeated(open_
 def test_past_the_error_limit_a_worker_stops_that_table_until_it_is_resumed(open_desk, monkeypatch):
     desk = open_desk(DIVIDING)
     with monkeypatch.context() as patched:
-        patched.setattr(collection, "catch_up", lambda *_, **__: None)
+        patched.setattr(collection, "catch_up", lambda *_, **__: collect_reports(desk.reader))  # scores nothing
         desk.collect(tickets(4, 0, 0, 0, 0))
         desk.collect(tickets(1, 1), "other")
     scorer = Scorer(desk.store, desk.clock)
