@@ -104,7 +104,7 @@ def _fields(index: TextIndex) -> list[Field]:
 def _counts(spans: pl.DataFrame, by: list[str], index: TextIndex, phrases: Sequence[str]) -> pl.DataFrame:
     # Records often have the same text, which is then read once.
     columns = {f"::field {place}": name for place, name in enumerate(dict.fromkeys(index.fields))}
-    texts = spans.group_by(*by, **columns).agg(pl.len().cast(pl.Int64).alias(_RECORDS))
+    texts = spans.select(*by, **columns).group_by(*by, *columns).agg(pl.len().cast(pl.Int64).alias(_RECORDS))
     texts = texts.with_columns(_tokens(pl.col(*columns).fill_null("")))
     stop = [word for entry in _split(index.stop_words) for word in entry]
     stop += SYSTEM_STOP_WORDS if index.system_stop_words else ()
