@@ -11,13 +11,14 @@ from confluent_kafka import Producer, TopicPartition
 from scorestream.agents.run import run
 from scorestream.clock import DAY, system_clock
 from scorestream.errors import ScorestreamError, UsageError
+from scorestream.jobs.history import list_jobs
 from scorestream.kafka.admin import Admin, TopicMissing
 from scorestream.kafka.config import client_config
 from scorestream.operations.status import status
 from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.watch import Watch
-from scorestream.store import generations
+from scorestream.store import claims, generations
 from tests.jobs.conftest import DEFINITIONS, ticket
 from tests.support.desk import Desk
 from tests.support.kafka import send, unique
@@ -168,6 +169,37 @@ def test_expired_history_survives_a_replay_and_old_definitions_do_not_come_back(
     run(site.settings, old, system_clock, until_caught_up=True)
     assert site.desk.rows("open", "2024-05-29", ON) == [("2024-05-29", 1, "final"), (ON, 1, "final")]
     assert site.desk.rows("here", "2024-05-29", ON) == [("2024-05-29", None, "withheld"), (ON, 1, "final")]
+
+
+def test_other_tables_go_on_beside_one_that_is_stopped(site):
+    users = site.admin.ensure_record_topic(unique(), 1).name
+    site.define(DEFINITIONS.replace("user: {", f"user: {{topics: [{users}], ") + "limits: {max_errors: 0}")
+    site.send(ticket("1"), ticket("2", size="big"))
+    send(site.settings, users, map(orjson.dumps, tickets("uv")))
+    with pytest.raises(ScorestreamError, match="table 'ticket' is stopped"):
+        site.run()
+    assert site.desk.rows("open", ON) == [(ON, 1, "live")] and site.desk.rows("users", ON) == [(ON, 2, "final")]
+
+
+def test_a_worker_runs_a_schedule_and_reports_a_topic_that_goes_missing(site):
+    site.define(DEFINITIONS + "jobs: {nightly: {schedule: '0 3 * * *'}}")
+    site.send(ticket("1"))
+
+    def claimed():
+        with site.desk.store.read() as connection:
+            return claims.claimed_until(connection, "job nightly")
+
+    def states():
+        with site.desk.reader.snapshot() as snapshot:
+            return [job.state for job in list_jobs(snapshot, kind="scheduled")]
+
+    with running(site.settings, site.desk.definitions, site.desk.clock) as worker:
+        wait_for(claimed)
+        site.delete_topic()
+        site.desk.now += DAY
+        worker.wake("jobs", "watch")
+        wait_for(lambda: states() == ["collected"])
+        assert "is not being read" in wait_for(lambda: site.status().warnings)[0]
 
 
 def test_catching_up_needs_every_role(site):

@@ -33,7 +33,7 @@ def _log(snapshot: Snapshot, source: str, names: list[str], seen: int | None, ti
             # It takes a pass over the kept versions, which a backlog cannot afford for each period.
             if len(window) == 1:
                 steps.text_index(log, snapshot, source, period)
-            about = {"kind": "period", "name": f"{source} {periods.name(period)}", "began_at": snapshot.now}
+            about = {"kind": "period", "name": f"{source} {figures.names[period]}", "began_at": snapshot.now}
             ended.append((log.lines, about | log.end(d, snapshot.now)))
     with snapshot.reader.store.write() as connection:
         if claims.claim(connection, f"periods of {source}", seen, time.stop):

@@ -75,7 +75,9 @@ class PeriodSteps:
         self, snapshot: Snapshot, source: str, names: Sequence[str], window: range, without: Collection[str] = ()
     ) -> None:
         d, plan = snapshot.definitions, snapshot.generation.plan(source)
-        self._source, self._reach, self._periods = source, plan.reach, plan.periods
+        self._source, self._reach = source, plan.reach
+        self._starts = dict(zip(window, plan.periods.starts[window.start : window.stop], strict=True))
+        self.names = {period: plan.periods.name(period) for period in window}
         self._fields, self._memory = ", ".join(plan.reach.columns), memory()
         entries = snapshot.stored_entries(source, plan.cut(()))
         self._rows = dict(running(entries, [], ROWS, window).select(PERIOD, ROWS).iter_rows())
@@ -96,8 +98,8 @@ class PeriodSteps:
 
     def write(self, log: Log, period: int) -> int:
         """Gives the number of the period's scores."""
-        start, rows = self._periods.start(period), self._rows.get(period, 0)
-        log.say(f"Collecting for {self._periods.name(period)} on source {self._source}")
+        start, rows = self._starts[period], self._rows.get(period, 0)
+        log.say(f"Collecting for {self.names[period]} on source {self._source}")
         log.say(f"Fetched {rows:,} rows from {self._reach.table}; fields: {self._fields or 'none'}")
         log.say(f"Processed 100% ({rows:,}) records; {self._memory}")
         for warning in self._near.get(period, ()):

@@ -72,7 +72,8 @@ def collect(
             jobs.update(connection, log.job, generation=generation.id)
             every = streams.every(connection)
         intakes = {table: Intake(store, definitions, every[generation.streams[table]], clock) for table in tables}
-        scorer, stopped = Scorer(store, clock, run_began=began), {}
+        scorer = Scorer(store, clock, run_began=began)
+        stopped: dict[str, str] = {}  # by table, why
         try:
             for path, digest, result in zip(paths, digests, results, strict=True):
                 if result.table not in stopped:

@@ -88,8 +88,9 @@ def touch(connection: sa.Connection, job: int, now: int) -> None:
 
 
 def recollection_of(connection: sa.Connection, generation: int) -> Job | None:
-    query = _JOBS.where(jobs.c.kind == "recollection", jobs.c.generation == generation)
-    return next((Job(*row) for row in connection.execute(query)), None)
+    query = _JOBS.where(jobs.c.state == "collecting", jobs.c.kind == "recollection", jobs.c.generation == generation)
+    row = connection.execute(query).first()
+    return Job(**row._asdict()) if row else None
 
 
 def latest(
@@ -131,7 +132,7 @@ _JOBS = sa.select(*(jobs.c[field.name] for field in fields(Job)))
 
 
 def _read(connection: sa.Connection, query: sa.Select[Any], now: int) -> list[Job]:
-    found = (Job(*row) for row in connection.execute(query))
+    found = (Job(**row._asdict()) for row in connection.execute(query))
     return [
         replace(job, state="stopped") if job.state == "collecting" and now - job.alive_at > SILENCE else job
         for job in found

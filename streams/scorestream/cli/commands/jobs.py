@@ -1,3 +1,4 @@
+from operator import attrgetter
 from typing import Annotated
 
 import typer
@@ -31,7 +32,9 @@ def list_(
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
         found = list_jobs(snapshot, limit, kind)
-    rows = [(j.id, j.kind, j.name, j.state, utc(j.began_at), *(getattr(j, name) for name in _FIGURES)) for j in found]
+    number = str if form == Format.table else int  # an id takes no thousands separator
+    figures = attrgetter(*_FIGURES)
+    rows = [(number(job.id), job.kind, job.name, job.state, utc(job.began_at), *figures(job)) for job in found]
     print_rows(["id", "kind", "name", "state", "began", *_FIGURES], rows, form)
 
 
