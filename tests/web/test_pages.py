@@ -61,7 +61,7 @@ def test_from_the_list_down_to_records_by_keyboard(page):
     press("link", "Network")
     expect(page.locator("#value")).to_have_text("1")
     press("link", "Records")
-    expect(page.locator("#view tbody tr")).to_have_text(re.compile("e3.*=cmd"))
+    expect(page.locator("#view tbody tr")).to_have_text(re.compile("=cmd.*e3"))
     expect(page.get_by_role("link", name="Records", exact=True)).to_be_focused()
     press("link", "Later period")
     expect(page.locator("#view tbody tr")).to_contain_text("e5")
