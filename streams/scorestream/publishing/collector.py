@@ -169,7 +169,8 @@ class _Collection:
 
 def _changed_labels(snapshot: Snapshot) -> dict[tuple[str, str], str | None]:
     """By breakdown and element; None for one that has a label no longer."""
-    stored, labels = reports.labels(snapshot.connection), {}
+    stored = reports.labels(snapshot.connection)
+    labels: dict[tuple[str, str], str] = {}
     for name in snapshot.definitions.breakdowns:
         found = catalogue(snapshot, name)
         labels |= {(name, element): label for element, label in {**found.labels, "": found.unmatched}.items()}

@@ -36,7 +36,8 @@ def drafts(snapshot: Snapshot, subject: Subject, window: range) -> Iterator[tupl
             continue
         scored = answer.filter(pl.col(REASON).is_null()) if answer[REASON].count() else answer
         texts, found = cells.encode(scored, query.cell[1:]), {}
-        for number, status, reason in answer.select(PERIOD, STATUS, REASON).unique(PERIOD).sort(PERIOD).iter_rows():
+        states = answer.select(PERIOD, STATUS, REASON)[answer[PERIOD].arg_unique()]
+        for number, status, reason in states.sort(PERIOD).iter_rows():
             start, end, name = _period(periods, number)
             text, size = texts.get(number, (cells.EMPTY, 0))
             digest = hashlib.sha256(f"{end} {name} {status} {reason} {text}".encode()).hexdigest()[:16]

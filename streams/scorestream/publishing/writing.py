@@ -80,7 +80,9 @@ class Writer:
             if changes or old.status != new.status:
                 when = (self._snapshot.now, cause, self._snapshot.generation.fingerprint)
                 what = (old.status, old.reason, new.status, cells.pack(changes))
-                self._restatements.append(Restatement(*new.subject, new.period_start, 0, new.period, *when, *what))
+                self._restatements.append(
+                    Restatement._make((*new.subject, new.period_start, 0, new.period, *when, *what))
+                )
         self._add(new)
 
     def _add(self, report: Report) -> None:
