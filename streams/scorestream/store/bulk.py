@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import orjson
 import polars as pl
 import sqlalchemy as sa
 
@@ -40,7 +41,6 @@ def insert_frame(connection: sa.Connection, table: sa.Table, frame: pl.DataFrame
 
 def among(connection: sa.Connection, column: sa.Column[str], values: pl.Series) -> sa.ColumnElement[bool]:
     """`column IN values`, with one parameter however many there are."""
-    listed = values.implode().to_frame("values").write_ndjson()
     if connection.dialect.name == "sqlite":
-        return column.in_(sa.select(sa.func.json_each(listed, "$.values").table_valued("value")))
+        return column.in_(sa.select(sa.func.json_each(orjson.dumps(values.to_list()).decode()).table_valued("value")))
     return column == sa.any_(sa.literal(values.to_list(), sa.ARRAY(sa.Text)))

@@ -1,0 +1,54 @@
+"""What the batches of one run share within a process."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+
+from scorestream.analytics.snapshot import Reader
+from scorestream.controls.records import Records, records_at
+from scorestream.errors import ScorestreamError
+from scorestream.scripts.process import Outcome, ScriptProcess
+from scorestream.store import generations
+from scorestream.store.control_runs import Run
+from scorestream.store.database import StoreAway
+
+
+class Context:
+    """The run's definitions, and each table's records once they are asked for. Safe to share between threads."""
+
+    def __init__(self, reader: Reader, run: Run) -> None:
+        self.reader, self.run = reader, run
+        with reader.store.read() as connection:
+            row = connection.execute(
+                generations.generations.select().where(generations.generations.c.id == run.generation)
+            ).one()
+        self._generation = generations.Generation(*row)
+        self.definitions = self._generation.definitions
+        self._records: dict[str, Records] = {}
+        self._lock = threading.Lock()
+
+    def records(self, table: str) -> Records:
+        with self._lock:
+            if table not in self._records:
+                with self.reader.store.read() as connection:
+                    self._records[table] = records_at(connection, self._generation, self.run, table)
+            return self._records[table]
+
+    def call(self, script: str, calls: Sequence[Sequence[object]]) -> list[Outcome]:
+        """Raises `ScorestreamError` if the function cannot be loaded."""
+        with ScriptProcess(self.definitions.scripts[script], typed=False) as process:
+            return list(process.run(calls, self.definitions.limits.script_timeout))
+
+
+@contextmanager
+def contained() -> Iterator[list[str]]:
+    """Gives a list that afterwards holds the reason if the block failed. Only the store's being away gets through."""
+    reasons: list[str] = []
+    try:
+        yield reasons
+    except StoreAway:
+        raise
+    except (ScorestreamError, pl.exceptions.PolarsError) as error:
+        reasons.append(str(error).partition("\n")[0])

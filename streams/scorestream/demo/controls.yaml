@@ -1,0 +1,37 @@
+# Controls over the demo's incidents. They need the table and the indicators of scorestream.yaml.
+controls:
+  templates:
+    resolved_in_sla:
+      title: At least 80% of the last 30 days' resolutions met their SLA
+      table: incident
+      entity: assignment_group
+      where: days_between(resolved_at, as_of) < 30
+      percentage: {where: made_sla}
+      target: 80
+      at_target: pass
+      sample: {fields: [number]}
+    stale_incidents:
+      title: No incident has been open for more than 14 days
+      table: incident
+      entity: assignment_group
+      where: resolved_at IS NULL AND days_between(opened_at, as_of) > 14
+      at_target: fail
+      sample: {fields: [number, priority]}
+    backlog:
+      title: Fewer than 5,000 incidents are open
+      type: score
+      indicator: open
+      target: 5000
+      at_target: fail
+    access_review:
+      type: manual
+      frequency: quarterly
+      instructions: Confirm that all who can close incidents still work on the desk.
+
+  items:
+    desk_emea: {title: Service levels, entity: Service Desk EMEA, templates: [resolved_in_sla, stale_incidents]}
+    network_emea: {title: Service levels, entity: Network EMEA, templates: [resolved_in_sla, stale_incidents]}
+    cloud_apac: {title: Service levels, entity: Cloud APAC, templates: [resolved_in_sla, stale_incidents]}
+    erp_japan: {title: Service levels, entity: ERP Japan, templates: [resolved_in_sla, stale_incidents]}
+    access: {title: Access is reviewed, owner: desk manager, templates: [access_review]}
+    overload: {kind: risk, title: The desk falls behind, templates: [backlog]}

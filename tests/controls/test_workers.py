@@ -1,0 +1,92 @@
+from contextlib import ExitStack
+
+import psycopg
+from confluent_kafka.admin import AdminClient
+
+from scorestream.agents import controls
+from scorestream.agents.worker import Worker
+from scorestream.clock import system_clock
+from scorestream.controls.planning import begin_run
+from scorestream.controls.tasks import complete_task
+from scorestream.kafka.admin import Admin
+from scorestream.settings import Settings
+from scorestream.store.control_results import evidence
+from tests.controls.office import CRITICAL, TABLES, Office
+from tests.support.desk import Desk
+from tests.support.kafka import read_all, send
+from tests.support.waiting import wait_for
+from tests.support.workers import process
+
+TEAMS = 60
+BLOCKED = """
+    SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE NOT granted AND datname = current_database() AND relation = %s::regclass
+"""
+
+
+def test_a_worker_without_controls_gets_no_agents(tmp_path):
+    with Desk(tmp_path, TABLES) as desk:
+        desk.collect()
+        worker = Worker(Settings(), desk.store, desk.clock)
+        controls.attach(worker)
+    assert not worker._agents and not worker.last_steps
+
+
+def test_two_workers_and_a_kill_in_each_stage_double_and_lose_nothing(tmp_path, postgres_url, kafka_settings):
+    settings, topic = kafka_settings, f"{kafka_settings.name}.changes"
+    templates = {"critical": CRITICAL, "review": {"type": "manual"}}
+    with ExitStack() as stack:
+        desk = Office(tmp_path, postgres_url, templates, min_batch_size=5, schedule=None, topic=topic)
+        stack.enter_context(desk)
+        desk.collect([{"id": f"t{number}", "at": "2024-01-01"} for number in range(TEAMS - 3)], "team")
+        desk.collect([{"id": f"i{n}", "at": "2024-05-01", "team_id": f"t{n}", "priority": 1} for n in range(29)])
+        desk.now = system_clock()
+        with Admin(settings) as admin:
+            admin.ensure_record_topic(topic)
+            admin.ensure_own_topics()
+        send(settings, settings.topic("control-indicators"), [b"no batch"])
+
+        def start(name):
+            env = desk.env | {"SCORESTREAM_BROKERS": settings.brokers, "SCORESTREAM_NAME": settings.name}
+            log = stack.enter_context((tmp_path / f"{name}.log").open("a"))
+            return stack.enter_context(process("run", env=env | {"PGAPPNAME": name}, log=log))
+
+        def until(condition):
+            def checked():
+                for name, worker in workers.items():
+                    assert worker.poll() is None, (tmp_path / f"{name}.log").read_text()
+                return condition()
+
+            return wait_for(checked, timeout=120, interval=0.2)
+
+        def connect(**more):
+            return stack.enter_context(psycopg.connect(postgres_url, **more))
+
+        # A lock on a table that only one stage writes holds a worker in the middle of that stage's transaction.
+        locks = {table: connect() for table in ("control_results", "control_items", "control_evidence")}
+        for table, holder in locks.items():
+            holder.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
+        workers, watcher = {name: start(name) for name in ("one", "two")}, connect(autocommit=True)
+        groups, group = AdminClient({"bootstrap.servers": settings.brokers}), settings.group("control-indicators")
+        until(lambda: len(groups.describe_consumer_groups([group])[group].result().members) == 2)
+        run = begin_run(desk.reader).run.id
+        for table, holder in locks.items():
+            (name,) = until(lambda table=table: watcher.execute(BLOCKED, [table]).fetchone())
+            workers[name].kill()
+            workers[name].wait()
+            holder.rollback()
+            workers[name] = start(name)
+        until(lambda: desk.list("runs", "batches_left", id=run) == [0])
+
+        assert desk.list("runs", "pass", "fail", "error", "tasks", "problem") == [(30, 30, 0, TEAMS, None)]
+        assert len(desk.list("results", "item")) == TEAMS
+        assert desk.list("issues", "failures") == [1] * 30
+        assert sorted(desk.list("tasks", "item")) == sorted(desk.list("items", "item"))
+        assert desk.list("items", "status") == ["non-compliant"] * 30 + ["compliant"] * 30
+        with desk.store.read() as connection:
+            assert sorted(row.population for row in connection.execute(evidence.select())) == [0] * 30 + [1] * 30
+        assert read_all(settings, settings.topic("control-evidence"))
+
+        (task,) = desk.list("tasks", "id", item="teams/c")
+        complete_task(desk.reader, task, by="cy", outcome="fail")
+        until(lambda: desk.list("items", "status", item="teams/c") == ["non-compliant"])

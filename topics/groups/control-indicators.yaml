@@ -1,0 +1,1 @@
+purpose: Spreads the batches of the indicators queue of control indicators over the workers.
