@@ -48,7 +48,7 @@ def filled_desk(folder, url=None):
     """New incidents from 29 May to 1 June, which is today: 1, 1, 3, 1. Open ones: 1, 2, 4, 5."""
     desk = Desk(folder, DEFINITIONS, url, now="2024-06-01T12:00")
     names = {"t1": "Network", "t2": "=Desk", "t3": f"{SECRET} team"}
-    desk.collect([{"id": team, "at": "2024-01-01", "name": name} for team, name in names.items()], "team")
+    desk.collect([{"id": team, "at": "2024-05-28", "name": name} for team, name in names.items()], "team")
     desk.collect(
         [
             incident("e1", "2024-05-29T09:00", "emea", "t1", "high"),

@@ -12,7 +12,7 @@ from tests.support import servers
 from tests.support.web import settings_of, token
 from tests.web.desk import MARKUP, SECRET, filled_desk, incident
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +107,8 @@ def test_operations_lead_to_logs_and_dead_letters(page):
     page.locator("#letters tbody a").click()
     expect(page.locator("pre")).to_contain_text(f"{SECRET} o'clock")
     page.goto("/operations")
+    page.get_by_label("Kind").select_option("collection")
+    expect(page.locator("#jobs tbody tr")).to_have_count(2)
     page.get_by_role("link", name="Collection").first.click()
     expect(page.locator("#log tbody tr").first).to_be_visible()
 

@@ -29,8 +29,9 @@ def trend_traces(periods: Periods, found: Sequence[Row], chosen: int) -> list[Tr
         return [row for row in found if row.status == status]
 
     settled, live, withheld = [row for row in found if row.status != "live"], having("live"), having("withheld")
+    lengths = [(periods.end(row.period) - periods.start(row.period)) // 1000 for row in withheld]
     traces = [
-        trace("withheld", "Withheld", withheld, [1.0 for _ in withheld]),
+        trace("withheld", "Withheld", withheld, [1.0 for _ in withheld]) | {"milliseconds": lengths},
         trace("chosen", "", [row for row in found if row.period == chosen]),
         trace("line", "Score", settled),
         trace("joint", "", [*settled[-1:], *live]),

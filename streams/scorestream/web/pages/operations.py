@@ -1,14 +1,17 @@
 """Lag, limits, jobs, dead letters and recollection."""
 
+from typing import get_args
+
 from fastapi import APIRouter, Request, Response
 
 from scorestream.jobs.history import list_jobs, show_job
 from scorestream.operations.letters import group_letters, list_letters
 from scorestream.operations.status import status
+from scorestream.store.jobs import Kind
 from scorestream.web.access import Admin
 from scorestream.web.rendering import Link, PageNumber, render
 from scorestream.web.routes.operations import letter_count, letter_with_message
-from scorestream.web.wording import moment
+from scorestream.web.wording import heading, moment
 
 router = APIRouter()
 NAVIGATION = [Link("Operations", "/operations", 70)]
@@ -17,9 +20,11 @@ _LIMITS, _JOBS, _LETTERS = 6, 10, 25  # on a page
 
 
 @router.get("/operations")
-def overview(request: Request, visitor: Admin, before: int | None = None, page: PageNumber = 1) -> Response:
+def overview(
+    request: Request, visitor: Admin, kind: str = "", before: int | None = None, page: PageNumber = 1
+) -> Response:
     with visitor.site.snapshot() as snapshot:
-        found, jobs = status(snapshot), list_jobs(snapshot, _JOBS + 1, before=before)
+        found, jobs = status(snapshot), list_jobs(snapshot, _JOBS + 1, kind or None, before)
         groups, tables = group_letters(snapshot), snapshot.definitions.tables
     limits = [(source.name, use) for source in found.sources for use in source.limits]
     limits.sort(key=lambda pair: -pair[1].used / (pair[1].allowed or 1))
@@ -31,6 +36,8 @@ def overview(request: Request, visitor: Admin, before: int | None = None, page: 
         limits=limits[(page - 1) * _LIMITS :][:_LIMITS],
         paging=(page, _LIMITS, len(limits)),
         jobs=jobs[:_JOBS],
+        kind=kind,
+        kinds=[("", "All"), *((name, heading(name)) for name in get_args(Kind))],
         older=jobs[_JOBS - 1].id if len(jobs) > _JOBS else None,
         groups=[(group.table, group.cause, group.count, moment(group.last_at), group.example) for group in groups],
         replayable=[name for name, table in tables.items() if table.topics],

@@ -15,6 +15,7 @@ router = APIRouter()
 NAVIGATION = [Link("Producers", "/producers", 80)]
 
 _NAMED_BARS = 5
+_BAR_WIDTH = 50 * 60_000
 
 
 @router.get("/producers")
@@ -52,4 +53,7 @@ def _hourly(table: Rows, who: str, measure: str) -> list[dict[str, Any]]:
     bars: dict[str, Counter[str]] = defaultdict(Counter)
     for row in sorted(rows, key=lambda row: (row[who] not in named, row[who])):
         bars[row[who] if row[who] in named else "All others"][row["collection_time"]] += row[measure] or 0
-    return [{"kind": "bars", "name": name, "x": list(by), "y": list(by.values())} for name, by in bars.items()]
+    return [
+        {"kind": "bars", "name": name, "x": list(by), "y": list(by.values()), "milliseconds": _BAR_WIDTH}
+        for name, by in bars.items()
+    ]

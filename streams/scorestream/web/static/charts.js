@@ -1,5 +1,5 @@
 // Draws each `data-chart`: a list of traces {kind, name, x, y}, where x holds ISO dates or times.
-// A trace may have `text` to show for each point, and `periods`, which a click on a point picks from.
+// A trace may have `text` to show for each point, `periods` for a click to pick from, and bars' width in `milliseconds`.
 
 let plotly;
 
@@ -14,18 +14,18 @@ function loadPlotly() {
 /** Plotly reads tags and templates in names. */
 const plain = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 
-function styles(colour, { y }, index) {
+function styles(colour, { y, milliseconds }, index) {
   const [accent, series] = [colour("accent"), colour("series").split(",")];
   const dotted = (at) => y.length <= 45 || (y[at - 1] == null && y[at + 1] == null);
   const dots = { size: y.map((_, at) => (dotted(at) ? 5 : 0)), opacity: 1, line: { width: 0 } };
   return {
-    bars: { type: "bar", marker: { color: series[index % series.length].trim() } },
+    bars: { type: "bar", width: milliseconds, marker: { color: series[index % series.length].trim() } },
     line: { mode: "lines+markers", line: { color: accent, width: 2 }, marker: dots },
     joint: { mode: "lines", line: { color: accent, width: 2, dash: "dot" }, hoverinfo: "skip", showlegend: false },
     live: { mode: "markers", marker: { color: colour("card"), size: 9, line: { color: accent, width: 2 } } },
     chosen: { mode: "markers", marker: { color: colour("accent-wash"), size: 20 }, hoverinfo: "skip", showlegend: false },
     estimated: { mode: "markers", marker: { color: colour("quiet"), size: 6, symbol: "diamond" } },
-    withheld: { type: "bar", yaxis: "y2", marker: { color: colour("warn"), opacity: 0.2 } },
+    withheld: { type: "bar", yaxis: "y2", width: milliseconds, marker: { color: `${colour("warn")}2e`, line: { width: 0 } } },
     target: { mode: "lines", line: { color: colour("good"), width: 1.5, dash: "dash", shape: "hvh" } },
     forecast: { mode: "lines", line: { color: series[3].trim(), width: 2, dash: "dot" } },
     interval: { mode: "none", fill: "toself", fillcolor: `${series[3].trim()}26`, hoverinfo: "skip" },
@@ -54,7 +54,6 @@ function plot(chart) {
     yaxis: { ...axis, ticklabelstandoff: 6 },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     barmode: "stack",
-    bargap: 0.15,
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("text") }, namelength: 60 },
     showlegend: true,
