@@ -1,0 +1,1 @@
+"""Thresholds and control charts: judging scores, and announcing what fires."""

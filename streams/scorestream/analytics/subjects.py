@@ -1,0 +1,42 @@
+"""The scores that a target, a threshold or a control chart is attached to."""
+
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+from scorestream.analytics.asking import named_elements
+from scorestream.analytics.domains import covered
+from scorestream.analytics.query import Query
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.definitions.subject import Subject
+from scorestream.errors import UsageError
+
+_S = TypeVar("_S", bound=Subject)
+
+
+def query_of(snapshot: Snapshot, subject: Subject, window: range = range(0)) -> Query:
+    """Raises `UsageError` for an element that its table does not hold."""
+    elements = tuple(
+        (breakdown, element)
+        for breakdown, word in subject.elements.items()
+        for element in named_elements(snapshot, breakdown, word)
+    )
+    domain = (subject.domain,) if subject.domain else None
+    return Query(subject.indicator, window, (), elements, domain, subject.over_time)
+
+
+def attached(snapshot: Snapshot, subjects: Mapping[str, _S], query: Query) -> dict[str, _S]:
+    """Those of exactly the query's indicator, elements, series and domain. A query with `by` has none."""
+    found = {}
+    for name, subject in subjects.items():
+        with suppress(UsageError):
+            if subject.indicator == query.indicator and _scope(snapshot, query_of(snapshot, subject)) == _scope(
+                snapshot, query
+            ):
+                found[name] = subject
+    return found
+
+
+def _scope(snapshot: Snapshot, query: Query) -> Hashable:
+    domains = covered(snapshot.definitions, query.domain)
+    return query.by, frozenset(query.elements), query.series, domains, query.children and bool(query.elements)
