@@ -1,6 +1,7 @@
 """Jobs, recollection, dead letters and status for tables that come from files."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,6 +17,7 @@ from scorestream.operations.retry import retry
 from scorestream.pipeline.collection import collect
 from scorestream.store import generations
 from tests.jobs.conftest import DEFINITIONS, ticket
+from tests.support.workers import process
 
 ON = "2024-05-30"
 ONLY_TEAM_A = DEFINITIONS.replace("state = 'open'", "state = 'open' AND team = 'a'")
@@ -174,3 +176,11 @@ def test_letters_and_status_through_the_commands(small_desk, cli):
 def test_errors_name_standard_input(small_desk, cli):
     code, _, error = cli("collect", "-", "--table", "ticket", stdin=b"a,b\n1,2\n", env=small_desk.env)
     assert code == 1 and error.startswith("scorestream: standard input")
+
+
+def test_a_worker_waits_for_its_store_and_exits_0_when_told_to_stop(small_desk, closed_address):
+    env = small_desk.env | {"SCORESTREAM_STORE": f"postgresql://nobody@{closed_address}/scores"}
+    with process("run", env=env, log=subprocess.PIPE) as worker:
+        assert any(b"trying again" in line for line in worker.stderr)
+        worker.terminate()
+        assert worker.wait() == 0

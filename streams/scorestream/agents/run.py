@@ -6,8 +6,8 @@ import logging
 import pkgutil
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import scorestream.agents
 from scorestream.agents.worker import Worker
@@ -43,13 +43,18 @@ def run(
     began = clock()
     if until_caught_up and (lacking := {"intake", "scoring", "upkeep"} - {*settings.roles}):
         raise UsageError(f"--until-caught-up needs every role, and lacks {', '.join(sorted(lacking))}")
-    if not (store := _open_store(settings.store_url, patient=not until_caught_up)):
+    stopping = threading.Event()
+    with _on_sigterm(stopping.set):
+        store = _open_store(settings.store_url, not until_caught_up, stopping)
+    if store is None:
         return
     with store:
         worker = Worker(settings, store, clock, patient=not until_caught_up)
-        with worker.closing:
+        with worker.closing, _on_sigterm(worker.stop):
             on_start(worker)
             worker.persist("start", lambda: prepare(worker, definitions, revert))
+            if worker.stopping or stopping.is_set():
+                return
             for module in pkgutil.iter_modules(scorestream.agents.__path__):
                 if attach := getattr(importlib.import_module(f"scorestream.agents.{module.name}"), "attach", None):
                     attach(worker)
@@ -92,23 +97,33 @@ def prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
     return None
 
 
-def _open_store(url: str, patient: bool) -> Store | None:
+def _open_store(url: str, patient: bool, stopping: threading.Event) -> Store | None:
     """Tries again while the database is away. None if the process is told to stop first."""
-    stopping, pause = threading.Event(), 0.0
-    with ExitStack() as handlers:
-        while not stopping.wait(pause):
-            try:
-                return Store(url)
-            except StoreAway as away:
-                if not patient:
-                    raise
-                if not pause:
-                    log.warning("%s; trying again", away)
-                    if threading.current_thread() is threading.main_thread():
-                        former = signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-                        handlers.callback(signal.signal, signal.SIGTERM, former)
-                pause = min(2 * pause + 0.25, 5.0)
+    pause = 0.0
+    while not stopping.wait(pause):
+        try:
+            return Store(url)
+        except StoreAway as away:
+            if not patient:
+                raise
+            if not pause:
+                log.warning("%s; trying again", away)
+            pause = min(2 * pause + 0.25, 5.0)
     return None
+
+
+@contextmanager
+def _on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
+    """For the start, before the worker's own handlers are in place."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    # On a thread, since a handler may interrupt the holder of the lock that `stop` needs.
+    former = signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop).start())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, former)
 
 
 class _Finish:
