@@ -36,6 +36,8 @@ indicators:
   capped: {source: capped, breakdowns: [priority]}
   teams: {source: teams}
   survey: {manual: true}
+targets:
+  calm: {indicator: new, value: 2}
 """
 
 

@@ -82,6 +82,7 @@ def test_record_text_cannot_run_in_a_spreadsheet(client):
 def test_a_scorecard_keeps_the_live_period_apart(client):
     cards = {row["indicator"]: row for row in client.get("/api/scorecards").json()["rows"]}
     wanted = {"period": "2024-05-31", "value": 3, "change": 2, "change_fraction": 2, "trend": "worse", "live_value": 1}
+    wanted |= {"target": 2, "gap": -1}
     assert cards["new"] | wanted == cards["new"]
     assert (cards["capped"]["value"], cards["capped"]["status"]) == (None, "withheld")
 
@@ -142,6 +143,12 @@ def test_servicenows_breakdowns_lead_back_to_themselves(client):
     ]
     for card in cards + servicenow(client, uuid="open:team:unmatched;emea", breakdown="priority"):
         assert servicenow(client, uuid=card["uuid"]) == [card]
+
+
+def test_servicenows_target_and_forecast(client):
+    (card,) = servicenow(client, target=True, include_scores=True, include_forecast_scores=True)
+    assert [card[key] for key in ("uuid", "target", "gap", "gapperc_formatted")] == ["new", 2, -1, "-50.0%"]
+    assert [score["start_at"] for score in card["forecast_scores"]] == [f"2024-06-0{day}" for day in range(7, 0, -1)]
 
 
 def test_servicenows_list_is_filtered_sorted_and_paged(client):

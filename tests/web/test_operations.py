@@ -41,7 +41,7 @@ def test_entering_retrying_and_resuming(admin):
     (card,) = admin.get("/api/scorecards?contains=survey").json()["rows"]
     assert (card["period"], card["value"]) == ("2024-05-20", 4.5)
 
-    assert admin.post("/api/dead-letters/retry", json={}).json() == {"taken": 0, "left": 1}
+    assert admin.post("/api/dead-letters/retry", json={}).json()["left"] == 1
     assert "not stopped" in admin.post("/api/resume", json={"table": "incident"}).json()["error"]
 
 

@@ -56,8 +56,9 @@ def test_from_the_list_down_to_records_by_keyboard(page):
 
     page.goto("/")
     expect(page.get_by_role("row", name="New incidents")).to_contain_text(re.compile(r"31 May 2024\s+3\s+▲ 2 worse"))
+    expect(page.get_by_role("row", name="New incidents")).to_contain_text("Off target")
     press("link", "New incidents")
-    expect(page.locator("#trend .legendtext")).to_have_text(["Score", "Live"])
+    expect(page.locator("#trend .legendtext")).to_contain_text(["Score", "Live", "Target", "Forecast"])
     press("link", "Network")
     expect(page.locator("#value")).to_have_text("1")
     press("link", "Records")
@@ -94,7 +95,7 @@ def test_record_text_stays_text_and_fits_a_narrow_screen(page):
 
 def test_a_withheld_period_is_marked_and_a_click_picks_a_period(page):
     page.goto("/indicators/capped?range=4")
-    expect(page.locator("#trend .legendtext")).to_have_text(["Withheld", "Score", "Live"])
+    expect(page.locator("#trend .legendtext")).to_contain_text(["Score", "Live", "Withheld"])
     expect(page.locator("#view")).to_contain_text("max_rows_per_source is 2")
     page.locator("#trend .nsewdrag").first.click(position={"x": 70, "y": 50}, force=True, delay=50)
     expect(page.locator("#stepper")).to_contain_text("29 May")
@@ -106,6 +107,9 @@ def test_operations_lead_to_logs_and_dead_letters(page):
     page.get_by_role("link", name="List them").click()
     page.locator("#letters tbody a").click()
     expect(page.locator("pre")).to_contain_text(f"{SECRET} o'clock")
+    page.on("dialog", lambda dialog: dialog.accept())
+    with page.expect_event("dialog", lambda dialog: dialog.message == "0 taken in; 1 still cannot be read"):
+        page.get_by_role("button", name="Retry all").click()
     page.goto("/operations")
     page.get_by_label("Kind").select_option("collection")
     expect(page.locator("#jobs tbody tr")).to_have_count(2)

@@ -1,13 +1,18 @@
 """What the charts draw. `static/charts.js` gives each kind of trace its look."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from scorestream.alerts.lines import threshold_lines
 from scorestream.analytics.rows import Row
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.analytics.targets import targets
 from scorestream.clock import to_datetime
 from scorestream.engine.periods import Periods
+from scorestream.web.scorecards import Scorecard, outlook
 
 Trace = dict[str, Any]
 
@@ -37,6 +42,34 @@ def trend_traces(periods: Periods, found: Sequence[Row], chosen: int) -> list[Tr
         trace("joint", "", [*settled[-1:], *live]),
         trace("estimated", "Estimated", having("estimated")),
         trace("live", "Live", live),
+    ]
+    return [trace for trace in traces if trace["x"]]
+
+
+def guide_traces(snapshot: Snapshot, card: Scorecard, periods: Periods) -> list[Trace]:
+    """What lies behind the scores: the target, thresholds, and the forecast if the range reaches the present."""
+
+    def trace(kind: str, name: str, points: Sequence[tuple[int, float]], text: list[str] | None = None) -> Trace:
+        return {
+            "kind": kind,
+            "name": name,
+            "x": [wall_time(periods, period) for period, _ in points],
+            "y": [value for _, value in points],
+            "text": text or [card.text(value) for _, value in points],
+        }
+
+    ahead = outlook(snapshot, card.query) if card.live else []
+    query = replace(card.query, window=range(card.query.window.start, card.query.window.stop + len(ahead[1:])))
+    band = [*((point.period, point.high) for point in ahead), *((point.period, point.low) for point in ahead[::-1])]
+    likely = [f"{card.text(point.value)} ({card.text(point.low)} to {card.text(point.high)})" for point in ahead]
+    traces = [
+        trace("interval", "95% interval", band),
+        trace("forecast", "Forecast", [(point.period, point.value) for point in ahead], likely),
+        trace("target", "Target", sorted(targets(snapshot, query).items())),
+        *(
+            trace("threshold", line.name, [(end, line.value) for end in (query.window[0], query.window[-1])])
+            for line in threshold_lines(snapshot, query)
+        ),
     ]
     return [trace for trace in traces if trace["x"]]
 

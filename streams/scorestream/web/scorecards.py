@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from scorestream.analytics.display import formatted, trend
+from scorestream.analytics.forecasts import NoForecast, Point, forecast
 from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Row, rows
 from scorestream.analytics.scores import periods_of
 from scorestream.analytics.snapshot import Snapshot
+from scorestream.analytics.targets import gap, targets
 from scorestream.definitions.indicator import Indicator
 from scorestream.web.wording import heading
 
@@ -22,8 +24,7 @@ class Scorecard:
     frequency: str
     ended: list[Row]  # oldest first
     live: Row | None
-    target: float | None = None
-    gap: float | None = None  # positive where the score is better than the target
+    targets: dict[int, float]  # by period
 
     @property
     def title(self) -> str:
@@ -50,6 +51,15 @@ class Scorecard:
         return fraction(self.change, self.before)
 
     @property
+    def target(self) -> float | None:
+        return self.targets.get(self.last.period) if self.last else None
+
+    @property
+    def gap(self) -> float | None:
+        """Positive where the score is better than the target."""
+        return gap(self.indicator, self.value, self.target)
+
+    @property
     def trend(self) -> str | None:
         return trend(self.indicator, self.before, self.value)
 
@@ -72,7 +82,15 @@ def scorecard(snapshot: Snapshot, query: Query, found: list[Row] | None = None) 
         while ended[-1].value is None:  # scores are entered late
             ended.pop()
     live = next((row for row in found if row.period == now), None)
-    return Scorecard(query, indicator, periods.frequency, ended, live)
+    return Scorecard(query, indicator, periods.frequency, ended, live, targets(snapshot, query))
+
+
+def outlook(snapshot: Snapshot, query: Query) -> list[Point]:
+    """The forecast. Empty where there are too few scores."""
+    try:
+        return forecast(snapshot, query).points
+    except NoForecast:
+        return []
 
 
 def fraction(part: float | None, whole: float | None) -> float | None:

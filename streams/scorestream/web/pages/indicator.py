@@ -17,7 +17,7 @@ from scorestream.records.lists import score_of
 from scorestream.web import views
 from scorestream.web.access import DomainViewer
 from scorestream.web.asking import Chosen, First, Last, element_label, open_domains, series_names
-from scorestream.web.charts import trend_traces
+from scorestream.web.charts import guide_traces, trend_traces
 from scorestream.web.rendering import PageNumber, render
 from scorestream.web.scorecards import recent, scorecard
 from scorestream.web.wording import heading
@@ -90,7 +90,7 @@ def indicator_page(
             name=name,
             card=card,
             trend=trend,
-            traces=trend_traces(periods, trend, at),
+            traces=[*guide_traces(snapshot, card, periods), *trend_traces(periods, trend, at)],
             score=score_of(snapshot, one),
             neighbours=[
                 periods.name(near) if 0 <= near <= periods.holding(snapshot.now) else None for near in (at - 1, at + 1)

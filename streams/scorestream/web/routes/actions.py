@@ -87,4 +87,5 @@ def retry_letters(visitor: Admin, asked: Letters) -> Response:
     from scorestream.operations.retry import retry
 
     retried = retry(visitor.site.store, visitor.site.clock, asked.table, asked.cause, asked.ids)
-    return json_answer({"taken": retried.taken, "left": retried.left})
+    result = f"{retried.taken:,} taken in; {retried.left:,} still cannot be read"
+    return json_answer({"taken": retried.taken, "left": retried.left, "result": result})

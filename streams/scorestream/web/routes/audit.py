@@ -28,6 +28,7 @@ def restatements(
     domain: Domains = (),
     since: Annotated[str | None, Query(description="A time: only the changes from then on.")] = None,
     cause: str | None = None,
+    every_cut: Annotated[bool, Query(alias="all", description="The changes to the totals and to all cells.")] = False,
 ) -> Response:
     """What changed in closed periods and why, latest first. `total` counts one row past the page at most."""
     with visitor.site.snapshot() as snapshot:
@@ -39,7 +40,7 @@ def restatements(
         found = entries(
             snapshot,
             indicator,
-            cut=query.by,
+            cut=None if every_cut else query.by,
             domain=domains[0] if domains else None,
             starts=range(periods.start(query.window.start if first else 0), periods.start(query.window.stop)),
             since=named_instant(since, d.timezone) if since else 0,

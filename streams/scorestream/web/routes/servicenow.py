@@ -20,7 +20,7 @@ from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
 from scorestream.web.asking import Choice, element_label, open_indicators, series_names
 from scorestream.web.listing import json_answer
-from scorestream.web.scorecards import Scorecard, fraction, recent, scorecard
+from scorestream.web.scorecards import Scorecard, fraction, outlook, recent, scorecard
 from scorestream.web.servicenow import Cell, Document, Uuid, reference
 
 router = APIRouter(tags=["servicenow"])
@@ -164,6 +164,8 @@ def _scores(snapshot: Snapshot, card: Scorecard, query: Query, asked: Parameters
     lists = {"scores": {row.period: row.value for row in ended}}
     if asked.include_trendline_scores:
         lists["trendline_scores"] = {**servicenow.trendline(ended)}
+    if asked.include_forecast_scores:
+        lists["forecast_scores"] = {point.period: point.value for point in outlook(snapshot, query)[::-1]}
     return {key: [servicenow.score(card, periods, *pair) for pair in of.items()] for key, of in lists.items()}
 
 

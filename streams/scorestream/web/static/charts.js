@@ -20,14 +20,15 @@ function styles(colour, { y, milliseconds }, index) {
   const dots = { size: y.map((_, at) => (dotted(at) ? 5 : 0)), opacity: 1, line: { width: 0 } };
   return {
     bars: { type: "bar", width: milliseconds, marker: { color: series[index % series.length].trim() } },
-    line: { mode: "lines+markers", line: { color: accent, width: 2 }, marker: dots },
+    line: { mode: "lines+markers", legendrank: 1, line: { color: accent, width: 2 }, marker: dots },
     joint: { mode: "lines", line: { color: accent, width: 2, dash: "dot" }, hoverinfo: "skip", showlegend: false },
-    live: { mode: "markers", marker: { color: colour("card"), size: 9, line: { color: accent, width: 2 } } },
+    live: { mode: "markers", legendrank: 2, marker: { color: colour("card"), size: 9, line: { color: accent, width: 2 } } },
     chosen: { mode: "markers", marker: { color: colour("accent-wash"), size: 20 }, hoverinfo: "skip", showlegend: false },
     estimated: { mode: "markers", marker: { color: colour("quiet"), size: 6, symbol: "diamond" } },
     withheld: { type: "bar", yaxis: "y2", width: milliseconds, marker: { color: `${colour("warn")}2e`, line: { width: 0 } } },
-    target: { mode: "lines", line: { color: colour("good"), width: 1.5, dash: "dash", shape: "hvh" } },
-    forecast: { mode: "lines", line: { color: series[3].trim(), width: 2, dash: "dot" } },
+    target: { mode: "lines", legendrank: 3, line: { color: colour("good"), width: 1.5, dash: "dash", shape: "hvh" } },
+    threshold: { mode: "lines", line: { color: colour("bad"), width: 1, dash: "dot" } },
+    forecast: { mode: "lines", legendrank: 4, line: { color: series[3].trim(), width: 2, dash: "dot" } },
     interval: { mode: "none", fill: "toself", fillcolor: `${series[3].trim()}26`, hoverinfo: "skip" },
   };
 }

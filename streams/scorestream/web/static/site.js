@@ -82,14 +82,16 @@ function choose(form, cleared) {
   go(address.pathname + address.search);
 }
 
-/** A form with `data-post` sends its fields to that API route as JSON, after asking `data-confirm`. */
+/** A form with `data-post` sends its fields to that API route as JSON, after asking `data-confirm`.
+ * The answer's `error` or `result` is shown. */
 async function post(form) {
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
   const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
   const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(fields) };
   const answer = await fetch(form.dataset.post, request).catch(() => null);
-  if (answer?.ok) return go(location.href);
-  alert(answer ? (await answer.json()).error : "The server does not answer.");
+  const { error, result } = (await answer?.json().catch(() => null)) ?? { error: "The server does not answer." };
+  if (answer?.ok) await go(location.href);
+  if (error ?? result) alert(error ?? result);
 }
 
 document.addEventListener("submit", (event) => {
