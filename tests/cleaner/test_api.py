@@ -36,6 +36,8 @@ def test_admins_act_and_viewers_look(shop):
         assert [chunk["deleted"] for chunk in rows("runs/1/chunks")] == [4]
         assert post("forget", table="ticket", key=["a"]).json() == {"versions": 1, "dead_letters": 0}
 
+        assert 'cleaner_deleted_rows_total{rule="old"} 4' in client.get("/metrics", headers=admin).text
+
         page = client.get("/cleaner?run=1", headers=viewer).text
         assert "Chunks of run 1" in page
         assert "being rebuilt for erasure" in page

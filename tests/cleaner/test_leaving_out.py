@@ -8,8 +8,9 @@ import pytest
 from scorestream.cleaner.leaving_out import in_tails, tails, timed_fields
 from scorestream.clock import DAY
 from scorestream.definitions.load import loads
-from scorestream.engine.entries import changes
+from scorestream.engine.entries import changes, net
 from scorestream.engine.plan import collected_plan
+from scorestream.engine.update import Update
 from scorestream.engine.versions import ABSENT, AT, KEY, SCHEMA, SEPARATOR, UNKNOWN, Kind, Versions
 from tests.support.desk import instant
 
@@ -56,7 +57,7 @@ def differing(source, one, other):
     plan = collected_plan(DEFINITIONS, source)
     first = plan.periods.holding(FLOOR)
     both = (Versions(frame, {"parent": Versions(frame)}) for frame in (one, other))
-    return len(changes(plan, *both, range(first, first + 10), None))
+    return len(net([changes(plan, Update(*both), range(first, first + 10), None)], list(plan.dimensions)))
 
 
 @pytest.mark.parametrize("partial", [0, 0.4])

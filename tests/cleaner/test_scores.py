@@ -15,7 +15,7 @@ from scorestream.engine.plan import PERIOD
 from scorestream.engine.versions import KEY
 from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.collection import collect
-from scorestream.store import dead_letters, generations, ledger, reports, reports_audit, segments
+from scorestream.store import dead_letters, entered, generations, ledger, producers, reports, reports_audit, segments
 from tests.support.desk import Desk, instant
 
 DEFINITIONS = """
@@ -119,6 +119,16 @@ def test_an_indicator_added_later_is_absent_where_versions_are_gone(desk):
     assert may(desk, "later") == may(desk)
 
 
+def test_entered_scores_go_with_their_periods(desk):
+    desk.define(DEFINITIONS + "  staff: {manual: true}" + RULES)
+    desk.collect()
+    with desk.store.write() as connection:
+        given = [entered.Entered(f"2024-05-{day}", "", {}, day) for day in (21, 22)]
+        entered.save(connection, "staff", "daily", given, desk.now)
+    assert clean(desk, "scores") == {"scores": ("complete", 1)}
+    assert desk.values("staff", "2024-05-21", "2024-05-22") == [22]
+
+
 def test_the_preset_keeps_as_many_periods_as_servicenow(desk):
     manual = "".join(f"  {name}: {{manual: true, frequency: {name}}}\n" for name in ("monthly", "yearly"))
     desk.define(DEFINITIONS + manual + "cleaner: {rules: {r: {table: scores, preset: servicenow}}}")
@@ -144,6 +154,21 @@ def test_own_rows_are_cleaned_by_age_and_condition(desk):
     assert outcome["audit"][1] > 0
     with desk.store.read() as connection:
         assert dead_letters.count(connection, "ticket") == 2
+
+
+def test_an_hour_of_statistics_goes_with_its_reports_once_it_is_published(desk):
+    desk.define(DEFINITIONS + "cleaner: {rules: {r: {table: statistics, age: 1 day}}}")
+    figures = dict.fromkeys(("messages", "bytes", "failed", "aborted", "revision"), 1)
+    with desk.store.write() as connection:
+        names = dict.fromkeys(("role", "type", "table_name", "id", "topic", "domain"), "")
+        connection.execute(producers.producers.insert(), {"number": 1, **names})
+        for hour, published in ((0, True), (DAY, False), (desk.now, True)):
+            key = {"producer": 1, "hour": hour}
+            connection.execute(producers.statistics.insert(), {**key, **figures, "published": published})
+            connection.execute(producers.reports.insert(), {**key, "process": "p", "report": b""})
+    assert clean(desk) == {"r": ("complete", 2)}
+    with desk.store.read() as connection:
+        assert {row.hour for row in connection.execute(producers.reports.select())} == {DAY, desk.now}
 
 
 def test_a_forgotten_record_leaves_the_scores_and_does_not_come_back(desk, cli):

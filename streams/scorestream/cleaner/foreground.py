@@ -8,10 +8,11 @@ from typing import get_args
 from scorestream.cleaner import runs
 from scorestream.cleaner.crew import Crew
 from scorestream.cleaner.targets import Opened
-from scorestream.cleaner.terms import terms_of
+from scorestream.cleaner.terms import Target, terms_of
 from scorestream.cleaner.versions import renew
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
+from scorestream.errors import ScorestreamError
 from scorestream.pipeline.catching_up import catch_up
 from scorestream.store import cleaning, erasures, generations
 from scorestream.store.cleaning import Run
@@ -41,15 +42,13 @@ def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ())
         chosen = runs.known_rules(d, names) or runs.active_rules(connection, d)
     every = {name: terms_of(d, name, clock()) for name in chosen}
     foreseen = dict(sorted(floor for terms in every.values() for floor in terms.floors.items()))
-    counts = dict.fromkeys(chosen, 0)
+    counts = {}
     for name, terms in every.items():
-        with closing(Opened(store, d, terms, foreseen)) as opened:
-            position = None
-            while True:
-                chunks, position = opened.target.cut(position)
-                counts[name] += sum(opened.target.clean(bounds, dry=True) for bounds in chunks)
-                if position is None:
-                    break
+        try:
+            with closing(Opened(store, d, terms, foreseen)) as opened:
+                counts[name] = _count(opened.target)
+        except ScorestreamError as error:
+            raise ScorestreamError(f"rule '{name}': {error}") from None
     return counts
 
 
@@ -77,3 +76,12 @@ def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> l
             woken.wait(0.25)
             woken.clear()
     return numbers
+
+
+def _count(target: Target) -> int:
+    total, position = 0, None
+    while True:
+        chunks, position = target.cut(position)
+        total += sum(target.clean(bounds, dry=True) for bounds in chunks)
+        if position is None:
+            return total

@@ -39,7 +39,7 @@ def run_list(runs: Iterable[Run]) -> Rows:
             run.id,
             run.rule,
             run.state,
-            to_datetime(run.began_at // SECOND * SECOND).isoformat(),
+            f"{to_datetime(run.began_at):%Y-%m-%dT%H:%M:%SZ}",
             (run.alive_at - run.began_at) / SECOND,
             *(getattr(run, name) for name in counts),
         )

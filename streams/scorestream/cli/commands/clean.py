@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def command(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[RULE]...", help="Only these rules; after --forget, the key.")
+        list[str] | None, typer.Argument(metavar="RULE", help="Only these rules; after --forget, the key.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would go, and delete nothing.")] = False,
     forget: Annotated[
