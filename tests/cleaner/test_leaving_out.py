@@ -8,7 +8,7 @@ import pytest
 from scorestream.cleaner.leaving_out import in_tails, tails, timed_fields
 from scorestream.clock import DAY
 from scorestream.definitions.load import loads
-from scorestream.engine.entries import changes, net
+from scorestream.engine.entries import entries, net, net
 from scorestream.engine.plan import collected_plan
 from scorestream.engine.update import Update
 from scorestream.engine.versions import ABSENT, AT, KEY, SCHEMA, SEPARATOR, UNKNOWN, Kind, Versions
