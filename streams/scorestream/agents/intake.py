@@ -15,7 +15,9 @@ def attach(worker: Worker) -> None:
 def _attach(worker: Worker, role: str, intake: TopicIntake) -> None:
     def take(batch: Batch[Routes]) -> None:
         try:
-            intake.take(batch)
+            for table, taken in intake.take(batch).items():
+                worker.meters.versions.labels(role, table).inc(taken.versions)
+                worker.meters.rejected.labels(role, table).inc(len(taken.rejected))
         except OutOfStep:
             feed.rewind()
         worker.wake("scoring", "watch")

@@ -16,6 +16,7 @@ from scorestream.clock import Clock
 from scorestream.kafka.admin import KafkaAway, Partition
 from scorestream.kafka.feed import Batch, Context, Feed
 from scorestream.kafka.membership import Membership
+from scorestream.metrics.meters import Meters
 from scorestream.pipeline.scoring import Scorer
 from scorestream.settings import Settings
 from scorestream.store.builds import SHARDS
@@ -43,6 +44,8 @@ class Worker:
         self.closing = ExitStack()  # unwound once the agents have stopped
         self.last_steps: list[Callable[[], object]] = []  # what a run that ends when it has caught up does last
         self.trouble: dict[str, str] = {}  # by agent, why it cannot work just now
+        self.meters = Meters()
+        self.led = "upkeep" in settings.roles and not self.shared  # the last answer of `leads`, which joins a group
         self._agents: dict[str, tuple[Callable[[Any], object], Callable[[Put], Coroutine[Any, Any, None]]]] = {}
         self._alarms: dict[str, Callable[[], object]] = {}
         self._memberships: dict[str, Membership] = {}
@@ -86,6 +89,9 @@ class Worker:
         def take(batch: Batch[Context]) -> None:
             handle(batch)
             feed.done(batch)
+            for topic, (messages, size) in batch.sizes.items():
+                self.meters.messages.labels(role, topic).inc(messages)
+                self.meters.bytes.labels(role, topic).inc(size)
 
         async def pump(put: Put) -> None:
             handing: asyncio.Future[None] = asyncio.ensure_future(asyncio.sleep(0))
@@ -119,12 +125,17 @@ class Worker:
 
     def leads(self) -> bool:
         """Whether upkeep falls to this worker. During a rebalance two may think so, so upkeep must stand that."""
-        return "upkeep" in self.settings.roles and 0 in self.shards("upkeep")
+        led = self.led = "upkeep" in self.settings.roles and 0 in self.shards("upkeep")
+        return led
 
     def stop(self) -> None:
         """From any thread. Steps under way are finished first."""
         self._stopping.set()
         self.wake(*self._alarms)
+
+    @property
+    def agent_names(self) -> list[str]:
+        return list(self._agents)
 
     @property
     def stopping(self) -> bool:
@@ -143,6 +154,7 @@ class Worker:
             try:
                 result = step()
             except (KafkaAway, StoreAway) as away:
+                self.meters.errors.labels(name, "kafka" if isinstance(away, KafkaAway) else "store").inc()
                 if not self.patient:
                     raise
                 if not self.trouble:
@@ -176,9 +188,15 @@ class Worker:
                 await app.stop()
 
     def _agent(self, name: str, thread: ThreadPoolExecutor, handle: Callable[[Any], object]) -> Callable[..., Any]:
+        steps = self.meters.steps.labels(name)
+
+        def timed(work: object) -> None:
+            with steps.time():
+                handle(work)
+
         async def agent(stream: AsyncIterable[tuple[list[object], asyncio.Event]]) -> None:
             async for parcel, handled in stream:
-                await self._call(name, thread, partial(handle, parcel.pop()))
+                await self._call(name, thread, partial(timed, parcel.pop()))
                 handled.set()
 
         return agent

@@ -1,0 +1,87 @@
+"""Every metric, declared once. The table in docs/metrics.md is made from this list."""
+
+from enum import Enum, unique
+from typing import Literal
+
+Kind = Literal["counter", "gauge", "histogram"]
+
+_PRODUCER = "type table id topic domain"
+_LIMIT = "limit source subject"
+
+
+@unique
+class Metric(Enum):
+    """A member's name, in lower case and after `scorestream_`, is the metric's."""
+
+    def __init__(self, kind: Kind, labels: str, meaning: str) -> None:
+        self.kind, self.labels, self.meaning = kind, tuple(labels.split()), meaning
+
+    def __str__(self) -> str:
+        return f"scorestream_{self.name.lower()}"
+
+    # Counted by each worker
+    WORKER_INFO = "gauge", "version roles", "Always 1"
+    WORKER_LEADS = "gauge", "", "1 on the worker that does the upkeep and gives the installation's metrics"
+    AGENT_BLOCKED = "gauge", "agent", "1 while the agent waits for Kafka or the store"
+    STEP_DURATION_SECONDS = "histogram", "agent", "Time for each step of an agent, idle steps included"
+    STEP_ERRORS_TOTAL = "counter", "agent cause", "Steps that were tried again because 'kafka' or the 'store' was away"
+    MESSAGES_READ_TOTAL = "counter", "agent topic", "Messages handed to an agent, again if they are read again"
+    READ_BYTES_TOTAL = "counter", "agent topic", "Bytes in the values of those messages"
+    VERSIONS_STORED_TOTAL = "counter", "agent table", "Versions that this worker stored"
+    MESSAGES_REJECTED_TOTAL = "counter", "agent table", "Messages that this worker set aside as dead letters"
+
+    # The pipeline
+    GENERATION = "gauge", "", "The number of the generation that is served"
+    TABLE_STATE = "gauge", "table state", "1 for the table's state: ok, behind, stopped or unreadable"
+    TABLE_VERSIONS = "gauge", "table", "Kept versions"
+    TABLE_LAG_MESSAGES = "gauge", "table", "Offsets in the table's topics that are not read yet"
+    TABLE_READ_TIMESTAMP_SECONDS = "gauge", "table", "All input from before this time is stored. For tables with topics"
+    SOURCE_SCORED_TIMESTAMP_SECONDS = "gauge", "source", "All input from before this time is scored. Likewise"
+    SOURCE_SHARDS_BEHIND = "gauge", "source", "Shards, of 16, that have input to score"
+    DEAD_LETTERS = "gauge", "table cause", "Dead letters in the store"
+    LIMIT_ALLOWED = "gauge", _LIMIT, "The limit in force"
+    LIMIT_USED = "gauge", _LIMIT, "Its use in the current period; for errors, in this hour"
+    LIMIT_PEAK = "gauge", _LIMIT, "Its use in the period that uses the most"
+    LIMIT_BREACHED_PERIODS = "gauge", _LIMIT, "Periods that are past the limit, and so withheld"
+    JOBS = "gauge", "kind state", "Jobs in the store"
+    LAST_JOB_FAILED = "gauge", "kind", "1 if the latest job of that kind stopped or had errors"
+    LAST_JOB_DURATION_SECONDS = "gauge", "kind", "How long it took, or has taken so far"
+    LAST_JOB_TIMESTAMP_SECONDS = "gauge", "kind", "When it began"
+    RECOLLECTION_PHASE = "gauge", "phase", "1 for the phase of a recollection: none, replaying, scoring or stopped"
+    RECOLLECTION_PROGRESS_RATIO = "gauge", "", "How much of that phase is done; 1 when there is none"
+
+    # Scores
+    SCORE = "gauge", "indicator domain", "The score of the current period. Absent if it has no value"
+    SCORE_WITHHELD = "gauge", "indicator domain", "1 if that score is withheld"
+    BREAKDOWN_SCORE = "gauge", "indicator domain breakdown element label", "An element's score in the current period"
+    BREAKDOWN_SERIES_OMITTED = "gauge", "", "Elements' scores that the cap leaves out"
+
+    # Producers and consumers
+    PRODUCER_MESSAGES_TOTAL = "counter", _PRODUCER, "Acknowledged messages since midnight UTC"
+    PRODUCER_BYTES_TOTAL = "counter", _PRODUCER, "Their keys, values and headers"
+    PRODUCER_FAILED_MESSAGES_TOTAL = "counter", _PRODUCER, "Failed sends since midnight UTC"
+    PRODUCER_ABORTED_MESSAGES_TOTAL = "counter", _PRODUCER, "Messages in aborted transactions since midnight UTC"
+    CONSUMER_MESSAGES_TOTAL = "counter", "group topic", "Messages that one of our groups has read since midnight UTC"
+    CONSUMER_BYTES_TOTAL = "counter", "group topic", "Their bytes"
+    CONSUMER_LAG_MESSAGES = "gauge", "group topic", "The group's lag at its latest report"
+    CONSUMER_CATCH_UP_SECONDS = "gauge", "group topic", "Its estimated time to catch up"
+
+    # Control indicators
+    CONTROL_INDICATORS = "gauge", "template outcome", "Control indicators by their latest outcome"
+    CONTROL_ITEMS = "gauge", "kind status", "Controls and risks"
+    CONTROL_OPEN_ISSUES = "gauge", "", "Open issues"
+    CONTROL_OPEN_TASKS = "gauge", "", "Open tasks of manual indicators"
+    CONTROL_OVERDUE_TASKS = "gauge", "", "Those of them that are past their due time"
+    CONTROL_PENDING_BATCHES = "gauge", "stage", "Batches that unfinished runs have left"
+    CONTROL_LAST_RUN_TIMESTAMP_SECONDS = "gauge", "", "When a run last finished"
+
+    # The cleaner
+    CLEANER_RULE_ACTIVE = "gauge", "rule", "1 unless the rule is switched off"
+    CLEANER_DELETED_ROWS_TOTAL = "counter", "rule", "Rows that the rule has deleted"
+    CLEANER_FAILED_CHUNKS_TOTAL = "counter", "rule", "Its chunks that failed"
+    CLEANER_PENDING_CHUNKS = "gauge", "rule", "Chunks that its open run has left"
+    CLEANER_LAST_RUN_FAILED = "gauge", "rule", "1 if its latest run ended in an error or a time-out"
+    CLEANER_LAST_RUN_TIMESTAMP_SECONDS = "gauge", "rule", "When that run began"
+
+
+Sample = tuple[Metric, tuple[str, ...], float]  # with the values of its labels, in their order

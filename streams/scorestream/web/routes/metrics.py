@@ -1,0 +1,48 @@
+"""Metrics for Prometheus."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import PlainTextResponse
+
+from scorestream.analytics.domains import covered, permitted
+from scorestream.analytics.snapshot import Snapshot
+from scorestream.metrics.cleaner import cleaner_samples
+from scorestream.metrics.controls import control_samples
+from scorestream.metrics.exposition import CONTENT_TYPE, exposition
+from scorestream.metrics.names import Sample
+from scorestream.metrics.pipeline import pipeline_samples
+from scorestream.metrics.producers import consumer_samples, producer_samples
+from scorestream.metrics.scores import score_samples
+from scorestream.metrics.worker import worker_metrics
+from scorestream.web.access import DomainViewer, Visitor
+
+router = APIRouter(tags=["metrics"])
+
+Domains = Annotated[list[str] | None, Query(max_length=100, description="Only scores and producers, of these domains.")]
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(visitor: DomainViewer, domain: Domains = None) -> Response:
+    """This worker's metrics. The leading worker and `serve` give those of the whole installation."""
+    worker, asked = visitor.site.worker, list(filter(None, domain or ()))
+    text = worker_metrics(worker) if worker and not (visitor.domains or asked) else b""
+    if worker is None or worker.led:
+        with visitor.site.snapshot() as snapshot:
+            text += exposition(_installation(snapshot, visitor, asked))
+    return Response(text, media_type=CONTENT_TYPE)
+
+
+def _installation(snapshot: Snapshot, visitor: Visitor, asked: list[str]) -> Iterator[Sample]:
+    d = snapshot.definitions
+    domains = permitted(d, asked, visitor.allowed_domains)
+    yield from score_samples(snapshot, domains)
+    if visitor.may("kafka_admin", by_domain=True):
+        yield from producer_samples(snapshot, covered(d, domains))
+    if not (visitor.domains or asked):
+        yield from pipeline_samples(snapshot)
+        yield from control_samples(snapshot)
+        yield from cleaner_samples(snapshot)
+        if visitor.may("kafka_admin"):
+            yield from consumer_samples(snapshot)
