@@ -1,7 +1,8 @@
-"""Basic control indicators through all three stages, against merely evaluating them one by one."""
+"""Basic control indicators through all three stages, against two ways of evaluating them one by one."""
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ from scorestream.demo.lifecycle import sys_ids
 from scorestream.engine.versions import KEY
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.collection import collect
+from scorestream.store import control_runs
 from scorestream.store.control_results import results
 from scorestream.store.database import Store
+from scorestream.store.frames import pack, unpack
 
 DEFINITIONS = """
 tables:
@@ -35,7 +38,7 @@ controls:
     assets: {records: {table: asset}, templates: [critical, in_sla]}
 """
 CASE, UNIT = "control indicators", "indicators/s"
-ONE_BY_ONE = 500  # assets that are evaluated so; each takes the same time
+ONE_BY_ONE = 500  # assets for the bare queries, and a tenth of that for the stages: each takes the same time
 
 
 def run(bench: Bench) -> Iterator[Sample]:
@@ -52,14 +55,34 @@ def run(bench: Bench) -> Iterator[Sample]:
             with store.read() as connection:
                 rows = connection.execute(sa.select(results.c.item, results.c.template, results.c.value))
                 ours = {(item, template): value for item, template, value in rows}
-            theirs, rate = _one_by_one(context)
+            theirs, rate = _bare_queries(context)
+            singly = _one_by_one(reader, context)
         if len(ours) != 2 * assets or not theirs.items() <= ours.items():
             raise ScorestreamError("The two ways of evaluating disagree")
         yield Sample(CASE, OURS, len(ours) / seconds, UNIT, len(ours), cpu_seconds)
-        yield Sample(CASE, "one by one", rate, UNIT, len(theirs))
+        yield singly
+        yield Sample(CASE, "one by one, queries only", rate, UNIT, len(theirs))
 
 
-def _one_by_one(context: Context) -> tuple[dict[tuple[str, str], float | None], float]:
+def _one_by_one(reader: Reader, context: Context) -> Sample:
+    """The same three stages, with one indicator in each batch and the records in memory already."""
+    assets = [f"assets/{key}" for key in context.records("asset").frame[KEY].head(ONE_BY_ONE // 10)]
+    begun = begin_run(reader, items=assets, queued=False)
+    with reader.store.write() as connection:
+        batches = {
+            batch.id: control_runs.work_of(connection, batch.id, batch.stage)
+            for batch in control_runs.pending(connection)
+        }
+        work = [pack(row) for found in batches.values() if found for row in unpack(found[1]).iter_slices(1)]
+        for batch in batches:
+            control_runs.finish(connection, batch, "indicators", begun.run.id, begun.run.at)
+        context.run = replace(begun.run, id=control_runs.begin(connection, begun.run, work, "indicators"))
+    began = time.perf_counter()
+    work_through(reader, context.run.id, context)
+    return Sample(CASE, "one by one", len(work) / (time.perf_counter() - began), UNIT, len(work))
+
+
+def _bare_queries(context: Context) -> tuple[dict[tuple[str, str], float | None], float]:
     """A Polars query for each indicator, over records that are in memory already. It stores nothing."""
     incidents, assets = context.records("incident").frame, context.records("asset").frame[KEY].head(ONE_BY_ONE)
     measures = {

@@ -1,6 +1,7 @@
 import pytest
 
 from scorestream.clock import DAY, HOUR
+from scorestream.controls.audit import evidence_of
 from scorestream.controls.issues import close_issue
 from scorestream.controls.planning import batch_size, begin_run
 from scorestream.controls.queues import SEND_AGAIN_AFTER, routes, work_through
@@ -9,7 +10,7 @@ from scorestream.controls.stages import Stages
 from scorestream.definitions.controls import Controls
 from scorestream.definitions.load import DefinitionsError, loads
 from scorestream.errors import UsageError
-from scorestream.store import control_runs
+from scorestream.store import control_runs, generations, streams
 from scorestream.store.control_runs import STAGES, Pending
 from tests.controls.office import CRITICAL, IN_SLA, PER_TEAM, definitions, on_both
 
@@ -146,6 +147,18 @@ def test_a_field_that_was_not_kept_is_an_error_and_keeps_the_status(office):
     assert desk.list("results", "outcome", run=run, item="teams/a") == ["error", "pass"]
     assert "'severity' was not kept" in desk.list("results", "detail", run=run)[0]
     assert desk.list("indicators", "outcome", "status", item="teams/a", template="critical") == [("error", "fail")]
+
+
+@pytest.mark.parametrize(("table", "failed"), [("incident", ["teams/a", "teams/b", "teams/c"]), ("team", ["teams"])])
+def test_a_stopped_table_gives_errors_and_retires_nothing(office, table, failed):
+    desk = office({"critical": CRITICAL})
+    desk.run()
+    with desk.store.write() as connection:
+        streams.update(connection, generations.served(connection).streams[table], stopped="too many errors")
+    reason = f"table '{table}' is stopped: too many errors"
+    assert desk.list("results", "item", "detail", run=desk.run()) == [(item, reason) for item in failed]
+    assert desk.list("items", "status", item="teams/a") == ["non-compliant"]
+    assert evidence_of(desk.reader, "teams/a", "critical", verify=True)["population"] == 1
 
 
 def test_only_scheduled_runs_use_up_a_period_even_if_they_overlap(office):

@@ -7,6 +7,7 @@ from scorestream.agents import controls
 from scorestream.agents.worker import Worker
 from scorestream.clock import system_clock
 from scorestream.controls.planning import begin_run
+from scorestream.controls.schedule import Schedule
 from scorestream.controls.tasks import complete_task
 from scorestream.kafka.admin import Admin
 from scorestream.settings import Settings
@@ -14,8 +15,9 @@ from scorestream.store.control_results import evidence
 from tests.controls.office import CRITICAL, TABLES, Office
 from tests.support.desk import Desk
 from tests.support.kafka import read_all, send
+from tests.support.mail import mailbox
 from tests.support.waiting import wait_for
-from tests.support.workers import process
+from tests.support.workers import process, running
 
 TEAMS = 60
 BLOCKED = """
@@ -30,6 +32,21 @@ def test_a_worker_without_controls_gets_no_agents(tmp_path):
         worker = Worker(Settings(), desk.store, desk.clock)
         controls.attach(worker)
     assert not worker._agents and not worker.last_steps
+
+
+def test_a_worker_fires_the_schedule_and_reminds(office, kafka_settings, monkeypatch):
+    topic = f"{kafka_settings.name}.changes"
+    desk = office({"review": {"type": "manual", "due_days": 1}}, reminders={"channel": "grc"}, topic=topic)
+    settings = kafka_settings.model_copy(update={"store": desk.url})
+    with Admin(settings) as admin:
+        admin.ensure_record_topic(topic)
+    Schedule(desk.reader).begin_if_due()  # it counts from long ago, so many nights were missed
+    with mailbox() as box:
+        monkeypatch.setenv("SCORESTREAM_NOTICE_GRC", box.url)
+        with running(settings, desk.definitions):
+            wait_for(lambda: desk.list("tasks", "reminded") == ["soon"] * 3)
+            wait_for(lambda: desk.list("runs", "cause", "batches_left") == [("schedule", 0)])
+    assert sorted(to for to, *_ in box.mails) == ["ann@example.com", "cy@example.com", *["desk@example.com"] * 3]
 
 
 def test_two_workers_and_a_kill_in_each_stage_double_and_lose_nothing(tmp_path, postgres_url, kafka_settings):

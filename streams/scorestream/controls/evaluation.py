@@ -31,6 +31,8 @@ def evaluate(context: Context, template: Template, subjects: pl.DataFrame) -> pl
     sound = subjects.filter(problem.is_null())
     parts = [subjects.head(0).with_columns(pl.lit(None, kind).alias(name) for name, kind in FOUND.items())]
     with contained() as reasons:
+        if template.table is not None:
+            context.records(template.table).check_current()
         if len(sound):
             parts.append(_BY_TYPE[template.type](context, template, sound))
     parts.append(subjects.filter(problem.is_not_null()).with_columns(outcome=pl.lit("error"), detail=problem))

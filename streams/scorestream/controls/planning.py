@@ -101,7 +101,9 @@ def _indicators(context: Context) -> pl.DataFrame:
 def _from_records(context: Context, name: str, item: Item) -> pl.DataFrame:
     assert item.records is not None
     d, spec = context.definitions, item.records
-    frame = context.records(spec.table).ready_for(spec.nodes(d)).filter(to_polars(spec.condition(d, spec.table)))
+    records = context.records(spec.table)
+    records.check_current()
+    frame = records.ready_for(spec.nodes(d)).filter(to_polars(spec.condition(d, spec.table)))
     texts = {"entity": pl.col(KEY), "title": pl.lit(item.title, pl.String), "owner": pl.lit(item.owner, pl.String)}
     for key, node in spec.texts(d).items():
         texts[key] = as_text(node) if key == "entity" else as_text(node).fill_null(texts[key])

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 import polars as pl
@@ -42,6 +43,12 @@ class Records:
     frame: pl.DataFrame
     definitions: Definitions
     run: Run
+    doubt: str | None  # why they may be out of date
+
+    def check_current(self) -> None:
+        """A verdict on stale records could pass a control that is failing."""
+        if self.doubt:
+            raise ScorestreamError(self.doubt)
 
     def ready_for(self, nodes: Iterable[Node], frequency: str = "daily") -> pl.DataFrame:
         """The frame, with the bounds of the period that holds the run. Raises if a field is not known."""
@@ -62,23 +69,23 @@ class Records:
     def lots(self) -> pl.Series:
         """For each record, the first eight bytes of the SHA-256 of SEED:KEY, which any auditor can work out."""
         texts = self.frame.select(pl.concat_str(pl.lit(f"{self.run.seed}:"), KEY).cast(pl.Binary)).to_series()
-        digests = b"".join([hashlib.sha256(text).digest()[:8] for text in texts.to_list()])
-        return pl.Series(np.frombuffer(digests, ">u8").astype(np.uint64))
+        digests = b"".join(map(methodcaller("digest"), map(hashlib.sha256, texts.to_list())))
+        return pl.Series(np.frombuffer(digests, ">u8")[::4].astype(np.uint64))
 
 
 def records_at(connection: sa.Connection, generation: Generation, run: Run, table: str) -> Records:
-    """Raises `ScorestreamError` where a result from them could not be trusted."""
+    """Raises `ScorestreamError` if the versions that the run saw are gone."""
     d, every = generation.definitions, streams.every(connection)
     read = {field for owner, node in d.controls.reads(d, "controls") if owner == table for field in fields(node)}
     reach = Reach.of(d, table, read)
-    held = {}
+    held, doubt = {}, None
     for part in reach.walk():
         if not (stream := every.get(generation.streams[part.table])):
             raise ScorestreamError(f"table '{part.table}' has been collected anew since the run began")
         if stream.stopped:
-            raise ScorestreamError(f"table '{part.table}' is stopped: {stream.stopped}")
-        if not (stream.head or stream.read_until):
-            raise ScorestreamError(f"table '{part.table}' has not been read yet")
+            doubt = f"table '{part.table}' is stopped: {stream.stopped}"
+        elif not (stream.head or stream.read_until):
+            doubt = f"table '{part.table}' has not been read yet"
         held[part.table] = stream
     (kept,) = Indexes().prepare(connection, [(reach, held)])
     columns = {KEY, UNKNOWN, *(field.column for field in read)}
@@ -86,7 +93,7 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
         standing(reach, portion.through(run.segment), _Until(instant=run.at), restated=False).select(sorted(columns))
         for portion in kept.portions(kept.touched(0))
     )
-    return Records(pl.concat(portions, rechunk=True), d, run)
+    return Records(pl.concat(portions, rechunk=True), d, run, doubt)
 
 
 def as_text(node: Node) -> pl.Expr:

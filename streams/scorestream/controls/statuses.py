@@ -59,16 +59,7 @@ def refresh_items(connection: sa.Connection, names: pl.Series) -> None:
 
 def _with_counts(connection: sa.Connection, items: pl.DataFrame) -> pl.DataFrame:
     """Those of the items that still have indicators."""
-    counts = (
-        control_results.standing(connection, items["item"])
-        .group_by("item")
-        .agg(
-            failing=(pl.col("status") == "fail").sum(),
-            passing=(pl.col("status") == "pass").sum(),
-            errors=(pl.col("outcome") == "error").sum(),
-        )
-    )
-    return items.join(counts, on="item", maintain_order="left")
+    return items.join(control_results.counts(connection, items["item"]), on="item", maintain_order="left")
 
 
 def _set_status(connection: sa.Connection, items: pl.DataFrame) -> None:

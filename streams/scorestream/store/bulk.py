@@ -13,8 +13,8 @@ def schema_of(columns: sa.ColumnCollection[str, Any]) -> pl.Schema:
     return pl.Schema({name: _DTYPES[column.type.python_type] for name, column in columns.items()})
 
 
-def read_frame(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
-    rows = list(map(tuple, connection.execute(query)))
+def read_frame(connection: sa.Connection, query: "sa.Select[*tuple[Any, ...]]") -> pl.DataFrame:
+    rows = list(map(tuple, connection.execute(query).all()))
     return pl.DataFrame(rows, schema_of(query.selected_columns), orient="row")
 
 

@@ -52,9 +52,20 @@ indicators = sa.Table(
 )
 
 
-def standing(connection: sa.Connection, items: pl.Series, template: str | None = None) -> pl.DataFrame:
-    query = sa.select(indicators).where(among(connection, indicators.c.item, items))
-    return read_frame(connection, query if template is None else query.where(indicators.c.template == template))
+def standing(connection: sa.Connection, items: pl.Series, template: str) -> pl.DataFrame:
+    of_items = among(connection, indicators.c.item, items)
+    return read_frame(connection, sa.select(indicators).where(of_items, indicators.c.template == template))
+
+
+def counts(connection: sa.Connection, items: pl.Series) -> pl.DataFrame:
+    """For each item that has indicators, how many are failing or passing, and how many last failed to run."""
+    query = sa.select(
+        indicators.c.item,
+        sa.func.count().filter(indicators.c.status == "fail").label("failing"),
+        sa.func.count().filter(indicators.c.status == "pass").label("passing"),
+        sa.func.count().filter(indicators.c.outcome == "error").label("errors"),
+    )
+    return read_frame(connection, query.where(among(connection, indicators.c.item, items)).group_by(indicators.c.item))
 
 
 def scheduled(connection: sa.Connection) -> pl.DataFrame:
