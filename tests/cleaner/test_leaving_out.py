@@ -8,9 +8,8 @@ import pytest
 from scorestream.cleaner.leaving_out import in_tails, tails, timed_fields
 from scorestream.clock import DAY
 from scorestream.definitions.load import loads
-from scorestream.engine.entries import entries, net, net
+from scorestream.engine.entries import entries, net
 from scorestream.engine.plan import collected_plan
-from scorestream.engine.update import Update
 from scorestream.engine.versions import ABSENT, AT, KEY, SCHEMA, SEPARATOR, UNKNOWN, Kind, Versions
 from tests.support.desk import instant
 
@@ -57,7 +56,8 @@ def differing(source, one, other):
     plan = collected_plan(DEFINITIONS, source)
     first = plan.periods.holding(FLOOR)
     both = (Versions(frame, {"parent": Versions(frame)}) for frame in (one, other))
-    return len(net([changes(plan, Update(*both), range(first, first + 10), None)], list(plan.dimensions)))
+    before, after = (entries(plan, versions, range(first, first + 10), None) for versions in both)
+    return len(net([before.with_columns(pl.col(*plan.measures) * -1), after], list(plan.dimensions)))
 
 
 @pytest.mark.parametrize("partial", [0, 0.4])
