@@ -62,9 +62,8 @@ def _seasonal_trend(values: Values, season: int, ahead: int) -> Values:
 def _smoothing(values: Values, season: int, ahead: int) -> Values:
     from statsmodels.tsa.holtwinters import ExponentialSmoothing
 
-    seasonal = {"seasonal": "add", "seasonal_periods": season} if season > 1 else {}
     with warnings.catch_warnings(action="ignore"):  # a poor fit shows in its hold-out error
-        model = ExponentialSmoothing(values, initialization_method="heuristic", **seasonal)
+        model = ExponentialSmoothing(values, seasonal="add", seasonal_periods=season, initialization_method="heuristic")
         return np.asarray(model.fit().forecast(ahead))
 
 

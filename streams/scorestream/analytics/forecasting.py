@@ -13,6 +13,7 @@ LEAST = 8  # values
 
 _TRIALS = 14
 _NORMAL_95 = 1.96
+_RUNAWAY = 1000  # times the largest value
 
 
 class NoForecast(UsageError):
@@ -30,26 +31,30 @@ class Prediction:
 @lru_cache(maxsize=256)
 def predict(history: tuple[float, ...], season: int, ahead: int, method: str | None = None) -> Prediction:
     """Each method predicts from several earlier moments, seeing nothing after them. The errors give the interval."""
-    if len(history) < LEAST:
-        raise NoForecast(f"a forecast needs {LEAST} ended periods with scores, and there are {len(history)}")
+    check_enough(len(history))
     scale = max(map(abs, history)) or 1.0  # keeps squares within range
     values = np.array(history) / scale
     origins = _origins(len(values), season, ahead)
     tried = {
-        name: _misses(each, values, origins, season, ahead)
+        name: trial
         for name, each in METHODS.items()
         if method in (None, name) and each.is_installed and each.fits(origins[0], season)
+        if (trial := _try(each, values, origins, season, ahead))
     }
     if not tried:
         raise NoForecast(f"the method '{method}' needs more scores than there are, or periods that have a season")
-    errors = {name: round(float(np.nanmean(np.abs(misses))), 12) for name, misses in tried.items()}
+    # Rounded, so that a tie is not decided by the noise in floats.
+    errors = {name: round(float(np.nanmean(np.abs(misses))), 12) for name, (_, misses) in tried.items()}
     ranked = sorted(errors, key=errors.__getitem__)
+    predicted, misses = tried[ranked[0]]
     return Prediction(
-        ranked[0],
-        METHODS[ranked[0]].predict(values, season, ahead) * scale,
-        _margins(tried[ranked[0]]) * scale,
-        {name: errors[name] * scale for name in ranked},
+        ranked[0], predicted * scale, _margins(misses) * scale, {name: errors[name] * scale for name in ranked}
     )
+
+
+def check_enough(scores: int) -> None:
+    if scores < LEAST:
+        raise NoForecast(f"a forecast needs {LEAST} ended periods with scores, and there are {scores}")
 
 
 def _origins(length: int, season: int, ahead: int) -> list[int]:
@@ -60,10 +65,16 @@ def _origins(length: int, season: int, ahead: int) -> list[int]:
     return sorted({int(origin) for origin in np.linspace(first, length - 1, _TRIALS)})
 
 
-def _misses(method: Method, values: Values, origins: list[int], season: int, ahead: int) -> Values:
-    """A row for each trial and a column for each step ahead; NaN where the series has ended."""
+def _try(method: Method, values: Values, origins: list[int], season: int, ahead: int) -> tuple[Values, Values] | None:
+    """Its prediction from all values, and its misses: a row for each trial and a column for each step ahead, with NaN
+    where the series has ended. None if it runs away.
+    """
+    with np.errstate(all="ignore"):
+        predicted = np.array([method.predict(values[:at], season, ahead) for at in (*origins, len(values))])
+    if not (np.abs(predicted) < _RUNAWAY).all():
+        return None
     actual = np.concatenate([values, np.full(ahead, np.nan)])
-    return np.array([actual[at : at + ahead] - method.predict(values[:at], season, ahead) for at in origins])
+    return predicted[-1], np.array([actual[at : at + ahead] for at in origins]) - predicted[:-1]
 
 
 def _margins(misses: Values) -> Values:

@@ -1,6 +1,6 @@
 """The scores that a target, a threshold or a control chart is attached to."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
@@ -8,6 +8,7 @@ from scorestream.analytics.asking import named_elements
 from scorestream.analytics.domains import covered
 from scorestream.analytics.query import Query
 from scorestream.analytics.snapshot import Snapshot
+from scorestream.definitions.model import Definitions
 from scorestream.definitions.subject import Subject
 from scorestream.errors import UsageError
 
@@ -27,14 +28,18 @@ def query_of(snapshot: Snapshot, subject: Subject, window: range = range(0)) -> 
 
 def attached(snapshot: Snapshot, subjects: Mapping[str, _S], query: Query) -> dict[str, _S]:
     """Those of exactly the query's indicator, elements, series and domain. A query with `by` has none."""
-    found = {}
+    found, wanted = {}, _scope(snapshot, query)
     for name, subject in subjects.items():
         with suppress(UsageError):
-            if subject.indicator == query.indicator and _scope(snapshot, query_of(snapshot, subject)) == _scope(
-                snapshot, query
-            ):
+            if subject.indicator == query.indicator and _scope(snapshot, query_of(snapshot, subject)) == wanted:
                 found[name] = subject
     return found
+
+
+def is_visible(d: Definitions, domain: str | None, allowed_domains: Collection[str] | None) -> bool:
+    """Whether a reader who is limited to those domains may know of something that is attached to `domain`."""
+    visible = covered(d, allowed_domains)
+    return visible is None or domain in visible
 
 
 def _scope(snapshot: Snapshot, query: Query) -> Hashable:

@@ -1,16 +1,33 @@
 """Targets, and the gaps between them and the scores."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from decimal import Decimal
 from statistics import fmean
+from typing import NamedTuple
 
-from scorestream.analytics.query import STATUS, Query
-from scorestream.analytics.scores import periods_of, scores
+from scorestream.analytics.asking import ask
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import rows
+from scorestream.analytics.scores import known, periods_of, scores
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.analytics.subjects import attached
+from scorestream.analytics.subjects import attached, is_visible, query_of
 from scorestream.definitions.indicator import Indicator
 from scorestream.definitions.target import Baseline, Target
 from scorestream.engine.totals import VALUE
+from scorestream.errors import UsageError
+
+
+class Standing(NamedTuple):
+    indicator: str
+    scores: str  # the indicator with its elements, series and domain
+    domain: str | None
+    period: str | None
+    value: float | None
+    target: float | None
+    gap: float | None
+    met: bool | None
+    status: str  # the score's
 
 
 def targets(snapshot: Snapshot, query: Query) -> dict[int, float]:
@@ -33,6 +50,46 @@ def gap(indicator: Indicator, value: float | None, target: float | None) -> floa
     return float(_better(indicator) * (_exact(value) - _exact(target))) or 0.0
 
 
+def standings(
+    snapshot: Snapshot,
+    indicator: str | None = None,
+    first: str | None = None,
+    last: str | None = None,
+    allowed_domains: Collection[str] | None = None,
+) -> list[Standing]:
+    """For each choice of scores that has targets, the periods from `first` to `last`, or else the last ended one."""
+    d, found = snapshot.definitions, []
+    if indicator is not None:
+        known("indicator", indicator, d.indicators)
+    for subject in {target.scope: target for target in d.targets.values()}.values():
+        if indicator in (None, subject.indicator) and is_visible(d, subject.domain, allowed_domains):
+            found += _standings(snapshot, subject, first, last)
+    return found
+
+
+def _standings(snapshot: Snapshot, subject: Target, first: str | None, last: str | None) -> list[Standing]:
+    d, name = snapshot.definitions, subject.indicator
+    about = (name, subject.caption, subject.domain)
+    window = ask(snapshot, name, first=first, last=last, series=subject.series, domain=[subject.domain or ""]).window
+    try:
+        query = query_of(snapshot, subject, window)
+    except UsageError:
+        return [Standing(*about, None, None, None, None, None, "unknown element")]
+    found, aims = rows(snapshot, query), targets(snapshot, query)
+    if not first:
+        now = periods_of(d, name, query.series).holding(snapshot.now)
+        ended = [row for row in found if last or row.period < now]
+        # A manual indicator's scores are entered late.
+        entered = [row for row in ended if row.value is not None and d.indicators[name].manual and not last]
+        found = (entered or ended)[-1:]
+    return [
+        Standing(*about, row.name, row.value, aim, amount, None if amount is None else amount >= 0, row.status)
+        for row in found
+        for aim in [aims.get(row.period)]
+        for amount in [gap(d.indicators[name], row.value, aim)]
+    ]
+
+
 def _value(snapshot: Snapshot, query: Query, target: Target, previous: float | None) -> float | None:
     if target.value is not None:
         return target.value
@@ -46,7 +103,7 @@ def _mean(snapshot: Snapshot, query: Query, baseline: Baseline) -> float | None:
     periods = periods_of(snapshot.definitions, query.indicator, query.series)
     stop = min(periods.on(baseline.end).stop, periods.holding(snapshot.now))
     answer = scores(snapshot, replace(query, window=range(periods.on(baseline.start).start, stop)))
-    values = answer.filter(answer[STATUS] != "withheld")[VALUE].drop_nulls()
+    values = answer[VALUE].drop_nulls()
     return fmean(values) if len(values) else None
 
 

@@ -28,6 +28,7 @@ class Threshold(Rule):
     above: Amount | None = None
     below: Amount | None = None
     all_time: Literal["high", "low"] | None = None
+    repeat: bool = True  # else once for each unbroken run of periods above or below
 
     def check(self, d: "Definitions", name: str, report: Report) -> None:
         super().check(d, name, report)

@@ -29,6 +29,13 @@ class Subject(Entry):
     def scope(self) -> Hashable:
         return self.indicator, frozenset(self.elements.items()), self.over_time, self.domain
 
+    @property
+    def caption(self) -> str:
+        """Such as `open (priority=1, 7d running AVG, emea)`."""
+        elements = (f"{breakdown}={element or ''}" for breakdown, element in self.elements.items())
+        details = ", ".join(str(part) for part in (*elements, self.over_time, self.domain) if part)
+        return f"{self.indicator} ({details})" if details else self.indicator
+
     def check(self, d: "Definitions", name: str, report: Report) -> None:
         if not report.knows("indicators", self.indicator, d.indicators, "indicator"):
             return

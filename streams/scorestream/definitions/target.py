@@ -47,8 +47,11 @@ class Target(Subject):
         elif self.baseline and self.baseline.start > self.baseline.end:
             report.error("lies before 'start'", "baseline", "end")
         improves = self.improve_by is not None or self.improve_by_percent is not None
-        if improves and self.indicator in d.indicators and d.indicators[self.indicator].direction == "none":
-            report.error(f"{self.indicator!r} needs a 'direction' to say which way is an improvement", "indicator")
+        if self.indicator in d.indicators and d.indicators[self.indicator].direction == "none":
+            if improves:
+                report.error(f"{self.indicator!r} needs a 'direction' to say which way is an improvement", "indicator")
+            else:
+                report.warn(f"{self.indicator!r} has no 'direction', so higher is taken as better", "indicator")
         with suppress(UsageError):  # a bad series, which is reported where it stands
             others = {key: other for key, other in d.targets.items() if key != name and other.scope == self.scope}
             if twins := [key for key, other in others.items() if other.start == self.start and key < name]:
