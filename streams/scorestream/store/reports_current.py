@@ -24,7 +24,7 @@ def starting_at(
     )
     query = query if largest is None else query.where(c.size <= largest)
     return [
-        Report(*row)
+        Report._make(row)
         for start, indicators in starts.items()
         for row in connection.execute(query.where(c.indicator.in_(indicators), c.period_start == start))
     ]
