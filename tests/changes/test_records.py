@@ -104,7 +104,7 @@ def test_keep_all_keeps_every_field_but_the_excluded():
         {"id": "1", "a": "x", "b": None},
         {"id": "2", "a": None, "b": "5"},
     ]
-    assert accepted(table, rows(records[0])).columns[7:] == ["id", "a"]
+    assert accepted(table, rows(records[0])).columns[8:] == ["id", "a"]
 
 
 def test_keep_all_has_a_limit():

@@ -27,6 +27,11 @@ class Rows:
     places: pl.DataFrame
     cells: pl.DataFrame
 
+    @property
+    def values(self) -> list[bytes]:
+        """Each row as a message."""
+        return self.cells.write_ndjson().encode().splitlines()
+
 
 @dataclass(frozen=True)
 class Rejected:

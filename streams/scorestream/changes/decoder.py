@@ -1,5 +1,6 @@
 """A batch of one table's messages or rows to a version frame, and the rejects."""
 
+import zlib
 from collections.abc import Mapping
 
 import orjson
@@ -20,6 +21,7 @@ from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
     ABSENT,
     AT,
+    DIGEST,
     KEY,
     KIND,
     LAST_IN_SEQUENCE,
@@ -70,7 +72,8 @@ class Decoder:
         row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
         ours = [(row if name == ROW else pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
         absent = [ABSENT] if changes[ABSENT].null_count() < changes.height else []
-        return Decoded(changes.select(*ours, *absent, *fields_kept), _rejected(batch, faults))
+        digests = self._digests(changes, batch)
+        return Decoded(changes.select(*ours, *absent, *digests, *fields_kept), _rejected(batch, faults))
 
     def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
         """For each message or row, a message key that names its (first) record; None if it names none."""
@@ -94,6 +97,18 @@ class Decoder:
             return None
         changes = pl.concat(frames)
         return changes if changes[INDEX].is_sorted() else changes.sort(INDEX, maintain_order=True)
+
+    def _digests(self, changes: pl.DataFrame, batch: Messages | Rows) -> list[pl.Series]:
+        """DIGEST, if any change lacks a sequence. Not for an envelope, which is stamped anew when it is sent again."""
+        rows = (changes[SEQUENCE] == 0).arg_true()
+        indexes = changes[INDEX].gather(rows)
+        if rows.is_empty() or (isinstance(batch, Messages) and self._table.envelope not in ("plain", "servicenow")):
+            return []
+        if isinstance(batch, Rows):
+            texts = Rows(batch.places, batch.cells[indexes]).values
+        else:
+            texts = [batch.values[index] or b"" for index in indexes.to_list()]
+        return [pl.Series(DIGEST, dtype=pl.UInt32).clear(len(changes)).scatter(rows, list(map(zlib.crc32, texts)))]
 
     def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
         """A deletion that carries no row is about the record that the message's key names."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 
+import numpy as np
 import polars as pl
 
 from scorestream.engine import linear
@@ -11,23 +12,23 @@ from scorestream.engine.history import lacks
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Cut, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
-from scorestream.engine.spans import FIRST, STOP, period_by_period, split, standing, transitions, within
+from scorestream.engine.spans import FIRST, SIGN, STOP, Cuts, period_by_period, split, within
+from scorestream.engine.update import Update, spans_of
 from scorestream.engine.versions import UNKNOWN, Versions
 from scorestream.expressions.tree import Bound, Call, Node, bounds, fields
 
 ALWAYS = range(NEVER)
 
 
-def changes(plan: Plan, before: Versions, after: Versions, window: range, run: RunScript) -> pl.DataFrame:
-    """The entries that turn the scores of `before` into those of `after`. Each holds whole records."""
-    added = _entries(plan, after, window, run, 1)
-    retracted = _entries(plan, before, window, run, -1) if len(before.own) else []
-    return net([*added, *retracted], list(plan.dimensions))
+def changes(plan: Plan, update: Update, window: range, run: RunScript) -> pl.DataFrame:
+    """The entries that turn the scores before the update into those after it. Some may cancel each other."""
+    return pl.concat(_entries(plan, update.spans(plan), window, run))
 
 
 def entries(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.DataFrame:
     """The entries whose running sums are the scores within `window`, and zero outside it."""
-    return net(_entries(plan, versions, window, run, 1), list(plan.dimensions))
+    spans = spans_of(plan, versions).with_columns(pl.lit(1, pl.Int8).alias(SIGN))
+    return net(_entries(plan, spans, window, run), list(plan.dimensions))
 
 
 def roll_up(journal: pl.DataFrame, cut: Cut, measures: Iterable[str]) -> pl.DataFrame:
@@ -51,11 +52,11 @@ def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> It
 
     They carry the columns that those expressions read. At least one frame is given.
     """
-    if plan.changes_of:
-        spans = transitions(plan.reach, versions, plan.periods, plan.changes_of)
-    else:
-        spans = standing(plan.reach, versions, plan.periods, plan.restated)
-    spans = within(spans, window)
+    return _counted(plan, spans_of(plan, versions), window, run)
+
+
+def _counted(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> Iterator[pl.DataFrame]:
+    spans = spans if window == ALWAYS else within(spans, window)
 
     # The cheaper a test is, the earlier it thins the spans out.
     tests = _conjuncts(plan.condition)
@@ -71,15 +72,14 @@ def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> It
         yield _prepared(plan, _split(plan, spans, plan.crossings - done, run), plan.nodes, run)
 
 
-def _entries(plan: Plan, versions: Versions, window: range, run: RunScript, sign: int) -> list[pl.DataFrame]:
+def _entries(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> list[pl.DataFrame]:
     frames = []
-    for spans in counted(plan, versions, window, run):
-        rows = spans.with_columns(**plan.dimensions, **plan.measures)
-        ending = rows.filter(pl.col(STOP) < NEVER)
-        both = [
-            frame.select(*plan.dimensions, pl.col(edge).alias(PERIOD), pl.col(*plan.measures) * direction)
-            for frame, edge, direction in ((rows, FIRST, sign), (ending, STOP, -sign))
-        ]
+    signed = {name: measure * pl.col(SIGN) for name, measure in plan.measures.items()}
+    for part in _counted(plan, spans, window, run):
+        rows = part.with_columns(**plan.dimensions, **signed).select(FIRST, STOP, *plan.dimensions, *signed)
+        starts = rows.select(*plan.dimensions, pl.col(FIRST).alias(PERIOD), *signed)
+        stops = rows.filter(pl.col(STOP) < NEVER)
+        both = [starts, stops.select(*plan.dimensions, pl.col(STOP).alias(PERIOD), pl.col(*signed) * -1)]
         frames += [net(both, list(plan.dimensions))] if plan.by_period else both
     return frames
 
@@ -116,20 +116,25 @@ def _split(plan: Plan, spans: pl.DataFrame, crossings: frozenset[linear.Crossing
         stage = list(group)
         read = [node for found in stage for term in found.terms for node in (term.record, term.guard)]
         spans = _prepared(plan, spans, read, run)
-        spans = split(spans, (cut for found in stage for cut in _periods_of(plan, spans, found)))
+        spans = split(spans, (cut for found in stage for cut in _cuts(plan, spans, found)))
     return spans
 
 
-def _periods_of(plan: Plan, spans: pl.DataFrame, crossing: linear.Crossing) -> list[pl.Series]:
-    """For each span, the first period whose clock reaches the crossing and the first that is past it.
+def _cuts(plan: Plan, spans: pl.DataFrame, crossing: linear.Crossing) -> list[Cuts]:
+    """For the spans that hold the crossing, the first period whose clock reaches it and the first that is past it.
 
     Both are taken with a margin for rounding. The evaluator has the last word on each piece between them.
     """
     clock = plan.periods.values(crossing.clock).to_physical().cast(pl.Float64)
-    level = spans.with_columns(_level(crossing).alias("::level"))["::level"]
-    margin = level.abs() * 1e-13 + 1e-9
-    found = (clock.search_sorted(level - margin, side="left"), clock.search_sorted(level + margin, side="right"))
-    return [periods.set(periods == len(clock), NEVER) for periods in found]
+    level = spans.with_columns(_level(crossing).alias("::level"))["::level"].to_numpy()
+    margin = np.abs(level) * 1e-13 + 1e-9
+    low, high = level - margin, level + margin
+    ticks, first, last = clock.to_numpy(), spans[FIRST].to_numpy(), np.minimum(spans[STOP].to_numpy(), len(clock)) - 1
+    rows = np.flatnonzero((first < last) & (ticks[first] <= high) & (low <= ticks[last]))
+    reached = clock.search_sorted(pl.Series(low[rows]), side="left").to_numpy()
+    passed = clock.search_sorted(pl.Series(high[rows]), side="right").to_numpy()
+    further = (reached < passed) & (passed < len(clock))
+    return [(rows, reached), (rows[further], passed[further])]
 
 
 @lru_cache(maxsize=4096)

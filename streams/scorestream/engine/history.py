@@ -7,6 +7,7 @@ import polars as pl
 from scorestream.engine.versions import (
     ABSENT,
     AT,
+    DIGEST,
     KEY,
     KIND,
     LAST_IN_SEQUENCE,
@@ -49,8 +50,17 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
         (~_same(RECORD) | gone.shift()).alias(BEGINS),
         pl.min_horizontal(pl.when(_same(RECORD).shift(-1)).then(next_at), buried_at).alias(UNTIL),
     )
-    frame = frame.drop(_BURIED_AT, _BURIED_BY).filter(~_DELETED)
+    frame = frame.drop(_BURIED_AT, _BURIED_BY, DIGEST, strict=False).filter(~_DELETED)
     return _fill_absent(frame.with_columns((~_same(RECORD)).alias(EARLIEST)))
+
+
+def order_rests_on_fields(versions: pl.DataFrame) -> bool:
+    """Whether a plain `history` may differ with the fields that it is given, since those tell copies apart."""
+    tombstones = versions[KIND] == Kind.TOMBSTONE
+    if not tombstones.any():
+        return False
+    buried = versions.filter(~tombstones, pl.col(KEY).is_in(versions[KEY].filter(tombstones).implode()))
+    return buried.select(KEY, AT, SEQUENCE).is_duplicated().any()
 
 
 def lacks(names: Iterable[str]) -> pl.Expr:
@@ -144,7 +154,10 @@ def _unite_copies(frame: pl.DataFrame, distinct: bool) -> pl.DataFrame:
     frame = frame.with_columns(frame[name].clone().scatter(copies[_PLACE], copies[name]) for name in firsts)
     if not distinct:
         return frame
-    lasts = tied.group_by(pl.exclude(_PLACE, LOG, ROW, *firsts)).agg(pl.col(_PLACE).last())[_PLACE]
+    # Another log may spell the same change differently, as an export does beside a topic.
+    content = [name for name in tied.columns if name not in (_PLACE, LOG, ROW, DIGEST, *firsts)]
+    in_last_log = tied.filter(pl.col(LOG) == pl.col(LOG).last().over(content))
+    lasts = in_last_log.group_by(*content, *({DIGEST} & set(tied.columns))).agg(pl.col(_PLACE).last())[_PLACE]
     return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(lasts, True))
 
 

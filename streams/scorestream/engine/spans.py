@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, also_unknown, history, lacks
 from scorestream.engine.periods import NEVER, Periods
@@ -13,6 +14,9 @@ from scorestream.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field
 
 FIRST = "::first"
 STOP = "::stop"
+SIGN = "::sign"  # whether the span is added or taken away
+
+Cuts = tuple[NDArray[np.integer], NDArray[np.integer]]  # rows of spans, each with a period
 
 _SLOTS = NEVER + 1  # a row's number times this, plus a period, sorts by both
 
@@ -62,11 +66,11 @@ def within(spans: pl.DataFrame, window: range) -> pl.DataFrame:
     return spans.filter(pl.col(FIRST) < pl.col(STOP))
 
 
-def split(spans: pl.DataFrame, cuts: Iterable[pl.Series]) -> pl.DataFrame:
-    """Cuts each span at every period that `cuts` gives for its row, where that lies inside it."""
+def split(spans: pl.DataFrame, cuts: Iterable[Cuts]) -> pl.DataFrame:
+    """Cuts the spans at those of the periods that lie inside them."""
     first, stop = spans[FIRST].to_numpy(), spans[STOP].to_numpy()
     slots = np.arange(len(spans)) * _SLOTS
-    inside = [(slots + at)[(first < at) & (at < stop)] for at in (cut.to_numpy() for cut in cuts)]
+    inside = [(slots[rows] + at)[(first[rows] < at) & (at < stop[rows])] for rows, at in cuts]
     if not any(map(len, inside)):
         return spans
     starts = pl.Series(np.concatenate([slots + first, *inside])).sort().unique(maintain_order=True).to_numpy()

@@ -18,6 +18,9 @@ ROW = "::row"  # counts the changes within one message
 ABSENT = "::absent"  # a partial update did not carry them, so they keep their earlier values
 UNKNOWN = "::unknown"  # they were not kept at the time
 
+DIGEST = "::digest"  # of a flat record without a sequence: tells a copy from another change of the same instant
+OPTIONAL = (ABSENT, UNKNOWN, DIGEST)
+
 SEGMENT = "::segment"  # added by the store: the commit that brought the version
 
 SEPARATOR = "\x1f"

@@ -7,7 +7,6 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from scorestream.changes.batches import TIME, Messages, Rows
@@ -77,17 +76,13 @@ def _ensure_topics(settings: Settings, topic: str) -> None:
 
 def _keyed(batch: Messages | Rows, decoder: Decoder) -> Messages:
     """A dump's own keys stay, as its tombstones must reach the partitions of their records."""
-    messages = Messages(batch.places, _as_json(batch.cells)) if isinstance(batch, Rows) else batch
+    messages = Messages(batch.places, batch.values) if isinstance(batch, Rows) else batch
     keys = messages.keys
     if keys is None:
         keys = decoder.keys_of(batch)
     elif None in keys:
         keys = [derived if own is None else own for own, derived in zip(keys, decoder.keys_of(batch), strict=True)]
     return replace(messages, keys=keys)
-
-
-def _as_json(cells: pl.DataFrame) -> list[bytes]:
-    return cells.write_ndjson().encode().splitlines()
 
 
 class _Sender:

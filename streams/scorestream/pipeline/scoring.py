@@ -13,7 +13,7 @@ from scorestream.engine.entries import changes, entries
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Plan
 from scorestream.engine.scripts import RunScript
-from scorestream.engine.versions import Versions
+from scorestream.engine.update import Update
 from scorestream.scripts import ScriptHalted, script_runner
 from scorestream.store import builds, generations, ledger, streams
 from scorestream.store.builds import SHARDS, Build, Cursor
@@ -103,7 +103,7 @@ class Scorer:
 
         self.halted = {goal.build.id: self.halted[goal.build.id] for goal in every if goal.build.id in self.halted}
         moves = []
-        fetched: dict[object, tuple[list[int], Versions]] = {}  # sources of one table mostly need the same versions
+        fetched: dict[object, tuple[list[int], Update]] = {}  # sources of one table mostly need the same versions
         for goal, kept in zip(every, views, strict=True):
             # A halted build is tried again once a minute, and when its table is resumed.
             build, attempt = goal.build.id, (self._clock() // MINUTE, goal.streams[goal.plan.reach.table].resumed_at)
@@ -114,9 +114,9 @@ class Scorer:
                 same = (*kept.indexes.values(), old.segment, *behind, repr(kept.reach.references))
                 if old.segment < goal.cursor.segment and same not in fetched:
                     fetched = {same: _portion(kept, old.segment, behind)}
-                taken, versions = fetched.get(same, (behind, None))
+                taken, update = fetched.get(same, (behind, None))
                 try:
-                    moves.append((build, taken, old, goal.beyond(old), self._pages(goal, kept, taken, old, versions)))
+                    moves.append((build, taken, old, goal.beyond(old), self._pages(goal, kept, taken, old, update)))
                 except ScriptHalted as halted:
                     self.halted[build], self._tried[build] = halted.with_traceback(None), attempt
                     if str(halted) != str(earlier) and self._run_began is None:
@@ -133,28 +133,29 @@ class Scorer:
         return bool(moves)
 
     def _pages(
-        self, goal: Goal, kept: Kept, shards: list[int], old: Cursor, versions: Versions | None
+        self, goal: Goal, kept: Kept, shards: list[int], old: Cursor, update: Update | None
     ) -> list[tuple[int, Packed]]:
         d, stream = goal.generation.definitions, goal.streams[goal.plan.reach.table]
         run = script_runner(self._store, d, self._clock, stream=stream, run_began=self._run_began)
-        journals = _journals(goal.plan, kept, shards, old, goal.beyond(old), versions, run)
+        journals = _journals(goal.plan, kept, shards, old, goal.beyond(old), update, run)
         return [(journal[PERIOD].to_numpy().min().item(), pack(journal)) for journal in journals if len(journal)]
 
 
-def _portion(kept: Kept, after: int, shards: list[int]) -> tuple[list[int], Versions]:
+def _portion(kept: Kept, after: int, shards: list[int]) -> tuple[list[int], Update]:
     """As many of the shards as one step can take, so that a rebuild does not hold up the served builds."""
     records = kept.touched(after, shards)
     if len(records) > RECORDS_AT_ONCE:
         shards = shards[: max(1, len(shards) * RECORDS_AT_ONCE // len(records))]
         records = kept.indexes[kept.reach.table].in_shards(records, shards)
-    return shards, kept.versions(records)
+    versions = kept.versions(records)
+    return shards, Update(versions.through(after), versions, kept.indexes[kept.reach.table].columns)
 
 
 def _journals(
-    plan: Plan, kept: Kept, shards: list[int], old: Cursor, new: Cursor, versions: Versions | None, run: RunScript
+    plan: Plan, kept: Kept, shards: list[int], old: Cursor, new: Cursor, update: Update | None, run: RunScript
 ) -> Iterator[pl.DataFrame]:
     if old.segment and old.horizon < new.horizon:
         for portion in kept.portions(kept.touched(0, shards)):
             yield entries(plan, portion.through(old.segment), range(old.horizon, new.horizon), run)
-    if versions is not None:
-        yield changes(plan, versions.through(old.segment), versions, range(new.horizon), run)
+    if update is not None:
+        yield changes(plan, update, range(new.horizon), run)

@@ -9,7 +9,7 @@ import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from scorestream.engine.versions import ABSENT, KEY, KIND, SCHEMA, SEGMENT, UNKNOWN, Kind, key_of
+from scorestream.engine.versions import ABSENT, KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, UNKNOWN, Kind, key_of
 from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.tree import Type
 from scorestream.store import segments
@@ -60,7 +60,7 @@ class Index:
         waiting: list[pl.DataFrame] = []
         if head > self.head:
             for frame in segments.read(
-                connection, self.stream, [*self._schema.keys() - {SEGMENT}, ABSENT, UNKNOWN], self.head
+                connection, self.stream, [*self._schema.keys() - {SEGMENT}, *OPTIONAL], self.head
             ):
                 waiting.append(frame)
                 if sum(map(len, waiting)) >= _LARGEST_RUN // 2:
@@ -106,7 +106,7 @@ class Index:
         found = pl.concat(parts, how="diagonal_relaxed")
         if thin and not len(self._truncates):
             found = thin(found)
-        found = self._widened(found, [*self._schema, *({ABSENT, UNKNOWN} & set(found.columns))])
+        found = self._widened(found, [*self._schema, *(name for name in OPTIONAL if name in found.columns)])
         return pl.concat([found, self._truncates], how="diagonal") if len(self._truncates) else found
 
     def _add(self, frames: list[pl.DataFrame]) -> None:
@@ -151,7 +151,7 @@ class Index:
                 return pl.Series(name, dtype=self._schema[name]).clear(len(frame))
             if name in self._dictionaries:
                 return self._dictionaries[name].decode(frame[name])
-            return frame[name].cast(self._schema[name])
+            return frame[name].cast(self._schema.get(name, pl.UInt32))
 
         return pl.DataFrame([widened(name) for name in names])
 

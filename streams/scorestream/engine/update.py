@@ -1,0 +1,68 @@
+"""What a batch changes: the spans of its records after it, less their spans before."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, order_rests_on_fields
+from scorestream.engine.plan import Plan
+from scorestream.engine.reach import Reach
+from scorestream.engine.spans import FIRST, SIGN, STOP, standing, transitions
+from scorestream.engine.versions import OFFSET, Versions
+from scorestream.expressions.tree import Type
+
+
+class Update:
+    """The same records before and after. `columns` are all that the sources which share it read of their table."""
+
+    def __init__(self, before: Versions, after: Versions, columns: Mapping[str, Type] | None = None) -> None:
+        self._before, self._after = before, after
+        # A retraction must find what was added, also once other sources have come to read more.
+        self._columns = dict(columns) if columns and not order_rests_on_fields(after.own) else {}
+        self._known: dict[object, pl.DataFrame] = {}
+
+    def spans(self, plan: Plan) -> pl.DataFrame:
+        """With SIGN: 1 for those that are new, -1 for those that are gone."""
+        reach = plan.reach if plan.changes_of else replace(plan.reach, columns=self._columns | plan.reach.columns)
+        view = (plan.periods, plan.restated, plan.changes_of, repr(reach))
+        if view not in self._known:
+            spans = spans_of(plan, self._after, reach).with_columns(pl.lit(1, pl.Int8).alias(SIGN))
+            if len(self._before.own):
+                spans = _difference(spans, spans_of(plan, self._before, reach))
+            self._known[view] = spans
+        return self._known[view]
+
+
+def spans_of(plan: Plan, versions: Versions, reach: Reach | None = None) -> pl.DataFrame:
+    """Before the source's condition is applied."""
+    if plan.changes_of:
+        return transitions(reach or plan.reach, versions, plan.periods, plan.changes_of)
+    return standing(reach or plan.reach, versions, plan.periods, plan.restated)
+
+
+def _difference(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
+    """Most spans stay as they were, or only stop earlier. Of those, just the periods that differ are left."""
+    new, old = (spans.drop(RECORD, UNTIL, BEGINS, EARLIEST) for spans in (new, old))
+    known = new[OFFSET].is_in(old[OFFSET].implode())
+    spans = pl.concat([new.filter(known), old.with_columns(pl.lit(-1, pl.Int8).alias(SIGN))])
+    first, stop, sign = pl.col(FIRST), pl.col(STOP), pl.col(SIGN)
+    # Spans of one side never overlap, so one version's content and start are found at most once on each.
+    pairs = (
+        spans.select(FIRST, STOP, SIGN, OFFSET, spans.drop(STOP, SIGN).hash_rows().alias("content"))
+        .with_row_index("row")
+        .group_by("content", OFFSET)
+        .agg(
+            pl.col("row", FIRST).min(), shorter=stop.min(), longer=stop.max(), gain=(stop * sign).sum(), sides=pl.len()
+        )
+        .filter(pl.col("gain") != 0)
+        .sort("row")
+    )
+    differing = spans[pairs["row"]].with_columns(
+        pairs.select(
+            pl.when(pl.col("sides") == 1).then(first).otherwise("shorter").alias(FIRST),
+            pl.col("longer").alias(STOP),
+            pl.col("gain").sign().cast(pl.Int8).alias(SIGN),
+        )
+    )
+    return pl.concat([new.filter(~known), differing], rechunk=True)
