@@ -1,6 +1,5 @@
 """Scores to reports, and reports and dead letters to their topics. It is the leading worker's job."""
 
-import logging
 import time
 from functools import cached_property
 
@@ -12,8 +11,6 @@ from scorestream.publishing.due import REFRESH
 from scorestream.publishing.letters import DEAD_LETTERS, publish_letters
 from scorestream.publishing.publisher import Publisher
 from scorestream.publishing.sending import Sender
-
-log = logging.getLogger(__name__)
 
 _COLLECT_EVERY, _PUBLISH_EVERY = 2.0, 5.0  # seconds
 _REST = 10  # times as long as a collection took, so that scoring keeps most of the processor
@@ -35,7 +32,6 @@ class _Publishing:
         self._rest_until = time.monotonic() + _COLLECT_EVERY / 2
         self._letters = Sender(worker.settings, DEAD_LETTERS)
         worker.closing.callback(self._letters.close)
-        self._warned: set[str] = set()
 
     def collect(self) -> None:
         began = time.monotonic()
@@ -50,9 +46,7 @@ class _Publishing:
                 try:
                     step()
                 except (TopicMissing, AccessDenied) as trouble:
-                    if str(trouble) not in self._warned:
-                        self._warned.add(str(trouble))
-                        log.warning("Publishing is held up: %s", trouble)
+                    self._worker.warn_once(f"Publishing is held up: {trouble}")
 
     def send_scores(self) -> None:
         self._publisher.step()

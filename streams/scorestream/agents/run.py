@@ -4,10 +4,8 @@ import gc
 import importlib
 import logging
 import pkgutil
-import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import scorestream.agents
 from scorestream.agents.worker import Worker
@@ -19,6 +17,7 @@ from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.watch import Watch
 from scorestream.settings import Settings
+from scorestream.signals import on_signals
 from scorestream.store import generations, logs, streams
 from scorestream.store.database import Store, StoreAway
 
@@ -44,13 +43,13 @@ def run(
     if until_caught_up and (lacking := {"intake", "scoring", "upkeep"} - {*settings.roles}):
         raise UsageError(f"--until-caught-up needs every role, and lacks {', '.join(sorted(lacking))}")
     stopping = threading.Event()
-    with _on_sigterm(stopping.set):
+    with on_signals(stopping.set):
         store = _open_store(settings.store_url, not until_caught_up, stopping)
     if store is None:
         return
     with store:
         worker = Worker(settings, store, clock, patient=not until_caught_up)
-        with worker.closing, _on_sigterm(worker.stop):
+        with worker.closing, on_signals(worker.stop):
             on_start(worker)
             worker.persist("start", lambda: prepare(worker, definitions, revert))
             if worker.stopping or stopping.is_set():
@@ -110,20 +109,6 @@ def _open_store(url: str, patient: bool, stopping: threading.Event) -> Store | N
                 log.warning("%s; trying again", away)
             pause = min(2 * pause + 0.25, 5.0)
     return None
-
-
-@contextmanager
-def _on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
-    """For the start, before the worker's own handlers are in place."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    # On a thread, since a handler may interrupt the holder of the lock that `stop` needs.
-    former = signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop).start())
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, former)
 
 
 class _Finish:

@@ -27,7 +27,7 @@ def attach(worker: Worker) -> None:
     def tidy() -> bool:
         if not worker.leads():
             return False
-        if changed := settle(store) | swap(store, worker.clock):
+        if changed := settle(store, worker.clock) | swap(store, worker.clock):
             worker.wake("scoring", "watch", "intake", "replay")
         return changed | fold(store) | merge_segments(store)
 

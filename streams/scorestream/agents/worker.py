@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from scorestream.agents.host import Inbox, make_app
+from scorestream.analytics.memory import Memory
+from scorestream.analytics.query import TooLarge
 from scorestream.analytics.snapshot import Reader
 from scorestream.clock import Clock
 from scorestream.kafka.admin import KafkaAway, Partition
@@ -18,9 +19,12 @@ from scorestream.kafka.feed import Batch, Context, Feed
 from scorestream.kafka.membership import Membership
 from scorestream.metrics.meters import Meters
 from scorestream.pipeline.scoring import Scorer
+from scorestream.scripts import ScriptHalted
 from scorestream.settings import Settings
+from scorestream.signals import on_signals
 from scorestream.store.builds import SHARDS
 from scorestream.store.database import Store, StoreAway
+from scorestream.store.kept import Indexes
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +53,9 @@ class Worker:
         self._agents: dict[str, tuple[Callable[[Any], object], Callable[[Put], Coroutine[Any, Any, None]]]] = {}
         self._alarms: dict[str, Callable[[], object]] = {}
         self._memberships: dict[str, Membership] = {}
+        self._feeds: list[Feed[Any]] = []
+        self._era, self._lock = store.era, threading.Lock()
+        self._warned: set[str] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
@@ -59,8 +66,11 @@ class Worker:
         self._alarms[name] = lambda: self._loop and self._loop.call_soon_threadsafe(alarm.set)
 
         def handle(_: object) -> None:
-            if step():
-                self.wake(name)
+            try:
+                if step():
+                    self.wake(name)
+            except (ScriptHalted, TooLarge) as fault:  # the definitions' doing, which must not stop the other agents
+                self.warn_once(f"The {name} agent is held up: {fault}")
 
         async def tick(put: Put) -> None:
             while not self._stopping.is_set():
@@ -82,6 +92,7 @@ class Worker:
         """An agent that is handed batches, while the next one is read. `role` names its consumer group."""
         feed = Feed(self.settings, role, starts, self.shared if shared is None else shared)
         self.closing.callback(feed.close)
+        self._feeds.append(feed)
         self._alarms[role] = feed.nudge
         wanted = threading.Event()
         wanted.set()
@@ -118,15 +129,21 @@ class Worker:
         """This worker's share of the shards among those that run `role`. Whoever has shard 0 leads it."""
         if not self.shared:
             return frozenset(SHARDS)
-        if role not in self._memberships:
-            self._memberships[role] = Membership(self.settings, role, partial(self.wake, role))
-            self.closing.callback(self._memberships[role].close)
+        with self._lock:  # a second member from this worker would be given shards that nobody works on
+            if role not in self._memberships:
+                self._memberships[role] = Membership(self.settings, role, partial(self.wake, role))
+                self.closing.callback(self._memberships[role].close)
         return frozenset(shard for _, shard in self._memberships[role].share([self.settings.topic("shards")]))
 
     def leads(self) -> bool:
         """Whether upkeep falls to this worker. During a rebalance two may think so, so upkeep must stand that."""
         led = self.led = "upkeep" in self.settings.roles and 0 in self.shards("upkeep")
         return led
+
+    def warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
 
     def stop(self) -> None:
         """From any thread. Steps under way are finished first."""
@@ -143,7 +160,8 @@ class Worker:
 
     def run(self) -> None:
         """Until `stop`, SIGTERM or SIGINT. Raises what an agent failed with."""
-        asyncio.run(self._serve())
+        with on_signals(self.stop):
+            asyncio.run(self._serve())
         if self._failure:
             raise self._failure
 
@@ -152,7 +170,9 @@ class Worker:
         pause = 0.25
         while True:
             try:
-                result = step()
+                with self.store.one_era() as era:
+                    self._forget_before(era)
+                    result = step()
             except (KafkaAway, StoreAway) as away:
                 self.meters.errors.labels(name, "kafka" if isinstance(away, KafkaAway) else "store").inc()
                 if not self.patient:
@@ -168,11 +188,17 @@ class Worker:
                     log.info("Kafka and the store answer again")
                 return result
 
+    def _forget_before(self, era: object) -> None:
+        """After a failover or a restore, the store may lack what is held in memory, and give its numbers out again."""
+        with self._lock:
+            if era != self._era:
+                self._era, self.scorer = era, Scorer(self.store, self.clock)
+                self.reader.memory, self.reader.indexes = Memory(), Indexes()
+                for feed in self._feeds:
+                    feed.rewind()
+
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT):
-                self._loop.add_signal_handler(number, self.stop)
         app = make_app(self.settings.name)
         with ExitStack() as threads:
             drivers = []

@@ -16,6 +16,7 @@ from scorestream.kafka.admin import AccessDenied, Partition, explain
 from scorestream.kafka.config import client_config, open_client
 from scorestream.kafka.membership import Membership
 from scorestream.kafka.producers import consumer_meter
+from scorestream.kafka.topics import own_topics
 from scorestream.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -124,7 +125,8 @@ class Feed(Generic[Context]):
             self._finished, self._committed = dict(offsets), dict(offsets)
             self._assign()
             if offsets and not self._announced:
-                log.info("%s is reading from %s", self._role.capitalize(), ", ".join(topics))
+                level = logging.DEBUG if {*topics} <= own_topics(self._settings).keys() else logging.INFO
+                log.log(level, "%s is reading from %s", self._role.capitalize(), ", ".join(topics))
                 self._announced = True
         if self._consumer is not None:
             watermarks = partial(self._consumer.get_watermark_offsets, cached=True)

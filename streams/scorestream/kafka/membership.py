@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Mapping
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from scorestream.kafka.admin import AccessDenied, Partition, explain
 from scorestream.kafka.config import client_config, open_client
@@ -12,12 +12,12 @@ from scorestream.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_TIMES = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}  # unless the user's properties have others
 _GROUP = {
     "partition.assignment.strategy": "cooperative-sticky",
-    "session.timeout.ms": 10_000,
-    "heartbeat.interval.ms": 1_000,
     "topic.metadata.refresh.interval.ms": 5_000,  # so that added partitions are soon shared out
 }
+_REFUSALS = (KafkaError.INVALID_SESSION_TIMEOUT, KafkaError.INCONSISTENT_GROUP_PROTOCOL)
 
 
 class Membership:
@@ -28,19 +28,19 @@ class Membership:
 
     def __init__(self, settings: Settings, role: str, on_change: Callable[[], None] = lambda: None) -> None:
         self._group, self._on_change = settings.group(role), on_change
-        self._consumer = open_client(Consumer, client_config(settings, **_GROUP, group_id=self._group))
+        self._consumer = open_client(Consumer, _TIMES | client_config(settings, **_GROUP, group_id=self._group))
         self._topics: frozenset[str] = frozenset()
         self._offsets: dict[Partition, int] = {}
         self._share: frozenset[Partition] = frozenset()
-        self._denial: AccessDenied | None = None
+        self._failure: Exception | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, name=f"member-{role}", daemon=True)
         self._thread.start()
 
     def share(self, topics: Collection[str]) -> frozenset[Partition]:
         """This worker's partitions, which are none until the group has taken it in for those topics."""
-        if self._denial:
-            raise self._denial
+        if self._failure:
+            raise self._failure
         self._topics = frozenset(topics)
         return self._share
 
@@ -53,6 +53,14 @@ class Membership:
         self._thread.join()
 
     def _keep_up(self) -> None:
+        try:
+            self._stay()
+            self._commit()
+        except Exception as failure:  # or the worker would go on without a share, and nobody would know
+            self._failure = failure
+        self._consumer.close()
+
+    def _stay(self) -> None:
         subscribed: frozenset[str] = frozenset()
         while not self._closing.is_set():
             if (topics := self._topics) and topics != subscribed:
@@ -60,11 +68,10 @@ class Membership:
                 subscribed = topics
             if (event := self._consumer.poll(0.2)) is not None and (error := event.error()):
                 trouble = explain(error, f"join the group '{self._group}'")
-                self._denial = trouble if isinstance(trouble, AccessDenied) else None
+                if isinstance(trouble, AccessDenied) or error.fatal() or error.code() in _REFUSALS:
+                    raise trouble
                 log.debug("%s", trouble)
             self._commit()
-        self._commit()
-        self._consumer.close()
 
     def _commit(self) -> None:
         due = [TopicPartition(*partition, self._offsets.pop(partition)) for partition in list(self._offsets)]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -94,8 +94,8 @@ class TopicIntake:
             log.warning(
                 "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, place, first.reason
             )
-        stop = [f"table '{table}' is stopped: {taken.stopped}"] if taken.stopped else []
-        for warning in {*stop, *intake.unseen_fields()} - self._warned:
+        stop = replace(intake.stream, stopped=taken.stopped, lost=False, problem=None).hindrance
+        for warning in {*filter(None, [stop]), *intake.unseen_fields()} - self._warned:
             log.warning("%s", warning)
             self._warned.add(warning)
 

@@ -1,5 +1,6 @@
 """The collector: brings the reports up to the scores, redoing only the periods that may have changed."""
 
+import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field
@@ -8,12 +9,16 @@ from scorestream.analytics.elements import catalogue
 from scorestream.analytics.scores import periods_of, sources_of
 from scorestream.analytics.snapshot import Reader, Snapshot
 from scorestream.clock import SECOND
+from scorestream.errors import ScorestreamError
 from scorestream.publishing import scope
 from scorestream.publishing.drafts import drafts
-from scorestream.publishing.due import ALL_TIME, Dirty, basis_of, cause_of, due_from, final_until
+from scorestream.publishing.due import ALL_TIME, FAILED, REFRESH, Dirty, basis_of, cause_of, due_from, final_until
 from scorestream.publishing.writing import Counts, Overtaken, Writer
 from scorestream.store import builds, generations, reports
+from scorestream.store.database import StoreError
 from scorestream.store.reports import Progress
+
+log = logging.getLogger(__name__)
 
 QUIET = 10 * SECOND  # without a commit, after which a build is no longer taken to be in a backlog
 
@@ -22,6 +27,7 @@ QUIET = 10 * SECOND  # without a commit, after which a build is no longer taken 
 class Outcome:
     counts: dict[str, Counts] = field(default_factory=dict)  # for each indicator that was collected
     closed: dict[str, range] = field(default_factory=dict)  # by indicator, the periods that have just become final
+    failed: dict[str, ScorestreamError] = field(default_factory=dict)  # by indicator, why it could not be collected
 
     @property
     def total(self) -> Counts:
@@ -37,25 +43,31 @@ def republish(reader: Reader, windows: Mapping[str, range], without: Collection[
     """Collects all that is due and these periods of these indicators, and has those sent again, changed or not.
 
     Cuts with a breakdown in `without` are not sent again. Periods before the first reported one extend the range.
+    If an indicator's scores cannot be had, it collects the others and then raises.
     """
     with reader.store.read() as connection:
         if not generations.active(connection):
             return Outcome()
     while True:
         with suppress(Overtaken), reader.snapshot() as snapshot:
-            return _Collection(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
+            outcome = _Collection(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
+            for failure in outcome.failed.values():
+                raise failure
+            return outcome
 
 
 class Collector:
     """For a worker, which collects again and again. It leaves past periods alone while a backlog is being scored.
 
     A build is in a backlog while commits keep coming and its input is read no further than at the last step.
+    An indicator whose scores cannot be had keeps its reports as they are, and is tried again now and then.
     """
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._read_until: dict[int, int] = {}  # by build, when it was last collected
         self._marks: dict[int, tuple[int, int]] = {}  # by build, its dirty mark and when that was first seen
+        self._failures: dict[str, tuple[int, str]] = {}  # by indicator, when it last failed and why
 
     def step(self) -> Outcome:
         with suppress(Overtaken), self._reader.snapshot() as snapshot:
@@ -70,17 +82,29 @@ class Collector:
                 for build in dirty.keys() & read.keys()
                 if read[build] <= self._read_until.get(build, 0) and snapshot.now < self._marks[build][1] + QUIET
             }
-            outcome = _Collection(snapshot, dirty, busy).run({}, ())
+            resting = [name for name, (at, _) in self._failures.items() if snapshot.now < at + REFRESH]
+            outcome = _Collection(snapshot, dirty, busy, resting).run({}, ())
             self._read_until = read
+            self._note_failures(outcome)
             return outcome
         return Outcome()
 
+    def _note_failures(self, outcome: Outcome) -> None:
+        for name in outcome.counts.keys() - outcome.failed.keys():
+            self._failures.pop(name, None)
+        for name, failure in outcome.failed.items():
+            if name not in self._failures or self._failures[name][1] != str(failure):
+                log.error("Indicator '%s' is not being reported: %s", name, failure)
+            self._failures[name] = (self._reader.clock(), str(failure))
+
 
 class _Collection:
-    """Of one snapshot. The builds in `busy` stay dirty."""
+    """Of one snapshot. The builds in `busy` stay dirty, and the indicators in `resting` are passed over."""
 
-    def __init__(self, snapshot: Snapshot, dirty: Dirty, busy: Collection[int] = ()) -> None:
-        self._snapshot, self._dirty, self._busy = snapshot, dirty, busy
+    def __init__(
+        self, snapshot: Snapshot, dirty: Dirty, busy: Collection[int] = (), resting: Collection[str] = ()
+    ) -> None:
+        self._snapshot, self._dirty, self._busy, self._resting = snapshot, dirty, busy, resting
         self._before = reports.progress(snapshot.connection)
         self._outcome = Outcome()
 
@@ -88,10 +112,21 @@ class _Collection:
         snapshot, before, d = self._snapshot, self._before, self._snapshot.definitions
         due = {name: due_from(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
         wanted = [name for name, start in due.items() if start is not None or name in again]
+        wanted = [name for name in wanted if name not in self._resting]
         if not wanted and not before.keys() - due.keys():
             return self._outcome
         writer = Writer(snapshot)
-        reached = [self._collect(writer, name, due[name], again.get(name, range(0))) for name in wanted]
+        reached = []
+        for name in wanted:
+            try:
+                reached.append(self._collect(writer, name, due[name], again.get(name, range(0))))
+            except StoreError:
+                raise
+            except ScorestreamError as failure:  # such as a user's script, or an answer past its size limit
+                self._outcome.failed[name] = failure
+        # The dirty marks are cleared for the others, so these are due for all time.
+        left_out = {*self._outcome.failed, *self._resting} & before.keys()
+        reached += [before[name]._replace(basis=str(FAILED)) for name in left_out]
         if not before or any(old.generation != snapshot.generation.id for old in before.values()):
             for subject in reports.subjects(snapshot.connection):
                 if subject.indicator not in d.indicators:

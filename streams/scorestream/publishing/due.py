@@ -31,6 +31,9 @@ class Basis(NamedTuple):
         return " ".join(self)
 
 
+FAILED = Basis("0", "failed", "")  # equals no other
+
+
 def basis_of(snapshot: Snapshot, indicator: str) -> Basis:
     d = snapshot.definitions
     used = {name for leaf in (indicator, *rests_on(d, indicator)) for name in breakdowns_of(d, leaf)}

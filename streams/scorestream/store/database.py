@@ -10,15 +10,18 @@ import orjson
 import sqlalchemy as sa
 
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.store.migrate import is_current, upgrade
+from scorestream.store.migrate import check_format, is_current, upgrade
 
-_WRITE_LOCK = 0x73636F7265  # PostgreSQL's advisory lock, for the whole database
-_STALLED_WRITER_SECONDS = 8
-_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "53100")
-_AWAY = ("SQLITE_BUSY", "08", "25P03", "53300", "57P")
+_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")
+_AWAY = ("SQLITE_BUSY", "08", "25006", "25P03", "53300", "57P")  # 25006: a standby answers, as in a failover
+_REFUSED = ("authentication failed", "no password supplied", "pg_hba.conf", "does not exist")  # these have no code
 
 
-class StoreAway(ScorestreamError):
+class StoreError(ScorestreamError):
+    """The database has failed a request."""
+
+
+class StoreAway(StoreError):
     """The database does not answer, or is busy. Worth retrying."""
 
 
@@ -35,22 +38,29 @@ class Store:
         self.place = address.set(query={}).render_as_string() if self.shared else str(address.database)
         if not self.shared and not create and not Path(self.place).exists():
             raise ScorestreamError(f"there is no store at {self.place} yet; 'scorestream collect' or 'run' makes one")
-        self._turn = threading.Lock()
+        self.era: object = None  # differs whenever the database may have gone back, as by a failover or a restore
+        self._turn, self._thread = threading.Lock(), threading.local()
         self.engine = sa.create_engine(
             address,
             isolation_level="AUTOCOMMIT",  # transactions are begun by hand, each in its own mode
-            connect_args={"connect_timeout": 5} if self.shared else {"timeout": 60},
+            connect_args={} if self.shared else {"timeout": 60},
             max_overflow=-1,
             pool_pre_ping=self.shared,
             hide_parameters=True,
             json_deserializer=orjson.loads,
         )
-        if not self.shared:
+        if self.shared:
+            from scorestream.store import postgresql
+
+            self._begin_read, self._begin_write = postgresql.BEGIN_READ, postgresql.BEGIN_WRITE
+            sa.event.listen(self.engine, "do_connect", self._connect_to_postgresql)
+        else:
+            self._begin_read, self._begin_write = "BEGIN", "BEGIN IMMEDIATE"
             sa.event.listen(self.engine, "connect", _set_up_sqlite)
         with self.read() as connection:
             current = is_current(connection)
         if not current:
-            with self.write() as connection:
+            with self._transaction(self._begin_write) as connection:
                 upgrade(connection)
 
     def __enter__(self) -> Self:
@@ -65,24 +75,38 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """One snapshot, however long it is held. It blocks nobody."""
-        with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.shared else "BEGIN") as held:
-            yield held
+        with self._transaction(self._begin_read) as connection:
+            yield connection
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """Commits at the end of the block, unless it raises. Not to be nested."""
-        # The time-out ends the turn of a worker that was frozen or cut off in the middle of it.
-        on_postgresql = (
-            f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{_STALLED_WRITER_SECONDS}s';"
-            f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
-        )
-        with self._turn, self._transaction(on_postgresql if self.shared else "BEGIN IMMEDIATE") as connection:
+        with self._turn, self._transaction(self._begin_write) as connection:
+            check_format(connection)  # a newer release may have migrated the store since it was opened
             yield connection
+
+    @contextmanager
+    def one_era(self) -> Iterator[object]:
+        """Gives `era`. Within the block, this thread's transactions raise `StoreAway` once that has changed."""
+        self._thread.era = self.era
+        try:
+            yield self._thread.era
+        finally:
+            self._thread.era = None
+
+    def _connect_to_postgresql(self, _dialect: object, _record: object, _arguments: object, parameters: Any) -> object:
+        from scorestream.store.postgresql import Connection
+
+        connection = Connection.open(parameters)
+        self.era = connection.era()
+        return connection
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:
         try:
             with self.engine.connect() as connection:
+                if getattr(self._thread, "era", None) not in (None, self.era):
+                    raise StoreAway(f"the database at {self.place} has restarted")
                 connection.exec_driver_sql(begin)
                 yield connection
                 # Leaving the block in any other way returns the connection to the pool, which rolls back.
@@ -92,15 +116,15 @@ class Store:
                 raise
             raise self._explained(error) from error
 
-    def _explained(self, error: sa.exc.DBAPIError) -> ScorestreamError:
+    def _explained(self, error: sa.exc.DBAPIError) -> StoreError:
         code = str(getattr(error.orig, "sqlstate", None) or getattr(error.orig, "sqlite_errorname", ""))
         reason = str(error.orig).strip().partition("\n")[0]
         if code in _DISK_FULL:
-            return ScorestreamError(f"the store's disk is full ({reason}); nothing is lost: free space and start again")
+            return StoreError(f"the store's disk is full ({reason}); nothing is lost: free space and start again")
         unanswered = self.shared and not code and isinstance(error, sa.exc.OperationalError)
-        refused = "authentication failed" in reason or "does not exist" in reason
+        refused = any(words in reason for words in _REFUSED)
         away = error.connection_invalidated or code.startswith(_AWAY) or (unanswered and not refused)
-        return (StoreAway if away else ScorestreamError)(f"cannot use the store at {self.place}: {reason}")
+        return (StoreAway if away else StoreError)(f"cannot use the store at {self.place}: {reason}")
 
 
 def _address(url: str) -> sa.URL:

@@ -1,5 +1,6 @@
 """Keeps a store's schema at this release's revision. Alembic is slow to import, so it waits until it is needed."""
 
+from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,13 +12,20 @@ FOLDER = Path(__file__).with_name("migrations")
 
 def is_current(connection: sa.Connection) -> bool:
     """Raises for a store that a newer release has migrated."""
-    known = sorted(path.name.partition("_")[0] for path in FOLDER.glob("versions/[0-9]*.py"))
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return False
-    revision = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-    if revision not in known:
+    return sa.inspect(connection).has_table("alembic_version") and check_format(connection) == _known()[-1]
+
+
+def check_format(connection: sa.Connection) -> str:
+    """The store's revision. Raises for one that this release does not know."""
+    revision: str = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one()
+    if revision not in _known():
         raise ScorestreamError(f"the store has format {revision}, from a newer release of Scorestream; upgrade to it")
-    return bool(revision == known[-1])
+    return revision
+
+
+@cache
+def _known() -> list[str]:
+    return sorted(path.name.partition("_")[0] for path in FOLDER.glob("versions/[0-9]*.py"))
 
 
 def upgrade(connection: sa.Connection) -> None:

@@ -1,9 +1,12 @@
+import os
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from scorestream.cli.options import current_settings
 from scorestream.cli.progress import progress
+from scorestream.signals import on_signals
 
 
 def command(
@@ -15,17 +18,19 @@ def command(
     revert: Annotated[bool, typer.Option("--revert", help="Go back to definitions that newer ones replaced.")] = False,
 ) -> None:
     """Run the pipeline: read the tables' topics, and keep scores current."""
-    from scorestream.agents.run import run
-    from scorestream.clock import system_clock
-    from scorestream.definitions.load import load
+    # Before the worker has its own handlers, and after, there is nothing to drain.
+    with on_signals(partial(os._exit, 0)):
+        from scorestream.agents.run import run
+        from scorestream.clock import system_clock
+        from scorestream.definitions.load import load
 
-    settings = current_settings(roles=roles, read_only=read_only or None)
-    definitions = load(settings.config)
-    if until_caught_up:
-        with progress("Catching up") as on_progress:
-            run(settings, definitions, system_clock, until_caught_up=True, revert=revert, on_progress=on_progress)
-    else:
-        from scorestream.web.server import serving
+        settings = current_settings(roles=roles, read_only=read_only or None)
+        definitions = load(settings.config)
+        if until_caught_up:
+            with progress("Catching up") as on_progress:
+                run(settings, definitions, system_clock, until_caught_up=True, revert=revert, on_progress=on_progress)
+        else:
+            from scorestream.web.server import serving
 
-        with serving(settings, system_clock) as site:
-            run(settings, definitions, system_clock, revert=revert, on_start=site.attach)
+            with serving(settings, system_clock) as site:
+                run(settings, definitions, system_clock, revert=revert, on_start=site.attach)
