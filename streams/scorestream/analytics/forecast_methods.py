@@ -99,5 +99,5 @@ METHODS = {  # a tie goes to the earlier one
     "seasonal_trend": Method(_seasonal_trend, seasons=2),
     "smoothing": Method(_smoothing, seasons=2, least=24, extra=True),
     "stl": Method(_stl, seasons=2, extra=True),
-    "autoregressive": Method(_autoregressive, seasons=2, least=12, extra=True),
+    "autoregressive": Method(_autoregressive, seasons=3, least=12, extra=True),
 }
