@@ -17,6 +17,8 @@ _MAX_NAME = 200
 
 def check(d: Definitions, report: Report) -> None:
     _check_names(d, report)
+    for setting, reason in d.limits.not_needed().items():
+        report.warn(f"{setting} is not needed: {reason}", "limits")
     for name, table in d.tables.items():
         _check_table(d, table, report.within("tables", name))
     for keys, entry in entries(d):
@@ -72,6 +74,15 @@ def _check_reference(d: Definitions, table: Table, name: str, reference: Referen
         key = d.tables[reference.table].key
         if len(key) != len(reference.field) and report.elsewhere("tables", reference.table).is_readable("key"):
             report.error(f"must name as many fields as the key of {reference.table!r}: {', '.join(key)}", "field")
+        for field, theirs in zip(reference.field, key, strict=False):
+            own_type = declared_types(table).get(field, "text")
+            key_type = declared_types(d.tables[reference.table]).get(theirs, "text")
+            if own_type not in (key_type, "list"):
+                report.warn(
+                    f"{field!r} is {own_type}, but the key {theirs!r} of {reference.table!r} is {key_type}, so a value "
+                    "spelt differently, such as 007 for 7, finds no record; declare one type for both under 'fields'",
+                    "field",
+                )
 
 
 def _check_columns_read(d: Definitions, columns: set[tuple[str, str]], report: Report) -> None:

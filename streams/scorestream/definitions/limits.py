@@ -85,6 +85,14 @@ class Limits(Model):
         None, validation_alias=_also("use_hashcode_for_distinct", "use_hashcode_for_distinct")
     )
     batch_score_insert: bool | None = Field(None, validation_alias=_also("batch_score_insert", "batch_score_insert"))
+    max_external_elements: Limit | None = Field(
+        None, validation_alias=_also("max_external_elements", "max_external_elements")
+    )
+    keep_scores_for: str | None = Field(None, validation_alias=_also("keep_scores_for", "keep_scores_for.frequency"))
+    keep_snapshots_for: str | None = Field(
+        None, validation_alias=_also("keep_snapshots_for", "keep_snapshots_for.frequency")
+    )
+    script_sandbox: bool | None = Field(None, validation_alias=_also("script_sandbox", "script.use.sandbox"))
 
     @model_validator(mode="before")
     @classmethod
@@ -109,6 +117,10 @@ class Limits(Model):
             "flush_snapshot_count": "record lists come from kept versions",
             "use_hashcode_for_distinct": "distinct counts are exact",
             "batch_score_insert": "scores are always written in batches",
+            "max_external_elements": "there are no external indicators; load their scores with `scorestream enter`",
+            "keep_scores_for": "scores are kept until a rule for `scores` under `cleaner` removes them",
+            "keep_snapshots_for": "record lists are kept until a rule for `versions` under `cleaner` removes them",
+            "script_sandbox": "jobs have no condition scripts, and your Python scripts run without a sandbox",
         }
         return {name: reason for name, reason in reasons.items() if getattr(self, name) is not None}
 

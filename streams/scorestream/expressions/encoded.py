@@ -42,6 +42,15 @@ def _parser() -> "Lark":
 
 def parse_query(text: str, scope: Scope) -> Node:
     """The query as a condition; an empty one is true. Raises `ExpressionError` for a term that cannot be honoured."""
+    return limits.check_size(_condition(_tree(text), scope))
+
+
+def terms_of(text: str) -> list[tuple[str, str, str]]:
+    """The field, operator and value of each term, without their meaning. Raises `ExpressionError`."""
+    return [_parts([str(token) for token in term.children]) for term in _tree(text).find_data("term")]
+
+
+def _tree(text: str) -> "ParseTree":
     from lark import UnexpectedInput
 
     limits.check_length(text)
@@ -52,10 +61,9 @@ def parse_query(text: str, scope: Scope) -> Node:
             "put the source on that table, and reach this one through a reference"
         )
     try:
-        tree = _parser().parse(text)
+        return _parser().parse(text)
     except UnexpectedInput:
         raise ExpressionError("^OR and ^NQ need a term on each side") from None
-    return limits.check_size(_condition(tree, scope))
 
 
 def _condition(tree: "ParseTree", scope: Scope) -> Node:
@@ -66,10 +74,16 @@ def _condition(tree: "ParseTree", scope: Scope) -> Node:
 
 
 def _term(tokens: list[str], scope: Scope) -> Node:
+    name, operator, value = _parts(tokens)
     try:
-        if len(tokens) == 1:
-            raise ExpressionError("a term is a field, an operator and a value, with no spaces between, as in state!=7")
-        name, operator, *value = tokens
-        return terms.condition(name, operator, "".join(value).replace("^^", "^"), scope)
+        return terms.condition(name, operator, value, scope)
     except ExpressionError as error:
         raise ExpressionError(limits.in_term("".join(tokens), error)) from None
+
+
+def _parts(tokens: list[str]) -> tuple[str, str, str]:
+    if len(tokens) == 1:
+        error = ExpressionError("a term is a field, an operator and a value, with no spaces between, as in state!=7")
+        raise ExpressionError(limits.in_term(tokens[0], error))
+    name, operator, *value = tokens
+    return name, operator, "".join(value).replace("^^", "^")

@@ -32,6 +32,8 @@ OPERATORS = (
     *("CHANGESFROM", "CHANGESTO", *(f"RELATIVE{test}" for test in _ORDER)),
     *(*_FIELD_ORDER, *_TEXT_TESTS, *_OPPOSITES, *_WITHOUT_VALUE, *_REFUSED),
 )
+TEXT_TESTS = (*_TEXT_TESTS, *(operator for operator, opposite in _OPPOSITES.items() if opposite in _TEXT_TESTS))
+ON_TIMES = ("ON", "NOTON", "MORETHAN", "LESSTHAN", "DATEPART", *(f"RELATIVE{test}" for test in _ORDER))
 _NAMED_PARTS = {
     "dow": (0, ("sun", "mon", "tue", "wed", "thu", "fri", "sat")),
     "month": (1, ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")),

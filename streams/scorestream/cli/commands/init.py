@@ -11,15 +11,19 @@ from scorestream.errors import UsageError
 def command(
     file: Annotated[str | None, typer.Argument(help="A sample export or dump; - is standard input.")] = None,
     topic: Annotated[str | None, typer.Option(metavar="NAME", help="Take the sample from this topic.")] = None,
+    pack: Annotated[str | None, typer.Option(metavar="NAME", help="Ready-made ones: servicenow-incident.")] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="Of a CSV file, such as windows-1252.")] = "utf-8",
 ) -> None:
-    """Write starting definitions, guessed from a sample, or else a small example."""
+    """Write starting definitions, guessed from a sample, from a pack, or else a small example."""
     from scorestream.files.starter.sample import sample_file, sample_topic
     from scorestream.files.starter.writing import definitions_for, example, refuse_existing, write_new
     from scorestream.logs import printable
+    from scorestream.servicenow.pack import pack_text
 
     if file and topic:
         raise UsageError("give a file or --topic, not both")
+    if pack is not None and (file or topic):
+        raise UsageError("a pack is ready-made, so it takes no file or --topic")
     settings = current_settings()
     refuse_existing(settings.config)
     if file:
@@ -27,6 +31,6 @@ def command(
     elif topic:
         text, step = definitions_for(sample_topic(settings, topic)), "run"
     else:
-        text, step = example(), "collect FILE"
+        text, step = example() if pack is None else pack_text(pack), "collect FILE"
     write_new(settings.config, text)
     print(printable(f"Wrote {settings.config}. Look it over, then run: scorestream {step}"), file=sys.stderr)

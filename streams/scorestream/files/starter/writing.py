@@ -15,7 +15,7 @@ from scorestream.files.starter.types import Typing, guess_types
 
 _PLAIN = re.compile(r"(?!(true|false|null|yes|no|on|off)$)[a-z_][\w.-]*( [\w.<>=(),-]+)*", re.ASCII | re.IGNORECASE)
 _SQL_WORDS = {"PERIOD_START", "PERIOD_END", "AS_OF", "CHANGED_AT", "PREVIOUS_CHANGED_AT", *Tokenizer.KEYWORDS}
-_COLUMNS_OF_SCORES = ("period", "value", "status")
+COLUMNS_OF_SCORES = ("period", "value", "status")
 
 
 def example() -> str:
@@ -39,9 +39,9 @@ def write_new(path: Path, text: str) -> None:
 def definitions_for(sample: Sample, encoding: str = "utf-8") -> str:
     typing = guess_types(sample)
     roles = guess_roles(sample, typing.cells, typing.types)
-    table = _identifier(sample.name, "record")
-    breakdowns = {_identifier(name.removesuffix(".display_value"), "element"): name for name in roles.breakdowns}
-    breakdowns = {f"{table}_{name}" if name in _COLUMNS_OF_SCORES else name: of for name, of in breakdowns.items()}
+    table = identifier(sample.name, "record")
+    breakdowns = {identifier(name.removesuffix(".display_value"), "element"): name for name in roles.breakdowns}
+    breakdowns = {f"{table}_{name}" if name in COLUMNS_OF_SCORES else name: of for name, of in breakdowns.items()}
     sources = list(_sources(roles))
     listed = f", breakdowns: {_list(breakdowns)}" if breakdowns else ""
 
@@ -62,7 +62,7 @@ def definitions_for(sample: Sample, encoding: str = "utf-8") -> str:
         lines += [_guess(f"    where: {_scalar(condition, alone=True)}", reason)] if condition else []
     if breakdowns:
         lines += ["", _guess("breakdowns:", "fields with few values")]
-        lines += [f"  {_scalar(name)}: {{value: {_scalar(_field(of))}}}" for name, of in breakdowns.items()]
+        lines += [f"  {_scalar(name)}: {{value: {_scalar(sql_name(of))}}}" for name, of in breakdowns.items()]
     lines += ["", "indicators:"]
     lines += [f"  {name}: {{source: {name}, aggregate: count{listed}}}" for name, _, _ in sources]
     return "\n".join(lines) + "\n"
@@ -108,18 +108,18 @@ def _table(sample: Sample, table: str, typing: Typing, roles: Roles, encoding: s
 def _sources(roles: Roles) -> Iterator[tuple[str, str | None, str]]:
     """The name, condition and reason of each."""
     yield "records", None, ""
-    ends = [_field(name) for name in roles.ended_at]
+    ends = [sql_name(name) for name in roles.ended_at]
     end = f"coalesce({', '.join(ends)})" if len(ends) > 1 else "".join(ends)
     if roles.created_at:
-        yield "new", _within_period(_field(roles.created_at)), "created in the period"
+        yield "new", _within_period(sql_name(roles.created_at)), "created in the period"
     caveat = "" if roles.has_history else "; with one row a record, past periods see only the latest state"
     if roles.state and (roles.has_history or not end):
         states = ", ".join("'" + state.replace("'", "''") + "'" for state in roles.ended_states)
-        yield "open", f"{_field(roles.state)} NOT IN ({states})", f"these states end a record{caveat}"
+        yield "open", f"{sql_name(roles.state)} NOT IN ({states})", f"these states end a record{caveat}"
     elif end:
         yield "open", f"{end} IS NULL OR {end} >= period_end", "not resolved by the period's end"
     elif roles.active:
-        yield "open", f"{_field(roles.active)} = TRUE", f"still active{caveat}"
+        yield "open", f"{sql_name(roles.active)} = TRUE", f"still active{caveat}"
     if ends:
         yield "resolved", _within_period(end), "resolved in the period"
 
@@ -132,11 +132,11 @@ def _guess(line: str, reason: str) -> str:
     return f"{line}  # guess: {reason}"
 
 
-def _identifier(name: str, fallback: str) -> str:
+def identifier(name: str, fallback: str) -> str:
     return re.sub(r"^[\d_]+", "", re.sub(r"[^a-z0-9]+", "_", name.lower())).rstrip("_")[:60] or fallback
 
 
-def _field(name: str) -> str:
+def sql_name(name: str) -> str:
     is_bare = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.upper() not in _SQL_WORDS
     return name if is_bare else '"' + name.replace('"', '""') + '"'
 
