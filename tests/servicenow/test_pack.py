@@ -114,4 +114,4 @@ def test_a_real_export_scores_like_a_plain_count(tmp_path):
     records = json.loads((EXPORTS / "incident.json").read_text())["records"]
     with Desk(tmp_path, pack_text("servicenow-incident"), now="2024-12-01") as desk:
         collect(desk.store, desk.definitions, [(EXPORTS / "incident.xml", "incident")], desk.clock)
-        assert_scores_match(desk, records, "2024-01-01", "2024-07-31")
+        assert_scores_match(desk, records, "2023-11-01", "2024-05-31")

@@ -22,7 +22,7 @@ class _Dumper(yaml.SafeDumper):
         """Definitions read every scalar as text, so numbers and dates need no quotes."""
         text = str(value)
         is_bare = re.fullmatch(r"-?[0-9][0-9.-]*", text)
-        tag = self.resolve(yaml.ScalarNode, text, (True, False)) if is_bare else self.DEFAULT_SCALAR_TAG  # type: ignore[no-untyped-call]
+        tag = self.resolve(yaml.ScalarNode, text, (True, False)) if is_bare else self.DEFAULT_SCALAR_TAG
         return self.represent_scalar(tag, text, None if text.isprintable() else '"')
 
     def items(self, values: list[Any]) -> yaml.SequenceNode:
