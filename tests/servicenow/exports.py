@@ -67,4 +67,4 @@ def update(inner, at="2024-01-01 00:00:00", cdata=True):
 
 
 def ticket(id, at="2024-03-01 08:00:00", **fields):
-    return {"sys_id": id, "sys_created_on": at, "sys_updated_on": at, "sys_mod_count": "0", **fields}
+    return {"sys_id": id, "sys_created_on": at, "sys_updated_on": at, **fields}

@@ -97,7 +97,6 @@ def test_every_indicator_equals_a_plain_count(tmp_path):
             {
                 **{at: str(time or "") for at, time in zip(TIMES, times, strict=True)},
                 "sys_id": str(number),
-                "sys_mod_count": "1",
                 "state": random.choice("12678"),
                 "priority": random.choice("135"),
                 "reassignment_count": random.choice("0012"),

@@ -113,7 +113,6 @@ class Tables:
             "topics": [f"servicenow.{table}"],
             "key": "sys_id",
             "updated_at": "sys_updated_on",
-            "sequence": "sys_mod_count",
             "created_at": "opened_at" if "opened_at" in uses else "sys_created_on",
             **({"fields": fields} if fields else {}),
         }

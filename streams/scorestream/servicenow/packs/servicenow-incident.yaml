@@ -8,7 +8,7 @@ tables:
     topics: [servicenow.incident]
     key: sys_id
     updated_at: sys_updated_on
-    sequence: sys_mod_count
+    # sequence: sys_mod_count  # orders changes within one second, if they can arrive out of order
     created_at: opened_at  # a record counts from here, even if it was entered later
     keep: [number, short_description]  # for record lists
     fields: {resolved_at: datetime, closed_at: datetime, reassignment_count: integer}
