@@ -106,4 +106,4 @@ def test_a_url_is_refused_as_a_channel_and_not_quoted():
 
 def test_a_target_without_a_direction_is_warned_of(tmp_path):
     (path := tmp_path / "scorestream.yaml").write_text(definitions("targets: {t: {indicator: sales, value: 1}}"))
-    assert "higher is taken as better" in str(load_with_warnings(path).warnings[0])
+    assert "lower is taken as better" in str(load_with_warnings(path).warnings[0])

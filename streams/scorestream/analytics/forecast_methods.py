@@ -60,7 +60,7 @@ def _seasonal_trend(values: Values, season: int, ahead: int) -> Values:
 
 
 def _smoothing(values: Values, season: int, ahead: int) -> Values:
-    from statsmodels.tsa.holtwinters import ExponentialSmoothing
+    from statsmodels.tsa.holtwinters import ExponentialSmoothing  # type: ignore[import-untyped]
 
     with warnings.catch_warnings(action="ignore"):  # a poor fit shows in its hold-out error
         model = ExponentialSmoothing(values, seasonal="add", seasonal_periods=season, initialization_method="heuristic")
@@ -68,14 +68,14 @@ def _smoothing(values: Values, season: int, ahead: int) -> Values:
 
 
 def _stl(values: Values, season: int, ahead: int) -> Values:
-    from statsmodels.tsa.seasonal import STL
+    from statsmodels.tsa.seasonal import STL  # type: ignore[import-untyped]
 
     pattern = STL(values, period=season, robust=True).fit().seasonal
     return np.asarray((values - pattern)[-season:].mean() + np.resize(pattern[-season:], ahead))
 
 
 def _autoregressive(values: Values, season: int, ahead: int) -> Values:
-    from statsmodels.tsa.ar_model import AutoReg
+    from statsmodels.tsa.ar_model import AutoReg  # type: ignore[import-untyped]
 
     with warnings.catch_warnings(action="ignore"):
         return np.asarray(AutoReg(values, lags=sorted({1, season, season + 1})).fit().forecast(ahead))

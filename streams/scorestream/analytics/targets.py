@@ -44,7 +44,7 @@ def targets(snapshot: Snapshot, query: Query) -> dict[int, float]:
 
 
 def gap(indicator: Indicator, value: float | None, target: float | None) -> float | None:
-    """Positive where the score is better than the target. Without a direction, higher is taken as better."""
+    """Positive where the score is better than the target. Without a direction, lower is taken as better."""
     if value is None or target is None:
         return None
     return float(_better(indicator) * (_exact(value) - _exact(target))) or 0.0
@@ -108,7 +108,7 @@ def _mean(snapshot: Snapshot, query: Query, baseline: Baseline) -> float | None:
 
 
 def _better(indicator: Indicator) -> int:
-    return -1 if indicator.direction == "minimize" else 1
+    return 1 if indicator.direction == "maximize" else -1
 
 
 def _exact(value: float) -> Decimal:

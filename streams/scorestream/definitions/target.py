@@ -51,7 +51,7 @@ class Target(Subject):
             if improves:
                 report.error(f"{self.indicator!r} needs a 'direction' to say which way is an improvement", "indicator")
             else:
-                report.warn(f"{self.indicator!r} has no 'direction', so higher is taken as better", "indicator")
+                report.warn(f"{self.indicator!r} has no 'direction', so lower is taken as better", "indicator")
         with suppress(UsageError):  # a bad series, which is reported where it stands
             others = {key: other for key, other in d.targets.items() if key != name and other.scope == self.scope}
             if twins := [key for key, other in others.items() if other.start == self.start and key < name]:
