@@ -1,21 +1,21 @@
 """The scores of an indicator that aggregates a source."""
 
 from collections.abc import Collection
-from itertools import pairwise
+from functools import partial
 
 import polars as pl
 
 from scorestream.analytics.ledgers import Ledger, ledgers
-from scorestream.analytics.query import MAX_ROWS, Query, check_size, every_period
+from scorestream.analytics.query import Query, check_size, every_period
 from scorestream.analytics.selection import selected
 from scorestream.analytics.sheets import Sheet, Status, joined, period_rows, sheet_of, status_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.analytics.verdicts import withheld
 from scorestream.definitions.indicator import Indicator
 from scorestream.engine import totals
+from scorestream.engine.balances import Wanted
 from scorestream.engine.entries import net, roll_up
-from scorestream.engine.plan import DOMAIN, PERIOD, ROWS, Plan, Tally
-from scorestream.engine.spans import FIRST, STOP
+from scorestream.engine.plan import DOMAIN, PERIOD, ROWS, Plan
 
 
 def automated_sheet(snapshot: Snapshot, source: str, query: Query) -> Sheet:
@@ -74,23 +74,6 @@ def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
         entries = selected(snapshot, query, ledger.entries(plan.cut(query.breakdowns, tally)))
     else:
         entries = roll_up(selected(snapshot, query, ledger.journal), (*by, *tally.dimensions), tally.measures)
-    # A withheld period may hold far too many cells to work out, so only the runs between those are.
-    runs = _runs(ledger.window, reasons if by else ())
-    if by and len(entries) * len(ledger.window) > MAX_ROWS:
-        check_size(query.window, _cells_in(entries, by, tally, runs))
-    cells = pl.concat(totals.scores(tally, entries, by, plan.periods, run) for run in runs or [range(0)])
-    return sheet_of(periods, cells, by)
-
-
-def _runs(window: range, without: Collection[int]) -> list[range]:
-    edges = [window.start - 1, *sorted(without), window.stop]
-    return [range(before + 1, after) for before, after in pairwise(edges) if after > before + 1]
-
-
-def _cells_in(entries: pl.DataFrame, by: list[str], tally: Tally, runs: list[range]) -> int:
-    """How many rows the answer will have, without making them, or a number above that which is within the limit."""
-    if (most := entries.n_unique(by) * sum(map(len, runs))) <= MAX_ROWS:
-        return most
-    spans = (totals.balances(entries.select(*by, PERIOD, tally.matched), by, run) for run in runs)
-    length = (pl.col(STOP) - pl.col(FIRST)).cast(pl.Int64).filter(pl.col(tally.matched) != 0).sum()
-    return sum(held.select(length).item() for held in spans)
+    # A withheld period may hold far too many cells to work out.
+    wanted = Wanted(ledger.window, reasons if by else (), partial(check_size, query.window))
+    return sheet_of(periods, totals.scores(tally, entries, by, plan.periods, wanted), by)

@@ -57,12 +57,16 @@ class Sheet:
         schema, scored = answer_schema(by), pl.col(STATUS) < Status.WITHHELD.value
         rows = self.periods.filter(pl.col(STATUS) != Status.ABSENT.value)
         rows = rows.with_columns(pl.when(scored).then(pl.col(VALUE, COUNT)))
-        if by:
-            parts = [pl.DataFrame(schema=schema).cast({STATUS: pl.UInt8}), rows.filter(~scored)]
-            if self.cells is not None:
-                parts.append(self.cells.join(rows.filter(scored).select(PERIOD, STATUS), on=PERIOD))
-            rows = pl.concat(parts, how="diagonal")
-        return rows.with_columns(_NAMES.gather(rows[STATUS]).alias(STATUS))
+        rows = rows.with_columns(_NAMES.gather(rows[STATUS]).alias(STATUS))
+        if not by:
+            return rows
+        parts = [pl.DataFrame(schema=schema), rows.filter(pl.col(STATUS) == Status.WITHHELD.name.lower())]
+        if self.cells is not None:
+            statuses = self.periods[STATUS].gather(self.cells[PERIOD] - self.periods[PERIOD][0])
+            parts.append(
+                self.cells.with_columns(_NAMES.gather(statuses).alias(STATUS)).filter(statuses < Status.WITHHELD)
+            )
+        return pl.concat(parts, how="diagonal")
 
 
 def status_of(status: Status) -> pl.Expr:

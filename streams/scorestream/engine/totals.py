@@ -7,67 +7,58 @@ from math import lcm
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from scorestream.engine.entries import net
+from scorestream.engine.balances import Wanted, balances, each_period, edges_of, slots_of, tallied
 from scorestream.engine.periods import Periods
+from scorestream.engine.places import ranks_at
 from scorestream.engine.plan import DOMAIN, PERIOD, Tally
-from scorestream.engine.spans import FIRST, STOP, within
+from scorestream.engine.spans import FIRST, STOP
 
 VALUE = "::value"
 COUNT = "::count"  # how many values the score rests on
 
+_RECORDS = "::records"
 _MOST_ROWS = 4_000_000  # of values by period, held at once
 
 
-def scores(tally: Tally, entries: pl.DataFrame, by: Sequence[str], periods: Periods, window: range) -> pl.DataFrame:
+def scores(tally: Tally, entries: pl.DataFrame, by: Sequence[str], periods: Periods, wanted: Wanted) -> pl.DataFrame:
     """PERIOD, `by`, VALUE and COUNT for each cell that holds a record. Other dimensions are totalled away."""
-    entries = entries.select(*by, *tally.dimensions, PERIOD, *sorted(tally.measures))
-    cell = [PERIOD, *by]
+    dimensions, window = [*by, *tally.dimensions], wanted.window
+    held = balances(entries.select(*dimensions, PERIOD, *sorted(tally.measures)), dimensions, window)
+    held = held.filter(pl.col(tally.matched) != 0)
     if tally.additive:
-        held = _each_period(balances(entries, by, window).filter(pl.col(tally.matched) != 0))
-        return held.select(*cell, _additive(tally, held, periods).alias(VALUE), pl.col(tally.valued).alias(COUNT))
+        held = each_period(held, wanted)
+        return held.select(PERIOD, *by, _additive(tally, held, periods).alias(VALUE), pl.col(tally.valued).alias(COUNT))
 
-    held = balances(entries, [*by, *tally.dimensions], window).filter(pl.col(tally.matched) != 0)
-    held = held.rename({tally.matched: COUNT})
-    if tally.aggregate == "count_distinct" and not any(part.clock for part in tally.parts):
-        return _distinct(tally, held, by, window)
-    step = max(1, len(window) * _MOST_ROWS // max(1, int((held[STOP] - held[FIRST]).cast(pl.Int64).sum())))
-    portions = (within(held, window[start : start + step]) for start in range(0, max(1, len(window)), step))
-    return pl.concat(_ranked(tally, _each_period(portion), cell, periods) for portion in portions)
-
-
-def balances(entries: pl.DataFrame, by: Sequence[str], window: range) -> pl.DataFrame:
-    """The running sums of the measures for each cell, as spans from FIRST to STOP that lie within the window."""
-    early = entries.filter(pl.col(PERIOD) < window.stop).with_columns(pl.col(PERIOD).clip(lower_bound=window.start))
-    steps = net([early], by).sort(PERIOD)
-    running = [pl.exclude(*by, PERIOD).cum_sum(), pl.col(PERIOD).shift(-1, fill_value=window.stop).alias(STOP)]
-    return steps.with_columns(column.over(by) if by else column for column in running).rename({PERIOD: FIRST})
+    held, present = held.rename({tally.matched: _RECORDS}), pl.col(tally.dimensions[0]).is_not_null()
+    distinct = tally.aggregate == "count_distinct"
+    clocks = [part.column for part in tally.parts if part.clock]
+    crossing = any(held[name].drop_nulls().n_unique() > 1 for name in clocks)  # values overtake each other
+    count = present.cast(pl.Int64) * (1 if distinct and not clocks else pl.col(_RECORDS))
+    held = held.with_columns(count.alias(COUNT))
+    cells = tallied(held, by, [_RECORDS, COUNT], wanted)
+    if len(held) and (crossing or (distinct and clocks)):
+        step = max(1, len(window) * _MOST_ROWS // int((held[STOP] - held[FIRST]).cast(pl.Int64).sum()))
+        portions = (Wanted(window[start : start + step], wanted.without) for start in range(0, len(window), step))
+        return pl.concat(_ranked(tally, each_period(held, portion), [PERIOD, *by], periods) for portion in portions)
+    values = (
+        cells[COUNT].cast(pl.Float64) if distinct else _placed(tally, held.filter(present), cells, by, periods, window)
+    )
+    return cells.select(PERIOD, *by, values.alias(VALUE), COUNT)
 
 
 def running(entries: pl.DataFrame, by: Sequence[str], measure: str, window: range) -> pl.DataFrame:
     """PERIOD, `by` and the running sum of one measure, where that is not zero."""
-    return _each_period(balances(entries.select(*by, PERIOD, measure), by, window).filter(pl.col(measure) != 0))
+    held = balances(entries.select(*by, PERIOD, measure), by, window)
+    return each_period(held.filter(pl.col(measure) != 0), Wanted(window))
 
 
 def elements_held(entries: pl.DataFrame, dimension: str, window: range) -> pl.DataFrame:
     """PERIOD and COUNT: how many elements have a score, Unmatched aside, for the periods in which any has."""
     entries = entries.drop(DOMAIN, strict=False).drop_nulls(dimension)
     held = balances(entries, [dimension], window).filter(pl.any_horizontal(pl.exclude(dimension, FIRST, STOP) != 0))
-    return _tallied(held.with_columns(pl.lit(1, pl.Int64).alias(COUNT)), [], [COUNT], window)
-
-
-def _tallied(spans: pl.DataFrame, by: Sequence[str], measures: list[str], window: range) -> pl.DataFrame:
-    """Sums the measures of the spans that cover each period. The first measure says whether there are any."""
-    edges = [
-        spans.select(*by, pl.col(edge).alias(PERIOD), pl.col(measures) * sign)
-        for edge, sign in ((FIRST, 1), (STOP, -1))
-    ]
-    return _each_period(balances(pl.concat(edges), by, window).filter(pl.col(measures[0]) != 0))
-
-
-def _each_period(spans: pl.DataFrame) -> pl.DataFrame:
-    periods = pl.int_ranges(FIRST, STOP, dtype=pl.Int32).alias(PERIOD)
-    return spans.with_columns(periods).drop(FIRST, STOP).explode(PERIOD)
+    return tallied(held.with_columns(pl.lit(1, pl.Int64).alias(COUNT)), [], [COUNT], Wanted(window))
 
 
 def _additive(tally: Tally, held: pl.DataFrame, periods: Periods) -> pl.Series:
@@ -76,17 +67,35 @@ def _additive(tally: Tally, held: pl.DataFrame, periods: Periods) -> pl.Series:
     return _value(tally, held, periods, held[tally.valued] if tally.aggregate == "average" else None)
 
 
-def _distinct(tally: Tally, held: pl.DataFrame, by: Sequence[str], window: range) -> pl.DataFrame:
-    present = pl.col(tally.dimensions[0]).is_not_null().cast(pl.Int64)
-    counts = held.with_columns(pl.col(COUNT).alias("::records"), present.alias(COUNT))
-    counts = _tallied(counts, by, ["::records", COUNT], window)
-    return counts.select(PERIOD, *by, pl.col(COUNT).cast(pl.Float64).alias(VALUE), COUNT)
+def _placed(
+    tally: Tally, spans: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str], periods: Periods, window: range
+) -> pl.Series:
+    """Each cell's minimum, maximum or percentile, where the spans' values keep their order from period to period."""
+    levels = _value(tally, spans.with_columns(pl.lit(window.start).alias(PERIOD)), periods).to_numpy()
+    _, examples, ranks = np.unique(levels, return_index=True, return_inverse=True)
+    filled = np.flatnonzero(cells[COUNT].to_numpy())
+    edges, asked = edges_of(spans, by, [COUNT]), cells[filled]
+    # All that a cell gains it loses again by the window's stop, so the cells before it leave nothing behind.
+    slots = slots_of(pl.concat(frame.select(*by, PERIOD) for frame in (edges, asked)), window)
+    order = slots[: len(edges)].argsort()
+    changes = np.tile(ranks, 2)[order], edges[COUNT].to_numpy()[order]
+    seen = slots[order].searchsorted(slots[len(edges) :], "right")
+
+    def value_at(places: NDArray[np.float64]) -> pl.Series:
+        found = spans[examples[ranks_at(*changes, seen, places.astype(np.int64))]]
+        return _value(tally, found.with_columns(asked[PERIOD]), periods)
+
+    quantile = float(tally.aggregate == "max") if tally.quantile is None else tally.quantile
+    part, place = np.modf((asked[COUNT].to_numpy() - 1) * quantile)
+    values = value_at(place)
+    if part.any():
+        values += (value_at(place + np.ceil(part)) - values) * pl.Series(part)
+    return pl.Series(dtype=pl.Float64).clear(len(cells)).scatter(filled, values)
 
 
 def _ranked(tally: Tally, held: pl.DataFrame, cell: list[str], periods: Periods) -> pl.DataFrame:
-    value = pl.col(VALUE)
-    count = pl.col(COUNT) * value.is_not_null()
-    held = held.select(*cell, _value(tally, held, periods).alias(VALUE), COUNT).with_columns(count)
+    """From a row for each value in each period."""
+    value, held = pl.col(VALUE), held.select(*cell, _value(tally, held, periods).alias(VALUE), COUNT)
     if tally.quantile is None:
         simple = {"min": value.min(), "max": value.max(), "count_distinct": value.drop_nulls().n_unique()}
         return held.group_by(cell).agg(simple[tally.aggregate].cast(pl.Float64), pl.col(COUNT).sum())
