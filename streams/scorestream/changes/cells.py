@@ -76,15 +76,15 @@ def _level(paths: list[Path]) -> dict[str, pl.DataType]:
 
 def _members(frame: pl.DataFrame, paths: list[Path]) -> dict[Path, pl.Series]:
     nodes: dict[Path, pl.Series] = {(side,): frame[side] for side in (NEW, OLD)}
-
-    def node(path: Path) -> pl.Series:
-        if path[-1] == _ELEMENTS:
-            return node(path[:-1])
-        if path not in nodes:
-            nodes.update({(*path[:-1], member.name): member for member in node(path[:-1]).struct.unnest()})
-        return nodes[path]
-
-    return {path: node(path) for path in paths}
+    found = {}
+    for path in paths:
+        member = path[:-1] if path[-1] == _ELEMENTS else path
+        for size in range(2, len(member) + 1):
+            if member[:size] not in nodes:
+                parent = member[: size - 1]
+                nodes |= {(*parent, child.name): child for child in nodes[parent].struct.unnest()}
+        found[path] = nodes[member]
+    return found
 
 
 def _deeper(left: set[Path], read: list[Path], found: Mapping[Path, pl.Series], ends: Mapping[Path, Type]) -> set[Path]:
