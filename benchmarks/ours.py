@@ -1,4 +1,4 @@
-"""Scorestream as a contender: the `run` command with default settings, and a SQLite store of its own."""
+"""Scorestream as a contender: the `run` command with default settings, and by default a SQLite store of its own."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ Scores = dict[tuple[str, ...], float]  # by day and elements
 class Ours:
     """One installation. `definitions` are the workload's, and may be changed before each start."""
 
-    def __init__(self, bench: Bench, topic: str) -> None:
+    def __init__(self, bench: Bench, topic: str, store: str | None = None) -> None:
         self.topic = topic
         self.folder = bench.folder(OURS)
         self.config = self.folder / "scorestream.yaml"
@@ -39,6 +39,7 @@ class Ours:
         self.definitions["tables"]["incident"]["topics"] = [topic]
         self._cleanup = bench.cleanup
         self._variables = {"SCORESTREAM_BROKERS": bench.brokers, "SCORESTREAM_NAME": self.folder.name}
+        self._variables["SCORESTREAM_STORE"] = store or f"sqlite:///{self.config.with_suffix('.db')}"
 
     def start(self, *flags: str) -> Watched:
         self.config.write_text(yaml.safe_dump(self.definitions, sort_keys=False))
@@ -59,7 +60,7 @@ class Ours:
 
     @cached_property
     def _reader(self) -> Reader:
-        store = Store(f"sqlite:///{self.config.with_suffix('.db')}", create=False)
+        store = Store(self._variables["SCORESTREAM_STORE"], create=False)
         return Reader(self._cleanup.enter_context(store), system_clock)
 
     def check(self, cells: Mapping[str, Measures]) -> None:

@@ -62,6 +62,9 @@ class Watched:
             self._child.kill()
         self._child.wait()
 
+    def kill(self) -> None:
+        self._child.kill()
+
     def now(self) -> Reading:
         cpu_seconds = self._last.cpu_seconds
         with suppress(psutil.NoSuchProcess):

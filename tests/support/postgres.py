@@ -48,6 +48,10 @@ class PostgresServer:
         self.stop(crash=True)
         shutil.rmtree(self._folder)
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def start(self):
         options = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--max_connections=300"]
         self._process = self._spawn("postgres", f"--port={self.port}", f"--fsync={self._fsync}", *options)

@@ -5,9 +5,10 @@ The main pytest process owns them, since it outlasts every xdist worker. Workers
 
 import os
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Client, Listener
 
+import psutil
 import pytest
 
 
@@ -64,3 +65,22 @@ def ask(address, server):
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+@contextmanager
+def frozen(pid):
+    """Within the block, a process of the test's own and its children accept connections and answer nothing."""
+    server = psutil.Process(pid)
+    server.suspend()
+    children = server.children()
+    try:
+        _each(psutil.Process.suspend, children)
+        yield
+    finally:
+        _each(psutil.Process.resume, [*children, server])
+
+
+def _each(action, processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            action(process)

@@ -50,8 +50,8 @@ class Feed(Generic[Context]):
     """`starts` gives the partitions to read, each with its first offset, and anything that the agent needs with them.
 
     It is asked again every few seconds, and reading starts anew whenever the partitions or that context differ. With
-    `shared`, the role's consumer group divides the partitions among workers. Only `nudge`, `rewind` and `done` may be called
-    from a second thread.
+    `shared`, the role's consumer group divides the partitions among workers. Only `nudge`, `rewind` and `done` may be
+    called from a second thread.
     """
 
     def __init__(

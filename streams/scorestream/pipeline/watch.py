@@ -128,7 +128,7 @@ def _place(
 ) -> dict[int, int]:
     """Gives the stream a position in every partition, and adds to `notes`. The result is each log's end."""
     held, inherited = held_by(connection, stream.id), held_by(connection, stream.parent)
-    rows = {}
+    rows, expired = {}, []
     for (name, number), start in extent.starts.items():
         at, parents = held.get((name, number)), inherited.get((name, number))
         if at and at.log.topic_id == extent.topics[name].id:
@@ -137,9 +137,10 @@ def _place(
             known = logs.register_partition(connection, name, extent.topics[name].id, number, now).id
             # A replay from a time must not skip what its parent has not read either.
             offset = min(skips.get((name, number), 0), parents.next_offset if parents else 0)
-            expired = f"the start of topic '{name}' had expired before it was read; complete_from marks earlier scores"
-            if start and not parents and expired not in notes:
-                notes.append(expired)
+            if start and not parents:
+                expired.append(f"offsets 0 to {start - 1} of topic '{name}' partition {number}")
         rows[known] = {"next_offset": max(offset, start), "end_offset": extent.ends[name, number]}
+    if expired:
+        notes.append(f"{', '.join(expired)} had expired before they were read; complete_from marks earlier scores")
     logs.put(connection, stream.id, rows)
     return {known: row["end_offset"] for known, row in rows.items()}

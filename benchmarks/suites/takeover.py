@@ -1,0 +1,40 @@
+"""One of two workers on PostgreSQL is killed: the time until new changes in every partition and shard are scored."""
+
+from collections.abc import Iterator
+
+from benchmarks import live
+from benchmarks.bench import PARTITIONS, UNTIL, Bench
+from benchmarks.figures import OURS, Sample
+from benchmarks.ours import Ours
+from benchmarks.watched import STARTED
+from scorestream.demo import workload
+from tests.support.postgres import PostgresServer
+
+_PROBES = 200  # with random keys, so all but surely some in each of the 16 shards
+
+
+def run(bench: Bench) -> Iterator[Sample]:
+    with PostgresServer(fsync=True) as server:
+        # A topic of its own, because probes are added to it.
+        ours = Ours(bench, bench.topic("incident", workload.incidents(bench.changes, UNTIL)), server.database())
+        ours.catch_up("takeover", bench.changes)
+        for _ in range(bench.runs):
+            # The first worker holds all versions in memory. It is the one to die, so that the other has to load them.
+            with ours.start() as first:
+                live.scored_once(bench, ours)
+                with ours.start() as second:
+                    second.said(STARTED)
+                    second.keeps_running(5)
+                    _score_probes(live.Probes(bench, ours))
+                    probes, before = live.Probes(bench, ours), second.now()
+                    first.kill()
+                    _score_probes(probes)
+                    after = second.now()
+            seconds, cpu_seconds = after.seconds - before.seconds, after.cpu_seconds - before.cpu_seconds
+            yield Sample("takeover", OURS, seconds, "s", bench.changes, cpu_seconds, second.peak_mb)
+
+
+def _score_probes(probes: live.Probes) -> None:
+    for number in range(_PROBES):
+        probes.send(number % PARTITIONS)
+    probes.wait_for(_PROBES)

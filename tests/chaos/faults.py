@@ -1,0 +1,126 @@
+"""The faults. Each does its harm, undoes it, and gives a name to count it under, or None if it could not strike."""
+
+import signal
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+
+from confluent_kafka.admin import NewPartitions
+
+from scorestream.clock import system_clock
+from scorestream.errors import ScorestreamError
+from scorestream.kafka.admin import Admin
+from scorestream.operations import recollect
+from scorestream.store.database import StoreAway
+from tests.chaos.traps import RECOLLECTION_STEPS, STEPS, trap
+from tests.support.waiting import wait_for
+
+SESSION_SECONDS = 2  # of the run's consumer groups; at the usual 10, faults would come faster than rebalances end
+HOLDING_A_BATCH = "intake has decoded a batch"
+
+_FREEZES = [HOLDING_A_BATCH, "scoring has computed", "the publisher has queued a message"]
+_HOLDING_THE_TURN = "intake has written the offsets"
+_TRAP_SECONDS = 40
+
+
+class Faults:
+    def __init__(self, stage, broker=None, database=None):
+        self._stage, self._crew, self._broker, self._database = stage, stage.crew, broker, database
+        self._broker_lock, self._database_lock, self._freezing = threading.Lock(), threading.Lock(), threading.Lock()
+        self.ending = threading.Event()  # traps are then given up
+
+    def deck(self, random):
+        """Every fault at least once. One of each kind comes first, so that a short run has them all."""
+        kills = [partial(self.kill_when, step) for step in STEPS]
+        freezes = [partial(self.freeze_when, step) for step in _FREEZES]
+        random.shuffle(kills)
+        first = [self.kill, self.join, self.leave, self.restart_broker, self.restart_database, self.add_partition]
+        first += [freezes[0], *kills[:4]]
+        rest = [*kills[4:], *freezes, partial(self.freeze_when, _HOLDING_THE_TURN), self.restart_database]
+        rest += 4 * [self.kill] + 3 * [self.freeze, self.join, self.leave]
+        return random.sample(first, len(first)) + random.sample(rest, len(rest))
+
+    def kill(self, random):
+        return self._crew.signal(random, signal.SIGKILL) and "SIGKILL at a random moment"
+
+    def kill_when(self, step, _):
+        return self._spring(step, signal.SIGKILL) and f"SIGKILL when {step}"
+
+    def freeze(self, random):
+        if worker := self._crew.signal(random, signal.SIGSTOP):
+            self._thaw([worker], SESSION_SECONDS * random.uniform(1.5, 3))
+        return worker and "SIGSTOP at a random moment"
+
+    def freeze_when(self, step, random):
+        with self._freezing:
+            if not self._spring(step, signal.SIGSTOP):
+                return None
+            frozen = self._crew.caught(signal.SIGSTOP)
+        # A writer is frozen for longer than the store lets it keep its turn.
+        self._thaw(frozen, 10 if step == _HOLDING_THE_TURN else SESSION_SECONDS * random.uniform(2.5, 4))
+        return f"SIGSTOP when {step}"
+
+    def join(self, random):
+        self._crew.size += 1
+        self.ending.wait(random.uniform(4, 10))
+        self._crew.size -= 1  # the next to go is not replaced
+        return "a worker joins"
+
+    def leave(self, random):
+        return self._crew.signal(random, signal.SIGTERM) and "a worker leaves on SIGTERM"
+
+    def restart_broker(self, random):
+        broker, crash = self._broker, random.random() < 0.5
+        with self._broker_lock:
+            broker.kill() if crash else broker.stop()
+            broker.start()
+        return f"the broker {'crashes' if crash else 'restarts'}"
+
+    def restart_database(self, random):
+        database, crash = self._database, random.random() < 0.5
+        with self._database_lock:
+            database.stop(crash=crash)
+            time.sleep(random.uniform(0, 2))
+            database.start()
+        return f"the database {'crashes' if crash else 'restarts'}"
+
+    def add_partition(self, random):
+        topic = random.choice(sorted(self._stage.topics.values()))
+        with self._broker_lock, Admin(self._stage.settings) as admin, suppress(ScorestreamError):
+            more = NewPartitions(topic, admin.describe([topic])[topic].partition_count + 1)
+            if not admin.client.create_partitions([more])[topic].exception():
+                return "a partition is added"
+        return None
+
+    def recollect(self, _):
+        """Of one table only, since a replay would repair whatever earlier faults had done to the other."""
+        for step in RECOLLECTION_STEPS:
+            trap(self._crew.traps, step, signal.SIGKILL).touch()
+
+        def begin():
+            with suppress(StoreAway):
+                return recollect.begin(self._stage.store, self._stage.definitions, system_clock, ["replayed"])
+
+        wait_for(begin, "the recollection to begin", interval=0.5)
+        return "a recollection"
+
+    def _spring(self, step, number):
+        """Sets a trap, and says whether a worker ran into it."""
+        file, deadline = trap(self._crew.traps, step, number), time.monotonic() + _TRAP_SECONDS
+        try:
+            file.touch(exist_ok=False)
+        except FileExistsError:
+            return None
+        while file.exists() and time.monotonic() < deadline and not self.ending.wait(0.05):
+            pass
+        try:
+            file.unlink()
+        except FileNotFoundError:
+            return True
+        return None
+
+    def _thaw(self, workers, seconds):
+        time.sleep(seconds)
+        for worker in workers:
+            self._crew.thaw(worker)
