@@ -2,6 +2,7 @@ import pytest
 
 from scorestream.definitions.load import load_with_warnings
 from scorestream.definitions.model import Definitions
+from tests.support.desk import Desk
 
 
 def loaded(tmp_path, text):
@@ -35,3 +36,30 @@ def test_servicenow_properties_without_a_use_are_reported_as_not_needed(setting,
     found = loaded(tmp_path, f"limits:\n  com.snc.pa.dc.{setting}\n")
     assert ["is not needed" in warning.message for warning in found.warnings] == [True]
     assert Definitions.model_validate_json(found.definitions.model_dump_json()) == found.definitions
+
+
+@pytest.mark.parametrize(
+    ("where", "count", "warning"),
+    [
+        ("code >= '2'", 1, "declare `code: integer`"),
+        ("code BETWEEN '1' AND '2'", 1, "declare `code: integer`"),
+        ("code >= '2026-01-01'", 1, "declare `code: datetime`"),
+        ("code > id", 1, "both text"),
+        ("greatest(code, id) = code", 1, "both text"),
+        ("NOT code = NULL", 0, "IS NULL"),
+        ("code NOT IN ('3', NULL)", 0, "IS NULL"),
+        ("CAST(code AS TEXT) >= '2'", 1, None),
+        ("code < 'A'", 2, None),
+        ("worked > 3600 AND worked < 3601.5", 1, None),
+    ],
+)
+def test_doubtful_comparisons_mean_what_they_do_in_sql_and_are_reported(where, count, warning, tmp_path, caplog):
+    text = f"""
+    tables: {{ticket: {{key: id, updated_at: at, fields: {{worked: duration}}}}}}
+    sources: {{some: {{table: ticket, where: "{where}"}}}}
+    indicators: {{some: {{source: some}}}}
+    """
+    with Desk(tmp_path, text) as desk:
+        desk.collect("id,at,code,worked\n1,2024-03-01,3,3600\n2,2024-03-01,10,3601\n")
+        assert desk.values("some", "2024-03-01") == [count]
+    assert [warning in message for message in caplog.messages if "sources.some" in message] == [True] * bool(warning)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from scorestream.analytics.snapshot import Reader
 from scorestream.cli.output import note
 from scorestream.clock import system_clock
-from scorestream.definitions.load import load
+from scorestream.definitions.load import load_with_warnings
 from scorestream.errors import ScorestreamError
 from scorestream.settings import Settings
 from scorestream.store import generations
@@ -26,7 +26,7 @@ def _difference(store: Store, settings: Settings) -> str | None:
     with store.read() as connection:
         active = [generation.fingerprint for generation in generations.active(connection)]
     try:
-        written = generations.fingerprint_of(load(settings.config))
+        written = generations.fingerprint_of(load_with_warnings(settings.config).definitions)
     except ScorestreamError:
         return "has problems, which 'scorestream check' lists; the store's own definitions are used"
     if not active or written == active[0]:

@@ -1,5 +1,6 @@
 """Reads and checks definitions. Every problem is reported at once, with its file and line."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from scorestream.definitions.shape import fit
 
 __all__ = ["DefinitionsError", "Loaded", "load", "load_with_warnings", "loads"]
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -19,8 +22,11 @@ class Loaded:
 
 
 def load(path: Path | str) -> Definitions:
-    """Raises `DefinitionsError`. No script is imported or run."""
-    return load_with_warnings(path).definitions
+    """Raises `DefinitionsError`, and logs the warnings. No script is imported or run."""
+    loaded = load_with_warnings(path)
+    for warning in loaded.warnings:
+        logger.warning("%s", warning)
+    return loaded.definitions
 
 
 def loads(text: str, path: Path | str = "scorestream.yaml") -> Definitions:

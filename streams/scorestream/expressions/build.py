@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
-from scorestream.clock import MINUTE
+from scorestream.clock import MINUTE, SECOND
 from scorestream.expressions import literals
 from scorestream.expressions.scope import PLAIN, ExpressionError, Scope
 from scorestream.expressions.tree import TRUE, Bound, Call, Constant, Field, Node, Type, bounds
@@ -52,12 +52,13 @@ def describe(node: Node) -> str:
     return {"text": "text", "integer": "an integer"}.get(node.type, f"a {node.type}")
 
 
-def mismatch(node: Node, wanted: Type, advice: str = "") -> ExpressionError:
+def mismatch(node: Node, wanted: Type) -> ExpressionError:
     """The refusal of `node` where another type is needed, with the fix if it is an undeclared field."""
     needed = "a number" if wanted in ("decimal", "float") else describe(Call("", (), wanted))
+    advice = ""
     if isinstance(node, Field) and node.type == "text":
         declared = "decimal" if wanted == "float" else wanted
-        advice = f": declare `{node.name}: {declared}` under its table's `fields`{advice}"
+        advice = f": declare `{node.name}: {declared}` under its table's `fields`"
         advice += did_you_mean(node.name, ("period_start", "period_end")) if "period" in node.name.lower() else ""
     return ExpressionError(f"{describe(node)} is used as {needed}{advice}")
 
@@ -135,10 +136,8 @@ def is_true(condition: Node) -> Node:
 
 
 def compare(op: str, left: Node, right: Node, scope: Scope = PLAIN) -> Node:
-    if op in ORDERINGS:
-        _refuse_text_order(left, right)
-        _refuse_text_order(right, left)
-    else:
+    left, right = _seconds(left, right), _seconds(right, left)
+    if op not in ORDERINGS:
         left, right = _code(left, right), _code(right, left)
     if "list" in (left.type, right.type):
         raise ExpressionError("a list cannot be compared: test for a member, as in 'x' IN tags")
@@ -157,20 +156,11 @@ def _code(node: Node, beside: Node) -> Node:
     return node
 
 
-def _refuse_text_order(node: Node, other: Node) -> None:
-    """As text, '10' comes before '9': an undeclared field must not be put in order with what may be a number."""
-    if not (isinstance(node, Field) and node.type == other.type == "text"):
-        return
-    advice = f", or write CAST({node.name} AS TEXT) in SQL for alphabetical order"
-    if isinstance(other, Field):
-        raise ExpressionError(
-            f"'{node.name}' and '{other.name}' are both text: declare them under `fields` as numbers or times{advice}"
-        )
-    if isinstance(other, Constant) and isinstance(other.value, str):
-        if literals.NUMBER.fullmatch(other.value):
-            raise mismatch(node, literals.read_number(other.value).type, advice)
-        if literals.DATE.match(other.value):
-            raise mismatch(node, "datetime", advice)
+def _seconds(node: Node, beside: Node) -> Node:
+    """A duration field is read, summed and put in buckets as seconds, so it is compared with a number as such."""
+    if isinstance(beside, Field) and beside.type == "duration" and node.type in NUMBERS:
+        return arithmetic("*", duration(SECOND), node)
+    return node
 
 
 def between(node: Node, low: Node, high: Node, scope: Scope = PLAIN) -> Node:
@@ -199,11 +189,8 @@ def case(branches: Sequence[tuple[Node, Node]], otherwise: Node = NULL, scope: S
 def choose(op: str, nodes: Sequence[Node], scope: Scope = PLAIN) -> Node:
     """`coalesce`, `least` or `greatest`."""
     args = unify(nodes, scope)
-    if op != "coalesce" and len(args) > 1:
-        if args[0].type == "list":
-            raise ExpressionError("lists have no order")
-        _refuse_text_order(args[0], args[1])
-        _refuse_text_order(args[1], args[0])
+    if op != "coalesce" and len(args) > 1 and args[0].type == "list":
+        raise ExpressionError("lists have no order")
     return Call(op, args, args[0].type) if len(args) > 1 else args[0]
 
 

@@ -2,6 +2,7 @@
 
 from scorestream.expressions import build, functions, glide, literals, times
 from scorestream.expressions.build import constant, negate
+from scorestream.expressions.doubts import text_order
 from scorestream.expressions.scope import ExpressionError, Scope
 from scorestream.expressions.tree import TRUE, Call, Constant, Field, Node
 
@@ -128,6 +129,9 @@ def _folded(node: Node) -> Node:
 
 
 def _compare(op: str, field: Field, other: Node, scope: Scope) -> Node:
+    # The instance knows the field's type, and would not order a number or a time as text.
+    if op in build.ORDERINGS and (doubt := text_order(field, other)):
+        raise ExpressionError(doubt)
     exact = glide.compare(op, field, other, scope)
     return build.compare(op, _folded(field), _folded(other)) if field.type == "text" else exact
 

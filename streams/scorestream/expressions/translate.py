@@ -112,8 +112,6 @@ class Translator:
                 return functions.member(scope, self.node(term.expression.this), self.node(term.this))
             case exp.EQ() | exp.NEQ() | exp.LT() | exp.LTE() | exp.GT() | exp.GTE():
                 left, right = self._all(term.this, term.expression)
-                if NULL in (left, right):
-                    raise ExpressionError("a comparison with NULL is never true: write IS NULL or IS NOT NULL")
                 return build.compare(_COMPARISONS[type(term)], left, right, scope)
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
                 left, right = self._all(term.this, term.expression)
