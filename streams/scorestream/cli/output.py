@@ -22,7 +22,8 @@ class Figure(str):
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
-_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.,\s]*$)")
+# A sign before a figure, a space or a dash, with no operator but dashes, calls nothing: `+30 days`, `-- None --`.
+_FORMULA = re.compile(r"[=@\t\r]|[-+](?!(?:[-\d.,\s][-\w.,%\s]*)?\Z)")
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: Format = Format.table) -> None:
