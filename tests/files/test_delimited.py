@@ -8,8 +8,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from scorestream.definitions.table import Table
+from scorestream.engine.versions import OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.files import delimited, opening
+from scorestream.files.reader import read_file
 
 CLEAN = "id,team,note\n1,North,a\n2,,b\n"
 AMOUNTS = {"id": "text", "amount": "decimal"}
@@ -90,15 +93,14 @@ def test_accents_compose(read, save):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,team,note\n1,North,a\n2,b\n3,x,y\n", "line 3 has 2 cells where the header on line 1 has 3"),
-        ("id,team,note\n1,North,a\n2,North, East,\n3,x,y\n", "line 3 has 4 cells"),
+        ("id,team,note\n1,North,a\n2,b\n3,x\n", "line 3 has 2 cells where the header on line 1 has 3; most rows"),
+        ('id,team,note\n1,North,"a\n2,South,b\n3,West",c\n4,x,y\n', "line 2 has 4 cells .* spans several lines"),
+        ("team,note\nNorth,a\n", "need a column 'id'"),
         ('id,team,note\n1,"North,a\n2,South,b\n3,"West",c\n', "line 2 is not closed"),
         ('id,team\n1,North\n2,"Sou', "line 3 is not closed"),
         ("id,teams\n1,North\n", "need a column 'team'; did you mean 'teams'"),
         ("id,teams\n", "need a column 'team'"),
         ("id,team,team\n1,a,b\n", "columns 2 and 3 both stand for 'team' and differ in row 2"),
-        ("", "is empty"),
-        ("\n\n", "is empty"),
         ("id,team\n1,Café\n".encode("cp1252"), "set the table's `encoding`"),
         ("id,team\n1,a\n".encode("utf-16"), "set the table's `encoding`"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot be read to its end"),
@@ -107,6 +109,23 @@ def test_accents_compose(read, save):
 def test_a_fault_stops_the_file_and_is_named(read, save, text, message):
     with pytest.raises(ScorestreamError, match=f"export.csv.*{message}"):
         read(save(text))
+
+
+@pytest.mark.parametrize("name", ["export.csv", "export.json", "export.jsonl"])
+@pytest.mark.parametrize("text", ["", "\n\n"])
+def test_an_empty_file_has_no_records(read, save, name, text):
+    assert read(save(text, name)) == {}
+
+
+@pytest.mark.parametrize("block", [60, 1 << 20])
+def test_ragged_rows_keep_their_places_and_their_text(save, monkeypatch, block):
+    monkeypatch.setattr(opening, "BLOCK", block)
+    lines = [f"{n}" if n % 7 == 0 else f"{n},North,East" if n % 11 == 0 else f"{n},North" for n in range(50)]
+    batches = list(read_file(save("\n".join(["id,team", *lines])), Table(key="id"), {"id": "text"}, log=0, loaded_at=0))
+    assert [line for batch in batches for line in batch.places[OFFSET]] == list(range(2, 52))
+    assert [value.decode() for batch in batches for value in batch.values] == [
+        f'{{"id":"{n}","team":"North"}}' if line.endswith("North") else line for n, line in enumerate(lines)
+    ]
 
 
 def test_a_row_past_the_limit_is_refused(read, save, monkeypatch):

@@ -87,3 +87,9 @@ def test_a_dump_keeps_bytes_that_are_not_text(read, save):
 def test_a_dump_that_was_cut_short_is_refused(read, save):
     with pytest.raises(ScorestreamError, match="line 2 is not a whole line of `kcat -J`"):
         read(save(dumped(payload=ONE) + dumped(payload=TWO)[:40], "dump.jsonl"))
+
+
+def test_debezium_tombstones_without_their_keys_are_skipped(read, save):
+    path = save(f"{ONE}\nnull\n{TWO}\n", "dump.jsonl")
+    assert list(read(path, envelope="debezium")) == [1, 3]
+    assert list(read(path)) == [1, 2, 3]

@@ -60,6 +60,21 @@ def test_every_format_collects_to_the_same_scores(cli, save, tmp_path, name):
     assert scores(cli, env) == EXPECTED
 
 
+def test_a_ragged_row_is_a_dead_letter_and_the_rest_is_scored(cli, save):
+    env = {"SCORESTREAM_CONFIG": save(DEFINITIONS % "plain", "scorestream.yaml")}
+    path = save(CLEAN.replace("\n2,", "\n3,2024-03-01 08:00:00,1,5,true\n2,") + "Exported on Monday\n")
+    result = cli("collect", path, env=env)
+    assert (result.code, scores(cli, env)) == (0, EXPECTED)
+    assert "2 rejected as 'row does not fit the header', first in line 3" in result.stderr
+
+
+def test_a_column_that_a_file_lacks_is_empty_and_reported(cli, save):
+    env = {"SCORESTREAM_CONFIG": save(DEFINITIONS % "plain", "scorestream.yaml")}
+    result = cli("collect", save(CLEAN), save("id,updated_at,paid\n3,2024-03-01,true\n", "free.csv"), env=env)
+    assert (result.code, scores(cli, env)) == (0, EXPECTED)
+    assert "free.csv has no column for cost" in result.stderr
+
+
 def test_a_spreadsheet_scores_alike_through_the_topic_of_any_envelope(cli, save, kafka_settings):
     definitions = (DEFINITIONS % "maxwell").replace("orders", f"{kafka_settings.name}-orders")
     env = {

@@ -8,6 +8,7 @@ import polars as pl
 Headers = Sequence[tuple[str, bytes | None]]
 
 TIME = "::time"  # the message's time, else the load time, in microseconds
+RAGGED = "::ragged"  # among the cells: the text of a row with too many or too few, which are then all null
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,16 @@ class Rows:
 
     @property
     def values(self) -> list[bytes]:
-        """Each row as a message."""
-        return self.cells.write_ndjson().encode().splitlines()
+        """Each row as a message. A ragged row stays the text that it was, which a topic's reader rejects too."""
+        values = self.cells.drop(RAGGED, strict=False).write_ndjson().encode().splitlines() or [b""] * len(self.cells)
+        for index, text in self.ragged:
+            values[index] = text.encode()
+        return values
+
+    @property
+    def ragged(self) -> list[tuple[int, str]]:
+        """The index and text of each ragged row."""
+        return self.cells.select(RAGGED).with_row_index().drop_nulls().rows() if RAGGED in self.cells else []
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Mapping
 
-import orjson
 import polars as pl
 
 from scorestream.changes import faults as causes
@@ -193,7 +192,7 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
 def _original(batch: Messages | Rows, index: int) -> tuple[bytes | None, bytes | None, Headers | None]:
     """A message's value, key and headers. A row is given as the message that would be read as it is."""
     if isinstance(batch, Rows):
-        return orjson.dumps(batch.cells.row(index, named=True)), None, None
+        return Rows(batch.places[index], batch.cells[index]).values[0], None, None
     return (
         batch.values[index],
         batch.keys[index] if batch.keys else None,

@@ -11,6 +11,7 @@ MAX_AHEAD = 2 * DAY  # more than any mistake of zone
 
 TOO_LARGE = "too large"
 NOT_JSON = "not a JSON object"
+RAGGED_ROW = "row does not fit the header"
 NO_SCHEMA = "unreadable schema"
 BAD_ENVELOPE = "unreadable envelope"
 NO_KEY = "no key"

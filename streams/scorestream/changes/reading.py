@@ -10,7 +10,7 @@ from scorestream.changes.cells import read_cells
 from scorestream.changes.census import Census
 from scorestream.changes.documents import INDEX, Documents, open_messages
 from scorestream.changes.envelopes import ENVELOPES, Envelope, Request, Source
-from scorestream.changes.faults import Faults
+from scorestream.changes.faults import RAGGED_ROW, Faults, shown
 from scorestream.changes.jsontext import Schema
 from scorestream.changes.keys import as_record
 from scorestream.changes.logical import Logical
@@ -41,6 +41,8 @@ class Reader:
     def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
         """Frames as `Records.changes` gives them. Those of rejected messages are still among them."""
         if isinstance(batch, Rows):
+            for index, text in batch.ragged:
+                faults.add(index, RAGGED_ROW, f"it has more or fewer cells than the header: {shown(text)}")
             return [self._of_rows(batch.cells, faults)]
         self._registry.forget_failures()
         groups = [group.objects() for group in self._open(batch.values, faults)]

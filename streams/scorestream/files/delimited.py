@@ -6,6 +6,7 @@ and only rows of the right shape reach it.
 
 import re
 import unicodedata
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +14,13 @@ from typing import IO
 
 import polars as pl
 
+from scorestream.changes.batches import RAGGED
 from scorestream.engine.versions import OFFSET
 from scorestream.files import opening
 from scorestream.files.header import HEAD_ROWS, Wanted, find_header, matches, usual_width
+from scorestream.files.numbers import with_decimal_points
 from scorestream.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text
+from scorestream.files.tabular import records
 
 _SEPARATORS = ",;\t|"
 _HEAD = 1 << 20  # characters searched for the header
@@ -71,10 +75,28 @@ class Layout:
     header_line: int
 
 
-def read_delimited(stream: IO[bytes], encoding: str, wanted: Wanted) -> tuple[Layout, Iterator[pl.DataFrame]]:
-    """The layout, and grids of OFFSET and a column for each cell of the header."""
+Ragged = list[tuple[int, str]]  # the line and text of rows with more or fewer cells than the header
+
+
+def read_delimited(
+    stream: IO[bytes], encoding: str, wanted: Wanted, decimal_mark: str | None
+) -> Iterator[pl.DataFrame]:
+    """The records, with OFFSET. Ragged rows keep their places among them, as a text in RAGGED."""
     layout = _layout(next(_blocks(stream, encoding, _HEAD), ""), wanted)
-    return layout, _grids(_blocks(stream, encoding, opening.BLOCK), layout)
+    if layout is None:
+        return
+    ragged: Ragged = []
+    frames = records(_grids(_blocks(stream, encoding, opening.BLOCK), layout, ragged), layout.header, wanted)
+    for frame in frames if decimal_mark else with_decimal_points(frames, wanted.columns, layout.dialect.separator):
+        due = bisect(ragged, (frame[OFFSET][-1],))
+        yield pl.concat([frame, _ragged_frame(ragged[:due])], how="diagonal").sort(OFFSET) if due else frame
+        del ragged[:due]
+    if ragged:
+        yield _ragged_frame(ragged)
+
+
+def _ragged_frame(ragged: Ragged) -> pl.DataFrame:
+    return pl.DataFrame(ragged, schema={OFFSET: pl.Int64(), RAGGED: pl.String()}, orient="row")
 
 
 def _blocks(stream: IO[bytes], encoding: str, size: int) -> Iterator[str]:
@@ -92,13 +114,14 @@ def _blocks(stream: IO[bytes], encoding: str, size: int) -> Iterator[str]:
         raise FileError(f"the table's `encoding`, {encoding!r}, is not a known text encoding") from None
 
 
-def _layout(head: str, wanted: Wanted) -> Layout:
+def _layout(head: str, wanted: Wanted) -> Layout | None:
+    """None for a file with nothing in it."""
     told = re.match(r'"?sep=([\t !#-~])"?[,;\t]*\n', head, re.IGNORECASE)
     readings = []
     for dialect in map(Dialect, told[1] if told else _SEPARATORS):
         rows = dialect.rows(head, 1).slice(1 if told else 0).filter(~dialect.is_blank()).head(HEAD_ROWS)
         if rows.is_empty():
-            raise FileError("the file is empty")
+            return None
         cells = [dialect.cells(row) for row in rows["text"]]
         at = find_header(cells, wanted)
         header = _fitted(cells[at], cells[at + 1 :])
@@ -116,7 +139,7 @@ def _fitted(header: list[str], rows: list[list[str]]) -> list[str]:
     return header[:width] if width and not any(header[width:]) else header
 
 
-def _grids(blocks: Iterator[str], layout: Layout) -> Iterator[pl.DataFrame]:
+def _grids(blocks: Iterator[str], layout: Layout, ragged: Ragged) -> Iterator[pl.DataFrame]:
     rest, line = "", 1
     block = next(blocks, "")
     while block:
@@ -127,30 +150,42 @@ def _grids(blocks: Iterator[str], layout: Layout) -> Iterator[pl.DataFrame]:
             rows = rows.head(-1)
             if len(rest) > LONGEST_RECORD:
                 raise FileError(f"the row on line {line} {TOO_LONG}; is a quote left open?")
-        yield _grid(rows.filter(pl.col(OFFSET) > layout.header_line, ~layout.dialect.is_blank()), layout)
+        yield _grid(rows.filter(pl.col(OFFSET) > layout.header_line, ~layout.dialect.is_blank()), layout, ragged)
         block = following
 
 
-def _grid(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def _grid(rows: pl.DataFrame, layout: Layout, ragged: Ragged) -> pl.DataFrame:
+    """The rows that fit the header. The others are added to `ragged`."""
     schema = {str(index): pl.String() for index in range(len(layout.header))}
     irregular = rows.with_row_index().filter(~layout.dialect.is_regular(len(schema)))
-    texts = rows["text"]
     if irregular.height:
-        texts = texts.scatter(irregular["index"], [_requoted(line, row, layout) for _, line, row in irregular.rows()])
+        mended = [_requoted(line, row, layout) for _, line, row in irregular.rows()]
+        unfit = irregular.filter(pl.Series(mended, dtype=pl.String).is_null())
+        if unfit.height > max(rows.height / 2, 1):
+            raise _misfit(unfit[OFFSET][0], unfit["text"][0], layout, "most rows do not fit, so look at the header")
+        ragged += unfit.select(OFFSET, pl.col("text").str.strip_suffix("\n")).rows()
+        rows = rows.with_columns(rows["text"].scatter(irregular["index"], mended)).drop_nulls()
     # With a header of our own, Polars cannot skip a first row that starts oddly.
-    text = layout.dialect.separator.join(schema) + "\n" + texts.str.join().item()
+    text = layout.dialect.separator.join(schema) + "\n" + rows["text"].str.join().item()
     cells = pl.read_csv(text.encode(), separator=layout.dialect.separator, schema=schema)
     return rows.select(OFFSET).hstack(cells)
 
 
-def _requoted(line: int, row: str, layout: Layout) -> str:
+def _requoted(line: int, row: str, layout: Layout) -> str | None:
+    """None for a ragged row. One that spans lines stops the file, as two stray quotes may enclose other records."""
     if layout.dialect.has_open_quote(row):
         raise FileError(f"a quote in the row on line {line} is not closed; a quote within a cell is written twice")
     cells = layout.dialect.cells(row)
-    if len(cells) != len(layout.header):
-        raise FileError(
-            f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)} where the header on line "
-            f"{layout.header_line} has {len(layout.header)}; remove it if it is no record, "
-            f"and quote any cell that holds {layout.dialect.separator!r} or a line break"
-        )
-    return layout.dialect.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
+    if len(cells) == len(layout.header):
+        return layout.dialect.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
+    if row.count("\n") > 1:
+        raise _misfit(line, row, layout, "its row spans several lines, so look at its quotes")
+    return None
+
+
+def _misfit(line: int, row: str, layout: Layout, advice: str) -> FileError:
+    count = len(layout.dialect.cells(row))
+    return FileError(
+        f"line {line} has {count} cell{'s' * (count != 1)} where the header on line {layout.header_line} has "
+        f"{len(layout.header)}; {advice}, and quote any cell that holds {layout.dialect.separator!r} or a line break"
+    )

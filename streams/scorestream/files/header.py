@@ -17,9 +17,10 @@ HEAD_ROWS = 50  # the header is looked for among this many rows that are not bla
 
 @dataclass(frozen=True)
 class Wanted:
-    """The fields that a table keeps, and those of them that a file must have."""
+    """The fields that a table keeps, those of them that the definitions use, and those that a file must have."""
 
     columns: Mapping[str, Type] = field(default_factory=dict)
+    used: Collection[str] = ()
     needed: Collection[str] = ()
 
 
@@ -58,8 +59,10 @@ def field_names(header: Sequence[str], wanted: Wanted) -> list[str]:
 
 
 def require(names: Collection[str], wanted: Wanted) -> None:
+    """Refuses a header without a needed field, or with another name so close to a used one that it may be meant."""
     spare = [name for name in names if name not in wanted.columns]
-    if lacking := [f"{name!r}{did_you_mean(name, spare)}" for name in wanted.needed if name not in names]:
+    hints = {name: did_you_mean(name, spare) for name in wanted.used if name not in names}
+    if lacking := [f"{name!r}{hint}" for name, hint in hints.items() if hint or name in wanted.needed]:
         listed = ", ".join(repr(name[:40]) for name in list(names)[:12]) + (", ..." if len(names) > 12 else "")
         raise FileError(f"the definitions need a column {' and a column '.join(lacking)} (the file has {listed})")
 

@@ -1,7 +1,9 @@
 """Any supported file as batches for a decoder."""
 
+import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 import polars as pl
@@ -14,12 +16,12 @@ from scorestream.files import kcat
 from scorestream.files.delimited import read_delimited
 from scorestream.files.header import Wanted
 from scorestream.files.json_text import read_json
-from scorestream.files.numbers import with_decimal_points
-from scorestream.files.opening import FileError, OpenFile, open_file
+from scorestream.files.opening import OpenFile, name_of, open_file
 from scorestream.files.parquet import read_parquet
-from scorestream.files.tabular import records
 from scorestream.files.unload import read_unload
 from scorestream.files.workbook import read_workbook
+
+logger = logging.getLogger(__name__)
 
 
 def read_file(
@@ -30,17 +32,17 @@ def read_file(
     log: int,
     loaded_at: int,
     on_progress: Callable[[int, int | None], None] | None = None,
-    needed: Collection[str] | None = None,
+    used: Collection[str] | None = None,
     partition_log: Callable[[str, int], int] | None = None,
     name: str | None = None,
 ) -> Iterator[Messages | Rows]:
     """The file's records in order, whole, in batches that are never empty. `-` is standard input.
 
-    A tabular file must have the `needed` fields, by default all of `columns`. `on_progress` gets the bytes read and
+    `used` are the fields that the definitions read, by default all of `columns`. `on_progress` gets the bytes read and
     the file's size. A `kcat -J` dump holds several logs: `partition_log` is asked once for that of each topic and
     partition, and without it they all count as `log`. `name` is the table's, which picks from XML that mixes tables.
     """
-    wanted = _wanted(table, columns, columns if needed is None else needed)
+    wanted = _wanted(table, columns, columns if used is None else used)
 
     def places(offsets: pl.Series) -> pl.DataFrame:
         return offsets.to_frame(OFFSET).select(
@@ -49,22 +51,29 @@ def read_file(
 
     def batches(file: OpenFile) -> Iterator[Messages | Rows]:
         if file.format not in ("json", "lines"):
-            for frame in _frames(file, table, wanted, name):
+            for number, frame in enumerate(_frames(file, table, wanted, name)):
+                lacking = [field for field in wanted.used if field not in frame]
+                if lacking and number == 0 and table.key[0] in frame:
+                    logger.warning("%s has no column for %s: read as empty", name_of(path), ", ".join(lacking))
                 yield Rows(places(frame[OFFSET]), frame.drop(OFFSET))
             return
         log_of, is_dump = cache(partition_log or (lambda topic, partition: log)), None
         for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
             if is_dump is None and values:
                 is_dump = kcat.is_dump(values)
-            yield (
-                kcat.dumped_messages(numbers, values, log_of, loaded_at)
-                if is_dump
-                else Messages(places(numbers), values)
-            )
+            if is_dump:
+                yield kcat.dumped_messages(numbers, values, log_of, loaded_at)
+            elif table.envelope == "debezium" and b"null" in values:
+                # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
+                kept = [value != b"null" for value in values]
+                yield Messages(places(numbers.filter(kept)), list(compress(values, kept)))
+            else:
+                yield Messages(places(numbers), values)
 
     with open_file(path) as file:
         if not file.progress()[1]:
-            raise FileError("the file is empty")
+            logger.warning("%s is empty", name_of(path))
+            return
         for batch in batches(file):
             if batch.places.height:
                 yield batch
@@ -72,10 +81,10 @@ def read_file(
                 on_progress(*file.progress())
 
 
-def _wanted(table: Table, columns: Mapping[str, Type], needed: Collection[str]) -> Wanted:
+def _wanted(table: Table, columns: Mapping[str, Type], used: Collection[str]) -> Wanted:
     if table.envelope == "sys_audit":  # its rows name the fields in their cells
         return Wanted(columns)
-    return Wanted(columns, table.key if table.partial_updates else needed)
+    return Wanted(columns, table.key if table.partial_updates else used, (*table.key, table.updated_at or ""))
 
 
 def _frames(file: OpenFile, table: Table, wanted: Wanted, name: str | None) -> Iterator[pl.DataFrame]:
@@ -85,6 +94,4 @@ def _frames(file: OpenFile, table: Table, wanted: Wanted, name: str | None) -> I
         return read_workbook(file.stream, wanted, table.decimal_mark)
     if file.format == "xml":
         return read_unload(file.stream, wanted, table.upstream_table or name)
-    layout, grids = read_delimited(file.stream, table.encoding, wanted)
-    frames = records(grids, layout.header, wanted)
-    return frames if table.decimal_mark else with_decimal_points(frames, wanted.columns, layout.dialect.separator)
+    return read_delimited(file.stream, table.encoding, wanted, table.decimal_mark)

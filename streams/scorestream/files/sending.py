@@ -56,7 +56,7 @@ def send_file(
         log=0,
         loaded_at=clock(),
         on_progress=on_progress,
-        needed=used_columns(definitions, table),
+        used=used_columns(definitions, table),
         name=table,
     )
     # Read ahead, so that a wrong file is refused before a topic is made for it.

@@ -63,7 +63,7 @@ def _find_table(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[int, list[
         raise FileError("the workbook is empty")
     best = max(found, key=lambda sheet: sheet[:2])
     rivals = [repr(book.sheet_names[index]) for matched, _, index, *_ in found if matched == best[0]]
-    if best[0] >= max(len(wanted.needed), 1) and len(rivals) > 1:
+    if best[0] >= max(len(wanted.used), 1) and len(rivals) > 1:
         raise FileError(f"the sheets {' and '.join(rivals)} fit the table alike; save each that counts as its own file")
     return best[2:]
 

@@ -159,7 +159,7 @@ def _take_in(
         log=log.id,
         loaded_at=log.first_seen,
         on_progress=on_progress,
-        needed=table.key if table.partial_updates else used_columns(definitions, result.table),
+        used=used_columns(definitions, result.table),
         partition_log=lambda topic, partition: register(f"#{topic}/{partition}").id,
         name=result.table,
     )

@@ -13,7 +13,7 @@ from typing import Any, cast
 import polars as pl
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
-from scorestream.changes.batches import Headers, Messages, Rows
+from scorestream.changes.batches import RAGGED, Headers, Messages, Rows
 from scorestream.definitions.table import FieldType, Table
 from scorestream.errors import ScorestreamError
 from scorestream.files.header import is_name
@@ -64,7 +64,7 @@ def sample_file(path: str | Path, encoding: str) -> Sample:
     for batch in read_file(path, Table(key=("",), encoding=encoding), {}, log=0, loaded_at=0):
         if not isinstance(batch, Rows):
             return _of_messages(name_of(path), name, None, _each(batch))
-        frames.append(batch.cells)
+        frames.append(batch.cells.remove(pl.col(RAGGED).is_not_null()).drop(RAGGED) if batch.ragged else batch.cells)
         if sum(map(len, frames)) >= _ROWS:
             break
     if not frames:
