@@ -122,6 +122,7 @@ def test_expired_offsets_stop_the_table_until_it_is_resumed(site, cli):
     site.run()
     assert site.desk.values("open", ON) == [6]
     assert "may be incomplete: offsets 3 to 6" in cli("status", env=site.env).stdout
+    assert "may be incomplete: offsets 3 to 6" in cli("scores", "open", "--format", "csv", env=site.env).stderr
 
 
 def test_a_topic_that_is_created_again_stops_the_table_until_it_is_resumed(site, cli):

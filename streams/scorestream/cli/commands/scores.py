@@ -30,7 +30,7 @@ def command(
     from scorestream.analytics.asking import ask
     from scorestream.analytics.period_names import named_instant
     from scorestream.analytics.rows import rows
-    from scorestream.analytics.scores import periods_of
+    from scorestream.analytics.scores import periods_of, sources_of
     from scorestream.cli.reading import opened
     from scorestream.cli.score_output import print_scores
 
@@ -52,7 +52,12 @@ def command(
 
             answer = reported(snapshot, query, named_instant(as_reported, d.timezone))
         found = rows(snapshot, query, answer)
+        plans = map(snapshot.generation.plan, sources_of(d, indicator))
+        tables = sorted({part.table for plan in plans for part in plan.reach.walk()})
+        caveats = [f"note on table '{table}': {text}" for table in tables for text in snapshot.streams[table].notes]
     print_scores(d.indicators[indicator], query, found, form)
+    for caveat in caveats:
+        note(caveat)
     if not found:
         periods = periods_of(d, indicator, query.series)
         note(f"No scores from {periods.name(query.window[0])} to {periods.name(query.window[-1])}.")
