@@ -60,7 +60,7 @@ class Worker:
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
 
-    def every(self, name: str, seconds: float, step: Callable[[], bool | None]) -> None:
+    def every(self, name: str, seconds: float | Callable[[], float], step: Callable[[], bool | None]) -> None:
         """An agent that runs `step` at that interval, when it is woken, and again at once while `step` gives True."""
         alarm = asyncio.Event()
         self._alarms[name] = lambda: self._loop and self._loop.call_soon_threadsafe(alarm.set)
@@ -77,7 +77,7 @@ class Worker:
                 alarm.clear()
                 await put(name)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(alarm.wait(), seconds)
+                    await asyncio.wait_for(alarm.wait(), seconds() if callable(seconds) else seconds)
 
         self._agents[name] = (handle, tick)
 

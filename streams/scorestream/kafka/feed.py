@@ -138,6 +138,8 @@ class Feed(Generic[Context]):
     def _assign(self) -> None:
         if self._consumer is None and self._next:
             overrides = {"group.id": self._settings.group(self._role), "enable.partition.eof": True}
+            # It joins no group, so this only limits how long closing waits for a commit while Kafka is away.
+            overrides |= {"group.protocol": "classic", "session.timeout.ms": 2_000}
             # Where an agent keeps its own offsets, one that is gone is for it to judge: never skip ahead.
             overrides["auto.offset.reset"] = "error" if min(self._next.values()) >= 0 else "earliest"
             self._consumer = open_client(Consumer, client_config(self._settings, fetch_wait_max_ms=100, **overrides))

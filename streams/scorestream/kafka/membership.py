@@ -13,7 +13,9 @@ from scorestream.settings import Settings
 log = logging.getLogger(__name__)
 
 _TIMES = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1_000}  # unless the user's properties have others
+_LEAVING = 3.0  # seconds
 _GROUP = {
+    "group.protocol": "classic",
     "partition.assignment.strategy": "cooperative-sticky",
     "topic.metadata.refresh.interval.ms": 5_000,  # so that added partitions are soon shared out
 }
@@ -49,8 +51,9 @@ class Membership:
         self._offsets.update(offsets)
 
     def close(self) -> None:
+        """Leaves the group. While Kafka is away that is not waited for: the session time-out does as well."""
         self._closing.set()
-        self._thread.join()
+        self._thread.join(_LEAVING)
 
     def _keep_up(self) -> None:
         try:
