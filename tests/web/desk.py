@@ -53,6 +53,7 @@ def filled_desk(folder, url=None):
     desk.collect([{"id": team, "at": "2024-05-28", "name": name} for team, name in names.items()], "team")
     desk.collect(
         [
+            incident("e0", "2024-05-10T09:00", "emea", "t1", "high", resolved="2024-05-10T10:00"),  # for a forecast
             incident("e1", "2024-05-29T09:00", "emea", "t1", "high"),
             incident("e2", "2024-05-30T09:00", "berlin", "t2", "low", resolved="2024-05-31T09:00"),
             incident("e3", "2024-05-31T09:00", "emea", "t1", "low", "=cmd|printer"),

@@ -23,7 +23,7 @@ def admin(desk, closed_address):
 
 def test_status_jobs_and_dead_letters(client):
     table = client.get("/api/status").json()["tables"][0]
-    assert table | {"name": "incident", "versions": 6, "dead_letters": 1, "read_until": "2024-06-01T12:00:00Z"} == table
+    assert table | {"name": "incident", "versions": 7, "dead_letters": 1, "read_until": "2024-06-01T12:00:00Z"} == table
 
     jobs = client.get("/api/jobs?kind=collection&limit=1").json()
     assert (jobs["total"], jobs["rows"][0]["errors"]) == (2, 1)

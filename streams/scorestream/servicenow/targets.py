@@ -17,10 +17,6 @@ def add_targets(draft: Draft, breakdowns: Breakdowns) -> None:
             subject = _subject(draft, breakdowns, record)
             if not values:
                 raise LeftOut("it has no value in the export")
-            if "direction" not in draft.sections["indicators"][subject["indicator"]]:
-                draft.note(
-                    record, "its indicator has no direction; ServiceNow then takes lower as better, and we higher"
-                )
             for value in sorted(values, key=lambda value: value["target_at"]):
                 with draft.trying(value):
                     draft.admit(value)
