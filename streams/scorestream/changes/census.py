@@ -1,7 +1,6 @@
 """Which fields the records have: for `keep: all`, and to notice a field that none has."""
 
 from collections.abc import Collection, Iterable, Iterator
-from difflib import get_close_matches
 from typing import Any
 
 import orjson
@@ -9,6 +8,7 @@ import polars as pl
 
 from scorestream.changes.documents import INDEX, Documents
 from scorestream.changes.faults import MAX_FIELDS, TOO_LARGE
+from scorestream.suggest import closest
 
 
 class Census:
@@ -20,9 +20,7 @@ class Census:
     def never_seen(self) -> dict[str, str | None]:
         if not self._others:
             return {}
-        by_folded = {name.casefold(): name for name in sorted(self._others)}
-        close = {name: get_close_matches(name.casefold(), by_folded, n=1) for name in sorted(self._unseen)}
-        return {name: by_folded[found[0]] if found else None for name, found in close.items()}
+        return {name: closest(name, sorted(self._others)) for name in sorted(self._unseen)}
 
     def note_names(self, names: Iterable[str]) -> None:
         for name in names:

@@ -11,10 +11,8 @@ from scorestream.changes.spelling import Spelling, spelling_of
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import SEPARATOR
 from scorestream.expressions.dtypes import DTYPES
+from scorestream.expressions.literals import TRUTHS
 from scorestream.expressions.tree import Type
-
-_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "ja", "vrai", "oui"), True)
-_BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non"), False)
 
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -73,7 +71,7 @@ def _quick(cells: pl.Series, type: Type, spelling: Spelling) -> tuple[pl.Series,
 
 
 def _spelled_booleans(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
+    return cells.str.strip_chars().str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
 
 
 def _lists(cells: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ from scorestream.expressions.dtypes import DTYPES
 # Ends a JSON number that was put in quotes to keep its digits. It changes no value, and no locale or base64 has it.
 NUMBER_MARK = "e-0"
 
-_EITHER_MARK = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"  # 1,234 and 1.234
+EITHER_MARK = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"  # 1,234 and 1.234
 
 _CURRENCY = r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥](\)?)$"
 _EXPONENT = r"(?:[eE][-+]?[0-9]{1,3})?"
@@ -31,7 +31,7 @@ def spelled_decimals(cells: pl.Series, mark: str | None) -> pl.Series:
     elif mark == ",":
         plain = pl.coalesce(pl.when(text.str.contains("[eE]")).then(with_point), with_comma)
     else:
-        either = text.str.contains(_EITHER_MARK) & text.str.contains(",", literal=True)
+        either = text.str.contains(EITHER_MARK) & text.str.contains(",", literal=True)
         plain = pl.when(~either).then(pl.coalesce(with_point, with_comma))
     return _tidy(cells).to_frame().select(plain.cast(DTYPES["decimal"], strict=False)).to_series()
 
@@ -40,7 +40,7 @@ def spelled_integers(cells: pl.Series, mark: str | None) -> pl.Series:
     values = spelled_decimals(cells, mark)
     if mark is None:  # 1,234 is whole by one reading only; 1,000 and 1.000 are by both
         grouped = spelled_decimals(cells, ".").set(cells.str.contains("[.,]000"), None)
-        values = grouped.zip_with(cells.str.contains(_EITHER_MARK), values)
+        values = grouped.zip_with(cells.str.contains(EITHER_MARK), values)
     return values.set(values != values.floor(), None).cast(pl.Int64, strict=False)
 
 

@@ -1,7 +1,6 @@
 """Checks what the definitions mean. Each entry checks itself; here is what spans sections, and the tables."""
 
 from contextlib import suppress
-from difflib import get_close_matches
 
 from scorestream.definitions.base import entries
 from scorestream.definitions.memo import memoized
@@ -12,6 +11,7 @@ from scorestream.definitions.resolve import columns_read_by
 from scorestream.definitions.table import Reference, Table
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.doubts import doubts
+from scorestream.suggest import closest
 
 _MAX_NAME = 200
 
@@ -100,6 +100,4 @@ def _check_columns_read(d: Definitions, columns: set[tuple[str, str]], report: R
 @memoized
 def _declared_twin(d: Definitions, table: str, column: str) -> str | None:
     named = named_fields(d.tables[table])
-    by_folded = {name.casefold(): name for name in named}
-    close = [] if column in named else get_close_matches(column.casefold(), by_folded, n=1, cutoff=0.88)
-    return by_folded[close[0]] if close else None
+    return None if column in named else closest(column, named, cutoff=0.88)

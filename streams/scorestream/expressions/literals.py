@@ -18,7 +18,8 @@ from scorestream.suggest import did_you_mean
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-TRUTHS = {"true": True, "t": True, "yes": True, "1": True, "false": False, "f": False, "no": False, "0": False}
+TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "ja", "vrai", "oui"), True)
+TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non"), False)
 
 ELAPSED = {"microsecond": 1, "millisecond": 1000, "second": SECOND, "minute": MINUTE, "hour": HOUR}
 DAYS = {"day": 1, "week": 7}

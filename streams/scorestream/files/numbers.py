@@ -8,12 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
-from scorestream.changes.numbers import spelled_decimals
+from scorestream.changes.numbers import EITHER_MARK, spelled_decimals
 from scorestream.engine.versions import OFFSET
 from scorestream.expressions.tree import Type
 from scorestream.files.opening import FileError
-
-EITHER_MARK = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"  # such as 1,234 and 1.234
 
 _OTHER = {".": ",", ",": "."}
 _WITNESSES = 1000  # of a batch's cells with each mark
