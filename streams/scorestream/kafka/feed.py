@@ -207,7 +207,9 @@ def _column(read: Callable[[Message], int | None], chunk: list[Message]) -> NDAr
 
 def _places(chunk: list[Message], partitions: list[Partition]) -> NDArray[np.int64]:
     """For each message, its partition's place in the list."""
-    topics = {topic: row for row, topic in enumerate(dict.fromkeys(topic for topic, _ in partitions))}
+    topics: dict[str | None, int] = {
+        topic: row for row, topic in enumerate(dict.fromkeys(topic for topic, _ in partitions))
+    }
     table = np.zeros((len(topics), 1 + max(number for _, number in partitions)), np.int64)
     for place, (topic, number) in enumerate(partitions):
         table[topics[topic], number] = place
