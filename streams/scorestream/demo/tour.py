@@ -21,6 +21,7 @@ from scorestream.kafka.broker import BrokerUnavailable, LocalBroker
 from scorestream.producer.wrapper import Producer
 from scorestream.settings import PREFIX
 
+_EXTRAS = workload.DEFINITIONS.with_name("extras.yaml")
 _PAUSE = 0.25  # seconds between live changes
 
 
@@ -46,6 +47,10 @@ def tour(changes: int, clock: Clock, http: str | None = None) -> None:
         shell.run("scores", "open", "--to", yesterday)
         shell.run("scores", "open_average_age_days", "--by", "priority", "--from", yesterday, "--to", yesterday)
         shell.run("why", "open", "--period", yesterday, "--by", "group", "--top", "3", "--field", "number")
+        shell.run("targets")
+        shell.run("controls", "run")
+        shell.run("controls", "list")
+        shell.run("clean")
         shell.run("status")
         if http and brokers:
             _say(f"Open http://{http} to watch today's scores move; Ctrl-C ends the demo")
@@ -79,8 +84,10 @@ class _Shell:
 
 def _write_files(folder: Path, changes: int, today: int) -> str:
     """The definitions and the changes up to last midnight. Gives the topic's name."""
-    definitions = yaml.safe_load(workload.DEFINITIONS.read_text())
-    definitions["cleaner"] = cleaner_section(folder, today)
+    definitions, extras = (yaml.safe_load(path.read_text()) for path in (workload.DEFINITIONS, _EXTRAS))
+    for name, looks in extras.pop("indicators").items():
+        definitions["indicators"][name] |= looks
+    definitions |= extras | {"cleaner": cleaner_section(folder, today)}
     (folder / "scorestream.yaml").write_text(yaml.safe_dump(definitions, sort_keys=False))
     with (folder / "changes.jsonl").open("w", encoding="utf-8") as file:
         for messages in workload.incidents(changes, today + DAY):

@@ -1,4 +1,26 @@
-# Controls over the demo's incidents. They need the table and the indicators of scorestream.yaml.
+# What the demo adds to scorestream.yaml, which the benchmarks use as it is.
+indicators:
+  new: {title: New incidents}
+  open: {title: Open incidents, direction: minimize}
+  resolved: {title: Resolved incidents, direction: maximize}
+  new_critical: {title: New critical incidents, direction: minimize}
+  open_reassigned: {title: Open and reassigned, direction: minimize}
+  resolved_in_sla: {title: Resolved within the SLA, direction: maximize}
+  open_age_hours: {title: Summed age of open incidents, direction: minimize, unit: "{0} h", precision: 0}
+  resolved_reassignments: {title: Reassignments of resolved incidents, direction: minimize}
+  open_average_reassignments: {title: Average reassignments of open incidents, direction: minimize}
+  hours_to_resolve: {title: Time to resolve, direction: minimize, unit: "{0} h", precision: 1}
+  open_average_age_days: {title: Average age of open incidents, direction: minimize, unit: "{0} days", precision: 1}
+  percent_in_sla: {title: SLA attainment, direction: maximize, unit: "%", precision: 1}
+
+targets:
+  in_sla: {indicator: percent_in_sla, value: 85}
+  backlog: {indicator: open, value: 400}
+
+alerts:
+  thresholds:
+    sla_missed: {indicator: percent_in_sla, below: 85}
+
 controls:
   templates:
     resolved_in_sla:
