@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 import pytest
 
 from scorestream.errors import UsageError
-from scorestream.records import members
 from scorestream.records.asking import ask_one, one_period
 from scorestream.records.lists import Page, comparisons, record_lists
 from tests.support.desk import Desk
@@ -150,7 +149,7 @@ def test_thinning_changes_no_list(busy, source, monkeypatch):
         return [listed(busy, f"{source}_count", day)[0].rows.rows() for day in days]
 
     thin = every()
-    monkeypatch.setattr(members, "thinned", lambda plan, period, versions: versions)
+    monkeypatch.setattr("scorestream.analytics.snapshot.thinned", lambda plan, window, versions: versions)
     assert thin == every()
 
 

@@ -1,6 +1,7 @@
 """The scores of an indicator that aggregates a source."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -41,6 +42,11 @@ def first_whole_period(snapshot: Snapshot, plan: Plan) -> int | None:
 
 def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None = None) -> range:
     """From the first period with a record to the last so far in which the totals changed; empty if there is none."""
+    key = ("recorded", source, None if domains is None else frozenset(domains))
+    return snapshot.once(key, partial(_recorded_periods, snapshot, source, domains))
+
+
+def _recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None) -> range:
     plan, build = snapshot.generation.plan(source), snapshot.builds[source]
     if build.plan != plan.fingerprint:
         return range(0)
@@ -56,7 +62,20 @@ def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] |
 
 def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
     plan, tally, by = ledger.plan, ledger.plan.tallies[query.indicator], query.cell[1:]
-    reasons, period = withheld(snapshot, ledger, query), pl.col(PERIOD)
+    reasons, empty = withheld(snapshot, ledger, query), empty_value(snapshot.definitions.indicators[query.indicator])
+    work = partial(_periods, snapshot, ledger, empty, reasons)
+    periods = work() if reasons else snapshot.once((ledger, "periods", empty), work)
+    if ledger.journal is None:
+        entries = selected(snapshot, query, ledger.entries(plan.cut(query.breakdowns, tally)))
+    else:
+        entries = roll_up(selected(snapshot, query, ledger.journal), (*by, *tally.dimensions), tally.measures)
+    # A withheld period may hold far too many cells to work out.
+    wanted = Wanted(ledger.window, reasons if by else (), partial(check_size, query.window))
+    return sheet_of(periods, totals.scores(tally, entries, by, replace(plan.periods, now=snapshot.now), wanted), by)
+
+
+def _periods(snapshot: Snapshot, ledger: Ledger, empty: float | None, reasons: dict[int, str]) -> pl.DataFrame:
+    plan, period = ledger.plan, pl.col(PERIOD)
     status = (
         pl.when(period.is_in(list(reasons)) if reasons else False)
         .then(status_of(Status.WITHHELD))
@@ -67,13 +86,4 @@ def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
         .otherwise(status_of(Status.FINAL))
     )
     reason = period.replace_strict(reasons, default=None) if reasons else None
-    empty = empty_value(snapshot.definitions.indicators[query.indicator])
-    periods = period_rows(every_period(ledger.window), empty, 0, status, reason)
-
-    if ledger.journal is None:
-        entries = selected(snapshot, query, ledger.entries(plan.cut(query.breakdowns, tally)))
-    else:
-        entries = roll_up(selected(snapshot, query, ledger.journal), (*by, *tally.dimensions), tally.measures)
-    # A withheld period may hold far too many cells to work out.
-    wanted = Wanted(ledger.window, reasons if by else (), partial(check_size, query.window))
-    return sheet_of(periods, totals.scores(tally, entries, by, plan.periods, wanted), by)
+    return period_rows(every_period(ledger.window), empty, 0, status, reason)

@@ -12,6 +12,7 @@ Values = NDArray[np.float64]
 
 _RECENT = 4  # seasons that the simple methods look at
 _LEAST_RECENT = 12  # and periods
+_DECOMPOSED = 12  # seasons; STL's smoothers are local, so earlier ones hardly bear on the end
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,13 @@ def _smoothing(values: Values, season: int, ahead: int) -> Values:
 
     with warnings.catch_warnings(action="ignore"):  # a poor fit shows in its hold-out error
         model = ExponentialSmoothing(values, seasonal="add", seasonal_periods=season, initialization_method="heuristic")
-        return np.asarray(model.fit().forecast(ahead))
+        return np.asarray(model.fit(use_brute=False).forecast(ahead))
 
 
 def _stl(values: Values, season: int, ahead: int) -> Values:
     from statsmodels.tsa.seasonal import STL  # type: ignore[import-untyped]
 
+    values = values[-_DECOMPOSED * season :]
     pattern = STL(values, period=season, robust=True).fit().seasonal
     return np.asarray((values - pattern)[-season:].mean() + np.resize(pattern[-season:], ahead))
 

@@ -13,12 +13,16 @@ from scorestream.definitions.limits import element_limit, matrix_limit
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.names import columns_in
 from scorestream.definitions.resolve import breakdown_element, kept_columns
+from scorestream.engine import linear
 from scorestream.engine.entries import roll_up
-from scorestream.engine.plan import Cut, Plan, plan_source
+from scorestream.engine.periods import Periods
+from scorestream.engine.plan import Cut, Plan, Tally, plan_source
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.expressions.tree import Bound, Node, bounds
 
 _Cuts = tuple[tuple[str, tuple[Cut, ...]], ...]  # indicators, each with its combinations of breakdowns
+
+_AS_OF = Bound("as_of")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ def ledgers(snapshot: Snapshot, source: str, query: Query) -> Iterator[Ledger]:
     elements = {breakdown: element_node(d, breakdown, source) for breakdown in query.breakdowns}
     collected = tally.measures <= plan.cuts.get(plan.cut(query.breakdowns, tally), set())
     whole_lists = any(node.type == "list" and merges_elements(snapshot, query, name) for name, node in elements.items())
-    read = (plan.condition, *tally.nodes, *elements.values())
+    read = (plan.condition, *_beside_clock(tally, plan.periods), *elements.values())
     reach = _stored_until(snapshot, plan, query, _reads_now(*read)) if collected and not whole_lists else 0
     if stored := range(window.start, min(window.stop, reach)):
         entries = partial(snapshot.stored_entries, source)
@@ -101,5 +105,13 @@ def _stored_until(snapshot: Snapshot, plan: Plan, query: Query, reads_now: bool)
     return min(horizon, plan.periods.holding(snapshot.now)) if reads_now else horizon
 
 
+def _beside_clock(tally: Tally, periods: Periods) -> list[Node]:
+    """What its entries rest on. In an age, `as_of` only multiplies them, which is done when they are read."""
+    condition, value = tally.nodes
+    terms = linear.terms(value, periods)
+    parts = (node for term in terms or (linear.Term(value),) for node in (term.record, term.guard, term.clock))
+    return [condition, *(node for node in parts if node is not None and (node != _AS_OF or not terms))]
+
+
 def _reads_now(*nodes: Node) -> bool:
-    return any(Bound("as_of") in bounds(node) for node in nodes)
+    return any(_AS_OF in bounds(node) for node in nodes)

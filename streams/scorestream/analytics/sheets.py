@@ -21,7 +21,7 @@ class Status(IntEnum):
     ABSENT = 4  # the period is left out of the answer
 
 
-_NAMES = pl.Series([status.name.lower() for status in Status])
+_NAMES = pl.Series(STATUS, [status.name.lower() for status in Status])
 _PERIODS = {PERIOD: pl.Int32, VALUE: pl.Float64, COUNT: pl.Int64, STATUS: pl.UInt8, REASON: pl.String}
 
 
@@ -54,18 +54,16 @@ class Sheet:
 
     def answer(self, by: Sequence[str]) -> pl.DataFrame:
         """A frame of `answer_schema`."""
-        schema, scored = answer_schema(by), pl.col(STATUS) < Status.WITHHELD.value
-        rows = self.periods.filter(pl.col(STATUS) != Status.ABSENT.value)
-        rows = rows.with_columns(pl.when(scored).then(pl.col(VALUE, COUNT)))
-        rows = rows.with_columns(_NAMES.gather(rows[STATUS]).alias(STATUS))
+        rows, own = self.periods.with_columns(_NAMES[self.periods[STATUS]]), self.periods[STATUS]
+        if by or (own >= Status.WITHHELD).any():
+            rows = rows.with_columns(pl.when(own < Status.WITHHELD).then(pl.col(VALUE, COUNT)))
+            rows = rows.filter(own == Status.WITHHELD if by else own != Status.ABSENT)
         if not by:
             return rows
-        parts = [pl.DataFrame(schema=schema), rows.filter(pl.col(STATUS) == Status.WITHHELD.name.lower())]
+        parts = [pl.DataFrame(schema=answer_schema(by)), rows]
         if self.cells is not None:
-            statuses = self.periods[STATUS].gather(self.cells[PERIOD] - self.periods[PERIOD][0])
-            parts.append(
-                self.cells.with_columns(_NAMES.gather(statuses).alias(STATUS)).filter(statuses < Status.WITHHELD)
-            )
+            statuses = own[self.cells[PERIOD] - self.periods[PERIOD][0]]
+            parts.append(self.cells.with_columns(_NAMES[statuses]).filter(statuses < Status.WITHHELD))
         return pl.concat(parts, how="diagonal")
 
 

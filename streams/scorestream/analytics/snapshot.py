@@ -17,13 +17,13 @@ from scorestream.engine.entries import entries, net, roll_up
 from scorestream.engine.plan import PERIOD, Cut, Plan
 from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import RunScript
+from scorestream.engine.thinning import thinned
 from scorestream.engine.versions import Versions
 from scorestream.scripts import script_runner
 from scorestream.store import builds, entered, erasures, floors, generations, ledger, streams
 from scorestream.store.builds import Build
 from scorestream.store.database import Store
 from scorestream.store.generations import Generation
-from scorestream.store.index import Thin
 from scorestream.store.kept import Indexes, Kept
 
 _T = TypeVar("_T")
@@ -103,8 +103,9 @@ class Snapshot:
         with self._kept(reach) as kept:
             yield from kept.portions(kept.touched(0))
 
-    def kept_versions(self, plan: Plan, thin: Thin | None = None) -> Iterator[Versions]:
-        """All that the plan's source has scored, in at least one portion of whole records."""
+    def kept_versions(self, plan: Plan, window: range) -> Iterator[Versions]:
+        """Those that the plan's source has scored and that bear on the window, in at least one portion of records."""
+        thin = partial(thinned, plan, window)
         segments = {shard: cursor.segment for shard, cursor in self.builds[plan.source].cursors.items()}
         with self._kept(plan.reach) as kept:
             for segment in set(segments.values()):
@@ -113,7 +114,9 @@ class Snapshot:
 
     def computed_entries(self, plan: Plan, window: range) -> pl.DataFrame:
         """The journal of any plan for the source, from the kept versions."""
-        return pl.concat(entries(plan, portion, window, self.run_script) for portion in self.kept_versions(plan))
+        return pl.concat(
+            entries(plan, portion, window, self.run_script) for portion in self.kept_versions(plan, window)
+        )
 
     @contextmanager
     def _kept(self, reach: Reach) -> Iterator[Kept]:

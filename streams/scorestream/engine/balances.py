@@ -25,7 +25,7 @@ class Wanted:
 def balances(entries: pl.DataFrame, by: Sequence[str], window: range) -> pl.DataFrame:
     """The running sums of the measures for each cell, as spans from FIRST to STOP that lie within the window."""
     entries = entries.filter(entries[PERIOD] < window.stop) if window else entries.clear()
-    slots = slots_of(entries.select(*by, PERIOD), window)
+    slots = slots_of(entries, by, window)
     order = slots.argsort()
     slots = slots[order]
     last = np.flatnonzero(np.diff(slots, append=-1))  # of the entries that share a cell and a period
@@ -33,22 +33,24 @@ def balances(entries: pl.DataFrame, by: Sequence[str], window: range) -> pl.Data
     stop = np.where(np.diff(cells, append=-1), len(window), np.roll(first, -1))
     # One sum runs through all cells, so each takes away what it had reached before that cell.
     begins = np.maximum.accumulate(np.where(np.diff(cells, prepend=-1), np.append(0, last + 1)[:-1], 0))
+    sorting, ends, starts = (pl.Series(rows.astype(np.uint32)) for rows in (order, last, begins))
     sums = []
-    for measure in entries.drop(*by, PERIOD):
-        summed = measure.gather(order).cum_sum()
-        sums.append(summed.gather(last) - summed.shift(fill_value=0).gather(begins))
-    edges = (pl.Series(name, edge + window.start, pl.Int32) for name, edge in ((FIRST, first), (STOP, stop)))
-    rows = pl.Series(order[last], dtype=pl.UInt32)
-    return pl.DataFrame([*(entries[name].gather(rows) for name in by), *edges, *sums])
+    for name in entries.columns:
+        if name not in (*by, PERIOD):
+            measure = entries[name][sorting]
+            summed = measure.cum_sum()
+            sums.append(summed[ends] - (summed - measure)[starts])
+    edges = (pl.Series(name, (edge + window.start).astype(np.int32)) for name, edge in ((FIRST, first), (STOP, stop)))
+    return pl.DataFrame([*(entries[name][sorting[ends]] for name in by), *edges, *sums])
 
 
-def slots_of(cells: pl.DataFrame, window: range) -> Numbers:
-    """For rows of dimensions and a PERIOD up to the window's stop, numbers that sort by cell and then by period.
+def slots_of(cells: pl.DataFrame, by: Sequence[str], window: range) -> Numbers:
+    """For rows with a PERIOD up to the window's stop, numbers that sort by cell and then by period.
 
     A period before the window is taken as its first.
     """
     numbers, size = np.zeros(len(cells), np.int64), 1
-    for column in cells.drop(PERIOD):
+    for column in map(cells.get_column, by):
         if size * (len(cells) + 1) * (len(window) + 1) >= 2**63:
             numbers, size = np.unique(numbers, return_inverse=True)[1], len(cells)
         own = column.cast(pl.Categorical(pl.Categories.random())).to_physical() if column.dtype == pl.String else None
@@ -61,15 +63,16 @@ def slots_of(cells: pl.DataFrame, window: range) -> Numbers:
 def each_period(spans: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
     """A row, with PERIOD, for each wanted period of each span."""
     window = wanted.window
-    shown = ~np.isin(np.arange(window.start, window.stop), list(wanted.without))
+    shown = np.ones(len(window), bool)
+    shown[[period - window.start for period in wanted.without if period in window]] = False
     before = np.append(0, shown.cumsum())
     first, stop = (before[(spans[edge].to_numpy() - window.start).clip(0, len(window))] for edge in (FIRST, STOP))
     lengths = stop - first
     wanted.admit(int(lengths.sum()))
-    rows = np.arange(len(spans), dtype=np.uint32).repeat(lengths)
+    rows = pl.Series(np.arange(len(spans), dtype=np.uint32).repeat(lengths))
     places = np.arange(len(rows)) + (stop - lengths.cumsum()).repeat(lengths)
     periods = pl.Series(PERIOD, (np.flatnonzero(shown) + window.start).astype(np.int32)[places])
-    return pl.DataFrame([*spans.drop(FIRST, STOP)[pl.Series(rows)], periods])
+    return pl.DataFrame([*(column[rows] for column in spans if column.name not in (FIRST, STOP)), periods])
 
 
 def tallied(spans: pl.DataFrame, by: Sequence[str], measures: list[str], wanted: Wanted) -> pl.DataFrame:

@@ -1,8 +1,9 @@
 """The periods of one frequency, numbered from 1969 (hours from 1970) to 2099. The engine works on those numbers."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -38,7 +39,7 @@ class Periods:
         weekday = WEEKDAYS.index(d.week_starts_on)
         return cls(frequency, d.timezone, d.day_starts_at, weekday, d.fiscal_year_starts_in, tuple(starts))
 
-    @property
+    @cached_property
     def starts(self) -> pl.Series:
         """Each period's first instant, and after them the last period's end."""
         return _starts(replace(self, now=None))
@@ -51,7 +52,7 @@ class Periods:
 
     def holding(self, instant: int) -> int:
         """The period that holds the instant, or else the nearest one."""
-        return min(self.starts.slice(1).search_sorted(instant, side="right"), len(self.starts) - 2)
+        return bisect_right(self._instants, instant, 1, len(self._instants) - 1) - 1
 
     def on(self, when: date | datetime) -> range:
         """The periods that overlap a day, or the one that holds a moment. A moment without a zone is local."""
@@ -64,10 +65,10 @@ class Periods:
 
     def first_from(self, day: date) -> int:
         """The first period that starts on or after that day."""
-        return self.starts.search_sorted(self._dawn(day))
+        return bisect_left(self._instants, self._dawn(day))
 
     def start(self, period: int) -> int:
-        return int(self.starts[period])
+        return self._instants[period]
 
     def end(self, period: int) -> int:
         return self.start(period + 1)
@@ -97,6 +98,11 @@ class Periods:
     def dawns(self, days: pl.Expr) -> pl.Expr:
         """The first instant of the daily period that each date names."""
         return local_to_utc(days.dt.combine(self.day_starts_at, "us"), self.zone).to_physical()
+
+    @cached_property
+    def _instants(self) -> memoryview:
+        """`starts`, for single look-ups, which are slow in Polars."""
+        return self.starts.to_numpy().data
 
     def _shift_name(self, period: int, day: date) -> str:
         """By instant, since a skipped start may move past the next shift's, or past midnight."""

@@ -26,10 +26,11 @@ def scores(tally: Tally, entries: pl.DataFrame, by: Sequence[str], periods: Peri
     """PERIOD, `by`, VALUE and COUNT for each cell that holds a record. Other dimensions are totalled away."""
     dimensions, window = [*by, *tally.dimensions], wanted.window
     held = balances(entries.select(*dimensions, PERIOD, *sorted(tally.measures)), dimensions, window)
-    held = held.filter(pl.col(tally.matched) != 0)
+    held = held.filter(held[tally.matched] != 0)
     if tally.additive:
         held = each_period(held, wanted)
-        return held.select(PERIOD, *by, _additive(tally, held, periods).alias(VALUE), pl.col(tally.valued).alias(COUNT))
+        keys = {name: held[name] for name in (PERIOD, *by)}
+        return pl.DataFrame(keys | {VALUE: _additive(tally, held, periods), COUNT: held[tally.valued]})
 
     held, present = held.rename({tally.matched: _RECORDS}), pl.col(tally.dimensions[0]).is_not_null()
     distinct = tally.aggregate == "count_distinct"
@@ -76,7 +77,7 @@ def _placed(
     filled = np.flatnonzero(cells[COUNT].to_numpy())
     edges, asked = edges_of(spans, by, [COUNT]), cells[filled]
     # All that a cell gains it loses again by the window's stop, so the cells before it leave nothing behind.
-    slots = slots_of(pl.concat(frame.select(*by, PERIOD) for frame in (edges, asked)), window)
+    slots = slots_of(pl.concat(frame.select(*by, PERIOD) for frame in (edges, asked)), by, window)
     order = slots[: len(edges)].argsort()
     changes = np.tile(ranks, 2)[order], edges[COUNT].to_numpy()[order]
     seen = slots[order].searchsorted(slots[len(edges) :], "right")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 import polars as pl
 
@@ -13,7 +12,8 @@ from scorestream.engine.entries import counted
 from scorestream.engine.plan import Plan, plan_source
 from scorestream.engine.versions import UNKNOWN
 from scorestream.expressions.tree import Field
-from scorestream.records.thinning import thinned
+
+_MATCHED = "::matched"
 
 
 def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterable[Field] = ()) -> Plan:
@@ -26,7 +26,9 @@ def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterabl
 def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
     """The spans that the query's one period counts, with the fields that the plan reads: each once, or once a cell."""
     spans = spans_of(snapshot, plan, query.window.start)
-    spans = spans.filter(plan.measures[plan.tallies[query.indicator].matched] == 1)
+    # As a column, since Polars cannot filter a frame of several chunks by a constant.
+    spans = spans.with_columns(plan.measures[plan.tallies[query.indicator].matched].alias(_MATCHED))
+    spans = spans.filter(pl.col(_MATCHED) == 1).drop(_MATCHED)
     dimensions = {name: plan.dimensions[name] for name in (UNKNOWN, *plan.cut(query.breakdowns))}
     return selected(snapshot, query, spans.with_columns(**dimensions))
 
@@ -34,7 +36,7 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
 def spans_of(snapshot: Snapshot, plan: Plan, period: int) -> pl.DataFrame:
     """Those that meet the source's own condition in that period."""
     window = range(period, period + 1)
-    portions = snapshot.kept_versions(plan, partial(thinned, plan, period))
+    portions = snapshot.kept_versions(plan, window)
     return pl.concat(
         [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)], how="diagonal"
     )

@@ -1,4 +1,4 @@
-"""Leaves out the versions that cannot matter to one period, before the engine spends time on ordering them."""
+"""Leaves out the versions that cannot matter to some periods, before the engine spends time on ordering them."""
 
 import numpy as np
 import polars as pl
@@ -10,23 +10,24 @@ from scorestream.engine.versions import ABSENT, AT, KEY, KIND, Kind
 _EARLY = np.iinfo(np.int64).min
 
 
-def thinned(plan: Plan, period: int, versions: pl.DataFrame) -> pl.DataFrame:
-    """Versions from which the engine makes the same spans for that period. A `Thin`, so KEY is a number.
+def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
+    """Versions from which the engine makes the same spans within the window. A `Thin`, so KEY is a number.
 
     Whatever the engine must think about is left to it: ties, and all of a record that has a deletion or partial update.
     """
     if not len(versions):
         return versions
     records, kinds = versions[KEY].to_numpy(), versions[KIND].to_numpy()
-    at, end = versions[AT].cast(pl.Int64).to_numpy(), plan.periods.end(period)
+    at, end = versions[AT].cast(pl.Int64).to_numpy(), plan.periods.end(window.start)
+    inside = (plan.periods.start(window.start) <= at) & (at < plan.periods.start(window.stop))
     if plan.changes_of:
-        return versions.filter(_any(records, (plan.periods.start(period) <= at) & (at < end)))
+        return versions.filter(_any(records, inside))
 
     intricate = kinds >= Kind.DELETE
     if ABSENT in versions.columns:
         intricate |= versions[ABSENT].is_not_null().to_numpy()
     latest = _most(records, at if plan.restated else np.where(at < end, at, _EARLY))
-    needed = (at == latest) | _any(records, intricate)
+    needed = (at == latest) | (inside & (at >= end)) | _any(records, intricate)
     if plan.restated or plan.reach.created_at:  # the earliest version says from when on the record counts
         needed |= (-at == _most(records, -at)) & (plan.restated | (latest == _EARLY))
     return versions.filter(needed)
