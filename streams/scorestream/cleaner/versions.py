@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scorestream.cleaner.control_traces import drop_from_controls
 from scorestream.cleaner.leaving_out import count_needless
 from scorestream.cleaner.scores import fold_to_floor
 from scorestream.cleaner.terms import Cut, Terms
@@ -100,6 +101,7 @@ def _conclude(store: Store, served: Generation, table: str, cause: erasures.Caus
         erased = stream and erasures.of(connection, stream)
     if erased and cause == "erasure":  # intake may have been setting one aside as the record was erased
         drop_letters(store, erased)
+        drop_from_controls(store, erased)
     for source in served.builds:  # the new builds have entries before the floors again
         fold_to_floor(store, served, source, reached, dry=False)
     with store.write() as connection:

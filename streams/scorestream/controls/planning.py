@@ -51,7 +51,7 @@ def begin_run(
     with reader.snapshot() as snapshot:
         d = snapshot.definitions
         if not d.controls.items:
-            raise UsageError("the stored definitions have no controls; add some, then 'scorestream collect' or 'run'")
+            raise UsageError("the stored definitions have no controls; add some, then 'scorestream recollect' or 'run'")
         segment = max((stream.head for stream in snapshot.streams.values()), default=0)
         run = Run(0, cause, snapshot.now, snapshot.generation.id, segment, seed or secrets.token_hex(8), 0)
         stored = control_results.scheduled(snapshot.connection)
@@ -107,16 +107,20 @@ def _from_records(context: Context, name: str, item: Item) -> pl.DataFrame:
     texts = {"entity": pl.col(KEY), "title": pl.lit(item.title, pl.String), "owner": pl.lit(item.owner, pl.String)}
     for key, node in spec.texts(d).items():
         texts[key] = as_text(node) if key == "entity" else as_text(node).fill_null(texts[key])
-    key_text = pl.col(KEY).str.replace_many(["%", "/", "\0", SEPARATOR], ["%25", "%2F", "%00", "/"])
-    found = frame.select(
-        item=pl.concat_str(pl.lit(f"{name}/"), key_text),
+    return frame.select(
+        item=item_names(name, frame[KEY]),
         kind=pl.lit(item.kind),
         indicators=pl.lit(len(item.templates), pl.Int64),
         **texts,
     )
-    long = found["item"].filter(found["item"].str.len_chars() > _LONGEST_NAME)
+
+
+def item_names(family: str, keys: pl.Series) -> pl.Series:
+    """Of the items that records with those keys give."""
+    names = f"{family}/" + keys.str.replace_many(["%", "/", "\0", SEPARATOR], ["%25", "%2F", "%00", "/"])
+    long = names.filter(names.str.len_chars() > _LONGEST_NAME)
     short = {text: f"{text[: _LONGEST_NAME - 17]}~{hashlib.sha256(text.encode()).hexdigest()[:16]}" for text in long}
-    return found.with_columns(pl.col("item").replace(short)) if short else found
+    return names.replace(short) if short else names
 
 
 def _narrowed(
