@@ -183,7 +183,7 @@ def _remark_if_edited(stored: "Definitions") -> None:
     config = current_settings().config
     with suppress(DefinitionsError):  # a store can be used without the file
         if load(config).controls.model_dump() != stored.controls.model_dump():
-            note(f"This run uses the store's controls; 'scorestream collect' or 'run' takes up those in {config}.")
+            note(f"This run uses the store's controls; 'scorestream recollect' or 'run' takes up those in {config}.")
 
 
 def _print(subject: "Subject", form: Format, limit: int | None = None, **equal: object) -> None:
