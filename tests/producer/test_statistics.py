@@ -149,3 +149,16 @@ def test_an_hour_stays_unpublished_if_sending_fails_or_it_changes_meanwhile(stor
     with store.write() as connection:
         producers.mark_published(connection, sent)
         assert [hour.messages for hour in producers.unpublished(connection, NOON, 10)] == [2]
+
+
+def test_old_reports_are_pruned_and_a_repeated_one_then_changes_nothing(store):
+    old, recent, last = (NOON + days * 24 * HOUR for days in (0, 2, 31))
+    apply(
+        store, report("a", messages=3), report("b", messages=4), *(report(hour=at, messages=1) for at in (recent, last))
+    )
+    sent = hours(store)
+    with store.write() as connection:
+        producers.mark_published(connection, sent)
+        assert {row.hour for row in connection.execute(producers.reports.select())} == {recent, last}
+    apply(store, report("a", messages=3), report("b", hour=recent, messages=1))
+    assert {hour.start: hour.messages for hour in hours(store)} == {old: 7, recent: 2, last: 1}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from scorestream.clock import DAY
 from scorestream.producer.fold import decode, hour_totals, latest
 from scorestream.producer.report import Report
 from scorestream.store.counters import next_number
@@ -12,6 +13,7 @@ from scorestream.store.schema import Instant, metadata
 from scorestream.store.statements import upsert
 
 _LARGEST = 2**63 - 1
+_OPEN_FOR = 30 * DAY  # an hour takes late reports this long; producers retry them for seven days
 
 producers = sa.Table(
     "producers",
@@ -89,6 +91,8 @@ def add(connection: sa.Connection, arrived: Sequence[Report]) -> None:
     """Takes in reports of one role, identity, topic and hour. Those that bring nothing new change nothing."""
     key = {"producer": _number(connection, arrived[0]), "hour": arrived[0].hour}
     kept = [decode(value) for value in connection.scalars(sa.select(reports.c.report).filter_by(**key))]
+    if not kept and connection.scalar(sa.select(statistics.c.revision).filter_by(**key)):
+        return  # its reports are pruned, so a repeated one could not be told from a new one
     sequences = {report.process: report.sequence for report in kept}
     news = [report for report in latest(arrived) if report.sequence > sequences.get(report.process, -1)]
     if not news:
@@ -129,10 +133,12 @@ def unpublished(connection: sa.Connection, last_start: int, limit: int) -> list[
 
 
 def mark_published(connection: sa.Connection, sent: Iterable[Hour]) -> None:
-    """An hour that has changed in the meantime stays unpublished."""
+    """An hour that has changed in the meantime stays unpublished. Its producer's much older hours are closed."""
     for hour in sent:
         same = statistics.update().filter_by(producer=hour.of.number, hour=hour.start, revision=hour.revision)
         connection.execute(same.values(published=True))
+        old = (reports.c.producer == hour.of.number, reports.c.hour < hour.start - _OPEN_FOR)
+        connection.execute(reports.delete().where(*old))
 
 
 def offsets(connection: sa.Connection, topic_id: str) -> dict[int, int]:
