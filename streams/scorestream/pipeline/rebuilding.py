@@ -1,15 +1,15 @@
 """What definitions can keep of a store's streams and builds, and what must be made anew."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.resolve import kept_columns
+from scorestream.definitions.resolve import frequency_of, kept_columns
 from scorestream.engine.plan import collected_plan
-from scorestream.store import builds, generations, logs, streams
+from scorestream.store import builds, entered, generations, logs, streams
 from scorestream.store.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
@@ -86,10 +86,21 @@ def foresee(connection: sa.Connection, d: Definitions) -> list[str]:
     lines = describe(d, decision, decision.from_topics)
     for kind, old, new in (("Table", served.streams, d.tables), ("Source", served.builds, d.sources)):
         lines += [f"{kind} '{name}' is left out" for name in old if name not in new]
+    hidden = list(_hidden_entries(connection, served.definitions, d))
     if generations.was_replaced(connection, d):
         lines.append("The store has newer definitions than these; a worker takes these only with 'run --revert'")
     same = served.fingerprint == generations.fingerprint_of(d)
-    return lines or ["These definitions are being served" if same else "Nothing needs to be rebuilt"]
+    return (lines or ["These definitions are being served" if same else "Nothing needs to be rebuilt"]) + hidden
+
+
+def _hidden_entries(connection: sa.Connection, old: Definitions, new: Definitions) -> Iterator[str]:
+    """Entered scores belong to an indicator's name and frequency, and no rebuild can make them again."""
+    for name in old.indicators:
+        frequency = frequency_of(old, name)
+        if name in new.indicators and frequency_of(new, name) == frequency:
+            continue
+        if entered.of(connection, name, frequency):
+            yield f"The {frequency} scores entered for '{name}' are kept, but not shown until it is {frequency} again"
 
 
 def reading_of(d: Definitions, table: str) -> dict[str, Any]:
