@@ -71,7 +71,7 @@ def cancel(store: Store, clock: Clock) -> None:
 def finish(
     store: Store, settings: Settings, clock: Clock, job: int, on_progress: Callable[[Rebuild], None] = lambda _: None
 ) -> None:
-    """Works until the job has ended. If a table cannot be read it raises, and only a dry run is then dropped."""
+    """Works until the job has ended. If a table or a script holds it up it raises, and drops only a dry run."""
     scorer = Scorer(store, clock)
     with store.write() as connection:
         jobs.touch(connection, job, clock())
@@ -85,12 +85,13 @@ def finish(
                 needs_kafka = any(stream.replay or logs.reads_topics(connection, stream.id) for stream in fresh)
             if state is None or state.job != job:
                 break
+            halts = (scorer.halted.get(newest.builds[source]) for source in state.sources)
             if replay is None and needs_kafka:
                 replay = _replay(store, settings, clock, stack)
-            elif state.hindrance:
+            elif hindrance := state.hindrance or next(filter(None, halts), None):
                 if state.dry_run:
                     cancel(store, clock)
-                raise ScorestreamError(f"the recollection cannot go on: {state.hindrance}")
+                raise ScorestreamError(f"the recollection cannot go on: {hindrance}")
             on_progress(state)
             if replay:
                 replay()

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from scorestream.analytics.caveats import halted_sources
 from scorestream.analytics.limit_use import Use, limit_use, near_limits
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import HOUR
 from scorestream.pipeline.scoring import goals
 from scorestream.pipeline.topic_intake import newest_logs
-from scorestream.store import dead_letters, generations, jobs, logs, segments, streams
+from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
 from scorestream.store.builds import SHARDS
 from scorestream.store.generations import Generation
 
@@ -79,13 +80,19 @@ def status(snapshot: Snapshot, *, limits: bool = True) -> Status:
     sources = [_source(snapshot, name, behind.get(generation.builds[name], len(SHARDS)), limits) for name in d.sources]
     building = rebuild(snapshot.connection, snapshot.now)
     warnings = [table.hindrance for table in tables if table.hindrance]
+    warnings += halted_sources(snapshot, d.sources)
     warnings += [
         f"table '{table.name}' has {table.recent_errors:,} errors this hour; max_errors is {d.limits.max_errors:,}"
         for table in tables
         if table.recent_errors and table.recent_errors * 5 >= d.limits.max_errors * 4 and not table.hindrance
     ]
     warnings += [use.text for source in sources for use in source.warnings]
-    warnings += [f"the recollection waits: {building.hindrance}"] if building and building.hindrance else []
+    if building:
+        others = (
+            build for build in builds.every(snapshot.connection).values() if build not in snapshot.builds.values()
+        )
+        waits = dict.fromkeys([building.hindrance, *(build.hindrance for build in others)])
+        warnings += [f"the recollection waits: {why}" for why in waits if why]
     return Status(generation.id, generation.fingerprint, generation.served_at, tables, sources, building, warnings)
 
 

@@ -1,7 +1,7 @@
 """Builds: the entries of one source under one plan, and how far each shard of its records is scored."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -35,6 +35,7 @@ cursors = sa.Table(
     sa.Column("segment", sa.BigInteger, nullable=False, default=0),
     sa.Column("horizon", sa.Integer, nullable=False, default=0),
     sa.Column("read_until", Instant, nullable=False, default=0),
+    sa.Column("halted", sa.Text),  # why a script keeps it from advancing
 )
 
 # Scores from `period` on may have changed. `mark` rises with every commit, so a reader clears only what it has seen.
@@ -59,6 +60,11 @@ class Build:
     plan: str  # its fingerprint
     runaway: list[str]  # the dimensions that passed their limit, so that no cut with one of them is stored
     cursors: dict[int, Cursor]  # by shard
+    halted: dict[int, str] = field(default_factory=dict)  # the shards that a script holds up, with the reason
+
+    @property
+    def hindrance(self) -> str | None:
+        return next(iter(self.halted.values()), None)
 
     @property
     def scored(self) -> Cursor:
@@ -71,8 +77,10 @@ def every(connection: sa.Connection, only: Collection[int] | None = None) -> dic
     if only is not None:
         heads, marks = heads.where(builds.c.id.in_(only)), marks.where(cursors.c.build.in_(only))
     found = {row.id: Build(row.id, row.plan, row.runaway, {}) for row in connection.execute(heads)}
-    for build, shard, *cursor in connection.execute(marks):
+    for build, shard, *cursor, halted in connection.execute(marks):
         found[build].cursors[shard] = Cursor(*cursor)
+        if halted:
+            found[build].halted[shard] = halted
     return found
 
 
@@ -89,8 +97,14 @@ def advance(connection: sa.Connection, build: int, shards: Collection[int], old:
     unmoved = sa.select(sa.func.count()).where(*ours, *(cursors.c[name] == at for name, at in old._asdict().items()))
     if connection.scalar(unmoved) != len(shards):
         return False
-    connection.execute(cursors.update().where(*ours), new._asdict())
+    connection.execute(cursors.update().where(*ours), {**new._asdict(), "halted": None})
     return True
+
+
+def halt(connection: sa.Connection, build: int, shards: Collection[int], reason: str) -> None:
+    """The reason stands until the shards advance."""
+    ours = (cursors.c.build == build, cursors.c.shard.in_(shards))
+    connection.execute(cursors.update().where(*ours).values(halted=reason.replace("\0", "")))
 
 
 def set_runaway(connection: sa.Connection, build: int, dimensions: Collection[str]) -> None:

@@ -1,17 +1,18 @@
 """The parameters that narrow a question, for routes and pages alike. The visitor's domains always apply."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import fastapi
 
-from scorestream.analytics.asking import ask
+from scorestream.analytics.asking import ask, element_words
 from scorestream.analytics.domains import covered, has_domains, permitted
 from scorestream.analytics.elements import catalogue
 from scorestream.analytics.query import Query
-from scorestream.analytics.rows import rows
+from scorestream.analytics.rows import Element, rows
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.series import parse_series
@@ -53,11 +54,11 @@ class Choice:
         last: str | None = None,
         series: str | None = None,
     ) -> Query:
-        return ask(
+        asking = partial(
+            ask,
             snapshot,
             indicator,
             by=by,
-            elements=self.element,
             first=first,
             last=last,
             series=series,
@@ -65,20 +66,33 @@ class Choice:
             children=self.children,
             allowed_domains=visitor.allowed_domains,
         )
+        return self._narrowed(visitor, snapshot, asking)
 
     def ask_one(
         self, visitor: Visitor, snapshot: Snapshot, indicator: str, period: str, by: Iterable[str] = ()
     ) -> Query:
-        return ask_one(
+        asking = partial(
+            ask_one,
             snapshot,
             indicator,
             period,
             by=by,
-            elements=self.element,
             domain=self.domain,
             children=self.children,
             allowed_domains=visitor.allowed_domains,
         )
+        return self._narrowed(visitor, snapshot, asking)
+
+    def _narrowed(self, visitor: Visitor, snapshot: Snapshot, asking: Callable[..., Query]) -> Query:
+        """A table of elements spans all domains. To a limited visitor, one that it lacks is one without records."""
+        pairs = {words: element_words(words) for words in self.element}
+        lacking = {
+            words: (name, word)
+            for words, (name, word) in pairs.items()
+            if _is_private(visitor, snapshot, name) and not catalogue(snapshot, name).named(word)
+        }
+        query = asking(elements=[words for words in pairs if words not in lacking])
+        return replace(query, elements=(*query.elements, *lacking.values()))
 
 
 Chosen = Annotated[Choice, fastapi.Depends()]
@@ -113,9 +127,23 @@ def series_names(frequency: str) -> list[str]:
     return names
 
 
-def element_label(visitor: Visitor, snapshot: Snapshot, query: Query, breakdown: str, value: str | None) -> str:
-    """A table of labels spans all domains, so a limited visitor is told only those that their own records have."""
-    if value and visitor.domains:
-        held = (row.elements[0] for row in rows(snapshot, replace(query, by=(breakdown,))))
-        return next((element.label for element in held if element.value == value), value)
-    return catalogue(snapshot, breakdown).label(value)
+def shown_elements(
+    visitor: Visitor, snapshot: Snapshot, query: Query, breakdown: str, word: str | None
+) -> list[Element]:
+    """At least one for a word that the query was asked with.
+
+    A limited visitor is told only of those that their own records have, and otherwise gets the word back.
+    """
+    elements = catalogue(snapshot, breakdown)
+    values = elements.named(word)
+    if not word or values == [None] or not _is_private(visitor, snapshot, breakdown):
+        return [Element(value, elements.label(value)) for value in values]
+    held = {row.elements[0] for row in rows(snapshot, replace(query, by=(breakdown,))) if not row.reason}
+    return sorted(element for element in held if element.value in values) or [Element(word, word)]
+
+
+def _is_private(visitor: Visitor, snapshot: Snapshot, breakdown: str) -> bool:
+    """Whether its elements come from a table that may hold more than the visitor's domains."""
+    d = snapshot.definitions
+    found = d.breakdowns.get(breakdown)
+    return bool(found and found.elements_from) and covered(d, visitor.allowed_domains) is not None

@@ -18,7 +18,7 @@ from scorestream.definitions.components import breakdowns_of
 from scorestream.definitions.resolve import frequency_of
 from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
-from scorestream.web.asking import Choice, element_label, open_indicators, series_names
+from scorestream.web.asking import Choice, open_indicators, series_names, shown_elements
 from scorestream.web.listing import json_answer
 from scorestream.web.scorecards import Scorecard, fraction, outlook, recent, scorecard
 from scorestream.web.servicenow import Cell, Document, Uuid, reference
@@ -100,7 +100,9 @@ def _cards(visitor: Visitor, snapshot: Snapshot, uuid: Uuid, asked: Parameters) 
             continue
         query = recent(chosen.ask(visitor, snapshot, name, series=uuid.series))
         cell = tuple(
-            (key, Element(value, element_label(visitor, snapshot, query, key, value))) for key, value in query.elements
+            (key, element)
+            for key, word in dict.fromkeys(uuid.elements)
+            for element in shown_elements(visitor, snapshot, query, key, word)
         )
         whole = scorecard(snapshot, query)
         if not asked.breakdown:
