@@ -108,6 +108,17 @@ def test_a_score_is_held_against_its_threshold(office):
     assert desk.list("results", "value", "detail", template="total")[0] == (7, "incidents for 2024-06-01, live")
 
 
+def test_an_entity_that_is_no_element_is_an_error_and_not_a_pass(office):
+    template = {"type": "score", "indicator": "incidents", "breakdown": "team", "target": 5, "at_target": "fail"}
+    items = {entity: {"entity": entity, "templates": ["load"]} for entity in ("a", "c", "Apps", "typo")}
+    desk = office({"load": template}, items)
+    labelled = "{value: team_id, elements_from: {table: team, label: name}}"
+    desk.define(desk.config.read_text().replace("{value: team_id}", labelled))
+    desk.collect()
+    desk.run()
+    assert dict(desk.list("results", "item", "outcome")) == {"a": "fail", "c": "pass", "Apps": "error", "typo": "error"}
+
+
 def test_a_withheld_score_is_an_error(office):
     template = {"type": "score", "indicator": "incidents", "breakdown": "team", "target": 5, "at_target": "fail"}
     desk = office({"load": template}, more={"limits": {"max_rows_per_source": 2}})

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 import polars as pl
 
+from scorestream.analytics.elements import catalogue
 from scorestream.analytics.query import REASON, STATUS, Query
-from scorestream.analytics.scores import periods_of, scores
+from scorestream.analytics.scores import known, periods_of, scores
+from scorestream.analytics.snapshot import Snapshot
 from scorestream.controls.context import Context, contained
 from scorestream.controls.evidence import ENTITY, entity_of, matching, shown_fields
 from scorestream.definitions.controls import Template
@@ -95,6 +97,7 @@ def _from_score(context: Context, template: Template, subjects: pl.DataFrame) ->
     assert template.indicator is not None
     indicator, breakdown = template.indicator, template.breakdown
     with context.reader.snapshot() as snapshot:
+        strangers = _strangers(snapshot, breakdown, subjects) if breakdown else []
         periods = periods_of(snapshot.definitions, indicator)
         period = periods.holding(context.run.at) - (template.period == "last")
         window = range(period, period + 1)
@@ -115,7 +118,17 @@ def _from_score(context: Context, template: Template, subjects: pl.DataFrame) ->
                 found = pl.concat([found, others.join(nothing, how="cross")], how="diagonal")
     found = subjects.join(found.select("item", VALUE, STATUS), on="item", how="left")
     detail = pl.concat_str(pl.lit(f"{indicator} for {periods.name(period)}, "), STATUS)
-    return judged(template, found.with_columns(value=VALUE, detail=detail))
+    strange = pl.col("entity").is_in(pl.Series(strangers, dtype=pl.String).implode()).fill_null(False)
+    why = pl.concat_str(pl.lit("'"), "entity", pl.lit(f"' is not the value of an element of '{breakdown}'"))
+    errors = subjects.filter(strange).with_columns(outcome=pl.lit("error"), detail=why)
+    verdicts = judged(template, found.filter(~strange).with_columns(value=VALUE, detail=detail))
+    return pl.concat([verdicts, errors], how="diagonal_relaxed")
+
+
+def _strangers(snapshot: Snapshot, breakdown: str, subjects: pl.DataFrame) -> list[str]:
+    """The entities that no record can count under, such as labels. Their score of nothing must not be a verdict."""
+    elements = catalogue(snapshot, known("breakdown", breakdown, snapshot.definitions.breakdowns))
+    return [entity for entity in subjects["entity"].unique() if elements.named(entity) != [entity]]
 
 
 _BY_TYPE: dict[str, Callable[[Context, Template, pl.DataFrame], pl.DataFrame]] = {
