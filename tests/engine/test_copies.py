@@ -25,3 +25,9 @@ def test_an_export_of_the_same_changes_adds_no_event(tmp_path):
         desk.collect(THERE_AND_BACK)
         desk.collect("\n".join(["id,at,state,note", *lines]))
         assert desk.values("moves", "2024-03-01") == [3]
+
+
+def test_the_last_of_a_tie_counts_even_where_it_repeats_an_earlier_row(tmp_path):
+    with Desk(tmp_path, DEFINITIONS) as desk:
+        desk.collect([change | {"note": ""} for change in THERE_AND_BACK])
+        assert desk.values("moves", "2024-03-01") == [3]

@@ -135,14 +135,16 @@ class Oracle:
 
 
 def history(table, key, distinct):
-    """A record's versions, in order. With `distinct`, only the last copy of each."""
+    """A record's versions, in order. With `distinct`, the first copy of each in its last log, and the last of a tie."""
     own = [c for c in table.changes if c.key == key or c.kind == "t"]
     own = sorted((c for c in own if c.is_version or table.deletes), key=lambda c: (c.at, c.log, c.offset))
     tombstones = [c for c in own if c.kind == "tombstone"]
     timed = groupby((c for c in own if c.kind != "tombstone"), key=lambda c: c.at)
     ordered = [change for _, tied in timed for change in _settled(list(tied))]
     if distinct:
-        ordered = [c for n, c in enumerate(ordered) if not _copies(c, ordered[n + 1 :])]
+        ordered = [c for c in ordered if c.log == _copies(c, ordered)[-1].log]
+        last = {(c.at, c.sequence): c for c in ordered}
+        ordered = [c for c in ordered if c is _copies(c, ordered)[0] or c is last[c.at, c.sequence]]
     past, before = [], None
     for change, following in zip(ordered, [*ordered[1:], None], strict=False):
         if change.is_version:

@@ -27,6 +27,7 @@ EARLIEST = "::earliest"  # the record has no earlier version
 
 # The time and offset of the first tombstone that follows a version in its log.
 _BURIED_AT, _BURIED_BY = "::buried at", "::buried by"
+_SENT = "::sent"  # the offset of a change's first copy
 _PLACE = "::place"
 _POSITION = (LOG, OFFSET, ROW)
 _DELETED = pl.col(KIND) >= Kind.DELETE
@@ -38,19 +39,21 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     With `distinct`, a change that was delivered several times is given once.
     """
     record = pl.col(KEY).cast(pl.Categorical(pl.Categories.random())).to_physical()
-    frame = _note_tombstones(_spread_truncates(versions.with_columns(record.alias(RECORD))))
+    frame = _note_tombstones(
+        _spread_truncates(versions.with_columns(record.alias(RECORD), pl.col(OFFSET).alias(_SENT)))
+    )
     frame = _settle_ties(frame.sort(RECORD, AT, SEQUENCE, *_POSITION))
     if distinct or frame[_BURIED_AT].null_count() < len(frame):
         frame = _unite_copies(frame, distinct)
 
     next_at, buried_at = pl.col(AT).shift(-1), pl.col(_BURIED_AT)
-    buried_first = pl.when(_same(LOG).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(OFFSET).shift(-1))
+    buried_first = pl.when(_same(LOG).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(_SENT).shift(-1))
     gone = _DELETED | buried_first.otherwise(buried_at <= next_at).fill_null(False)
     frame = frame.with_columns(
         (~_same(RECORD) | gone.shift()).alias(BEGINS),
         pl.min_horizontal(pl.when(_same(RECORD).shift(-1)).then(next_at), buried_at).alias(UNTIL),
     )
-    frame = frame.drop(_BURIED_AT, _BURIED_BY, DIGEST, strict=False).filter(~_DELETED)
+    frame = frame.drop(_SENT, _BURIED_AT, _BURIED_BY, DIGEST, strict=False).filter(~_DELETED)
     return _fill_absent(frame.with_columns((~_same(RECORD)).alias(EARLIEST)))
 
 
@@ -139,14 +142,15 @@ def _settle_ties(frame: pl.DataFrame) -> pl.DataFrame:
 def _unite_copies(frame: pl.DataFrame, distinct: bool) -> pl.DataFrame:
     """Gives a change's copies the first one's offset and tombstone, so that a redelivery starts no new life.
 
-    With `distinct` only the last copy stays, or a redelivered run would read as changes back and forth.
+    With `distinct` later copies go, or a redelivered run would read as changes back and forth. The last change of
+    a tie stays in any case, since it says how the record was left.
     """
     ties = _same(RECORD, AT)
     tied = frame.with_row_index(_PLACE).filter(ties | ties.shift(-1))
-    firsts = (OFFSET, _BURIED_AT, _BURIED_BY)
+    firsts = (_SENT, _BURIED_AT, _BURIED_BY)
     if tied.is_empty():
         return frame
-    changes = tied.group_by(pl.exclude(_PLACE, ROW, *firsts)).agg(
+    changes = tied.group_by(pl.exclude(_PLACE, OFFSET, ROW, *firsts)).agg(
         _PLACE,
         *(pl.when(pl.col(name).last().is_not_null()).then(pl.col(name).min()) for name in firsts),
     )
@@ -155,10 +159,11 @@ def _unite_copies(frame: pl.DataFrame, distinct: bool) -> pl.DataFrame:
     if not distinct:
         return frame
     # Another log may spell the same change differently, as an export does beside a topic.
-    content = [name for name in tied.columns if name not in (_PLACE, LOG, ROW, DIGEST, *firsts)]
+    content = [name for name in tied.columns if name not in (_PLACE, *_POSITION, DIGEST, *firsts)]
     in_last_log = tied.filter(pl.col(LOG) == pl.col(LOG).last().over(content))
-    lasts = in_last_log.group_by(*content, *({DIGEST} & set(tied.columns))).agg(pl.col(_PLACE).last())[_PLACE]
-    return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(lasts, True))
+    original = pl.col(_PLACE) == pl.col(_PLACE).first().over(*content, *({DIGEST} & set(tied.columns)))
+    kept = in_last_log.filter(original | ~_same(RECORD, AT, SEQUENCE).shift(-1, fill_value=False))[_PLACE]
+    return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(kept, True))
 
 
 def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
