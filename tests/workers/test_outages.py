@@ -4,10 +4,14 @@ import signal
 
 import psutil
 
+from scorestream.agents import scoring
+from scorestream.definitions.load import load
 from scorestream.settings import Settings
+from scorestream.store.database import StoreAway
 from tests.support.kafka import unique
 from tests.support.servers import frozen
 from tests.support.waiting import wait_for
+from tests.support.workers import running
 from tests.workers.site import readiness
 
 
@@ -48,3 +52,16 @@ def test_a_database_that_refuses_or_hangs_is_waited_for_in_bounded_memory(site_o
         assert leaver.wait() == 0
     wait_for(lambda: site.offsets_read() == 10_100)
     wait_for(lambda: not readiness(worker))
+
+
+def test_a_store_that_is_away_while_the_agents_attach_is_waited_for(site, monkeypatch):
+    def away_once(worker, attach=scoring.attach):
+        calls.append(worker)
+        if len(calls) == 1:
+            raise StoreAway("away")
+        attach(worker)
+
+    calls = []
+    monkeypatch.setattr(scoring, "attach", away_once)
+    with running(site.settings.model_copy(update={"store": site.url}), load(site.config)) as worker:
+        wait_for(lambda: "scoring" in worker.agent_names)

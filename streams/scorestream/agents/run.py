@@ -6,6 +6,7 @@ import logging
 import pkgutil
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import scorestream.agents
 from scorestream.agents.worker import Worker
@@ -56,12 +57,12 @@ def run(
                 return
             for module in pkgutil.iter_modules(scorestream.agents.__path__):
                 if attach := getattr(importlib.import_module(f"scorestream.agents.{module.name}"), "attach", None):
-                    attach(worker)
+                    worker.persist("start", partial(attach, worker))  # it may read the store, before it registers
             finish = _Finish(worker, began, on_progress)
             if until_caught_up:
                 worker.every("finish", 0.05, finish.check)
-            # A batch is a hundred thousand objects without cycles, which the collector would only walk over and over.
-            gc.set_threshold(500_000)
+            # A batch is many objects without cycles, which the collector would only walk over and over.
+            gc.set_threshold(20_000)
             worker.run()
             if finish.reached:
                 catch_up(store, clock, scorer=worker.scorer)

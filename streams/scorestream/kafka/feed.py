@@ -12,7 +12,7 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 from numpy.typing import NDArray
 
-from scorestream.kafka.admin import AccessDenied, Partition, explain
+from scorestream.kafka.admin import AccessDenied, KafkaAway, Partition, explain
 from scorestream.kafka.config import client_config, open_client
 from scorestream.kafka.membership import Membership
 from scorestream.kafka.producers import consumer_meter
@@ -23,8 +23,9 @@ log = logging.getLogger(__name__)
 
 Context = TypeVar("Context")
 
-MOST_MESSAGES = 100_000
-MOST_BYTES = 96 << 20
+MOST_MESSAGES = 50_000
+MOST_BYTES = 48 << 20
+_QUEUE = {"queued.max.messages.kbytes": 16 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 5_000
 _LINGER = 0.05  # seconds that a message may wait for others
 _LOOK_AGAIN = 2.0  # seconds between looks at what is to be read
@@ -142,7 +143,8 @@ class Feed(Generic[Context]):
             overrides |= {"group.protocol": "classic", "session.timeout.ms": 2_000}
             # Where an agent keeps its own offsets, one that is gone is for it to judge: never skip ahead.
             overrides["auto.offset.reset"] = "error" if min(self._next.values()) >= 0 else "earliest"
-            self._consumer = open_client(Consumer, client_config(self._settings, fetch_wait_max_ms=100, **overrides))
+            config = client_config(self._settings, fetch_wait_max_ms=100, **overrides)
+            self._consumer = open_client(Consumer, _QUEUE | config)
         if self._consumer is not None:
             self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in self._next.items()])
 
@@ -180,7 +182,7 @@ class Feed(Generic[Context]):
         self.rewind()  # librdkafka may have skipped past what it could not read
         if isinstance(trouble, AccessDenied) or error.fatal():
             raise trouble
-        log.warning("%s", trouble)
+        log.log(logging.DEBUG if isinstance(trouble, KafkaAway) else logging.WARNING, "%s", trouble)
         time.sleep(_LOOK_AGAIN / 2)
         return None
 
