@@ -25,3 +25,8 @@ def to_datetime(instant: int) -> datetime:
 def to_instant(moment: datetime) -> int:
     """`moment` must carry a zone."""
     return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def utc(instant: int | None) -> str | None:
+    """As results and messages spell it: ISO 8601, to the second."""
+    return None if instant is None else f"{to_datetime(instant):%Y-%m-%dT%H:%M:%SZ}"

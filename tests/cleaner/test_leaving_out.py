@@ -5,12 +5,12 @@ import random
 import polars as pl
 import pytest
 
-from scorestream.cleaner.leaving_out import in_tails, tails, timed_fields
 from scorestream.clock import DAY
 from scorestream.definitions.load import loads
 from scorestream.engine.entries import entries, net
 from scorestream.engine.plan import collected_plan
 from scorestream.engine.versions import ABSENT, AT, KEY, SCHEMA, SEPARATOR, UNKNOWN, Kind, Versions
+from scorestream.pipeline.leaving_out import in_tails, tails, timed_fields
 from tests.support.desk import instant
 
 DEFINITIONS = loads("""

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from scorestream.cli.main import main
-from scorestream.cli.output import csv_cell
+from scorestream.spreadsheets import csv_cell
 from tests.support.desk import Desk
 
 

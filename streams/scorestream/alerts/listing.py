@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scorestream.analytics.domains import covered
 from scorestream.analytics.scores import known
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.cli.times import utc
+from scorestream.clock import utc
 from scorestream.store import alerts
 from scorestream.store.alerts import Delivery
 

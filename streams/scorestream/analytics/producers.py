@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from scorestream.clock import to_datetime
+from scorestream.clock import utc
 from scorestream.store import producers
 
 Rows = tuple[tuple[str, ...], list[tuple[object, ...]]]  # the columns, and the rows
@@ -20,7 +20,7 @@ def producer_list(connection: sa.Connection, equal: Mapping[str, str]) -> Rows:
 def producer_statistics(connection: sa.Connection, equal: Mapping[str, str], since: int, until: int) -> Rows:
     columns = (*_PRODUCER, "collection_time", "produced_bytes", "produced_messages", "failed", "aborted")
     return columns, [
-        (*_producer(hour.of), _time(hour), hour.bytes, hour.messages, hour.failed, hour.aborted)
+        (*_producer(hour.of), utc(hour.start), hour.bytes, hour.messages, hour.failed, hour.aborted)
         for hour in producers.hours(connection, "producer", since, until, **equal)
     ]
 
@@ -28,14 +28,10 @@ def producer_statistics(connection: sa.Connection, equal: Mapping[str, str], sin
 def consumer_statistics(connection: sa.Connection, equal: Mapping[str, str], since: int, until: int) -> Rows:
     columns = ("group", "topic", "collection_time", "consumed_bytes", "consumed_messages", "lag", "catch_up_seconds")
     return columns, [
-        (hour.of.id, hour.of.topic, _time(hour), hour.bytes, hour.messages, hour.lag, hour.catch_up_seconds)
+        (hour.of.id, hour.of.topic, utc(hour.start), hour.bytes, hour.messages, hour.lag, hour.catch_up_seconds)
         for hour in producers.hours(connection, "consumer", since, until, **equal)
     ]
 
 
 def _producer(row: producers.Listed) -> tuple[object, ...]:
     return tuple(getattr(row, column) for column in _PRODUCER)
-
-
-def _time(hour: producers.Hour) -> str:
-    return f"{to_datetime(hour.start):%Y-%m-%dT%H:%M:%SZ}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from scorestream.cleaner.runs import active_rules
-from scorestream.clock import SECOND, to_datetime
+from scorestream.clock import SECOND, utc
 from scorestream.definitions.model import Definitions
 from scorestream.errors import UsageError
 from scorestream.store import cleaning
@@ -39,7 +39,7 @@ def run_list(runs: Iterable[Run]) -> Rows:
             run.id,
             run.rule,
             run.state,
-            f"{to_datetime(run.began_at):%Y-%m-%dT%H:%M:%SZ}",
+            utc(run.began_at),
             (run.alive_at - run.began_at) / SECOND,
             *(getattr(run, name) for name in counts),
         )

@@ -6,11 +6,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.cleaner.control_traces import drop_from_controls
-from scorestream.cleaner.leaving_out import count_needless
 from scorestream.cleaner.scores import fold_to_floor
 from scorestream.cleaner.terms import Cut, Terms
 from scorestream.clock import DAY, Clock
 from scorestream.pipeline.adoption import adopt
+from scorestream.pipeline.leaving_out import count_needless
 from scorestream.store import erasures, floors, generations, streams
 from scorestream.store.database import Store
 from scorestream.store.dead_letters import dead_letters

@@ -1,13 +1,14 @@
 """Results on stdout: a table for people, CSV or JSON for programs."""
 
 import csv
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Annotated
 
 import typer
+
+from scorestream.spreadsheets import csv_cell
 
 
 class Format(StrEnum):
@@ -22,9 +23,6 @@ class Figure(str):
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
-# A sign before a figure, a space or a dash, with no operator but dashes, calls nothing: `+30 days`, `-- None --`.
-_FORMULA = re.compile(r"[=@\t\r]|[-+](?!(?:[-\d.,\s][-\w.,%\s]*)?\Z)")
-
 
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: Format = Format.table) -> None:
     """None is an empty cell. Text stays text: it cannot steer a terminal, nor run in a spreadsheet."""
@@ -37,14 +35,6 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: F
         csv.writer(sys.stdout, lineterminator="\n").writerows(map(csv_cell, row) for row in (columns, *rows))
     else:
         _print_table(columns, list(rows))
-
-
-def csv_cell(value: object) -> str:
-    if isinstance(value, str):
-        return f"'{value}" if _FORMULA.match(value) else value
-    if isinstance(value, float):
-        return repr(value + 0.0).removesuffix(".0")
-    return "" if value is None else str(value)
 
 
 def note(line: str) -> None:

@@ -1,17 +1,15 @@
 """What the commands `records`, `why` and `words` share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scorestream.cli.options import current_settings
 
 if TYPE_CHECKING:
-    from scorestream.analytics.rows import Row
     from scorestream.analytics.snapshot import Snapshot
-    from scorestream.records.lists import Comparison, RecordList
 
 Period = Annotated[str, typer.Option("--period", metavar="DATE", help="The period, or a day or time within it.")]
 Elements = Annotated[list[str] | None, typer.Option("--element", metavar="BREAKDOWN=VALUE", help="Only this element.")]
@@ -27,43 +25,3 @@ def reading() -> Iterator["Snapshot"]:
 
     with opened(current_settings()) as reader, reader.snapshot() as snapshot:
         yield snapshot
-
-
-def stated(score: "Row") -> str:
-    return f"{score.formatted or 'no value'} in {score.name} ({score.status})"
-
-
-def summary(found: "RecordList | Comparison", most: int) -> str:
-    """A line with the score and the full counts."""
-    from scorestream.records.lists import RecordList
-
-    chosen = "".join(f" {breakdown}={element or ''}" for breakdown, element in found.query.elements)
-    subject = f"{found.query.indicator}{chosen}"
-    if found.refusal:
-        return f"{subject} has no record list: {found.refusal}"
-    if isinstance(found, RecordList):
-        line = f"{subject}: {stated(found.score)}, from {found.count:,} record{'s' * (found.count != 1)}"
-    else:
-        counts = ", ".join(f"{count:,} {movement.replace('_', ' ')}" for movement, count in found.counts.items())
-        line = f"{subject}: from {stated(found.before)} to {stated(found.after)}; {counts}"
-    line += f"; the list is cut at {most:,} (max_snapshot_records)" if found.cut else ""
-    return line + (f"; not kept at the time, and so empty: {', '.join(found.unknown)}" if found.unknown else "")
-
-
-def table_of(
-    lists: "Sequence[RecordList | Comparison]", formula: bool, as_text: bool = False
-) -> tuple[list[str], list[list[Any]]]:
-    """The lists as one. With `as_text`, a field's number is shown as it is, rather than as an amount."""
-    from scorestream.records.columns import BEFORE, VALUE
-    from scorestream.records.lists import RecordList
-
-    names = dict.fromkeys(name for found in lists for name in found.rows.columns)
-    columns = [*(["indicator", "period"] if formula else []), *sorted(names, key=lambda name: name in (BEFORE, VALUE))]
-    table = []
-    for found in lists:
-        score = found.score if isinstance(found, RecordList) else found.after
-        for row in found.rows.iter_rows(named=True):
-            row |= {"indicator": found.query.indicator, "period": score.name}
-            cells = ((row.get(name), as_text and name not in (BEFORE, VALUE)) for name in columns)
-            table.append([str(cell) if text and cell is not None else cell for cell, text in cells])
-    return columns, table

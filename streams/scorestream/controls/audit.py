@@ -6,9 +6,9 @@ import orjson
 import polars as pl
 
 from scorestream.analytics.snapshot import Reader
+from scorestream.clock import utc
 from scorestream.controls.context import Context
 from scorestream.controls.evidence import samples
-from scorestream.controls.lists import as_time
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.store import control_runs
 from scorestream.store.control_results import evidence
@@ -32,5 +32,5 @@ def evidence_of(reader: Reader, item: str, template: str, run: int | None = None
         again = samples(context, context.definitions.controls.templates[template], subject).row(0, named=True)
         if (again["population"], orjson.loads(again["records"])) != (row.population, records):
             raise ScorestreamError(f"the kept versions no longer give the evidence that run {row.run} stored")
-    facts = {"run": row.run, "at": as_time(row.at), "item": item, "template": template, "entity": row.entity}
+    facts = {"run": row.run, "at": utc(row.at), "item": item, "template": template, "entity": row.entity}
     return facts | {"seed": found.seed, "population": row.population, "records": records}

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.clock import to_datetime
+from scorestream.clock import utc
 from scorestream.store.control_items import issues, items
 from scorestream.store.control_results import indicators, results
 from scorestream.store.control_runs import batches, runs
@@ -52,7 +52,7 @@ def listed(
     total = connection.execute(sa.select(sa.func.count()).select_from(query.order_by(None).subquery())).scalar_one()
     timed = [name == "at" or name.endswith("_at") for name in columns]
     rows = [
-        tuple(as_time(value) if is_time and value else value for value, is_time in zip(row, timed, strict=True))
+        tuple(utc(value) if is_time and value else value for value, is_time in zip(row, timed, strict=True))
         for row in connection.execute(query.limit(limit).offset(offset))
     ]
     return Listed(columns, rows, total)
@@ -62,7 +62,3 @@ def counts(connection: sa.Connection, *columns: sa.Column[Any]) -> dict[Any, int
     """Rows by their values in these columns of one table."""
     rows = connection.execute(sa.select(sa.func.count(), *columns).group_by(*columns))
     return {tuple(values) if len(values) > 1 else values[0]: count for count, *values in rows}
-
-
-def as_time(instant: int) -> str:
-    return f"{to_datetime(instant):%Y-%m-%dT%H:%M:%SZ}"

@@ -100,7 +100,7 @@ def _describe(log: Log, name: str, found: Difference) -> None:
 
 
 def _shown(score: Score) -> str:
-    return "none" if score is None or score is False else f"{score:.15g}"
+    return "none" if score is False else "empty" if score is None else f"{score:.15g}"
 
 
 def _is_compared(connection: sa.Connection, job: int) -> bool:

@@ -112,10 +112,9 @@ def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:
         phase, done = "replaying", sum(at.next_offset for at in positions)
         total = done + sum(at.lag for at in positions)
     job = next((job.id for job in jobs.unfinished(connection, now) if job.generation == building.id), None)
-    return Rebuild(
-        *(building.id, building.cause, building.held, building.created_at, job),
-        *("stopped" if hindrance else phase, done, total, [stream.table_name for stream in fresh], sources, hindrance),
-    )
+    phase, tables = "stopped" if hindrance else phase, [stream.table_name for stream in fresh]
+    head = (building.id, building.cause, building.held, building.created_at, job)
+    return Rebuild(*head, phase, done, total, tables, sources, hindrance)
 
 
 def _scored(connection: sa.Connection, building: Generation, sources: list[str], now: int) -> tuple[int, int]:

@@ -4,7 +4,6 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.changes.fields import type_field
-from scorestream.cleaner import leaving_out
 from scorestream.definitions.model import Definitions
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
@@ -21,6 +20,7 @@ from scorestream.engine.versions import (
     plain_text,
 )
 from scorestream.expressions.dtypes import DTYPES
+from scorestream.pipeline import leaving_out
 from scorestream.pipeline.rebuilding import read_differently
 from scorestream.pipeline.topic_intake import newest_logs
 from scorestream.store import logs, segments, streams

@@ -11,7 +11,7 @@ import orjson
 from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from scorestream.cli.output import csv_cell
+from scorestream.spreadsheets import csv_cell
 
 PAGE = 1000
 MAX_PAGE = 100_000

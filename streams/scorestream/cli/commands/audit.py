@@ -24,7 +24,7 @@ def command(
     from scorestream.analytics.period_names import named_instant, named_periods
     from scorestream.analytics.scores import known, periods_of
     from scorestream.cli.reading import opened
-    from scorestream.clock import to_datetime
+    from scorestream.clock import utc
     from scorestream.engine.periods import Periods
     from scorestream.errors import UsageError
     from scorestream.publishing.audit import entries
@@ -50,7 +50,7 @@ def command(
         found = list(entries(snapshot, indicator, cut=cut, domain=domain, starts=starts, since=after, limit=limit + 1))
     rows = [
         (
-            *(f"{to_datetime(one.at):%Y-%m-%dT%H:%M:%SZ}", one.cause, one.indicator, one.period),
+            *(utc(one.at), one.cause, one.indicator, one.period),
             ", ".join(f"{name}={value or ''}" for name, value in zip(one.breakdowns, one.elements, strict=False))
             or " and ".join(one.breakdowns),
             *(one.before, one.after, one.status_before, one.status, one.fingerprint),

@@ -5,7 +5,7 @@ import typer
 
 from scorestream.cli.options import current_settings
 from scorestream.cli.output import Format, FormatOption, note, print_rows
-from scorestream.cli.times import utc
+from scorestream.clock import utc
 
 command = typer.Typer(help="List, group, show and retry the messages that could not be read.", rich_markup_mode=None)
 

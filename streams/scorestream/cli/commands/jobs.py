@@ -5,7 +5,7 @@ import typer
 
 from scorestream.cli.options import current_settings
 from scorestream.cli.output import Format, FormatOption, print_rows
-from scorestream.cli.times import utc
+from scorestream.clock import utc
 
 command = typer.Typer(help="List jobs, show their logs, and run them.", rich_markup_mode=None)
 

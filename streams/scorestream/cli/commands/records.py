@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from scorestream.cli.output import Format, FormatOption, note, print_rows
-from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading, summary, table_of
+from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading
 from scorestream.errors import ScorestreamError
 
 
@@ -23,6 +23,7 @@ def command(
 ) -> None:
     """Print the records behind a score, as they were then."""
     from scorestream.records.asking import ask_one, one_period
+    from scorestream.records.display import summary, table_of
     from scorestream.records.lists import Page, comparisons, record_lists
 
     page = Page(offset, limit, field or ())

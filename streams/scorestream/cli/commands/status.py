@@ -28,7 +28,7 @@ def command(form: FormatOption = Format.table) -> None:
 
 
 def _print(found: "Status") -> None:
-    from scorestream.cli.times import utc
+    from scorestream.clock import utc
     from scorestream.logs import printable
 
     print(f"Generation {found.generation} ({found.fingerprint}), served since {utc(found.served_at)}\n")

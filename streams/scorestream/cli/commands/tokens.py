@@ -6,7 +6,7 @@ import typer
 
 from scorestream.cli.options import current_settings
 from scorestream.cli.output import Format, FormatOption, note, print_rows
-from scorestream.clock import system_clock, to_datetime
+from scorestream.clock import system_clock, utc
 
 command = typer.Typer(no_args_is_help=True, help="Create, list and revoke tokens for the API and the pages.")
 
@@ -39,16 +39,13 @@ def list_tokens(form: FormatOption = Format.table) -> None:
     from scorestream.store import tokens
     from scorestream.store.database import Store
 
-    def time(instant: int | None) -> str | None:
-        return None if instant is None else f"{to_datetime(instant):%Y-%m-%dT%H:%M:%SZ}"
-
     with Store(current_settings().store_url, create=False) as store, store.read() as connection:
         rows = [
             (
                 token.name,
                 ", ".join(token.roles),
                 ", ".join(token.domains),
-                *map(time, (token.created_at, token.revoked_at)),
+                *map(utc, (token.created_at, token.revoked_at)),
             )
             for token in tokens.every(connection)
         ]

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scorestream.cli.output import Format, FormatOption, note, print_rows
-from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading, stated, summary, table_of
+from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading
 from scorestream.errors import ScorestreamError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def command(
 ) -> None:
     """Explain why a score moved: the elements that contribute most, and the records that moved in and out."""
     from scorestream.records.asking import ask_one, one_period
+    from scorestream.records.display import stated, summary, table_of
     from scorestream.records.lists import Page
     from scorestream.records.why import why
 

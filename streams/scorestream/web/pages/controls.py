@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from scorestream.controls.lists import as_time, counts, listed
+from scorestream.clock import utc
+from scorestream.controls.lists import counts, listed
 from scorestream.store.control_items import items
 from scorestream.web.access import Viewer
 from scorestream.web.rendering import Link, render
@@ -45,5 +46,5 @@ def page(
         item=item,
         status=status,
         paging=(page, _ROWS, lists["results" if item else "items"].total),
-        now=as_time(snapshot.now),
+        now=utc(snapshot.now),
     )

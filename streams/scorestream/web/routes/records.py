@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Response
 
 from scorestream.analytics.rows import Row
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.cli.record_lists import summary, table_of
 from scorestream.errors import UsageError
 from scorestream.records.asking import one_period
+from scorestream.records.display import summary, table_of
 from scorestream.records.lists import MOVEMENTS, Comparison, Movement, Page, RecordList, comparisons, record_lists
 from scorestream.records.why import why
 from scorestream.records.words import words
