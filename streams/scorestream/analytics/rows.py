@@ -1,6 +1,5 @@
 """An answer as rows to show: named, labelled, formatted and in order."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -35,6 +34,7 @@ class Row(NamedTuple):
     reason: str | None  # why it is withheld
 
 
+_NUMBER = r"^-?[0-9]+(?:\.[0-9]+)?"
 _WHOLE_PERIOD = Element(None, "")  # a withheld period has one row, which is not that of Unmatched
 
 
@@ -43,43 +43,43 @@ def rows(snapshot: Snapshot, query: Query, answer: pl.DataFrame | None = None) -
     d = snapshot.definitions
     answer = scores(snapshot, query) if answer is None else answer
     indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator, query.series)
-    elements, places = [], []
+    places, elements = [], []
     for breakdown in query.by:
-        column = dimension(breakdown)
-        found = ordered(catalogue(snapshot, breakdown), answer[column].unique())
-        elements.append({element.value: element for element in found})
+        column = answer[dimension(breakdown)]
+        found = ordered(catalogue(snapshot, breakdown), column.unique())
         values = pl.Series([element.value for element in found], dtype=pl.String)
-        places.append(pl.col(column).replace_strict(values, range(len(found)), return_dtype=pl.Int64))
-    names = {period: periods.name(period) for period in answer[PERIOD].unique()}
-    texts = {value: formatted(indicator, value) for value in answer[VALUE].unique()}
-    return [
-        Row(
-            period,
-            names[period],
-            tuple(_WHOLE_PERIOD if reason else of[element] for of, element in zip(elements, cell, strict=True)),
-            value,
-            texts[value],
-            status,
-            reason,
-        )
-        for period, *cell, value, status, reason in answer.sort(PERIOD, *places)
-        .select(*query.cell, VALUE, STATUS, REASON)
-        .iter_rows()
-    ]
+        place = column.replace_strict(values, pl.int_range(len(found), eager=True))
+        places.append(place.cast(pl.Int64).set(answer[REASON].is_not_null(), len(found)))
+        elements.append([*found, _WHOLE_PERIOD])
+    answer = answer.with_columns(places).sort(query.cell)
+    numbers, scored = answer[PERIOD].to_list(), answer[VALUE].to_list()
+    names = {period: periods.name(period) for period in set(numbers)}
+    texts = {value: formatted(indicator, value) for value in set(scored)}
+    columns = [map(of.__getitem__, answer[place.name].to_list()) for of, place in zip(elements, places, strict=True)]
+    cells = zip(*columns, strict=True) if columns else [()] * len(answer)
+    states = answer[STATUS].to_list(), answer[REASON].to_list()
+    return list(
+        map(Row, numbers, map(names.__getitem__, numbers), cells, scored, map(texts.__getitem__, scored), *states)
+    )
 
 
 def ordered(elements: Catalogue, values: Iterable[str | None]) -> list[Element]:
     """Those that the definitions list in that order, then others by label with 2 before 10, and Unmatched last."""
     places = {value: place for place, value in enumerate(elements.listed)}
+    found = [Element(value, elements.label(value)) for value in values]
+    keys = pl.DataFrame(
+        {
+            "place": [None if value is None else places.get(value, len(places)) for value, _ in found],
+            "label": [label.casefold() for _, label in found],
+            "value": [value for value, _ in found],
+        },
+        {"place": pl.Int64, "label": pl.String, "value": pl.String},
+    )
+    order = keys.select(pl.arg_sort_by("place", *_natural(pl.col("label")), "value", nulls_last=True)).to_series()
+    return [found[at] for at in order.to_list()]
 
-    def key(element: Element) -> tuple[object, ...]:
-        if element.value is None:
-            return (len(places) + 1,)
-        return places.get(element.value, len(places)), _natural(element.label), element.value
 
-    return sorted((Element(value, elements.label(value)) for value in values), key=key)
-
-
-def _natural(label: str) -> list[str | float]:
-    parts = re.split(r"(^-?[0-9]+(?:\.[0-9]+)?|[0-9]+)", label.casefold())
-    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+def _natural(label: pl.Expr) -> list[pl.Expr]:
+    """The number that it begins with, and the rest with its runs of digits padded to one length."""
+    padded = label.str.replace(_NUMBER, "").str.replace_all("[0-9]+", "\x01" + "0" * 20 + "${0}")
+    return [label.str.extract(_NUMBER, 0).cast(pl.Float64), padded.str.replace_all("\x010*([0-9]{20})", "\x01${1}")]

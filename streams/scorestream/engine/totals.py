@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from math import lcm
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from scorestream.engine.balances import Wanted, balances, each_period, edges_of, slots_of, tallied
 from scorestream.engine.periods import Periods
 from scorestream.engine.places import ranks_at
 from scorestream.engine.plan import DOMAIN, PERIOD, Tally
-from scorestream.engine.spans import FIRST, STOP
+from scorestream.engine.spans import FIRST, STOP, within
 
 VALUE = "::value"
 COUNT = "::count"  # how many values the score rests on
 
-_RECORDS = "::records"
-_MOST_ROWS = 4_000_000  # of values by period, held at once
+_LENGTH = "::length"
+_MOST_ROWS = 1_000_000  # of values by period, held at once
 
 
 def scores(tally: Tally, entries: pl.DataFrame, by: Sequence[str], periods: Periods, wanted: Wanted) -> pl.DataFrame:
@@ -31,22 +31,37 @@ def scores(tally: Tally, entries: pl.DataFrame, by: Sequence[str], periods: Peri
         held = each_period(held, wanted)
         keys = {name: held[name] for name in (PERIOD, *by)}
         return pl.DataFrame(keys | {VALUE: _additive(tally, held, periods), COUNT: held[tally.valued]})
+    return _by_value(tally, held, by, periods, wanted)
 
-    held, present = held.rename({tally.matched: _RECORDS}), pl.col(tally.dimensions[0]).is_not_null()
-    distinct = tally.aggregate == "count_distinct"
-    clocks = [part.column for part in tally.parts if part.clock]
-    crossing = any(held[name].drop_nulls().n_unique() > 1 for name in clocks)  # values overtake each other
-    count = present.cast(pl.Int64) * (1 if distinct and not clocks else pl.col(_RECORDS))
+
+def _by_value(tally: Tally, held: pl.DataFrame, by: Sequence[str], periods: Periods, wanted: Wanted) -> pl.DataFrame:
+    """Scores from spans that count the records with each value."""
+    window, present = wanted.window, pl.col(tally.dimensions[0]).is_not_null()
+    distinct, clocks = tally.aggregate == "count_distinct", [part.column for part in tally.parts if part.clock]
+    count = present.cast(pl.Int64) * (1 if distinct and not clocks else pl.col(tally.matched))
     held = held.with_columns(count.alias(COUNT))
-    cells = tallied(held, by, [_RECORDS, COUNT], wanted)
-    if len(held) and (crossing or (distinct and clocks)):
-        step = max(1, len(window) * _MOST_ROWS // int((held[STOP] - held[FIRST]).cast(pl.Int64).sum()))
-        portions = (Wanted(window[start : start + step], wanted.without) for start in range(0, len(window), step))
-        return pl.concat(_ranked(tally, each_period(held, portion), [PERIOD, *by], periods) for portion in portions)
-    values = (
-        cells[COUNT].cast(pl.Float64) if distinct else _placed(tally, held.filter(present), cells, by, periods, window)
-    )
-    return cells.select(PERIOD, *by, values.alias(VALUE), COUNT)
+    cells, held = tallied(held, by, [tally.matched, COUNT], wanted), held.filter(present)
+    # Values that move alike keep their order. The others, and moving ones to be told apart, are listed by period.
+    lengths = held.select(*clocks, (pl.col(STOP) - pl.col(FIRST)).cast(pl.Int64).alias(_LENGTH))
+    slopes = lengths.group_by(clocks).sum().sort(_LENGTH) if clocks else lengths.clear()
+    if len(slopes) < (1 if distinct else 2):
+        values = cells[COUNT].cast(pl.Float64) if distinct else _placed(tally, held, None, cells, by, periods, window)
+        return cells.select(PERIOD, *by, values.alias(VALUE), COUNT)
+
+    alike = pl.all_horizontal(pl.col(name) == slopes[name][-1:] for name in clocks)
+    step = max(1, len(window) * _MOST_ROWS // int(slopes[_LENGTH][: None if distinct else -1].sum()))
+    answers = []
+    for portion in (window[start : start + step] for start in range(0, len(window), step)):
+        asked = cells.filter(pl.col(PERIOD).is_between(portion.start, portion.stop, "left"))
+        listed = each_period(held if distinct else held.filter(~alike), Wanted(portion, wanted.without))
+        if distinct:
+            counts = listed.with_columns(_value(tally, listed, periods).alias(VALUE)).group_by(PERIOD, *by)
+            asked = asked.join(counts.agg(pl.col(VALUE).n_unique()), on=[PERIOD, *by], how="left", nulls_equal=True)
+            values = asked[VALUE].fill_null(0).cast(pl.Float64)
+        else:
+            values = _placed(tally, within(held.filter(alike), portion), listed, asked, by, periods, portion)
+        answers.append(asked.select(PERIOD, *by, values.alias(VALUE), COUNT))
+    return pl.concat(answers)
 
 
 def running(entries: pl.DataFrame, by: Sequence[str], measure: str, window: range) -> pl.DataFrame:
@@ -69,42 +84,45 @@ def _additive(tally: Tally, held: pl.DataFrame, periods: Periods) -> pl.Series:
 
 
 def _placed(
-    tally: Tally, spans: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str], periods: Periods, window: range
+    tally: Tally,
+    spans: pl.DataFrame,
+    listed: pl.DataFrame | None,
+    cells: pl.DataFrame,
+    by: Sequence[str],
+    periods: Periods,
+    window: range,
 ) -> pl.Series:
-    """Each cell's minimum, maximum or percentile, where the spans' values keep their order from period to period."""
-    levels = _value(tally, spans.with_columns(pl.lit(window.start).alias(PERIOD)), periods).to_numpy()
-    _, examples, ranks = np.unique(levels, return_index=True, return_inverse=True)
-    filled = np.flatnonzero(cells[COUNT].to_numpy())
-    edges, asked = edges_of(spans, by, [COUNT]), cells[filled]
+    """Each cell's minimum, maximum or percentile. The values of `spans` move alike; those `listed` have a PERIOD."""
+
+    def at(rows: pl.DataFrame, when: pl.Series | pl.Expr, parts: Tally = tally) -> pl.Series:
+        return _value(parts, rows.with_columns(when.alias(PERIOD)), periods)
+
+    # A value's level is where it would stand at the window's start, had it moved as the spans do.
+    levels = at(spans, pl.lit(window.start)).to_numpy()
+    if listed is not None:
+        drift = np.zeros(len(window))
+        if len(spans):
+            moving = replace(tally, parts=tuple(part for part in tally.parts if part.clock))
+            drift = at(spans[np.zeros(len(window), int)], pl.int_range(window.start, window.stop), moving).to_numpy()
+        own = _value(tally, listed, periods).to_numpy() - (drift - drift[0])[listed[PERIOD].to_numpy() - window.start]
+        singles = listed.with_columns(pl.col(PERIOD).alias(FIRST), (pl.col(PERIOD) + 1).alias(STOP))
+        levels, spans = np.append(levels, own), pl.concat([spans, singles.select(spans.columns)])
+    ascending, filled = levels.argsort(), np.flatnonzero(cells[COUNT].to_numpy())
+    edges, asked = edges_of(spans.select(*by, FIRST, STOP, COUNT)[ascending], by, [COUNT]), cells[filled]
     # All that a cell gains it loses again by the window's stop, so the cells before it leave nothing behind.
     slots = slots_of(pl.concat(frame.select(*by, PERIOD) for frame in (edges, asked)), by, window)
     order = slots[: len(edges)].argsort()
-    changes = np.tile(ranks, 2)[order], edges[COUNT].to_numpy()[order]
     seen = slots[order].searchsorted(slots[len(edges) :], "right")
 
-    def value_at(places: NDArray[np.float64]) -> pl.Series:
-        found = spans[examples[ranks_at(*changes, seen, places.astype(np.int64))]]
-        return _value(tally, found.with_columns(asked[PERIOD]), periods)
-
-    quantile = float(tally.aggregate == "max") if tally.quantile is None else tally.quantile
-    part, place = np.modf((asked[COUNT].to_numpy() - 1) * quantile)
-    values = value_at(place)
-    if part.any():
-        values += (value_at(place + np.ceil(part)) - values) * pl.Series(part)
-    return pl.Series(dtype=pl.Float64).clear(len(cells)).scatter(filled, values)
-
-
-def _ranked(tally: Tally, held: pl.DataFrame, cell: list[str], periods: Periods) -> pl.DataFrame:
-    """From a row for each value in each period."""
-    value, held = pl.col(VALUE), held.select(*cell, _value(tally, held, periods).alias(VALUE), COUNT)
-    if tally.quantile is None:
-        simple = {"min": value.min(), "max": value.max(), "count_distinct": value.drop_nulls().n_unique()}
-        return held.group_by(cell).agg(simple[tally.aggregate].cast(pl.Float64), pl.col(COUNT).sum())
-
-    rank = (pl.col(COUNT).sum() - 1) * tally.quantile
-    below, above = (value.filter(pl.col(COUNT).cum_sum() > place).first() for place in (rank.floor(), rank.ceil()))
-    interpolated = below + (above - below) * (rank - rank.floor())
-    return held.sort(VALUE, nulls_last=True).group_by(cell).agg(interpolated.alias(VALUE), pl.col(COUNT).sum())
+    place = (asked[COUNT].to_numpy() - 1) * (
+        float(tally.aggregate == "max") if tally.quantile is None else tally.quantile
+    )
+    places = np.append(np.floor(place), np.ceil(place)).astype(np.int64)
+    ranks = ranks_at(order % max(1, len(spans)), edges[COUNT].to_numpy()[order], np.tile(seen, 2), places)
+    below, above = (at(spans[ascending[found]], asked[PERIOD]).to_numpy() for found in np.split(ranks, 2))
+    values = np.full(len(cells), np.nan)
+    values[filled] = below + (above - below) * (place % 1)
+    return pl.Series(values, nan_to_null=True)
 
 
 def _value(tally: Tally, held: pl.DataFrame, periods: Periods, count: pl.Series | None = None) -> pl.Series:
