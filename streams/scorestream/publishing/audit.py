@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.analytics.automated import empty_value
 from scorestream.analytics.domains import covered
 from scorestream.analytics.query import Query, answer_schema, check_size
-from scorestream.analytics.scores import periods_of
+from scorestream.analytics.scores import periods_of, rests_on
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.errors import UsageError
 from scorestream.publishing import cells
@@ -70,6 +70,7 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
     chosen = [{one or "" for name, one in query.elements if name == breakdown} for breakdown in subject.cut]
     places, nobody = [subject.cut.index(name) for name in query.by], (None,) * len(query.by)
     empty = _value_of_empty_cell(snapshot, query)
+    floor = max((snapshot.floor(name) or 0 for name in rests_on(snapshot.definitions, query.indicator)), default=0)
     rows: list[tuple[object, ...]] = []
     for period in query.window:
         start = periods.start(period)
@@ -77,6 +78,8 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
             status, reason, scores = then[start]
         elif (total := totals.get(start)) and _was_closed(total, instant) and subject.cut:
             status, reason, scores = "final" if total.status == WITHDRAWN else total.status, total.reason, {}
+        elif start < floor:  # cleaned away
+            continue
         else:
             status, reason, scores = "live", None, {}
         found = [
