@@ -33,4 +33,6 @@ def _difference(store: Store, settings: Settings) -> str | None:
         return None
     if written in active:
         return "is still being scored; until that is done, the earlier definitions are used"
-    return "differs from the store's definitions, which are used; 'scorestream run' or 'collect' takes it up"
+    return (
+        "differs from the store's definitions, which are used; 'scorestream run', 'collect' or 'recollect' takes it up"
+    )

@@ -28,9 +28,10 @@ def command(
 ) -> None:
     """Print an indicator's scores."""
     from scorestream.analytics.asking import ask
+    from scorestream.analytics.caveats import caveats
     from scorestream.analytics.period_names import named_instant
     from scorestream.analytics.rows import rows
-    from scorestream.analytics.scores import periods_of, sources_of
+    from scorestream.analytics.scores import periods_of
     from scorestream.cli.reading import opened
     from scorestream.cli.score_output import print_scores
 
@@ -52,12 +53,10 @@ def command(
 
             answer = reported(snapshot, query, named_instant(as_reported, d.timezone))
         found = rows(snapshot, query, answer)
-        plans = map(snapshot.generation.plan, sources_of(d, indicator))
-        tables = sorted({part.table for plan in plans for part in plan.reach.walk()})
-        caveats = [f"note on table '{table}': {text}" for table in tables for text in snapshot.streams[table].notes]
+        remarks = caveats(snapshot, indicator)
     print_scores(d.indicators[indicator], query, found, form)
-    for caveat in caveats:
-        note(caveat)
+    for remark in remarks:
+        note(remark)
     if not found:
         periods = periods_of(d, indicator, query.series)
         note(f"No scores from {periods.name(query.window[0])} to {periods.name(query.window[-1])}.")
