@@ -121,6 +121,9 @@ class Scorer:
                     self.halted[build], self._tried[build] = halted.with_traceback(None), attempt
                     if str(halted) != str(earlier) and self._run_began is None:
                         log.error("Source '%s' is not being scored: %s", goal.plan.source, halted)
+                    if str(halted) != str(earlier):
+                        with self._store.write() as connection:
+                            builds.halt(connection, build, behind, str(halted))
                     break
         if moves:
             with self._store.write() as connection:
