@@ -1,11 +1,6 @@
 """The schema's root. Each module of this package declares its own tables on `metadata`."""
 
-import importlib
-import pkgutil
-
 import sqlalchemy as sa
-
-import scorestream.store
 
 metadata = sa.MetaData(
     naming_convention={
@@ -17,9 +12,3 @@ metadata = sa.MetaData(
 )
 
 Instant = sa.BigInteger  # microseconds since 1970
-
-
-def whole_schema() -> sa.MetaData:
-    for module in pkgutil.iter_modules(scorestream.store.__path__):
-        importlib.import_module(f"scorestream.store.{module.name}")
-    return metadata

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from scorestream.store.reports import WITHDRAWN
-from scorestream.store.schema import metadata
 
 
 class _Dialect(NamedTuple):
@@ -70,9 +69,8 @@ def definitions(dialect: str) -> dict[str, str]:
     }
 
 
-@sa.event.listens_for(metadata, "after_create")
-def create(_: object, connection: sa.Connection, **__: object) -> None:
-    """Also for a migration that changes them. On PostgreSQL their grants, and users' views over them, stay."""
+def create(connection: sa.Connection) -> None:
+    """Or replaces them, after any migration. On PostgreSQL their grants, and users' views over them, stay."""
     dialect = connection.dialect.name
     for name, query in definitions(dialect).items():
         if dialect == "sqlite":
