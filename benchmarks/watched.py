@@ -88,14 +88,19 @@ class Watched:
         if self._ended.wait(seconds):
             raise self._failure("ended")
 
+    def ended(self) -> Reading:
+        """Waits for the process to end by itself, and well."""
+        if not self._ended.wait(PATIENCE) or self._child.wait() != 0:
+            raise self._failure("did not end well")
+        return self._last
+
     def backlog(self, case: str, contender: str, changes: int) -> Sample:
         """Waits for a process that reads `changes` and then ends by itself."""
         start, end = self.said(STARTED), self.said(FINISHED)
-        if not self._ended.wait(PATIENCE) or self._child.wait() != 0:
-            raise self._failure("did not end well")
+        whole = self.ended()
         rate = changes / (end.seconds - start.seconds)
         cpu_seconds = end.cpu_seconds - start.cpu_seconds
-        return Sample(case, contender, rate, RATE, changes, cpu_seconds, self.peak_mb, self._last.seconds)
+        return Sample(case, contender, rate, RATE, changes, cpu_seconds, self.peak_mb, whole.seconds)
 
     def _failure(self, what: str) -> ScorestreamError:
         return ScorestreamError(

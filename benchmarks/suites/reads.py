@@ -30,9 +30,9 @@ def run(bench: Bench) -> Iterator[Sample]:
         command = [sys.executable, "-m", "scorestream", "serve", "--http", f"127.0.0.1:{port}"]
         with Watched(command, ours.folder) as server, closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
             server.said("Pages and API")
-            _milliseconds(client, "/api/indicators")
+            milliseconds(client, "/api/indicators")
             for case, goal in GOALS_MS.items():
-                times = [_milliseconds(client, _address(case, turn)) for turn in range(REQUESTS)]
+                times = [milliseconds(client, _address(case, turn)) for turn in range(REQUESTS)]
                 name = f"reads: {case}"
                 yield Sample(
                     f"{name}, p95", OURS, quantiles(times, n=20)[-1], "ms", bench.changes, peak_mb=server.peak_mb
@@ -52,7 +52,7 @@ def _address(case: str, turn: int) -> str:
     return f"/api/indicators/{indicator}/{questions[case]}"
 
 
-def _milliseconds(client: http.client.HTTPConnection, address: str) -> float:
+def milliseconds(client: http.client.HTTPConnection, address: str) -> float:
     began = time.perf_counter()
     client.request("GET", address)
     answer = client.getresponse()
