@@ -1,19 +1,28 @@
 """From a user's words to a query, for commands, the API and the pages alike."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+import polars as pl
 
 from scorestream.analytics.domains import ForeignDomain, covered, has_domains, permitted
 from scorestream.analytics.elements import catalogue
+from scorestream.analytics.ledgers import element_node
 from scorestream.analytics.period_names import named_periods
 from scorestream.analytics.query import Query
-from scorestream.analytics.scores import known, periods_of, window_of
+from scorestream.analytics.scores import known, periods_of, sources_of, window_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_datetime
+from scorestream.definitions.model import Definitions
 from scorestream.definitions.series import parse_series
 from scorestream.errors import UsageError
+from scorestream.expressions.casts import convert
+from scorestream.expressions.tree import Type
 from scorestream.suggest import did_you_mean
 
 __all__ = ["ask", "element_words", "named_elements", "named_periods"]
+
+_READ_AS: dict[Type, Type] = {"integer": "decimal", "decimal": "decimal", "float": "float", "boolean": "boolean"}
 
 
 def ask(
@@ -53,16 +62,30 @@ def ask(
         indicator,
         window,
         tuple(dict.fromkeys(known("breakdown", name, d.breakdowns) for name in by)),
-        tuple(dict.fromkeys(pair for words in elements for pair in _elements(snapshot, words))),
+        tuple(dict.fromkeys(pair for words in elements for pair in _elements(snapshot, indicator, words))),
         domains,
         over_time,
         children,
     )
 
 
-def _elements(snapshot: Snapshot, words: str) -> list[tuple[str, str | None]]:
+def _elements(snapshot: Snapshot, indicator: str, words: str) -> list[tuple[str, str | None]]:
     breakdown, word = element_words(words)
+    elements = catalogue(snapshot, known("breakdown", breakdown, snapshot.definitions.breakdowns))
+    if word not in (*elements.listed, *elements.labels, *elements.labels.values()):
+        word = _spelled(snapshot.definitions, indicator, breakdown, word)
     return [(breakdown, element) for element in named_elements(snapshot, breakdown, word)]
+
+
+def _spelled(d: Definitions, indicator: str, breakdown: str, word: str) -> str:
+    """A number or a truth value as its element is written: `1.5` for `1.50`, and `true` for `True`."""
+    types = set()
+    for source in sources_of(d, indicator):
+        with suppress(UsageError):  # it need not apply to a formula's `{{ }}` components
+            types.add(element_node(d, breakdown, source).type)
+    if not (kind := _READ_AS.get(types.pop()) if len(types) == 1 else None):
+        return word
+    return pl.select(convert(convert(pl.lit(word), "text", kind), kind, "text")).item() or word
 
 
 def element_words(words: str) -> tuple[str, str]:
