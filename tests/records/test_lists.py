@@ -7,6 +7,7 @@ import pytest
 from scorestream.errors import UsageError
 from scorestream.records.asking import ask_one, one_period
 from scorestream.records.lists import Page, comparisons, record_lists
+from scorestream.records.words import words
 from tests.support.desk import Desk
 
 AGGREGATES = {
@@ -247,3 +248,18 @@ def test_a_field_that_was_not_kept_is_named(tmp_path):
         desk.collect()
         (found,) = listed(desk, "open", "2024-05-01")
         assert (found.count, found.unknown) == (3, ("note",))
+
+
+def test_a_large_source_without_any_condition_is_listed(tmp_path):
+    definitions = """
+        tables: {t: {key: id, updated_at: at, keep: text}}
+        sources: {all: {table: t, text_index: {fields: text}}}
+        indicators: {n: {source: all}}
+    """
+    lines = (f"{number // 2},2024-05-01 1{number % 2}:00:00,text {number}" for number in range(200_000))
+    with Desk(tmp_path, definitions) as desk:
+        desk.collect("id,at,text\n" + "\n".join(lines))
+        (found,) = listed(desk, "n", "2024-05-02")
+        with desk.reader.snapshot() as snapshot:
+            commonest = words(snapshot, found.query).terms[0]
+    assert (found.count, commonest.text, commonest.records) == (100_000, "text", 100_000)

@@ -53,11 +53,17 @@ def slots_of(cells: pl.DataFrame, by: Sequence[str], window: range) -> Numbers:
     for column in map(cells.get_column, by):
         if size * (len(cells) + 1) * (len(window) + 1) >= 2**63:
             numbers, size = np.unique(numbers, return_inverse=True)[1], len(cells)
-        own = column.cast(pl.Categorical(pl.Categories.random())).to_physical() if column.dtype == pl.String else None
-        codes = (column.rank("dense") if own is None else own + 1).fill_null(0).to_numpy()
+        codes = _numbered(column).fill_null(0).to_numpy()
         width = int(codes.max(initial=0)) + 1
         numbers, size = numbers * width + codes, size * width
-    return numbers * (len(window) + 1) + np.maximum(cells[PERIOD].to_numpy() - window.start, 0)
+    return np.asarray(numbers * (len(window) + 1) + np.maximum(cells[PERIOD].to_numpy() - window.start, 0))
+
+
+def _numbered(values: pl.Series) -> pl.Series:
+    """A small number from 1 for each distinct value. Texts are hashed, which is faster than sorting them."""
+    if values.dtype == pl.String:
+        return values.cast(pl.Categorical(pl.Categories.random())).to_physical() + 1
+    return values.rank("dense")
 
 
 def each_period(spans: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
