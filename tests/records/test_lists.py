@@ -7,7 +7,7 @@ import pytest
 from scorestream.errors import UsageError
 from scorestream.records.asking import ask_one, one_period
 from scorestream.records.lists import Page, comparisons, record_lists
-from scorestream.records.words import words
+from scorestream.records.words import words as counted_words
 from tests.support.desk import Desk
 
 AGGREGATES = {
@@ -261,5 +261,5 @@ def test_a_large_source_without_any_condition_is_listed(tmp_path):
         desk.collect("id,at,text\n" + "\n".join(lines))
         (found,) = listed(desk, "n", "2024-05-02")
         with desk.reader.snapshot() as snapshot:
-            commonest = words(snapshot, found.query).terms[0]
+            commonest = counted_words(snapshot, found.query).terms[0]
     assert (found.count, commonest.text, commonest.records) == (100_000, "text", 100_000)
