@@ -182,19 +182,15 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
         return []
     indexes = sorted(faults)
     places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
-    rejected = []
-    for index, (log, offset, time) in zip(indexes, places, strict=True):
-        cause, reason = faults[index]
-        rejected.append(Rejected(log, offset, time, cause, reason, *_original(batch, index)))
-    return rejected
+    return [
+        Rejected(*place, *faults[index], *original)
+        for index, place, original in zip(indexes, places, _originals(batch, indexes), strict=True)
+    ]
 
 
-def _original(batch: Messages | Rows, index: int) -> tuple[bytes | None, bytes | None, Headers | None]:
-    """A message's value, key and headers. A row is given as the message that would be read as it is."""
+def _originals(batch: Messages | Rows, indexes: list[int]) -> list[tuple[bytes | None, bytes | None, Headers | None]]:
+    """Each message's value, key and headers. A row is given as the message that would be read as it is."""
     if isinstance(batch, Rows):
-        return Rows(batch.places[index], batch.cells[index]).values[0], None, None
-    return (
-        batch.values[index],
-        batch.keys[index] if batch.keys else None,
-        batch.headers[index] if batch.headers else None,
-    )
+        return [(value, None, None) for value in Rows(batch.places[indexes], batch.cells[indexes]).values]
+    keys, headers = batch.keys, batch.headers
+    return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else None) for at in indexes]
