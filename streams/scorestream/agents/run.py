@@ -60,7 +60,7 @@ def run(
                     worker.persist("start", partial(attach, worker))  # it may read the store, before it registers
             finish = _Finish(worker, began, on_progress)
             if until_caught_up:
-                worker.every("finish", 0.05, finish.check)
+                worker.every("finish", 0.25, finish.check)
             # A batch is many objects without cycles, which the collector would only walk over and over.
             gc.set_threshold(20_000)
             worker.run()

@@ -20,7 +20,7 @@ def attach(worker: Worker) -> None:
     def look() -> None:
         known = set(watch.problems)
         if worker.leads() and watch.step():
-            worker.wake("scoring", "upkeep")
+            worker.wake("finish", "scoring", "upkeep")
         for table in watch.problems.keys() - known:
             log.error("Table '%s' is not being read: %s", table, watch.problems[table])
 
@@ -28,7 +28,7 @@ def attach(worker: Worker) -> None:
         if not worker.leads():
             return False
         if changed := settle(store, worker.clock) | swap(store, worker.clock):
-            worker.wake("scoring", "watch", "intake", "replay")
+            worker.wake("finish", "scoring", "watch", "intake", "replay")
         return changed | fold(store) | merge_segments(store)
 
     worker.every("watch", 2.5, look)

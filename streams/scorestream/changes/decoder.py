@@ -183,8 +183,8 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
     indexes = sorted(faults)
     places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
     return [
-        Rejected(*place, *faults[index], *original)
-        for index, place, original in zip(indexes, places, _originals(batch, indexes), strict=True)
+        Rejected(log, offset, time, *faults[index], *original)
+        for index, (log, offset, time), original in zip(indexes, places, _originals(batch, indexes), strict=True)
     ]
 
 

@@ -96,4 +96,4 @@ def _names(kind: str, renamed: Iterable[str], by_role: Mapping[str, str]) -> dic
 
 def _read(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     for path in sorted(folder.glob("*.yaml")):
-        yield path.stem, yaml.safe_load(path.read_bytes())
+        yield path.stem, yaml.load(path.read_bytes(), yaml.CSafeLoader)

@@ -57,14 +57,14 @@ def republish(reader: Reader, windows: Mapping[str, range], without: Collection[
 
 
 class Collector:
-    """For a worker, which collects again and again. It leaves past periods alone while a backlog is being scored.
+    """For a worker, which collects again and again. During a backlog it does only the live period, and seldom.
 
     A build is in a backlog while commits keep coming and its input is read no further than at the last step.
     An indicator whose scores cannot be had keeps its reports as they are, and is tried again now and then.
     """
 
     def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+        self._reader, self._collected_at = reader, reader.clock()
         self._read_until: dict[int, int] = {}  # by build, when it was last collected
         self._marks: dict[int, tuple[int, int]] = {}  # by build, its dirty mark and when that was first seen
         self._failures: dict[str, tuple[int, str]] = {}  # by indicator, when it last failed and why
@@ -82,9 +82,11 @@ class Collector:
                 for build in dirty.keys() & read.keys()
                 if read[build] <= self._read_until.get(build, 0) and snapshot.now < self._marks[build][1] + QUIET
             }
+            if busy and snapshot.now < self._collected_at + QUIET and busy == dirty.keys() & read.keys():
+                return Outcome()
             resting = [name for name, (at, _) in self._failures.items() if snapshot.now < at + REFRESH]
             outcome = _Collection(snapshot, dirty, busy, resting).run({}, ())
-            self._read_until = read
+            self._read_until, self._collected_at = read, snapshot.now
             self._note_failures(outcome)
             return outcome
         return Outcome()

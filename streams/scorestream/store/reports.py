@@ -108,7 +108,7 @@ reported_labels = sa.Table(
 )
 
 _KEY = list(reports.primary_key)
-_HEAD = [*reports.c[:-1], sa.literal_column("''")]
+_HEAD = [*reports.c[:-1], sa.literal_column("''", sa.Text)]
 _ROWS_AT_ONCE = 500
 
 
@@ -196,7 +196,7 @@ def set_labels(connection: sa.Connection, changed: Mapping[tuple[str, str], str 
     """None removes a label."""
     _put(connection, reported_labels, [(*key, label) for key, label in changed.items() if label is not None])
     if gone := [{"name": name, "value": value} for (name, value), label in changed.items() if label is None]:
-        these = {"breakdown": sa.bindparam("name"), "element": sa.bindparam("value")}
+        these = {"breakdown": sa.bindparam("name", type_=sa.Text), "element": sa.bindparam("value", type_=sa.Text)}
         connection.execute(reported_labels.delete().filter_by(**these), gone)
 
 
