@@ -182,9 +182,10 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
         return []
     indexes = sorted(faults)
     places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
+    originals = _originals(batch, indexes)
     return [
-        Rejected(log, offset, time, *faults[index], *original)
-        for index, (log, offset, time), original in zip(indexes, places, _originals(batch, indexes), strict=True)
+        Rejected(log, offset, time, *faults[index], value, key, headers)
+        for index, (log, offset, time), (value, key, headers) in zip(indexes, places, originals, strict=True)
     ]
 
 
