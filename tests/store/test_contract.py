@@ -116,3 +116,11 @@ def test_a_store_from_a_newer_release_is_refused(store, url):
     for use in (lambda: Store(url), store.write):
         with pytest.raises(ScorestreamError, match="format 9999, from a newer release"), use():
             pass
+
+
+def test_a_json_column_gives_back_a_bare_number(store):
+    """SQLite hands such a value over as a number, not as text. The cleaner keeps its place in a table that way."""
+    with store.write() as connection:
+        number = streams.create(connection, table_name="t", reading=2**62 + 1, columns={}, replay=False, settled=True)
+    with store.read() as connection:
+        assert streams.find(connection, number).reading == 2**62 + 1

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-import orjson
 import sqlalchemy as sa
 
 from scorestream.errors import ScorestreamError, UsageError
@@ -48,7 +47,6 @@ class Store:
             max_overflow=-1,
             pool_pre_ping=self.shared,
             hide_parameters=True,
-            json_deserializer=orjson.loads,
         )
         if self.shared:
             from scorestream.store import postgresql
