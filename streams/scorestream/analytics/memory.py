@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
-_MOST_BYTES = 256 * 2**20
+_MOST_BYTES = 96 * 2**20
 _LEAST_WEIGHT = 64 * 2**10  # so that small results are bounded in number
 
 

@@ -18,7 +18,7 @@ from scorestream.store.builds import SHARDS
 Records = NDArray[np.uint32]  # an index's numbers for keys, ascending
 Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are not needed; it sees texts as numbers
 
-_LARGEST_RUN = 1_000_000  # merging pauses scoring, so it stops here
+_LARGEST_RUN = 500_000  # merging pauses scoring, so it stops here
 
 
 class _Dictionary:
