@@ -15,7 +15,7 @@ indicators:
 
 targets:
   in_sla: {indicator: percent_in_sla, value: 85}
-  backlog: {indicator: open, value: 400}
+  backlog: {indicator: open, value: 550}
 
 alerts:
   thresholds:
