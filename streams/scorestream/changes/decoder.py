@@ -49,8 +49,6 @@ class Decoder:
         self._types = _with_own_fields(table, columns)
         self._registry = registry or Registry()
         self._reader = Reader(table, self._types, self._registry)
-        self.needs_keys = table.deletes == "apply"
-        self.needs_headers = table.envelope == "servicenow" or (table.envelope, table.deletes) == ("debezium", "ignore")
 
     def decode(self, batch: Messages | Rows) -> Decoded:
         """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""

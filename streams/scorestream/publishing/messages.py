@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import orjson
 
-from scorestream.clock import to_datetime, to_instant
+from scorestream.clock import to_instant, utc
 from scorestream.publishing import cells
 from scorestream.store.reports import Report, Subject
 
@@ -65,6 +65,4 @@ def place_of(found: bytes) -> tuple[Subject, int] | None:
         return None
 
 
-@lru_cache(maxsize=1 << 14)
-def _time(instant: int) -> str:
-    return f"{to_datetime(instant):%Y-%m-%dT%H:%M:%SZ}"
+_time = lru_cache(maxsize=1 << 14)(utc)

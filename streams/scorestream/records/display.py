@@ -1,4 +1,4 @@
-"""Record lists as commands and the API present them."""
+"""Record lists and word counts as commands and the API present them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from scorestream.analytics.rows import Row
 from scorestream.records.columns import BEFORE, VALUE
 from scorestream.records.lists import Comparison, RecordList
+from scorestream.records.words import Term
 
 
 def stated(score: Row) -> str:
@@ -41,3 +42,19 @@ def table_of(
             cells = ((row.get(name), as_text and name not in (BEFORE, VALUE)) for name in columns)
             table.append([str(cell) if text and cell is not None else cell for cell, text in cells])
     return columns, table
+
+
+def table_of_terms(
+    terms: Sequence[Term], by: Sequence[str], labelled: bool = False
+) -> tuple[list[str], list[tuple[object, ...]]]:
+    """With `labelled`, elements are given as people read them, Unmatched included."""
+    return [*by, "term", "kind", "occurrences", "records"], [
+        (
+            *(one.label if labelled else one.cell for one in term.elements),
+            term.text,
+            "phrase" if term.phrase else "word",
+            term.occurrences,
+            term.records,
+        )
+        for term in terms
+    ]

@@ -20,6 +20,7 @@ def command(
 ) -> None:
     """Count the words and phrases in the records behind a score."""
     from scorestream.records.asking import ask_one
+    from scorestream.records.display import table_of_terms
     from scorestream.records.words import words
 
     with reading() as snapshot:
@@ -29,14 +30,4 @@ def command(
         found = words(snapshot, query, top=top, phrases=phrase or ())
     if found.refusal:
         raise ScorestreamError(f"the words of {indicator} are withheld for {period}: {found.refusal}")
-    rows = [
-        (
-            *(one.label if form == Format.table else one.cell for one in term.elements),
-            term.text,
-            "phrase" if term.phrase else "word",
-            term.occurrences,
-            term.records,
-        )
-        for term in found.terms
-    ]
-    print_rows([*query.by, "term", "kind", "occurrences", "records"], rows, form)
+    print_rows(*table_of_terms(found.terms, query.by, labelled=form == Format.table), form)

@@ -9,7 +9,7 @@ from scorestream.analytics.rows import Row
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.errors import UsageError
 from scorestream.records.asking import one_period
-from scorestream.records.display import summary, table_of
+from scorestream.records.display import summary, table_of, table_of_terms
 from scorestream.records.lists import MOVEMENTS, Comparison, Movement, Page, RecordList, comparisons, record_lists
 from scorestream.records.why import why
 from scorestream.records.words import words
@@ -101,17 +101,7 @@ def word_counts(
         found = words(snapshot, query, top=top, phrases=phrase)
     if found.refusal:
         raise UsageError(f"the words are withheld: {found.refusal}")
-    rows = [
-        (
-            *(one.cell for one in term.elements),
-            term.text,
-            "phrase" if term.phrase else "word",
-            term.occurrences,
-            term.records,
-        )
-        for term in found.terms
-    ]
-    return listing.of([*query.by, "term", "kind", "occurrences", "records"], rows)
+    return listing.of(*table_of_terms(found.terms, query.by))
 
 
 def other_period(snapshot: Snapshot, indicator: str, period: int, compare: str | None) -> int:
