@@ -22,9 +22,11 @@ def resume(store: Store, settings: Settings, table: str, clock: Clock) -> str:
         if stream.lost:
             with Admin(settings) as admin:
                 go_on_without(store, admin, stream, topics[stream.id], clock())
-        else:
-            with store.write() as connection:
-                streams.update(connection, stream.id, stopped=None, resumed_at=clock())
+    with store.write() as connection:
+        streams.count_errors_afresh(connection, table, clock())
+        for stream in stopped:
+            if not stream.lost:
+                streams.update(connection, stream.id, stopped=None)
     if stopped[0].lost:
         return (
             f"Table '{table}' goes on with what its topics hold now. Its scores may be incomplete: {stopped[0].stopped}"

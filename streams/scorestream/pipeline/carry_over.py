@@ -81,7 +81,7 @@ def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, carried:
     streams.update(connection, stream.id, patchy=patchy)
     if not stream.replay:  # it stands exactly where its parent stood
         streams.mark_read(connection, stream.id, parent.read_until)
-        streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost, resumed_at=parent.resumed_at)
+        streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost)
 
 
 def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definitions) -> pl.DataFrame:

@@ -45,7 +45,7 @@ class Stream:
     head: int  # its latest segment
     read_until: int  # all input from before this instant is in it
     stopped: str | None  # why nothing is taken in
-    resumed_at: int
+    resumed_at: int  # errors from before this instant do not count towards max_errors
     lost: bool  # it stopped because messages are gone, so resuming it means doing without them
     problem: str | None  # why its topics cannot be read just now; it goes on by itself once they can
     notes: list[str]  # what its history may lack
@@ -82,14 +82,21 @@ def find(connection: sa.Connection, stream: int) -> Stream | None:
     return Stream(*row) if row else None
 
 
-def create(connection: sa.Connection, **values: Any) -> int:
-    number = next_number(connection, "stream")
-    connection.execute(streams.insert().values(id=number, **values))
+def create(connection: sa.Connection, parent: int | None = None, **values: Any) -> int:
+    """It takes over its parent's `resumed_at`, since errors are counted for the table and not for each stream."""
+    number, earlier = next_number(connection, "stream"), parent and find(connection, parent)
+    resumed_at = earlier.resumed_at if earlier else 0
+    connection.execute(streams.insert().values(id=number, parent=parent, resumed_at=resumed_at, **values))
     return number
 
 
 def update(connection: sa.Connection, stream: int, **values: Any) -> None:
     connection.execute(streams.update().where(streams.c.id == stream).values(**values))
+
+
+def count_errors_afresh(connection: sa.Connection, table: str, now: int) -> None:
+    """For all of the table's streams, so that it holds whether a recollection under way is swapped in or dropped."""
+    connection.execute(streams.update().where(streams.c.table_name == table).values(resumed_at=now))
 
 
 def add_notes(connection: sa.Connection, stream: int, notes: Sequence[str]) -> None:
