@@ -14,7 +14,7 @@ from scorestream.store import control_items, control_results, control_runs, cont
 from scorestream.store.bulk import among
 from scorestream.store.control_results import evidence
 from scorestream.store.database import Store
-from scorestream.store.erasures import Erased
+from scorestream.store.erased import Erased
 
 _BY_ITEM = (
     *(control_items.items, control_items.issues, control_tasks.tasks),

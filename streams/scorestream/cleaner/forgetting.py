@@ -7,14 +7,13 @@ import polars as pl
 
 from scorestream.analytics.scores import known
 from scorestream.changes.fields import type_field
-from scorestream.cleaner.versions import drop_letters
 from scorestream.clock import Clock
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import KEY, key_text
 from scorestream.errors import UsageError
-from scorestream.store import erasures, generations, segments, streams
+from scorestream.store import dead_letters, erasures, generations, segments, streams
 from scorestream.store.database import Store
-from scorestream.store.erasures import Erased
+from scorestream.store.erased import Erased
 
 _LONGEST_KEY = 1_000  # bytes
 
@@ -40,6 +39,17 @@ def forget(store: Store, clock: Clock, table: str, parts: Sequence[str], *, dry:
         with store.write() as connection:
             erasures.erase(connection, table, spec.key, key, clock())
     return Forgotten(versions, drop_letters(store, Erased(stream, {spec.key: {key}}), dry=dry))
+
+
+def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:
+    """Deletes the dead letters of the records."""
+    table = erased.stream.table_name
+    with store.read() as connection:
+        places = dead_letters.places_where(connection, table, erased.named_in)
+    if places and not dry:
+        with store.write() as connection:
+            dead_letters.remove(connection, table, places)
+    return len(places)
 
 
 def _key(spec: Table, stream: streams.Stream, parts: Sequence[str]) -> str:

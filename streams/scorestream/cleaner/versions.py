@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.cleaner.control_traces import drop_from_controls
+from scorestream.cleaner.forgetting import drop_letters
 from scorestream.cleaner.scores import fold_to_floor
 from scorestream.cleaner.terms import Cut, Terms
 from scorestream.clock import DAY, Clock
@@ -13,8 +14,6 @@ from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.leaving_out import count_needless
 from scorestream.store import erasures, floors, generations, streams
 from scorestream.store.database import Store
-from scorestream.store.dead_letters import dead_letters
-from scorestream.store.erasures import Erased
 from scorestream.store.generations import Generation
 
 
@@ -80,19 +79,6 @@ def renew(store: Store, clock: Clock) -> bool:
         tables = {table for table, _ in left}
         adopt(store, served.definitions, clock, replay=False, again=tables, cause=cause, after=served.id)
     return bool(left)
-
-
-def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:
-    """Deletes the dead letters of the records."""
-    letters, table = dead_letters.c, erased.stream.table_name
-    with store.read() as connection:
-        query = sa.select(letters.log, letters.offset, letters.key, letters.value).filter_by(table_name=table)
-        places = [(log, at) for log, at, key, value in connection.execute(query) if erased.named_in(key, value)]
-    if places and not dry:
-        with store.write() as connection:
-            for log, offset in places:
-                connection.execute(dead_letters.delete().filter_by(table_name=table, log=log, offset=offset))
-    return len(places)
 
 
 def _conclude(store: Store, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:

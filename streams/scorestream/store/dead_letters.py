@@ -1,7 +1,7 @@
 """Dead letters: the messages and rows that could not be read, once each, with their original bytes."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,8 @@ dead_letters = sa.Table(
 
 
 Place = tuple[int, int]  # log and offset
+
+_PLACES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,15 @@ def places(connection: sa.Connection, table: str, **equal: object) -> list[Place
     return [(log, offset) for log, offset in connection.execute(query)]
 
 
+def places_where(
+    connection: sa.Connection, table: str, holds: Callable[[bytes | None, bytes | None], bool]
+) -> list[Place]:
+    """Of the letters whose key and value meet the test."""
+    c = dead_letters.c
+    query = sa.select(c.log, c.offset, c.key, c.value).where(c.table_name == table)
+    return [(log, offset) for log, offset, key, value in connection.execute(query) if holds(key, value)]
+
+
 def originals(connection: sa.Connection, table: str, wanted: Collection[Place]) -> list[Rejected]:
     query = sa.select(dead_letters).where(*_at(table, wanted)).order_by(dead_letters.c.log, dead_letters.c.offset)
     return [
@@ -155,9 +166,6 @@ def reword(connection: sa.Connection, table: str, letter: Rejected) -> None:
 def remove(connection: sa.Connection, table: str, gone: Sequence[Place]) -> None:
     for start in range(0, len(gone), _PLACES_AT_ONCE):
         connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _PLACES_AT_ONCE])))
-
-
-_PLACES_AT_ONCE = 1000
 
 
 def _at(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:

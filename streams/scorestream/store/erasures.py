@@ -1,20 +1,13 @@
 """What a table's streams must leave out: erased records, and the versions that no period from its floor on needs."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Sequence
 from typing import Literal
 
-import orjson
-import polars as pl
 import sqlalchemy as sa
 
-from scorestream.changes.batches import Rejected
-from scorestream.changes.keys import as_record
-from scorestream.definitions.table import Table
-from scorestream.engine.versions import KEY, SEPARATOR, key_text
+from scorestream.engine.versions import SEPARATOR
+from scorestream.store.erased import Erased, key_digest
 from scorestream.store.schema import Instant, metadata
 from scorestream.store.statements import upsert
 from scorestream.store.streams import Stream, streams
@@ -46,53 +39,17 @@ outdated = sa.Table(
     sa.Column("through", sa.Integer, nullable=False),
 )
 
-_MEMBER = r'"{}"\s*:\s*(?:\{{[^{{}}]*?"value"\s*:\s*)?("(?:[^"\\]|\\.)*"|[-\d.]+)'
-
-
-@dataclass(frozen=True)
-class Erased:
-    """Some records of one stream's table."""
-
-    stream: Stream
-    keys: Mapping[tuple[str, ...], set[str]]  # by the fields that spell them
-
-    def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
-        for fields, keys in self.keys.items():
-            if list(fields) == self.stream.reading["key"]:
-                versions = versions.filter(~pl.col(KEY).is_in(keys))
-            elif set(fields) <= set(versions.columns):
-                versions = versions.filter(~key_text(versions[name] for name in fields).is_in(keys).fill_null(False))
-        return versions
-
-    def other_letters(self, letters: list[Rejected]) -> list[Rejected]:
-        return [letter for letter in letters if not self.named_in(letter.key, letter.value)] if self.keys else letters
-
-    def named_in(self, key: bytes | None, value: bytes | None) -> bool:
-        """Whether a message is about one of the records. It goes by the text, which may not be whole JSON."""
-        envelope = self.stream.reading.get("envelope", "plain")
-        for fields, keys in self.keys.items():
-            message_key = as_record(key.decode(errors="replace") if key else None, Table(key=fields, envelope=envelope))
-            names = ("documentkey",) if envelope == "sys_audit" else fields
-            for text, members in ((message_key, fields), ((value or b"").decode(errors="replace"), names)):
-                if any(SEPARATOR.join(parts) in keys for parts in product(*({*_values(text, m)} for m in members))):
-                    return True
-        return False
-
-
-def _values(text: str, field: str) -> Iterator[str]:
-    for spelled in re.findall(_MEMBER.format(re.escape(field.rpartition(".")[2])), text):
-        try:
-            yield str(orjson.loads(spelled))
-        except orjson.JSONDecodeError:
-            yield spelled.strip('"')
+_DIGESTED = "::sha256" + SEPARATOR  # in front of `fields`, where `key` holds the key's digest
 
 
 def of(connection: sa.Connection, stream: Stream) -> Erased:
-    keys = defaultdict(set)
+    keys: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    digests: dict[tuple[str, ...], set[str]] = defaultdict(set)
     query = sa.select(erasures.c.fields, erasures.c.key).where(erasures.c.table_name == stream.table_name)
     for fields, key in connection.execute(query):
-        keys[tuple(fields.split(SEPARATOR))].add(key)
-    return Erased(stream, keys)
+        held = digests if fields.startswith(_DIGESTED) else keys
+        held[tuple(fields.removeprefix(_DIGESTED).split(SEPARATOR))].add(key)
+    return Erased(stream, keys, digests)
 
 
 def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str, now: int) -> None:
@@ -120,7 +77,13 @@ def wanted(connection: sa.Connection) -> list[tuple[str, Cause, int]]:
 
 
 def fulfil(connection: sa.Connection, table: str, cause: Cause, through: int) -> None:
-    connection.execute(outdated.delete().filter_by(table_name=table, cause=cause, through=through))
+    """Does nothing if more was asked for meanwhile. Once an erasure is done, only a digest of its key stays."""
+    done = connection.execute(outdated.delete().filter_by(table_name=table, cause=cause, through=through)).rowcount
+    if done and cause == "erasure":
+        plain = erasures.delete().where(erasures.c.table_name == table, ~erasures.c.fields.startswith(_DIGESTED))
+        for row in connection.execute(plain.returning(erasures)).mappings().all():
+            digested = {**row, "fields": _DIGESTED + row["fields"], "key": key_digest(table, row["key"])}
+            connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), digested)
 
 
 def _outdate(connection: sa.Connection, table: str, cause: Cause) -> None:
