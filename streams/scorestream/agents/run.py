@@ -17,14 +17,13 @@ from scorestream.kafka.admin import Admin
 from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.watch import Watch
+from scorestream.progress import OnProgress
 from scorestream.settings import Settings
 from scorestream.signals import on_signals
 from scorestream.store import generations, logs, streams
 from scorestream.store.database import Store, StoreAway
 
 log = logging.getLogger(__name__)
-
-OnProgress = Callable[[int, int | None], None]
 
 _SILENCE = 30 * SECOND  # the longest that a wait goes without a word
 

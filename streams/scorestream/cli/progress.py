@@ -1,15 +1,15 @@
 """A progress bar on stderr, shown only on a terminal."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-OnProgress = Callable[[int, int | None], None]
+from scorestream.progress import OnProgress
 
 
 @contextmanager
 def progress(label: str) -> Iterator[OnProgress]:
-    """Gives a function to call with what is done so far and the total, if known. The bar goes when the block ends."""
+    """The bar goes when the block ends."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return

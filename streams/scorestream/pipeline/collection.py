@@ -30,10 +30,10 @@ from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.intake import Intake, OutOfStep
 from scorestream.pipeline.scoring import Scorer
+from scorestream.progress import OnProgress
 from scorestream.store import dead_letters, generations, jobs, logs, streams
 from scorestream.store.database import Store
 
-OnProgress = Callable[[int, int | None], None]
 Progress = Callable[[str], AbstractContextManager[OnProgress | None]]
 
 

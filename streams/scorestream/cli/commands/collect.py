@@ -1,17 +1,12 @@
 from collections import Counter
-from typing import Annotated
 
-import typer
-
+from scorestream.cli.file_options import FilesArgument, TableOption
 from scorestream.cli.options import current_settings
 from scorestream.cli.output import note
 from scorestream.cli.progress import progress
 
 
-def command(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Exports or dumps; - is standard input.")],
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="The files' table, if there are several.")] = None,
-) -> None:
+def command(files: FilesArgument, table: TableOption = None) -> None:
     """Score files, with no broker. It adds to what the store holds."""
     from scorestream.clock import system_clock
     from scorestream.definitions.load import load

@@ -1,22 +1,15 @@
-import sys
-from typing import Annotated
-
-import typer
-
+from scorestream.cli.file_options import FilesArgument, TableOption
 from scorestream.cli.options import current_settings
+from scorestream.cli.output import note
 from scorestream.cli.progress import progress
 
 
-def command(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Exports or dumps; - is standard input.")],
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="The files' table, if there are several.")] = None,
-) -> None:
+def command(files: FilesArgument, table: TableOption = None) -> None:
     """Send the records of files to their table's first topic."""
     from scorestream.definitions.load import load
     from scorestream.files.opening import name_of
     from scorestream.files.sending import send_file, topic_of
     from scorestream.files.tables import pick_table
-    from scorestream.logs import printable
 
     settings = current_settings()
     definitions = load(settings.config)
@@ -24,4 +17,4 @@ def command(
         with progress(name_of(path)) as on_progress:
             count = send_file(settings, definitions, name, path, on_progress=on_progress)
         sent = f"{count:,} record{'s' * (count != 1)}"
-        print(printable(f"Sent {sent} from {name_of(path)} to {topic_of(definitions, name)}"), file=sys.stderr)
+        note(f"Sent {sent} from {name_of(path)} to {topic_of(definitions, name)}")

@@ -5,8 +5,9 @@ import typer
 
 from scorestream.cli.options import current_settings
 from scorestream.cli.output import note
-from scorestream.cli.progress import OnProgress, progress
+from scorestream.cli.progress import progress
 from scorestream.errors import ScorestreamError, UsageError
+from scorestream.progress import OnProgress
 
 if TYPE_CHECKING:
     from scorestream.operations.status import Rebuild
