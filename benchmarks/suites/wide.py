@@ -77,6 +77,12 @@ SHAPES = {
     ),
     "as_of": Shape({"where": f"{OPEN} AND opened < as_of"}, _counted("team"), _scores("count")),
     "transitions": Shape({"changes_of": "team"}, _counted("team"), _scores("count")),
+    "references": Shape(
+        {"where": f"{OPEN} AND parent.cost > 500000"},
+        _counted("team"),
+        _scores("count"),
+        table={"references": {"parent": {"table": "t0", "field": "parent_id"}}},
+    ),
     "domains": Shape({"where": OPEN}, _counted("age"), _scores("count", "domain=team+1"), table={"domain": "team"}),
     "script": Shape({"where": OPEN}, _aggregates("script('weight')", "sum"), _scores("sum")),
     "text index": Shape({"text_index": {"fields": ["text"]}}, _counted(), "indicators/t0_count/words?period=yesterday"),
@@ -136,6 +142,7 @@ def _tickets(shape: Shape, changes: int, seed: int) -> pl.DataFrame:
             pl.col("at", "opened", "closed").cast(pl.Int64, strict=False).cast(pl.Datetime("us")),
             team=pl.format("team {}", pl.Series(random.integers(20, size=changes))),
             caller=pl.format("caller {}", "id"),
+            parent_id=pl.col("id") // 100,
             cost=pl.Series(random.integers(1_000_000, size=changes)[record]),
             text=pl.concat_str([pl.format("w{}", word) for word in words], separator=" "),
         )

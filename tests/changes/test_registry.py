@@ -1,27 +1,20 @@
 import os
 from datetime import UTC, datetime
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from io import BytesIO
-from threading import Thread
 
-import orjson
 import pytest
 
 from scorestream.changes import faults
 from scorestream.changes.registry import PREFIX
 from scorestream.errors import ScorestreamError
 from tests.changes.feeding import MS, accepted, causes, decoder, events, messages
+from tests.support.registry import avro_message, framed, record, schema_registry
 
-fastavro = pytest.importorskip("fastavro")
+pytest.importorskip("fastavro")
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 COST = {"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2}
 COST |= {"connect.name": DECIMAL, "connect.parameters": {"scale": "2"}}
-
-
-def record(name, **fields):
-    return {"type": "record", "name": name, "fields": [{"name": name, "type": type} for name, type in fields.items()]}
 
 
 ROW = record(
@@ -47,43 +40,19 @@ SCHEMAS = {
 }
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        found = SCHEMAS.get(int(self.path.partition("?")[0].rpartition("/")[2]))
-        status, body = 404, {"error_code": 40403, "message": "Schema not found"}
-        if self.headers["Authorization"] != "Basic bWU6b3BlbnNlc2FtZQ==":
-            status, body = 401, {"error_code": 401, "message": "Unauthorized"}
-        elif found:
-            status, body = 200, {**found, "schema": orjson.dumps(found["schema"]).decode()}
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(orjson.dumps(body))
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(autouse=True)
 def registry(monkeypatch):
     for name in list(os.environ):
         if name.startswith(PREFIX) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, args=(0.01,)).start()
-        monkeypatch.setenv(PREFIX + "URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv(PREFIX + "BASIC_AUTH_USER_INFO", "me:opensesame")
+    with schema_registry(SCHEMAS) as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
         yield
-        server.shutdown()
-
-
-def framed(id, value):
-    return b"\x00" + id.to_bytes(4) + value
 
 
 def avro(id, value):
-    body = BytesIO()
-    fastavro.schemaless_writer(body, SCHEMAS[id]["schema"], value)
-    return framed(id, body.getvalue())
+    return avro_message(id, SCHEMAS[id]["schema"], value)
 
 
 def test_avro_and_json_schema_beside_plain_json():
