@@ -14,8 +14,9 @@ from scorestream.analytics.snapshot import Snapshot
 from scorestream.analytics.verdicts import withheld
 from scorestream.definitions.indicator import Indicator
 from scorestream.engine import totals
-from scorestream.engine.balances import Wanted
+from scorestream.engine.balances import Balances, Wanted
 from scorestream.engine.entries import net, roll_up
+from scorestream.engine.numbering import coded
 from scorestream.engine.plan import DOMAIN, PERIOD, ROWS, Plan
 
 
@@ -65,13 +66,25 @@ def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
     reasons, empty = withheld(snapshot, ledger, query), empty_value(snapshot.definitions.indicators[query.indicator])
     work = partial(_periods, snapshot, ledger, empty, reasons)
     periods = work() if reasons else snapshot.once((ledger, "periods", empty), work)
-    if ledger.journal is None:
-        entries = selected(snapshot, query, ledger.entries(plan.cut(query.breakdowns, tally)))
-    else:
-        entries = roll_up(selected(snapshot, query, ledger.journal), (*by, *tally.dimensions), tally.measures)
     # A withheld period may hold far too many cells to work out.
     wanted = Wanted(ledger.window, reasons if by else (), partial(check_size, query.window))
-    return sheet_of(periods, totals.scores(tally, entries, by, replace(plan.periods, now=snapshot.now), wanted), by)
+    sums = _balances(snapshot, ledger, query)
+    return sheet_of(periods, totals.scores(tally, sums, by, replace(plan.periods, now=snapshot.now), wanted), by)
+
+
+def _balances(snapshot: Snapshot, ledger: Ledger, query: Query) -> Balances:
+    """Indicators that are read from one cut share them."""
+    tally, by = ledger.plan.tallies[query.indicator], query.cell[1:]
+    cut, dimensions = ledger.plan.cut(query.breakdowns, tally), (*by, *tally.dimensions)
+
+    def work() -> Balances:
+        if ledger.journal is None:
+            entries = selected(snapshot, query, ledger.entries(cut))
+        else:
+            entries = roll_up(selected(snapshot, query, ledger.journal), dimensions, ledger.plan.cuts[cut])
+        return Balances(coded(entries, by), dimensions, ledger.window)
+
+    return snapshot.memory.recall((ledger, cut, replace(query, indicator="")), None, work)
 
 
 def _periods(snapshot: Snapshot, ledger: Ledger, empty: float | None, reasons: dict[int, str]) -> pl.DataFrame:

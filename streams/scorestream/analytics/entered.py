@@ -47,7 +47,7 @@ def entered_sheet(snapshot: Snapshot, query: Query, periods: Periods) -> Sheet:
     empty = pl.when(period.is_in(scores[PERIOD].implode())).then(pl.lit(empty_value(indicator), pl.Float64))
     ended = status_of(Status.FINAL if indicator.manual else Status.ESTIMATED)
     status = pl.when(period < periods.holding(snapshot.now)).then(ended).otherwise(status_of(Status.LIVE))
-    return sheet_of(period_rows(every_period(query.window), empty, 0, status), cells, query.by)
+    return sheet_of(period_rows(every_period(query.window), empty, 0, status), cells, query.cell[1:])
 
 
 def _merged(indicator: Indicator) -> pl.Expr:

@@ -7,16 +7,15 @@ from functools import partial
 import polars as pl
 
 from scorestream.analytics.query import REASON, STATUS
-from scorestream.analytics.sheets import Sheet, Status, period_rows
+from scorestream.analytics.sheets import Sheet, Status, aligned, period_rows
 from scorestream.definitions.components import components_of
 from scorestream.definitions.formula import Component, Formula, Number, Operation, components, parse_formula
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
+from scorestream.engine.numbering import rows_at
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.expressions.numbers import divide, finite, remainder, round_to
-
-_LISTED = "::listed"
 
 
 def _extreme(pick: Callable[..., pl.Expr], *args: pl.Expr) -> pl.Expr:
@@ -63,11 +62,13 @@ def formula_sheet(formula: Formula, parts: Mapping[Component, Sheet]) -> Sheet:
     reason = pl.when(status == Status.WITHHELD.value).then(pl.coalesce(sheet.periods[REASON] for sheet in sheets))
     periods = period_rows(own, pl.col(VALUE), 0, status, reason)
 
-    if not (listed := [sheet.cells.drop(VALUE, COUNT) for sheet in sheets if sheet.cells is not None]):
+    if not (listed := {part: sheet.cells for part, sheet in parts.items() if sheet.cells is not None}):
         return Sheet(periods)
-    cells = pl.concat(listed).unique()
-    values = _evaluated(formula, {part: _values_at(cells, sheet) for part, sheet in parts.items()}, len(cells))
-    return Sheet(periods, cells.with_columns(values, pl.lit(0, pl.Int64).alias(COUNT)))
+    cells, places = aligned(list(listed.values()))
+    values = {part: sheet.at(VALUE, cells) for part, sheet in parts.items()}
+    for (part, theirs), at in zip(listed.items(), places, strict=True):
+        values[part].scatter(rows_at(at), theirs[VALUE])
+    return Sheet(periods, cells.with_columns(_evaluated(formula, values, len(cells)), pl.lit(0, pl.Int64).alias(COUNT)))
 
 
 @memoized
@@ -82,15 +83,6 @@ def _divides(formula: Formula) -> bool:
     if not isinstance(formula, Operation):
         return False
     return (formula.op == "/" and any(components(formula.args[1]))) or any(map(_divides, formula.args))
-
-
-def _values_at(cells: pl.DataFrame, sheet: Sheet) -> pl.Series:
-    unlisted = sheet.periods[VALUE].gather(cells[PERIOD] - sheet.periods[PERIOD][0])
-    if sheet.cells is None:
-        return unlisted
-    own = sheet.cells.with_columns(pl.lit(True).alias(_LISTED))
-    found = cells.join(own, on=cells.columns, how="left", nulls_equal=True, maintain_order="left")
-    return found[VALUE].zip_with(found[_LISTED].is_not_null(), unlisted)
 
 
 def _evaluated(formula: Formula, values: Mapping[Component, pl.Series], length: int) -> pl.Series:

@@ -12,7 +12,7 @@ from scorestream.analytics.domains import covered, has_domains
 from scorestream.analytics.elements import catalogue
 from scorestream.analytics.entered import entered_scores, entered_sheet
 from scorestream.analytics.formulas import formula_sheet, is_ratio
-from scorestream.analytics.query import REASON, Query, answer_schema, check_size
+from scorestream.analytics.query import Query, check_size
 from scorestream.analytics.selection import chosen
 from scorestream.analytics.series import periods_after, series_sheet
 from scorestream.analytics.sheets import Sheet, absent, joined
@@ -38,6 +38,13 @@ _NO_ELEMENT = SEPARATOR  # no record has it
 
 def scores(snapshot: Snapshot, query: Query) -> pl.DataFrame:
     """A frame of `answer_schema`, in no particular order. Raises `UsageError`."""
+    answer = sheet_for(snapshot, query).answer(query.by)
+    check_size(query.window, len(answer))
+    return answer
+
+
+def sheet_for(snapshot: Snapshot, query: Query) -> Sheet:
+    """The same scores, for those who go on working in columns."""
     d = snapshot.definitions
     indicator = d.indicators[known("indicator", query.indicator, d.indicators)]
     for breakdown in query.breakdowns:
@@ -45,11 +52,8 @@ def scores(snapshot: Snapshot, query: Query) -> pl.DataFrame:
     if covered(d, query.domain) is not None and not has_domains(d, query.indicator):
         raise UsageError(f"{query.indicator!r} cannot be read by domain: its table names no 'domain' field")
     if not query.window:
-        return pl.DataFrame(schema=answer_schema(query.by))
-    sheet = _sheet(snapshot, replace(query, series=None), (query.series,) if query.series else ())
-    answer = sheet.answer(query.by)
-    check_size(query.window, len(answer))
-    return _with_nil(answer, indicator)
+        return absent(query.window)
+    return _with_nil(_sheet(snapshot, replace(query, series=None), (query.series,) if query.series else ()), indicator)
 
 
 @memoized
@@ -192,10 +196,10 @@ def _asked_of(snapshot: Snapshot, part: Component, query: Query) -> Query:
     return query
 
 
-def _with_nil(answer: pl.DataFrame, indicator: Indicator) -> pl.DataFrame:
+def _with_nil(sheet: Sheet, indicator: Indicator) -> Sheet:
     """`value_when_nil` is for show: formulas and series have worked without it."""
     if indicator.value_when_nil is None:
-        return answer
+        return sheet
     nothing = pl.col(VALUE).is_null() if indicator.formula is not None else pl.col(COUNT) == 0
-    nil = pl.when(nothing & pl.col(REASON).is_null()).then(float(indicator.value_when_nil)).otherwise(VALUE)
-    return answer.with_columns(nil.alias(VALUE))
+    nil = pl.when(nothing).then(float(indicator.value_when_nil)).otherwise(VALUE).alias(VALUE)
+    return Sheet(sheet.periods.with_columns(nil), None if sheet.cells is None else sheet.cells.with_columns(nil))

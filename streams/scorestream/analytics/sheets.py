@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+import numpy as np
 import polars as pl
 
 from scorestream.analytics.query import REASON, STATUS, answer_schema, every_period
+from scorestream.engine.balances import slots_of
+from scorestream.engine.numbering import Numbers, begins, coded, rows_at, sorting
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
 
@@ -21,7 +24,7 @@ class Status(IntEnum):
     ABSENT = 4  # the period is left out of the answer
 
 
-_NAMES = pl.Series(STATUS, [status.name.lower() for status in Status])
+STATUS_NAMES = pl.Series(STATUS, [status.name.lower() for status in Status])
 _PERIODS = {PERIOD: pl.Int32, VALUE: pl.Float64, COUNT: pl.Int64, STATUS: pl.UInt8, REASON: pl.String}
 
 
@@ -32,7 +35,7 @@ class Sheet:
     """
 
     periods: pl.DataFrame  # PERIOD, VALUE, COUNT, STATUS and REASON
-    cells: pl.DataFrame | None = None  # PERIOD, the elements, VALUE and COUNT
+    cells: pl.DataFrame | None = None  # PERIOD, the elements as `coded` gives them, VALUE and COUNT
 
     @property
     def dimensions(self) -> list[str]:
@@ -52,19 +55,41 @@ class Sheet:
     def with_statuses_of(self, other: "Sheet") -> "Sheet":
         return replace(self, periods=self.periods.with_columns(other.periods[STATUS]))
 
+    def shown(self) -> "Sheet":
+        """Without absent periods, and without the scores of withheld ones. It is not to be worked on further."""
+        own = self.periods[STATUS]
+        if (own < Status.WITHHELD).all():
+            return self
+        periods = self.periods.with_columns(pl.when(own < Status.WITHHELD).then(pl.col(VALUE, COUNT)))
+        cells = None if self.cells is None else self.cells.filter(self.at(STATUS, self.cells) < Status.WITHHELD)
+        return Sheet(periods.filter(own != Status.ABSENT), cells)
+
     def answer(self, by: Sequence[str]) -> pl.DataFrame:
         """A frame of `answer_schema`."""
-        rows, own = self.periods.with_columns(_NAMES[self.periods[STATUS]]), self.periods[STATUS]
-        if by or (own >= Status.WITHHELD).any():
-            rows = rows.with_columns(pl.when(own < Status.WITHHELD).then(pl.col(VALUE, COUNT)))
-            rows = rows.filter(own == Status.WITHHELD if by else own != Status.ABSENT)
+        shown = self.shown()
+        rows = shown.periods.with_columns(STATUS_NAMES[shown.periods[STATUS]])
         if not by:
             return rows
-        parts = [pl.DataFrame(schema=answer_schema(by)), rows]
-        if self.cells is not None:
-            statuses = own[self.cells[PERIOD] - self.periods[PERIOD][0]]
-            parts.append(self.cells.with_columns(_NAMES[statuses]).filter(statuses < Status.WITHHELD))
+        parts = [pl.DataFrame(schema=answer_schema(by)), rows.filter(shown.periods[STATUS] == Status.WITHHELD)]
+        if shown.cells is not None:
+            statuses = STATUS_NAMES[self.at(STATUS, shown.cells)]
+            parts.append(shown.cells.with_columns(statuses, pl.col(self.dimensions).cast(pl.String)))
         return pl.concat(parts, how="diagonal")
+
+    def at(self, name: str, cells: pl.DataFrame) -> pl.Series:
+        """A column of `periods`, for each of the cells."""
+        return self.periods[name][rows_at(cells[PERIOD].to_numpy() - self.periods[PERIOD][0])]
+
+
+def aligned(listed: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Numbers]]:
+    """The distinct cells among those of several sheets, without scores, and for each sheet where its own are."""
+    cells = pl.concat(one.drop(VALUE, COUNT) for one in listed)
+    periods = cells[PERIOD].to_numpy()
+    window = range(periods.min(), periods.max() + 1) if len(cells) else range(0)
+    order, slots = sorting(slots_of(cells, cells.drop(PERIOD).columns, window))
+    places, distinct = np.empty_like(order), begins(slots)
+    places[order] = distinct.cumsum() - 1
+    return cells[rows_at(order[distinct])], np.split(places, np.cumsum([len(one) for one in listed[:-1]], dtype=int))
 
 
 def status_of(status: Status) -> pl.Expr:
@@ -91,13 +116,15 @@ def absent(window: range) -> Sheet:
 
 def joined(sheets: Sequence[Sheet]) -> Sheet:
     """Those of consecutive windows, as one."""
+    if len(sheets) == 1:
+        return sheets[0]
     cells = [sheet.cells for sheet in sheets if sheet.cells is not None]
     return Sheet(pl.concat(sheet.periods for sheet in sheets), pl.concat(cells) if cells else None)
 
 
 def sheet_of(periods: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str]) -> Sheet:
-    """Without `by`, the `cells` are the periods' own scores, where they have one."""
+    """Without dimensions in `by`, the `cells` are the periods' own scores, where they have one."""
     if by:
-        return Sheet(periods, cells.cast({VALUE: pl.Float64, COUNT: pl.Int64}))
+        return Sheet(periods, coded(cells, by).cast({VALUE: pl.Float64, COUNT: pl.Int64}))
     places = cells[PERIOD] - periods[PERIOD][0]
     return Sheet(periods.with_columns(periods[name].clone().scatter(places, cells[name]) for name in (VALUE, COUNT)))

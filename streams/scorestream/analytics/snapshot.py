@@ -133,7 +133,8 @@ class Snapshot:
 
         def folded() -> pl.DataFrame:
             frames = [frame.select(columns) for frame in ledger.read(self.connection, own, columns)]
-            return net(frames, cut) if len(frames) > 1 else frames[0]
+            # The totals say in which periods and domains there are records, so there nothing that cancels may stay.
+            return net(frames, cut) if len(frames) > 1 and cut == plan.cut(()) else pl.concat(frames, rechunk=True)
 
         def rolled_up(page: ledger.Page) -> pl.DataFrame:
             journal = recall(("journal", page.id), None, lambda: ledger.read(self.connection, [page])[0])

@@ -1,16 +1,14 @@
 """Running sums of entries for each cell, as spans of periods. Sorting one integer a row does all the grouping."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from scorestream.engine.numbering import Numbers, begins, codes_of, rows_at, sorting
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.spans import FIRST, STOP
-
-Numbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -22,48 +20,61 @@ class Wanted:
     admit: Callable[[int], None] = lambda rows: None
 
 
-def balances(entries: pl.DataFrame, by: Sequence[str], window: range) -> pl.DataFrame:
-    """The running sums of the measures for each cell, as spans from FIRST to STOP that lie within the window."""
-    entries = entries.filter(entries[PERIOD] < window.stop) if window else entries.clear()
-    slots = slots_of(entries, by, window)
-    order = slots.argsort()
-    slots = slots[order]
-    last = np.flatnonzero(np.diff(slots, append=-1))  # of the entries that share a cell and a period
-    cells, first = np.divmod(slots[last], len(window) + 1)
-    stop = np.where(np.diff(cells, append=-1), len(window), np.roll(first, -1))
-    # One sum runs through all cells, so each takes away what it had reached before that cell.
-    begins = np.maximum.accumulate(np.where(np.diff(cells, prepend=-1), np.append(0, last + 1)[:-1], 0))
-    sorting, ends, starts = (pl.Series(rows.astype(np.uint32)) for rows in (order, last, begins))
-    sums = []
-    for name in entries.columns:
-        if name not in (*by, PERIOD):
-            measure = entries[name][sorting]
+class Balances:
+    """The running sums of entries for each cell. The measures share one sort, and each is summed when it is needed."""
+
+    def __init__(self, entries: pl.DataFrame, by: Sequence[str], window: range) -> None:
+        self._entries, self._sums = entries, dict[str, pl.Series]()
+        order, slots = sorting(slots_of(entries, by, window))
+        last = np.flatnonzero(np.roll(begins(slots), -1))  # of the entries that share a cell and a period
+        slots = slots[last]
+        cells = slots // (len(window) + 1)
+        first, opens = (slots - cells * (len(window) + 1)).astype(np.int32), begins(cells)
+        stop = np.roll(np.where(opens, len(window), first), -1)
+        # One sum runs through all cells, so each takes away what it had reached before that cell.
+        starts = np.maximum.accumulate(np.append(0, last + 1)[:-1] * opens)
+        shown = first < len(window)
+        self._order, self._ends, self._starts = map(rows_at, (order, last[shown], starts[shown]))
+        edges = (pl.Series(name, edge[shown] + window.start) for name, edge in ((FIRST, first), (STOP, stop)))
+        named = self._order[self._ends]
+        self._spans = [*(entries[name][named] for name in by), *edges]
+
+    def spans(self, measures: Iterable[str]) -> pl.DataFrame:
+        """The cells and their sums, as spans from FIRST to STOP that lie within the window."""
+        return pl.DataFrame([*self._spans, *map(self._summed, measures)])
+
+    def held(self, measures: Sequence[str]) -> pl.DataFrame:
+        """The spans in which the first of the measures is not zero."""
+        kept = self._summed(measures[0]) != 0
+        return pl.DataFrame([column.filter(kept) for column in self.spans(dict.fromkeys(measures))])
+
+    def estimated_size(self) -> float:
+        return 2 * self._entries.estimated_size()
+
+    def _summed(self, name: str) -> pl.Series:
+        if name not in self._sums:
+            measure = self._entries[name][self._order]
             summed = measure.cum_sum()
-            sums.append(summed[ends] - (summed - measure)[starts])
-    edges = (pl.Series(name, (edge + window.start).astype(np.int32)) for name, edge in ((FIRST, first), (STOP, stop)))
-    return pl.DataFrame([*(entries[name][sorting[ends]] for name in by), *edges, *sums])
+            self._sums[name] = summed[self._ends] - (summed - measure)[self._starts]
+        return self._sums[name]
 
 
 def slots_of(cells: pl.DataFrame, by: Sequence[str], window: range) -> Numbers:
-    """For rows with a PERIOD up to the window's stop, numbers that sort by cell and then by period.
+    """For rows with a PERIOD, numbers that sort by cell and then by period.
 
-    A period before the window is taken as its first.
+    A period before the window is taken as its first, and one after it as its stop.
     """
     numbers, size = np.zeros(len(cells), np.int64), 1
-    for column in map(cells.get_column, by):
-        if size * (len(cells) + 1) * (len(window) + 1) >= 2**63:
-            numbers, size = np.unique(numbers, return_inverse=True)[1], len(cells)
-        codes = _numbered(column).fill_null(0).to_numpy()
+    for codes in (codes_of(cells[name]) for name in by):
         width = int(codes.max(initial=0)) + 1
-        numbers, size = numbers * width + codes, size * width
-    return np.asarray(numbers * (len(window) + 1) + np.maximum(cells[PERIOD].to_numpy() - window.start, 0))
-
-
-def _numbered(values: pl.Series) -> pl.Series:
-    """A small number from 1 for each distinct value. Texts are hashed, which is faster than sorting them."""
-    if values.dtype == pl.String:
-        return values.cast(pl.Categorical(pl.Categories.random())).to_physical() + 1
-    return values.rank("dense")
+        if size * width * (len(window) + 1) >= 2**63:
+            numbers, size = np.unique(numbers, return_inverse=True)[1], len(cells)
+        numbers *= width
+        numbers += codes
+        size *= width
+    numbers *= len(window) + 1
+    numbers += (cells[PERIOD].to_numpy() - window.start).clip(0, len(window))
+    return numbers
 
 
 def each_period(spans: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
@@ -83,8 +94,7 @@ def each_period(spans: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
 
 def tallied(spans: pl.DataFrame, by: Sequence[str], measures: list[str], wanted: Wanted) -> pl.DataFrame:
     """Sums the measures of the spans that cover each period. The first measure says whether there are any."""
-    held = balances(edges_of(spans, by, measures), by, wanted.window)
-    return each_period(held.filter(pl.col(measures[0]) != 0), wanted)
+    return each_period(Balances(edges_of(spans, by, measures), by, wanted.window).held(measures), wanted)
 
 
 def edges_of(spans: pl.DataFrame, by: Sequence[str], measures: list[str]) -> pl.DataFrame:

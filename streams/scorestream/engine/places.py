@@ -5,7 +5,7 @@ It is a wavelet matrix over the values' comings and goings: the work grows with 
 
 import numpy as np
 
-from scorestream.engine.balances import Numbers
+from scorestream.engine.numbering import Numbers
 
 
 def ranks_at(ranks: Numbers, counts: Numbers, seen: Numbers, places: Numbers) -> Numbers:

@@ -9,7 +9,7 @@ from math import lcm
 import numpy as np
 import polars as pl
 
-from scorestream.engine.balances import Wanted, balances, each_period, edges_of, slots_of, tallied
+from scorestream.engine.balances import Balances, Wanted, each_period, edges_of, slots_of, tallied
 from scorestream.engine.periods import Periods
 from scorestream.engine.places import ranks_at
 from scorestream.engine.plan import DOMAIN, PERIOD, Tally
@@ -22,11 +22,9 @@ _LENGTH = "::length"
 _MOST_ROWS = 1_000_000  # of values by period, held at once
 
 
-def scores(tally: Tally, entries: pl.DataFrame, by: Sequence[str], periods: Periods, wanted: Wanted) -> pl.DataFrame:
-    """PERIOD, `by`, VALUE and COUNT for each cell that holds a record. Other dimensions are totalled away."""
-    dimensions, window = [*by, *tally.dimensions], wanted.window
-    held = balances(entries.select(*dimensions, PERIOD, *sorted(tally.measures)), dimensions, window)
-    held = held.filter(held[tally.matched] != 0)
+def scores(tally: Tally, sums: Balances, by: Sequence[str], periods: Periods, wanted: Wanted) -> pl.DataFrame:
+    """PERIOD, `by`, VALUE and COUNT for each cell that holds a record. `sums` are also by the tally's dimensions."""
+    held = sums.held([tally.matched, *sorted(tally.measures)])
     if tally.additive:
         held = each_period(held, wanted)
         keys = {name: held[name] for name in (PERIOD, *by)}
@@ -66,14 +64,14 @@ def _by_value(tally: Tally, held: pl.DataFrame, by: Sequence[str], periods: Peri
 
 def running(entries: pl.DataFrame, by: Sequence[str], measure: str, window: range) -> pl.DataFrame:
     """PERIOD, `by` and the running sum of one measure, where that is not zero."""
-    held = balances(entries.select(*by, PERIOD, measure), by, window)
-    return each_period(held.filter(pl.col(measure) != 0), Wanted(window))
+    return each_period(Balances(entries, by, window).held([measure]), Wanted(window))
 
 
 def elements_held(entries: pl.DataFrame, dimension: str, window: range) -> pl.DataFrame:
     """PERIOD and COUNT: how many elements have a score, Unmatched aside, for the periods in which any has."""
-    entries = entries.drop(DOMAIN, strict=False).drop_nulls(dimension)
-    held = balances(entries, [dimension], window).filter(pl.any_horizontal(pl.exclude(dimension, FIRST, STOP) != 0))
+    measures = [name for name in entries.columns if name not in (DOMAIN, dimension, PERIOD)]
+    held = Balances(entries.drop_nulls(dimension), [dimension], window).spans(measures)
+    held = held.filter(pl.any_horizontal(pl.col(measures) != 0))
     return tallied(held.with_columns(pl.lit(1, pl.Int64).alias(COUNT)), [], [COUNT], Wanted(window))
 
 

@@ -8,15 +8,24 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import orjson
 import polars as pl
+from numpy.typing import NDArray
 
+from scorestream.engine.numbering import Numbers, begins, codes_of, rows_at, sorting
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import VALUE
 
 EMPTY = "[]"
 PART_BYTES = 500_000  # with the longest cell on top, this stays under the megabyte that Kafka takes by default
 
+_WORTH_COMPRESSING = 1_000  # bytes
+_AS_KEY = pl.struct(pl.col("k").fill_null("")).struct.json_encode().str.slice(5).str.head(-1) + ":"
+_FINITE = pl.when(pl.col(VALUE).is_finite()).then(pl.when(pl.col(VALUE) == 0).then(0.0).otherwise(VALUE))
+_AS_NUMBER = _FINITE.cast(pl.String).str.strip_suffix(".0").fill_null("null")
+
+_Ranks = NDArray[np.uint32]
 Elements = tuple[str, ...]
 Score = float | None | Literal[False]  # False where the cell does not exist
 
@@ -31,26 +40,27 @@ def encode(scores: pl.DataFrame, dimensions: Sequence[str]) -> dict[int, tuple[s
     """By period, the text and the number of its scores."""
     if scores.is_empty():
         return {}
+    numbers = _numbers(scores[VALUE])
     if not dimensions:
-        return {at: (f"[{value}]", 1) for at, value in zip(scores[PERIOD], _numbers(scores[VALUE]), strict=True)}
-    ranks, names = zip(*(_ranked(scores[name]) for name in dimensions), strict=True)
-    # One integer sorts several times as fast as the columns that it is made of.
-    place = scores[PERIOD].cast(pl.Int64) - scores[PERIOD].min()
-    for rank, known in zip(ranks, names, strict=True):
-        place = place * len(known) + rank
-    order = place.arg_sort()
-    periods, ranks = scores[PERIOD].gather(order), tuple(rank.gather(order) for rank in ranks)
-    keys = [known.gather(rank) for rank, known in zip(ranks, names, strict=True)]
-    cells = pl.DataFrame({PERIOD: periods, "rank": ranks[0], "outer": keys[0], "inner": keys[-1]})
-    cells = cells.with_columns(_numbers(scores[VALUE].gather(order)))
-    sizes = periods.rle().struct.unnest()
-    longest = sum(int(known.str.len_bytes().to_numpy().max()) for known in names) + 30
-    texts = _joined(cells, len(dimensions) == 2, may_be_large=sizes["len"].to_numpy().max() * longest > PART_BYTES)
-    return {at: (text, size) for (size, at), text in zip(sizes.iter_rows(), texts, strict=True)}
+        return {at: (f"[{value}]", 1) for at, value in zip(scores[PERIOD].to_list(), numbers.to_list(), strict=True)}
+    ranks, keys = zip(*(_ranked(scores[name]) for name in dimensions), strict=True)
+    periods = scores[PERIOD].to_numpy()
+    place = (periods - periods.min()).astype(np.int64)
+    for rank, known in zip(ranks, keys, strict=True):
+        place *= len(known)
+        place += rank
+    order, _ = sorting(place)
+    periods = periods[order]
+    firsts = np.flatnonzero(begins(periods))
+    sizes = np.diff(firsts, append=len(order))
+    texts = _joined([rank[order] for rank in ranks], keys, order, numbers, firsts, sizes)
+    return dict(zip(periods[firsts].tolist(), zip(texts, sizes.tolist(), strict=True), strict=True))
 
 
 def parts(text: str) -> list[str]:
-    return text[1:-1].split(",\n") if text != EMPTY else []
+    if "\n" in text:  # much faster than a split that finds nothing
+        return text[1:-1].split(",\n")
+    return [text[1:-1]] if text != EMPTY else []
 
 
 def decode(text: str) -> dict[Elements, float | None]:
@@ -58,24 +68,49 @@ def decode(text: str) -> dict[Elements, float | None]:
 
 
 def differences(before: str, after: str) -> list[Change]:
+    """In the order of their elements."""
     if before == after:
         return []
-    old, new = orjson.loads(before), orjson.loads(after)
-    if len(old) == len(new) == 1 and isinstance(old[0], dict):
-        # Most of a restated report is as it was, and whole maps are compared without a step of Python for each cell.
-        same = {key for key, value in old[0].items() if new[0].get(key, False) is not False and new[0][key] == value}
-        old, new = ([{key: value for key, value in part.items() if key not in same}] for (part,) in (old, new))
-    was, now = ({cell for part in side for cell in _flattened(part, ())} for side in (old, new))
-    gone, come = dict(was - now), dict(now - was)
-    return [Change(key, gone.get(key, False), come.get(key, False)) for key in sorted(gone.keys() | come.keys())]
+    old, new = _merged(before), _merged(after)
+    if isinstance(old, dict) or isinstance(new, dict):
+        return _differing(old or {}, new or {}, ())
+    return [Change((), _score(old), _score(new))]
 
 
 def pack(changes: Sequence[Change]) -> bytes:
-    return zlib.compress(orjson.dumps(changes, default=tuple), 1)
+    data = orjson.dumps(list(map(tuple, changes)))
+    return zlib.compress(data, 1) if len(data) > _WORTH_COMPRESSING else data
 
 
 def unpack(data: bytes) -> list[Change]:
-    return [Change(tuple(elements), before, after) for elements, before, after in orjson.loads(zlib.decompress(data))]
+    changes = orjson.loads(data if data.startswith(b"[") else zlib.decompress(data))
+    return [Change(tuple(elements), before, after) for elements, before, after in changes]
+
+
+def _merged(text: str) -> Any:
+    """The parts as one: a total or a map, or False if there are none."""
+    whole, *rest = orjson.loads(text) or [False]
+    for part in rest:
+        for element, below in part.items():
+            whole[element] = whole[element] | below if element in whole else below
+    return whole
+
+
+def _differing(old: dict[str, Any], new: dict[str, Any], above: Elements) -> list[Change]:
+    # Most of a restated report is as it was, so only the elements that differ take more than one comparison.
+    elements = [element for element, below in old.items() if new.get(element, ...) != below]
+    changes = []
+    for element in sorted([*elements, *new.keys() - old.keys()]):
+        was, now = old.get(element, False), new.get(element, False)
+        if isinstance(was, dict) or isinstance(now, dict):
+            changes += _differing(was or {}, now or {}, (*above, element))
+        else:
+            changes.append(Change((*above, element), _score(was), _score(now)))
+    return changes
+
+
+def _score(value: Score) -> Score:
+    return value if value is None or value is False else float(value)
 
 
 def _flattened(part: Any, above: Elements) -> Iterator[tuple[Elements, float | None]]:
@@ -86,49 +121,60 @@ def _flattened(part: Any, above: Elements) -> Iterator[tuple[Elements, float | N
         yield above, None if part is None else float(part)
 
 
-def _ranked(elements: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _ranked(elements: pl.Series) -> tuple[_Ranks, pl.Series]:
     """Each element's place among the distinct ones, and those as JSON keys."""
-    known = elements.unique().fill_null("").unique().sort()
-    ranks = elements.cast(pl.Enum(known)).to_physical().fill_null(0).cast(pl.UInt32)
-    return ranks, known.to_frame("k").select(pl.struct("k").struct.json_encode().str.slice(5).str.head(-1) + ":")["k"]
+    codes = codes_of(elements)
+    example = np.full(codes.max() + 1, -1)
+    example[codes] = np.arange(len(codes))
+    used = np.flatnonzero(example >= 0)
+    known = elements[rows_at(example[used])].cast(pl.String)
+    order, ranks = known.arg_sort(), np.zeros(len(example), np.uint32)
+    ranks[used[order.to_numpy()]] = np.arange(len(used))
+    return ranks[codes], known[order].to_frame("k").select(_AS_KEY).to_series()
 
 
 def _numbers(values: pl.Series) -> pl.Series:
-    whole = values.cast(pl.Int64, strict=False)
-    if whole.eq_missing(values).all() and not (values.abs() >= 1e15).any():
-        return whole.cast(pl.String).fill_null("null")
-    value = pl.when(pl.col(VALUE).is_finite()).then(pl.when(pl.col(VALUE) == 0).then(0.0).otherwise(VALUE))
-    return (
-        values.to_frame()
-        .select(value.cast(pl.String).str.strip_suffix(".0").fill_null("null"))
-        .to_series()
-        .alias(VALUE)
-    )
+    floats = values.to_numpy()
+    if np.abs(floats).max() < 1e15 and (floats == (whole := floats.astype(np.int64))).all():
+        return pl.Series(whole).cast(pl.String)
+    return values.to_frame().select(_AS_NUMBER).to_series()
 
 
-def _joined(cells: pl.DataFrame, nested: bool, may_be_large: bool) -> list[str]:
-    """The text of each period. Every cell is written after what closes the cell before it and opens its own."""
+def _joined(
+    ranks: Sequence[_Ranks],
+    keys: Sequence[pl.Series],
+    rows: Numbers,
+    numbers: pl.Series,
+    firsts: Numbers,
+    sizes: Numbers,
+) -> list[str]:
+    """The text of each period, from sorted cells. Each has its `ranks` among `keys`, and its row among `numbers`.
 
-    def begins(column: pl.Expr) -> pl.Expr:
-        return column.ne_missing(column.shift())
+    A cell is three pieces from one list: what closes the cell before it and opens its own, its key and its number.
+    """
+    nested = len(keys) == 2
+    close, outer = ("}}", keys[0] + "{") if nested else ("}", pl.Series([""]))
+    openings = [pl.Series([","]), "}," + outer, f"{close},\n{{" + outer, f"{close}]\t[{{" + outer]
+    group, part, report = (1 + len(outer) * kind for kind in range(3))  # where each kind of opening is in the list
 
-    period, outer = pl.col(PERIOD), pl.col("outer")
-    close, opening = ("}}", (pl.lit("{"), outer, pl.lit("{"))) if nested else ("}", (pl.lit("{"),))
-    cells = cells.with_columns(begins(period).alias("report"), begins(pl.col("rank")).alias("group") & nested)
-    new_part = pl.lit(False)
-    if may_be_large:
-        length = {name: pl.col(name).str.len_bytes().cast(pl.Int64) for name in ("outer", "inner", VALUE)}
-        size = length["inner"] + length[VALUE] + 1 + (length["outer"] + 2) * (pl.col("group") | pl.col("report"))
-        new_part = begins(size.cum_sum().over(PERIOD) // PART_BYTES)
-    cells = cells.with_columns(new_part.alias("part"))
-    edges = cells.with_row_index().filter(pl.any_horizontal("report", "part", "group"))
-    before = (
-        pl.when("report")
-        .then(pl.concat_str(pl.lit(f"{close}]\t["), *opening))
-        .when("part")
-        .then(pl.concat_str(pl.lit(f"{close},\n"), *opening))
-        .otherwise(pl.concat_str(pl.lit("},"), outer, pl.lit("{")))
-    )
-    commas = pl.repeat(",", len(cells), eager=True).scatter(edges["index"], edges.select(before).to_series())
-    text = cells.select(pl.concat_str(commas, "inner", VALUE).str.join()).item()
-    return f"{text}{close}]".split("\t")[1:]
+    opening = np.zeros(len(rows), np.uint32)
+    if nested:
+        opening[begins(ranks[0])] = group
+    opening[firsts] = report
+    lengths = [known.str.len_bytes().to_numpy() for known in keys]
+    if sizes.max() * (sum(int(length.max()) for length in lengths) + 30) > PART_BYTES:
+        size = lengths[-1][ranks[-1]] + numbers.str.len_bytes().to_numpy()[rows] + 1
+        size += (lengths[0][ranks[0]] + 2) * (opening > 0) if nested else 0
+        reached = size.cumsum()
+        reached -= (reached - size)[firsts].repeat(sizes)
+        opening[begins(reached // PART_BYTES) & (opening != report)] = part
+    if nested:
+        opening += ranks[0] * (opening > 0)
+
+    first_key = report + len(outer)
+    chosen = np.empty((len(rows), 3), np.uint32)
+    chosen[:, 0], chosen[:, 1], chosen[:, 2] = opening, ranks[-1] + first_key, rows + first_key + len(keys[-1])
+    pieces = pl.concat([*openings, keys[-1], numbers], rechunk=True)
+    texts: list[str] = pieces[rows_at(chosen.ravel())].str.join().item().split("\t")[1:]
+    texts[-1] += f"{close}]"
+    return texts

@@ -1,19 +1,23 @@
 """Reports as a snapshot's scores give them now."""
 
 import hashlib
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+from typing import TypeVar
 
 import polars as pl
 
 from scorestream.analytics.query import REASON, STATUS, Query, TooLarge
-from scorestream.analytics.scores import periods_of, scores
+from scorestream.analytics.scores import periods_of, sheet_for
+from scorestream.analytics.sheets import STATUS_NAMES, Sheet
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import PERIOD
 from scorestream.publishing import cells
 from scorestream.publishing.scope import read_until
 from scorestream.store.reports import WITHDRAWN, Report, Subject
+
+_T = TypeVar("_T")
 
 _PERIODS_AT_ONCE = 1_000
 
@@ -24,34 +28,63 @@ def drafts(snapshot: Snapshot, subject: Subject, window: range) -> Iterator[tupl
     A breakdown has no report for a period in which none of its cells holds a record.
     """
     periods = periods_of(snapshot.definitions, subject.indicator)
-    closed_by, step = read_until(snapshot, subject.indicator), _PERIODS_AT_ONCE
+    closed_by = read_until(snapshot, subject.indicator)
+    for portion, sheet in in_portions(window, partial(sheet_of, snapshot, subject)):
+        time = range(periods.start(portion.start), periods.start(portion.stop))
+        yield time, _reports(subject, sheet, _described(periods, portion), closed_by, snapshot.now)
+
+
+def sheet_of(snapshot: Snapshot, subject: Subject, window: range) -> Sheet:
+    """As it is shown."""
+    query = Query(subject.indicator, window, subject.cut, domain=(subject.domain,) if subject.domain else None)
+    return sheet_for(snapshot, query).shown()
+
+
+def scores_in(sheet: Sheet, subject: Subject) -> pl.DataFrame | None:
+    """Those that a shown sheet gives the subject's reports: PERIOD, any elements, VALUE and COUNT."""
+    if subject.breakdown:
+        return sheet.cells
+    return sheet.periods.drop(STATUS, REASON).filter(sheet.periods[REASON].is_null())
+
+
+def in_portions(window: range, read: Callable[[range], _T]) -> Iterator[tuple[range, _T]]:
+    """Portions that cover the window in order, each short enough to be read."""
+    step = _PERIODS_AT_ONCE
     while portion := window[:step]:
-        query = Query(subject.indicator, portion, subject.cut, domain=(subject.domain,) if subject.domain else None)
         try:
-            answer = scores(snapshot, query)
+            found = read(portion)
         except TooLarge:
             if len(portion) == 1:
                 raise
             step = len(portion) // 2
-            continue
-        scored = answer.filter(pl.col(REASON).is_null()) if answer[REASON].count() else answer
-        texts, found = cells.encode(scored, query.cell[1:]), {}
-        states = answer.select(PERIOD, STATUS, REASON)[answer[PERIOD].arg_unique()]
-        for number, status, reason in states.sort(PERIOD).iter_rows():
-            start, end, name = _period(periods, number)
-            text, size = texts.get(number, (cells.EMPTY, 0))
-            digest = hashlib.sha256(f"{end} {name} {status} {reason} {text}".encode()).hexdigest()[:16]
-            closed = end <= closed_by if reason else status != "live"
-            final_at, parts = snapshot.now if closed else None, text.count("\n") + 1
-            found[start] = Report(*subject, start, end, name, status, reason, digest, size, parts, final_at, 0, text)
-        yield range(periods.start(portion.start), periods.start(portion.stop)), found
-        window = window[len(portion) :]
+        else:
+            yield portion, found
+            window = window[len(portion) :]
 
 
 def withdrawn(report: Report) -> Report:
     return report._replace(status=WITHDRAWN, reason=None, digest="", size=0, parts=0, cells=cells.EMPTY)
 
 
-@lru_cache(maxsize=1 << 14)
-def _period(periods: Periods, number: int) -> tuple[int, int, str]:
-    return periods.start(number), periods.end(number), periods.name(number)
+def _reports(
+    subject: Subject, sheet: Sheet, periods: Mapping[int, tuple[int, int, str]], closed_by: int, now: int
+) -> dict[int, Report]:
+    scores, found = scores_in(sheet, subject), {}
+    texts = {} if scores is None else cells.encode(scores, sheet.dimensions)
+    states = (sheet.periods[PERIOD], STATUS_NAMES[sheet.periods[STATUS]], sheet.periods[REASON])
+    for number, status, reason in zip(*(column.to_list() for column in states), strict=True):
+        text, size = texts.get(number, (cells.EMPTY, 0))
+        if size or reason:
+            start, end, name = periods[number]
+            digest = hashlib.sha256(f"{end} {name} {status} {reason} {text}".encode()).hexdigest()[:16]
+            closed = end <= closed_by if reason else status != "live"
+            parts = text.count("\n") + 1 if "\n" in text else 1
+            own = (start, end, name, status, reason, digest, size, parts, now if closed else None, 0, text)
+            found[start] = Report._make(subject + own)
+    return found
+
+
+@lru_cache(maxsize=16)
+def _described(periods: Periods, window: range) -> dict[int, tuple[int, int, str]]:
+    """The start, end and name of each."""
+    return {number: (periods.start(number), periods.end(number), periods.name(number)) for number in window}

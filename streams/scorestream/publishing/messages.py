@@ -1,6 +1,6 @@
 """Reports as messages of the scores topic. `topics/scores.yaml` has their schema."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
 
@@ -16,34 +16,23 @@ _STAMP_ENDS = b',"indicator":'
 
 
 def key(report: Report, part: int) -> bytes:
-    return orjson.dumps([report.indicator, report.subject.cut, report.domain or None, _time(report.period_start), part])
+    return b"%b%b,%d]" % (_subject(report[:4])[0], _time(report.period_start), part)
 
 
 def stamp(report: Report) -> Stamp:
     return b'{"revision":%d,"digest":"%s"' % (report.revision, report.digest.encode())
 
 
-def values(report: Report) -> Iterator[bytes]:
-    """One for each part."""
-    cut = report.subject.cut
-    for number, part in zip(range(report.parts), cells.parts(report.cells) or ["null"], strict=False):
-        yield orjson.dumps(
-            {
-                "revision": report.revision,
-                "digest": report.digest,
-                "indicator": report.indicator,
-                "breakdowns": cut,
-                "domain": report.domain or None,
-                "period": report.period,
-                "start": _time(report.period_start),
-                "end": _time(report.period_end),
-                "status": report.status,
-                "reason": report.reason,
-                "part": number,
-                "parts": report.parts,
-                "cells" if cut else "value": orjson.Fragment(part),
-            }
-        )
+def of(report: Report) -> list[tuple[bytes, bytes]]:
+    """The key and the value for each part. They are put together from pieces that many reports share."""
+    if not report.parts:
+        return []
+    _, about, holder = _subject(report[:4])
+    head = stamp(report) + about + _period(report[4:9])
+    return [
+        (key(report, number), b'%b%d,"parts":%d,"%b":%b}' % (head, number, report.parts, holder, part.encode()))
+        for number, part in enumerate(cells.parts(report.cells) or ["null"])
+    ]
 
 
 def stamp_of(value: bytes) -> Stamp:
@@ -65,4 +54,26 @@ def place_of(found: bytes) -> tuple[Subject, int] | None:
         return None
 
 
-_time = lru_cache(maxsize=1 << 14)(utc)
+@lru_cache(maxsize=1 << 10)
+def _subject(fields: tuple[str, str, str, str]) -> tuple[bytes, bytes, bytes]:
+    """How its keys begin, its members of a value, and the name of the member that holds the scores."""
+    subject = Subject(*fields)
+    named = {"indicator": subject.indicator, "breakdowns": subject.cut, "domain": subject.domain or None}
+    return orjson.dumps([*named.values()])[:-1] + b",", _members(named), b"cells" if subject.cut else b"value"
+
+
+@lru_cache(maxsize=1 << 14)
+def _period(fields: tuple[int, int, str, str, str | None]) -> bytes:
+    """A value's members from the period up to the number of the part."""
+    start, end, name, status, reason = fields
+    named = {"period": name, "start": utc(start), "end": utc(end), "status": status, "reason": reason}
+    return _members(named) + b',"part":'
+
+
+@lru_cache(maxsize=1 << 14)
+def _time(instant: int) -> bytes:
+    return orjson.dumps(utc(instant))
+
+
+def _members(named: Mapping[str, object]) -> bytes:
+    return b"," + orjson.dumps(named)[1:-1]

@@ -75,16 +75,16 @@ class Publisher:
             return reports.since(connection, 0)
         due = []
         for head in reports.since(connection, 0, cells=False):
-            keys = self._keys(head)
+            keys = [*(messages.key(head, part) for part in range(head.parts)), *self._surplus(head)]
             self._strays.difference_update(keys)
             if [self._held.get(key) for key in keys] != [messages.stamp(head)] * head.parts:
                 due.append(head)
         return reports.whole(connection, due)
 
-    def _keys(self, report: Report) -> list[bytes]:
-        """Those of its parts, then those of any further parts that the topic holds."""
-        keys = [messages.key(report, part) for part in range(report.parts)]
-        while self._held and (key := messages.key(report, len(keys))) in self._held:
+    def _surplus(self, report: Report) -> list[bytes]:
+        """The keys of any further parts that the topic holds."""
+        keys: list[bytes] = []
+        while self._held and (key := messages.key(report, report.parts + len(keys))) in self._held:
             keys.append(key)
         return keys
 
@@ -92,12 +92,14 @@ class Publisher:
         self, connection: sa.Connection, due: Iterable[Report], sent: dict[bytes, Stamp | None]
     ) -> Iterator[Outgoing]:
         for report in due:
-            keys, stamp, values = self._keys(report), messages.stamp(report), messages.values(report)
-            self._strays.difference_update(keys)
-            for key in keys:
-                value = next(values, None)
-                sent[key] = stamp if value else None
+            stamp = messages.stamp(report)
+            for key, value in messages.of(report):
+                sent[key] = stamp
                 yield key, value, ()
+            for key in self._surplus(report):
+                sent[key] = None
+                yield key, None, ()
+        self._strays.difference_update(sent)
         for key in self._removable(connection):
             self._strays.remove(key)
             sent[key] = None
@@ -150,6 +152,7 @@ class Publisher:
         if topic.id != self._topic_id or end < self._offset:
             self._topic_id, self._offset, self._held, self._revision = topic.id, 0, {}, None
             self._sender.close()
+        self._sender.connect()
         if self._offset < end:
             self._revision = None
             self._read(end)

@@ -26,14 +26,15 @@ class Sender:
 
     def send(self, messages: Iterable[Outgoing]) -> int:
         """How many there were, once all are acknowledged. If it raises, any of them may have arrived."""
-        count = 0
+        count, topic, partition = 0, self.topic, self._partition
         try:
             for count, (key, value, headers) in enumerate(messages, 1):  # noqa: B007
+                producer, given = self._producer or self._opened(), list(headers) if headers else None
                 try:
-                    self._produce(key, value, headers)
+                    producer.produce(topic, value, key, partition, headers=given)
                 except BufferError:
                     self._flush()
-                    self._produce(key, value, headers)
+                    producer.produce(topic, value, key, partition, headers=given)
             self._flush()
         except KafkaException as refusal:
             self.close()
@@ -43,6 +44,11 @@ class Sender:
             raise
         return count
 
+    def connect(self) -> None:
+        """Ahead of the first `send`, since a new producer waits up to half a second for its id."""
+        if self._producer is None:
+            self._opened()
+
     def close(self) -> None:
         """Drops what is unsent. The next `send` starts with a new producer."""
         if self._producer is not None:
@@ -50,10 +56,15 @@ class Sender:
             self._producer.close()
         self._producer, self._errors = None, []
 
-    def _produce(self, key: bytes, value: bytes | None, headers: Headers) -> None:
-        if self._producer is None:
-            self._producer = system_producer(self._settings, self._role, queue_buffering_max_kbytes=_QUEUE_KILOBYTES)
-        self._producer.produce(self.topic, value, key, self._partition, self._note, headers=list(headers) or None)
+    def _opened(self) -> Producer:
+        self._producer = system_producer(
+            self._settings,
+            self._role,
+            queue_buffering_max_kbytes=_QUEUE_KILOBYTES,
+            on_delivery=self._note,
+            delivery_report_only_error=True,
+        )
+        return self._producer
 
     def _note(self, error: KafkaError | None, _: Message) -> None:
         if error is not None:

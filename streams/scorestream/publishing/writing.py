@@ -1,7 +1,7 @@
 """Writing one snapshot's reports over the stored ones: only those that differ, each restatement with its audit."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -30,10 +30,13 @@ class Counts:
     deletes: int = 0
 
     def add(self, changes: Sequence[cells.Change]) -> None:
-        inserts, deletes = sum(one.before is False for one in changes), sum(one.after is False for one in changes)
-        self.inserts += inserts
-        self.updates += len(changes) - inserts - deletes
-        self.deletes += deletes
+        for _, before, after in changes:
+            if before is False:
+                self.inserts += 1
+            elif after is False:
+                self.deletes += 1
+            else:
+                self.updates += 1
 
 
 class Writer:
@@ -53,12 +56,11 @@ class Writer:
         changed = {at: report for at, report in new.items() if at not in stored or _differ(stored[at], report)} | gone
         for old in reports.whole(connection, [stored[at] for at in changed if at in stored]):
             self._restate(old, changed.pop(old.period_start), cause)
-        for at, report in changed.items():
-            if at in closed:
-                self._restate(withdrawn(report)._replace(final_at=self._snapshot.now), report, cause)
-            else:
-                self.counts[subject.indicator].inserts += report.size
-                self._add(report)
+        for at in [at for at in changed if at in closed]:
+            report = changed.pop(at)
+            self._restate(withdrawn(report)._replace(final_at=self._snapshot.now), report, cause)
+        self.counts[subject.indicator].inserts += sum(report.size for report in changed.values())
+        self._add(changed.values())
 
     @contextmanager
     def turn(self) -> Iterator[tuple[sa.Connection, int]]:
@@ -76,18 +78,16 @@ class Writer:
         changes = cells.differences(old.cells, new.cells)
         self.counts[new.indicator].add(changes)
         if old.final_at is not None:
-            new = new._replace(final_at=old.final_at)
+            new = Report._make((*new[:-3], old.final_at, *new[-2:]))
             if changes or old.status != new.status:
                 when = (self._snapshot.now, cause, self._snapshot.generation.fingerprint)
                 what = (old.status, old.reason, new.status, cells.pack(changes))
-                self._restatements.append(
-                    Restatement._make((*new.subject, new.period_start, 0, new.period, *when, *what))
-                )
-        self._add(new)
+                self._restatements.append(Restatement._make((*new[:5], 0, new.period, *when, *what)))
+        self._add([new])
 
-    def _add(self, report: Report) -> None:
-        self._reports.append(report)
-        self._bytes += len(report.cells) + 1_000
+    def _add(self, new: Collection[Report]) -> None:
+        self._reports += new
+        self._bytes += sum([len(report.cells) + 1_000 for report in new])
         if self._bytes > _BYTES_A_TURN:
             with self.turn():
                 pass

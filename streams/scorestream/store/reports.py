@@ -1,6 +1,7 @@
 """Reports: the scores as they were last collected, in one row for each indicator, cut, domain and period."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -111,6 +112,12 @@ _KEY = list(reports.primary_key)
 _HEAD = [*reports.c[:-1], sa.literal_column("''", sa.Text)]
 _ROWS_AT_ONCE = 500
 
+# Building these takes longer than running them.
+_ABOUT = [reports.c[name] == sa.bindparam(name) for name in Subject._fields]
+_DURING = [reports.c.period_start >= sa.bindparam("start"), reports.c.period_start < sa.bindparam("stop")]
+_BETWEEN = {cells: sa.select(*(reports.c if cells else _HEAD)).where(*_ABOUT, *_DURING) for cells in (False, True)}
+_STARTING = sa.select(reports).where(*_ABOUT, reports.c.period_start.in_(sa.bindparam("starts")))
+
 
 def revision(connection: sa.Connection) -> int:
     """That of the latest change to any report, label or progress."""
@@ -120,7 +127,7 @@ def revision(connection: sa.Connection) -> int:
 def next_revision(connection: sa.Connection, now: int) -> int:
     """It follows the clock, so that it goes on rising after the store is restored from a backup."""
     value = max(revision(connection) + 1, now)
-    _put(connection, counters, [("revision", value)])
+    put_rows(connection, counters, [("revision", value)])
     return value
 
 
@@ -128,8 +135,8 @@ def between(
     connection: sa.Connection, subject: Subject, start: int, stop: int, *, cells: bool = True
 ) -> dict[int, Report]:
     """By start, those that start in that time, withdrawn ones included. Without `cells`, that field is empty."""
-    query = sa.select(*(reports.c if cells else _HEAD)).where(*about(reports, subject), *starting(reports, start, stop))
-    return {row[4]: Report(*row) for row in connection.execute(query).all()}
+    rows = connection.execute(_BETWEEN[cells], subject._asdict() | {"start": start, "stop": stop}).all()
+    return {row[4]: Report._make(row) for row in rows}
 
 
 def subjects(connection: sa.Connection, indicator: str | None = None) -> set[Subject]:
@@ -144,7 +151,8 @@ def since(connection: sa.Connection, after: int, *, cells: bool = True) -> Itera
     query = sa.select(*(reports.c if cells else _HEAD)).where(reports.c.revision > after).order_by(reports.c.revision)
     # A server's cursor needs a transaction, and the driver does not know of the one that the store began.
     if connection.dialect.name == "sqlite" or not cells:
-        yield from map(Report._make, connection.execute(query))
+        for rows in connection.execute(query).partitions(_ROWS_AT_ONCE // 10):
+            yield from map(Report._make, rows)
         return
     heads = list(since(connection, after, cells=False))
     yield from whole(connection, heads)
@@ -152,17 +160,15 @@ def since(connection: sa.Connection, after: int, *, cells: bool = True) -> Itera
 
 def whole(connection: sa.Connection, heads: Sequence[Report]) -> Iterator[Report]:
     """The same reports with their cells, in no particular order, a few at a time."""
-    starts: dict[Subject, list[int]] = {}
-    for head in heads:
-        starts.setdefault(head.subject, []).append(head.period_start)
-    for subject, wanted in starts.items():
+    for subject, theirs in groupby(sorted(heads), lambda head: head[:4]):
+        wanted = [head.period_start for head in theirs]
         for first in range(0, len(wanted), _ROWS_AT_ONCE):
-            these = reports.c.period_start.in_(wanted[first : first + _ROWS_AT_ONCE])
-            yield from map(Report._make, connection.execute(sa.select(reports).where(*about(reports, subject), these)))
+            these = Subject(*subject)._asdict() | {"starts": wanted[first : first + _ROWS_AT_ONCE]}
+            yield from map(Report._make, connection.execute(_STARTING, these))
 
 
 def put(connection: sa.Connection, changed: Sequence[Report], revision: int) -> None:
-    _put(connection, reports, [(*report[:-2], revision, report.cells) for report in changed])
+    put_rows(connection, reports, [(*report[:-2], revision, report.cells) for report in changed])
 
 
 def revise(connection: sa.Connection, subject: Subject, start: int, stop: int, revision: int) -> None:
@@ -183,7 +189,7 @@ def progress(connection: sa.Connection) -> dict[str, Progress]:
 
 def set_progress(connection: sa.Connection, reached: Sequence[Progress], indicators: Collection[str]) -> None:
     """Forgets that of any indicator which is not among `indicators`."""
-    _put(connection, reported_indicators, reached)
+    put_rows(connection, reported_indicators, reached)
     connection.execute(reported_indicators.delete().where(reported_indicators.c.indicator.not_in(indicators)))
 
 
@@ -194,7 +200,7 @@ def labels(connection: sa.Connection) -> dict[tuple[str, str], str]:
 
 def set_labels(connection: sa.Connection, changed: Mapping[tuple[str, str], str | None]) -> None:
     """None removes a label."""
-    _put(connection, reported_labels, [(*key, label) for key, label in changed.items() if label is not None])
+    put_rows(connection, reported_labels, [(*key, label) for key, label in changed.items() if label is not None])
     if gone := [{"name": name, "value": value} for (name, value), label in changed.items() if label is None]:
         these = {"breakdown": sa.bindparam("name", type_=sa.Text), "element": sa.bindparam("value", type_=sa.Text)}
         connection.execute(reported_labels.delete().filter_by(**these), gone)
@@ -208,7 +214,7 @@ def starting(table: sa.Table, start: int, stop: int) -> list[sa.ColumnElement[bo
     return [table.c.period_start >= start, table.c.period_start < stop]
 
 
-def _put(connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[object, ...]]) -> None:
+def put_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[object, ...]]) -> None:
     """Inserts or replaces rows that have the table's columns in order."""
     if not rows:
         return

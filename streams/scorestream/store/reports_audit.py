@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.store.reports import Subject, about, starting, subject_columns
+from scorestream.store.reports import Subject, about, put_rows, starting, subject_columns
 from scorestream.store.schema import Instant, metadata
 
 restatements = sa.Table(
@@ -46,8 +46,7 @@ class Restatement(NamedTuple):
 
 
 def add(connection: sa.Connection, new: Sequence[Restatement], revision: int) -> None:
-    if new:
-        connection.execute(restatements.insert(), [one._asdict() | {"revision": revision} for one in new])
+    put_rows(connection, restatements, [(*one[:5], revision, *one[6:]) for one in new])
 
 
 def after(connection: sa.Connection, subject: Subject, start: int, stop: int, instant: int) -> list[Restatement]:
