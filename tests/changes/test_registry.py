@@ -17,6 +17,10 @@ COST = {"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2}
 COST |= {"connect.name": DECIMAL, "connect.parameters": {"scale": "2"}}
 
 
+def refers_to(*names):
+    return {"references": [{"name": name, "subject": name, "version": 7} for name in names]}
+
+
 ROW = record(
     "db.Value",
     id="int",
@@ -37,6 +41,11 @@ SCHEMAS = {
         "schemaType": "JSON",
     },
     4: {"schema": "", "schemaType": "PROTOBUF"},
+    5: {"schema": ["null", record("Order", id="int", buyer="Person", seller="Firm")], **refers_to("Person", "Firm")},
+    6: {"schema": record("Order", id="Undeclared")},
+    "Person/versions/7": {"schema": record("Person", home="Place"), **refers_to("Place")},
+    "Firm/versions/7": {"schema": record("Firm", seat="Place"), **refers_to("Place")},
+    "Place/versions/7": {"schema": record("Place", town="string")},
 }
 
 
@@ -69,11 +78,17 @@ def test_avro_and_json_schema_beside_plain_json():
     ]
 
 
+def test_an_avro_schema_may_refer_to_others():
+    order = framed(5, b"\x02\x12\x08Oslo\x08Rome")  # the union's second branch, the id 9, and two towns
+    versions = accepted(decoder({"buyer.home.town": "text", "seller.seat.town": "text"}), messages(order))
+    assert events(versions, "buyer.home.town", "seller.seat.town") == [("UPDATE", "9", "Oslo", "Rome")]
+
+
 def test_a_message_that_does_not_follow_a_known_schema_is_rejected():
     decoded = decoder().decode(
-        messages(framed(1, b"\x7f"), framed(9, b""), framed(4, b""), b"\x00", avro(2, {"id": 1}))
+        messages(framed(1, b"\x7f"), framed(9, b""), framed(4, b""), framed(6, b"\x02"), b"\x00", avro(2, {"id": 1}))
     )
-    assert causes(decoded) == [(offset, faults.NO_SCHEMA) for offset in range(4)]
+    assert causes(decoded) == [(offset, faults.NO_SCHEMA) for offset in range(5)]
     assert decoded.versions.height == 1
 
 

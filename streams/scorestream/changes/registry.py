@@ -2,11 +2,12 @@
 
 import os
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -16,7 +17,7 @@ from scorestream.changes.logical import Logical, logical_types
 from scorestream.errors import ScorestreamError
 
 if TYPE_CHECKING:
-    from confluent_kafka.schema_registry import SchemaRegistryClient
+    from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 PREFIX = "SCORESTREAM_REGISTRY_"
 
@@ -31,7 +32,7 @@ class Unreadable(Exception):
 @dataclass(frozen=True)
 class _Format:
     logical: Mapping[str, Logical]
-    to_json: Callable[[bytes], bytes]
+    to_json: Callable[[bytes], bytes]  # given what follows the frame
 
 
 def configured() -> dict[str, str]:
@@ -60,7 +61,7 @@ class Registry:
         format = self._formats[frame]
         if isinstance(format, str):
             raise Unreadable(format)
-        return frame, format.logical, format.to_json(value)
+        return frame, format.logical, format.to_json(value[size:])
 
     def forget_failures(self) -> None:
         """A schema that was missing may be there by the next batch."""
@@ -87,6 +88,7 @@ class Registry:
         id = int.from_bytes(frame[1:]) if len(frame) == 5 else str(UUID(bytes=frame[1:]))
         try:
             schema = client.get_schema(id) if isinstance(id, int) else client.get_schema_by_guid(id)
+            referred = self._referred(schema) if schema.schema_type in (None, "AVRO") else {}
         except Exception as error:  # the client passes on whatever its HTTP library raises
             # A plain 404 means a wrong address, unless the id is of a kind that the registry may have no route for.
             unknown = (40403,) if isinstance(id, int) and id < 2**31 else (40403, 404)
@@ -97,29 +99,19 @@ class Registry:
         if schema.schema_type not in (None, "AVRO", "JSON"):
             return f"schema {id} is {schema.schema_type}, and only Avro and JSON Schema can be read"
         try:
-            logical = logical_types(orjson.loads(schema.schema_str or ""))
+            declared = orjson.loads(schema.schema_str or "")
+            to_json = bytes if schema.schema_type == "JSON" else _avro_reader(declared, referred.values())
+            return _Format(logical_types(declared), to_json)
         except ValueError as error:
             return f"schema {id} cannot be read: {error}"
-        return _Format(
-            logical, (lambda value: value[len(frame) :]) if schema.schema_type == "JSON" else self._from_avro
-        )
 
-    @cached_property
-    def _deserializer(self) -> Any:
-        from confluent_kafka.schema_registry.avro import AvroDeserializer
-
-        return AvroDeserializer(self._client)
-
-    def _from_avro(self, value: bytes) -> bytes:
-        from confluent_kafka.schema_registry.error import SchemaRegistryError
-        from httpx import HTTPError
-
-        try:
-            return orjson.dumps(self._deserializer(value), default=_as_json)
-        except (SchemaRegistryError, HTTPError) as error:  # while it fetched a schema that this one refers to
-            raise ScorestreamError(f"The Schema Registry failed: {self._without_secrets(error)}") from None
-        except Exception as error:  # fastavro fails in many ways on bytes that do not follow the schema
-            raise Unreadable(f"it does not follow its Avro schema ({type(error).__name__})") from error
+    def _referred(self, schema: "Schema") -> dict[str, str]:
+        """By name, the texts of the schemas that it refers to, each after those that it refers to in turn."""
+        found: dict[str, str] = {}
+        for reference in schema.references or ():
+            other = self._client.get_version(reference.subject or "", reference.version or 0, deleted=True).schema
+            found |= self._referred(other) | {reference.name or "": other.schema_str or ""}
+        return found
 
     def _without_secrets(self, error: Exception) -> str:
         text = str(error) or type(error).__name__
@@ -127,6 +119,30 @@ class Registry:
             if "@" in str(value) or any(word in name for word in ("user.info", "password", "secret", "token")):
                 text = text.replace(str(value), "***")
         return text
+
+
+def _avro_reader(declared: Any, referred: Iterable[str]) -> Callable[[bytes], bytes]:
+    """Raises `ValueError` for a malformed schema. Confluent's deserializer would expand it again for each message."""
+    from fastavro import parse_schema, schemaless_reader
+
+    named: dict[str, Any] = {}
+    try:
+        for text in referred:
+            parse_schema(orjson.loads(text), named)
+        # Only a record keeps the named types with it once parsed, and one around a value adds no bytes.
+        schema = parse_schema({"type": "record", "name": "_", "fields": [{"name": "value", "type": declared}]}, named)
+    except Exception as error:  # fastavro has no one kind of error
+        raise ValueError(f"it is not an Avro schema ({type(error).__name__}: {error})") from error
+
+    def to_json(body: bytes) -> bytes:
+        try:
+            read: Any = schemaless_reader(BytesIO(body), schema)
+            # A copy, because orjson's own result keeps kilobytes of spare room, which a batch would multiply.
+            return bytes(memoryview(orjson.dumps(read["value"], default=_as_json)))
+        except Exception as error:
+            raise Unreadable(f"it does not follow its Avro schema ({type(error).__name__})") from error
+
+    return to_json
 
 
 def _as_json(value: object) -> object:
