@@ -1,8 +1,10 @@
 """The `scorestream` command. Each module in `commands` is one subcommand, and imports what it needs when run."""
 
+import atexit
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -35,8 +37,8 @@ def build(only: str | None = None) -> Any:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command line and raises `SystemExit`: 0 done, 1 failed, 2 wrong usage."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments is None:  # a process of our own: its imports make many objects and no garbage
-        gc.set_threshold(100_000)
+    if arguments is None:
+        _tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a locale's own encoding cannot hold every element
     forget_flags()
@@ -47,6 +49,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         print(f"scorestream: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _tune_process() -> None:
+    """Only for a process of our own."""
+    # Imports make many objects and no garbage, so collecting is in vain both while they run and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # NumPy and SciPy each start a thread a core, which spins for a while. Our matrices are too small to need them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _show_version(wanted: bool) -> None:
