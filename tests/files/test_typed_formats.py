@@ -80,6 +80,13 @@ def test_an_xml_export_gives_one_table(read, save):
     assert read(path, {"value": "text"}, upstream_table="sys_journal_field") == {1: ("note",)}
 
 
+def test_a_long_xml_export_keeps_every_record(read, save):
+    records = [f"<incident><id> {number} </id></incident>" for number in range(1, 12_000)]
+    records.append("<incident><id>z</id><team><value>a1</value><display_value>R</display_value></team></incident>")
+    found = read(save(f"<unload>{''.join(records)}</unload>", "a.xml"), {"id": "text"})
+    assert found == {number: (str(number),) for number in range(1, 12_000)} | {12_000: ("z",)}
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -88,11 +95,12 @@ def test_an_xml_export_gives_one_table(read, save):
         ("a.xml", UNLOAD[:-20], "not well-formed XML"),
         ("a.xml", '<!DOCTYPE u [<!ENTITY e "x">]><u><t><id>&e;</id></t></u>', "entities, which are never expanded"),
         ("a.xml", "<a>" * 100, "nest deeper"),
+        ("a.xml", UNLOAD.replace("note", "<a>" * 62 + "</a>" * 62), "nest deeper"),
         ("a.xml", "<html><body>Please log in</body></html>", "no records"),
         ("a.parquet", b"PAR1\x15 cut short", "cannot be read as Parquet"),
         ("a.xls", b"\xd0\xcf\x11\xe0 cut short", "cannot be read as a workbook"),
     ],
-    ids=["mixed", "deletion", "cut", "entity", "deep", "page", "parquet", "workbook"],
+    ids=["mixed", "deletion", "cut", "entity", "deep", "deep and closed", "page", "parquet", "workbook"],
 )
 def test_a_fault_stops_the_file_and_is_named(read, save, name, content, message):
     with pytest.raises(ScorestreamError, match=message):

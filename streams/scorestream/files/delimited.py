@@ -25,6 +25,7 @@ from scorestream.files.tabular import records
 _SEPARATORS = ",;\t|"
 _HEAD = 1 << 20  # characters searched for the header
 _QUOTED = r'"[^"]*(?:""[^"]*)*'  # without its closing quote
+_is_quoted = re.compile(f'{_QUOTED}"').fullmatch
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,12 @@ class Dialect:
         """The cells of one row. Quotes that do not enclose a whole cell are part of its text."""
         found = re.findall(rf"({self._cell})(?:{self._mark}|\n)", row if row.endswith("\n") else row + "\n")
         cells = [cell.strip() for cell in found]
-        return [cell[1:-1].replace('""', '"').strip() if re.fullmatch(f'{_QUOTED}"', cell) else cell for cell in cells]
+        return [cell[1:-1].replace('""', '"').strip() if _is_quoted(cell) else cell for cell in cells]
 
     def has_open_quote(self, row: str) -> bool:
         """Whether a quote swallows a line end without enclosing a whole cell."""
         found = re.findall(rf"({self._cell})(?:{self._mark}|\n|\Z)", row)
-        return any("\n" in cell and not re.fullmatch(f'{_QUOTED}"', cell.strip()) for cell in found)
+        return any("\n" in cell and not _is_quoted(cell.strip()) for cell in found)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import polars as pl
 
@@ -24,6 +25,7 @@ class Wanted:
     needed: Collection[str] = ()
 
 
+@lru_cache(maxsize=1 << 14)
 def folded(name: str) -> str:
     """A name without its case, spaces and punctuation: `Opened At` and `opened_at` fold alike."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name

@@ -68,7 +68,10 @@ def _bytes(value: Any) -> bytes | None:
     if value is None:
         return None
     text = value if isinstance(value, str) else _json(value)
-    return re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", text).encode(errors="surrogateescape")
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", text).encode(errors="surrogateescape")
 
 
 def _json(value: Any) -> str:

@@ -1,9 +1,9 @@
 """ServiceNow's XML export: an element a record, named after its table, with an element a field."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 import polars as pl
 from defusedxml import DefusedXmlException, ElementTree
@@ -11,10 +11,12 @@ from defusedxml import DefusedXmlException, ElementTree
 from scorestream.engine.versions import OFFSET
 from scorestream.files.header import Wanted, named
 from scorestream.files.opening import FileError
+from scorestream.files.tabular import trimmed
 
 # What ServiceNow exports along with the records that were asked for.
 _COMPANIONS = {"sys_journal_field", "sys_attachment", "sys_attachment_doc", "sys_translated_text", "sys_audit"}
 _BATCH = 5_000
+_BLOCK = 1 << 16
 _DEEPEST = 64
 
 
@@ -24,12 +26,14 @@ def read_unload(stream: IO[bytes], wanted: Wanted, name: str | None) -> Iterator
     A reference's label is in the column `FIELD.display_value`.
     """
     table = exported_table(stream, name)
-    records = enumerate((_fields(record) for record in _records(stream) if record.tag == table), 1)
+    records = (_fields(record) for record in _records(stream) if record.tag == table)
     seen: dict[str, None] = {}
+    first = 1
     while batch := list(islice(records, _BATCH)):
-        seen |= {name: None for _, fields in batch for name in fields}
-        grid = pl.DataFrame([fields for _, fields in batch], schema=dict.fromkeys(seen, pl.String))
-        yield named(grid.insert_column(0, pl.Series(OFFSET, [number for number, _ in batch])), list(seen), wanted)
+        seen |= dict.fromkeys(chain.from_iterable(batch))
+        grid = pl.DataFrame(batch, schema=dict.fromkeys(seen, pl.String)).with_row_index(OFFSET, first)
+        yield named(trimmed(grid.cast({OFFSET: pl.Int64})), list(seen), wanted)
+        first += len(batch)
 
 
 def exported_table(stream: IO[bytes], name: str | None) -> str:
@@ -47,24 +51,43 @@ def exported_table(stream: IO[bytes], name: str | None) -> str:
 
 
 def _records(stream: IO[bytes]) -> Iterator[Element]:
-    stream.seek(0)
-    path: list[Element] = []
     try:
-        for event, element in ElementTree.iterparse(stream, events=("start", "end")):
-            if event == "start":
-                path.append(element)
-                if len(path) > _DEEPEST:
-                    raise FileError(f"its elements nest deeper than the limit of {_DEEPEST}")
-                continue
-            path.pop()
-            if len(path) == 1:
-                if len(element):
-                    yield element
-                path[0].clear()
+        # Entities are declared before the root, so the careful parser, which is slow, need read no further.
+        stream.seek(0)
+        next(ElementTree.iterparse(stream, events=("start",)))
+        stream.seek(0)
+        yield from filter(len, _children_of_root(stream))
     except DefusedXmlException:
         raise FileError("it declares XML entities, which are never expanded") from None
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
+    except (ParseError, LookupError, ValueError) as error:
         raise FileError(f"it is not well-formed XML: {error}") from None
+
+
+def _children_of_root(stream: IO[bytes]) -> Iterator[Element]:
+    """Takes them off the growing tree after each block, which spares an event for each element."""
+    builder = TreeBuilder()
+    document, parser = builder.start("document", {}), XMLParser(target=builder)
+    size = _BLOCK
+    while block := stream.read(size):
+        parser.feed(block)
+        _check_depth(document)
+        size *= 2  # an unfinished child is checked again after each block, so a long one gets few blocks
+        for root in document:
+            if finished := root[:-1]:
+                del root[:-1]
+                size = _BLOCK
+                yield from finished
+    parser.close()
+    yield from document[0]
+
+
+def _check_depth(document: Element) -> None:
+    parents = [document]
+    for _ in range(_DEEPEST):
+        parents = list(filter(len, chain.from_iterable(parents)))
+        if not parents:
+            return
+    raise FileError(f"its elements nest deeper than the limit of {_DEEPEST}")
 
 
 def _fields(record: Element) -> dict[str, str | None]:
@@ -72,9 +95,10 @@ def _fields(record: Element) -> dict[str, str | None]:
         raise FileError(f"it deletes a record of {record.tag}, as an update set does; export the table's list instead")
     fields: dict[str, str | None] = {}
     for field in record:
-        # The Table API nests a reference's value beside its link.
-        fields[field.tag] = (field.findtext("value", field.text) or "").strip() or None
-        label = field.get("display_value", field.findtext("display_value"))
+        text, label = field.text, field.get("display_value")
+        if len(field):  # the Table API nests a reference's value beside its link
+            text, label = field.findtext("value", text), field.get("display_value", field.findtext("display_value"))
+        fields[field.tag] = text
         if label is not None:
-            fields[f"{field.tag}.display_value"] = label.strip() or None
+            fields[f"{field.tag}.display_value"] = label
     return fields

@@ -28,6 +28,7 @@ _EPOCH_DIGITS: dict[TimeUnit, int] = {"s": 10, "ms": 13, "us": 16, "ns": 19}
 _TOO_LARGE = rf"^-?\d{{{39 - DECIMAL_PLACES}}}"
 _ORDERS = ("dmy", "mdy", "ymd")
 _TRIED = 20_000  # distinct values a field
+_GLANCE = 50  # of those, which settle most misfits
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,13 @@ def guess_types(sample: Sample) -> Typing:
     values = {name: cells for name, cells in values.items() if not name.startswith("__")}
 
     epoch_units = {name: unit for name, cells in values.items() if (unit := _epoch_unit(cells))}
-    mark = _decimal_mark(list(values.values()))
-    looks = {name: kind for name, cells in values.items() if name not in epoch_units and (kind := _look(cells, mark))}
+    numbers = {mark: _numbers(values, mark) for mark in ".,"}
+    mark = "," if len(numbers[","]) > len(numbers["."]) else "."
+    looks = {
+        name: kind
+        for name, cells in values.items()
+        if name not in epoch_units and (kind := _look(cells, is_number=name in numbers[mark]))
+    }
     orders = _date_orders({name: (values[name], kind) for name, kind in looks.items() if kind in ("date", "datetime")})
     order = orders[0] if orders else None
     types = {
@@ -82,13 +88,20 @@ def _all(cells: pl.Series, pattern: str) -> bool:
     return cells.str.contains(pattern).all()
 
 
-def _is_number(cells: pl.Series, mark: str) -> bool:
-    return _fits(cells, "decimal", decimal_mark=mark)
+def _numbers(values: dict[str, pl.Series], mark: str) -> set[str]:
+    """The fields that hold only numbers with this decimal mark. All are tried at once, as there may be thousands."""
+    names, table = set(values), Table(key=("key",), decimal_mark=mark)
+    for count in (_GLANCE, _TRIED):
+        if tried := {name: values[name].head(count) for name in names}:
+            owners = pl.concat(pl.Series([name]).new_from_index(0, len(cells)) for name, cells in tried.items())
+            misfits = type_field(pl.concat(tried.values()).rechunk(), table, "", "decimal")[1]
+            names -= set(owners.filter(misfits).unique())
+    return names
 
 
-def _look(cells: pl.Series, mark: str) -> FieldType | None:
+def _look(cells: pl.Series, *, is_number: bool) -> FieldType | None:
     kind = next((kind for kind, pattern in _LOOKS.items() if _all(cells, pattern)), None)
-    if kind is None and _is_number(cells, mark) and not cells.str.contains(r"^(0\d|\+)").any():
+    if kind is None and is_number and not cells.str.contains(r"^(0\d|\+)").any():
         kind = "decimal"
     return None if kind in ("integer", "decimal") and _IS_NAME.search(cells.name) else kind
 
@@ -96,13 +109,6 @@ def _look(cells: pl.Series, mark: str) -> FieldType | None:
 def _epoch_unit(cells: pl.Series) -> TimeUnit | None:
     fitting = (unit for unit, digits in _EPOCH_DIGITS.items() if _all(cells, rf"^[12]\d{{{digits - 1}}}$"))
     return next(fitting, None) if _IS_TIME.search(cells.name) else None
-
-
-def _decimal_mark(columns: list[pl.Series]) -> str:
-    def votes(mark: str, other: str) -> int:
-        return sum(_is_number(cells, mark) and not _is_number(cells, other) for cells in columns)
-
-    return "," if votes(",", ".") > votes(".", ",") else "."
 
 
 def _date_orders(dated: dict[str, tuple[pl.Series, FieldType]]) -> list[str]:
@@ -114,5 +120,4 @@ def _date_orders(dated: dict[str, tuple[pl.Series, FieldType]]) -> list[str]:
 
 def _fits(cells: pl.Series, kind: FieldType, **settings: Any) -> bool:
     table = Table(key=("key",), **settings)
-    # A few values settle most misfits.
-    return not any(type_field(tried, table, cells.name, kind)[1].any() for tried in (cells.head(50), cells))
+    return not any(type_field(tried, table, cells.name, kind)[1].any() for tried in (cells.head(_GLANCE), cells))
