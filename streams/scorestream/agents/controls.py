@@ -4,7 +4,6 @@ import logging
 from functools import partial
 
 from scorestream.agents.worker import Worker
-from scorestream.kafka.feed import Batch
 from scorestream.store import control_runs, generations
 
 log = logging.getLogger(__name__)
@@ -27,9 +26,9 @@ def _attach(worker: Worker) -> None:
     relay, schedule = Relay(worker.settings, worker.reader), Schedule(worker.reader)
     worker.closing.callback(relay.close)
 
-    def take(batch: Batch[str]) -> None:
-        for message in batch.messages:
-            relay.take(message.value(), stopping=worker.stopping)
+    def take(values: list[bytes | None]) -> None:
+        for value in values:
+            relay.take(value, stopping=worker.stopping)
             worker.wake("control-relay")
 
     def keep_time() -> bool:
@@ -52,5 +51,5 @@ def _attach(worker: Worker) -> None:
     worker.every("control-schedule", 5.0, keep_time)
     worker.every("control-relay", 2.0, relay.send)
     for queue in control_runs.STAGES:
-        worker.fed(role_of(queue), partial(relay.starts, queue), take)
+        worker.fed(role_of(queue), partial(relay.starts, queue), lambda batch: batch.values.to_list(), take)
     worker.last_steps.append(finish)

@@ -1,9 +1,8 @@
 """Record topics to kept versions: one agent for the served streams, and one for those of a replay."""
 
 from scorestream.agents.worker import Worker
-from scorestream.kafka.feed import Batch
 from scorestream.pipeline.intake import OutOfStep
-from scorestream.pipeline.topic_intake import Routes, TopicIntake
+from scorestream.pipeline.topic_intake import Delivery, TopicIntake
 
 
 def attach(worker: Worker) -> None:
@@ -13,13 +12,13 @@ def attach(worker: Worker) -> None:
 
 
 def _attach(worker: Worker, role: str, intake: TopicIntake) -> None:
-    def take(batch: Batch[Routes]) -> None:
+    def take(deliveries: list[Delivery]) -> None:
         try:
-            for table, taken in intake.take(batch).items():
+            for table, taken in intake.take(deliveries).items():
                 worker.meters.versions.labels(role, table).inc(taken.versions)
                 worker.meters.rejected.labels(role, table).inc(len(taken.rejected))
         except OutOfStep:
             feed.rewind()
         worker.wake("scoring", "watch")
 
-    feed = worker.fed(role, intake.starts, take)
+    feed = worker.fed(role, intake.starts, intake.decode, take)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from scorestream.agents.worker import Worker
 from scorestream.kafka.admin import AccessDenied, Admin, KafkaAway, Partition, TopicMissing
-from scorestream.kafka.feed import Batch
+from scorestream.kafka.batch import Batch
 from scorestream.kafka.producers import system_producer
 from scorestream.pipeline.producers import STATISTICS, apply_reports, publish_finished
 from scorestream.producer.report import REPORTS
@@ -37,7 +37,7 @@ class _Statistics:
         self._asked = -_ASK_EVERY
         self._finishing = False
         self._warned: set[str] = set()
-        self._feed = worker.fed("producers", self._starts, self._take, shared=False)
+        self._feed = worker.fed("producers", self._starts, lambda batch: batch, self._take, shared=False)
 
     def publish(self) -> None:
         worker, settings = self._worker, self._worker.settings
@@ -58,7 +58,7 @@ class _Statistics:
         while any(offset < ends.get(partition, 0) for partition, offset in self._starts()[0].items()):
             if batch := self._feed.next_batch(at_once):
                 self._take(batch)
-                self._feed.done(batch)
+                self._feed.done(batch.extent)
                 progressed = time.monotonic()
             elif time.monotonic() > progressed + self._worker.settings.broker_timeout:
                 raise KafkaAway(f"no answer from Kafka, reading topic '{self._worker.settings.topic(REPORTS)}'")
@@ -87,9 +87,10 @@ class _Statistics:
         self._asked = time.monotonic()
 
     def _take(self, batch: Batch[str]) -> None:
-        apply_reports(self._worker.store, [message.value() for message in batch.messages])
+        apply_reports(self._worker.store, batch.values.to_list())
+        stops = {at[1]: span.stop for at, span in batch.extent.spans.items()}
         with self._worker.store.write() as connection:
-            producers.advance(connection, batch.context, {at[1]: span.stop for at, span in batch.spans.items()})
+            producers.advance(connection, batch.context, stops)
 
     def _warn(self, trouble: Exception) -> None:
         if str(trouble) not in self._warned:

@@ -15,7 +15,8 @@ from scorestream.analytics.query import TooLarge
 from scorestream.analytics.snapshot import Reader
 from scorestream.clock import Clock
 from scorestream.kafka.admin import KafkaAway, Partition
-from scorestream.kafka.feed import Batch, Context, Feed
+from scorestream.kafka.batch import Batch, Context, Extent
+from scorestream.kafka.feed import Feed
 from scorestream.kafka.membership import Membership
 from scorestream.metrics.meters import Meters
 from scorestream.pipeline.scoring import Scorer
@@ -85,35 +86,51 @@ class Worker:
         self,
         role: str,
         starts: Callable[[], tuple[Mapping[Partition, int], Context]],
-        handle: Callable[[Batch[Context]], object],
+        decode: Callable[[Batch[Context]], Result],
+        handle: Callable[[Result], object],
         *,
         shared: bool | None = None,
     ) -> Feed[Context]:
-        """An agent that is handed batches, while the next one is read. `role` names its consumer group."""
+        """An agent that is handed what `decode` makes of each batch. `role` names its consumer group.
+
+        While it handles one batch, the next is decoded and a third is read.
+        """
         feed = Feed(self.settings, role, starts, self.shared if shared is None else shared)
         self.closing.callback(feed.close)
         self._feeds.append(feed)
         self._alarms[role] = feed.nudge
-        wanted = threading.Event()
+        wanted, timer = threading.Event(), self.meters.steps.labels(f"{role} decoding").time
         wanted.set()
 
-        def take(batch: Batch[Context]) -> None:
-            handle(batch)
-            feed.done(batch)
-            for topic, (messages, size) in batch.sizes.items():
+        def decoded(batch: Batch[Context]) -> tuple[Extent, Result]:
+            with timer():
+                return batch.extent, decode(batch)
+
+        def take(work: tuple[Extent, Result]) -> None:
+            handle(work[1])
+            feed.done(work[0])
+            for topic, (messages, size) in work[0].sizes.items():
                 self.meters.messages.labels(role, topic).inc(messages)
                 self.meters.bytes.labels(role, topic).inc(size)
 
         async def pump(put: Put) -> None:
-            handing: asyncio.Future[None] = asyncio.ensure_future(asyncio.sleep(0))
-            with ThreadPoolExecutor(1, f"feed-{role}") as thread:
+            handing = decoding = asyncio.ensure_future(asyncio.sleep(0))
+
+            async def pass_on(step: list[Callable[[], object]]) -> None:
+                nonlocal handing
+                if work := await self._call(f"{role} decoding", decoder, step.pop()):
+                    await handing
+                    handing = asyncio.ensure_future(put(work))
+                wanted.set()
+
+            with ThreadPoolExecutor(1, f"feed-{role}") as reader, ThreadPoolExecutor(1, f"decode-{role}") as decoder:
                 while not self._stopping.is_set():
-                    if batch := await self._call(f"{role} feed", thread, partial(feed.next_batch, wanted)):
-                        await handing
+                    if batch := await self._call(f"{role} feed", reader, partial(feed.next_batch, wanted)):
+                        await decoding
                         wanted.clear()
-                        handing = asyncio.ensure_future(put(batch))
-                        handing.add_done_callback(lambda _: wanted.set())
+                        decoding = asyncio.ensure_future(pass_on([partial(decoded, batch)]))
                         del batch
+                await decoding
             await handing
 
         self._agents[role] = (take, pump)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 Headers = Sequence[tuple[str, bytes | None]]
+Values = Sequence[bytes | None] | pl.Series
 
 TIME = "::time"  # the message's time, else the load time, in microseconds
 RAGGED = "::ragged"  # among the cells: the text of a row with too many or too few, which are then all null
@@ -16,7 +17,7 @@ class Messages:
     """Messages from one table's topics or from a file. `places` has LOG, OFFSET and TIME, a row a value."""
 
     places: pl.DataFrame
-    values: Sequence[bytes | None]
+    values: Values
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers | None] | None = None
 

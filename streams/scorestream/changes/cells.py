@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 import polars as pl
 
 from scorestream.changes.envelopes import NEW, OLD
-from scorestream.changes.jsontext import Schema
+from scorestream.changes.jsontext import Schema, opens_with
 from scorestream.changes.logical import scaled
 from scorestream.engine.versions import SEPARATOR
 from scorestream.expressions.tree import Type
@@ -94,7 +94,7 @@ def _deeper(left: set[Path], read: list[Path], found: Mapping[Path, pl.Series], 
     if not texts:
         return left
     frame = pl.DataFrame({str(number): found[path] for number, path in enumerate(texts)})
-    for path, has_objects in zip(texts, frame.select(pl.all().str.starts_with('{"').any()).row(0), strict=True):
+    for path, has_objects in zip(texts, frame.select(opens_with(pl.all(), '{"').any()).row(0), strict=True):
         if not has_objects:
             left = {other for other in left if other[: len(path)] != path}
         elif path in ends:

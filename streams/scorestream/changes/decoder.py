@@ -69,7 +69,7 @@ class Decoder:
         row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
         ours = [(row if name == ROW else pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
         absent = [ABSENT] if changes[ABSENT].null_count() < changes.height else []
-        digests = self._digests(changes, batch)
+        digests, changes = self._digests(changes, batch), changes.with_columns(changes[SEQUENCE].fill_null(0))
         return Decoded(changes.select(*ours, *absent, *digests, *fields_kept), _rejected(batch, faults))
 
     def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
@@ -97,14 +97,14 @@ class Decoder:
 
     def _digests(self, changes: pl.DataFrame, batch: Messages | Rows) -> list[pl.Series]:
         """DIGEST, if any change lacks a sequence. Not for an envelope, which is stamped anew when it is sent again."""
-        rows = (changes[SEQUENCE] == 0).arg_true()
+        rows = changes[SEQUENCE].is_null().arg_true()
         indexes = changes[INDEX].gather(rows)
         if rows.is_empty() or (isinstance(batch, Messages) and self._table.envelope not in ("plain", "servicenow")):
             return []
         if isinstance(batch, Rows):
             texts = Rows(batch.places, batch.cells[indexes]).values
         else:
-            texts = [batch.values[index] or b"" for index in indexes.to_list()]
+            texts = pl.Series(batch.values, dtype=pl.Binary).gather(indexes).fill_null(b"").to_list()
         return [pl.Series(DIGEST, dtype=pl.UInt32).clear(len(changes)).scatter(rows, list(map(zlib.crc32, texts)))]
 
     def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:

@@ -9,7 +9,9 @@ import orjson
 import polars as pl
 
 from scorestream.changes import jsontext
+from scorestream.changes.batches import Values
 from scorestream.changes.faults import MAX_BYTES, NO_SCHEMA, NOT_JSON, TOO_LARGE, Faults, shown
+from scorestream.changes.jsontext import opens_with
 from scorestream.changes.logical import Logical, logical_types
 from scorestream.changes.registry import FRAMES, Registry, Unreadable
 
@@ -57,7 +59,7 @@ class Documents:
     def objects(self) -> "Documents":
         """Rejects what is not an object, and puts each text on one line."""
         documents = self
-        others = ~self.texts.str.starts_with("{").fill_null(True)
+        others = ~opens_with(self.texts, "{").fill_null(True)
         if others.any():
             for index, text in zip(self.indexes.filter(others), self.texts.filter(others), strict=True):
                 self.faults.add(index, NOT_JSON, f"it is not a JSON object: {shown(text)}" if text else "it is empty")
@@ -72,16 +74,16 @@ Narrow = Callable[[Mapping[str, Logical]], dict[str, Logical]]
 
 
 def open_messages(
-    values: Sequence[bytes | None], faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
+    values: Values, faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
 ) -> list[Documents]:
     """The values as texts, grouped by the logical types that `narrow` picks from their schemas."""
     binary = pl.Series(values, dtype=pl.Binary)
     indexes = pl.int_range(len(binary), dtype=pl.UInt32, eager=True).alias(INDEX)
-    size, first = binary.bin.size(), binary.bin.head(1)
-    special = ((size > MAX_BYTES) | first.is_in(FRAMES)).fill_null(False)
+    framed = binary.bin.head(1).is_in(FRAMES) if (binary <= pl.Series([b"{"])).any() else False
+    special = ((binary.bin.size() > MAX_BYTES) | framed).fill_null(False)
     groups: list[Documents] = []
     if special.any():
-        groups += _unframed(values, indexes.filter(special), faults, registry)
+        groups += _unframed(binary.filter(special).to_list(), indexes.filter(special), faults, registry)
         indexes, binary = indexes.filter(~special), binary.filter(~special)
     bare = _as_text(indexes, binary, faults)
     groups += _unwrapped(bare) if unwrap else [bare]
@@ -95,7 +97,7 @@ def _as_text(indexes: pl.Series, binary: pl.Series, faults: Faults) -> Documents
         valid = pl.Series([value is None or value.isascii() or _is_utf8(value) for value in binary])
         faults.add_all(indexes.filter(~valid), NOT_JSON, "it is not UTF-8 text")
         indexes, texts = indexes.filter(valid), binary.filter(valid).cast(pl.String)
-    if not texts.str.starts_with("{").all():
+    if not opens_with(texts, "{").all():
         texts = texts.str.strip_chars_start("\ufeff \t\r\n")
     return Documents(indexes, texts, faults)
 
@@ -104,13 +106,10 @@ def _is_utf8(value: bytes) -> bool:
     return value.decode(errors="ignore").encode() == value
 
 
-def _unframed(
-    values: Sequence[bytes | None], indexes: pl.Series, faults: Faults, registry: Registry
-) -> list[Documents]:
+def _unframed(values: Sequence[bytes], indexes: pl.Series, faults: Faults, registry: Registry) -> list[Documents]:
     """Those of the messages that are within the limit, read through the Schema Registry."""
     by_schema: dict[bytes, tuple[list[int], list[bytes], Mapping[str, Logical]]] = {}
-    for index in indexes:
-        value = values[index] or b""
+    for index, value in zip(indexes.to_list(), values, strict=True):
         if len(value) > MAX_BYTES:
             faults.add(index, TOO_LARGE, f"it has {len(value):,} bytes, and the limit is {MAX_BYTES:,}")
             continue
@@ -133,8 +132,9 @@ def _unwrapped(documents: Documents) -> Iterator[Documents]:
 
     The schema is most of such a message and rarely changes, so it is cut off as text and parsed once.
     """
-    wrapped = documents.texts.str.contains(_WRAPPED).fill_null(False)
-    if not wrapped.any():
+    texts = documents.texts
+    suspect = (texts < '{"') | opens_with(texts, '{"schema"') | opens_with(texts, '{"payload"')
+    if not suspect.any() or not (wrapped := texts.str.contains(_WRAPPED).fill_null(False)).any():
         yield documents
         return
     yield documents.filter(~wrapped)

@@ -1,6 +1,7 @@
 """JSON texts to columns, row for row, whatever some of the texts hold."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import orjson
 import polars as pl
@@ -8,8 +9,9 @@ import polars as pl
 from scorestream.changes.faults import MAX_DEPTH
 
 Schema = Mapping[str, pl.DataType]
+Texts = TypeVar("Texts", pl.Series, pl.Expr)
 
-_PIECE = 4096  # small enough to stay in the cache, and to be looked through when one text is bad
+_PIECE = 8192  # small enough to stay in the cache, and to be looked through when one text is bad
 
 
 def parse(texts: pl.Series, schema: Schema) -> tuple[pl.DataFrame, dict[int, str]]:
@@ -27,6 +29,11 @@ def parse(texts: pl.Series, schema: Schema) -> tuple[pl.DataFrame, dict[int, str
         except pl.exceptions.ComputeError:
             pieces.append(_read_or_halve(_without_invalid(piece, start, errors), schema, start, errors))
     return pl.concat(pieces, rechunk=True) if pieces else pl.DataFrame(schema=schema), errors
+
+
+def opens_with(texts: Texts, start: str) -> Texts:
+    """As `str.starts_with`, but several times as quick: a comparison mostly needs only what Polars holds inline."""
+    return (texts >= start) & (texts < start[:-1] + chr(ord(start[-1]) + 1))
 
 
 def _read(texts: pl.Series, schema: Schema) -> pl.DataFrame:

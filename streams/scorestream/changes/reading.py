@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from scorestream.changes.batches import Headers, Messages, Rows
+from scorestream.changes.batches import Headers, Messages, Rows, Values
 from scorestream.changes.cells import read_cells
 from scorestream.changes.census import Census
 from scorestream.changes.documents import INDEX, Documents, open_messages
@@ -62,7 +62,7 @@ class Reader:
             found.scatter(cells[INDEX], Records(table, types, group.logical, faults).keys(cells))
         return found
 
-    def _open(self, values: Sequence[bytes | None], faults: Faults) -> list[Documents]:
+    def _open(self, values: Values, faults: Faults) -> list[Documents]:
         return open_messages(values, faults, self._registry, self._kept_logical, unwrap=self._unwrap)
 
     def _kept_logical(self, logical: Mapping[str, Logical]) -> dict[str, Logical]:
@@ -108,7 +108,7 @@ class Reader:
         cells = self._upstream.keep(self._cells(documents, self._envelope, types, headers), tombstones, faults)
         cells = classify(cells, self._envelope, table, tombstones, faults)
         self.census.note(cells, documents)
-        toasted = table.envelope in ("debezium", "plain") and texts.str.contains_any(list(UNAVAILABLE)).any()
+        toasted = table.envelope in ("debezium", "plain") and texts.str.contains("|".join(UNAVAILABLE)).any()
         return Records(table, types, documents.logical, faults).changes(cells, self._envelope, toasted=toasted)
 
     def _of_rows(self, given: pl.DataFrame, faults: Faults) -> pl.DataFrame:

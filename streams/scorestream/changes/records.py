@@ -64,7 +64,7 @@ class Records:
         self._faults = faults
 
     def changes(self, cells: pl.DataFrame, envelope: Envelope, *, toasted: bool) -> pl.DataFrame:
-        """INDEX, KEY, OLD_KEY, KIND, SEQUENCE, ABSENT and the fields; and AT, null where only the message can tell."""
+        """INDEX, KEY, OLD_KEY, KIND, ABSENT and the fields; and AT and SEQUENCE, null where the record has none."""
         table = self._table
         cells = self._filled(cells, toasted)
         values = {name: self._typed(cells, name) for name in self._types}
@@ -83,7 +83,7 @@ class Records:
         lists = [name for name, type in self._types.items() if type == "list"]
         frame = frame.with_columns(
             at.to_physical().alias(AT),
-            sequence.fill_null(0).alias(SEQUENCE),
+            sequence.alias(SEQUENCE),
             *(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists),
         )
         return frame.drop(WHEN)

@@ -19,6 +19,8 @@ from scorestream.expressions.tree import Bound, Call, Node, bounds, fields
 
 ALWAYS = range(NEVER)
 
+_STREAMED_FROM = 30_000  # rows: that engine sums twice as fast, and is slower to start
+
 
 def changes(plan: Plan, update: Update, window: range, run: RunScript) -> pl.DataFrame:
     """The entries that turn the scores before the update into those after it. Some may cancel each other."""
@@ -43,8 +45,9 @@ def roll_up(journal: pl.DataFrame, cut: Cut, measures: Iterable[str]) -> pl.Data
 def net(frames: Sequence[pl.DataFrame], dimensions: Sequence[str]) -> pl.DataFrame:
     """Sums entries that share their dimensions and period, and drops those that cancel."""
     keys = [*dimensions, PERIOD]
-    summed = pl.concat(frames).group_by(keys).agg(pl.all().sum())
-    return summed.filter(pl.any_horizontal(pl.exclude(keys) != 0))
+    frame = pl.concat(frames)
+    summed = frame.lazy().group_by(keys).agg(pl.all().sum()).filter(pl.any_horizontal(pl.exclude(keys) != 0))
+    return summed.collect(engine="streaming" if len(frame) > _STREAMED_FROM else "in-memory")
 
 
 def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> Iterator[pl.DataFrame]:

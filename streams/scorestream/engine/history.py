@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from scorestream.engine.codes import coded
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -38,10 +39,8 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
 
     With `distinct`, a change that was delivered several times is given once.
     """
-    record = pl.col(KEY).cast(pl.Categorical(pl.Categories.random())).to_physical()
-    frame = _note_tombstones(
-        _spread_truncates(versions.with_columns(record.alias(RECORD), pl.col(OFFSET).alias(_SENT)))
-    )
+    frame = versions.hstack([coded(versions[KEY]).to_physical().alias(RECORD), versions[OFFSET].alias(_SENT)])
+    frame = _note_tombstones(_spread_truncates(frame))
     frame = _settle_ties(frame.sort(RECORD, AT, SEQUENCE, *_POSITION))
     if distinct or frame[_BURIED_AT].null_count() < len(frame):
         frame = _unite_copies(frame, distinct)

@@ -24,7 +24,7 @@ from scorestream.engine.scripts import compiled, script_calls, script_names
 from scorestream.engine.versions import SEPARATOR, UNKNOWN
 from scorestream.expressions.casts import convert
 from scorestream.expressions.dtypes import DECIMAL_PLACES
-from scorestream.expressions.tree import TRUE, Field, Node, Type, fields
+from scorestream.expressions.tree import TRUE, Field, Node, fields
 
 PERIOD = "::period"
 ROWS = "::rows"  # the measure that counts the records which meet the source's own condition
@@ -139,7 +139,7 @@ def plan_source(
         _evaluated(plan, call)
     if domain := d.tables[spec.table].domain:
         owner = Field(domain, resolve.kept_columns(d, spec.table)[domain])
-        plan.dimensions[DOMAIN] = _as_element(_evaluated(plan, owner), owner.type)
+        plan.dimensions[DOMAIN] = _as_element(plan, owner)
     plan.cuts[plan.cut(())] = {ROWS}
 
     for name, combinations in cuts.items():
@@ -151,7 +151,7 @@ def plan_source(
                 plan.cuts.setdefault(plan.cut([breakdown]), set()).add(tally.matched)
                 if breakdown not in plan.elements:
                     element = plan.elements[breakdown] = resolve.breakdown_element(d, breakdown, source)
-                    plan.dimensions[dimension(breakdown)] = _as_element(_evaluated(plan, element), element.type)
+                    plan.dimensions[dimension(breakdown)] = _as_element(plan, element)
 
     read = {*also, *(part for node in (plan.condition, *plan.nodes) for part in fields(node))}
     if spec.changes_of:  # all fields tell a redelivered change from a new one
@@ -178,12 +178,13 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def _as_element(value: pl.Expr, kind: Type) -> pl.Expr:
+def _as_element(plan: Plan, node: Node) -> pl.Expr:
+    value, kind = _evaluated(plan, node), node.type
     if kind == "list":
         return value
     if kind == "duration":
         value, kind = value.to_physical() / SECOND, "float"
-    text = convert(value, kind, "text")
+    text = pl.col(node.column) if isinstance(node, Field) and kind == "text" else convert(value, kind, "text")  # coded
     return pl.when(text != "").then(text)
 
 
@@ -200,7 +201,7 @@ def _tally(plan: Plan, d: Definitions, name: str) -> Tally:
         if additive:
             valued = _add(plan.measures, counts.cast(pl.Int64), condition, linear.has_value(value))
         if value.type in ("text", "list"):
-            text = _as_element(_evaluated(plan, value), value.type)
+            text = _as_element(plan, value)
             parts = [Part(_add(plan.dimensions, pl.when(counts).then(text), condition, value))]
         else:
             parts = _numeric_parts(plan, name, value, counts, additive, identity=(condition, value, additive))

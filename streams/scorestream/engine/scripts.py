@@ -30,7 +30,7 @@ def script_names(*nodes: Node) -> set[str]:
 
 @lru_cache(maxsize=4096)
 def compiled(node: Node) -> pl.Expr:
-    """The expression, reading each script's result from the column that `with_results` adds."""
+    """The expression, reading each script's result from the column that `with_results` adds. Texts may be coded."""
     return to_polars(_substituted(node))
 
 
@@ -43,8 +43,8 @@ def with_results(frame: pl.DataFrame, calls: set[Call], run: RunScript) -> pl.Da
         if (column := _result(call).column) not in frame.columns:
             unsure = frame.select(lacks(field.name for field in fields(call))).to_series()
             known = frame.filter(~unsure)
-            arguments = known.select([to_polars(argument) for argument in call.args[1:]] or pl.repeat(0, pl.len()))
-            outcome = run(_name(call), arguments, known.select(KEY, AT, LOG, OFFSET))
+            arguments = known.select([compiled(argument) for argument in call.args[1:]] or pl.repeat(0, pl.len()))
+            outcome = run(_name(call), arguments, known.select(pl.col(KEY).cast(pl.String), AT, LOG, OFFSET))
             known = known.with_columns(outcome[RESULT].alias(column)).filter(~outcome[FAILED])
             frame = pl.concat([known, frame.filter(unsure)], how="diagonal")
     return frame
@@ -60,6 +60,14 @@ def _result(call: Call) -> Field:
 
 
 def _substituted(node: Node) -> Node:
-    if not isinstance(node, Call):
+    if isinstance(node, Field) and node.type == "text":
+        return Call("widen", (node,), "text")
+    if not isinstance(node, Call) or _reads_codes(node):
         return node
     return _result(node) if node.op == "script" else replace(node, args=tuple(map(_substituted, node.args)))
+
+
+def _reads_codes(call: Call) -> bool:
+    """Whether it works on a coded field as it is, which is much quicker than on its texts."""
+    shape = (call.op, *map(type, call.args))
+    return shape in (("=", Field, Constant), ("<>", Field, Constant), ("is_null", Field))

@@ -73,8 +73,10 @@ def split(spans: pl.DataFrame, cuts: Iterable[Cuts]) -> pl.DataFrame:
     inside = [(slots[rows] + at)[(first[rows] < at) & (at < stop[rows])] for rows, at in cuts]
     if not any(map(len, inside)):
         return spans
-    starts = pl.Series(np.concatenate([slots + first, *inside])).sort().unique(maintain_order=True).to_numpy()
-    rows, first = np.divmod(starts, _SLOTS)
+    starts = np.sort(np.concatenate([slots + first, *inside]))
+    starts = starts[np.append(True, starts[1:] != starts[:-1])]
+    rows: NDArray[np.int64] = starts // _SLOTS
+    first = starts - rows * _SLOTS
     stop = np.where(rows == np.append(rows[1:], -1), np.roll(first, -1), stop[rows])
     return spans[rows].with_columns(pl.Series(FIRST, first, pl.Int32), pl.Series(STOP, stop, pl.Int32))
 

@@ -4,15 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic
 
-import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
-from numpy.typing import NDArray
 
 from scorestream.kafka.admin import AccessDenied, KafkaAway, Partition, explain
+from scorestream.kafka.batch import Batch, Context, Extent, Gathering
 from scorestream.kafka.config import client_config, open_client
 from scorestream.kafka.membership import Membership
 from scorestream.kafka.producers import consumer_meter
@@ -21,30 +19,12 @@ from scorestream.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Context = TypeVar("Context")
-
 MOST_MESSAGES = 50_000
 MOST_BYTES = 48 << 20
 _QUEUE = {"queued.max.messages.kbytes": 16 << 10}  # unless the user's properties say otherwise
-_AT_A_TIME = 5_000
+_AT_A_TIME = 2_000  # few enough to stay in the processor's cache
 _LINGER = 0.05  # seconds that a message may wait for others
 _LOOK_AGAIN = 2.0  # seconds between looks at what is to be read
-
-
-@dataclass
-class Batch(Generic[Context]):
-    """Within a partition, messages are in order and are all that `spans` holds. A span may hold none."""
-
-    context: Context  # as it was when the messages were asked for
-    messages: list[Message] = field(default_factory=list)
-    spans: dict[Partition, range] = field(default_factory=dict)
-    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # messages and bytes of values, by topic
-    chunks: list[NDArray[np.int64]] = field(default_factory=list)  # two rows: the place in `partitions`, the offset
-    partitions: list[Partition] = field(default_factory=list)
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.messages) >= MOST_MESSAGES or sum(size for _, size in self.sizes.values()) >= MOST_BYTES
 
 
 class Feed(Generic[Context]):
@@ -77,17 +57,19 @@ class Feed(Generic[Context]):
         if self._consumer is None or self._context is None or not self._next:
             self._nudged.wait(_LOOK_AGAIN)
             return None
-        batch = Batch(self._context, partitions=list(self._next))
-        while not batch.spans and not self._due():
-            self._add(batch, self._consumer.consume(1, 2 * _LINGER))
-        while batch.spans and not batch.is_full and not self._rewinding:
-            chunk = self._consumer.consume(_AT_A_TIME, _LINGER)
-            self._add(batch, chunk)
-            if len(chunk) < _AT_A_TIME and wanted.is_set():
+        read = Gathering(list(self._next))
+        while read.is_empty and not self._due():
+            self._read(read, self._consumer, 1, 2 * _LINGER)
+        while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
+            if not self._read(read, self._consumer, _AT_A_TIME, _LINGER) and wanted.is_set():
                 break
-        return batch if batch.spans and not self._rewinding else None
+        if read.is_empty or self._rewinding:
+            return None
+        batch = read.batch(self._context, self._next)
+        self._next |= {partition: span.stop for partition, span in batch.extent.spans.items()}
+        return batch
 
-    def done(self, batch: Batch[Context]) -> None:
+    def done(self, batch: Extent) -> None:
         """The agent has dealt with the batch. Its offsets go to the group, which is where lag tools look."""
         self._finished.update({partition: span.stop for partition, span in batch.spans.items()})
         for topic, (messages, size) in batch.sizes.items():
@@ -148,28 +130,15 @@ class Feed(Generic[Context]):
         if self._consumer is not None:
             self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in self._next.items()])
 
-    def _add(self, batch: Batch[Context], chunk: list[Message]) -> None:
-        ends: dict[Partition, int] = {}
+    def _read(self, read: Gathering, consumer: Consumer, most: int, seconds: float) -> bool:
+        """Whether there is a backlog: that many came, and no partition's end."""
+        chunk = consumer.consume(most, seconds)
         if any(map(Message.error, chunk)):
-            ends = dict(filter(None, (self._event(event) for event in chunk if event.error())))
+            ends = filter(None, (self._event(event) for event in chunk if event.error()))
+            read.ends |= {partition: end for partition, end in ends if end > self._next[partition]}
             chunk = [message for message in chunk if not message.error()]
-        if chunk:
-            places, offsets = _places(chunk, batch.partitions), _column(Message.offset, chunk)
-            sizes = np.bincount(places, _column(len, chunk))
-            last = np.zeros(len(batch.partitions), np.int64)
-            last[places] = offsets
-            for place, count in enumerate(np.bincount(places).tolist()):
-                if count:
-                    topic, _ = partition = batch.partitions[place]
-                    ends[partition] = max(ends.get(partition, 0), int(last[place]) + 1)
-                    messages, size = batch.sizes.get(topic, (0, 0))
-                    batch.sizes[topic] = (messages + count, size + int(sizes[place]))
-            batch.messages += chunk
-            batch.chunks.append(np.stack([places, offsets]))
-        for partition, end in ends.items():
-            if end > self._next[partition]:
-                start = batch.spans[partition].start if partition in batch.spans else self._next[partition]
-                batch.spans[partition], self._next[partition] = range(start, end), end
+        read.add(chunk)
+        return len(chunk) == most
 
     def _event(self, event: Message) -> tuple[Partition, int] | None:
         """A partition's end, which may lie past its last message, since transaction markers take offsets."""
@@ -201,20 +170,3 @@ class Feed(Generic[Context]):
                 )
             except KafkaException as error:
                 log.debug("Offsets were not committed: %s", error)
-
-
-def _column(read: Callable[[Message], int | None], chunk: list[Message]) -> NDArray[np.int64]:
-    return np.fromiter(map(read, chunk), np.int64, len(chunk))
-
-
-def _places(chunk: list[Message], partitions: list[Partition]) -> NDArray[np.int64]:
-    """For each message, its partition's place in the list."""
-    topics: dict[str | None, int] = {
-        topic: row for row, topic in enumerate(dict.fromkeys(topic for topic, _ in partitions))
-    }
-    table = np.zeros((len(topics), 1 + max(number for _, number in partitions)), np.int64)
-    for place, (topic, number) in enumerate(partitions):
-        table[topics[topic], number] = place
-    rows = np.fromiter(map(topics.get, map(Message.topic, chunk)), np.int64, len(chunk)) if len(topics) > 1 else 0
-    places: NDArray[np.int64] = table[rows, _column(Message.partition, chunk)]
-    return places

@@ -111,7 +111,7 @@ def _replay(store: Store, settings: Settings, clock: Clock, stack: ExitStack) ->
     def step() -> None:
         if batch := feed.next_batch(wanted):
             try:
-                intake.take(batch)
+                intake.take(intake.decode(batch))
             except OutOfStep:
                 feed.rewind()
         watch.step()

@@ -7,6 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.definitions.limits import element_limit
+from scorestream.engine.codes import Codebook, decoded
 from scorestream.engine.entries import ALWAYS, net, roll_up
 from scorestream.engine.plan import PERIOD, Plan, dimension
 from scorestream.engine.totals import COUNT, elements_held
@@ -44,7 +45,8 @@ def _fold_build(store: Store, generation: Generation, source: str) -> bool:
             return False
         sums = accumulate((page.rows for page in waiting), initial=0)
         gone = [page for page, before in zip(waiting, sums, strict=False) if before < _ROWS_AT_ONCE]
-        journal = pl.concat(ledger.read(connection, gone))
+        code = Codebook()
+        journal = pl.concat(map(code, ledger.read_as_stored(connection, gone)))
         runaway = {*build.runaway, *_runaways(connection, generation, plan, journal, pages, build.runaway)}
         folded = {}
         for cut, measures in plan.cuts.items():
@@ -53,7 +55,7 @@ def _fold_build(store: Store, generation: Generation, source: str) -> bool:
                 gone += own
             elif len(entries := roll_up(journal, cut, measures)):
                 if small := _like_sized(own, len(entries)):
-                    entries = net([*ledger.read(connection, small), entries], cut)
+                    entries = net([*map(code, (*ledger.read_as_stored(connection, small), entries))], cut)
                     gone += small
                 folded[cut] = pack(entries)
     with store.write() as connection:
@@ -87,7 +89,7 @@ def _runaways(
         limit, name, cut = element_limit(generation.definitions, breakdown), dimension(breakdown), plan.cut([breakdown])
         if limit is not None and name not in known:
             stored = ledger.read(connection, (page for page in pages if page.cut == cut))
-            entries = pl.concat([*stored, roll_up(journal, cut, plan.cuts[cut])])
+            entries = pl.concat([*stored, decoded(roll_up(journal, cut, plan.cuts[cut]))])
             if entries[name].n_unique() > limit and (elements_held(entries, name, _span(entries))[COUNT] > limit).any():
                 yield name
 

@@ -1,21 +1,21 @@
 """Intake from record topics: which partitions feed which streams, and a feed's batch as each stream's messages."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 from confluent_kafka import Message
+from numpy.typing import NDArray
 
-from scorestream.changes.batches import TIME, Messages
+from scorestream.changes.batches import TIME, Decoded, Messages
 from scorestream.clock import Clock
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.kafka.admin import Partition
-from scorestream.kafka.feed import Batch
-from scorestream.pipeline.intake import Intake, OutOfStep, Taken
+from scorestream.kafka.batch import Batch
+from scorestream.pipeline.intake import Intake, Taken
 from scorestream.store import generations, logs, streams
 from scorestream.store.database import Store
 from scorestream.store.generations import Generation
@@ -30,6 +30,16 @@ class Routes:
     generation: Generation
     logs: dict[int, dict[Partition, int]]  # by stream, the log of each partition that feeds it
     states: tuple[tuple[bool, int], ...]  # a stream that settles or is resumed may have other offsets than before
+
+
+class Delivery(NamedTuple):
+    """A batch's changes to one stream."""
+
+    intake: Intake
+    places: pl.DataFrame
+    decoded: Decoded
+    read: dict[int, range]  # by log
+    partitions: dict[int, Partition]
 
 
 class TopicIntake:
@@ -56,33 +66,38 @@ class TopicIntake:
                 offsets[partition] = min(offsets.get(partition, at.next_offset), at.next_offset)
         return offsets, Routes(generation, routes, tuple((every[n].settled, every[n].resumed_at) for n in fed))
 
-    def take(self, batch: Batch[Routes]) -> dict[str, Taken]:
-        """By table. Raises `OutOfStep` if the feed must go back; offering a batch again does no harm."""
-        places, offsets = np.concatenate([np.empty((2, 0), np.int64), *batch.chunks], axis=1)
-        times = np.fromiter(map(itemgetter(1), map(Message.timestamp, batch.messages)), np.int64, len(places)) * 1000
-        times[times < 0] = self._clock()
-        taken = {}
+    def decode(self, batch: Batch[Routes]) -> list[Delivery]:
+        """One for each stream that the batch feeds. It writes nothing, so it may run ahead of `take`."""
+        times = np.where(batch.times < 0, self._clock(), batch.times * 1000)
+        deliveries = []
         for stream, log_of in batch.context.logs.items():
-            if not (read := {log_of[at]: span for at, span in batch.spans.items() if at in log_of}):
-                continue
-            numbers = np.array([log_of.get(partition, 0) for partition in batch.partitions], np.int32)[places]
-            ours = numbers > 0
-            messages = batch.messages if ours.all() else [batch.messages[row] for row in np.flatnonzero(ours).tolist()]
-            where = pl.DataFrame({LOG: numbers[ours], OFFSET: offsets[ours], TIME: times[ours]})
-            values = list(map(Message.value, messages))
-            changes = Messages(where, values, _Parts(messages, Message.key), _Parts(messages, _headers))
-            intake = self._intake(batch.context.generation, stream)
-            outcome = taken[intake.stream.table_name] = intake.take(changes, intake.decoder.decode(changes), read)
-            self._report(intake, outcome, {number: partition for partition, number in log_of.items()})
+            read = {log_of[at]: span for at, span in batch.extent.spans.items() if at in log_of}
+            if read and (intake := self._intake(batch.context.generation, stream)):
+                numbers = np.array([log_of.get(partition, 0) for partition in batch.partitions], np.int32)[batch.places]
+                rows = np.flatnonzero(numbers)
+                places = pl.DataFrame({LOG: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
+                keys, headers = _Parts(batch.messages, rows, Message.key), _Parts(batch.messages, rows, _headers)
+                decoded = intake.decoder.decode(Messages(places, batch.values.filter(numbers > 0), keys, headers))
+                self._warn_once(intake.unseen_fields())
+                deliveries.append(Delivery(intake, places, decoded, read, {log: at for at, log in log_of.items()}))
+        return deliveries
+
+    def take(self, deliveries: list[Delivery]) -> dict[str, Taken]:
+        """By table. Raises `OutOfStep` if the feed must go back; offering them again does no harm."""
+        taken = {}
+        for intake, places, decoded, read, partitions in deliveries:
+            outcome = taken[intake.stream.table_name] = intake.take(Messages(places, ()), decoded, read)
+            self._report(intake, outcome, partitions)
         return taken
 
-    def _intake(self, generation: Generation, stream: int) -> Intake:
+    def _intake(self, generation: Generation, stream: int) -> Intake | None:
+        """None if the stream has been dropped, which the feed notices at its next look."""
         if (generation.id, stream) not in self._intakes:
             self._intakes = {key: intake for key, intake in self._intakes.items() if key[0] == generation.id}
             with self._store.read() as connection:
                 found = streams.find(connection, stream)
             if found is None:
-                raise OutOfStep
+                return None
             self._intakes[generation.id, stream] = Intake(self._store, generation.definitions, found, self._clock)
         return self._intakes[generation.id, stream]
 
@@ -95,7 +110,10 @@ class TopicIntake:
                 "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, place, first.reason
             )
         stop = replace(intake.stream, stopped=taken.stopped, lost=False, problem=None).hindrance
-        for warning in {*filter(None, [stop]), *intake.unseen_fields()} - self._warned:
+        self._warn_once([stop] if stop else [])
+
+    def _warn_once(self, warnings: Iterable[str]) -> None:
+        for warning in {*warnings} - self._warned:
             log.warning("%s", warning)
             self._warned.add(warning)
 
@@ -111,13 +129,13 @@ def _headers(message: Message) -> Any:
 
 
 class _Parts(Sequence[Part]):
-    """One part of each message, copied out only when it is asked for."""
+    """One part of each of the messages in `rows`, copied out only when it is asked for."""
 
-    def __init__(self, messages: list[Message], read: Callable[[Message], Part]) -> None:
-        self._messages, self._read = messages, read
+    def __init__(self, messages: list[Message], rows: NDArray[np.intp], read: Callable[[Message], Part]) -> None:
+        self._messages, self._rows, self._read = messages, rows, read
 
     def __len__(self) -> int:
-        return len(self._messages)
+        return len(self._rows)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._read(self._messages[index])
+        return self._read(self._messages[self._rows[index]])

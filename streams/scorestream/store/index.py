@@ -30,8 +30,9 @@ class _Dictionary:
     def encode(self, texts: pl.Series) -> pl.Series:
         return texts.cast(self._texts.dtype).to_physical()
 
-    def decode(self, numbers: pl.Series) -> pl.Series:
-        return numbers.cast(pl.UInt32).cat.to(self._texts.dtype).cast(pl.String)
+    def decode(self, numbers: pl.Series, coded: bool = False) -> pl.Series:
+        texts = numbers.cast(pl.UInt32).cat.to(self._texts.dtype)
+        return texts if coded else texts.cast(pl.String)
 
 
 @dataclass
@@ -92,8 +93,11 @@ class Index:
             found.append(run.versions[KEY].filter(np.isin(run.referred[fields, target], records, kind="table")))
         return self._distinct(found)
 
-    def versions(self, records: Records, thin: Thin | None = None) -> pl.DataFrame:
-        """All versions of the records, and the table's truncates, with SEGMENT. `thin` may leave some out."""
+    def versions(self, records: Records, thin: Thin | None = None, coded: bool = False) -> pl.DataFrame:
+        """All versions of the records, and the table's truncates, with SEGMENT. `thin` may leave some out.
+
+        With `coded`, KEY and the text fields may be categoricals, on which the engine is quicker.
+        """
         wanted, parts = pl.Series(records), []
         for run in self._runs if len(records) else ():
             keys = run.versions[KEY]
@@ -106,7 +110,8 @@ class Index:
         found = pl.concat(parts, how="diagonal_relaxed")
         if thin and not len(self._truncates):
             found = thin(found)
-        found = self._widened(found, [*self._schema, *(name for name in OPTIONAL if name in found.columns)])
+        names = [*self._schema, *(name for name in OPTIONAL if name in found.columns)]
+        found = self._widened(found, names, coded and not len(self._truncates))
         return pl.concat([found, self._truncates], how="diagonal") if len(self._truncates) else found
 
     def _add(self, frames: list[pl.DataFrame]) -> None:
@@ -145,12 +150,12 @@ class Index:
             column = self._dictionaries[column.name].encode(column)
         return column.shrink_dtype() if column.dtype.is_integer() else column
 
-    def _widened(self, frame: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+    def _widened(self, frame: pl.DataFrame, names: Collection[str], coded: bool = False) -> pl.DataFrame:
         def widened(name: str) -> pl.Series:
             if name not in frame.columns:
                 return pl.Series(name, dtype=self._schema[name]).clear(len(frame))
             if name in self._dictionaries:
-                return self._dictionaries[name].decode(frame[name])
+                return self._dictionaries[name].decode(frame[name], coded and name not in OPTIONAL)
             return frame[name].cast(self._schema.get(name, pl.UInt32))
 
         return pl.DataFrame([widened(name) for name in names])

@@ -31,11 +31,11 @@ class Kept:
         return self.indexes[self.reach.table].in_shards(self._touched(self.reach, after), shards)
 
     def versions(self, records: Records) -> Versions:
-        """The histories of the records and of all that they ever referred to."""
-        return self._gathered(self.reach, records)
+        """The histories of the records, with texts coded, and those of all that they ever referred to."""
+        return self._gathered(self.reach, records, coded=True)
 
     def portions(self, records: Records, thin: Thin | None = None, through: int | None = None) -> Iterator[Versions]:
-        """`versions`, for a bounded number of records at a time. There is at least one portion.
+        """`versions` with plain texts, for a bounded number of records at a time. There is at least one portion.
 
         `thin` chooses among the records' own versions, and is not shown those from segments after `through`.
         """
@@ -43,8 +43,8 @@ class Kept:
         for start in range(0, max(1, len(records)), RECORDS_AT_ONCE):
             yield self._gathered(self.reach, records[start : start + RECORDS_AT_ONCE], chosen)
 
-    def _gathered(self, reach: Reach, records: Records, thin: Thin | None = None) -> Versions:
-        own = self.indexes[reach.table].versions(records, thin)
+    def _gathered(self, reach: Reach, records: Records, thin: Thin | None = None, coded: bool = False) -> Versions:
+        own = self.indexes[reach.table].versions(records, thin, coded)
         referred = {
             name: self._gathered(target, self.indexes[target.table].named(own.select(key_of(fields)).to_series()))
             for name, (fields, target) in reach.references.items()

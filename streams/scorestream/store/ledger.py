@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
+from scorestream.engine.codes import decoded
 from scorestream.engine.plan import Cut
 from scorestream.engine.versions import SEPARATOR
 from scorestream.store.builds import build_column
@@ -52,6 +53,13 @@ def contents(connection: sa.Connection, build: int, cuts: Iterable[Cut] | None =
 
 
 def read(connection: sa.Connection, wanted: Iterable[Page], columns: list[str] | None = None) -> list[pl.DataFrame]:
+    return [decoded(frame) for frame in read_as_stored(connection, wanted, columns)]
+
+
+def read_as_stored(
+    connection: sa.Connection, wanted: Iterable[Page], columns: list[str] | None = None
+) -> list[pl.DataFrame]:
+    """Texts may be coded, in each page in a way of its own."""
     query = sa.select(pages.c.data).where(pages.c.id.in_([page.id for page in wanted]))
     return [unpack(data, columns) for data in connection.scalars(query)]
 
