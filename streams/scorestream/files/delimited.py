@@ -119,7 +119,7 @@ def _layout(head: str, wanted: Wanted) -> Layout | None:
     """None for a file with nothing in it."""
     told = re.match(r'"?sep=([\t !#-~])"?[,;\t]*\n', head, re.IGNORECASE)
     readings = []
-    for dialect in map(Dialect, told[1] if told else _SEPARATORS):
+    for dialect in map(Dialect, told[1] if told else _candidates(head)):
         rows = dialect.rows(head, 1).slice(1 if told else 0).filter(~dialect.is_blank()).head(HEAD_ROWS)
         if rows.is_empty():
             return None
@@ -130,6 +130,12 @@ def _layout(head: str, wanted: Wanted) -> Layout | None:
         merit = matches(header, wanted), fitting, len(header)
         readings.append((merit, Layout(dialect, header, rows[OFFSET][at])))
     return max(readings, key=lambda reading: reading[0])[1]
+
+
+def _candidates(head: str) -> list[str]:
+    """The separators worth trying. Those that the text lacks all read it alike, so one stands for them."""
+    lacking = [separator for separator in _SEPARATORS if separator not in head]
+    return [separator for separator in _SEPARATORS if separator not in lacking[1:]]
 
 
 def _fitted(header: list[str], rows: list[list[str]]) -> list[str]:

@@ -3,8 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
+import orjson
 import polars as pl
 
 from scorestream.changes.batches import TIME, Headers, Messages
@@ -53,7 +56,7 @@ def dumped_messages(
 
 def _parsed(line: bytes) -> dict[str, Any] | None:
     try:
-        message = _DECODER.decode(line.decode(errors="surrogateescape"))
+        message = _loaded(line)
     except (ValueError, RecursionError):
         return None
     if not isinstance(message, dict) or not message.keys() >= _MEMBERS:
@@ -62,6 +65,15 @@ def _parsed(line: bytes) -> dict[str, Any] | None:
     placed = isinstance(message["topic"], str) and isinstance(message["partition"], int)
     paired = isinstance(headers, dict) or (isinstance(headers, list) and len(headers) % 2 == 0)
     return message if placed and paired and isinstance(sent, int) and sent < _LATEST_MS else None
+
+
+def _loaded(line: bytes) -> Any:
+    """orjson is several times quicker, but it refuses raw bytes, and rounds a payload's or key's bare numbers."""
+    with suppress(orjson.JSONDecodeError):
+        message = orjson.loads(line)
+        if isinstance(message, dict) and {type(message.get("payload")), type(message.get("key"))} <= {str, NoneType}:
+            return message
+    return _DECODER.decode(line.decode(errors="surrogateescape"))
 
 
 def _bytes(value: Any) -> bytes | None:

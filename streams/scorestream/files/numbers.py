@@ -23,7 +23,11 @@ def with_decimal_points(
     """Stops at a number that reads either way. Cells that are no numbers pass unchanged."""
     marks = _Marks(separator)
     for frame in frames:
-        numbers = {name: kind for name, kind in columns.items() if kind in ("integer", "decimal") and name in frame}
+        numbers = {
+            name: kind
+            for name, kind in columns.items()
+            if kind in ("integer", "decimal") and name in frame and frame[name].str.contains("[.,]").any()
+        }
         for name in numbers:
             marks.learn(frame[name])
         for name, kind in numbers.items():

@@ -34,8 +34,8 @@ def read_workbook(stream: IO[bytes], wanted: Wanted, decimal_mark: str | None) -
         if archive and sum(member.file_size for member in archive.infolist()) > LARGEST:
             raise FileError(f"a workbook may unpack to {LARGEST >> 30} GB at most; save it as CSV")
         book = fastexcel.read_excel(content)
-        index, header, header_row = _find_table(book, wanted)
-        grid = _grid(book, index, _faults(archive, index)).filter(pl.col(OFFSET) > header_row)
+        index, sheet, header, header_row = _find_table(book, wanted)
+        grid = _grid(sheet, _faults(archive, index)).filter(pl.col(OFFSET) > header_row)
         kinds = [wanted.columns.get(name) for name in field_names(header, wanted)]
         if "duration" in kinds:
             spans = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="duration").to_polars()
@@ -50,26 +50,26 @@ def read_workbook(stream: IO[bytes], wanted: Wanted, decimal_mark: str | None) -
     return with_decimal_points(frames, wanted.columns, separator=";") if has_commas else frames
 
 
-def _find_table(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[int, list[str], int]:
-    """The sheet's index, its header and the header's row number."""
+def _find_table(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[int, fastexcel.ExcelSheet, list[str], int]:
+    """The sheet's index, the sheet, its header and the header's row number."""
     found = []
     for index in range(len(book.sheet_names)):
-        grid = _grid(book, index, [])
+        sheet = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="string")
+        grid = _grid(sheet, [])
         head = grid.filter(pl.any_horizontal(False, pl.exclude(OFFSET).is_not_null())).head(HEAD_ROWS)
         if rows := [[cell or "" for cell in row] for row in head.drop(OFFSET).rows()]:
             at = find_header(rows, wanted)
-            found.append((matches(rows[at], wanted), grid.height, index, rows[at], head[OFFSET][at]))
+            found.append((matches(rows[at], wanted), grid.height, index, sheet, rows[at], head[OFFSET][at]))
     if not found:
         raise FileError("the workbook is empty")
-    best = max(found, key=lambda sheet: sheet[:2])
+    best = max(found, key=lambda each: each[:2])
     rivals = [repr(book.sheet_names[index]) for matched, _, index, *_ in found if matched == best[0]]
     if best[0] >= max(len(wanted.used), 1) and len(rivals) > 1:
         raise FileError(f"the sheets {' and '.join(rivals)} fit the table alike; save each that counts as its own file")
     return best[2:]
 
 
-def _grid(book: fastexcel.ExcelReader, index: int, faults: list[tuple[int, int, str]]) -> pl.DataFrame:
-    sheet = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="string")
+def _grid(sheet: fastexcel.ExcelSheet, faults: list[tuple[int, int, str]]) -> pl.DataFrame:
     grid = sheet.to_polars()
     for column in sheet.available_columns():
         if found := {row: text for at, row, text in faults if at == column.absolute_index and row < grid.height}:
