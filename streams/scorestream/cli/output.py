@@ -54,12 +54,12 @@ def _print_table(columns: Sequence[str], rows: list[Sequence[object]]) -> None:
             return f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value + 0.0:.3g}"
         return f"{value:,}" if type(value) is int else printable("" if value is None else str(value))
 
-    cells = [list(map(shown, row)) for row in (columns, *rows)]
-    numeric = [any(type(row[place]) in (int, float, Figure) for row in rows) for place in range(len(columns))]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            " " * (width - cell_len(cell)) + cell if right else cell + " " * (width - cell_len(cell))
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        )
-        print("  ".join(padded).rstrip())
+    padded = []
+    for values in zip(columns, *rows, strict=True):
+        cells = list(map(shown, values))
+        lengths = {cell: cell_len(cell) for cell in set(cells)}
+        width, is_numeric = max(lengths.values()), not {int, float, Figure}.isdisjoint(map(type, values))
+        pad = str.rjust if is_numeric else str.ljust
+        wide = {cell: pad(cell, len(cell) + width - length) for cell, length in lengths.items()}
+        padded.append(map(wide.__getitem__, cells))
+    sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
