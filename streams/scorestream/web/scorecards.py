@@ -1,8 +1,10 @@
 """An indicator at a glance: its last ended period, the change to it, and the period that is under way."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 from scorestream.analytics.display import formatted, trend
+from scorestream.analytics.forecasting import predict
 from scorestream.analytics.forecasts import NoForecast, Point, forecast
 from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Row, rows
@@ -91,6 +93,12 @@ def outlook(snapshot: Snapshot, query: Query) -> list[Point]:
         return forecast(snapshot, query).points
     except NoForecast:
         return []
+
+
+@cache
+def prepare_outlooks() -> None:
+    """A process's first forecast spends a second on loading the methods' libraries. This spends it in advance."""
+    predict(tuple(float(day % 7 + day % 5) for day in range(56)), season=7, ahead=1)
 
 
 def fraction(part: float | None, whole: float | None) -> float | None:

@@ -1,12 +1,12 @@
 """The list of scorecards."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from scorestream.web.access import DomainViewer
 from scorestream.web.asking import Choice, Domains, Last, open_domains, open_indicators
 from scorestream.web.charts import sparkline
 from scorestream.web.rendering import Link, PageNumber, render
-from scorestream.web.scorecards import recent, scorecard
+from scorestream.web.scorecards import prepare_outlooks, recent, scorecard
 
 router = APIRouter()
 NAVIGATION = [Link("Scorecards", "/", 10)]
@@ -18,6 +18,7 @@ _PAGE = 25
 def scorecard_list(
     request: Request,
     visitor: DomainViewer,
+    afterwards: BackgroundTasks,
     find: str = "",
     last: Last = None,
     domain: Domains = (),
@@ -31,6 +32,7 @@ def scorecard_list(
             for name in names[(page - 1) * _PAGE :][:_PAGE]
         )
         cards = [scorecard(snapshot, recent(query)) for query in queries]
+    afterwards.add_task(prepare_outlooks)  # while the visitor chooses an indicator
     return render(
         request,
         "scorecards.html",
