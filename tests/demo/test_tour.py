@@ -2,8 +2,13 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
+
+from scorestream.kafka.broker import free_port
+from tests.support.waiting import wait_for
+from tests.support.workers import process
 
 
 def test_without_kafka_it_scores_the_file_says_so_and_leaves_the_users_store_alone(tmp_path):
@@ -17,3 +22,18 @@ def test_without_kafka_it_scores_the_file_says_so_and_leaves_the_users_store_alo
     assert "$ scorestream collect changes.jsonl" in done.stdout
     assert len(re.findall(r"^\d{4}-\d\d-\d\d +\d+ +final$", done.stdout, re.MULTILINE)) == 14
     assert list(tmp_path.iterdir()) == []
+
+
+def test_sigterm_ends_the_live_demo_and_leaves_nothing_behind(tmp_path):
+    port = free_port()
+    env = {"SCORESTREAM_HTTP": f"127.0.0.1:{port}", "TMPDIR": str(tmp_path), "PATH": "", "JAVA_HOME": ""}
+
+    def is_served():
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", port))
+
+    with process("demo", "--live", "--changes", "1000", env=env) as demo:
+        wait_for(is_served, timeout=240)
+        demo.terminate()
+        assert demo.wait() == 0
+    assert not is_served() and not list(tmp_path.glob("scorestream-demo-*"))

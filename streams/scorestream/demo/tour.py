@@ -2,11 +2,12 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -29,6 +30,8 @@ def tour(changes: int, clock: Clock, http: str | None = None) -> None:
     """With `http`, it ends by serving the pages there under live traffic, until it is interrupted."""
     today = clock() // DAY * DAY
     with ExitStack() as stack:
+        # As Ctrl-C does, SIGTERM must unwind the stack, or the worker and the folder would be left behind.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="scorestream-demo-")))
         topic = _write_files(folder, changes, today)
         shell = _Shell(folder)
@@ -55,10 +58,7 @@ def tour(changes: int, clock: Clock, http: str | None = None) -> None:
         if http and brokers:
             _say(f"Open http://{http} to watch today's scores move; Ctrl-C ends the demo")
             with suppress(KeyboardInterrupt), shell.start("run", "--http", http) as worker:
-                try:
-                    _send_live(brokers, topic, _todays_changes(changes, today), worker)
-                finally:
-                    worker.terminate()
+                _send_live(brokers, topic, _todays_changes(changes, today), worker)
         elif http:
             _say(f"Open http://{http} for the pages, which stand still without Kafka; Ctrl-C ends the demo")
             with suppress(KeyboardInterrupt):
@@ -72,9 +72,16 @@ class _Shell:
         self.variables = {name: value for name, value in os.environ.items() if not name.upper().startswith(PREFIX)}
         self.variables[f"{PREFIX}LOG_FORMAT"] = "plain"
 
-    def start(self, *words: str) -> "subprocess.Popen[bytes]":
+    @contextmanager
+    def start(self, *words: str) -> Iterator["subprocess.Popen[bytes]"]:
+        """The command has ended once the block has."""
         print(f"\n$ scorestream {shlex.join(words)}", flush=True)
-        return subprocess.Popen([sys.executable, "-m", "scorestream", *words], cwd=self._folder, env=self.variables)
+        command = subprocess.Popen([sys.executable, "-m", "scorestream", *words], cwd=self._folder, env=self.variables)
+        try:
+            yield command
+        finally:
+            command.terminate()
+            command.wait()
 
     def run(self, *words: str) -> None:
         with self.start(*words) as command:
