@@ -11,7 +11,7 @@ from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import SECOND
 from scorestream.jobs.history import count_jobs, list_jobs
 from scorestream.metrics.names import Metric, Sample
-from scorestream.operations.status import Rebuild, TableStatus, status
+from scorestream.operations.status import Phase, Rebuild, TableState, TableStatus, status
 from scorestream.store import dead_letters, jobs
 
 _LIMITS_KEPT = 60 * SECOND  # judging them reads every period, and for a runaway breakdown every version
@@ -38,7 +38,7 @@ def pipeline_samples(snapshot: Snapshot) -> Iterator[Sample]:
 
 
 def _table(snapshot: Snapshot, table: TableStatus) -> Iterator[Sample]:
-    for state in ("ok", "behind", "stopped", "unreadable"):
+    for state in get_args(TableState):
         yield Metric.TABLE_STATE, (table.name, state), state == table.state
     yield Metric.TABLE_VERSIONS, (table.name,), table.versions
     if table.lag is not None:
@@ -76,6 +76,6 @@ def _jobs(snapshot: Snapshot) -> Iterator[Sample]:
 
 
 def _recollection(rebuild: Rebuild | None) -> Iterator[Sample]:
-    for phase in ("none", "replaying", "scoring", "stopped"):
+    for phase in ("none", *get_args(Phase)):
         yield Metric.RECOLLECTION_PHASE, (phase,), phase == (rebuild.phase if rebuild else "none")
     yield Metric.RECOLLECTION_PROGRESS_RATIO, (), rebuild.done / max(1, rebuild.total) if rebuild else 1

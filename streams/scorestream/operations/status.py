@@ -1,6 +1,7 @@
 """The state of the pipeline, from the store alone: for the command, the pages and the metrics."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -14,11 +15,14 @@ from scorestream.store import builds, dead_letters, generations, jobs, logs, seg
 from scorestream.store.builds import SHARDS
 from scorestream.store.generations import Generation
 
+TableState = Literal["ok", "behind", "stopped", "unreadable"]
+Phase = Literal["replaying", "scoring", "stopped"]
+
 
 @dataclass(frozen=True)
 class TableStatus:
     name: str
-    state: str  # ok, behind, stopped or unreadable
+    state: TableState
     versions: int
     lag: int | None  # offsets not read when a worker last looked; None if no topic has been read
     read_until: int | None  # all input from before this instant is in
@@ -53,7 +57,7 @@ class Rebuild:
     dry_run: bool
     began_at: int
     job: int | None
-    phase: str  # replaying, scoring or stopped
+    phase: Phase
     done: int  # offsets while replaying, shards while scoring
     total: int
     tables: list[str]  # those that are read again
@@ -105,6 +109,7 @@ def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:
     fresh = [every[number] for number in building.streams.values() if number not in served.streams.values()]
     sources = [source for source, number in building.builds.items() if number not in served.builds.values()]
     hindrance = next((stream.hindrance for stream in fresh if stream.hindrance), None)
+    phase: Phase
     if all(stream.settled for stream in fresh):
         phase, (done, total) = "scoring", _scored(connection, building, sources, now)
     else:
@@ -127,7 +132,9 @@ def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
     connection, name = snapshot.connection, stream.table_name
     topics = snapshot.definitions.tables[name].topics
     lags = [at.lag for at in newest_logs(logs.positions_of(connection, [stream.id])) if at.log.name in topics]
-    state = "stopped" if stream.stopped else "unreadable" if stream.problem else "behind" if any(lags) else "ok"
+    state: TableState = (
+        "stopped" if stream.stopped else "unreadable" if stream.problem else "behind" if any(lags) else "ok"
+    )
     return TableStatus(
         *(name, state, sum(segments.sizes(connection, stream.id).values())),
         lag=sum(lags) if lags else None,

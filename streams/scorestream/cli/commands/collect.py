@@ -21,7 +21,8 @@ def command(files: FilesArgument, table: TableOption = None) -> None:
         results = collect(store, definitions, chosen, system_clock, progress)
     for result in results:
         again = f", {result.repeated:,} collected before" if result.repeated else ""
-        note(f"{result.name}: {result.versions:,} changes to {result.table}{again}, {len(result.rejected):,} rejected")
+        changes = f"{result.versions:,} change{'s' * (result.versions != 1)}"
+        note(f"{result.name}: {changes} to {result.table}{again}, {len(result.rejected):,} rejected")
         examples = {letter.cause: letter for letter in reversed(result.rejected)}
         for cause, count in Counter(letter.cause for letter in result.rejected).most_common():
             note(f"  {count:,} rejected as '{cause}', first in line {examples[cause].offset}: {examples[cause].reason}")

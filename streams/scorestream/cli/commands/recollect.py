@@ -22,6 +22,7 @@ def command(
     cancel: Annotated[bool, typer.Option("--cancel", help="Drop the recollection that is under way.")] = False,
 ) -> None:
     """Replay the topics under these definitions, swap the result in, and report which scores changed."""
+    from scorestream.analytics.period_names import named_instant
     from scorestream.clock import system_clock
     from scorestream.definitions.load import load
     from scorestream.operations import recollect
@@ -36,7 +37,7 @@ def command(
             note("The recollection is cancelled; the served scores stay")
             return
         definitions = load(settings.config)
-        start = None if since is None else _instant(since, definitions.timezone)
+        start = None if since is None else named_instant(since, definitions.timezone)
         job = recollect.begin(store, definitions, system_clock, table or (), start, dry_run)
         note(f"Recollecting as job {job}")
         if wait:
@@ -56,19 +57,6 @@ class _Phases(ExitStack):
             note(f"{state.phase.capitalize()} {', '.join(state.sources if state.phase == 'scoring' else state.tables)}")
             self._bar = state.phase, self.enter_context(progress(state.phase.capitalize()))
         self._bar[1](state.done, state.total)
-
-
-def _instant(text: str, zone: str) -> int:
-    from datetime import datetime
-    from zoneinfo import ZoneInfo
-
-    from scorestream.clock import to_instant
-
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise UsageError(f"--since takes a date or time such as 2026-03-01 or 2026-03-01T08:00, not {text!r}") from None
-    return to_instant(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)))
 
 
 def _report(store: "Store", number: int) -> None:
