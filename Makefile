@@ -17,7 +17,7 @@ lint: install
 	$(BIN)/mypy
 
 format: install
-	$(BIN)/ruff check --fix .
+	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
 bench: install
