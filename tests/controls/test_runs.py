@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from scorestream.clock import DAY, HOUR
@@ -147,6 +148,17 @@ def test_scripts_and_hooks_fail_alone(office, tmp_path):
     assert (tmp_path / "calls").read_text() == "schedule 3\n"
     assert "no ticket system" in desk.list("runs", "problem")[0]
     assert begin_run(desk.reader, "schedule").run.indicators == 2  # errors stay due
+
+
+def test_a_script_is_loaded_once_for_a_run_and_ends_with_it(office, tmp_path):
+    (tmp_path / "checks.py").write_text(
+        "import os\ndef check(item):\n    return {'passed': True, 'value': os.getpid()}\n"
+    )
+    template = {"type": "script", "script": "check"}
+    desk = office({"one": template, "two": template}, more={"scripts": {"check": {"function": "checks.py:check"}}})
+    desk.run()
+    [process] = set(desk.list("results", "value"))
+    assert not psutil.pid_exists(int(process))
 
 
 def test_a_field_that_was_not_kept_is_an_error_and_keeps_the_status(office):

@@ -1,6 +1,7 @@
 """What the batches of one run share within a process."""
 
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -27,6 +28,7 @@ class Context:
         self._generation = generations.Generation(*row)
         self.definitions = self._generation.definitions
         self._records: dict[str, Records] = {}
+        self._processes: dict[str, ScriptProcess] = {}
         self._lock = threading.Lock()
 
     def records(self, table: str) -> Records:
@@ -37,9 +39,12 @@ class Context:
             return self._records[table]
 
     def call(self, script: str, calls: Sequence[Sequence[object]]) -> list[Outcome]:
-        """Raises `ScorestreamError` if the function cannot be loaded."""
-        with ScriptProcess(self.definitions.scripts[script], typed=False) as process:
-            return list(process.run(calls, self.definitions.limits.script_timeout))
+        """Raises `ScorestreamError` if the function cannot be loaded. Its process lasts as long as this context."""
+        with self._lock:
+            if script not in self._processes:
+                self._processes[script] = ScriptProcess(self.definitions.scripts[script], typed=False)
+                weakref.finalize(self, self._processes[script].close)
+        return list(self._processes[script].run(calls, self.definitions.limits.script_timeout))
 
 
 @contextmanager
