@@ -35,6 +35,12 @@ def test_a_record_with_a_field_named_like_a_wrapper_stays_whole(read, save, reco
     assert read(save(record, "export.json")) == {1: record.encode()}
 
 
+@pytest.mark.parametrize("record", ['{"id":1,"notes":[{"a":1}, {"b":2}]}', '{"id":"},{"}', '{"id":NaN}', "7"])
+def test_a_record_ends_only_at_its_own_end(read, save, record):
+    records = [ONE, record, TWO, record, ONE]
+    assert list(read(save(f"[ {' , '.join(records)}]", "export.json")).values()) == [text.encode() for text in records]
+
+
 def test_an_array_is_read_under_the_suffix_of_lines(read, save):
     assert read(save(f"[\n{ONE},\n{TWO}\n]", "export.jsonl")) == {1: ONE.encode(), 2: TWO.encode()}
 

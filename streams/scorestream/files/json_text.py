@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import IO, Any
 
+import orjson
 import polars as pl
 
 from scorestream.files import opening
@@ -16,6 +17,8 @@ Numbered = tuple[pl.Series, list[bytes]]
 _WRAPPERS = ("result", "records")
 _PREAMBLE = re.compile(rb"(\xef\xbb\xbf)?(\s*/\*.*?\*/)?", re.DOTALL)
 _SPACE = re.compile(r"[ \t\n]*")
+_GAP = re.compile(r"\}[ \t\n]*,[ \t\n]*\{")
+_NEAR = 1 << 16  # characters searched for a gap
 _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 _BATCH = 20_000
 
@@ -87,8 +90,26 @@ class _Document:
                 raise self._fault("Expecting an object or an array", self._at)
 
     def _array(self) -> Iterator[bytes]:
+        tried = None
         for _ in self._items("]"):
+            if self._held is not tried:
+                tried = self._held
+                yield from self._evident_objects()
             yield _one_line(self._value()[1])
+
+    def _evident_objects(self) -> Iterator[bytes]:
+        """An array's next objects, while the text up to the next `},{` is valid JSON, and so is the whole of one.
+
+        That is quicker to check than to scan for the end, which is left for all that this cannot take.
+        """
+        while gap := _GAP.search(self._held, self._at, self._at + _NEAR):
+            text = self._held[self._at : gap.start() + 1]
+            try:
+                orjson.loads(text)
+            except orjson.JSONDecodeError:
+                return
+            self._at = gap.end() - 1
+            yield _one_line(text.lstrip())
 
     def _object(self) -> Iterator[bytes]:
         members: dict[str, Any] = {}
