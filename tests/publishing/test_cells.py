@@ -41,3 +41,12 @@ def test_differences_tell_a_missing_cell_from_zero_and_from_no_value():
         (("b",), None, 0.0),
         (("d",), False, None),
     ]
+
+
+@pytest.mark.parametrize("size", [1, 500])
+def test_differences_of_pairs_ignore_where_parts_end_and_come_back_from_the_store(size):
+    inner = {f"{number:03}": number for number in range(size)}
+    before = orjson.dumps([{"a": {"x": 1}}, {"a": {"y": 2}, "b": inner}]).decode()
+    changes = cells.differences(before, '[{"a":{"x":1,"y":3}}]')
+    assert changes == [(("a", "y"), 2, 3), *((("b", key), value, False) for key, value in inner.items())]
+    assert repr(cells.unpack(cells.pack(changes))[:2]) == "[(('a', 'y'), 2.0, 3.0), (('b', '000'), 0.0, False)]"

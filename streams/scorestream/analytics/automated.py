@@ -16,7 +16,7 @@ from scorestream.definitions.indicator import Indicator
 from scorestream.engine import totals
 from scorestream.engine.balances import Balances, Wanted
 from scorestream.engine.entries import net, roll_up
-from scorestream.engine.numbering import coded
+from scorestream.engine.numbering import as_elements
 from scorestream.engine.plan import DOMAIN, PERIOD, ROWS, Plan
 
 
@@ -82,7 +82,7 @@ def _balances(snapshot: Snapshot, ledger: Ledger, query: Query) -> Balances:
             entries = selected(snapshot, query, ledger.entries(cut))
         else:
             entries = roll_up(selected(snapshot, query, ledger.journal), dimensions, ledger.plan.cuts[cut])
-        return Balances(coded(entries, by), dimensions, ledger.window)
+        return Balances(as_elements(entries, by), dimensions, ledger.window)
 
     return snapshot.memory.recall((ledger, cut, replace(query, indicator="")), None, work)
 

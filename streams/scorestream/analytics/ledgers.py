@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import polars as pl
 
+from scorestream.analytics.candidates import candidates
 from scorestream.analytics.query import Query
 from scorestream.analytics.selection import merges_elements
 from scorestream.analytics.snapshot import Snapshot
@@ -88,11 +89,13 @@ def _computed(snapshot: Snapshot, source: str, cuts: _Cuts | None, window: range
     periods = replace(snapshot.generation.plan(source).periods, now=now)
     plan = plan_source(d, source, None if cuts is None else dict(cuts), periods=periods)
     needed = window if d.limits.nested_collection else range(window.stop)  # all elements known by then
-    journal = snapshot.reader.memory.recall(
-        ("computed", build.id, cuts, needed),
-        (plan.fingerprint, {shard: cursor.segment for shard, cursor in build.cursors.items()}),
-        lambda: snapshot.computed_entries(plan, needed),
-    )
+
+    def work() -> pl.DataFrame:
+        # With a `now`, the result is of no use to the next reader.
+        return snapshot.computed_entries(plan, needed, None if now is None else candidates(snapshot, source, needed))
+
+    version = (plan.fingerprint, snapshot.segments(source))
+    journal = snapshot.reader.memory.recall(("computed", build.id, cuts, needed), version, work)
     return Ledger(plan, window, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])), journal)
 
 

@@ -19,6 +19,11 @@ class Memory:
         self._room: float = most_bytes
         self._lock = threading.Lock()
 
+    def last(self, slot: Hashable) -> Any:
+        """The slot's result, of whichever version, or None."""
+        with self._lock:
+            return self._slots.get(slot, (None, None, 0))[1]
+
     def recall(self, slot: Hashable, version: object, work: Callable[[], _T]) -> _T:
         """The slot's result if it is of that version, and else that of `work`. Threads may do the same work twice."""
         with self._lock:

@@ -51,7 +51,8 @@ def rows(snapshot: Snapshot, query: Query, answer: pl.DataFrame | None = None) -
         place = column.replace_strict(values, pl.int_range(len(found), eager=True))
         places.append(place.cast(pl.Int64).set(answer[REASON].is_not_null(), len(found)))
         elements.append([*found, _WHOLE_PERIOD])
-    answer = answer.with_columns(places).sort(query.cell)
+    if query.by or not answer[PERIOD].is_sorted():
+        answer = answer.with_columns(places).sort(query.cell)
     numbers, scored = answer[PERIOD].to_list(), answer[VALUE].to_list()
     names = {period: periods.name(period) for period in set(numbers)}
     texts = {value: formatted(indicator, value) for value in set(scored)}

@@ -9,7 +9,7 @@ import polars as pl
 
 from scorestream.analytics.query import REASON, STATUS, answer_schema, every_period
 from scorestream.engine.balances import slots_of
-from scorestream.engine.numbering import Numbers, begins, coded, rows_at, sorting
+from scorestream.engine.numbering import Numbers, as_elements, begins, replaced, rows_at, sorting
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
 
@@ -35,7 +35,7 @@ class Sheet:
     """
 
     periods: pl.DataFrame  # PERIOD, VALUE, COUNT, STATUS and REASON
-    cells: pl.DataFrame | None = None  # PERIOD, the elements as `coded` gives them, VALUE and COUNT
+    cells: pl.DataFrame | None = None  # PERIOD, the elements as `as_elements` gives them, VALUE and COUNT
 
     @property
     def dimensions(self) -> list[str]:
@@ -67,7 +67,7 @@ class Sheet:
     def answer(self, by: Sequence[str]) -> pl.DataFrame:
         """A frame of `answer_schema`."""
         shown = self.shown()
-        rows = shown.periods.with_columns(STATUS_NAMES[shown.periods[STATUS]])
+        rows = replaced(shown.periods, STATUS_NAMES[shown.periods[STATUS]])
         if not by:
             return rows
         parts = [pl.DataFrame(schema=answer_schema(by)), rows.filter(shown.periods[STATUS] == Status.WITHHELD)]
@@ -124,7 +124,8 @@ def joined(sheets: Sequence[Sheet]) -> Sheet:
 
 def sheet_of(periods: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str]) -> Sheet:
     """Without dimensions in `by`, the `cells` are the periods' own scores, where they have one."""
+    scores = (cells[VALUE].cast(pl.Float64), cells[COUNT].cast(pl.Int64))
     if by:
-        return Sheet(periods, coded(cells, by).cast({VALUE: pl.Float64, COUNT: pl.Int64}))
-    places = cells[PERIOD] - periods[PERIOD][0]
-    return Sheet(periods.with_columns(periods[name].clone().scatter(places, cells[name]) for name in (VALUE, COUNT)))
+        return Sheet(periods, replaced(as_elements(cells, by), *scores))
+    places = rows_at(cells[PERIOD].to_numpy() - periods[PERIOD][0])
+    return Sheet(replaced(periods, *(periods[own.name].clone().scatter(places, own) for own in scores)))

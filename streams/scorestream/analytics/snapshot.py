@@ -103,20 +103,29 @@ class Snapshot:
         with self._kept(reach) as kept:
             yield from kept.portions(kept.touched(0))
 
-    def kept_versions(self, plan: Plan, window: range) -> Iterator[Versions]:
-        """Those that the plan's source has scored and that bear on the window, in at least one portion of records."""
-        thin = partial(thinned, plan, window)
-        segments = {shard: cursor.segment for shard, cursor in self.builds[plan.source].cursors.items()}
+    def segments(self, source: str) -> dict[int, int]:
+        """By shard, the last that the source has scored."""
+        return {shard: cursor.segment for shard, cursor in self.builds[source].cursors.items()}
+
+    def kept_versions(
+        self, plan: Plan, window: range, *, after: int = 0, keys: pl.Series | None = None
+    ) -> Iterator[Versions]:
+        """Those that the plan's source has scored and that bear on the window, in at least one portion of records.
+
+        The records are those with the `keys`, or else those that the segments after `after` touch.
+        """
+        thin, segments = partial(thinned, plan, window), self.segments(plan.source)
         with self._kept(plan.reach) as kept:
+            index = kept.indexes[plan.reach.table]
+            wanted = kept.touched(after) if keys is None else index.named(keys)
             for segment in set(segments.values()):
-                records = kept.touched(0, [shard for shard, at in segments.items() if at == segment])
+                records = index.in_shards(wanted, [shard for shard, at in segments.items() if at == segment])
                 yield from (portion.through(segment) for portion in kept.portions(records, thin, segment))
 
-    def computed_entries(self, plan: Plan, window: range) -> pl.DataFrame:
-        """The journal of any plan for the source, from the kept versions."""
-        return pl.concat(
-            entries(plan, portion, window, self.run_script) for portion in self.kept_versions(plan, window)
-        )
+    def computed_entries(self, plan: Plan, window: range, keys: pl.Series | None = None) -> pl.DataFrame:
+        """The journal of any plan for the source, from the kept versions of all records or of those with the keys."""
+        portions = self.kept_versions(plan, window, keys=keys)
+        return pl.concat(entries(plan, portion, window, self.run_script) for portion in portions)
 
     @contextmanager
     def _kept(self, reach: Reach) -> Iterator[Kept]:

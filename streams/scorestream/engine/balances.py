@@ -94,10 +94,10 @@ def each_period(spans: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
 
 def tallied(spans: pl.DataFrame, by: Sequence[str], measures: list[str], wanted: Wanted) -> pl.DataFrame:
     """Sums the measures of the spans that cover each period. The first measure says whether there are any."""
-    return each_period(Balances(edges_of(spans, by, measures), by, wanted.window).held(measures), wanted)
+    return each_period(Balances(_edges_of(spans, by, measures), by, wanted.window).held(measures), wanted)
 
 
-def edges_of(spans: pl.DataFrame, by: Sequence[str], measures: list[str]) -> pl.DataFrame:
+def _edges_of(spans: pl.DataFrame, by: Sequence[str], measures: list[str]) -> pl.DataFrame:
     """Entries: those that add each span's measures, and then those that take them away."""
     return pl.concat(
         spans.select(*by, pl.col(edge).alias(PERIOD), pl.col(measures) * sign)

@@ -6,18 +6,24 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from scorestream.engine.codes import coded
+
 Numbers = NDArray[np.int64]
 
 
-def coded(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
-    """With those columns of texts as categories. Columns of one name share their codes, so they can be joined."""
-    return frame.with_columns(frame[name].cast(pl.Categorical(pl.Categories(name, __name__))) for name in names)
+def as_elements(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """With those columns coded so that all columns of one name, in any frame, can be stacked and joined."""
+    return replaced(frame, *(frame[name].cast(pl.Categorical(pl.Categories(name, __name__))) for name in names))
+
+
+def replaced(frame: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
+    """`with_columns` for columns that are at hand, without the cost of a query."""
+    return pl.DataFrame(list({column.name: column for column in (*frame, *columns)}.values()))
 
 
 def codes_of(values: pl.Series) -> NDArray[np.uint32]:
     """A small number for each distinct value, and 0 for null. Texts are hashed, which is faster than sorting them."""
-    if values.dtype == pl.String:
-        values = values.cast(pl.Categorical(pl.Categories.random()))
+    values = coded(values)
     codes = values.to_physical() + 1 if isinstance(values.dtype, pl.Categorical) else values.rank("dense")
     return (codes.fill_null(0) if codes.has_nulls() else codes).to_numpy()
 

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 from math import lcm
 
 import numpy as np
 import polars as pl
 
-from scorestream.engine.balances import Balances, Wanted, each_period, edges_of, slots_of, tallied
+from scorestream.engine.balances import Balances, Wanted, each_period, slots_of, tallied
+from scorestream.engine.numbering import rows_at, sorting
 from scorestream.engine.periods import Periods
 from scorestream.engine.places import ranks_at
 from scorestream.engine.plan import DOMAIN, PERIOD, Tally
@@ -106,17 +108,20 @@ def _placed(
         singles = listed.with_columns(pl.col(PERIOD).alias(FIRST), (pl.col(PERIOD) + 1).alias(STOP))
         levels, spans = np.append(levels, own), pl.concat([spans, singles.select(spans.columns)])
     ascending, filled = levels.argsort(), np.flatnonzero(cells[COUNT].to_numpy())
-    edges, asked = edges_of(spans.select(*by, FIRST, STOP, COUNT)[ascending], by, [COUNT]), cells[filled]
-    # All that a cell gains it loses again by the window's stop, so the cells before it leave nothing behind.
-    slots = slots_of(pl.concat(frame.select(*by, PERIOD) for frame in (edges, asked)), by, window)
-    order = slots[: len(edges)].argsort()
-    seen = slots[order].searchsorted(slots[len(edges) :], "right")
+    # Each span comes and goes within the window, so the cells before a question's own leave nothing behind.
+    asked = cells[rows_at(filled)]
+    points = [spans.select(*by, pl.col(FIRST).alias(PERIOD)), asked.select(*by, PERIOD)]
+    comes, questions = np.split(slots_of(pl.concat(points), by, window), [len(spans)])
+    goes = comes + (spans[STOP] - spans[FIRST]).to_numpy()
+    order, slots = sorting(np.concatenate([comes[ascending], goes[ascending]]))
+    counts, seen = spans[COUNT].cast(pl.Int32).to_numpy()[ascending], slots.searchsorted(questions, "right")
+    changes = np.tile(np.arange(len(spans), dtype=np.int32), 2)[order], np.concatenate([counts, -counts])[order]
 
     place = (asked[COUNT].to_numpy() - 1) * (
         float(tally.aggregate == "max") if tally.quantile is None else tally.quantile
     )
     places = np.append(np.floor(place), np.ceil(place)).astype(np.int64)
-    ranks = ranks_at(order % max(1, len(spans)), edges[COUNT].to_numpy()[order], np.tile(seen, 2), places)
+    ranks = ranks_at(*changes, np.tile(seen, 2), places)
     below, above = (at(spans[ascending[found]], asked[PERIOD]).to_numpy() for found in np.split(ranks, 2))
     values = np.full(len(cells), np.nan)
     values[filled] = below + (above - below) * (place % 1)
@@ -137,11 +142,11 @@ def _value(tally: Tally, held: pl.DataFrame, periods: Periods, count: pl.Series 
     wholes = held.select(whole.alias(str(number)) for number, whole in enumerate(sums.values()))
     counts = np.ones(len(held), np.int64) if count is None else count.to_numpy()
 
-    floats = wholes.cast(pl.Float64).to_numpy() * np.array(weights, float)
-    divisors = np.where(counts == 0, np.nan, counts * float(denominator))
-    values = floats.sum(axis=1) / divisors
+    floats = [whole.cast(pl.Float64).to_numpy() * float(weight) for whole, weight in zip(wholes, weights, strict=True)]
+    divisors = float(denominator) if count is None else np.where(counts == 0, np.nan, counts * float(denominator))
+    values = reduce(np.add, floats) / divisors
     # Past 53 bits a float no longer holds every integer, so those rows take Python's.
-    wide = np.flatnonzero((np.maximum(np.abs(floats).sum(axis=1), divisors) >= 2**53) & ~np.isnan(values))
+    wide = np.flatnonzero(np.maximum(reduce(np.add, map(np.abs, floats)), divisors) >= 2**53)
     values[wide] = [
         sum(map(int.__mul__, row, weights)) / (divisor * denominator)
         for row, divisor in zip(wholes[wide].iter_rows(), counts[wide].tolist(), strict=True)

@@ -36,12 +36,13 @@ def begin(connection: sa.Connection, generation: Generation, work: list[str], si
     jobs.add(connection, log.lines, began_at=now, alive_at=now, **about)
 
 
-def compare(store: Store, generation: Generation, clock: Clock) -> bool:
-    """Logs which scores the built generation changes. False if that has been done."""
-    with store.read() as connection:
-        job = job_of(connection, generation)
-        if job is None or _is_compared(connection, job):
-            return False
+def uncompared_job(connection: sa.Connection, generation: Generation) -> int | None:
+    job = job_of(connection, generation)
+    return None if job is None or _is_compared(connection, job) else job
+
+
+def compare(store: Store, generation: Generation, job: int, clock: Clock) -> bool:
+    """Logs which scores the built generation changes. False if it is no longer the one that is building."""
     # Erased records must leave no trace in a log, and cleaning changes no score.
     silent = generation.cause in ("erasure", "cleaning")
     log, differences = Log(clock), {} if silent else compare_generations(Reader(store, clock))
@@ -93,10 +94,10 @@ def _describe(log: Log, name: str, found: Difference) -> None:
     first, last = found.periods[min(found.periods)], found.periods[max(found.periods)]
     counts = f"{found.updates:,} scores changed, {found.inserts:,} added, {found.deletes:,} removed"
     log.say(f"{name}: {counts}, in {len(found.periods):,} periods from {first} to {last}")
-    for subject, period, change in found.examples:
-        pairs = zip(subject.cut, change.elements, strict=True)
+    for subject, period, (elements, before, after) in found.examples:
+        pairs = zip(subject.cut, elements, strict=True)
         cell = [period, *(f"{by}={element or 'Unmatched'}" for by, element in pairs), *filter(None, [subject.domain])]
-        log.say(f"  {' '.join(cell)}: {_shown(change.before)} -> {_shown(change.after)}")
+        log.say(f"  {' '.join(cell)}: {_shown(before)} -> {_shown(after)}")
 
 
 def _shown(score: Score) -> str:

@@ -13,6 +13,7 @@ from scorestream.engine.plan import collected_plan
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.jobs import recollection
 from scorestream.pipeline.carry_over import carry_over
+from scorestream.pipeline.folding import fold
 from scorestream.pipeline.rebuilding import decide, describe, last_served, reading_of
 from scorestream.pipeline.scoring import goals
 from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
@@ -134,8 +135,14 @@ def swap(store: Store, clock: Clock) -> bool:
             return False
         stays = generations.served(connection) if generation.held else generation
         read_since = _letters_read(connection, stays)
-    if recollection.compare(store, generation, clock):
-        return swap(store, clock)
+        job = recollection.uncompared_job(connection, generation)
+    if job is not None:
+        # Each cut that is read would otherwise be rolled up from the journal, and then once more by folding.
+        while fold(store):
+            pass
+        fold(store, wholly=True)
+        if recollection.compare(store, generation, job, clock):
+            return swap(store, clock)
     with store.write() as connection:
         if generations.active(connection)[1:] != building or not is_built(connection, generation, clock()):
             return False

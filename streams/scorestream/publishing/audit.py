@@ -13,7 +13,7 @@ from scorestream.analytics.scores import periods_of, rests_on
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.errors import UsageError
 from scorestream.publishing import cells
-from scorestream.publishing.cells import Change, Elements
+from scorestream.publishing.cells import Elements
 from scorestream.publishing.scope import cuts_of
 from scorestream.store import reports, reports_audit
 from scorestream.store.reports import WITHDRAWN, Report, Subject
@@ -94,7 +94,7 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
 
 
 def _entries(restatement: Restatement) -> Iterator[Entry]:
-    for elements, before, after in cells.unpack(restatement.changes) or [Change((), None, None)]:
+    for elements, before, after in cells.unpack(restatement.changes) or [((), None, None)]:
         yield Entry(
             *(restatement.at, restatement.cause, restatement.fingerprint, restatement.indicator),
             *(restatement.domain or None, restatement.period, restatement.subject.cut),

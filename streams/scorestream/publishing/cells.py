@@ -6,7 +6,7 @@ values, and with two it maps elements to such maps. Unmatched is the empty text.
 
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -28,12 +28,7 @@ _AS_NUMBER = _FINITE.cast(pl.String).str.strip_suffix(".0").fill_null("null")
 _Ranks = NDArray[np.uint32]
 Elements = tuple[str, ...]
 Score = float | None | Literal[False]  # False where the cell does not exist
-
-
-class Change(NamedTuple):
-    elements: Elements
-    before: Score
-    after: Score
+Change = tuple[Elements, Score, Score]  # before and after; a rebuild makes too many to give each a class
 
 
 def encode(scores: pl.DataFrame, dimensions: Sequence[str]) -> dict[int, tuple[str, int]]:
@@ -74,17 +69,17 @@ def differences(before: str, after: str) -> list[Change]:
     old, new = _merged(before), _merged(after)
     if isinstance(old, dict) or isinstance(new, dict):
         return _differing(old or {}, new or {}, ())
-    return [Change((), _score(old), _score(new))]
+    return [((), old, new)]
 
 
 def pack(changes: Sequence[Change]) -> bytes:
-    data = orjson.dumps(list(map(tuple, changes)))
+    data = orjson.dumps(changes)
     return zlib.compress(data, 1) if len(data) > _WORTH_COMPRESSING else data
 
 
 def unpack(data: bytes) -> list[Change]:
     changes = orjson.loads(data if data.startswith(b"[") else zlib.decompress(data))
-    return [Change(tuple(elements), before, after) for elements, before, after in changes]
+    return [(tuple(elements), _score(before), _score(after)) for elements, before, after in changes]
 
 
 def _merged(text: str) -> Any:
@@ -99,14 +94,10 @@ def _merged(text: str) -> Any:
 def _differing(old: dict[str, Any], new: dict[str, Any], above: Elements) -> list[Change]:
     # Most of a restated report is as it was, so only the elements that differ take more than one comparison.
     elements = [element for element, below in old.items() if new.get(element, ...) != below]
-    changes = []
-    for element in sorted([*elements, *new.keys() - old.keys()]):
-        was, now = old.get(element, False), new.get(element, False)
-        if isinstance(was, dict) or isinstance(now, dict):
-            changes += _differing(was or {}, now or {}, (*above, element))
-        else:
-            changes.append(Change((*above, element), _score(was), _score(now)))
-    return changes
+    elements = sorted([*elements, *new.keys() - old.keys()])
+    if not isinstance(next(iter((old or new).values())), dict):
+        return [((*above, element), old.get(element, False), new.get(element, False)) for element in elements]
+    return [one for key in elements for one in _differing(old.get(key, {}), new.get(key, {}), (*above, key))]
 
 
 def _score(value: Score) -> Score:

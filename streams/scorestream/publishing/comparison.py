@@ -106,4 +106,4 @@ def _first(changed: pl.DataFrame, most: int) -> Iterator[tuple[int, Change]]:
     if most:
         named = changed.with_columns(pl.exclude(PERIOD, _BEFORE, _AFTER).cast(pl.String).fill_null(""))
         for place, *elements, before, after in named.sort(named.columns[:-2]).head(most).iter_rows():
-            yield place, Change(tuple(elements), *(False if one == _ABSENT else one for one in (before, after)))
+            yield place, (tuple(elements), before != _ABSENT and before, after != _ABSENT and after)

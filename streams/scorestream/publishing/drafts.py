@@ -13,6 +13,7 @@ from scorestream.analytics.sheets import STATUS_NAMES, Sheet
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import COUNT, VALUE
 from scorestream.publishing import cells
 from scorestream.publishing.scope import read_until
 from scorestream.store.reports import WITHDRAWN, Report, Subject
@@ -44,7 +45,8 @@ def scores_in(sheet: Sheet, subject: Subject) -> pl.DataFrame | None:
     """Those that a shown sheet gives the subject's reports: PERIOD, any elements, VALUE and COUNT."""
     if subject.breakdown:
         return sheet.cells
-    return sheet.periods.drop(STATUS, REASON).filter(sheet.periods[REASON].is_null())
+    scored = sheet.periods[REASON].is_null()
+    return pl.DataFrame([sheet.periods[name].filter(scored) for name in (PERIOD, VALUE, COUNT)])
 
 
 def in_portions(window: range, read: Callable[[range], _T]) -> Iterator[tuple[range, _T]]:

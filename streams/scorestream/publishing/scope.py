@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 
 from scorestream.analytics.domains import has_domains
@@ -14,6 +15,7 @@ from scorestream.definitions.components import breakdowns_of, components_of
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import collected_cuts
+from scorestream.engine.numbering import Numbers
 from scorestream.engine.plan import DOMAIN, PERIOD, collected_plan
 from scorestream.expressions.tree import Bound, bounds
 from scorestream.store.reports import Subject
@@ -55,10 +57,10 @@ def first_period(snapshot: Snapshot, indicator: str, reported_from: int | None =
     periods = periods_of(snapshot.definitions, indicator)
     live = periods.holding(snapshot.now)
     floor = max(_PLAUSIBLE_FROM, periods.start(max(0, live - MOST_PERIODS + 1)))
-    changes = pl.concat([pl.Series([snapshot.now]), *_changes(snapshot, indicator)])
-    first = int(changes.filter(changes >= min(floor, snapshot.now)).to_numpy().min())
+    changes = np.concatenate([[snapshot.now], *_changes(snapshot, indicator)])
+    first = int(changes[changes >= min(floor, snapshot.now)].min())
     if reported_from is not None:
-        first = min(first, max(reported_from, int(changes.to_numpy().min())))
+        first = min(first, max(reported_from, int(changes.min())))
     return max(periods.holding(first), first_kept(snapshot, indicator))
 
 
@@ -91,14 +93,14 @@ def _totals(snapshot: Snapshot, source: str) -> pl.DataFrame:
     return snapshot.stored_entries(source, snapshot.generation.plan(source).cut(()))
 
 
-def _changes(snapshot: Snapshot, indicator: str) -> Iterator[pl.Series]:
+def _changes(snapshot: Snapshot, indicator: str) -> Iterator[Numbers]:
     """The starts of the periods in which something that it rests on changes."""
     for source in sources_of(snapshot.definitions, indicator):
-        starts = snapshot.generation.plan(source).periods.starts
-        numbers = _totals(snapshot, source)[PERIOD].unique()
-        yield starts.gather(numbers.filter(numbers < len(starts)))
+        starts = snapshot.generation.plan(source).periods.starts.to_numpy()
+        numbers = _totals(snapshot, source)[PERIOD].to_numpy()
+        yield starts[numbers[numbers < len(starts)]]
     for name, scores in entered_under(snapshot, indicator).items():
-        yield periods_of(snapshot.definitions, name).starts.gather([scores.span.start, scores.span.stop - 1])
+        yield periods_of(snapshot.definitions, name).starts.to_numpy()[[scores.span.start, scores.span.stop - 1]]
 
 
 def _domains(snapshot: Snapshot, indicator: str) -> set[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from scorestream.analytics.elements import catalogue
@@ -14,7 +15,9 @@ from scorestream.analytics.scores import known, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.source import TextIndex
+from scorestream.engine.codes import coded, decoded
 from scorestream.engine.history import lacks
+from scorestream.engine.numbering import begins, codes_of, replaced, rows_at, sorting
 from scorestream.engine.plan import dimension
 from scorestream.errors import UsageError
 from scorestream.expressions.tree import Field
@@ -115,7 +118,13 @@ def _counts(spans: pl.DataFrame, by: list[str], index: TextIndex, phrases: Seque
 def _words(texts: pl.DataFrame, by: list[str], columns: list[str], stop: list[str]) -> pl.DataFrame:
     each = texts.with_row_index(_TEXT).select(_TEXT, *by, _RECORDS, pl.concat_list(columns).alias(_TERM))
     each = each.explode(_TERM).filter(~pl.col(_TERM).is_in(pl.Series(stop, dtype=pl.String).implode()))
-    return _summed(each.group_by(_TEXT, _TERM, *by, _RECORDS).len(_COUNT), by, phrase=False)
+    each = replaced(each, coded(each[_TERM]))
+    # A row for each text and term. Sorting numbers finds them in a fraction of the time that grouping takes.
+    terms = codes_of(each[_TERM]).astype(np.int64)
+    order, pairs = sorting(terms * len(texts) + each[_TEXT].to_numpy())
+    firsts = np.flatnonzero(begins(pairs))
+    each = replaced(each[rows_at(order[firsts])], pl.Series(_COUNT, np.diff(firsts, append=len(pairs))))
+    return decoded(_summed(each, by, phrase=False))
 
 
 def _phrases(

@@ -116,6 +116,8 @@ _ROWS_AT_ONCE = 500
 _ABOUT = [reports.c[name] == sa.bindparam(name) for name in Subject._fields]
 _DURING = [reports.c.period_start >= sa.bindparam("start"), reports.c.period_start < sa.bindparam("stop")]
 _BETWEEN = {cells: sa.select(*(reports.c if cells else _HEAD)).where(*_ABOUT, *_DURING) for cells in (False, True)}
+_SUBJECTS = sa.select(*_KEY[:4]).distinct()
+_SUBJECTS_OF = _SUBJECTS.where(_ABOUT[0])
 _STARTING = sa.select(reports).where(*_ABOUT, reports.c.period_start.in_(sa.bindparam("starts")))
 
 
@@ -141,9 +143,8 @@ def between(
 
 def subjects(connection: sa.Connection, indicator: str | None = None) -> set[Subject]:
     """Those that have, or had, a report."""
-    query = sa.select(*_KEY[:4]).distinct()
-    query = query if indicator is None else query.where(reports.c.indicator == indicator)
-    return {Subject(*row) for row in connection.execute(query)}
+    query = _SUBJECTS if indicator is None else _SUBJECTS_OF
+    return {Subject(*row) for row in connection.execute(query, {"indicator": indicator})}
 
 
 def since(connection: sa.Connection, after: int, *, cells: bool = True) -> Iterator[Report]:
