@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ import polars as pl
 
 from scorestream.analytics.limit_use import near_limits
 from scorestream.analytics.snapshot import Reader
-from scorestream.changes.batches import Rejected
+from scorestream.changes.batches import Messages, Rejected, Rows
 from scorestream.changes.faults import AMBIGUOUS
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
@@ -163,7 +164,7 @@ def _take_in(
         partition_log=lambda topic, partition: register(f"#{topic}/{partition}").id,
         name=result.table,
     )
-    for batch in batches:
+    for batch in _read_ahead(batches):
         decoded = intake.decoder.decode(batch)
         for letter in decoded.rejected:
             if letter.cause in AMBIGUOUS:
@@ -181,6 +182,16 @@ def _take_in(
             break
         result.repeated += len(decoded.versions) - taken.versions
     result.warnings = intake.unseen_fields()
+
+
+def _read_ahead(batches: Iterator[Messages | Rows]) -> Iterator[Messages | Rows]:
+    """Reads the next batch on a thread while the caller works on this one."""
+    with ThreadPoolExecutor(1, "read") as reader:
+        batch = next(batches, None)  # here, where Ctrl-C can interrupt it: the first may need a pass over the file
+        while batch is not None:
+            coming = reader.submit(lambda: next(batches, None))
+            yield batch
+            batch = coming.result()
 
 
 def _carried(store: Store, tables: list[str], digests: list[str]) -> set[str]:
