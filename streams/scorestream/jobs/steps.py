@@ -93,8 +93,7 @@ class PeriodSteps:
             if allowed * WARNING_PERCENT <= used * 100 <= allowed * 100:
                 self._near[period].append(f"Near a limit: {subject} uses {used:,}; {limit} is {allowed:,}")
         time = range(plan.periods.start(window.start), plan.periods.start(window.stop))
-        self._sizes = reports_summary.sizes(snapshot.connection, names, time, without)
-        self._withheld = reports_summary.withheld(snapshot.connection, names, time, without)
+        self._sizes, self._withheld = reports_summary.summary(snapshot.connection, names, time, without)
 
     def write(self, log: Log, period: int) -> int:
         """Gives the number of the period's scores."""

@@ -16,7 +16,7 @@ from scorestream.publishing.due import ALL_TIME, FAILED, REFRESH, Dirty, basis_o
 from scorestream.publishing.writing import Counts, Overtaken, Writer
 from scorestream.store import builds, generations, reports
 from scorestream.store.database import StoreError
-from scorestream.store.reports import Progress
+from scorestream.store.reports import Progress, Subject
 
 log = logging.getLogger(__name__)
 
@@ -161,11 +161,10 @@ class _Collection:
         whole, window = self._ranges(name, due, again)
         wanted, stored = scope.subjects_of(snapshot, name), reports.subjects(snapshot.connection, name)
         closed = range(old.first, old.final_until) if old else range(0)
-        for subject in wanted:
-            # A new domain, and what new definitions add, is reported for the first time rather than restated.
-            known = subject in stored or (same and subject._replace(breakdown="", second_breakdown="") in stored)
-            for time, found in drafts(snapshot, subject, window if known else whole):
-                writer.replace(subject, time, found, cause, closed if known else range(0))
+        # A new domain, and what new definitions add, is reported for the first time rather than restated.
+        known = {one for one in wanted if one in stored or (same and Subject(name, domain=one.domain) in stored)}
+        for subject, time, found in drafts(snapshot, {one: window if one in known else whole for one in wanted}):
+            writer.replace(subject, time, found, cause, closed if subject in known else range(0))
         kept = range(scope.floor_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
         outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
         for subject in stored:

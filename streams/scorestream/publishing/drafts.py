@@ -1,9 +1,11 @@
 """Reports as a snapshot's scores give them now."""
 
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -21,18 +23,30 @@ from scorestream.store.reports import WITHDRAWN, Report, Subject
 _T = TypeVar("_T")
 
 _PERIODS_AT_ONCE = 1_000
+_AHEAD = 2  # sheets that wait to be put into text
 
 
-def drafts(snapshot: Snapshot, subject: Subject, window: range) -> Iterator[tuple[range, dict[int, Report]]]:
-    """Stretches of time that cover the window in order, each with its reports by start. They have no revision yet.
+class Draft(NamedTuple):
+    """A breakdown has no report for a period in which none of its cells holds a record."""
 
-    A breakdown has no report for a period in which none of its cells holds a record.
-    """
-    periods = periods_of(snapshot.definitions, subject.indicator)
-    closed_by = read_until(snapshot, subject.indicator)
-    for portion, sheet in in_portions(window, partial(sheet_of, snapshot, subject)):
-        time = range(periods.start(portion.start), periods.start(portion.stop))
-        yield time, _reports(subject, sheet, _described(periods, portion), closed_by, snapshot.now)
+    subject: Subject
+    time: range
+    reports: dict[int, Report]  # by start; they have no revision yet
+
+
+def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[Draft]:
+    """For each subject, those of stretches of time that cover its window in order."""
+    # One sheet is put into text while the next is worked out. Only this thread may use the snapshot.
+    with ThreadPoolExecutor(1, "drafts") as helper:
+        waiting = deque[Future[Draft]]()
+        for subject, window in windows.items():
+            periods = periods_of(snapshot.definitions, subject.indicator)
+            closed_by = read_until(snapshot, subject.indicator)
+            for portion, sheet in in_portions(window, partial(sheet_of, snapshot, subject)):
+                waiting.append(helper.submit(_draft, subject, sheet, periods, portion, closed_by, snapshot.now))
+                if len(waiting) > _AHEAD:
+                    yield waiting.popleft().result()
+        yield from map(Future.result, waiting)
 
 
 def sheet_of(snapshot: Snapshot, subject: Subject, window: range) -> Sheet:
@@ -68,22 +82,20 @@ def withdrawn(report: Report) -> Report:
     return report._replace(status=WITHDRAWN, reason=None, digest="", size=0, parts=0, cells=cells.EMPTY)
 
 
-def _reports(
-    subject: Subject, sheet: Sheet, periods: Mapping[int, tuple[int, int, str]], closed_by: int, now: int
-) -> dict[int, Report]:
-    scores, found = scores_in(sheet, subject), {}
+def _draft(subject: Subject, sheet: Sheet, periods: Periods, window: range, closed_by: int, now: int) -> Draft:
+    scores, described, found = scores_in(sheet, subject), _described(periods, window), {}
     texts = {} if scores is None else cells.encode(scores, sheet.dimensions)
     states = (sheet.periods[PERIOD], STATUS_NAMES[sheet.periods[STATUS]], sheet.periods[REASON])
     for number, status, reason in zip(*(column.to_list() for column in states), strict=True):
         text, size = texts.get(number, (cells.EMPTY, 0))
         if size or reason:
-            start, end, name = periods[number]
+            start, end, name = described[number]
             digest = hashlib.sha256(f"{end} {name} {status} {reason} {text}".encode()).hexdigest()[:16]
             closed = end <= closed_by if reason else status != "live"
             parts = text.count("\n") + 1 if "\n" in text else 1
             own = (start, end, name, status, reason, digest, size, parts, now if closed else None, 0, text)
             found[start] = Report._make(subject + own)
-    return found
+    return Draft(subject, range(periods.start(window.start), periods.start(window.stop)), found)
 
 
 @lru_cache(maxsize=16)

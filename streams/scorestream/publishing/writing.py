@@ -51,10 +51,12 @@ class Writer:
     def replace(self, subject: Subject, time: range, new: Mapping[int, Report], cause: str, closed: range) -> None:
         """Makes `new` the subject's reports in that time. `closed` is the time that was reported as closed before."""
         connection = self._snapshot.connection
-        stored = reports.between(connection, subject, time.start, time.stop, cells=False)
+        # Where there is nothing new, the time can be all of history, whose cells are not to be held at once.
+        stored = reports.between(connection, subject, time.start, time.stop, cells=bool(new))
         gone = {at: withdrawn(old) for at, old in stored.items() if at not in new and old.status != WITHDRAWN}
         changed = {at: report for at, report in new.items() if at not in stored or _differ(stored[at], report)} | gone
-        for old in reports.whole(connection, [stored[at] for at in changed if at in stored]):
+        replaced = [stored[at] for at in changed if at in stored]
+        for old in replaced if new else reports.whole(connection, replaced):
             self._restate(old, changed.pop(old.period_start), cause)
         for at in [at for at in changed if at in closed]:
             report = changed.pop(at)
