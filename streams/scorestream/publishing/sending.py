@@ -26,15 +26,14 @@ class Sender:
 
     def send(self, messages: Iterable[Outgoing]) -> int:
         """How many there were, once all are acknowledged. If it raises, any of them may have arrived."""
-        count, topic, partition = 0, self.topic, self._partition
+        count = 0
         try:
             for count, (key, value, headers) in enumerate(messages, 1):  # noqa: B007
-                producer, given = self._producer or self._opened(), list(headers) if headers else None
                 try:
-                    producer.produce(topic, value, key, partition, headers=given)
+                    self._produce(key, value, headers)
                 except BufferError:
                     self._flush()
-                    producer.produce(topic, value, key, partition, headers=given)
+                    self._produce(key, value, headers)
             self._flush()
         except KafkaException as refusal:
             self.close()
@@ -55,6 +54,10 @@ class Sender:
             self._producer.purge()
             self._producer.close()
         self._producer, self._errors = None, []
+
+    def _produce(self, key: bytes, value: bytes | None, headers: Headers) -> None:
+        producer = self._opened() if self._producer is None else self._producer
+        producer.produce(self.topic, value, key, self._partition, headers=list(headers) if headers else None)
 
     def _opened(self) -> Producer:
         self._producer = system_producer(
