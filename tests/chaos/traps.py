@@ -18,7 +18,7 @@ STEPS = {
     "intake has written the dead letters": "store.dead_letters:add",
     "intake has written the offsets": "store.logs:advance",
     "intake has committed": "pipeline.intake:Intake.take",
-    "scoring has computed": "pipeline.scoring:Scorer._pages",
+    "scoring has computed": "pipeline.scoring:Scorer._note_halts",
     "scoring has moved the cursors": "store.builds:advance",
     "scoring has written a page": "store.ledger:add",
     "scoring has marked periods dirty": "store.builds:mark_dirty",

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterable, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from scorestream.agents.host import Inbox, make_app
+from scorestream.agents.pump import Pump, Put
 from scorestream.analytics.memory import Memory
 from scorestream.analytics.query import TooLarge
 from scorestream.analytics.snapshot import Reader
@@ -30,7 +31,6 @@ from scorestream.store.kept import Indexes
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-Put = Callable[[object], Awaitable[None]]
 
 _LONGEST_BACK_OFF = 5.0
 
@@ -93,14 +93,13 @@ class Worker:
     ) -> Feed[Context]:
         """An agent that is handed what `decode` makes of each batch. `role` names its consumer group.
 
-        While it handles one batch, the next is decoded and a third is read.
+        They are handled in order, but `decode` runs on several batches at once.
         """
         feed = Feed(self.settings, role, starts, self.shared if shared is None else shared)
         self.closing.callback(feed.close)
         self._feeds.append(feed)
         self._alarms[role] = feed.nudge
-        wanted, timer = threading.Event(), self.meters.steps.labels(f"{role} decoding").time
-        wanted.set()
+        timer = self.meters.steps.labels(f"{role} decoding").time
 
         def decoded(batch: Batch[Context]) -> tuple[Extent, Result]:
             with timer():
@@ -113,27 +112,7 @@ class Worker:
                 self.meters.messages.labels(role, topic).inc(messages)
                 self.meters.bytes.labels(role, topic).inc(size)
 
-        async def pump(put: Put) -> None:
-            handing = decoding = asyncio.ensure_future(asyncio.sleep(0))
-
-            async def pass_on(step: list[Callable[[], object]]) -> None:
-                nonlocal handing
-                if work := await self._call(f"{role} decoding", decoder, step.pop()):
-                    await handing
-                    handing = asyncio.ensure_future(put(work))
-                wanted.set()
-
-            with ThreadPoolExecutor(1, f"feed-{role}") as reader, ThreadPoolExecutor(1, f"decode-{role}") as decoder:
-                while not self._stopping.is_set():
-                    if batch := await self._call(f"{role} feed", reader, partial(feed.next_batch, wanted)):
-                        await decoding
-                        wanted.clear()
-                        decoding = asyncio.ensure_future(pass_on([partial(decoded, batch)]))
-                        del batch
-                await decoding
-            await handing
-
-        self._agents[role] = (take, pump)
+        self._agents[role] = (take, Pump(role, feed, decoded, self._call, self._stopping).run)
         return feed
 
     def wake(self, *names: str) -> None:

@@ -12,6 +12,8 @@ from scorestream.suggest import closest
 
 
 class Census:
+    """Several threads may use it, so it iterates only over copies of its sets."""
+
     def __init__(self, kept: Collection[str], nests: tuple[str, ...]) -> None:
         self._unseen = set(kept)
         self._others: set[str] = set()
@@ -30,12 +32,12 @@ class Census:
 
     def note(self, cells: pl.DataFrame, documents: Documents | None) -> None:
         """A null cell may be a null value, so the first message that mentions an unseen field is looked into."""
-        self.note_names([name for name in self._unseen if cells[name].null_count() < cells.height])
+        self.note_names([name for name in self._unseen.copy() if cells[name].null_count() < cells.height])
         if not self._unseen or documents is None:
             return
         texts = documents.texts.filter(documents.indexes.is_in(cells[INDEX].implode()))
         samples = texts.head(3).to_list()
-        for name in self._unseen:
+        for name in self._unseen.copy():
             hits = texts.str.contains(f'{name.rpartition(".")[2]}"', literal=True).arg_true()
             samples += texts.gather(hits.head(1)).to_list()
         for text in set(samples):

@@ -36,7 +36,7 @@ from scorestream.expressions.tree import Type
 
 
 class Decoder:
-    """Not for use by two threads at once.
+    """Several threads may decode at once.
 
     `columns` are the fields to keep; the table's key, time and sequence fields are kept in any case. A change that
     is dated by a day alone counts from the start of that day among `days`.

@@ -56,16 +56,15 @@ class Registry:
         if "url" not in self._settings:
             raise Unreadable(f"it is not JSON; if it is framed by a Schema Registry, set {PREFIX}URL")
         frame = value[:size]
-        if frame not in self._formats:
-            self._formats[frame] = self._fetch(frame)
-        format = self._formats[frame]
+        format = self._formats.get(frame) or self._formats.setdefault(frame, self._fetch(frame))
         if isinstance(format, str):
             raise Unreadable(format)
         return frame, format.logical, format.to_json(value[size:])
 
     def forget_failures(self) -> None:
         """A schema that was missing may be there by the next batch."""
-        self._formats = {frame: format for frame, format in self._formats.items() if not isinstance(format, str)}
+        known = self._formats.copy()  # another thread may be adding to it
+        self._formats = {frame: format for frame, format in known.items() if not isinstance(format, str)}
 
     @cached_property
     def _client(self) -> "SchemaRegistryClient":

@@ -1,11 +1,13 @@
 """The `scorestream` command. Each module in `commands` is one subcommand, and imports what it needs when run."""
 
 import atexit
+import ctypes
 import gc
 import importlib
 import io
 import os
 import pkgutil
+import platform
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -16,6 +18,8 @@ from typer.core import TyperGroup
 from scorestream.cli import commands
 from scorestream.cli.options import forget_flags, shared_flags
 from scorestream.errors import ScorestreamError, UsageError
+
+_M_ARENA_MAX = -8
 
 
 def build(only: str | None = None) -> Any:
@@ -58,6 +62,10 @@ def _tune_process() -> None:
     atexit.register(gc.freeze)
     # NumPy and SciPy each start a thread a core, which spins for a while. Our matrices are too small to need them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A batch is allocated on one thread and freed on another. With a pool a thread, each would keep its own peak.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0")  # Polars' allocator
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _show_version(wanted: bool) -> None:

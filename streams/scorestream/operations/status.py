@@ -9,7 +9,7 @@ from scorestream.analytics.caveats import halted_sources
 from scorestream.analytics.limit_use import Use, limit_use, near_limits
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import HOUR
-from scorestream.pipeline.scoring import goals
+from scorestream.pipeline.goals import goals
 from scorestream.pipeline.topic_intake import newest_logs
 from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
 from scorestream.store.builds import SHARDS

@@ -14,8 +14,8 @@ from scorestream.engine.versions import LOG, OFFSET
 from scorestream.jobs import recollection
 from scorestream.pipeline.carry_over import carry_over
 from scorestream.pipeline.folding import fold
+from scorestream.pipeline.goals import goals
 from scorestream.pipeline.rebuilding import decide, describe, last_served, reading_of
-from scorestream.pipeline.scoring import goals
 from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
 from scorestream.store.database import Store
 from scorestream.store.dead_letters import Place

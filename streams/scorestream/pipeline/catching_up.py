@@ -6,7 +6,8 @@ from scorestream.analytics.snapshot import Reader
 from scorestream.clock import Clock
 from scorestream.pipeline.adoption import settle, swap
 from scorestream.pipeline.folding import fold, merge_segments
-from scorestream.pipeline.scoring import Scorer, goals
+from scorestream.pipeline.goals import goals
+from scorestream.pipeline.scoring import Scorer
 from scorestream.publishing.collector import Outcome, collect_reports
 from scorestream.store.builds import SHARDS
 from scorestream.store.database import Store

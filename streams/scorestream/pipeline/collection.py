@@ -171,7 +171,7 @@ def _take_in(
                 raise ScorestreamError(f"{result.name}, line {letter.offset}: {letter.reason}")
         ends = batch.places.group_by(LOG).agg(pl.col(OFFSET).max() + 1)
         try:
-            taken = intake.take(batch, decoded, {log: range(end) for log, end in ends.iter_rows()}, run_began=began)
+            taken = intake.take(batch.places, decoded, {log: range(end) for log, end in ends.iter_rows()}, began)
         except OutOfStep:
             raise ScorestreamError("the definitions were replaced meanwhile; collect the file again") from None
         result.versions += taken.versions

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.changes.batches import Decoded, Messages, Rejected, Rows
+from scorestream.changes.batches import Decoded, Rejected
 from scorestream.changes.decoder import Decoder
 from scorestream.clock import HOUR, Clock
 from scorestream.definitions.model import Definitions
@@ -40,9 +40,9 @@ class Intake:
         self._store, self._definitions, self._clock = store, definitions, clock
 
     def take(
-        self, batch: Messages | Rows, decoded: Decoded, read: Mapping[int, range], run_began: int | None = None
+        self, places: pl.DataFrame, decoded: Decoded, read: Mapping[int, range], run_began: int | None = None
     ) -> Taken:
-        """`read` gives, by log, the offsets that the batch spans. Errors count from `run_began`, else by the hour."""
+        """`read` gives, by log, the offsets that `places` span. Errors count from `run_began`, else by the hour."""
         while True:
             with self._store.read() as connection:
                 stream, stored = self._state(connection, read)
@@ -60,7 +60,7 @@ class Intake:
             whole = due == read
             versions = erased.other_versions(decoded.versions if whole else _within(decoded.versions, due))
             packed = pack(versions) if len(versions) else None
-            reread = None if stream.settled else pack(_within(batch.places.select(LOG, OFFSET), due))
+            reread = None if stream.settled else pack(_within(places.select(LOG, OFFSET), due))
 
             with self._store.write() as connection:
                 # The fence: a worker that stalled, or shares a partition for a moment, finds that it is too late.

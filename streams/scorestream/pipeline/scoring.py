@@ -3,24 +3,17 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
-import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import MINUTE, Clock
-from scorestream.engine.entries import changes, entries
-from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import PERIOD, Plan
-from scorestream.engine.scripts import RunScript
-from scorestream.engine.update import Update
+from scorestream.pipeline.goals import Goal, goals
+from scorestream.pipeline.moves import Move, compute
 from scorestream.scripts import ScriptHalted, script_runner
 from scorestream.store import builds, generations, ledger, streams
-from scorestream.store.builds import SHARDS, Build, Cursor
+from scorestream.store.builds import SHARDS
 from scorestream.store.database import Store
-from scorestream.store.frames import Packed, pack
-from scorestream.store.generations import Generation
-from scorestream.store.kept import RECORDS_AT_ONCE, Indexes, Kept
+from scorestream.store.kept import Indexes, Kept
 
 log = logging.getLogger(__name__)
 
@@ -32,50 +25,6 @@ _PULSE = sa.select(
     sa.func.max(streams.streams.c.resumed_at),
     sa.func.count().filter(streams.streams.c.settled),
 )
-
-
-@dataclass(frozen=True)
-class Goal:
-    """Where a build's cursors would be if nothing were left to score."""
-
-    generation: Generation
-    plan: Plan
-    build: Build
-    streams: dict[str, streams.Stream]  # by table
-    cursor: Cursor
-
-    def behind(self, shards: Collection[int] = SHARDS) -> dict[Cursor, list[int]]:
-        """Those of the shards that have not reached it, by where they are."""
-        found = defaultdict(list)
-        for shard in sorted(shards):
-            if self.beyond(at := self.build.cursors[shard]) != at:
-                found[at].append(shard)
-        return found
-
-    def beyond(self, cursor: Cursor) -> Cursor:
-        """No part goes back, though workers' clocks differ."""
-        return Cursor(*map(max, cursor, self.cursor))
-
-
-def goals(connection: sa.Connection, now: int) -> list[Goal]:
-    """One for each build that this release can score, the served ones first."""
-    every_stream, every_build = streams.every(connection), builds.every(connection)
-    found: dict[int, Goal] = {}
-    for generation in generations.active(connection):
-        for source, number in generation.builds.items():
-            plan, build = generation.plan(source), every_build[number]
-            read = {part.table: every_stream[generation.streams[part.table]] for part in plan.reach.walk()}
-            if build.plan != plan.fingerprint or not all(stream.settled for stream in read.values()):
-                continue
-            # A referenced table that comes only from files would otherwise keep every later period live.
-            tables, own = generation.definitions.tables, plan.reach.table
-            awaited = (
-                s.read_until for name, s in read.items() if name == own or tables[name].topics or not s.read_until
-            )
-            horizon = plan.periods.holding(now) + 2 if plan.by_period else NEVER
-            cursor = Cursor(max(stream.head for stream in read.values()), horizon, min(awaited))
-            found.setdefault(number, Goal(generation, plan, build, read, cursor))
-    return list(found.values())
 
 
 class Scorer:
@@ -102,63 +51,50 @@ class Scorer:
             views = self._indexes.prepare(connection, ((goal.plan.reach, goal.streams) for goal in every), shards)
 
         self.halted = {goal.build.id: self.halted[goal.build.id] for goal in every if goal.build.id in self.halted}
-        moves = []
-        fetched: dict[object, tuple[list[int], Update]] = {}  # sources of one table mostly need the same versions
-        for goal, kept in zip(every, views, strict=True):
-            # A halted build is tried again once a minute, and when its table is resumed.
-            build, attempt = goal.build.id, (self._clock() // MINUTE, goal.streams[goal.plan.reach.table].resumed_at)
-            if build in self.halted and self._tried[build] == attempt and goal.behind(shards):
-                continue
-            earlier = self.halted.pop(build, None)
-            for old, behind in goal.behind(shards).items():
-                same = (*kept.indexes.values(), old.segment, *behind, repr(kept.reach.references))
-                if old.segment < goal.cursor.segment and same not in fetched:
-                    fetched = {same: _portion(kept, old.segment, behind)}
-                taken, update = fetched.get(same, (behind, None))
-                try:
-                    moves.append((build, taken, old, goal.beyond(old), self._pages(goal, kept, taken, old, update)))
-                except ScriptHalted as halted:
-                    self.halted[build], self._tried[build] = halted.with_traceback(None), attempt
-                    if str(halted) != str(earlier) and self._run_began is None:
-                        log.error("Source '%s' is not being scored: %s", goal.plan.source, halted)
-                    if str(halted) != str(earlier):
-                        with self._store.write() as connection:
-                            builds.halt(connection, build, behind, str(halted))
-                    break
-        if moves:
+        moves = [move for goal, kept in zip(every, views, strict=True) for move in self._due(goal, kept, shards)]
+        self._compute(moves)
+        self._note_halts(moves)
+        if moves := [move for move in moves if not move.halted]:
             with self._store.write() as connection:
-                for build, taken, old, new, pages in moves:
-                    if builds.advance(connection, build, taken, old, new):
-                        for first_period, page in pages:
+                for move in moves:
+                    if builds.advance(connection, build := move.goal.build.id, move.shards, move.old, move.new):
+                        for first_period, page in move.pages:
                             ledger.add(connection, build, ledger.JOURNAL, page)
                             builds.mark_dirty(connection, build, first_period)
         self._rested = None if moves else seen
         return bool(moves)
 
-    def _pages(
-        self, goal: Goal, kept: Kept, shards: list[int], old: Cursor, update: Update | None
-    ) -> list[tuple[int, Packed]]:
-        d, stream = goal.generation.definitions, goal.streams[goal.plan.reach.table]
-        run = script_runner(self._store, d, self._clock, stream=stream, run_began=self._run_began)
-        journals = _journals(goal.plan, kept, shards, old, goal.beyond(old), update, run)
-        return [(journal[PERIOD].to_numpy().min().item(), pack(journal)) for journal in journals if len(journal)]
+    def _due(self, goal: Goal, kept: Kept, shards: Collection[int]) -> Iterator[Move]:
+        build, d, stream = goal.build.id, goal.generation.definitions, goal.streams[goal.plan.reach.table]
+        if not (behind := goal.behind(shards)):
+            self.halted.pop(build, None)
+        elif build not in self.halted or self._tried[build] != self._attempt(goal):
+            run = script_runner(self._store, d, self._clock, stream=stream, run_began=self._run_began)
+            yield from (Move(goal, kept, old, these, run) for old, these in behind.items())
 
+    def _attempt(self, goal: Goal) -> object:
+        """A halted build is tried again once a minute, and when its table is resumed."""
+        return self._clock() // MINUTE, goal.streams[goal.plan.reach.table].resumed_at
 
-def _portion(kept: Kept, after: int, shards: list[int]) -> tuple[list[int], Update]:
-    """As many of the shards as one step can take, so that a rebuild does not hold up the served builds."""
-    records = kept.touched(after, shards)
-    if len(records) > RECORDS_AT_ONCE:
-        shards = shards[: max(1, len(shards) * RECORDS_AT_ONCE // len(records))]
-        records = kept.indexes[kept.reach.table].in_shards(records, shards)
-    versions = kept.versions(records)
-    return shards, Update(versions.through(after), versions, kept.indexes[kept.reach.table].columns)
+    @staticmethod
+    def _compute(moves: list[Move]) -> None:
+        alike = defaultdict(list)
+        halts: dict[int, ScriptHalted | None] = {}
+        for move in moves:
+            alike[move.need].append(move)
+        for group in alike.values():
+            for move in group:
+                move.halted = halts.get(move.goal.build.id)
+            compute(group)
+            halts |= {move.goal.build.id: move.halted for move in group}
 
-
-def _journals(
-    plan: Plan, kept: Kept, shards: list[int], old: Cursor, new: Cursor, update: Update | None, run: RunScript
-) -> Iterator[pl.DataFrame]:
-    if old.segment and old.horizon < new.horizon:
-        for portion in kept.portions(kept.touched(0, shards)):
-            yield entries(plan, portion.through(old.segment), range(old.horizon, new.horizon), run)
-    if update is not None:
-        yield changes(plan, update, range(new.horizon), run)
+    def _note_halts(self, moves: list[Move]) -> None:
+        earlier = {build: self.halted.pop(build, None) for build in {move.goal.build.id for move in moves}}
+        for move in moves:
+            if move.halted and (build := move.goal.build.id) not in self.halted:
+                self.halted[build], self._tried[build] = move.halted, self._attempt(move.goal)
+                if str(move.halted) != str(earlier[build]):
+                    if self._run_began is None:
+                        log.error("Source '%s' is not being scored: %s", move.goal.plan.source, move.halted)
+                    with self._store.write() as connection:
+                        builds.halt(connection, build, move.shards, str(move.halted))

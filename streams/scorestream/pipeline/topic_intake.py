@@ -1,7 +1,8 @@
 """Intake from record topics: which partitions feed which streams, and a feed's batch as each stream's messages."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -49,6 +50,7 @@ class TopicIntake:
         self._store, self._clock, self._replaying = store, clock, replaying
         self._intakes: dict[tuple[int, int], Intake] = {}
         self._warned: set[str] = set()
+        self._lock = threading.Lock()
 
     def starts(self) -> tuple[dict[Partition, int], Routes]:
         with self._store.read() as connection:
@@ -67,7 +69,7 @@ class TopicIntake:
         return offsets, Routes(generation, routes, tuple((every[n].settled, every[n].resumed_at) for n in fed))
 
     def decode(self, batch: Batch[Routes]) -> list[Delivery]:
-        """One for each stream that the batch feeds. It writes nothing, so it may run ahead of `take`."""
+        """One for each stream that the batch feeds. It writes nothing, so several may run ahead of `take`."""
         times = np.where(batch.times < 0, self._clock(), batch.times * 1000)
         deliveries = []
         for stream, log_of in batch.context.logs.items():
@@ -78,7 +80,6 @@ class TopicIntake:
                 places = pl.DataFrame({LOG: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
                 keys, headers = _Parts(batch.messages, rows, Message.key), _Parts(batch.messages, rows, _headers)
                 decoded = intake.decoder.decode(Messages(places, batch.values.filter(numbers > 0), keys, headers))
-                self._warn_once(intake.unseen_fields())
                 deliveries.append(Delivery(intake, places, decoded, read, {log: at for at, log in log_of.items()}))
         return deliveries
 
@@ -86,20 +87,22 @@ class TopicIntake:
         """By table. Raises `OutOfStep` if the feed must go back; offering them again does no harm."""
         taken = {}
         for intake, places, decoded, read, partitions in deliveries:
-            outcome = taken[intake.stream.table_name] = intake.take(Messages(places, ()), decoded, read)
+            outcome = taken[intake.stream.table_name] = intake.take(places, decoded, read)
             self._report(intake, outcome, partitions)
         return taken
 
     def _intake(self, generation: Generation, stream: int) -> Intake | None:
         """None if the stream has been dropped, which the feed notices at its next look."""
-        if (generation.id, stream) not in self._intakes:
-            self._intakes = {key: intake for key, intake in self._intakes.items() if key[0] == generation.id}
-            with self._store.read() as connection:
-                found = streams.find(connection, stream)
-            if found is None:
-                return None
-            self._intakes[generation.id, stream] = Intake(self._store, generation.definitions, found, self._clock)
-        return self._intakes[generation.id, stream]
+        key = (generation.id, stream)
+        with self._lock:
+            if key not in self._intakes:
+                self._intakes = {other: intake for other, intake in self._intakes.items() if other[0] == generation.id}
+                with self._store.read() as connection:
+                    found = streams.find(connection, stream)
+                if found is None:
+                    return None
+                self._intakes[key] = Intake(self._store, generation.definitions, found, self._clock)
+            return self._intakes[key]
 
     def _report(self, intake: Intake, taken: Taken, partitions: Mapping[int, Partition]) -> None:
         table = intake.stream.table_name
@@ -110,10 +113,7 @@ class TopicIntake:
                 "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, place, first.reason
             )
         stop = replace(intake.stream, stopped=taken.stopped, lost=False, problem=None).hindrance
-        self._warn_once([stop] if stop else [])
-
-    def _warn_once(self, warnings: Iterable[str]) -> None:
-        for warning in {*warnings} - self._warned:
+        for warning in {*filter(None, [stop]), *intake.unseen_fields()} - self._warned:
             log.warning("%s", warning)
             self._warned.add(warning)
 

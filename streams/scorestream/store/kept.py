@@ -16,7 +16,7 @@ from scorestream.store.streams import Stream
 
 Need = tuple[Reach, Mapping[str, Stream]]  # with the stream of each table
 
-RECORDS_AT_ONCE = 100_000
+_RECORDS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Kept:
         `thin` chooses among the records' own versions, and is not shown those from segments after `through`.
         """
         chosen = thin if not thin or through is None else lambda own: thin(own.filter(pl.col(SEGMENT) <= through))
-        for start in range(0, max(1, len(records)), RECORDS_AT_ONCE):
-            yield self._gathered(self.reach, records[start : start + RECORDS_AT_ONCE], chosen)
+        for start in range(0, max(1, len(records)), _RECORDS_AT_ONCE):
+            yield self._gathered(self.reach, records[start : start + _RECORDS_AT_ONCE], chosen)
 
     def _gathered(self, reach: Reach, records: Records, thin: Thin | None = None, coded: bool = False) -> Versions:
         own = self.indexes[reach.table].versions(records, thin, coded)
