@@ -34,6 +34,7 @@ class Watched:
     def __init__(self, command: Sequence[str], folder: Path, variables: Mapping[str, str] | None = None) -> None:
         # The caller's own settings must not point a benchmark at a real store or cluster.
         inherited = {name: text for name, text in os.environ.items() if not name.startswith("SCORESTREAM_")}
+        inherited.pop("_RJEM_MALLOC_CONF", None)  # importing Polars has set it; a user's shell has none
         self.peak_mb = 0.0
         self._name = folder.name
         self._lines: list[tuple[str, Reading]] = []

@@ -1,6 +1,5 @@
 """Starting a worker: the definitions, the topics, and the agents of this package."""
 
-import gc
 import importlib
 import logging
 import pkgutil
@@ -60,8 +59,6 @@ def run(
             finish = _Finish(worker, began, on_progress)
             if until_caught_up:
                 worker.every("finish", 0.25, finish.check)
-            # A batch is many objects without cycles, which the collector would only walk over and over.
-            gc.set_threshold(20_000)
             worker.run()
             if finish.reached:
                 catch_up(store, clock, scorer=worker.scorer)

@@ -1,13 +1,8 @@
 """The `scorestream` command. Each module in `commands` is one subcommand, and imports what it needs when run."""
 
-import atexit
-import ctypes
-import gc
 import importlib
 import io
-import os
 import pkgutil
-import platform
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -17,9 +12,8 @@ from typer.core import TyperGroup
 
 from scorestream.cli import commands
 from scorestream.cli.options import forget_flags, shared_flags
+from scorestream.cli.tuning import tune_process
 from scorestream.errors import ScorestreamError, UsageError
-
-_M_ARENA_MAX = -8
 
 
 def build(only: str | None = None) -> Any:
@@ -42,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command line and raises `SystemExit`: 0 done, 1 failed, 2 wrong usage."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if arguments is None:
-        _tune_process()
+        tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a locale's own encoding cannot hold every element
     forget_flags()
@@ -53,19 +47,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         print(f"scorestream: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
-
-
-def _tune_process() -> None:
-    """Only for a process of our own."""
-    # Imports make many objects and no garbage, so collecting is in vain both while they run and at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    # NumPy and SciPy each start a thread a core, which spins for a while. Our matrices are too small to need them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A batch is allocated on one thread and freed on another. With a pool a thread, each would keep its own peak.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0")  # Polars' allocator
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _show_version(wanted: bool) -> None:

@@ -13,10 +13,9 @@ from scorestream.errors import ScorestreamError, UsageError
 from scorestream.operations.letters import place_of
 from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.intake import Intake
-from scorestream.store import dead_letters, generations, segments, streams
+from scorestream.store import dead_letters, generations, segments, streams, twins
 from scorestream.store.database import Store
 from scorestream.store.dead_letters import Place
-from scorestream.store.frames import pack
 
 _AT_ONCE = 500
 
@@ -62,7 +61,7 @@ def _take(store: Store, intake: Intake, places: list[Place], result: Retried) ->
         Messages(where, [one.value for one in letters], [one.key for one in letters], [one.headers for one in letters])
     )
     read = sorted({(one.log, one.offset) for one in letters} - {(one.log, one.offset) for one in decoded.rejected})
-    versions = pack(decoded.versions)
+    versions = twins.pack(decoded.versions)
     with store.write() as connection:
         if any(generation.streams.get(table) != intake.stream.id for generation in generations.active(connection)):
             raise ScorestreamError(f"table '{table}' is being recollected; retry once that has ended")

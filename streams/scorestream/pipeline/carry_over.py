@@ -23,9 +23,8 @@ from scorestream.expressions.dtypes import DTYPES
 from scorestream.pipeline import leaving_out
 from scorestream.pipeline.rebuilding import read_differently
 from scorestream.pipeline.topic_intake import newest_logs
-from scorestream.store import logs, segments, streams
+from scorestream.store import logs, segments, streams, twins
 from scorestream.store.database import Store
-from scorestream.store.frames import pack
 from scorestream.store.streams import Stream
 
 _OTHERS = "::other fields"  # stands in UNKNOWN for all that `keep: all` would have kept
@@ -51,7 +50,7 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
             for frame in segments.read(connection, parent.id):
                 frame = keep(frame.filter(pl.col(OFFSET) < limit, ~_among(frame.select(_PLACE).to_series(), places)))
                 if len(frame):
-                    carried.append(pack(converted(frame.drop(SEGMENT), parent, stream, definitions)))
+                    carried.append(twins.pack(converted(frame.drop(SEGMENT), parent, stream, definitions)))
             for at in logs.positions_of(connection, [parent.id]):
                 if at.log.id not in ahead and (at.log.id not in own or own[at.log.id].next_offset < at.next_offset):
                     inherited[at.log.id] = {"next_offset": at.next_offset, "carried": True}

@@ -11,7 +11,7 @@ from scorestream.engine.codes import Codebook, decoded
 from scorestream.engine.entries import ALWAYS, net, roll_up
 from scorestream.engine.plan import PERIOD, Plan, dimension
 from scorestream.engine.totals import COUNT, elements_held
-from scorestream.store import builds, generations, ledger, segments, streams
+from scorestream.store import builds, generations, ledger, segments, streams, twins
 from scorestream.store.database import Store
 from scorestream.store.frames import pack
 from scorestream.store.generations import Generation
@@ -108,7 +108,7 @@ def merge_segments(store: Store) -> bool:
             if not (small := _small_neighbours(segments.sizes(connection, stream))):
                 continue
             frames = list(segments.read(connection, stream, after=small.pop(0), through=max(small)))
-        versions = pack(pl.concat(frames, how="diagonal"))
+        versions = twins.pack(pl.concat(frames, how="diagonal"))
         with store.write() as connection:
             segments.replace(connection, stream, dict(zip(small, map(len, frames), strict=True)), versions)
         merged = True

@@ -13,7 +13,7 @@ from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns, used_columns
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import LOG, OFFSET
-from scorestream.store import dead_letters, erasures, logs, segments, streams
+from scorestream.store import dead_letters, erasures, logs, segments, streams, twins
 from scorestream.store.database import Store
 from scorestream.store.frames import pack
 
@@ -59,7 +59,7 @@ class Intake:
             stopped = self._why_stopped(excess[0]) if excess else None
             whole = due == read
             versions = erased.other_versions(decoded.versions if whole else _within(decoded.versions, due))
-            packed = pack(versions) if len(versions) else None
+            packed = twins.pack(versions) if len(versions) else None
             reread = None if stream.settled else pack(_within(places.select(LOG, OFFSET), due))
 
             with self._store.write() as connection:

@@ -58,9 +58,10 @@ class Scorer:
             with self._store.write() as connection:
                 for move in moves:
                     if builds.advance(connection, build := move.goal.build.id, move.shards, move.old, move.new):
-                        for first_period, page in move.pages:
+                        for _, page in move.pages:
                             ledger.add(connection, build, ledger.JOURNAL, page)
-                            builds.mark_dirty(connection, build, first_period)
+                        if move.pages:
+                            builds.mark_dirty(connection, build, min(first for first, _ in move.pages))
         self._rested = None if moves else seen
         return bool(moves)
 

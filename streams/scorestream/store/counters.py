@@ -3,7 +3,6 @@
 import sqlalchemy as sa
 
 from scorestream.store.schema import metadata
-from scorestream.store.statements import upsert
 
 counters = sa.Table(
     "counters",
@@ -12,8 +11,11 @@ counters = sa.Table(
     sa.Column("value", sa.BigInteger, nullable=False),
 )
 
+_COUNT = sa.text(
+    "INSERT INTO counters (name, value) VALUES (:name, 1)"
+    " ON CONFLICT (name) DO UPDATE SET value = counters.value + 1 RETURNING value"
+)
+
 
 def next_number(connection: sa.Connection, name: str) -> int:
-    first = upsert(connection, counters).values(name=name, value=1)
-    counted = first.on_conflict_do_update(index_elements=["name"], set_={"value": counters.c.value + 1})
-    return int(connection.execute(counted.returning(counters.c.value)).scalar_one())
+    return int(connection.execute(_COUNT, {"name": name}).scalar_one())

@@ -139,8 +139,9 @@ def _address(url: str) -> sa.URL:
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:
+    connection.execute("PRAGMA page_size = 16384")  # for a new file; most of what it holds is large
     # Of two that switch a new file to WAL at once, SQLite refuses one without letting it wait. The other succeeds.
     with suppress(sqlite3.OperationalError):
         connection.execute("PRAGMA journal_mode = WAL")
-    for pragma in ("foreign_keys = ON", "journal_size_limit = 67108864"):
+    for pragma in ("foreign_keys = ON", "journal_size_limit = 67108864", "cache_size = -8000"):
         connection.execute(f"PRAGMA {pragma}")

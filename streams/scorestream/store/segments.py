@@ -6,7 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.versions import SEGMENT
-from scorestream.store import streams
+from scorestream.store import streams, twins
 from scorestream.store.counters import next_number
 from scorestream.store.frames import Packed, unpack
 from scorestream.store.schema import metadata
@@ -51,7 +51,7 @@ def read(
         if through is not None and number > through:
             return
         data = connection.execute(_DATA, {"stream": stream, "number": number}).scalar_one()
-        frame = unpack(data, columns and [*columns, SEGMENT])
+        frame = twins.unpack(data, columns and [*columns, SEGMENT])
         if SEGMENT in frame.columns:
             yield frame.filter(pl.col(SEGMENT) > after)
         else:
