@@ -51,9 +51,10 @@ class Feed(Generic[Context]):
         self._rewinding = self._announced = False
 
     def next_batch(self, wanted: threading.Event) -> Batch[Context] | None:
-        """Reads ahead until `wanted` is set, and on while there is a backlog. None if nothing came for a while."""
+        """Reads ahead until `wanted` is set, and on while there is a backlog. None if there is nothing yet."""
         if self._due():
             self._look()
+            return None  # rather than wait at once, since the nudge may have been the caller's signal to stop
         if self._consumer is None or self._context is None or not self._next:
             self._nudged.wait(_LOOK_AGAIN)
             return None
@@ -107,10 +108,6 @@ class Feed(Generic[Context]):
             self._next, self._context = dict(offsets), context
             self._finished, self._committed = dict(offsets), dict(offsets)
             self._assign()
-            if offsets and not self._announced:
-                level = logging.DEBUG if {*topics} <= own_topics(self._settings).keys() else logging.INFO
-                log.log(level, "%s is reading from %s", self._role.capitalize(), ", ".join(topics))
-                self._announced = True
         if self._consumer is not None:
             watermarks = partial(self._consumer.get_watermark_offsets, cached=True)
             self._ends = {at: watermarks(TopicPartition(*at))[1] for at in self._next}
@@ -133,6 +130,10 @@ class Feed(Generic[Context]):
     def _read(self, read: Gathering, consumer: Consumer, most: int, seconds: float) -> bool:
         """Whether there is a backlog: that many came, and no partition's end."""
         chunk = consumer.consume(most, seconds)
+        if chunk and not self._announced:
+            self._announced, topics = True, sorted({topic for topic, _ in self._next})
+            level = logging.DEBUG if {*topics} <= own_topics(self._settings).keys() else logging.INFO
+            log.log(level, "%s is reading from %s", self._role.capitalize(), ", ".join(topics))
         if any(map(Message.error, chunk)):
             ends = filter(None, (self._event(event) for event in chunk if event.error()))
             read.ends |= {partition: end for partition, end in ends if end > self._next[partition]}

@@ -18,7 +18,8 @@ from scorestream.store.generations import Generation
 from scorestream.store.ledger import JOURNAL, Page
 
 _MANY_PAGES = 16
-_ROWS_AT_ONCE = 1_000_000
+_ROWS_AT_ONCE = 500_000
+_LARGEST_PAGE = 2_000_000
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
 
@@ -70,7 +71,7 @@ def _like_sized(pages: Sequence[Page], rows: int) -> list[Page]:
     """The pages to merge with one of that many rows. Each row is then rewritten only as its page doubles."""
     taken = []
     for page in sorted(pages, key=lambda page: page.rows):
-        if page.rows <= max(2 * rows, 5_000) and rows + page.rows <= 4 * _ROWS_AT_ONCE:
+        if page.rows <= max(2 * rows, 5_000) and rows + page.rows <= _LARGEST_PAGE:
             taken.append(page)
             rows += page.rows
     return taken

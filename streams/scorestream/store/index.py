@@ -9,11 +9,12 @@ import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from scorestream.engine.versions import ABSENT, KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, UNKNOWN, Kind, key_of
+from scorestream.engine.versions import ABSENT, AT, KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, UNKNOWN, Kind, key_of
 from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.tree import Type
 from scorestream.store import segments
 from scorestream.store.builds import SHARDS
+from scorestream.store.narrowing import Dictionary, in_micros, in_seconds
 
 Records = NDArray[np.uint32]  # an index's numbers for keys, ascending
 Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are not needed; it sees texts as numbers
@@ -21,23 +22,9 @@ Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are no
 _LARGEST_RUN = 500_000  # merging pauses scoring, so it stops here
 
 
-class _Dictionary:
-    """Numbers texts from 0, in the order in which they are first seen."""
-
-    def __init__(self) -> None:
-        self._texts = pl.Series(dtype=pl.Categorical(pl.Categories.random()))  # the mapping lives while a series does
-
-    def encode(self, texts: pl.Series) -> pl.Series:
-        return texts.cast(self._texts.dtype).to_physical()
-
-    def decode(self, numbers: pl.Series, coded: bool = False) -> pl.Series:
-        texts = numbers.cast(pl.UInt32).cat.to(self._texts.dtype)
-        return texts if coded else texts.cast(pl.String)
-
-
 @dataclass
 class _Run:
-    versions: pl.DataFrame  # sorted by KEY, with texts as numbers and integers as narrow as they can be
+    versions: pl.DataFrame  # sorted by KEY, with texts as numbers, and integers and instants as narrow as they can be
     head: int
     referred: dict[object, Records] = field(default_factory=dict)  # for each version, the record that it refers to
 
@@ -50,7 +37,8 @@ class Index:
         self.head = 0
         self._schema = {**SCHEMA, SEGMENT: pl.Int64()} | {name: DTYPES[kind] for name, kind in columns.items()}
         texts = [KEY, ABSENT, UNKNOWN, *(name for name, kind in columns.items() if kind == "text")]
-        self._dictionaries = {name: _Dictionary() for name in texts}
+        self._dictionaries = {name: Dictionary() for name in texts}
+        self._in_seconds = {AT, *(name for name, kind in columns.items() if kind == "datetime")}
         self._runs: list[_Run] = []
         self._truncates = pl.DataFrame(schema=self._schema)
         self._size = 0
@@ -109,7 +97,7 @@ class Index:
             return self._truncates
         found = pl.concat(parts, how="diagonal_relaxed")
         if thin and not len(self._truncates):
-            found = thin(found)
+            found = thin(found.with_columns(self._widened(found, [AT])))
         names = [*self._schema, *(name for name in OPTIONAL if name in found.columns)]
         found = self._widened(found, names, coded and not len(self._truncates))
         return pl.concat([found, self._truncates], how="diagonal") if len(self._truncates) else found
@@ -146,6 +134,12 @@ class Index:
     def _narrowed(self, column: pl.Series) -> pl.Series:
         if column.name == KEY:
             return self._number(column)
+        if column.name in self._in_seconds:
+            if (seconds := in_seconds(column)) is not None:
+                return seconds
+            for run in self._runs:
+                run.versions = run.versions.with_columns(self._widened(run.versions, [column.name]))
+            self._in_seconds.remove(column.name)
         if column.name in self._dictionaries:
             column = self._dictionaries[column.name].encode(column)
         return column.shrink_dtype() if column.dtype.is_integer() else column
@@ -156,7 +150,10 @@ class Index:
                 return pl.Series(name, dtype=self._schema[name]).clear(len(frame))
             if name in self._dictionaries:
                 return self._dictionaries[name].decode(frame[name], coded and name not in OPTIONAL)
-            return frame[name].cast(self._schema.get(name, pl.UInt32))
+            column = frame[name]
+            if name in self._in_seconds and column.dtype == pl.UInt32:
+                column = in_micros(column)
+            return column.cast(self._schema.get(name, pl.UInt32))
 
         return pl.DataFrame([widened(name) for name in names])
 
