@@ -1,7 +1,7 @@
 """What every suite is handed: the options, a broker, scratch folders and topics that hold the workload."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -48,9 +48,9 @@ class Bench:
         """A new, empty folder. Its name is unique, and fit for a topic or a group too."""
         return Path(mkdtemp(prefix=f"{name}-", dir=self.scratch))
 
-    def producer(self, more: Mapping[str, Any] | None = None) -> Producer:
+    def producer(self, more: Mapping[str, Any] | None = None, kind: Callable[..., Producer] = Producer) -> Producer:
         config = {"bootstrap.servers": self.brokers, "compression.type": "lz4", "enable.idempotence": True}
-        return Producer({**config, "log_level": 3, **(more or {})})
+        return kind({**config, "log_level": 3, **(more or {})})
 
     def topic(self, name: str, messages: Iterable[pl.DataFrame] = ()) -> str:
         """A new topic, filled from frames of `key` and `value`."""
