@@ -53,7 +53,7 @@ def _options(known: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"suites to run (default: all): {', '.join(known)}")
-    add("--runs", type=_positive, metavar="N", help="runs of each contender (default: 3, but 1 in scale and wide)")
+    add("--runs", type=_positive, default=Bench.runs, metavar="N", help="runs of each contender (%(default)s)")
     add("--changes", type=_positive, default=Bench.changes, metavar="N", help="size of the workload (%(default)s)")
     add("--contenders", nargs="+", default=[], choices=backlog.CONTENDERS, help="in backlog, only these")
     add("--variants", nargs="+", default=[], choices=backlog.VARIANTS, help="in backlog, only these")

@@ -30,14 +30,10 @@ class Bench:
     scratch: Path
     cleanup: ExitStack
     changes: int = 1_000_000
-    asked_runs: int | None = None
+    runs: int = 3
     contenders: list[str] = field(default_factory=list)
     variants: list[str] = field(default_factory=list)
     _topics: dict[object, str] = field(default_factory=dict)
-
-    @property
-    def runs(self) -> int:
-        return self.asked_runs or 3
 
     @cached_property
     def brokers(self) -> str:

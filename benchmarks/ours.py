@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ import yaml
 from benchmarks.bench import UNTIL, Bench
 from benchmarks.cells import BREAKDOWNS, Measures, compare
 from benchmarks.figures import OURS, Sample
-from benchmarks.watched import Watched
+from benchmarks.watched import FINISHED, STARTED, Watched
 from scorestream.analytics.query import Query
 from scorestream.analytics.scores import periods_of, scores, window_of
 from scorestream.analytics.snapshot import Reader
@@ -37,7 +38,7 @@ class Ours:
         self.config = self.folder / "scorestream.yaml"
         self.definitions: dict[str, Any] = yaml.safe_load(workload.DEFINITIONS.read_text())
         self.definitions["tables"]["incident"]["topics"] = [topic]
-        self._cleanup = bench.cleanup
+        self._cleanup, self._start_up = bench.cleanup, 0.0
         self._variables = {"SCORESTREAM_BROKERS": bench.brokers, "SCORESTREAM_NAME": self.folder.name}
         self._variables["SCORESTREAM_STORE"] = store or f"sqlite:///{self.config.with_suffix('.db')}"
 
@@ -48,7 +49,26 @@ class Ours:
 
     def catch_up(self, case: str, changes: int) -> Sample:
         with self.start("--until-caught-up") as process:
-            return process.backlog(case, OURS, changes)
+            sample = process.backlog(case, OURS, changes)
+            self._start_up = process.said(STARTED).seconds
+        return sample
+
+    def rebuild(self, case: str, changes: int) -> Sample:
+        """After `catch_up` and a change of the definitions."""
+        with self.start("--until-caught-up") as process:
+            sample = process.backlog(case, OURS, changes)
+            # Work done before the consumer starts counts too: no more than the usual start-up is taken off.
+            seconds = process.said(FINISHED).seconds - min(self._start_up, process.said(STARTED).seconds)
+        return replace(sample, value=changes / seconds)
+
+    def narrow_sources(self) -> dict[str, Any]:
+        """Changes every source's condition, and gives the sources as they were."""
+        before: dict[str, Any] = self.definitions["sources"]
+        self.definitions["sources"] = {
+            name: {**source, "where": f"{source['where']} AND priority <> '1 - Critical'"}
+            for name, source in before.items()
+        }
+        return before
 
     def scores(self, indicator: str, by: Sequence[str], first: date, last: date) -> Scores:
         """Read in this process. Scores that are empty or zero are left out."""

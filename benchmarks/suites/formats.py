@@ -88,7 +88,7 @@ def run(bench: Bench) -> Iterator[Sample]:
     avro = bench.topic("avro", [_avro(rows, schema)])
     brokers, catch_up = {"SCORESTREAM_BROKERS": bench.brokers}, ("run", "--until-caught-up")
     with PostgresServer(fsync=True) as server, schema_registry({1: {"schema": schema}}) as registry:
-        for _ in range(bench.asked_runs or 1):
+        for _ in range(bench.runs):
             for kind, file in files.items():
                 yield Trial(bench, inputs[kind]).scored(f"collect {kind}", "collect", file)
             shared = Trial(bench, rows, SCORESTREAM_STORE=server.database())

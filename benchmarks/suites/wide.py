@@ -92,7 +92,7 @@ SHAPES = {
 def run(bench: Bench) -> Iterator[Sample]:
     changes = bench.changes // 5
     for name, shape in SHAPES.items():
-        for _ in range(bench.asked_runs or 1):
+        for _ in range(bench.runs):
             folder, port = bench.folder("wide"), free_port()
             files = [path.name for path in write(folder, shape, changes)]
             with Watched([sys.executable, "-m", "scorestream", "collect", *files], folder) as process:
