@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -42,7 +42,8 @@ class Reader:
         """Of the served generation, or with `building` of the newest."""
         with self.store.read() as connection:
             generation = generations.active(connection)[-1] if building else generations.served(connection)
-            yield Snapshot(self, connection, generation, self.clock())
+            with closing(Snapshot(self, connection, generation, self.clock())) as snapshot:
+                yield snapshot
 
 
 @dataclass
@@ -53,6 +54,10 @@ class Snapshot:
     now: int
     memory: Memory = field(default_factory=Memory)  # like `once`, for results too large to keep them all
     _known: dict[Hashable, Any] = field(default_factory=dict)
+
+    def close(self) -> None:
+        """Lets go of its results. Some refer back to it, so all would otherwise wait for the cycle collector."""
+        self.memory, self._known = Memory(), {}
 
     def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
         """The result of `work`, which is done only the first time that this snapshot sees the key."""

@@ -1,6 +1,7 @@
 """Which scores differ between the served generation and the one that is building."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -56,8 +57,10 @@ class _Side:
 
 def compare_generations(reader: Reader) -> dict[str, Difference]:
     """For each indicator with a changed score in any collected cut. Both sides are read from one snapshot."""
-    with reader.snapshot(building=True) as new:
-        old = Snapshot(reader, new.connection, generations.served(new.connection), new.now)
+    with (
+        reader.snapshot(building=True) as new,
+        closing(Snapshot(reader, new.connection, generations.served(new.connection), new.now)) as old,
+    ):
         names = {**old.definitions.indicators, **new.definitions.indicators}
         return {name: found for name in names if (found := _compared(name, old, new)).periods}
 
