@@ -75,7 +75,7 @@ class Gathering:
         self.size += int(values.estimated_size())
 
     def batch(self, context: Context, starts: Mapping[Partition, int]) -> Batch[Context]:
-        """`starts` are the offsets from which it was read."""
+        """`starts` are the offsets from which it was read; they may be symbolic, and so negative."""
         topics, numbers, offsets, times = np.concatenate(self._numbers, axis=1)
         values = pl.concat(self._values, rechunk=True)
         table = np.zeros((len(self._topics), 1 + max(number for _, number in self._partitions)), np.int64)
@@ -83,7 +83,7 @@ class Gathering:
             table[self._topics[topic], number] = place
         places = table[topics, numbers]
 
-        stops = np.array([self.ends.get(partition, 0) for partition in self._partitions])
+        stops = np.array([self.ends.get(partition, starts[partition]) for partition in self._partitions])
         np.maximum.at(stops, places, offsets + 1)
         spans = {at: range(starts[at], stop) for at, stop in zip(self._partitions, stops.tolist(), strict=True)}
         counts, lengths = np.bincount(topics), np.bincount(topics, values.bin.size().fill_null(0).to_numpy())
