@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import scorestream.agents
+from scorestream.agents.patience import attempts
 from scorestream.agents.worker import Worker
 from scorestream.clock import SECOND, Clock
 from scorestream.definitions.model import Definitions
@@ -95,16 +96,14 @@ def prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
 
 def _open_store(url: str, patient: bool, stopping: threading.Event) -> Store | None:
     """Tries again while the database is away. None if the process is told to stop first."""
-    pause = 0.0
-    while not stopping.wait(pause):
+    for attempt in attempts(stopping):
         try:
             return Store(url)
         except StoreAway as away:
             if not patient:
                 raise
-            if not pause:
+            if not attempt:
                 log.warning("%s; trying again", away)
-            pause = min(2 * pause + 0.25, 5.0)
     return None
 
 

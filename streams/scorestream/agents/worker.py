@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from scorestream.agents.host import Inbox, make_app
+from scorestream.agents.patience import attempts
 from scorestream.agents.pump import Pump, Put
 from scorestream.analytics.memory import Memory
 from scorestream.analytics.query import TooLarge
@@ -31,8 +32,6 @@ from scorestream.store.kept import Indexes
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-
-_LONGEST_BACK_OFF = 5.0
 
 
 class Worker:
@@ -163,8 +162,7 @@ class Worker:
 
     def persist(self, name: str, step: Callable[[], Result]) -> Result | None:
         """The step's result, trying again while Kafka or the store is away. None if the worker stops first."""
-        pause = 0.25
-        while True:
+        for _ in attempts(self._stopping):
             try:
                 with self.store.one_era() as era:
                     self._forget_before(era)
@@ -176,13 +174,11 @@ class Worker:
                 if not self.trouble:
                     log.warning("%s; trying again", away)
                 self.trouble[name] = str(away)
-                if self._stopping.wait(pause):
-                    return None
-                pause = min(2 * pause, _LONGEST_BACK_OFF)
             else:
                 if self.trouble.pop(name, None) and not self.trouble:
                     log.info("Kafka and the store answer again")
                 return result
+        return None
 
     def _forget_before(self, era: object) -> None:
         """After a failover or a restore, the store may lack what is held in memory, and give its numbers out again."""

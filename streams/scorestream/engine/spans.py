@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, also_unknown, history, lacks
+from scorestream.engine.numbering import begins
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.versions import AT, KEY, SCHEMA, UNKNOWN, Versions, key_of
@@ -74,7 +75,7 @@ def split(spans: pl.DataFrame, cuts: Iterable[Cuts]) -> pl.DataFrame:
     if not any(map(len, inside)):
         return spans
     starts = np.sort(np.concatenate([slots + first, *inside]))
-    starts = starts[np.append(True, starts[1:] != starts[:-1])]
+    starts = starts[begins(starts)]
     rows: NDArray[np.int64] = starts // _SLOTS
     first = starts - rows * _SLOTS
     stop = np.where(rows == np.append(rows[1:], -1), np.roll(first, -1), stop[rows])
