@@ -4,14 +4,31 @@ import os
 
 import pytest
 
+from scorestream.engine import entries
+from scorestream.pipeline import folding, moves
+from scorestream.store import kept
 from tests.support.oracle_trial import trial
 
-SEEDS = range(*map(int, os.environ["ORACLE_SEEDS"].split(":"))) if "ORACLE_SEEDS" in os.environ else [0, 2, 5]
+ASKED = os.environ.get("ORACLE_SEEDS")
+SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else [0, 2, 5]
+LEAST = 0 if ASKED else 1  # scores to compare; in a world picked blindly, no record may count
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_scores_equal_a_recomputation_under_any_delivery(seed, tmp_path):
-    assert trial(seed, tmp_path) > 0
+    assert trial(seed, tmp_path) >= LEAST
+
+
+@pytest.mark.parametrize("seed", SEEDS if ASKED else [3, 7])
+def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
+    """Portions on several threads, steps that leave shards behind, streamed sums and merged segments."""
+    monkeypatch.setattr(moves, "_RECORDS_AT_ONCE", 3)
+    monkeypatch.setattr(moves, "_RECORDS_A_STEP", 10)
+    monkeypatch.setattr(kept, "_RECORDS_AT_ONCE", 10)
+    monkeypatch.setattr(entries, "_STREAMED_FROM", 0)
+    monkeypatch.setattr(folding, "_ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(folding, "_MANY_SEGMENTS", 2)
+    assert trial(seed, tmp_path) >= LEAST
 
 
 @pytest.mark.parametrize("seed", [13, 1])

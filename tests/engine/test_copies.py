@@ -1,5 +1,7 @@
 """Changes of one instant without a sequence, which only their unkept fields tell apart from copies."""
 
+import pytest
+
 from tests.support.desk import Desk
 
 DEFINITIONS = """
@@ -31,3 +33,11 @@ def test_the_last_of_a_tie_counts_even_where_it_repeats_an_earlier_row(tmp_path)
     with Desk(tmp_path, DEFINITIONS) as desk:
         desk.collect([change | {"note": ""} for change in THERE_AND_BACK])
         assert desk.values("moves", "2024-03-01") == [3]
+
+
+@pytest.mark.parametrize(("sequence", "events"), [(0, 2), (1, 2), (None, 4)])
+def test_a_sequence_of_zero_is_one_like_any_other(tmp_path, sequence, events):
+    changes = [*THERE_AND_BACK, THERE_AND_BACK[1] | {"note": "fourth"}]
+    with Desk(tmp_path, DEFINITIONS.replace("updated_at: at", "updated_at: at, sequence: n")) as desk:
+        desk.collect([change | {"n": sequence} for change in changes])
+        assert desk.values("moves", "2024-03-01") == [events]

@@ -1,0 +1,26 @@
+import threading
+from contextlib import closing
+
+import pytest
+
+from scorestream.kafka import feed as feeds
+from scorestream.kafka.admin import Admin
+from tests.support.kafka import unique
+from tests.support.waiting import wait_for
+
+
+@pytest.mark.parametrize("partitions", [0, 1])
+@pytest.mark.parametrize("nudged_first", [False, True])
+def test_a_nudge_ends_the_wait_of_an_idle_feed(kafka_settings, monkeypatch, partitions, nudged_first):
+    monkeypatch.setattr(feeds, "_LOOK_AGAIN", 1e6)
+    topic, wanted, batches = unique(), threading.Event(), []
+    with Admin(kafka_settings) as admin:
+        admin.ensure_record_topic(topic, 1)
+    offsets = {(topic, number): 0 for number in range(partitions)}
+    feed = feeds.Feed(kafka_settings, "idle", lambda: (offsets, "context"), shared=False)
+    reader = threading.Thread(target=lambda: batches.append(feed.next_batch(wanted)), daemon=True)
+    with closing(feed):
+        assert feed.next_batch(wanted) is None  # its first look
+        for act in (feed.nudge, reader.start) if nudged_first else (reader.start, feed.nudge):
+            act()
+        assert wait_for(lambda: batches, "the feed to return") == [None]

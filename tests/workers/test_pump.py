@@ -1,0 +1,69 @@
+"""The way from a feed to its agent, in a real worker."""
+
+import threading
+from itertools import count
+
+import pytest
+
+from scorestream.agents.worker import Worker
+from scorestream.clock import system_clock
+from scorestream.kafka import feed as feeds
+from scorestream.kafka.admin import Admin
+from scorestream.store.database import Store
+from tests.support.kafka import send, unique
+
+BATCHES = 6
+
+
+@pytest.fixture
+def pump(kafka_settings, tmp_path, monkeypatch):
+    """Runs a worker on batches of one number each, until the last is added to `handled`."""
+    monkeypatch.setattr(feeds, "MOST_MESSAGES", 1)
+    topic = unique()
+    with Admin(kafka_settings) as admin:
+        admin.ensure_record_topic(topic, 1)
+    send(kafka_settings, topic, [b"%d" % number for number in range(BATCHES)])
+
+    def run(decode, handled):
+        def handle(number):
+            handled.append(number)
+            if len(handled) == BATCHES:
+                worker.stop()
+
+        with Store(f"sqlite:///{tmp_path}/s.db") as store:
+            worker = Worker(kafka_settings, store, system_clock)
+            with worker.closing:
+                worker.fed("test", lambda: ({(topic, 0): 0}, ""), lambda batch: decode(int(batch.values[0])), handle)
+                worker.run()
+
+    return run
+
+
+def test_batches_are_handled_in_order_though_later_ones_are_decoded_first(pump):
+    decoded, turns, finished, handled = [threading.Event() for _ in range(BATCHES)], count(), {}, []
+
+    def decode(number):
+        assert number % 2 or decoded[number + 1].wait(60)
+        finished[number] = next(turns)
+        decoded[number].set()
+        return number
+
+    pump(decode, handled)
+    assert all(finished[number + 1] < finished[number] for number in range(0, BATCHES, 2))
+    assert handled == [*range(BATCHES)]
+
+
+def test_a_batch_that_cannot_be_decoded_stops_the_worker_and_none_overtakes_it(pump):
+    overtaken, handled = threading.Event(), []
+
+    def decode(number):
+        if number == 2:
+            assert overtaken.wait(60)
+            raise ZeroDivisionError
+        if number == 3:
+            overtaken.set()
+        return number
+
+    with pytest.raises(ZeroDivisionError):
+        pump(decode, handled)
+    assert handled == [0, 1][: len(handled)]
