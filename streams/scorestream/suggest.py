@@ -1,7 +1,9 @@
 """Near-match hints for names that users mistype."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+
+from scorestream.errors import UsageError
 
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -14,3 +16,10 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A clause to append to a message, or nothing if no known name is close."""
     return f"; did you mean '{meant}'?" if (meant := closest(name, known)) else ""
+
+
+def known(kind: str, name: str, names: Collection[str]) -> str:
+    """The name, if it is one of them. Otherwise a `UsageError` with a hint."""
+    if name not in names:
+        raise UsageError(f"there is no {kind} {name!r}{did_you_mean(name, names)}")
+    return name

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from scorestream.analytics.domains import covered
-from scorestream.analytics.scores import known
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import utc
 from scorestream.store import alerts
 from scorestream.store.alerts import Delivery
+from scorestream.suggest import known
 
 
 class Listed(NamedTuple):

@@ -15,6 +15,7 @@ from scorestream.definitions.model import Definitions
 from scorestream.engine.numbering import rows_at
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
+from scorestream.expressions.evaluate import COMPARISONS
 from scorestream.expressions.numbers import divide, finite, remainder, round_to
 
 
@@ -40,12 +41,7 @@ _NUMBERS: Mapping[str, Callable[..., pl.Expr]] = {
     "if": lambda test, then, otherwise: pl.when(test).then(then).when(~test).then(otherwise),
 }
 _CONDITIONS: Mapping[str, Callable[..., pl.Expr]] = {
-    "=": operator.eq,
-    "<>": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
+    **COMPARISONS,
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,

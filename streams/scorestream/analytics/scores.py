@@ -28,7 +28,7 @@ from scorestream.engine.periods import Periods
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.engine.versions import SEPARATOR
 from scorestream.errors import UsageError
-from scorestream.suggest import did_you_mean
+from scorestream.suggest import known as known
 
 RECENT = 14  # periods, where no range is given
 
@@ -99,12 +99,6 @@ def window_of(
     if start is not None and start >= stop:
         raise UsageError("the range ends before it starts" if last else "the range starts in the future; give its end")
     return range(max(0, stop - RECENT) if start is None else start, stop)
-
-
-def known(kind: str, name: str, names: Collection[str]) -> str:
-    if name not in names:
-        raise UsageError(f"there is no {kind} {name!r}{did_you_mean(name, names)}")
-    return name
 
 
 def _last_changes(snapshot: Snapshot, indicator: str, domain: Collection[str] | None) -> Iterator[int]:

@@ -12,13 +12,12 @@ from scorestream.changes.fields import type_field
 from scorestream.cleaner.terms import Terms
 from scorestream.clock import DAY, SECOND, to_datetime
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.scopes import Reader
+from scorestream.definitions.scopes import Reader, scope_of
 from scorestream.definitions.table import Table
-from scorestream.definitions.values import WEEKDAYS
 from scorestream.engine.periods import Periods
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.scope import ExpressionError, Scope
+from scorestream.expressions.scope import ExpressionError
 from scorestream.expressions.tree import Field, Type, bounds, fields
 from scorestream.suggest import did_you_mean
 
@@ -79,16 +78,7 @@ class Condition:
             return Field(name, types[name])
 
         rule = terms.rule
-        scope = Scope(
-            resolve=resolve,
-            timezone=d.timezone,
-            day_starts_at=d.day_starts_at,
-            week_starts_on=WEEKDAYS.index(d.week_starts_on),
-            fiscal_year_starts_in=d.fiscal_year_starts_in,
-            calendars={name: calendar.resolved(d.timezone) for name, calendar in d.calendars.items()},
-            table_timezone=rule.timezone,
-        )
-        node = Reader(scope).condition(rule.where, rule.query)
+        node = Reader(scope_of(d, resolve, rule.timezone)).condition(rule.where, rule.query)
         days = Periods(zone=d.timezone, day_starts_at=d.day_starts_at, now=terms.now)
         self._bounds = [
             pl.lit(days.bound(bound, pl.Series([days.holding(terms.now)]))).first() for bound in bounds(node)

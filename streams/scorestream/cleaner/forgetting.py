@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from scorestream.analytics.scores import known
 from scorestream.changes.fields import type_field
 from scorestream.clock import Clock
 from scorestream.definitions.table import Table
@@ -14,6 +13,7 @@ from scorestream.errors import UsageError
 from scorestream.store import dead_letters, erasures, generations, segments, streams
 from scorestream.store.database import Store
 from scorestream.store.erased import Erased
+from scorestream.suggest import known
 
 _LONGEST_KEY = 1_000  # bytes
 

@@ -11,7 +11,7 @@ from scorestream.errors import UsageError
 from scorestream.store import claims, cleaning, generations
 from scorestream.store.cleaning import WHOLE_CLEANER, Run
 from scorestream.store.database import Store
-from scorestream.suggest import did_you_mean
+from scorestream.suggest import known
 
 CHANGED = "its rule was changed or removed"
 
@@ -32,10 +32,7 @@ def active_rules(connection: sa.Connection, d: Definitions) -> list[str]:
 
 
 def known_rules(d: Definitions, names: Sequence[str]) -> list[str]:
-    for name in names:
-        if name not in d.cleaner.rules:
-            raise UsageError(f"there is no cleaner rule {name!r}{did_you_mean(name, d.cleaner.rules)}")
-    return list(dict.fromkeys(names))
+    return [known("cleaner rule", name, d.cleaner.rules) for name in dict.fromkeys(names)]
 
 
 def chosen_rules(connection: sa.Connection, d: Definitions, names: Sequence[str]) -> list[str]:

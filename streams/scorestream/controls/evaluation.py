@@ -7,7 +7,7 @@ import polars as pl
 
 from scorestream.analytics.elements import catalogue
 from scorestream.analytics.query import REASON, STATUS, Query
-from scorestream.analytics.scores import known, periods_of, scores
+from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.controls.context import Context, contained
 from scorestream.controls.evidence import ENTITY, entity_of, matching, shown_fields
@@ -18,6 +18,7 @@ from scorestream.engine.versions import KEY
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.evaluate import to_polars
 from scorestream.scripts.process import Outcome
+from scorestream.suggest import known
 
 FOUND = pl.Schema({"outcome": pl.String(), "value": pl.Float64(), "target": pl.Float64(), "detail": pl.String()})
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.analytics.scores import known
 from scorestream.analytics.snapshot import Reader
 from scorestream.controls.context import Context, contained
 from scorestream.controls.records import as_text
@@ -21,6 +20,7 @@ from scorestream.expressions.evaluate import to_polars
 from scorestream.store import control_items, control_results, control_runs, control_tasks
 from scorestream.store.control_runs import Cause, Run
 from scorestream.store.frames import pack
+from scorestream.suggest import known
 
 # A batch has these columns, and one template. `problem` says why an item's records could not be listed.
 SUBJECT = pl.Schema(

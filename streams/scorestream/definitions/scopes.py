@@ -1,5 +1,7 @@
 """Parses expressions in the setting of a table or source. The parsers are loaded on first use."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -82,16 +84,19 @@ def source_reader(d: "Definitions", source: str) -> Reader:
 def table_reader(d: "Definitions", table: str, changes_of: str | None = None) -> Reader:
     if table not in d.tables:
         raise Unresolved(f"unknown table {table!r}")
-    return Reader(
-        Scope(
-            resolve=partial(find_field, d.tables, table),
-            timezone=d.timezone,
-            day_starts_at=d.day_starts_at,
-            week_starts_on=WEEKDAYS.index(d.week_starts_on),
-            fiscal_year_starts_in=d.fiscal_year_starts_in,
-            calendars={name: calendar.resolved(d.timezone) for name, calendar in d.calendars.items()},
-            changes_of=changes_of,
-            scripts={name: Script(s.fields, s.returns, s.reads_period) for name, s in d.scripts.items()},
-            table_timezone=d.tables[table].timezone,
-        )
+    scope = scope_of(d, partial(find_field, d.tables, table), d.tables[table].timezone)
+    scripts = {name: Script(s.fields, s.returns, s.reads_period) for name, s in d.scripts.items()}
+    return Reader(replace(scope, changes_of=changes_of, scripts=scripts))
+
+
+def scope_of(d: "Definitions", resolve: Callable[[tuple[str, ...]], Field], table_timezone: str) -> Scope:
+    """With the definitions' settings of time, and without scripts."""
+    return Scope(
+        resolve=resolve,
+        timezone=d.timezone,
+        day_starts_at=d.day_starts_at,
+        week_starts_on=WEEKDAYS.index(d.week_starts_on),
+        fiscal_year_starts_in=d.fiscal_year_starts_in,
+        calendars={name: calendar.resolved(d.timezone) for name, calendar in d.calendars.items()},
+        table_timezone=table_timezone,
     )

@@ -11,18 +11,21 @@ from scorestream.expressions.calendars import open_micros
 from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.tree import Call, Constant, Node
 
-# Operations that read each argument once, and need nothing else.
-_DIRECT: dict[str, Callable[..., pl.Expr]] = {
-    "and": pl.all_horizontal,
-    "or": pl.any_horizontal,
-    "not": operator.invert,
-    "is_null": pl.Expr.is_null,
+COMPARISONS: dict[str, Callable[..., pl.Expr]] = {
     "=": operator.eq,
     "<>": operator.ne,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
+}
+# Operations that read each argument once, and need nothing else.
+_DIRECT: dict[str, Callable[..., pl.Expr]] = {
+    "and": pl.all_horizontal,
+    "or": pl.any_horizontal,
+    "not": operator.invert,
+    "is_null": pl.Expr.is_null,
+    **COMPARISONS,
     "coalesce": pl.coalesce,
     "least": pl.min_horizontal,
     "greatest": pl.max_horizontal,

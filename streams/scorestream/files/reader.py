@@ -20,6 +20,7 @@ from scorestream.files.opening import OpenFile, name_of, open_file
 from scorestream.files.parquet import read_parquet
 from scorestream.files.unload import read_unload
 from scorestream.files.workbook import read_workbook
+from scorestream.progress import OnProgress
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def read_file(
     *,
     log: int,
     loaded_at: int,
-    on_progress: Callable[[int, int | None], None] | None = None,
+    on_progress: OnProgress | None = None,
     used: Collection[str] | None = None,
     partition_log: Callable[[str, int], int] | None = None,
     name: str | None = None,

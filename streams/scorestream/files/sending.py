@@ -1,6 +1,6 @@
 """Sending a file's records to its table's topic."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
@@ -22,6 +22,7 @@ from scorestream.kafka.admin import AccessDenied, Admin, KafkaAway, TopicMissing
 from scorestream.kafka.config import user_properties
 from scorestream.kafka.producers import system_producer
 from scorestream.producer.report import REPORTS
+from scorestream.progress import OnProgress
 from scorestream.settings import Settings
 
 _QUEUED_KB = 64 << 10
@@ -41,7 +42,7 @@ def send_file(
     path: str | Path,
     *,
     clock: Clock = system_clock,
-    on_progress: Callable[[int, int | None], None] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> int:
     """Sends every record to the table's first topic, and gives their number once the broker has them all.
 

@@ -2,12 +2,12 @@
 
 import re
 
-from scorestream.analytics.scores import known
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.changes.batches import Rejected
 from scorestream.errors import UsageError
 from scorestream.store import dead_letters
 from scorestream.store.dead_letters import Group, Letter, Place
+from scorestream.suggest import known
 
 
 def list_letters(

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 
-from scorestream.analytics.scores import known
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
 from scorestream.errors import ScorestreamError, UsageError
@@ -23,6 +22,7 @@ from scorestream.pipeline.watch import Watch
 from scorestream.settings import Settings
 from scorestream.store import generations, jobs, logs, streams
 from scorestream.store.database import Store
+from scorestream.suggest import known
 
 
 def begin(

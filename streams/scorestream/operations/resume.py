@@ -1,6 +1,5 @@
 """The way on for a table that has stopped."""
 
-from scorestream.analytics.scores import known
 from scorestream.clock import Clock
 from scorestream.errors import UsageError
 from scorestream.kafka.admin import Admin
@@ -8,6 +7,7 @@ from scorestream.pipeline.losses import go_on_without
 from scorestream.settings import Settings
 from scorestream.store import generations, streams
 from scorestream.store.database import Store
+from scorestream.suggest import known
 
 
 def resume(store: Store, settings: Settings, table: str, clock: Clock) -> str:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from scorestream.analytics.scores import known
 from scorestream.changes.batches import TIME, Messages
 from scorestream.clock import Clock
 from scorestream.engine.versions import LOG, OFFSET
@@ -16,6 +15,7 @@ from scorestream.pipeline.intake import Intake
 from scorestream.store import dead_letters, generations, segments, streams, twins
 from scorestream.store.database import Store
 from scorestream.store.dead_letters import Place
+from scorestream.suggest import known
 
 _AT_ONCE = 500
 
@@ -70,8 +70,7 @@ def _take(store: Store, intake: Intake, places: list[Place], result: Retried) ->
         if versions.rows:
             segments.add(connection, intake.stream.id, versions)
         dead_letters.remove(connection, table, read)
-        for letter in decoded.rejected:
-            dead_letters.reword(connection, table, letter)
+        dead_letters.reword(connection, table, decoded.rejected)
     result.taken += len(read)
     result.left += len(decoded.rejected)
     return True

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from scorestream.analytics.caveats import halted_sources
 from scorestream.analytics.limit_use import Use, limit_use, near_limits
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.clock import HOUR
 from scorestream.pipeline.goals import goals
 from scorestream.pipeline.topic_intake import newest_logs
 from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
@@ -140,7 +139,7 @@ def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
         lag=sum(lags) if lags else None,
         read_until=stream.read_until or None,
         dead_letters=dead_letters.count(connection, name),
-        recent_errors=dead_letters.count(connection, name, max(snapshot.now // HOUR * HOUR, stream.resumed_at)),
+        recent_errors=dead_letters.count(connection, name, stream.errors_count_from(snapshot.now)),
         hindrance=stream.hindrance,
         notes=stream.notes,
     )

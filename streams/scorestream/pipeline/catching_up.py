@@ -1,13 +1,12 @@
 """Does in the foreground what the agents would do, for commands that run without them."""
 
-from collections.abc import Callable
-
 from scorestream.analytics.snapshot import Reader
 from scorestream.clock import Clock
 from scorestream.pipeline.adoption import settle, swap
 from scorestream.pipeline.folding import fold, merge_segments
 from scorestream.pipeline.goals import goals
 from scorestream.pipeline.scoring import Scorer
+from scorestream.progress import OnProgress
 from scorestream.publishing.collector import Outcome, collect_reports
 from scorestream.store.builds import SHARDS
 from scorestream.store.database import Store
@@ -16,7 +15,7 @@ from scorestream.store.database import Store
 def catch_up(
     store: Store,
     clock: Clock,
-    on_progress: Callable[[int, int | None], None] | None = None,
+    on_progress: OnProgress | None = None,
     scorer: Scorer | None = None,
 ) -> Outcome:
     """Scores all that the store holds now, swaps in a generation that is then complete, and collects the reports."""

@@ -4,15 +4,14 @@ The store holds no mark of what was sent. The topic itself is that record, so ne
 written to by a stalled publisher without the difference being seen.
 """
 
-import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 import sqlalchemy as sa
-from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from scorestream.clock import MINUTE, Clock
-from scorestream.kafka.admin import Admin, KafkaAway, explain
-from scorestream.kafka.config import client_config, open_client
+from scorestream.kafka.admin import Admin
+from scorestream.kafka.reading import read_to_end
 from scorestream.publishing import messages
 from scorestream.publishing.messages import Stamp
 from scorestream.publishing.sending import Outgoing, Sender
@@ -158,24 +157,13 @@ class Publisher:
             self._read(end)
 
     def _read(self, end: int) -> None:
-        settings, topic = self._settings, self._sender.topic
-        config = client_config(
-            settings, group_id=settings.group("upkeep"), enable_partition_eof=True, fetch_wait_max_ms=20
-        )
-        with open_client(Consumer, config | {"auto.offset.reset": "earliest"}) as consumer:
-            consumer.assign([TopicPartition(topic, 0, self._offset)])
-            deadline = time.monotonic() + settings.broker_timeout
-            while self._offset < end:
-                for message in consumer.consume(1_000, 0.05):
-                    if (error := message.error()) is None:
-                        if (key := message.key()) is not None:
-                            value = message.value()
-                            self._hold([(key, None if value is None else messages.stamp_of(value))])
-                        self._offset = (message.offset() or 0) + 1
-                        deadline = time.monotonic() + settings.broker_timeout
-                    elif error.code() == KafkaError._PARTITION_EOF:
-                        self._offset = message.offset() or 0
-                    elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
-                        raise explain(error, f"read topic '{topic}'")
-                if time.monotonic() > deadline:
-                    raise KafkaAway(f"no answer from Kafka, reading topic '{topic}'")
+        offsets = {0: self._offset}
+        with closing(read_to_end(self._settings, "upkeep", self._sender.topic, offsets)) as found:
+            for message in found:
+                if (key := message.key()) is not None:
+                    value = message.value()
+                    self._hold([(key, None if value is None else messages.stamp_of(value))])
+                self._offset = offsets[0]
+                if self._offset >= end:  # another publisher may go on writing
+                    return
+        self._offset = offsets[0]

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from scorestream.analytics.query import Query
-from scorestream.analytics.scores import component_query, known
+from scorestream.analytics.scores import component_query
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.components import components_of
 from scorestream.errors import UsageError
+from scorestream.suggest import known
 
 
 def leaves(snapshot: Snapshot, query: Query) -> list[Query]:

@@ -11,7 +11,7 @@ import polars as pl
 from scorestream.analytics.elements import catalogue
 from scorestream.analytics.query import REASON, Query
 from scorestream.analytics.rows import Element, ordered
-from scorestream.analytics.scores import known, scores
+from scorestream.analytics.scores import scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.source import TextIndex
@@ -24,6 +24,7 @@ from scorestream.expressions.tree import Field
 from scorestream.records.lists import is_entered, score_of
 from scorestream.records.members import members, plan_for, spans_of
 from scorestream.records.stop_words import SYSTEM_STOP_WORDS
+from scorestream.suggest import known
 
 MAX_PHRASES = 100  # in one question
 

@@ -6,7 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.changes.batches import Rejected
-from scorestream.clock import HOUR, Clock
+from scorestream.clock import Clock
 from scorestream.engine.versions import AT, KEY, LOG, OFFSET, SEPARATOR
 from scorestream.scripts import ScriptHalted
 from scorestream.store import dead_letters, streams
@@ -50,7 +50,7 @@ class Failures:
     def _room(self, connection: sa.Connection) -> tuple[streams.Stream, int]:
         if (stream := streams.find(connection, self.stream)) is None:
             raise ScriptHalted("the definitions were replaced meanwhile")
-        since = max(self.clock() // HOUR * HOUR, stream.resumed_at) if self.run_began is None else self.run_began
+        since = stream.errors_count_from(self.clock(), self.run_began)
         room = self.limit - dead_letters.count(connection, stream.table_name, since)
         return stream, 0 if stream.stopped else max(0, room)
 

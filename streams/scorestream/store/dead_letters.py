@@ -70,8 +70,7 @@ def add(connection: sa.Connection, table: str, rejected: Sequence[Rejected], now
             "offset": letter.offset,
             "message_time": letter.time,
             "rejected_at": now,
-            "cause": letter.cause,
-            "reason": letter.reason.replace("\0", "\\0"),
+            **_words(letter),
             "key": letter.key,
             "headers": [
                 (name, value if value is None else b64encode(value).decode()) for name, value in letter.headers or ()
@@ -157,15 +156,23 @@ def are_held(connection: sa.Connection, table: str, wanted: Collection[Place]) -
     return connection.scalar(sa.select(sa.func.count()).where(*_at(table, wanted))) == len(wanted)
 
 
-def reword(connection: sa.Connection, table: str, letter: Rejected) -> None:
-    """The letter was rejected again, for another reason."""
-    words = {"cause": letter.cause, "reason": letter.reason.replace("\0", "\\0")}
-    connection.execute(dead_letters.update().where(*_at(table, [(letter.log, letter.offset)])), words)
+def reword(connection: sa.Connection, table: str, rejected: Sequence[Rejected]) -> None:
+    """The letters were rejected again, perhaps for other reasons."""
+    c = dead_letters.c
+    one = dead_letters.update().where(
+        c.table_name == table, c.log == sa.bindparam("of"), c.offset == sa.bindparam("at")
+    )
+    if rejected:
+        connection.execute(one, [{"of": letter.log, "at": letter.offset, **_words(letter)} for letter in rejected])
 
 
 def remove(connection: sa.Connection, table: str, gone: Sequence[Place]) -> None:
     for start in range(0, len(gone), _PLACES_AT_ONCE):
         connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _PLACES_AT_ONCE])))
+
+
+def _words(letter: Rejected) -> dict[str, str]:
+    return {"cause": letter.cause, "reason": letter.reason.replace("\0", "\\0")}  # PostgreSQL has no NUL
 
 
 def _at(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from scorestream.store.counters import counters
 from scorestream.store.schema import Instant, metadata
-from scorestream.store.statements import upsert
+from scorestream.store.statements import put_rows
 
 WITHDRAWN = "withdrawn"  # the status of a report that has ceased to exist
 
@@ -213,16 +213,3 @@ def about(table: sa.Table, subject: Subject) -> list[sa.ColumnElement[bool]]:
 
 def starting(table: sa.Table, start: int, stop: int) -> list[sa.ColumnElement[bool]]:
     return [table.c.period_start >= start, table.c.period_start < stop]
-
-
-def put_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[object, ...]]) -> None:
-    """Inserts or replaces rows that have the table's columns in order."""
-    if not rows:
-        return
-    insert = upsert(connection, table)
-    replaced = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    statement = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=replaced)
-    if connection.dialect.positional:  # the driver takes the tuples as they are, in a third of the time
-        connection.exec_driver_sql(str(statement.compile(connection)), list(rows))
-    else:
-        connection.execute(statement, [dict(zip(table.c.keys(), row, strict=True)) for row in rows])

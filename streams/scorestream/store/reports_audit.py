@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.store.reports import Subject, about, put_rows, starting, subject_columns
+from scorestream.store.reports import Subject, about, starting, subject_columns
 from scorestream.store.schema import Instant, metadata
+from scorestream.store.statements import put_rows
 
 restatements = sa.Table(
     "restatements",

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scorestream.clock import HOUR
 from scorestream.expressions.tree import Type
 from scorestream.store.counters import next_number
 from scorestream.store.schema import Instant, metadata
@@ -59,6 +60,10 @@ class Stream:
             way_on = f"'scorestream resume {self.table_name}' {effect}"
             return f"table '{self.table_name}' is stopped: {self.stopped}; {way_on}"
         return self.problem and f"table '{self.table_name}' is not being read: {self.problem}"
+
+    def errors_count_from(self, now: int, run_began: int | None = None) -> int:
+        """The start of the window of `max_errors`: that of a run that ends, or else this hour since any resuming."""
+        return max(now // HOUR * HOUR, self.resumed_at) if run_began is None else run_began
 
     def type_of(self, field: str) -> Type | None:
         """How the field is kept; None if it is not."""

@@ -57,12 +57,12 @@ def show(job: int, form: FormatOption = Format.table) -> None:
 @command.command()
 def run(name: str, form: FormatOption = Format.table) -> None:
     """Run a job of the definitions now, and print its log."""
-    from scorestream.analytics.scores import known
     from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
     from scorestream.definitions.load import load
     from scorestream.jobs.defined import run_job
     from scorestream.store.database import Store
+    from scorestream.suggest import known
 
     settings = current_settings()
     defined = load(settings.config).jobs

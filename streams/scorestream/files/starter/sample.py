@@ -2,16 +2,16 @@
 
 import json
 import re
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
 import polars as pl
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING
 
 from scorestream.changes.batches import RAGGED, Headers, Messages, Rows
 from scorestream.definitions.table import FieldType, Table
@@ -19,8 +19,8 @@ from scorestream.errors import ScorestreamError
 from scorestream.files.header import is_name
 from scorestream.files.opening import name_of
 from scorestream.files.reader import read_file
-from scorestream.kafka.admin import Admin, explain
-from scorestream.kafka.config import client_config, open_client
+from scorestream.kafka.admin import Admin, KafkaAway
+from scorestream.kafka.reading import read_to_end
 from scorestream.settings import Settings
 
 _ROWS = 200_000
@@ -75,21 +75,16 @@ def sample_file(path: str | Path, encoding: str) -> Sample:
 def sample_topic(settings: Settings, topic: str) -> Sample:
     """Reads the first messages, and neither joins a group nor commits an offset."""
     with Admin(settings) as admin:
-        unread = set(admin.describe([topic])[topic].partitions)
-    config = client_config(settings, group_id=settings.group("intake"), enable_partition_eof=True)
+        partitions = admin.describe([topic])[topic].partitions
+    offsets = {number: OFFSET_BEGINNING for _, number in partitions}
     messages: list[Message] = []
-    deadline = time.monotonic() + settings.broker_timeout
-    with open_client(Consumer, config | {"enable.auto.commit": False}) as consumer:
-        consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in unread])
-        while unread and len(messages) < _MESSAGES and time.monotonic() < deadline:
-            for message in consumer.consume(1000, 0.1):
-                error = message.error()
-                if error is None:
-                    messages.append((message.value(), message.key(), cast(Headers | None, message.headers())))
-                elif error.code() == KafkaError._PARTITION_EOF:
-                    unread.discard((topic, message.partition()))
-                elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                    raise explain(error, f"read topic '{topic}'")
+    try:
+        with closing(read_to_end(settings, "intake", topic, offsets)) as found:
+            for message in islice(found, _MESSAGES):
+                messages.append((message.value(), message.key(), cast(Headers | None, message.headers())))
+    except KafkaAway:
+        if not messages:  # otherwise the partitions that answered are sample enough
+            raise
     return _of_messages(f"topic {topic}", topic.rpartition(".")[2], topic, messages)
 
 
