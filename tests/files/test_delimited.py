@@ -4,6 +4,7 @@ import io
 import sys
 import zipfile
 
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -194,3 +195,15 @@ def test_a_number_that_reads_either_way_names_the_setting(read, save, separator,
 
 def test_a_given_decimal_mark_is_left_to_the_decoder(read, save):
     assert amounts(read, save, ";", ["1.234", "1,5"], decimal_mark=",") == ["1.234", "1,5"]
+
+
+@pytest.mark.parametrize("width", [250, 251, 252, 501, 5000])
+def test_the_cells_of_wide_rows_are_counted(width):
+    def row(cells):
+        return ",".join(cells) + "\n"
+
+    fitting = [row(["a"] * width), row(['"a,""\nb"'] * width), row([""] * width)]
+    others = [row(["a"] * count) for count in (1, width - 1, width + 1, width + 250, max(1, width - 250))]
+    others += [row(['a"b', *["a"] * (width - 1)]), row(['"a,b"', *["a"] * (width - 2)])]
+    verdicts = pl.DataFrame({"text": fitting + others}).select(delimited.Dialect(",").is_regular(width))
+    assert verdicts["text"].to_list() == [True] * len(fitting) + [False] * len(others)

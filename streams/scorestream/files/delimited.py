@@ -24,6 +24,7 @@ from scorestream.files.tabular import records
 
 _SEPARATORS = ",;\t|"
 _HEAD = 1 << 20  # characters searched for the header
+_CELLS_AT_ONCE = 250  # a pattern that counts many more outgrows the regex engine's cache, and then its size limit
 _QUOTED = r'"[^"]*(?:""[^"]*)*'  # without its closing quote
 _is_quoted = re.compile(f'{_QUOTED}"').fullmatch
 
@@ -55,7 +56,11 @@ class Dialect:
 
     def is_regular(self, width: int) -> pl.Expr:
         cell = rf'(?:{_QUOTED}"|[^"{self._mark}\n]*)'
-        return pl.col("text").str.contains(rf"\A{cell}(?:{self._mark}{cell}){{{width - 1}}}\n\z")
+        runs, left = divmod(width - 1, _CELLS_AT_ONCE)
+        rest = pl.col("text")
+        for _ in range(runs):  # takes that many cells off a row, or all of it if it has too few
+            rest = rest.str.replace(rf"\A(?:(?:{cell}{self._mark}){{{_CELLS_AT_ONCE}}}|(?s:.*))", "")
+        return rest.str.contains(rf"\A{cell}(?:{self._mark}{cell}){{{left}}}\n\z")
 
     def cells(self, row: str) -> list[str]:
         """The cells of one row. Quotes that do not enclose a whole cell are part of its text."""
