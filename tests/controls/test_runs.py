@@ -1,3 +1,4 @@
+import polars as pl
 import psutil
 import pytest
 
@@ -11,7 +12,7 @@ from scorestream.controls.stages import Stages
 from scorestream.definitions.controls import Controls
 from scorestream.definitions.load import DefinitionsError, loads
 from scorestream.errors import UsageError
-from scorestream.store import control_runs, generations, streams
+from scorestream.store import control_results, control_runs, generations, streams
 from scorestream.store.control_runs import STAGES, Pending
 from tests.controls.office import CRITICAL, IN_SLA, PER_TEAM, definitions, on_both
 
@@ -274,3 +275,22 @@ def test_wrong_definitions_are_explained(template, settings, complaint):
     with pytest.raises(DefinitionsError, match=complaint) as failure:
         loads(definitions({"t": template}, **settings))
     assert "hunter2" not in str(failure.value)
+
+
+@on_both
+def test_an_items_counts_follow_its_indicators_through_runs_and_edits(office):
+    def counts():
+        with desk.store.read() as connection:
+            return control_results.counts(connection, pl.Series(["teams/a", "teams/b", "teams/c"])).sort("item").rows()
+
+    desk = office({"critical": CRITICAL, "sla": IN_SLA})
+    desk.run(), desk.run()
+    assert counts() == [("teams/a", 1, 1, 0), ("teams/b", 1, 1, 0), ("teams/c", 0, 1, 0)]
+    desk.collect(MENDED)
+    desk.run(items=["teams/a"])
+    assert counts() == [("teams/a", 0, 2, 0), ("teams/b", 1, 1, 0), ("teams/c", 0, 1, 0)]
+    but_b = {"teams": {"records": {"table": "team", "where": "name <> 'Billing'"}, "templates": ["sla"]}}
+    desk.define(definitions({"sla": IN_SLA}, but_b))
+    desk.collect()
+    desk.run()
+    assert counts() == [("teams/a", 0, 1, 0), ("teams/c", 0, 0, 0)]

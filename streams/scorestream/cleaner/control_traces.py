@@ -18,7 +18,7 @@ from scorestream.store.erased import Erased
 
 _BY_ITEM = (
     *(control_items.items, control_items.issues, control_tasks.tasks),
-    *(control_results.indicators, control_results.results, evidence),
+    *(control_results.indicators, control_results.tallies, control_results.results, evidence),
 )
 _AT_ONCE = 500  # samples rewritten in one transaction
 

@@ -35,8 +35,7 @@ def record_results(connection: sa.Connection, run: Run, found: pl.DataFrame, bef
         latest("previous_status", pl.col("status"), decides),
         latest("scheduled_at", pl.max_horizontal("scheduled_at", pl.lit(run.at)), dealt_with),
     )
-    if len(rows):
-        control_results.put_indicators(connection, rows["template"][0], rows)
+    control_results.replace_indicators(connection, before.join(rows, on="item", how="semi"), rows)
 
 
 def update_items(connection: sa.Connection, run: Run, found: pl.DataFrame, close_on_pass: bool) -> None:

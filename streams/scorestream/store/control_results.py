@@ -51,6 +51,21 @@ indicators = sa.Table(
     sa.Column("scheduled_at", Instant),  # the latest scheduled run that dealt with it
 )
 
+# Kept in step with `indicators`, so that a batch need not read its items' indicators of all other templates.
+tallies = sa.Table(
+    "control_tallies",
+    metadata,
+    sa.Column("item", sa.Text, primary_key=True),
+    *(sa.Column(name, sa.Integer, nullable=False) for name in ("indicators", "failing", "passing", "errors")),
+)
+
+_COUNTED = {
+    "indicators": pl.col("item").is_not_null(),
+    "failing": pl.col("status").eq_missing("fail"),
+    "passing": pl.col("status").eq_missing("pass"),
+    "errors": pl.col("outcome").eq_missing("error"),
+}
+
 
 def standing(connection: sa.Connection, items: pl.Series, template: str) -> pl.DataFrame:
     of_items = among(connection, indicators.c.item, items)
@@ -59,13 +74,8 @@ def standing(connection: sa.Connection, items: pl.Series, template: str) -> pl.D
 
 def counts(connection: sa.Connection, items: pl.Series) -> pl.DataFrame:
     """For each item that has indicators, how many are failing or passing, and how many last failed to run."""
-    query = sa.select(
-        indicators.c.item,
-        sa.func.count().filter(indicators.c.status == "fail").label("failing"),
-        sa.func.count().filter(indicators.c.status == "pass").label("passing"),
-        sa.func.count().filter(indicators.c.outcome == "error").label("errors"),
-    )
-    return read_frame(connection, query.where(among(connection, indicators.c.item, items)).group_by(indicators.c.item))
+    query = sa.select(tallies.c.item, tallies.c.failing, tallies.c.passing, tallies.c.errors)
+    return read_frame(connection, query.where(among(connection, tallies.c.item, items)))
 
 
 def scheduled(connection: sa.Connection) -> pl.DataFrame:
@@ -73,10 +83,24 @@ def scheduled(connection: sa.Connection) -> pl.DataFrame:
 
 
 def drop_indicators(connection: sa.Connection, template: str, items: pl.Series) -> None:
-    of_items = among(connection, indicators.c.item, items)
-    connection.execute(indicators.delete().where(of_items, indicators.c.template == template))
+    before = standing(connection, items, template)
+    replace_indicators(connection, before, before.clear())
 
 
-def put_indicators(connection: sa.Connection, template: str, rows: pl.DataFrame) -> None:
-    drop_indicators(connection, template, rows["item"])
-    insert_frame(connection, indicators, rows)
+def replace_indicators(connection: sa.Connection, before: pl.DataFrame, after: pl.DataFrame) -> None:
+    """Both are of one template. `before` is as `standing` gave it in this transaction, for all items of `after`."""
+    if len(before):
+        of_items = among(connection, indicators.c.item, before["item"])
+        connection.execute(indicators.delete().where(of_items, indicators.c.template == before["template"][0]))
+    insert_frame(connection, indicators, after)
+    shares = (
+        rows.lazy().select("item", **{name: test.cast(pl.Int64) * sign for name, test in _COUNTED.items()})
+        for rows, sign in ((before, -1), (after, 1))
+    )
+    changes = pl.concat(shares).group_by("item").sum().filter(pl.any_horizontal(pl.exclude("item") != 0)).collect()
+    if len(changes):
+        changed = among(connection, tallies.c.item, changes["item"])
+        if len(held := read_frame(connection, sa.select(tallies).where(changed))):
+            connection.execute(tallies.delete().where(changed))
+            changes = pl.concat([held, changes]).group_by("item").sum().filter(pl.col("indicators") > 0)
+        insert_frame(connection, tallies, changes.sort("item"))
