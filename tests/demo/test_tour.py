@@ -21,6 +21,8 @@ def test_without_kafka_it_scores_the_file_says_so_and_leaves_the_users_store_alo
     assert "no way to run Kafka" in done.stderr
     assert "$ scorestream collect changes.jsonl" in done.stdout
     assert len(re.findall(r"^\d{4}-\d\d-\d\d +\d+ +final$", done.stdout, re.MULTILINE)) == 14
+    assert done.stdout.index("$ scorestream clean") < done.stdout.index("$ scorestream collect")
+    assert len(re.findall(r"old_mail +complete", done.stdout)) == 1
     assert list(tmp_path.iterdir()) == []
 
 

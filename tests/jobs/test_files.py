@@ -5,6 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 
 from scorestream.clock import DAY, HOUR, MINUTE
 from scorestream.errors import ScorestreamError
@@ -16,6 +17,7 @@ from scorestream.operations.letters import group_letters, list_letters
 from scorestream.operations.retry import retry
 from scorestream.pipeline.collection import collect
 from scorestream.store import generations
+from scorestream.store.dead_letters import dead_letters
 from tests.jobs.conftest import DEFINITIONS, ticket
 from tests.support.workers import process
 
@@ -157,6 +159,23 @@ def test_letters_are_retried_once_under_new_definitions(desk):
     assert desk.values("size", ON) == [1.25]
     with desk.reader.snapshot() as snapshot:
         assert [group.count for group in group_letters(snapshot)] == [1]
+
+
+def test_letters_that_fail_again_get_their_new_reasons_in_one_statement(desk):
+    desk.collect([ticket(str(n), size=f"big{n}") for n in range(20)])
+    with desk.store.write() as connection:
+        connection.execute(dead_letters.update(), {"cause": "old", "reason": "old"})
+    statements = []
+    sa.event.listen(desk.store.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    assert retry(desk.store, desk.clock).left == 20
+    assert sum(statement.startswith("UPDATE dead_letters") for statement in statements) == 1
+    assert [f"big{n}'" in letter.reason for n, letter in enumerate(letters(desk))] == [True] * 20
+
+
+def test_a_table_that_had_only_files_is_not_said_to_be_replayed(small_desk, cli):
+    small_desk.collect([ticket("1")])
+    code, _, said = cli("recollect", env=small_desk.env)
+    assert code == 0 and "Renewing ticket" in said and "Replaying" not in said
 
 
 def test_letters_and_status_through_the_commands(small_desk, cli):

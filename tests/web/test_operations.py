@@ -75,3 +75,18 @@ def test_the_audit_and_scores_as_reported_keep_to_a_domain(admin, desk):
     assert "apac" not in admin.get("/api/indicators/new/audit?by=priority", headers=limited).text
     then = admin.get("/api/indicators/new/scores?from=2024-05-30&as_reported=2024-06-01T12:30", headers=limited)
     assert [row["value"] for row in then.json()["rows"]] == [1, 2, None]
+
+
+@pytest.mark.parametrize(
+    ("sent", "said"),
+    [
+        ({}, "the request needs a JSON body"),
+        ({"content": "{}", "headers": {"content-type": "application/x-www-form-urlencoded"}}, "the request needs"),
+        ({"content": "{", "headers": {"content-type": "application/json"}}, "the body is not valid JSON"),
+        ({"json": []}, "the body: Input should be"),
+        ({"json": {"tabel": 1}}, "tabel: Extra inputs"),
+    ],
+)
+def test_a_wrong_body_is_told_what_is_needed(admin, sent, said):
+    answer = admin.post("/api/recollection/cancel", **sent)
+    assert answer.status_code == 400 and answer.json()["error"].startswith(said)

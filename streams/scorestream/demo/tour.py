@@ -35,6 +35,7 @@ def tour(changes: int, clock: Clock, http: str | None = None) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="scorestream-demo-")))
         topic = _write_files(folder, changes, today)
         shell = _Shell(folder)
+        shell.run("clean")  # before a worker begins the hourly run, and leaves it half done
         _say("Starting Apache Kafka on loopback")
         try:
             shell.variables[f"{PREFIX}BROKERS"] = stack.enter_context(LocalBroker()).address
@@ -53,7 +54,6 @@ def tour(changes: int, clock: Clock, http: str | None = None) -> None:
         shell.run("targets")
         shell.run("controls", "run")
         shell.run("controls", "list")
-        shell.run("clean")
         shell.run("status")
         if http and brokers:
             _say(f"Open http://{http} to watch today's scores move; Ctrl-C ends the demo")

@@ -60,6 +60,7 @@ class Rebuild:
     done: int  # offsets while replaying, shards while scoring
     total: int
     tables: list[str]  # those that are read again
+    replayed: list[str]  # those of them that are read from their topics, not only from their kept versions
     sources: list[str]  # those that are scored again
     hindrance: str | None
 
@@ -118,7 +119,8 @@ def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:
     job = next((job.id for job in jobs.unfinished(connection, now) if job.generation == building.id), None)
     phase, tables = "stopped" if hindrance else phase, [stream.table_name for stream in fresh]
     head = (building.id, building.cause, building.held, building.created_at, job)
-    return Rebuild(*head, phase, done, total, tables, sources, hindrance)
+    replayed = [stream.table_name for stream in fresh if stream.replay]
+    return Rebuild(*head, phase, done, total, tables, replayed, sources, hindrance)
 
 
 def _scored(connection: sa.Connection, building: Generation, sources: list[str], now: int) -> tuple[int, int]:

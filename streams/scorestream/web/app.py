@@ -3,10 +3,11 @@
 import importlib
 import logging
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
@@ -87,7 +88,7 @@ def _explained(request: Request, error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
-        return 400, "; ".join(f"{'.'.join(map(str, at['loc'][1:]))}: {at['msg']}" for at in error.errors())
+        return 400, "; ".join(map(_complaint, error.errors()))
     if isinstance(error, UsageError):
         return 403 if isinstance(error, ForeignDomain) else 400, str(error)
     visitor = getattr(request.state, "visitor", None)
@@ -97,3 +98,15 @@ def _explained(request: Request, error: Exception) -> tuple[int, str]:
     # The text may name the store's address, or quote a record of any domain.
     log.warning("Could not answer %s: %s", request.url.path, error)
     return status, "the store cannot answer this just now; the server's log says why"
+
+
+def _complaint(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "json_invalid":
+        return f"the body is not valid JSON: {problem['ctx']['error']}"
+    if place := ".".join(map(str, problem["loc"][1:])):
+        return f"{place}: {problem['msg']}"
+    if problem["type"] == "missing" or isinstance(problem["input"], bytes):  # bytes were not sent as JSON
+        return (
+            "the request needs a JSON body, with 'Content-Type: application/json'; send {} if there is nothing to give"
+        )
+    return f"the body: {problem['msg']}"

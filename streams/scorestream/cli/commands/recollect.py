@@ -54,9 +54,20 @@ class _Phases(ExitStack):
     def show(self, state: "Rebuild") -> None:
         if self._bar is None or self._bar[0] != state.phase:
             self.close()
-            note(f"{state.phase.capitalize()} {', '.join(state.sources if state.phase == 'scoring' else state.tables)}")
-            self._bar = state.phase, self.enter_context(progress(state.phase.capitalize()))
+            work = _work_of(state)
+            for verb, names in work.items():
+                note(f"{verb} {', '.join(names)}")
+            self._bar = state.phase, self.enter_context(progress(next(iter(work), state.phase.capitalize())))
         self._bar[1](state.done, state.total)
+
+
+def _work_of(state: "Rebuild") -> dict[str, list[str]]:
+    """What is being done, and to which sources or tables."""
+    renewed = [table for table in state.tables if table not in state.replayed]
+    work = (
+        {"Scoring": state.sources} if state.phase == "scoring" else {"Replaying": state.replayed, "Renewing": renewed}
+    )
+    return {verb: names for verb, names in work.items() if names}
 
 
 def _report(store: "Store", number: int) -> None:
