@@ -219,3 +219,12 @@ def test_command_tries_the_topics(tmp_path, brokers):
     result = run_cli("check", "--connect", "--config", path, "--brokers", brokers)
     assert result.code == 1
     assert "never-created" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["a::b", "a\x1f"])
+@pytest.mark.parametrize("in_expression", [False, True])
+def test_a_fields_name_cannot_hold_what_marks_our_own_columns(name, in_expression):
+    table = {"key": "id"} | ({} if in_expression else {"keep": [name]})
+    source = {"table": "ticket"} | ({"where": f'"{name}" IS NULL'} if in_expression else {})
+    with pytest.raises(DefinitionsError, match="cannot be a field's name"):
+        loads(json.dumps({"tables": {"ticket": table}, "sources": {"all": source}}))

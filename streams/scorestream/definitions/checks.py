@@ -5,7 +5,7 @@ from contextlib import suppress
 from scorestream.definitions.base import entries
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.names import declared_types, named_fields, structural_fields
+from scorestream.definitions.names import declared_types, name_fault, named_fields, structural_fields
 from scorestream.definitions.problems import Report
 from scorestream.definitions.resolve import columns_read_by
 from scorestream.definitions.table import Reference, Table
@@ -40,9 +40,8 @@ def _check_names(d: Definitions, report: Report) -> None:
 
 def _check_table(d: Definitions, table: Table, report: Report) -> None:
     types = declared_types(table)
-    for name in named_fields(table):
-        if not name or "::" in name:
-            report.error(f"{name!r} cannot be a field's name: it is empty or holds '::'")
+    for fault in filter(None, map(name_fault, named_fields(table))):
+        report.error(fault)
     if len(set(table.key)) < len(table.key):
         report.error("names a field twice", "key")
     for name in table.key:

@@ -30,6 +30,13 @@ def named_fields(table: Table) -> list[str]:
     return list(dict.fromkeys((*structural_fields(table), *table.fields, *kept, *referring)))
 
 
+def name_fault(name: str) -> str | None:
+    """Why no field can have the name, if so. Kept versions mark their own columns and lists of names in these ways."""
+    if not name or "::" in name or "\x1f" in name:
+        return f"{name!r} cannot be a field's name: it is empty, or holds '::' or the unit separator"
+    return None
+
+
 def find_field(tables: Mapping[str, Table], table: str, parts: Sequence[str]) -> Field:
     """Leading parts that name references are followed; the rest is a field, or a path into a nested object."""
     via: list[str] = []
@@ -38,8 +45,8 @@ def find_field(tables: Mapping[str, Table], table: str, parts: Sequence[str]) ->
         via.append(parts[0])
         current, parts = _table(tables, current.references[parts[0]].table), parts[1:]
     name = ".".join(parts)
-    if not name or "::" in name:
-        raise ExpressionError(f"{name!r} cannot be a field's name: it is empty or holds '::'")
+    if fault := name_fault(name):
+        raise ExpressionError(fault)
     head = name.partition(".")[0]
     if head in current.references and name not in named_fields(current):
         if head != name:
