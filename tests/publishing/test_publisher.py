@@ -1,8 +1,10 @@
 from contextlib import ExitStack
+from random import Random
 
 import orjson
 import pytest
 
+from scorestream.errors import ScorestreamError
 from scorestream.kafka.admin import Admin
 from scorestream.kafka.topics import declared_topics
 from scorestream.publishing import cells
@@ -104,6 +106,15 @@ def test_a_deleted_topic_is_made_and_filled_again(desk, publisher_of, kafka_sett
         wait_for(lambda: topic not in admin.client.list_topics(timeout=10).topics, "the topic to go")
     publisher.step()
     assert published(kafka_settings) == expected(desk)
+
+
+def test_a_message_that_the_broker_refuses_fails_the_send(kafka_settings):
+    sender = Sender(kafka_settings, "scores")
+    with Admin(kafka_settings) as admin:
+        cramped = admin.new_topic(sender.topic, 1, {"max.message.bytes": 100})
+        admin.client.create_topics([cramped])[sender.topic].result()
+    with pytest.raises(ScorestreamError, match="too large"):
+        sender.send([(b"key", Random(0).randbytes(1_000), ())])
 
 
 def test_dead_letters_keep_their_bytes_however_large(desk, kafka_settings):

@@ -16,6 +16,7 @@ _GLIBC_ALLOCATOR = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESH
 def tune_process() -> None:
     """Call it before Polars and NumPy are imported."""
     # Imports and batches make many objects and no cycles, so collecting is in vain both while they live and at exit.
+    # In return, nothing large may be left in a cycle: it could stay for thousands of requests.
     gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     # NumPy and SciPy each start a thread a core, which spins for a while. Our matrices are too small to need them.
