@@ -172,6 +172,18 @@ def test_letters_that_fail_again_get_their_new_reasons_in_one_statement(desk):
     assert [f"big{n}'" in letter.reason for n, letter in enumerate(letters(desk))] == [True] * 20
 
 
+def test_some_letters_are_found_without_reading_the_others(small_desk):
+    small_desk.collect([ticket("1", size="big")])
+    calls = []
+    sa.event.listen(small_desk.store.engine, "before_cursor_execute", lambda *call: calls.append(call[2:4]))
+    retry(small_desk.store, small_desk.clock)
+    statement, parameters = next(call for call in calls if "dead_letters.value" in call[0])
+    with small_desk.store.read() as connection:
+        assert "log=? AND offset>?" in str(
+            connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters).all()
+        )
+
+
 def test_a_table_that_had_only_files_is_not_said_to_be_replayed(small_desk, cli):
     small_desk.collect([ticket("1")])
     code, _, said = cli("recollect", env=small_desk.env)

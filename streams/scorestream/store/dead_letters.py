@@ -87,12 +87,8 @@ def unheard_of(connection: sa.Connection, table: str, rejected: Sequence[Rejecte
     """Those that are not dead letters yet, as they are when a log is read again."""
     if not rejected:
         return []
-    offsets = [letter.offset for letter in rejected]
-    query = sa.select(dead_letters.c.log, dead_letters.c.offset).where(
-        dead_letters.c.table_name == table,
-        dead_letters.c.log.in_({letter.log for letter in rejected}),
-        dead_letters.c.offset.between(min(offsets), max(offsets)),
-    )
+    near = _around(table, [(letter.log, letter.offset) for letter in rejected])
+    query = sa.select(dead_letters.c.log, dead_letters.c.offset).where(*near)
     known = {tuple(row) for row in connection.execute(query)}
     return [letter for letter in rejected if (letter.log, letter.offset) not in known]
 
@@ -176,7 +172,14 @@ def _words(letter: Rejected) -> dict[str, str]:
 
 
 def _at(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:
-    return dead_letters.c.table_name == table, sa.tuple_(dead_letters.c.log, dead_letters.c.offset).in_(wanted)
+    # By the pairs alone, SQLite would read all of the table's letters.
+    return *_around(table, wanted), sa.tuple_(dead_letters.c.log, dead_letters.c.offset).in_(wanted)
+
+
+def _around(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:
+    """Ranges of the primary key that hold those places."""
+    c, offsets = dead_letters.c, [offset for _, offset in wanted] or [0]
+    return c.table_name == table, c.log.in_({log for log, _ in wanted}), c.offset.between(min(offsets), max(offsets))
 
 
 def _matching(equal: dict[str, object]) -> list[Any]:
