@@ -4,16 +4,11 @@ import subprocess
 import sys
 
 import pytest
-import sqlalchemy as sa
-from alembic import command
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
 
 import scorestream.store
-from scorestream.store.control_results import tallies
 from scorestream.store.database import Store
-from scorestream.store.migrate import FOLDER
 from scorestream.store.schema import metadata
 
 
@@ -24,21 +19,6 @@ def test_the_migrations_make_exactly_the_declared_tables(database, request, tmp_
     url = request.getfixturevalue("postgres_url") if database == "postgresql" else f"sqlite:///{tmp_path}/s.db"
     with Store(url) as store, store.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-
-
-def test_an_older_stores_control_indicators_are_tallied(tmp_path):
-    url = f"sqlite:///{tmp_path}/s.db"
-    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(FOLDER))
-        command.upgrade(config, "0001")
-        connection.exec_driver_sql(
-            "INSERT INTO control_indicators (item, template, status, outcome) VALUES "
-            "('a', 't', 'fail', 'error'), ('a', 'u', 'pass', 'pass'), ('a', 'v', 'pass', 'pass'), "
-            "('b', 't', NULL, NULL)"
-        )
-    with Store(url) as store, store.read() as connection:
-        assert sorted(connection.execute(tallies.select())) == [("a", 3, 1, 2, 1), ("b", 1, 0, 0, 0)]
 
 
 def test_a_current_sqlite_store_is_written_without_loading_postgresqls_dialect(tmp_path):

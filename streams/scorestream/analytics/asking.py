@@ -10,7 +10,7 @@ from scorestream.analytics.elements import catalogue
 from scorestream.analytics.ledgers import element_node
 from scorestream.analytics.period_names import named_periods
 from scorestream.analytics.query import Query
-from scorestream.analytics.scores import known, periods_of, sources_of, window_of
+from scorestream.analytics.scores import periods_of, sources_of, window_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_datetime
 from scorestream.definitions.model import Definitions
@@ -18,7 +18,7 @@ from scorestream.definitions.series import parse_series
 from scorestream.errors import UsageError
 from scorestream.expressions.casts import convert
 from scorestream.expressions.tree import Type
-from scorestream.suggest import did_you_mean
+from scorestream.suggest import did_you_mean, known
 
 __all__ = ["ask", "element_words", "named_elements", "named_periods"]
 

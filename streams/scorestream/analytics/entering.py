@@ -10,13 +10,13 @@ import polars as pl
 from scorestream.analytics.asking import named_elements, named_periods
 from scorestream.analytics.automated import first_whole_period, recorded_periods
 from scorestream.analytics.domains import covered, has_domains
-from scorestream.analytics.scores import known, periods_of
+from scorestream.analytics.scores import periods_of
 from scorestream.analytics.snapshot import Reader, Snapshot
 from scorestream.engine.plan import LARGEST
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.store import entered
 from scorestream.store.entered import Entered
-from scorestream.suggest import did_you_mean
+from scorestream.suggest import did_you_mean, known
 
 MAX_SCORES = 200_000  # at a time, since other writers wait meanwhile
 MAX_BYTES = 64 * 2**20

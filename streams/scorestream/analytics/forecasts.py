@@ -11,13 +11,14 @@ import polars as pl
 from scorestream.analytics.forecast_methods import METHODS
 from scorestream.analytics.forecasting import LEAST, NoForecast, check_enough, predict
 from scorestream.analytics.query import STATUS, Query
-from scorestream.analytics.scores import known, periods_of, scores
+from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.analytics.targets import targets
 from scorestream.definitions.indicator import Indicator
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import VALUE
 from scorestream.errors import UsageError
+from scorestream.suggest import known
 
 __all__ = ["COLUMNS", "Forecast", "NoForecast", "Point", "beside_targets", "forecast"]
 

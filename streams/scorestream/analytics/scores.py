@@ -28,7 +28,7 @@ from scorestream.engine.periods import Periods
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.engine.versions import SEPARATOR
 from scorestream.errors import UsageError
-from scorestream.suggest import known as known
+from scorestream.suggest import known
 
 RECENT = 14  # periods, where no range is given
 

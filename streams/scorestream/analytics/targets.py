@@ -9,13 +9,14 @@ from typing import NamedTuple
 from scorestream.analytics.asking import ask
 from scorestream.analytics.query import Query
 from scorestream.analytics.rows import rows
-from scorestream.analytics.scores import known, periods_of, scores
+from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.analytics.subjects import attached, is_visible, query_of
 from scorestream.definitions.indicator import Indicator
 from scorestream.definitions.target import Baseline, Target
 from scorestream.engine.totals import VALUE
 from scorestream.errors import UsageError
+from scorestream.suggest import known
 
 
 class Standing(NamedTuple):

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from scorestream.changes.batches import Decoded, Rejected
 from scorestream.changes.decoder import Decoder
-from scorestream.clock import HOUR, Clock
+from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns, used_columns
 from scorestream.engine.periods import Periods
@@ -100,7 +100,7 @@ class Intake:
         """The rejects that the error limit has no room for."""
         if not rejected:
             return []
-        since = max(self._clock() // HOUR * HOUR, stream.resumed_at) if run_began is None else run_began
+        since = stream.errors_count_from(self._clock(), run_began)
         room = self._definitions.limits.max_errors - dead_letters.count(connection, stream.table_name, since)
         return rejected[max(0, room) :]
 

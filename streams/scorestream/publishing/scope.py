@@ -15,6 +15,7 @@ from scorestream.definitions.components import breakdowns_of, components_of
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import collected_cuts
+from scorestream.engine.entries import net
 from scorestream.engine.numbering import Numbers
 from scorestream.engine.plan import DOMAIN, PERIOD, collected_plan
 from scorestream.expressions.tree import Bound, bounds
@@ -93,6 +94,15 @@ def _totals(snapshot: Snapshot, source: str) -> pl.DataFrame:
     return snapshot.stored_entries(source, snapshot.generation.plan(source).cut(()))
 
 
+def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
+    """The totals as cleaning leaves them. A new build has the entries of cleaned periods again."""
+    totals = _totals(snapshot, source)
+    if (floor := floor_of(snapshot, indicator)) is None:
+        return totals
+    plan = snapshot.generation.plan(source)
+    return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(floor)))], plan.cut(()))
+
+
 def _changes(snapshot: Snapshot, indicator: str) -> Iterator[Numbers]:
     """The starts of the periods in which something that it rests on changes."""
     for source in sources_of(snapshot.definitions, indicator):
@@ -107,7 +117,7 @@ def _domains(snapshot: Snapshot, indicator: str) -> set[str]:
     d = snapshot.definitions
     if not has_domains(d, indicator):
         return set()
-    frames = [_totals(snapshot, source) for source in sources_of(d, indicator)]
+    frames = [_retained(snapshot, source, indicator) for source in sources_of(d, indicator)]
     frames += [frame for scores in entered_under(snapshot, indicator).values() for frame in scores.cuts.values()]
     held = {name for frame in frames for name in frame[DOMAIN].unique()}
     named = (*held, *d.domains.hierarchy, *d.domains.hierarchy.values(), d.domains.aggregate)

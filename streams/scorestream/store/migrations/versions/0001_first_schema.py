@@ -174,6 +174,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_control_runs"),
     )
     op.create_table(
+        "control_tallies",
+        sa.Column("item", sa.Text(), nullable=False),
+        *(sa.Column(name, sa.Integer(), nullable=False) for name in ("indicators", "failing", "passing", "errors")),
+        sa.PrimaryKeyConstraint("item", name="pk_control_tallies"),
+    )
+    op.create_table(
         "control_tasks",
         sa.Column("id", sa.BigInteger, autoincrement=False, nullable=False),
         sa.Column("item", sa.Text, nullable=False),
