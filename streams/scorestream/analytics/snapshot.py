@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from scorestream.analytics.memory import Memory
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
+from scorestream.engine.codes import decoded
 from scorestream.engine.entries import entries, net, roll_up
 from scorestream.engine.plan import PERIOD, Cut, Plan
 from scorestream.engine.reach import Reach
@@ -151,8 +152,8 @@ class Snapshot:
             return net(frames, cut) if len(frames) > 1 and cut == plan.cut(()) else pl.concat(frames, rechunk=True)
 
         def rolled_up(page: ledger.Page) -> pl.DataFrame:
-            journal = recall(("journal", page.id), None, lambda: ledger.read(self.connection, [page])[0])
-            return roll_up(journal, cut, plan.cuts[cut])
+            journal = recall(("journal", page.id), None, lambda: ledger.read_as_stored(self.connection, [page])[0])
+            return decoded(roll_up(journal, cut, plan.cuts[cut]))
 
         parts = [recall(("folded", build, cut), own, folded)] if own else []
         parts += [recall(("journal", page.id, cut), None, partial(rolled_up, page)) for page in waiting]

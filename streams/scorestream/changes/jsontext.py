@@ -11,7 +11,7 @@ from scorestream.changes.faults import MAX_DEPTH
 Schema = Mapping[str, pl.DataType]
 Texts = TypeVar("Texts", pl.Series, pl.Expr)
 
-_PIECE = 8192  # small enough to stay in the cache, and to be looked through when one text is bad
+_PIECE = 12_800  # small enough to stay in the cache, and to be looked through when one text is bad
 
 
 def parse(texts: pl.Series, schema: Schema) -> tuple[pl.DataFrame, dict[int, str]]:

@@ -6,11 +6,11 @@ import gc
 import os
 import platform
 
-# Batches are allocated on one thread and freed on another, and the next needs the same memory a moment later. So both
-# allocators get one pool, where each thread's would keep its own peak, and do not hand memory back at once.
-_POLARS_ALLOCATOR = "narenas:1,oversize_threshold:0,dirty_decay_ms:3000,muzzy_decay_ms:0"
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_GLIBC_ALLOCATOR = {_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
+# The next batch needs the same memory a moment later, so neither allocator hands it back at once. That of Polars gets
+# one pool, since each thread's would keep its own peak. With one pool in glibc, librdkafka's threads wait for its lock.
+_POLARS_ALLOCATOR = "narenas:1,oversize_threshold:0,dirty_decay_ms:1000,muzzy_decay_ms:0"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GLIBC_ALLOCATOR = {_M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 16 << 20}
 
 
 def tune_process() -> None:

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property, lru_cache
+from typing import cast
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -47,8 +48,10 @@ class Periods:
     def of(self, instants: pl.Series) -> pl.Series:
         """The period that holds each instant: the first for an earlier one, NEVER for a later one or null."""
         ends = self.starts.slice(1)
-        found = ends.search_sorted(instants.fill_null(ends[-1]), side="right").cast(pl.Int32)
-        return found.set(found == len(ends), NEVER)
+        # A batch mostly spans a few periods out of 130 years, and searching only those is several times as quick.
+        least, most = (self.holding(cast(int, bound) or 0) for bound in (instants.min(), instants.max()))
+        found = ends[least : most + 1].search_sorted(instants, side="right").cast(pl.Int32) + least
+        return found.set((found == len(ends)) | instants.is_null(), NEVER)
 
     def holding(self, instant: int) -> int:
         """The period that holds the instant, or else the nearest one."""

@@ -9,7 +9,7 @@ from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, order_re
 from scorestream.engine.plan import Plan
 from scorestream.engine.reach import Reach
 from scorestream.engine.spans import FIRST, SIGN, STOP, standing, transitions
-from scorestream.engine.versions import OFFSET, Versions
+from scorestream.engine.versions import KIND, OFFSET, ROW, SEQUENCE, Versions
 from scorestream.expressions.tree import Type
 
 
@@ -27,10 +27,10 @@ class Update:
         reach = plan.reach if plan.changes_of else replace(plan.reach, columns=self._columns | plan.reach.columns)
         view = (plan.periods, plan.restated, plan.changes_of, repr(reach))
         if view not in self._known:
-            spans = spans_of(plan, self._after, reach).with_columns(pl.lit(1, pl.Int8).alias(SIGN))
+            spans = _signed(spans_of(plan, self._after, reach), 1)
             if len(self._before.own):
-                spans = _difference(spans, spans_of(plan, self._before, reach))
-            self._known[view] = spans
+                spans = _difference(spans, _signed(spans_of(plan, self._before, reach), -1))
+            self._known[view] = spans.drop(SEQUENCE, KIND, ROW)
         return self._known[view]
 
 
@@ -41,11 +41,14 @@ def spans_of(plan: Plan, versions: Versions, reach: Reach | None = None) -> pl.D
     return standing(reach or plan.reach, versions, plan.periods, plan.restated)
 
 
+def _signed(spans: pl.DataFrame, sign: int) -> pl.DataFrame:
+    return spans.drop(RECORD, UNTIL, BEGINS, EARLIEST).with_columns(pl.lit(sign, pl.Int8).alias(SIGN))
+
+
 def _difference(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
     """Most spans stay as they were, or only stop earlier. Of those, just the periods that differ are left."""
-    new, old = (spans.drop(RECORD, UNTIL, BEGINS, EARLIEST) for spans in (new, old))
     known = new[OFFSET].is_in(old[OFFSET].implode())
-    spans = pl.concat([new.filter(known), old.with_columns(pl.lit(-1, pl.Int8).alias(SIGN))])
+    spans = pl.concat([new.filter(known), old])
     first, stop, sign = pl.col(FIRST), pl.col(STOP), pl.col(SIGN)
     # Spans of one side never overlap, so one version's content and start are found at most once on each.
     pairs = (

@@ -143,5 +143,5 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
     # Of two that switch a new file to WAL at once, SQLite refuses one without letting it wait. The other succeeds.
     with suppress(sqlite3.OperationalError):
         connection.execute("PRAGMA journal_mode = WAL")
-    for pragma in ("foreign_keys = ON", "journal_size_limit = 67108864", "cache_size = -8000"):
+    for pragma in ("foreign_keys = ON", "journal_size_limit = 67108864"):
         connection.execute(f"PRAGMA {pragma}")
