@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 MOST_MESSAGES = 50_000
 MOST_BYTES = 48 << 20
-_QUEUE = {"queued.max.messages.kbytes": 16 << 10}  # unless the user's properties say otherwise
+_QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 2_000  # few enough to stay in the processor's cache
 _LINGER = 0.05  # seconds that a message may wait for others
 _LOOK_AGAIN = 2.0  # seconds between looks at what is to be read

@@ -1,6 +1,7 @@
 """Folding: turns journal pages into pages for each cut, and merges small segments, so that reads stay short."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
 import polars as pl
@@ -34,7 +35,13 @@ def fold(store: Store, *, wholly: bool = False) -> bool:
         for build, pages in journals.items()
         if len(pages) >= (1 if wholly else _MANY_PAGES) or sum(page.rows for page in pages) >= _ROWS_AT_ONCE
     ]
-    return any([_fold_build(store, *owners[build]) for build in due])  # noqa: C419 - every one must run
+
+    def fold_one(build: int) -> bool:
+        with store.one_era():
+            return _fold_build(store, *owners[build])
+
+    with ThreadPoolExecutor(2 if wholly else 1, "folding") as threads:  # wholly, it is what a command waits for
+        return any(list(threads.map(fold_one, due)))
 
 
 def _fold_build(store: Store, generation: Generation, source: str) -> bool:

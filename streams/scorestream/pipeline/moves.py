@@ -21,7 +21,7 @@ from scorestream.store.index import Records
 from scorestream.store.kept import Kept
 
 _RECORDS_A_STEP = 100_000  # so that a rebuild does not hold up the served builds
-_RECORDS_AT_ONCE = 18_000  # more take longer for each, and much memory
+_RECORDS_AT_ONCE = 25_000  # more take longer for each, and much memory
 _THREADS = 2
 
 
