@@ -10,26 +10,24 @@ from scorestream.producer.report import Totals
 
 OnDelivery = Callable[[KafkaError | None, Message], None]
 
+_MESSAGE = 1 << 48  # more bytes than a producer sends in an hour
+
 
 @dataclass(slots=True, eq=False)
 class Tally:
-    messages: int = 0
-    bytes: int = 0
+    acknowledged: int = 0  # _MESSAGE for each message, plus its bytes: one sum is quicker to keep than two
     failed: int = 0
     aborted: int = 0
 
 
 def counter(tally: Tally, header_bytes: int, callback: OnDelivery | None, only_errors: bool) -> OnDelivery:
     """A delivery callback that counts, then calls the user's. Delivery reports lack headers, hence `header_bytes`."""
-    on_success = None if only_errors else callback
+    on_success, fixed = None if only_errors else callback, _MESSAGE + header_bytes
 
     def count(error: KafkaError | None, message: Message) -> None:
         if error is None:
-            key = message.key()
-            size = len(message) + header_bytes if key is None else len(message) + len(key) + header_bytes
-            # CPython switches threads only at calls and loops, so these two lines are one step and need no lock.
-            tally.messages += 1
-            tally.bytes += size
+            more = len(message) + len(message.key() or b"") + fixed
+            tally.acknowledged += more  # CPython switches threads only at calls and loops, so this needs no lock
             if on_success is not None:
                 on_success(None, message)
         else:
@@ -64,10 +62,9 @@ class Ledger:
                 settled = self.tally(topic, hour)
                 settled.failed += tally.failed
                 if committed:
-                    settled.messages += tally.messages
-                    settled.bytes += tally.bytes
+                    settled.acknowledged += tally.acknowledged
                 else:
-                    settled.aborted += tally.messages
+                    settled.aborted += tally.acknowledged // _MESSAGE
 
     def totals(self, since: int) -> dict[tuple[str, int], Totals]:
         """By topic and hour. Hours before `since` are forgotten."""
@@ -76,6 +73,6 @@ class Ledger:
             for (topic, hour), tally in self._settled.copy().items():
                 if hour < since:
                     del self._settled[topic, hour]
-                elif tally.messages or tally.failed or tally.aborted:
-                    totals[topic, hour] = Totals(tally.messages, tally.bytes, tally.failed, tally.aborted)
+                elif tally.acknowledged or tally.failed or tally.aborted:
+                    totals[topic, hour] = Totals(*divmod(tally.acknowledged, _MESSAGE), tally.failed, tally.aborted)
         return totals

@@ -121,7 +121,10 @@ class Producer(confluent_kafka.Producer):
                 self._latest = (topic, header_bytes, callback, count)
         try:
             if self._allowance is None:
-                _produce(self, topic, value, key, partition, count, None, timestamp, headers)
+                if headers is None and timestamp == 0:
+                    _produce(self, topic, value, key, partition, count)
+                else:
+                    _produce(self, topic, value, key, partition, count, None, timestamp, headers)
                 return
             hour, sizes = self._hour, [size_of(key) + size_of(value) + size_of_headers(headers or ())]
             self._allowance.take(hour, sizes)
