@@ -20,6 +20,7 @@ erasures = sa.Table(
     sa.Column("table_name", sa.Text, primary_key=True),
     sa.Column("fields", sa.Text, primary_key=True),  # the table's key at the time, joined by SEPARATOR
     sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("digested", sa.Boolean, primary_key=True),  # `key` holds the key's digest
     sa.Column("erased_at", Instant, nullable=False),
 )
 
@@ -39,21 +40,19 @@ outdated = sa.Table(
     sa.Column("through", sa.Integer, nullable=False),
 )
 
-_DIGESTED = "::sha256" + SEPARATOR  # in front of `fields`, where `key` holds the key's digest
-
 
 def of(connection: sa.Connection, stream: Stream) -> Erased:
     keys: dict[tuple[str, ...], set[str]] = defaultdict(set)
     digests: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    query = sa.select(erasures.c.fields, erasures.c.key).where(erasures.c.table_name == stream.table_name)
-    for fields, key in connection.execute(query):
-        held = digests if fields.startswith(_DIGESTED) else keys
-        held[tuple(fields.removeprefix(_DIGESTED).split(SEPARATOR))].add(key)
+    query = sa.select(erasures.c.fields, erasures.c.key, erasures.c.digested).filter_by(table_name=stream.table_name)
+    for fields, key, digested in connection.execute(query):
+        held = digests if digested else keys
+        held[tuple(fields.split(SEPARATOR))].add(key)
     return Erased(stream, keys, digests)
 
 
 def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str, now: int) -> None:
-    row = {"table_name": table, "fields": SEPARATOR.join(fields), "key": key, "erased_at": now}
+    row = {"table_name": table, "fields": SEPARATOR.join(fields), "key": key, "digested": False, "erased_at": now}
     connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), row)
     _outdate(connection, table, "erasure")
 
@@ -80,9 +79,9 @@ def fulfil(connection: sa.Connection, table: str, cause: Cause, through: int) ->
     """Does nothing if more was asked for meanwhile. Once an erasure is done, only a digest of its key stays."""
     done = connection.execute(outdated.delete().filter_by(table_name=table, cause=cause, through=through)).rowcount
     if done and cause == "erasure":
-        plain = erasures.delete().where(erasures.c.table_name == table, ~erasures.c.fields.startswith(_DIGESTED))
+        plain = erasures.delete().filter_by(table_name=table, digested=False)
         for row in connection.execute(plain.returning(erasures)).mappings().all():
-            digested = {**row, "fields": _DIGESTED + row["fields"], "key": key_digest(table, row["key"])}
+            digested = {**row, "key": key_digest(table, row["key"]), "digested": True}
             connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), digested)
 
 

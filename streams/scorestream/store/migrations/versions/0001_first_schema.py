@@ -221,8 +221,9 @@ def upgrade() -> None:
         sa.Column("table_name", sa.Text, nullable=False),
         sa.Column("fields", sa.Text, nullable=False),
         sa.Column("key", sa.Text, nullable=False),
+        sa.Column("digested", sa.Boolean, nullable=False),
         sa.Column("erased_at", sa.BigInteger, nullable=False),
-        sa.PrimaryKeyConstraint("table_name", "fields", "key", name="pk_erasures"),
+        sa.PrimaryKeyConstraint("table_name", "fields", "key", "digested", name="pk_erasures"),
     )
     op.create_table(
         "floors",
