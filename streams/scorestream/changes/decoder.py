@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -53,6 +54,8 @@ class Decoder:
     def decode(self, batch: Messages | Rows) -> Decoded:
         """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""
         faults = Faults()
+        if isinstance(batch, Messages):  # once, for both the reader and the digests
+            batch = replace(batch, values=pl.Series(batch.values, dtype=pl.Binary))
         changes = self._changes(self._reader, batch, faults)
         if changes is None:
             fields = {name: DTYPES[type] for name, type in self._types.items()}
