@@ -105,9 +105,10 @@ class Worker:
                 return batch.extent, decode(batch)
 
         def take(work: tuple[Extent, Result]) -> None:
-            handle(work[1])
-            feed.done(work[0])
-            for topic, (messages, size) in work[0].sizes.items():
+            extent, result = work
+            handle(result)
+            feed.done(extent)
+            for topic, (messages, size) in extent.sizes.items():
                 self.meters.messages.labels(role, topic).inc(messages)
                 self.meters.bytes.labels(role, topic).inc(size)
 

@@ -70,10 +70,10 @@ class Feed(Generic[Context]):
         self._next |= {partition: span.stop for partition, span in batch.extent.spans.items()}
         return batch
 
-    def done(self, batch: Extent) -> None:
-        """The agent has dealt with the batch. Its offsets go to the group, which is where lag tools look."""
-        self._finished.update({partition: span.stop for partition, span in batch.spans.items()})
-        for topic, (messages, size) in batch.sizes.items():
+    def done(self, extent: Extent) -> None:
+        """The agent has dealt with a batch. Its offsets go to the group, which is where lag tools look."""
+        self._finished.update({partition: span.stop for partition, span in extent.spans.items()})
+        for topic, (messages, size) in extent.sizes.items():
             self._meter.record(topic, messages, size, self._lag(topic))
 
     def nudge(self) -> None:
