@@ -17,7 +17,7 @@ from scorestream.definitions.limits import element_limit, matrix_limit, row_limi
 from scorestream.engine.entries import net
 from scorestream.engine.plan import DOMAIN, LARGEST, PERIOD, ROWS, dimension, too_large
 from scorestream.engine.totals import COUNT, elements_held, running
-from scorestream.engine.versions import SEPARATOR, UNKNOWN
+from scorestream.engine.versions import SEPARATOR, UNKEPT
 from scorestream.expressions.tree import fields
 
 _COUNTED = {"max_rows_per_source": "rows", "max_breakdown_elements": "elements", "max_matrix_elements": "cells"}
@@ -88,14 +88,14 @@ def _over(gauge: Gauge) -> list[tuple[int, int]]:
 
 
 def _unknown(ledger: Ledger, indicator: str, breakdowns: Sequence[str]) -> dict[int, str]:
-    plan, entries = ledger.plan, ledger.entries((UNKNOWN,))
-    if entries[UNKNOWN].null_count() == len(entries):
+    plan, entries = ledger.plan, ledger.entries((UNKEPT,))
+    if entries[UNKEPT].null_count() == len(entries):
         return {}
     read = (plan.condition, *plan.tallies[indicator].nodes, *(plan.elements[name] for name in breakdowns))
     needed = {field.name for node in read for field in fields(node)} | plan.structural_fields
     reasons = {name: f"the field '{name}' was not kept, or not readable, at that time" for name in needed}
     reasons[too_large(indicator)] = f"a record's value is {LARGEST:.0e} or more"
-    unsure = running(entries.drop_nulls(UNKNOWN), [UNKNOWN], ROWS, ledger.window)
-    unsure = unsure.with_columns(pl.col(UNKNOWN).str.split(SEPARATOR)).explode(UNKNOWN).sort(UNKNOWN, descending=True)
-    reason = pl.col(UNKNOWN).replace_strict(reasons, default=None).alias(REASON)
+    unsure = running(entries.drop_nulls(UNKEPT), [UNKEPT], ROWS, ledger.window)
+    unsure = unsure.with_columns(pl.col(UNKEPT).str.split(SEPARATOR)).explode(UNKEPT).sort(UNKEPT, descending=True)
+    reason = pl.col(UNKEPT).replace_strict(reasons, default=None).alias(REASON)
     return dict(unsure.select(PERIOD, reason).drop_nulls().iter_rows())

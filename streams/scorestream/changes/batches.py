@@ -55,6 +55,7 @@ class Rejected:
     value: bytes | None
     key: bytes | None = None
     headers: Headers | None = None
+    counted: bool = False  # only a value is bad: the change counts, with that field unknown
 
 
 @dataclass(frozen=True)

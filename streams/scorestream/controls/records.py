@@ -15,7 +15,7 @@ from scorestream.engine.history import lacks
 from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.spans import standing
-from scorestream.engine.versions import KEY, UNKNOWN
+from scorestream.engine.versions import KEY, UNKEPT
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.evaluate import to_polars
 from scorestream.expressions.tree import Node, bounds, fields
@@ -54,7 +54,7 @@ class Records:
         """The frame, with the bounds of the period that holds the run. Raises if a field is not known."""
         nodes, frame = list(nodes), self.frame
         names = sorted({field.name for node in nodes for field in fields(node)})
-        if frame[UNKNOWN].null_count() < len(frame):
+        if frame[UNKEPT].null_count() < len(frame):
             for name in names:
                 if frame.select(lacks([name]).any()).item():
                     raise ScorestreamError(f"the field '{name}' was not kept for some records; collect them again")
@@ -88,7 +88,7 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
             doubt = f"table '{part.table}' has not been read yet"
         held[part.table] = stream
     (kept,) = Indexes().prepare(connection, [(reach, held)])
-    columns = {KEY, UNKNOWN, *(field.column for field in read)}
+    columns = {KEY, UNKEPT, *(field.column for field in read)}
     portions = (
         standing(reach, portion.through(run.segment), _Until(instant=run.at), restated=False).select(sorted(columns))
         for portion in kept.portions(kept.touched(0))

@@ -47,9 +47,12 @@ def _check_table(d: Definitions, table: Table, report: Report) -> None:
     for name in table.key:
         if types.get(name) == "list":
             report.error(f"{name!r} is a list, so it cannot identify a record", "key")
-    for role, field in (("updated_at", table.updated_at), ("created_at", table.created_at)):
+    milestones = [("milestones", name) for name in table.milestones or ()]
+    for role, field in (("updated_at", table.updated_at), ("created_at", table.created_at), *milestones):
         if field and types[field] not in ("datetime", "date"):
             report.error(f"{field!r} must be a datetime or a date, but is declared as {types[field]}", role)
+    if table.created_at in (table.milestones or ()):
+        report.error(f"{table.created_at!r} is created_at, which is never a milestone", "milestones")
     if table.domain and types.get(table.domain) == "list":
         report.error(f"{table.domain!r} is a list, but a record lies in one domain", "domain")
     for name in table.exclude:

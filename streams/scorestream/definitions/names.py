@@ -15,12 +15,14 @@ def declared_types(table: Table) -> dict[str, Type]:
         (table.updated_at, "datetime"),
         (table.created_at, "datetime"),
     ]
+    implied += [(name, "datetime") for name in table.milestones or ()]
     return {**{name: type_ for name, type_ in implied if name}, **table.fields}
 
 
 def structural_fields(table: Table) -> list[str]:
     """The fields that identify, order and place a table's records."""
-    return [name for name in (*table.key, table.updated_at, table.sequence, table.created_at, table.domain) if name]
+    times = (table.updated_at, table.sequence, table.created_at, *(table.milestones or ()))
+    return [name for name in (*table.key, *times, table.domain) if name]
 
 
 def named_fields(table: Table) -> list[str]:

@@ -28,6 +28,7 @@ class Table(Model):
     updated_at: str | None = None
     sequence: str | None = None
     created_at: str | None = None
+    milestones: Names | None = None  # by default, the times that its sources bound by the period
     timezone: Zone = "UTC"
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     epoch_unit: TimeUnit | dict[str, TimeUnit] | None = None  # of times sent as numbers, for all fields or each
@@ -35,6 +36,7 @@ class Table(Model):
     encoding: str = "utf-8"
     null_values: Names = ()
     fields: dict[str, FieldType] = Field(default_factory=dict)
+    renamed: dict[str, str] = Field(default_factory=dict)  # the field that each upstream name is read as
     keep: Literal["all"] | Names = ()
     exclude: Names = ()
     deletes: Literal["apply", "ignore"] = "apply"

@@ -14,7 +14,7 @@ from scorestream.engine.plan import PERIOD, Cut, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
 from scorestream.engine.spans import FIRST, SIGN, STOP, Cuts, period_by_period, split, within
 from scorestream.engine.update import Update, spans_of
-from scorestream.engine.versions import UNKNOWN, Versions
+from scorestream.engine.versions import UNKEPT, Versions
 from scorestream.expressions.tree import Bound, Call, Node, bounds, fields
 
 ALWAYS = range(NEVER)
@@ -98,7 +98,7 @@ def _meeting(plan: Plan, spans: pl.DataFrame, tests: list[Node], run: RunScript)
     if not tests:
         return spans
     passes = pl.all_horizontal(map(compiled, tests))
-    if spans[UNKNOWN].null_count() < len(spans):
+    if spans[UNKEPT].null_count() < len(spans):
         passes |= lacks({field.name for test in tests for field in fields(test)})
     return _prepared(plan, spans, tests, run).filter(passes)
 

@@ -17,7 +17,7 @@ from scorestream.engine.versions import (
     ROW,
     SEPARATOR,
     SEQUENCE,
-    UNKNOWN,
+    UNKEPT,
     Kind,
 )
 
@@ -67,15 +67,15 @@ def order_rests_on_fields(versions: pl.DataFrame) -> bool:
 
 def lacks(names: Iterable[str]) -> pl.Expr:
     """Whether any of the fields was not kept for the version."""
-    padded = pl.concat_str(pl.lit(SEPARATOR), UNKNOWN, pl.lit(SEPARATOR))
+    padded = pl.concat_str(pl.lit(SEPARATOR), UNKEPT, pl.lit(SEPARATOR))
     wanted = [f"{SEPARATOR}{name}{SEPARATOR}" for name in names]
     return padded.str.contains_any(pl.lit(wanted, pl.List(pl.String))).fill_null(False)
 
 
-def also_unknown(*names: pl.Expr) -> pl.Expr:
-    """UNKNOWN with more names, where they are not null."""
-    joined = pl.concat_str(UNKNOWN, *names, separator=SEPARATOR, ignore_nulls=True)
-    return pl.when(joined != "").then(joined).alias(UNKNOWN)
+def also_unkept(*names: pl.Expr) -> pl.Expr:
+    """UNKEPT with more names, where they are not null."""
+    joined = pl.concat_str(UNKEPT, *names, separator=SEPARATOR, ignore_nulls=True)
+    return pl.when(joined != "").then(joined).alias(UNKEPT)
 
 
 def _same(*names: str) -> pl.Expr:
@@ -177,6 +177,6 @@ def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
         origin = pl.when(given).then(pl.int_range(pl.len())).forward_fill()
         filled.append(pl.col(name).gather(origin))
         inherited.append(pl.when(~given & lacks([name]).gather(origin)).then(pl.lit(name)))
-    if frame[UNKNOWN].null_count() < len(frame):
-        filled.append(also_unknown(*inherited))
+    if frame[UNKEPT].null_count() < len(frame):
+        filled.append(also_unkept(*inherited))
     return frame.with_columns(filled).drop(ABSENT)

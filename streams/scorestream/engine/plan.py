@@ -21,7 +21,7 @@ from scorestream.engine import linear
 from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import compiled, script_calls, script_names
-from scorestream.engine.versions import SEPARATOR, UNKNOWN
+from scorestream.engine.versions import SEPARATOR, UNKEPT
 from scorestream.expressions.casts import convert
 from scorestream.expressions.dtypes import DECIMAL_PLACES
 from scorestream.expressions.tree import TRUE, Field, Node, fields
@@ -82,11 +82,11 @@ class Plan:
     structural_fields: set[str] = field(init=False)  # those that every score rests on, though no expression names them
     fingerprint: str = field(init=False)  # differs if stored entries would
     nodes: list[Node] = field(default_factory=list)  # all that dimensions and measures evaluate
-    dimensions: dict[str, pl.Expr] = field(default_factory=lambda: {UNKNOWN: pl.col(UNKNOWN)})
+    dimensions: dict[str, pl.Expr] = field(default_factory=lambda: {UNKEPT: pl.col(UNKEPT)})
     measures: dict[str, pl.Expr] = field(default_factory=lambda: {ROWS: pl.lit(1, pl.Int64)})
     elements: dict[str, Node] = field(default_factory=dict)  # by breakdown
     tallies: dict[str, Tally] = field(default_factory=dict)  # by indicator
-    cuts: dict[Cut, set[str]] = field(default_factory=lambda: {(UNKNOWN,): {ROWS}})  # with their measures
+    cuts: dict[Cut, set[str]] = field(default_factory=lambda: {(UNKEPT,): {ROWS}})  # with their measures
     crossings: frozenset[linear.Crossing] = frozenset()
     by_period: bool = False  # spans cannot express it, so entries reach only up to a horizon
 
@@ -105,7 +105,7 @@ def dimension(breakdown: str) -> str:
 
 
 def too_large(indicator: str) -> str:
-    """Stands in UNKNOWN, like a field, for a record whose value is LARGEST or more."""
+    """Stands in UNKEPT, like a field, for a record whose value is LARGEST or more."""
     return f"::too large for {indicator}"
 
 
@@ -213,9 +213,9 @@ def _numeric_parts(plan: Plan, name: str, value: Node, counts: pl.Expr, additive
     for number, term in enumerate(linear.terms(value, plan.periods) or (linear.Term(value),)):
         guard, record = _evaluated(plan, term.guard), _evaluated(plan, term.record)
         if term.record.type == "float":
-            unsure = plan.dimensions[UNKNOWN]
+            unsure = plan.dimensions[UNKEPT]
             noted = pl.concat_str(unsure, pl.lit(too_large(name)), separator=SEPARATOR, ignore_nulls=True)
-            plan.dimensions[UNKNOWN] = pl.when(counts & guard & (record.abs() >= LARGEST)).then(noted).otherwise(unsure)
+            plan.dimensions[UNKEPT] = pl.when(counts & guard & (record.abs() >= LARGEST)).then(noted).otherwise(unsure)
         for limb, scale in _limbs(record, term.record):
             whole = pl.when(counts).then(pl.when(guard).then(limb).otherwise(0))
             columns, column = (plan.measures, whole.fill_null(0)) if additive else (plan.dimensions, whole)

@@ -7,7 +7,7 @@ import polars as pl
 
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns
-from scorestream.engine.versions import ABSENT, DIGEST, SCHEMA, UNKNOWN
+from scorestream.engine.versions import ABSENT, DIGEST, SCHEMA, UNKEPT
 from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.tree import Field, Type
 
@@ -39,7 +39,7 @@ class Reach:
 
     def select(self, versions: pl.DataFrame) -> pl.DataFrame:
         """Only our columns of a version frame. One that no version has is empty."""
-        wanted = {**SCHEMA, UNKNOWN: pl.String()} | {name: DTYPES[kind] for name, kind in self.columns.items()}
+        wanted = {**SCHEMA, UNKEPT: pl.String()} | {name: DTYPES[kind] for name, kind in self.columns.items()}
         missing = {name: pl.lit(None, dtype) for name, dtype in wanted.items() if name not in versions.columns}
         return versions.with_columns(**missing).select(
             *wanted, *(name for name in (ABSENT, DIGEST) if name in versions.columns)

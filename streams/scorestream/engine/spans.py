@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, also_unknown, history, lacks
+from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, also_unkept, history, lacks
 from scorestream.engine.numbering import begins
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.reach import Reach
-from scorestream.engine.versions import AT, KEY, SCHEMA, UNKNOWN, Versions, key_of
+from scorestream.engine.versions import AT, KEY, SCHEMA, UNKEPT, Versions, key_of
 from scorestream.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field
 
 FIRST = "::first"
@@ -51,7 +51,7 @@ def transitions(reach: Reach, versions: Versions, periods: Periods, field: str) 
     frame = frame.with_columns(
         *(before(pl.col(name)).alias(column) for name, column in previous.items()),
         pl.col(AT).cast(pl.Datetime("us")).alias(CHANGED_AT),
-        also_unknown(before(pl.col(UNKNOWN))),
+        also_unkept(before(pl.col(UNKEPT))),
     )
     frame = frame.filter(pl.col(BEGINS) | pl.col(field).ne_missing(pl.col(previous[field])) | lacks([field]))
     frame = frame.with_columns(
@@ -98,8 +98,8 @@ def _with_references(
         spans = _meet(spans, spans.select(key_of(key_fields)).to_series(), other)
         theirs = other.drop(*SCHEMA, RECORD, UNTIL, BEGINS, EARLIEST, FIRST, STOP)[spans["::match"]]
         spans = spans.drop("::match").with_columns(
-            also_unknown(pl.lit(theirs[UNKNOWN])),
-            *(column.alias(f"{name}::{column.name}") for column in theirs.drop(UNKNOWN)),
+            also_unkept(pl.lit(theirs[UNKEPT])),
+            *(column.alias(f"{name}::{column.name}") for column in theirs.drop(UNKEPT)),
         )
     return spans
 

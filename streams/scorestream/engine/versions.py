@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 
 import polars as pl
 
@@ -14,12 +14,27 @@ LOG = "::log"  # the store's number for a topic's partition or a file
 OFFSET = "::offset"  # the message's offset or the file's line
 ROW = "::row"  # counts the changes within one message
 
-# These two name fields, joined by SEPARATOR. They are null, or left out of the frame, where there are none.
-ABSENT = "::absent"  # a partial update did not carry them, so they keep their earlier values
-UNKNOWN = "::unknown"  # they were not kept at the time
+# The columns from here to OPTIONAL are null, or left out of the frame, where they do not apply.
+FLAGS = "::flags"  # a sum of `Flag`
+POSITION = "::position"  # in the database's log
+STATED_AT = "::stated at"  # the time that the change claimed, where it took its message's instead
+DIGEST = "::digest"  # tells a copy from another change of the same instant, where no sequence or position does
 
-DIGEST = "::digest"  # of a flat record without a sequence: tells a copy from another change of the same instant
-OPTIONAL = (ABSENT, UNKNOWN, DIGEST)
+# These name fields, joined by SEPARATOR. A field in one of the three that follow ABSENT is in ABSENT too.
+ABSENT = "::absent"  # the change has no value for them, so they keep their earlier ones
+UNKNOWN = "::unreadable"  # their values did not fit their types
+MISSING = "::missing"  # the change's schema or header lacks them
+UNCHANGED = "::unchanged"  # the database sent a placeholder that stands for their earlier values
+UNKEPT = "::unknown"  # they were not kept at the time; stores have the column under this name
+NAME_LISTS = (ABSENT, UNKNOWN, MISSING, UNCHANGED, UNKEPT)
+
+OPTIONAL: dict[str, pl.DataType] = {
+    FLAGS: pl.UInt8(),
+    POSITION: pl.Int64(),
+    STATED_AT: pl.Int64(),
+    DIGEST: pl.UInt32(),
+    **dict.fromkeys(NAME_LISTS, pl.String()),
+}
 
 SEGMENT = "::segment"  # added by the store: the commit that brought the version
 
@@ -33,6 +48,20 @@ class Kind(IntEnum):
     DELETE = 2
     TOMBSTONE = 3
     TRUNCATE = 4
+
+
+class Flag(IntFlag):
+    LOGGED = 1  # an event of a database's log or snapshot, which may be ordered by that log rather than by its time
+    SNAPSHOT = 2  # a snapshot row; it is not LOGGED if the table's `updated_at` dates it
+    LOADED = 4  # its time is that of a file's load
+    UNDATED = 8  # a SNAPSHOT or LOADED version in a table without `updated_at`
+    REKEYED = 16  # the first version under a changed key
+    REREAD = 32  # it replaces the version that its message gave before, in which a value was unknown
+
+
+def flagged(flags: Flag) -> pl.Expr:
+    """Whether a change has any of the flags. The frame must have FLAGS."""
+    return (pl.col(FLAGS).fill_null(0) & int(flags)) > 0
 
 
 SCHEMA = pl.Schema(

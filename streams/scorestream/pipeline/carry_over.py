@@ -14,7 +14,7 @@ from scorestream.engine.versions import (
     OFFSET,
     SEGMENT,
     SEPARATOR,
-    UNKNOWN,
+    UNKEPT,
     Kind,
     key_text,
     plain_text,
@@ -27,7 +27,7 @@ from scorestream.store import logs, segments, streams, twins
 from scorestream.store.database import Store
 from scorestream.store.streams import Stream
 
-_OTHERS = "::other fields"  # stands in UNKNOWN for all that `keep: all` would have kept
+_OTHERS = "::other fields"  # stands in UNKEPT for all that `keep: all` would have kept
 _CONVERTED = {"key", "updated_at", "keep", "exclude", "the day's start"}  # settings that kept versions can follow
 
 
@@ -84,7 +84,7 @@ def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, carried:
 
 
 def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definitions) -> pl.DataFrame:
-    """The parent's versions as the new stream would hold them. What cannot be known is named in UNKNOWN."""
+    """The parent's versions as the new stream would hold them. What cannot be known is named in UNKEPT."""
     table = d.tables[stream.table_name]
     spare = [
         name for name in frame.columns if name.startswith("::") or (table.keep == "all" and name not in table.exclude)
@@ -99,8 +99,8 @@ def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definition
         else:
             columns[name], misfits = type_field(plain_text(frame[name]), table, name, kind)
             unknown[name] = pl.lit(misfits)
-        if name not in parent.columns and UNKNOWN in frame.columns:
-            unknown[name] = unknown.get(name, pl.lit(False)) | pl.col(UNKNOWN).str.contains(_OTHERS, literal=True)
+        if name not in parent.columns and UNKEPT in frame.columns:
+            unknown[name] = unknown.get(name, pl.lit(False)) | pl.col(UNKEPT).str.contains(_OTHERS, literal=True)
     frame = pl.DataFrame(columns)
     is_version = pl.col(KIND) <= Kind.UPDATE
 
@@ -117,11 +117,11 @@ def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definition
         frame = frame.with_columns(pl.coalesce(pl.when(is_version).then(at), AT).alias(AT))
 
     names: list[pl.Expr] = [pl.when(lost | unknown.get(name, False)).then(pl.lit(name)) for name in stream.columns]
-    names += [pl.col(UNKNOWN)] if UNKNOWN in frame.columns else []
+    names += [pl.col(UNKEPT)] if UNKEPT in frame.columns else []
     names += [pl.lit(_OTHERS)] if "keep" in stream.reading and "keep" not in parent.reading else []
     listed = pl.concat_str(names, separator=SEPARATOR, ignore_nulls=True)
-    frame = frame.with_columns(pl.when(is_version & (listed != "")).then(listed).alias(UNKNOWN))
-    return frame if frame[UNKNOWN].null_count() < len(frame) else frame.drop(UNKNOWN)
+    frame = frame.with_columns(pl.when(is_version & (listed != "")).then(listed).alias(UNKEPT))
+    return frame if frame[UNKEPT].null_count() < len(frame) else frame.drop(UNKEPT)
 
 
 _PLACE = pl.col(LOG).cast(pl.Int128) * 2**63 + pl.col(OFFSET)

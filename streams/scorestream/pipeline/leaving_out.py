@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from scorestream.definitions.model import Definitions
 from scorestream.engine.history import lacks
 from scorestream.engine.plan import collected_plan
-from scorestream.engine.versions import ABSENT, AT, KEY, KIND, SEPARATOR, UNKNOWN, Kind
+from scorestream.engine.versions import ABSENT, AT, KEY, KIND, SEPARATOR, UNKEPT, Kind
 from scorestream.expressions.tree import PREVIOUS_CHANGED_AT, fields
 from scorestream.store import erasures, segments
 from scorestream.store.streams import Stream
@@ -40,7 +40,7 @@ def count_needless(connection: sa.Connection, d: Definitions, stream: Stream, fl
 
 def versions_before(connection: sa.Connection, d: Definitions, stream: Stream, floor: int) -> pl.DataFrame:
     """With the columns that `tails` reads."""
-    schema = pl.Schema({KEY: pl.String, AT: pl.Int64, KIND: pl.UInt8, ABSENT: pl.String, UNKNOWN: pl.String})
+    schema = pl.Schema({KEY: pl.String, AT: pl.Int64, KIND: pl.UInt8, ABSENT: pl.String, UNKEPT: pl.String})
     frames = segments.read(connection, stream.id, [*schema, *timed_fields(d, stream.table_name)])
     return pl.concat([schema.to_frame(), *(frame.filter(pl.col(AT) < floor) for frame in frames)], how="diagonal")
 

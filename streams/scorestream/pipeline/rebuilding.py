@@ -13,7 +13,7 @@ from scorestream.store import builds, entered, generations, logs, streams
 from scorestream.store.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
-_NOT_READING = {"topics", "created_at", "fields", "keep", "complete_from", "references", "domain"}
+_NOT_READING = {"topics", "created_at", "milestones", "fields", "keep", "complete_from", "references", "domain"}
 
 
 @dataclass(frozen=True)

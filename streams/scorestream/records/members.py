@@ -10,7 +10,7 @@ from scorestream.analytics.selection import selected
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.engine.entries import counted
 from scorestream.engine.plan import Plan, plan_source
-from scorestream.engine.versions import UNKNOWN
+from scorestream.engine.versions import UNKEPT
 from scorestream.expressions.tree import Field
 
 _MATCHED = "::matched"
@@ -29,7 +29,7 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
     # As a column, since Polars cannot filter a frame of several chunks by a constant.
     spans = spans.with_columns(plan.measures[plan.tallies[query.indicator].matched].alias(_MATCHED))
     spans = spans.filter(pl.col(_MATCHED) == 1).drop(_MATCHED)
-    dimensions = {name: plan.dimensions[name] for name in (UNKNOWN, *plan.cut(query.breakdowns))}
+    dimensions = {name: plan.dimensions[name] for name in (UNKEPT, *plan.cut(query.breakdowns))}
     return selected(snapshot, query, spans.with_columns(**dimensions))
 
 

@@ -9,7 +9,7 @@ import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from scorestream.engine.versions import ABSENT, AT, KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, UNKNOWN, Kind, key_of
+from scorestream.engine.versions import AT, KEY, KIND, NAME_LISTS, OPTIONAL, SCHEMA, SEGMENT, Kind, key_of
 from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.tree import Type
 from scorestream.store import segments
@@ -36,7 +36,7 @@ class Index:
         self.stream, self.columns, self.shards = stream, dict(columns), frozenset(shards)
         self.head = 0
         self._schema = {**SCHEMA, SEGMENT: pl.Int64()} | {name: DTYPES[kind] for name, kind in columns.items()}
-        texts = [KEY, ABSENT, UNKNOWN, *(name for name, kind in columns.items() if kind == "text")]
+        texts = [KEY, *NAME_LISTS, *(name for name, kind in columns.items() if kind == "text")]
         self._dictionaries = {name: Dictionary() for name in texts}
         self._in_seconds = {AT, *(name for name, kind in columns.items() if kind == "datetime")}
         self._runs: list[_Run] = []
@@ -153,7 +153,7 @@ class Index:
             column = frame[name]
             if name in self._in_seconds and column.dtype == pl.UInt32:
                 column = in_micros(column)
-            return column.cast(self._schema.get(name, pl.UInt32))
+            return column.cast(OPTIONAL.get(name) or self._schema[name])
 
         return pl.DataFrame([widened(name) for name in names])
 
