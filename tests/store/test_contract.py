@@ -112,7 +112,7 @@ def test_merged_segments_read_as_before_and_go_with_their_stream(store):
 
 def test_a_store_from_a_newer_release_is_refused(store, url):
     with store.write() as connection:
-        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+        connection.execute(sa.text("UPDATE scorestream_version SET version_num = '9999'"))
     for use in (lambda: Store(url), store.write):
         with pytest.raises(ScorestreamError, match="format 9999, from a newer release"), use():
             pass

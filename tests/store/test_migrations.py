@@ -1,14 +1,18 @@
 import importlib
 import pkgutil
+import re
 import subprocess
 import sys
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import scorestream.store
+from scorestream.store import generations
 from scorestream.store.database import Store
+from scorestream.store.migrate import VERSION_TABLE
 from scorestream.store.schema import metadata
 
 
@@ -18,7 +22,21 @@ def test_the_migrations_make_exactly_the_declared_tables(database, request, tmp_
         importlib.import_module(f"scorestream.store.{module.name}")
     url = request.getfixturevalue("postgres_url") if database == "postgresql" else f"sqlite:///{tmp_path}/s.db"
     with Store(url) as store, store.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_another_applications_alembic_version_is_left_alone(database, request, tmp_path):
+    url = request.getfixturevalue("postgres_url") if database == "postgresql" else f"sqlite:///{tmp_path}/s.db"
+    engine = sa.create_engine(re.sub(r"^postgres\w*:", "postgresql+psycopg:", url), poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE alembic_version (version_num text)")
+        connection.exec_driver_sql("INSERT INTO alembic_version VALUES ('0001')")
+    for _ in range(2):
+        with Store(url) as store, store.write() as connection:
+            assert generations.active(connection) == []
+            assert connection.exec_driver_sql("SELECT * FROM alembic_version").all() == [("0001",)]
 
 
 def test_a_current_sqlite_store_is_written_without_loading_postgresqls_dialect(tmp_path):

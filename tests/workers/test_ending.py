@@ -87,7 +87,7 @@ def test_a_worker_stops_once_a_newer_release_has_migrated_the_store(site):
     worker = site.start()
     wait_for(lambda: not readiness(worker))
     with site.store.write() as connection:
-        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+        connection.execute(sa.text("UPDATE scorestream_version SET version_num = '9999'"))
     site.send()
     for one in (worker, site.start()):
         assert one.wait() == 1

@@ -26,6 +26,8 @@ dead_letters = sa.Table(
     sa.Column("key", sa.LargeBinary),
     sa.Column("headers", sa.JSON),  # names with their values in Base64
     sa.Column("value", sa.LargeBinary),
+    sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "table_name", "rejected_at"),
 )
 
@@ -45,6 +47,7 @@ class Letter:
     rejected_at: int
     cause: str
     reason: str
+    counted: bool = False  # the change counts, and only a value in it is unknown
 
     @property
     def id(self) -> str:
@@ -107,7 +110,7 @@ def latest(connection: sa.Connection, limit: int | None, skip: int = 0, **equal:
     """Newest first. `equal` gives columns with the values that they must have; None stands for any."""
     c = dead_letters.c
     columns = (c.table_name, c.log, c.offset, logs.c.name, logs.c.partition, c.rejected_at, c.cause, c.reason)
-    query = sa.select(*columns).join_from(dead_letters, logs).where(*_matching(equal))
+    query = sa.select(*columns, c.counted).join_from(dead_letters, logs).where(*_matching(equal))
     query = query.order_by(c.rejected_at.desc(), c.table_name, c.log, c.offset).limit(limit).offset(skip)
     return [Letter(*row) for row in connection.execute(query)]
 
@@ -143,6 +146,7 @@ def originals(connection: sa.Connection, table: str, wanted: Collection[Place]) 
         Rejected(
             *(row.log, row.offset, row.message_time, row.cause, row.reason, row.value, row.key),
             [(name, value if value is None else b64decode(value)) for name, value in row.headers or ()],
+            row.counted,
         )
         for row in connection.execute(query)
     ]
@@ -167,8 +171,9 @@ def remove(connection: sa.Connection, table: str, gone: Sequence[Place]) -> None
         connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _PLACES_AT_ONCE])))
 
 
-def _words(letter: Rejected) -> dict[str, str]:
-    return {"cause": letter.cause, "reason": letter.reason.replace("\0", "\\0")}  # PostgreSQL has no NUL
+def _words(letter: Rejected) -> dict[str, object]:
+    reason = letter.reason.replace("\0", "\\0")  # PostgreSQL has no NUL
+    return {"cause": letter.cause, "reason": reason, "counted": letter.counted}
 
 
 def _at(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:

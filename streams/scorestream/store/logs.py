@@ -29,6 +29,8 @@ positions = sa.Table(
     sa.Column("next_offset", sa.BigInteger, nullable=False),
     sa.Column("end_offset", sa.BigInteger),
     sa.Column("carried", sa.Boolean, nullable=False, default=False),
+    sa.Column("last_offset", sa.BigInteger),  # of the last message read
+    sa.Column("last_digest", sa.BigInteger),
 )
 
 

@@ -1,0 +1,14 @@
+"""Dead letters that count or are dismissed, and the last message read from each partition."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("dead_letters", sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("dead_letters", sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("positions", sa.Column("last_offset", sa.BigInteger))
+    op.add_column("positions", sa.Column("last_digest", sa.BigInteger))
