@@ -4,7 +4,6 @@ An *entry* adds its measures to every period from its own on, under its dimensio
 dimensions by which entries are totalled. Indicators of one source share entries, and columns where they can.
 """
 
-import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -18,6 +17,7 @@ from scorestream.definitions.limits import element_limit
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
 from scorestream.engine import linear
+from scorestream.engine.fingerprint import build_fingerprint, fingerprint
 from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import compiled, script_calls, script_names
@@ -159,7 +159,7 @@ def plan_source(
     plan.reach = Reach.of(d, spec.table, read)
     joins = (key for part in plan.reach.walk() for key, _ in part.references.values())
     plan.structural_fields = set(filter(None, (domain, spec.changes_of, plan.reach.created_at, *chain(*joins))))
-    plan.fingerprint = fingerprint(
+    plan.fingerprint = build_fingerprint(
         periods,
         plan.condition,
         plan.restated,
@@ -172,10 +172,6 @@ def plan_source(
         [d.scripts[name] for name in sorted(script_names(plan.condition, *plan.nodes))],
     )
     return plan
-
-
-def fingerprint(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _as_element(plan: Plan, node: Node) -> pl.Expr:

@@ -9,7 +9,7 @@ from scorestream.analytics.scores import periods_of, rests_on, sources_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import SECOND
 from scorestream.definitions.components import breakdowns_of
-from scorestream.engine.plan import fingerprint
+from scorestream.engine.fingerprint import stored_identity
 from scorestream.publishing import scope
 from scorestream.store.reports import Progress
 
@@ -87,4 +87,4 @@ def final_until(snapshot: Snapshot, name: str) -> int:
 
 @lru_cache(maxsize=32)
 def _fingerprint(elements: frozenset[str] | None) -> str:
-    return fingerprint(repr(sorted(elements or ())))
+    return stored_identity(repr(sorted(elements or ())))

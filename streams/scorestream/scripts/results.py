@@ -10,7 +10,7 @@ import polars as pl
 
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.script import Script
-from scorestream.engine.plan import fingerprint
+from scorestream.engine.fingerprint import stored_identity
 from scorestream.engine.scripts import FAILED, RESULT
 from scorestream.expressions.dtypes import DECIMAL_PLACES, DTYPES
 from scorestream.scripts.failures import Failures
@@ -32,7 +32,7 @@ def results_of(
 ) -> pl.DataFrame:
     """RESULT and FAILED, row for row."""
     script = d.scripts[name]
-    identity = fingerprint(script, arguments.dtypes)
+    identity = stored_identity(script, arguments.dtypes)
     memory = _memories.setdefault(store, {}).setdefault(identity, _Memory(identity, script))
     distinct = arguments.unique(maintain_order=True)
     distinct = distinct.with_columns(_digests(distinct))

@@ -10,7 +10,8 @@ from typing import Literal
 import sqlalchemy as sa
 
 from scorestream.definitions.model import Definitions
-from scorestream.engine.plan import Plan, collected_plan, fingerprint
+from scorestream.engine.fingerprint import stored_identity
+from scorestream.engine.plan import Plan, collected_plan
 from scorestream.errors import ScorestreamError
 from scorestream.store.counters import next_number
 from scorestream.store.schema import Instant, metadata
@@ -61,7 +62,7 @@ def document_of(definitions: Definitions) -> str:
 
 
 def fingerprint_of(definitions: Definitions) -> str:
-    return fingerprint(document_of(definitions))
+    return stored_identity(document_of(definitions))
 
 
 def active(connection: sa.Connection) -> list[Generation]:
