@@ -28,7 +28,7 @@ value:
     start: {type: string, format: date-time}
     end: {type: string, format: date-time, description: The next period's start.}
     status: {enum: [live, final, estimated, withheld]}
-    reason: {type: [string, "null"], description: Why it is withheld.}
+    reason: {type: [string, "null"], description: "Why it is withheld, or why its value is an estimate."}
     part: {type: integer, minimum: 0}
     parts: {type: integer, minimum: 1}
     value: {type: [number, "null"], description: The total. Only without breakdowns.}

@@ -1,6 +1,7 @@
 """An answer as rows to show: named, labelled, formatted and in order."""
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
@@ -31,7 +32,11 @@ class Row(NamedTuple):
     value: float | None
     formatted: str  # with precision and unit
     status: str
-    reason: str | None  # why it is withheld
+    reason: str | None  # why it is withheld, or why its value is an estimate
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.status == "withheld"
 
 
 _NUMBER = r"^-?[0-9]+(?:\.[0-9]+)?"
@@ -49,7 +54,7 @@ def rows(snapshot: Snapshot, query: Query, answer: pl.DataFrame | None = None) -
         found = ordered(catalogue(snapshot, breakdown), column.unique())
         values = pl.Series([element.value for element in found], dtype=pl.String)
         place = column.replace_strict(values, pl.int_range(len(found), eager=True))
-        places.append(place.cast(pl.Int64).set(answer[REASON].is_not_null(), len(found)))
+        places.append(place.cast(pl.Int64).set(answer[STATUS] == "withheld", len(found)))
         elements.append([*found, _WHOLE_PERIOD])
     if query.by or not answer[PERIOD].is_sorted():
         answer = answer.with_columns(places).sort(query.cell)
@@ -62,6 +67,22 @@ def rows(snapshot: Snapshot, query: Query, answer: pl.DataFrame | None = None) -
     return list(
         map(Row, numbers, map(names.__getitem__, numbers), cells, scored, map(texts.__getitem__, scored), *states)
     )
+
+
+def why_withheld(answer: pl.DataFrame) -> str | None:
+    """The reason of an answer's first withheld row, if it has one."""
+    return next(iter(answer[REASON].filter(answer[STATUS] == "withheld")), None)
+
+
+def reasons_in_words(found: Iterable[Row]) -> list[str]:
+    """A line for each run of periods that share a status and a reason."""
+    periods = {row.period: row for row in found}.values()
+    runs = (list(run) for _, run in groupby(periods, lambda row: (row.status, row.reason)))
+    return [
+        f"{f'{first.name} to {rest[-1].name} are' if rest else f'{first.name} is'} {first.status}: {first.reason}"
+        for first, *rest in runs
+        if first.reason
+    ]
 
 
 def ordered(elements: Catalogue, values: Iterable[str | None]) -> list[Element]:

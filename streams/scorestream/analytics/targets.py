@@ -29,6 +29,7 @@ class Standing(NamedTuple):
     gap: float | None
     met: bool | None
     status: str  # the score's
+    reason: str | None = None
 
 
 def targets(snapshot: Snapshot, query: Query) -> dict[int, float]:
@@ -84,10 +85,11 @@ def _standings(snapshot: Snapshot, subject: Target, first: str | None, last: str
         entered = [row for row in ended if row.value is not None and d.indicators[name].manual and not last]
         found = (entered or ended)[-1:]
     return [
-        Standing(*about, row.name, row.value, aim, amount, None if amount is None else amount >= 0, row.status)
+        Standing(*about, row.name, row.value, aim, amount, met, row.status, row.reason)
         for row in found
         for aim in [aims.get(row.period)]
         for amount in [gap(d.indicators[name], row.value, aim)]
+        for met in [None if amount is None else amount >= 0]
     ]
 
 

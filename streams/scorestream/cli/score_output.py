@@ -7,7 +7,7 @@ import orjson
 
 from scorestream.analytics.display import formatted, sparkline
 from scorestream.analytics.query import Query
-from scorestream.analytics.rows import Element, Row
+from scorestream.analytics.rows import Element, Row, reasons_in_words
 from scorestream.cli.output import Figure, Format, note, print_rows
 from scorestream.definitions.indicator import Indicator
 
@@ -16,24 +16,25 @@ _MOST_LINES = 20  # of trends, and of reasons
 
 
 def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], form: Format) -> None:
-    columns, withheld = ["period", *query.by, "value", "status"], [row for row in rows if row.reason]
+    columns = ["period", *query.by, "value", "status"]
     if form == Format.json:
         print(orjson.dumps([_document(query, row) for row in rows], option=orjson.OPT_INDENT_2).decode())
     elif form == Format.csv:
         print_rows(columns, [(row.name, *(e.cell for e in row.elements), row.value, row.status) for row in rows], form)
-        for row in withheld[:_MOST_LINES]:
-            note(f"{row.name} is withheld: {row.reason}")
-        if len(withheld) > _MOST_LINES:
-            note(f"and {len(withheld) - _MOST_LINES:,} more; the table and JSON give every reason")
+        lines = reasons_in_words(rows)
+        for line in lines[:_MOST_LINES]:
+            note(line)
+        if len(lines) > _MOST_LINES:
+            note(f"and {len(lines) - _MOST_LINES:,} more; the table and JSON give every reason")
     elif rows:
-        columns += ["reason"] if withheld else []
+        columns += ["reason"] if any(row.reason for row in rows) else []
         cells = [(r.name, *(e.label for e in r.elements), Figure(r.formatted), r.status, r.reason) for r in rows]
         print_rows(columns, [row[: len(columns)] for row in cells])
         _print_trends(indicator, query, rows)
 
 
 def _document(query: Query, row: Row) -> dict[str, object]:
-    cell = list(zip(query.by, row.elements, strict=True)) if row.reason is None else []
+    cell = [] if row.is_withheld else list(zip(query.by, row.elements, strict=True))
     return {
         "period": row.name,
         "elements": {name: element.value for name, element in cell},

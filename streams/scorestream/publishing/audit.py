@@ -87,8 +87,8 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
             for elements, value in scores.items()
             if all(not wanted or element in wanted for element, wanted in zip(elements, chosen, strict=True))
         ]
-        if not found and (reason or not query.by):
-            found = [(*nobody, None if reason or status == "live" else empty)]
+        if not found and (status == "withheld" or not query.by):
+            found = [(*nobody, None if status in ("withheld", "live") else empty)]
         rows += [(period, *cell, None, status, reason) for cell in found]
     return pl.DataFrame(rows, answer_schema(query.by), orient="row")
 

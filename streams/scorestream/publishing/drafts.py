@@ -11,7 +11,7 @@ import polars as pl
 
 from scorestream.analytics.query import REASON, STATUS, Query, TooLarge
 from scorestream.analytics.scores import periods_of, sheet_for
-from scorestream.analytics.sheets import STATUS_NAMES, Sheet
+from scorestream.analytics.sheets import STATUS_NAMES, Sheet, Status
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import PERIOD
@@ -59,7 +59,7 @@ def scores_in(sheet: Sheet, subject: Subject) -> pl.DataFrame | None:
     """Those that a shown sheet gives the subject's reports: PERIOD, any elements, VALUE and COUNT."""
     if subject.breakdown:
         return sheet.cells
-    scored = sheet.periods[REASON].is_null()
+    scored = sheet.periods[STATUS] != Status.WITHHELD
     return pl.DataFrame([sheet.periods[name].filter(scored) for name in (PERIOD, VALUE, COUNT)])
 
 
@@ -88,10 +88,10 @@ def _draft(subject: Subject, sheet: Sheet, periods: Periods, window: range, clos
     states = (sheet.periods[PERIOD], STATUS_NAMES[sheet.periods[STATUS]], sheet.periods[REASON])
     for number, status, reason in zip(*(column.to_list() for column in states), strict=True):
         text, size = texts.get(number, (cells.EMPTY, 0))
-        if size or reason:
+        if size or status == "withheld":
             start, end, name = described[number]
             digest = hashlib.sha256(f"{end} {name} {status} {reason} {text}".encode()).hexdigest()[:16]
-            closed = end <= closed_by if reason else status != "live"
+            closed = end <= closed_by if status == "withheld" else status != "live"
             parts = text.count("\n") + 1 if "\n" in text else 1
             own = (start, end, name, status, reason, digest, size, parts, now if closed else None, 0, text)
             found[start] = Report._make(subject + own)

@@ -10,7 +10,9 @@ from scorestream.records.words import Term
 
 
 def stated(score: Row) -> str:
-    return f"{score.formatted or 'no value'} in {score.name} ({score.status})"
+    return (
+        f"{score.formatted or 'no value'} in {score.name} ({score.status}{f': {score.reason}' if score.reason else ''})"
+    )
 
 
 def summary(found: RecordList | Comparison, most: int) -> str:

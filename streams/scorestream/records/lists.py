@@ -152,7 +152,7 @@ def _refusal(snapshot: Snapshot, query: Query, score: Row) -> str | None:
         return f"'{query.series}' spans several periods; ask for the records of one of them"
     if indicator.source is None or is_entered(snapshot, query):
         return "its score was entered, not counted from records"
-    return f"{score.name} is withheld: {score.reason}" if score.status == "withheld" else None
+    return f"{score.name} is withheld: {score.reason}" if score.is_withheld else None
 
 
 def _source(snapshot: Snapshot, query: Query) -> str:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from scorestream.analytics.elements import catalogue
-from scorestream.analytics.query import REASON, Query
-from scorestream.analytics.rows import Element, Row
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import Element, Row, why_withheld
 from scorestream.analytics.scores import scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.components import breakdowns_of
@@ -55,8 +55,8 @@ def why(snapshot: Snapshot, query: Query, other: int, *, top: int = 10, page: Pa
     change, found, skipped = after.value - before.value, [], {}
     for breakdown in query.by or [name for name in breakdowns_of(d, query.indicator) if name not in query.breakdowns]:
         old, new = (scores(snapshot, replace(one, by=(breakdown,))) for one in (earlier, later))
-        if reasons := [*old[REASON].drop_nulls(), *new[REASON].drop_nulls()]:
-            skipped[breakdown] = reasons[0]
+        if reason := why_withheld(old) or why_withheld(new):
+            skipped[breakdown] = reason
             continue
         cells = _side_by_side(breakdown, old, new)
         if not additive:

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from scorestream.analytics.elements import catalogue
-from scorestream.analytics.query import REASON, Query
-from scorestream.analytics.rows import Element, ordered
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import Element, ordered, why_withheld
 from scorestream.analytics.scores import scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.model import Definitions
@@ -63,8 +63,9 @@ def words(snapshot: Snapshot, query: Query, *, top: int = 50, phrases: Sequence[
         raise UsageError("words are counted for one period")
     if len(phrases) > MAX_PHRASES:
         raise UsageError(f"at most {MAX_PHRASES} phrases can be counted at once")
-    if reason := score_of(snapshot, query).reason or scores(snapshot, query)[REASON].drop_nulls().first():
-        return Words(refusal=str(reason))
+    score = score_of(snapshot, query)
+    if reason := score.reason if score.is_withheld else why_withheld(scores(snapshot, query)):
+        return Words(refusal=reason)
     if is_entered(snapshot, query):
         return Words(refusal="its score was entered, not counted from records")
     found = members(snapshot, plan_for(snapshot, source, query, _fields(index)), query)

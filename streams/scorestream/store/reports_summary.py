@@ -21,12 +21,13 @@ def summary(connection: sa.Connection, names: Collection[str], time: range, with
     c, found = reports.c, Summary({}, defaultdict(list))
     cuts = (c.breakdown.not_in(without), c.second_breakdown.not_in(without))
     chosen = (c.indicator.in_(names), *cuts, *starting(reports, time.start, time.stop))
-    query = sa.select(c.period_start, sa.func.sum(c.size), sa.func.count(c.reason)).where(*chosen)
+    withheld = c.status == "withheld"
+    query = sa.select(c.period_start, sa.func.sum(c.size), sa.func.count().filter(withheld)).where(*chosen)
     periods = connection.execute(query.group_by(c.period_start)).all()
     found.sizes.update((start, int(size)) for start, size, _ in periods)
-    if any(reasons for *_, reasons in periods):
+    if any(count for *_, count in periods):
         columns = (c.period_start, c.indicator, c.reason)
-        held_back = sa.select(*columns).distinct().where(*chosen, c.status == "withheld").order_by(*columns)
+        held_back = sa.select(*columns).distinct().where(*chosen, withheld).order_by(*columns)
         for start, name, reason in connection.execute(held_back):
             found.withheld[start].append((name, reason))
     return found

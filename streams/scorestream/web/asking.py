@@ -138,7 +138,7 @@ def shown_elements(
     values = elements.named(word)
     if not word or values == [None] or not _is_private(visitor, snapshot, breakdown):
         return [Element(value, elements.label(value)) for value in values]
-    held = {row.elements[0] for row in rows(snapshot, replace(query, by=(breakdown,))) if not row.reason}
+    held = {row.elements[0] for row in rows(snapshot, replace(query, by=(breakdown,))) if not row.is_withheld}
     return sorted(element for element in held if element.value in values) or [Element(word, word)]
 
 

@@ -26,7 +26,7 @@ def trend_traces(periods: Periods, found: Sequence[Row], chosen: int) -> list[Tr
             "name": name,
             "x": [wall_time(periods, row.period) for row in some],
             "y": values or [row.value for row in some],
-            "text": [row.reason or row.formatted for row in some],
+            "text": [": ".join(filter(None, (row.formatted, row.reason))) for row in some],
             "periods": [row.name for row in some],
         }
 

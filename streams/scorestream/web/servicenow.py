@@ -70,6 +70,7 @@ def document(d: Definitions, card: Scorecard, cell: Cell, domain: str | None) ->
         "key": False,
         "favorite": False,
         "status": card.last and card.last.status,
+        "reason": card.last and card.last.reason,
     }
     amounts = {"value": card.value, "change": card.change, "target": card.target, "gap": card.gap}
     for key, amount in (amounts | {"personal_target": None}).items():

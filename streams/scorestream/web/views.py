@@ -51,7 +51,7 @@ class Asked:
             if name not in self.breakdowns:
                 raise UsageError(f"this indicator has no breakdown {name!r}")
         found = rows(self.snapshot, replace(self.query, by=by))
-        if found and found[0].reason:
+        if found and found[0].is_withheld:
             raise UsageError(f"withheld: {found[0].reason}")
         return found
 

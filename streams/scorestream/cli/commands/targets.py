@@ -26,6 +26,11 @@ def command(
         rows = [(one.scores, one.period, one.value, one.target, one.gap, _MET[one.met], one.status) for one in found]
         print_rows(("scores", "period", "value", "target", "gap", "met", "status"), rows)
     else:
-        print_rows(Standing._fields, found, form)
+        columns = Standing._fields if form == Format.json else Standing._fields[:-1]
+        print_rows(columns, [one[: len(columns)] for one in found], form)
+    if form != Format.json:
+        reasons = {one.scores: one for one in found if one.reason}
+        for one in reasons.values():
+            note(f"{one.scores} is {one.status} for {one.period}: {one.reason}")
     if not found:
         note("There is no target with a score in that range; targets are defined under 'targets'.")

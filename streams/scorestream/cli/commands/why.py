@@ -40,7 +40,7 @@ def command(
         other = max(0, query.window.start - 1) if compare is None else one_period(snapshot, indicator, compare)
         found = why(snapshot, query, other, top=top, page=Page(limit=top, fields=field or ()))
     for score in (found.before, found.after):
-        if score.reason:
+        if score.is_withheld:
             raise ScorestreamError(f"{indicator} is withheld for {score.name}: {score.reason}")
 
     formula = d.indicators[indicator].kind == "formula"
@@ -67,7 +67,8 @@ def _print_json(found: "Explanation", contributions: list[dict[str, object]]) ->
     import orjson
 
     before, after = (
-        {"period": score.name, "value": score.value, "status": score.status} for score in (found.before, found.after)
+        {"period": score.name, "value": score.value, "status": score.status, "reason": score.reason}
+        for score in (found.before, found.after)
     )
     records = [
         {"indicator": moved.query.indicator, **moved.counts, "refusal": moved.refusal, "rows": moved.rows.to_dicts()}

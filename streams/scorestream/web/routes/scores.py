@@ -58,10 +58,13 @@ def scorecards(
             *(getattr(card, figure) for figure in _FIGURES),
             card.last and card.last.status,
             card.live and card.live.value,
+            card.last and card.last.reason,
         )
         for card in cards
     ]
-    return listing.page(["indicator", "title", "period", *_FIGURES, "status", "live_value"], found, len(names))
+    return listing.page(
+        ["indicator", "title", "period", *_FIGURES, "status", "live_value", "reason"], found, len(names)
+    )
 
 
 @router.get("/api/indicators/{indicator:path}/scores")
@@ -97,7 +100,7 @@ def indicator_scores(
 
 def _cell(query: Query, row: Row) -> tuple[dict[str, str | None], dict[str, str]]:
     """By breakdown, the elements and their labels. They are nested, since a breakdown may be called `status`."""
-    cell = [] if row.reason else list(zip(query.by, row.elements, strict=True))
+    cell = [] if row.is_withheld else list(zip(query.by, row.elements, strict=True))
     return {name: element.value for name, element in cell}, {name: element.label for name, element in cell}
 
 

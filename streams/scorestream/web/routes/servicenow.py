@@ -123,7 +123,7 @@ def _by_element(snapshot: Snapshot, whole: Scorecard, breakdown: str) -> dict[El
     blanks = {row.period: row._replace(value=nil, formatted=whole.text(nil)) for row in latest}
     cells: dict[Element, dict[int, Row]] = defaultdict(dict)
     for row in rows(snapshot, replace(whole.query, window=window, by=(breakdown,))):
-        (blanks if row.reason else cells[row.elements[0]])[row.period] = row
+        (blanks if row.is_withheld else cells[row.elements[0]])[row.period] = row
     return {element: sorted((blanks | own).values()) for element, own in cells.items()}
 
 
