@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scorestream.changes import faults
 from scorestream.changes.fields import type_field
 from scorestream.definitions.table import Table
-from scorestream.expressions.dtypes import DTYPES
+from scorestream.expressions.tree import DTYPES
 from tests.changes.feeding import accepted, decoder, messages, rows
 
 TEN = datetime(2024, 3, 1, 10)

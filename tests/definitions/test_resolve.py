@@ -12,9 +12,8 @@ from scorestream.definitions.load import loads
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.problems import Report
 from scorestream.definitions.scopes import table_reader
-from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.tree import TRUE, Field, fields
+from scorestream.expressions.tree import DTYPES, TRUE, Field, fields
 from tests.support.definitions import with_tickets
 
 

@@ -192,7 +192,7 @@ def test_long_expressions_within_the_limits():
 
 def test_the_parsers_are_loaded_only_to_parse():
     program = (
-        "import sys; from scorestream.expressions import encoded, evaluate, sql;"
+        "import sys; import scorestream.definitions.load, scorestream.expressions.encoded, scorestream.engine.plan;"
         "sys.exit(bool({'sqlglot', 'lark'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -16,7 +16,7 @@ from scorestream.clock import to_datetime
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.series import parse_series
 from scorestream.errors import UsageError
-from scorestream.expressions.casts import convert
+from scorestream.expressions.kernels import convert
 from scorestream.expressions.tree import Type
 from scorestream.suggest import did_you_mean, known
 

@@ -14,8 +14,8 @@ from scorestream.engine.entries import counted
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import Plan
 from scorestream.engine.reach import Reach
-from scorestream.expressions.casts import convert
 from scorestream.expressions.evaluate import to_polars
+from scorestream.expressions.kernels import convert
 from scorestream.expressions.tree import fields
 
 

@@ -16,7 +16,7 @@ from scorestream.engine.numbering import rows_at
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.expressions.evaluate import COMPARISONS
-from scorestream.expressions.numbers import divide, finite, remainder, round_to
+from scorestream.expressions.kernels import divide, finite, remainder, round_to
 
 
 def _extreme(pick: Callable[..., pl.Expr], *args: pl.Expr) -> pl.Expr:

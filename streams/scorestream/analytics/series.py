@@ -13,7 +13,7 @@ from scorestream.definitions.series import Series
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
-from scorestream.expressions.numbers import finite
+from scorestream.expressions.kernels import finite
 
 _Numbers = NDArray[np.int64]
 _COLUMN = "::column"

@@ -32,8 +32,7 @@ from scorestream.engine.versions import (
     SEQUENCE,
     Kind,
 )
-from scorestream.expressions.dtypes import DTYPES
-from scorestream.expressions.tree import Type
+from scorestream.expressions.tree import DTYPES, Type
 
 
 class Decoder:

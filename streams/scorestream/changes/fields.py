@@ -10,9 +10,8 @@ from scorestream.changes import durations, faults, jsontext, numbers, times
 from scorestream.changes.spelling import Spelling, spelling_of
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import SEPARATOR
-from scorestream.expressions.dtypes import DTYPES
 from scorestream.expressions.literals import TRUTHS
-from scorestream.expressions.tree import Type
+from scorestream.expressions.tree import DTYPES, Type
 
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")

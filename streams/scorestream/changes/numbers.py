@@ -4,7 +4,7 @@ import polars as pl
 
 from scorestream.clock import DAY, SECOND
 from scorestream.definitions.table import TimeUnit
-from scorestream.expressions.dtypes import DTYPES
+from scorestream.expressions.tree import DTYPES
 
 # Ends a JSON number that was put in quotes to keep its digits. It changes no value, and no locale or base64 has it.
 NUMBER_MARK = "e-0"

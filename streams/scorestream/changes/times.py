@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.changes import numbers
 from scorestream.changes.spelling import Spelling
 from scorestream.clock import HOUR, MINUTE, SECOND
-from scorestream.expressions.zones import local_to_utc
+from scorestream.expressions.calendars import local_to_utc
 
 _DATETIME = pl.Datetime("us")
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # the years 1 to 9999

@@ -15,7 +15,7 @@ from scorestream.definitions.resolve import breakdown_element
 from scorestream.definitions.scopes import table_reader
 from scorestream.definitions.values import Names
 from scorestream.errors import ScorestreamError
-from scorestream.expressions.limits import MAX_BRANCHES
+from scorestream.expressions.scope import MAX_BRANCHES
 from scorestream.expressions.tree import Node
 from scorestream.suggest import did_you_mean
 

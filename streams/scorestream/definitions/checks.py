@@ -10,7 +10,7 @@ from scorestream.definitions.problems import Report
 from scorestream.definitions.resolve import columns_read_by
 from scorestream.definitions.table import Reference, Table
 from scorestream.errors import ScorestreamError
-from scorestream.expressions.doubts import doubts
+from scorestream.expressions.build import warnings_about
 from scorestream.suggest import closest
 
 _MAX_NAME = 200
@@ -26,8 +26,8 @@ def check(d: Definitions, report: Report) -> None:
         entry.check(d, str(keys[-1]), report.within(*keys))
         with suppress(ScorestreamError, KeyError):  # a bad expression or an unknown name, reported just now
             _check_columns_read(d, columns_read_by(d, entry, str(keys[-1])), report.within(*keys))
-            for doubt in {doubt for _, node in entry.reads(d, str(keys[-1])) for doubt in doubts(node)}:
-                report.warn(doubt, *keys)
+            for warning in {warning for _, node in entry.reads(d, str(keys[-1])) for warning in warnings_about(node)}:
+                report.warn(warning, *keys)
 
 
 def _check_names(d: Definitions, report: Report) -> None:

@@ -108,8 +108,7 @@ class Cleaner(Entry):
             if "." not in name:
                 report.error(f"{name!r} is not a table and its field, such as comments.ticket_id", "cascade", index)
         if rule.where is not None:
-            from scorestream.expressions import dialect, limits
+            from scorestream.expressions.sql import read_syntax
 
             with report.trying("where"):  # its fields and their types are known only to the database
-                limits.check_length(rule.where)
-                dialect.read(rule.where)
+                read_syntax(rule.where)

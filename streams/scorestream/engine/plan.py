@@ -22,9 +22,8 @@ from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import compiled, script_calls, script_names
 from scorestream.engine.versions import SEPARATOR, UNKEPT
-from scorestream.expressions.casts import convert
-from scorestream.expressions.dtypes import DECIMAL_PLACES
-from scorestream.expressions.tree import TRUE, Field, Node, fields
+from scorestream.expressions.kernels import convert
+from scorestream.expressions.tree import DECIMAL_PLACES, TRUE, Field, Node, fields
 
 PERIOD = "::period"
 ROWS = "::rows"  # the measure that counts the records which meet the source's own condition

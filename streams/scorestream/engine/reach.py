@@ -8,8 +8,7 @@ import polars as pl
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns
 from scorestream.engine.versions import ABSENT, DIGEST, SCHEMA, UNKEPT
-from scorestream.expressions.dtypes import DTYPES
-from scorestream.expressions.tree import Field, Type
+from scorestream.expressions.tree import DTYPES, Field, Type
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
-"""Typed constructors of the tree. They widen numbers, read constants as the type beside them, and refuse the rest."""
+"""Builds typed nodes of the tree: widens numbers, reads constants as the type beside them, and refuses the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 from scorestream.clock import MINUTE, SECOND
 from scorestream.expressions import literals
 from scorestream.expressions.scope import PLAIN, ExpressionError, Scope
-from scorestream.expressions.tree import TRUE, Bound, Call, Constant, Field, Node, Type, bounds
+from scorestream.expressions.tree import COMPARISONS, TRUE, Bound, Call, Constant, Field, Node, Type, bounds, walk
 from scorestream.suggest import did_you_mean
 
 FALSE = Constant(False, "boolean")
@@ -245,3 +245,30 @@ def ratio(amount: Node, unit: Node) -> Node:
 
 def duration(length: int) -> Constant:
     return Constant(length, "duration")
+
+
+def warnings_about(node: Node) -> Iterator[str]:
+    """Names the comparisons that SQL allows, but that are seldom what was meant."""
+    for part in walk(node):
+        if not isinstance(part, Call):
+            continue
+        if part.op in COMPARISONS and any(map(is_null_constant, part.args)):
+            yield "a comparison with NULL is never true: write IS NULL or IS NOT NULL"
+        elif part.op in (*ORDERINGS, "least", "greatest"):
+            left, right = part.args[:2]
+            if advice := text_order(left, right) or text_order(right, left):
+                yield f"{advice}. As text, 10 comes before 9; CAST(... AS TEXT) says that this is meant"
+
+
+def text_order(node: Node, other: Node) -> str | None:
+    """What to declare, if an undeclared field is put in order with what may be a number or a time."""
+    if not (isinstance(node, Field) and node.type == other.type == "text"):
+        return None
+    if isinstance(other, Field):
+        return f"'{node.name}' and '{other.name}' are both text: declare them under `fields` as numbers or times"
+    if isinstance(other, Constant) and isinstance(other.value, str):
+        if literals.NUMBER.fullmatch(other.value):
+            return str(mismatch(node, "decimal" if "." in other.value else "integer"))
+        if literals.DATE.match(other.value):
+            return str(mismatch(node, "datetime"))
+    return None

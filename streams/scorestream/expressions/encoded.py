@@ -1,11 +1,11 @@
-"""ServiceNow encoded queries to the typed tree."""
+"""Parses a ServiceNow encoded query to the typed tree."""
 
 import re
 from functools import cache
 from typing import TYPE_CHECKING
 
-from scorestream.expressions import build, limits, terms
-from scorestream.expressions.scope import ExpressionError, Scope
+from scorestream.expressions import build, terms
+from scorestream.expressions.scope import ExpressionError, Scope, check_length, check_size, in_term, shorten
 from scorestream.expressions.tree import Node
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def _parser() -> "Lark":
 
 def parse_query(text: str, scope: Scope) -> Node:
     """The query as a condition; an empty one is true. Raises `ExpressionError` for a term that cannot be honoured."""
-    return limits.check_size(_condition(_tree(text), scope))
+    return check_size(_condition(_tree(text), scope))
 
 
 def terms_of(text: str) -> list[tuple[str, str, str]]:
@@ -53,11 +53,11 @@ def terms_of(text: str) -> list[tuple[str, str, str]]:
 def _tree(text: str) -> "ParseTree":
     from lark import UnexpectedInput
 
-    limits.check_length(text)
+    check_length(text)
     text = f"^{text.strip().removeprefix('^')}"
     if related := re.search(r"\^(?:OR|NQ)?(RLQUERY[^^]*)", text):
         raise ExpressionError(
-            f"in `{limits.shorten(related[1])}`: a related-list condition counts another table's records: "
+            f"in `{shorten(related[1])}`: a related-list condition counts another table's records: "
             "put the source on that table, and reach this one through a reference"
         )
     try:
@@ -78,12 +78,12 @@ def _term(tokens: list[str], scope: Scope) -> Node:
     try:
         return terms.condition(name, operator, value, scope)
     except ExpressionError as error:
-        raise ExpressionError(limits.in_term("".join(tokens), error)) from None
+        raise ExpressionError(in_term("".join(tokens), error)) from None
 
 
 def _parts(tokens: list[str]) -> tuple[str, str, str]:
     if len(tokens) == 1:
         error = ExpressionError("a term is a field, an operator and a value, with no spaces between, as in state!=7")
-        raise ExpressionError(limits.in_term(tokens[0], error))
+        raise ExpressionError(in_term(tokens[0], error))
     name, operator, *value = tokens
     return name, operator, "".join(value).replace("^^", "^")

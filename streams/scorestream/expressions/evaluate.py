@@ -1,4 +1,4 @@
-"""The tree as a Polars expression. No record's data makes it raise: what cannot be computed is null."""
+"""Turns the tree into a Polars expression. No record's data makes it raise: what cannot be computed is null."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -6,10 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from scorestream.expressions import casts, numbers, zones
-from scorestream.expressions.calendars import open_micros
-from scorestream.expressions.dtypes import DTYPES
-from scorestream.expressions.tree import Call, Constant, Node
+from scorestream.expressions import calendars, kernels
+from scorestream.expressions.tree import DTYPES, Call, Constant, Node
 
 COMPARISONS: dict[str, Callable[..., pl.Expr]] = {
     "=": operator.eq,
@@ -61,7 +59,7 @@ def to_polars(node: Node) -> pl.Expr:
     if node.op == "widen":
         return to_polars(node.args[0]).cast(DTYPES[node.type])
     if node.op == "open_micros":
-        return open_micros(to_polars(node.args[0]), _value(node.args[1]))
+        return calendars.open_micros(to_polars(node.args[0]), _value(node.args[1]))
     if node.op == "-" and all(_is_instant(arg) for arg in node.args):
         return to_polars(node.args[0]) - to_polars(node.args[1])
     return _with_arguments(node)
@@ -111,28 +109,28 @@ def _apply(node: Call, args: Sequence[pl.Expr]) -> pl.Expr:
     first = args[0]
     match node.op:
         case "+" | "-" | "*":
-            return numbers.calculate(node.op, first, args[1], node.type)
+            return kernels.calculate(node.op, first, args[1], node.type)
         case "/":
-            return numbers.divide(first, args[1])
+            return kernels.divide(first, args[1])
         case "%":
-            return numbers.remainder(first, args[1], node.type)
+            return kernels.remainder(first, args[1], node.type)
         case "abs":
-            return numbers.absolute(first, node.type)
+            return kernels.absolute(first, node.type)
         case "round":
-            return numbers.round_to(first, _value(node.args[1]), node.type)
+            return kernels.round_to(first, _value(node.args[1]), node.type)
         case "floor":
-            return numbers.roundable(first, node.type).floor()
+            return kernels.roundable(first, node.type).floor()
         case "ceil":
-            return numbers.roundable(first, node.type).ceil()
+            return kernels.roundable(first, node.type).ceil()
         case "power":
-            return numbers.finite(first.pow(args[1]))
+            return kernels.finite(first.pow(args[1]))
         case "cast":
-            return casts.convert(first, node.args[0].type, node.type)
+            return kernels.convert(first, node.args[0].type, node.type)
         case "add_days":
-            return numbers.calculate("+", first, args[1], "date")
+            return kernels.calculate("+", first, args[1], "date")
         case "add_months":
             months = pl.when(args[1].is_between(-_MOST_MONTHS, _MOST_MONTHS)).then(args[1])
-            return numbers.from_whole(first.dt.offset_by(pl.format("{}mo", months)).to_physical(), node.type)
+            return kernels.from_whole(first.dt.offset_by(pl.format("{}mo", months)).to_physical(), node.type)
         case "contains":
             return first.str.contains(args[1], literal=True)
         case "starts_with":
@@ -176,21 +174,21 @@ def _apply_settings(op: str, value: pl.Expr, *settings: Any) -> pl.Expr:
         case "right", (length,):
             return value.str.tail(length)
         case "read_datetime", (zone,):
-            return casts.read_datetime(value, zone)
+            return kernels.read_datetime(value, zone)
         case "utc_to_local", (zone,):
-            return zones.utc_to_local(value, zone)
+            return calendars.utc_to_local(value, zone)
         case "local_to_utc", (zone,):
-            return zones.local_to_utc(value, zone)
+            return calendars.local_to_utc(value, zone)
         case "day_start", (zone, after_midnight):
-            return zones.day_start(value, zone, after_midnight)
+            return calendars.day_start(value, zone, after_midnight)
         case "day_of", (zone, after_midnight):
-            return zones.day_of(value, zone, after_midnight)
+            return calendars.day_of(value, zone, after_midnight)
         case "floor_time", (zone, unit):
-            return numbers.from_whole(
-                value.to_physical() - zones.utc_to_local(value, zone).to_physical() % unit, "datetime"
+            return kernels.from_whole(
+                value.to_physical() - calendars.utc_to_local(value, zone).to_physical() % unit, "datetime"
             )
         case "week_start", (first_day,):
-            return numbers.from_whole(value.to_physical() - (value.dt.weekday() - 1 - first_day) % 7, "date")
+            return kernels.from_whole(value.to_physical() - (value.dt.weekday() - 1 - first_day) % 7, "date")
         case "month_start", (length, first_month):
             back = (value.dt.month().cast(pl.Int32) - first_month) % length
             return value.dt.month_start().dt.offset_by(pl.format("-{}mo", back))

@@ -1,4 +1,4 @@
-"""The functions of SQL expressions, each a constructor of the tree."""
+"""Defines the functions that SQL expressions can call, each by the tree that it builds."""
 
 import re
 from collections.abc import Callable, Sequence

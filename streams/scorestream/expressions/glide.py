@@ -1,4 +1,4 @@
-"""The times that `javascript:gs.…` helpers in an encoded query stand for. "Today" is the period being scored."""
+"""Gives the times that `javascript:gs.…` helpers in an encoded query stand for. "Today" is the period being scored."""
 
 import re
 from datetime import datetime, timedelta
@@ -81,7 +81,7 @@ def just_before(moment: Node) -> Node:
 
 
 def compare(op: str, value: Node, other: Node, scope: Scope) -> Node:
-    """`build.compare`, but against the last moment of a stretch it compares with the next one's first."""
+    """`build.compare`, but against the last moment of an interval it compares with the next one's first."""
     if op in ("<=", ">") and isinstance(other, Call) and other.op == "-" and other.args[1] == _TICK:
         op, other = "<" if op == "<=" else ">=", other.args[0]
     return build.compare(op, value, other, scope)

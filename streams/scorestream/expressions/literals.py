@@ -1,4 +1,4 @@
-"""Constants, read from the text of an expression.
+"""Reads the numbers, times and intervals that are written in an expression.
 
 A datetime or duration constant holds integer microseconds, a date a `date`, a decimal a `Decimal`, and NULL `None`.
 """
@@ -11,9 +11,8 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 from scorestream.clock import DAY, HOUR, MINUTE, SECOND, to_instant
-from scorestream.expressions.dtypes import DECIMAL_PLACES
 from scorestream.expressions.scope import ExpressionError, Scope
-from scorestream.expressions.tree import Constant, Type
+from scorestream.expressions.tree import DECIMAL_PLACES, Constant, Type
 from scorestream.suggest import did_you_mean
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)

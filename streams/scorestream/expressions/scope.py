@@ -1,12 +1,19 @@
-"""What an expression's names mean, and the settings that its time functions follow."""
+"""What the parsers share: the meaning of names, the settings of time, the limits on size, and their error."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import time
+from itertools import islice
 
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.calendars import Calendar
-from scorestream.expressions.tree import Field, Type
+from scorestream.expressions.tree import Field, Node, Type, walk
+
+MAX_LENGTH = 20_000
+MAX_BRACKETS = 16
+MAX_DEPTH = 50
+MAX_BRANCHES = 200
+MAX_TERMS = 20_000
 
 
 class ExpressionError(ScorestreamError):
@@ -56,3 +63,31 @@ class Scope:
 
 
 PLAIN = Scope()
+
+
+def check_length(text: str) -> None:
+    if len(text) > MAX_LENGTH:
+        raise ExpressionError(f"it has {len(text):,} characters, and the limit is {MAX_LENGTH:,}")
+
+
+def too_deep() -> ExpressionError:
+    return ExpressionError(
+        f"it is nested too deeply: the limits are {MAX_BRACKETS} brackets or CASEs, and {MAX_DEPTH} operations"
+    )
+
+
+def check_size(node: Node) -> Node:
+    """BETWEEN, NULLIF and the like repeat their argument, so a short text can stand for a vast tree."""
+    if next(islice(walk(node), MAX_TERMS, None), None) is not None:
+        raise ExpressionError(f"written out in full it has more than {MAX_TERMS:,} terms")
+    return node
+
+
+def shorten(term: str, most: int = 100) -> str:
+    """A term as a message shows it: on one line, and without control characters."""
+    shown = "".join(character if character.isprintable() else " " for character in term[:most])
+    return shown + "..." if len(term) > most else shown
+
+
+def in_term(term: str, error: ExpressionError) -> str:
+    return f"in `{shorten(term)}`: {shorten(str(error), 400)}"

@@ -1,8 +1,7 @@
-"""What one term of an encoded query means: a field, an operator and a value."""
+"""Builds the condition that one term of an encoded query stands for, from its field, operator and value."""
 
 from scorestream.expressions import build, functions, glide, literals, times
-from scorestream.expressions.build import constant, negate
-from scorestream.expressions.doubts import text_order
+from scorestream.expressions.build import constant, negate, text_order
 from scorestream.expressions.scope import ExpressionError, Scope
 from scorestream.expressions.tree import TRUE, Call, Constant, Field, Node
 
@@ -130,8 +129,8 @@ def _folded(node: Node) -> Node:
 
 def _compare(op: str, field: Field, other: Node, scope: Scope) -> Node:
     # The instance knows the field's type, and would not order a number or a time as text.
-    if op in build.ORDERINGS and (doubt := text_order(field, other)):
-        raise ExpressionError(doubt)
+    if op in build.ORDERINGS and (advice := text_order(field, other)):
+        raise ExpressionError(advice)
     exact = glide.compare(op, field, other, scope)
     return build.compare(op, _folded(field), _folded(other)) if field.type == "text" else exact
 

@@ -1,4 +1,4 @@
-"""Constructors for what follows the definitions' calendar: days, weeks and months in their zone, and time between."""
+"""Builds the trees for days, weeks and months in the definitions' zone, and for the time between two instants."""
 
 from scorestream.clock import DAY, HOUR
 from scorestream.expressions import build

@@ -23,7 +23,24 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+import polars as pl
+
 Type = Literal["text", "integer", "decimal", "float", "boolean", "date", "datetime", "duration", "list"]
+
+DECIMAL_PLACES = 10
+
+# How each type is held in a frame. Datetimes are in UTC and carry no zone.
+DTYPES: dict[Type, pl.DataType] = {
+    "text": pl.String(),
+    "integer": pl.Int64(),
+    "decimal": pl.Decimal(38, DECIMAL_PLACES),
+    "float": pl.Float64(),
+    "boolean": pl.Boolean(),
+    "date": pl.Date(),
+    "datetime": pl.Datetime("us"),
+    "duration": pl.Duration("us"),
+    "list": pl.List(pl.String()),
+}
 
 COMPARISONS = frozenset({"=", "<>", "<", "<=", ">", ">="})
 

@@ -19,7 +19,7 @@ from scorestream.engine.versions import (
     key_text,
     plain_text,
 )
-from scorestream.expressions.dtypes import DTYPES
+from scorestream.expressions.tree import DTYPES
 from scorestream.pipeline import leaving_out
 from scorestream.pipeline.rebuilding import read_differently
 from scorestream.pipeline.topic_intake import newest_logs

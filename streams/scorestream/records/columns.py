@@ -10,7 +10,7 @@ from scorestream.engine.plan import Plan
 from scorestream.engine.scripts import compiled
 from scorestream.engine.spans import FIRST
 from scorestream.errors import UsageError
-from scorestream.expressions.casts import convert
+from scorestream.expressions.kernels import convert
 from scorestream.expressions.tree import CHANGED_AT, Field, Type, bounds, fields
 from scorestream.suggest import did_you_mean
 

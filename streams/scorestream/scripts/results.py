@@ -12,7 +12,7 @@ from scorestream.definitions.model import Definitions
 from scorestream.definitions.script import Script
 from scorestream.engine.fingerprint import stored_identity
 from scorestream.engine.scripts import FAILED, RESULT
-from scorestream.expressions.dtypes import DECIMAL_PLACES, DTYPES
+from scorestream.expressions.tree import DECIMAL_PLACES, DTYPES
 from scorestream.scripts.failures import Failures
 from scorestream.scripts.process import Outcome, ScriptProcess
 from scorestream.store import script_results

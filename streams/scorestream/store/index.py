@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from scorestream.engine.versions import AT, KEY, KIND, NAME_LISTS, OPTIONAL, SCHEMA, SEGMENT, Kind, key_of
-from scorestream.expressions.dtypes import DTYPES
-from scorestream.expressions.tree import Type
+from scorestream.expressions.tree import DTYPES, Type
 from scorestream.store import segments
 from scorestream.store.builds import SHARDS
 from scorestream.store.narrowing import Dictionary, in_micros, in_seconds

@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.changes.fields import type_field
 from scorestream.changes.numbers import EITHER_MARK
 from scorestream.definitions.table import FieldType, Table, TimeUnit
-from scorestream.expressions.dtypes import DECIMAL_PLACES
+from scorestream.expressions.tree import DECIMAL_PLACES
 from scorestream.files.starter.sample import Sample
 
 _NULL_WORDS = ["?", "-", "NULL", "null", "N/A", "n/a", "NA", "None", "\\N"]
