@@ -6,7 +6,7 @@ from statistics import mean, median
 
 import pytest
 
-from scorestream.definitions.series import parse_series
+from scorestream.expressions.series import parse_series
 
 AGGREGATES = {"count": len, "sum": sum, "average": mean, "median": median, "min": min, "max": max}
 AGGREGATES["count_distinct"] = lambda values: len(set(values))

@@ -1,6 +1,6 @@
 import pytest
 
-from scorestream.definitions.series import parse_series
+from scorestream.expressions.series import parse_series
 
 DEFINITIONS = """
 tables: {t: {key: id, updated_at: at, fields: {x: integer}}}

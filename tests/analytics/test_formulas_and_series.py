@@ -1,7 +1,7 @@
 import pytest
 
-from scorestream.definitions.series import parse_series
 from scorestream.errors import UsageError
+from scorestream.expressions.series import parse_series
 from scorestream.store import floors
 from tests.support.desk import instant
 

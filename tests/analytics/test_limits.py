@@ -5,7 +5,7 @@ import pytest
 from scorestream.analytics.limit_use import limit_use, near_limits
 from scorestream.analytics.query import REASON, Query
 from scorestream.analytics.scores import scores, window_of
-from scorestream.definitions.series import parse_series
+from scorestream.expressions.series import parse_series
 from scorestream.store import ledger
 
 DEFINITIONS = """

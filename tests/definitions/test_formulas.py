@@ -1,10 +1,10 @@
 import pytest
 
-from scorestream.definitions.formula import Component, Number, Operation, parse_formula
 from scorestream.definitions.load import loads
 from scorestream.definitions.resolve import breakdowns_of, frequency_of
-from scorestream.definitions.series import Series, parse_series
 from scorestream.errors import ScorestreamError
+from scorestream.expressions.formula import Component, Number, Operation, parse_formula
+from scorestream.expressions.series import Series, parse_series
 from tests.support.definitions import problem_in, with_tickets
 
 

@@ -14,9 +14,9 @@ from scorestream.analytics.scores import periods_of, sources_of, window_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_datetime
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.series import parse_series
 from scorestream.errors import UsageError
 from scorestream.expressions.kernels import convert
+from scorestream.expressions.series import parse_series
 from scorestream.expressions.tree import Type
 from scorestream.suggest import did_you_mean, known
 

@@ -9,13 +9,13 @@ import polars as pl
 from scorestream.analytics.query import REASON, STATUS
 from scorestream.analytics.sheets import Sheet, Status, aligned, period_rows
 from scorestream.definitions.components import components_of
-from scorestream.definitions.formula import Component, Formula, Number, Operation, components, parse_formula
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
 from scorestream.engine.numbering import rows_at
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.expressions.evaluate import COMPARISONS
+from scorestream.expressions.formula import Component, Formula, Number, Operation, components, parse_formula
 from scorestream.expressions.kernels import divide, finite, remainder, round_to
 
 

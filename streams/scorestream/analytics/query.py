@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from scorestream.definitions.series import Series
 from scorestream.engine.plan import PERIOD, dimension
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.errors import UsageError
+from scorestream.expressions.series import Series
 
 STATUS = "::status"  # live, final, estimated or withheld
 REASON = "::reason"  # why it is withheld

@@ -18,16 +18,16 @@ from scorestream.analytics.series import periods_after, series_sheet
 from scorestream.analytics.sheets import Sheet, absent, joined
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.components import components_of
-from scorestream.definitions.formula import Component, parse_formula
 from scorestream.definitions.indicator import Indicator
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import frequency_of, shifts_of
-from scorestream.definitions.series import Series
 from scorestream.engine.periods import Periods
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.engine.versions import SEPARATOR
 from scorestream.errors import UsageError
+from scorestream.expressions.formula import Component, parse_formula
+from scorestream.expressions.series import Series
 from scorestream.suggest import known
 
 RECENT = 14  # periods, where no range is given

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from scorestream.analytics.query import REASON, STATUS, check_size, every_period
 from scorestream.analytics.sheets import Sheet, Status, absent, period_rows
-from scorestream.definitions.series import Series
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.expressions.kernels import finite
+from scorestream.expressions.series import Series
 
 _Numbers = NDArray[np.int64]
 _COLUMN = "::column"

@@ -4,10 +4,10 @@ from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING
 
 from scorestream.definitions.cycles import cycles
-from scorestream.definitions.formula import Component, components, parse_formula
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.problems import Report, Unresolved
 from scorestream.errors import ScorestreamError
+from scorestream.expressions.formula import Component, components, parse_formula
 from scorestream.suggest import did_you_mean
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from scorestream.definitions.base import Entry
 from scorestream.definitions.components import breakdowns_of, frequency_of
 from scorestream.definitions.problems import Report
-from scorestream.definitions.series import Series, parse_series
+from scorestream.expressions.series import Series, parse_series
 from scorestream.suggest import did_you_mean
 
 if TYPE_CHECKING:

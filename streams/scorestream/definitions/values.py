@@ -8,27 +8,12 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from scorestream.expressions.series import FREQUENCIES, FrequencyName
 from scorestream.suggest import did_you_mean
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-_Frequency = Literal[
-    "hourly",
-    "daily",
-    "weekly",
-    "biweekly",
-    "four_weekly",
-    "monthly",
-    "bimonthly",
-    "quarterly",
-    "fiscal_quarterly",
-    "half_yearly",
-    "yearly",
-    "fiscal_yearly",
-    "shift",
-]
 WEEKDAYS: tuple[str, ...] = get_args(_Weekday)
-FREQUENCIES: tuple[str, ...] = get_args(_Frequency)
 
 
 def spelled(names: tuple[str, ...], synonyms: Mapping[str, object]) -> BeforeValidator:
@@ -82,7 +67,7 @@ Month = Annotated[
     spelled((), {name: number for number, month in enumerate(_MONTHS, 1) for name in (month, month[:3])}),
 ]
 Frequency = Annotated[
-    _Frequency,
+    FrequencyName,
     spelled(
         FREQUENCIES,
         {

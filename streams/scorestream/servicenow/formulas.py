@@ -2,9 +2,9 @@
 
 import re
 
-from scorestream.definitions.formula import MAX_LENGTH, parse_formula
-from scorestream.definitions.series import parse_series
 from scorestream.errors import ScorestreamError
+from scorestream.expressions.formula import MAX_LENGTH, parse_formula
+from scorestream.expressions.series import parse_series
 from scorestream.servicenow.breakdowns import Breakdowns
 from scorestream.servicenow.draft import Draft, LeftOut
 from scorestream.servicenow.export import Record

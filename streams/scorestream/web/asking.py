@@ -15,8 +15,8 @@ from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Element, rows
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.series import parse_series
 from scorestream.errors import UsageError
+from scorestream.expressions.series import parse_series
 from scorestream.records.asking import ask_one
 from scorestream.web.access import Visitor
 

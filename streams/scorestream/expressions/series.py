@@ -1,12 +1,27 @@
-"""The names of time series, such as `7d running SUM`, `By month AVG +` and `Year to date SUM`."""
+"""Reads the names of time series, such as `7d running SUM`, `By month AVG +` and `Year to date SUM`."""
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from scorestream.definitions.values import FREQUENCIES
 from scorestream.errors import UsageError
 
+FrequencyName = Literal[
+    "hourly",
+    "daily",
+    "weekly",
+    "biweekly",
+    "four_weekly",
+    "monthly",
+    "bimonthly",
+    "quarterly",
+    "fiscal_quarterly",
+    "half_yearly",
+    "yearly",
+    "fiscal_yearly",
+    "shift",
+]
+FREQUENCIES: tuple[str, ...] = get_args(FrequencyName)
 MAX_RUNNING = 1000
 
 _RUNNING = {"h": "hourly", "d": "daily", "w": "weekly", "m": "monthly", "q": "quarterly", "y": "yearly"}

@@ -20,8 +20,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from scorestream.definitions.series import Series, parse_series
 from scorestream.errors import ScorestreamError
+from scorestream.expressions.series import Series, parse_series
 from scorestream.expressions.tree import COMPARISONS
 from scorestream.suggest import did_you_mean
 
