@@ -3,17 +3,19 @@ import pytest
 from scorestream.definitions.load import loads
 from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.errors import ScorestreamError
-from scorestream.expressions.formula import Component, Number, Operation, parse_formula
+from scorestream.expressions.formula import Component, parse_formula
 from scorestream.expressions.series import Series, parse_series
+from scorestream.expressions.tree import Call, Constant
 from tests.support.definitions import problem_in, with_tickets
 
 
-def shown(formula):
-    if isinstance(formula, Operation):
-        return f"({formula.op} {' '.join(map(shown, formula.args))})"
-    if isinstance(formula, Number):
-        return "null" if formula.value is None else f"{formula.value:g}"
-    return formula.indicator + "'" * formula.periods_back
+def shown(node, components):
+    if isinstance(node, Call):
+        return f"({node.op} {' '.join(shown(arg, components) for arg in node.args)})"
+    if isinstance(node, Constant):
+        return "null" if node.value is None else f"{node.value:g}"
+    component = components[int(node.name)]
+    return component.indicator + "'" * component.periods_back
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,8 @@ def shown(formula):
     ],
 )
 def test_trees(text, tree):
-    assert shown(parse_formula(text)) == tree
+    formula = parse_formula(text)
+    assert shown(formula.tree, formula.components) == tree
 
 
 @pytest.mark.parametrize(
@@ -46,7 +49,7 @@ def test_trees(text, tree):
     ],
 )
 def test_components(text, component):
-    assert parse_formula(text) == component
+    assert parse_formula(text).components == (component,)
 
 
 @pytest.mark.parametrize(

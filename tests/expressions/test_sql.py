@@ -190,6 +190,11 @@ def test_long_expressions_within_the_limits():
     assert value(" OR ".join(f"i = {n}" for n in range(1000)), i=999) is True
 
 
+def test_a_float_leaves_no_remainder_by_itself():
+    column = evaluate(parse_sql("CAST(i AS DOUBLE) % 49", scope()), [{"i": 49}, {"i": 98}, {"i": -50}])
+    assert column.to_list() == [0, 0, -1]
+
+
 def test_the_parsers_are_loaded_only_to_parse():
     program = (
         "import sys; import scorestream.definitions.load, scorestream.expressions.encoded, scorestream.engine.plan;"

@@ -7,7 +7,7 @@ from scorestream.definitions.cycles import cycles
 from scorestream.definitions.memo import memoized
 from scorestream.definitions.problems import Report, Unresolved
 from scorestream.errors import ScorestreamError
-from scorestream.expressions.formula import Component, components, parse_formula
+from scorestream.expressions.formula import Component, parse_formula
 from scorestream.suggest import did_you_mean
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def breakdowns_of(d: "Definitions", indicator: str) -> tuple[str, ...]:
 def components_of(d: "Definitions", indicator: str) -> list[Component]:
     """A formula's direct components; none for other indicators."""
     formula = d.indicators[indicator].formula
-    return [] if formula is None else list(dict.fromkeys(components(parse_formula(formula))))
+    return [] if formula is None else list(dict.fromkeys(parse_formula(formula).components))
 
 
 def check_formula(d: "Definitions", name: str, report: Report) -> None:

@@ -1,1 +1,1 @@
-"""SQL and encoded queries to one tree, and the tree to Polars."""
+"""Parses SQL, encoded queries and formulas to one typed tree, and evaluates that tree with Polars."""

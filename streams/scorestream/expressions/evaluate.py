@@ -2,28 +2,26 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from scorestream.expressions import calendars, kernels
-from scorestream.expressions.tree import DTYPES, Call, Constant, Node
+from scorestream.expressions.tree import DTYPES, Call, Constant, Field, Node
 
-COMPARISONS: dict[str, Callable[..., pl.Expr]] = {
+# Operations that read each argument once, and need nothing else.
+_DIRECT: dict[str, Callable[..., pl.Expr]] = {
     "=": operator.eq,
     "<>": operator.ne,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
-}
-# Operations that read each argument once, and need nothing else.
-_DIRECT: dict[str, Callable[..., pl.Expr]] = {
     "and": pl.all_horizontal,
     "or": pl.any_horizontal,
     "not": operator.invert,
     "is_null": pl.Expr.is_null,
-    **COMPARISONS,
     "coalesce": pl.coalesce,
     "least": pl.min_horizontal,
     "greatest": pl.max_horizontal,
@@ -63,6 +61,15 @@ def to_polars(node: Node) -> pl.Expr:
     if node.op == "-" and all(_is_instant(arg) for arg in node.args):
         return to_polars(node.args[0]) - to_polars(node.args[1])
     return _with_arguments(node)
+
+
+def compute(node: Node, frame: pl.DataFrame) -> pl.Series:
+    """Each row's value, one operation at a time: Polars takes seconds to plan a formula 200 levels deep."""
+    if isinstance(node, Call):
+        inner = {f"::{index}": compute(arg, frame) for index, arg in enumerate(node.args) if isinstance(arg, Call)}
+        args = (Field(f"::{index}", arg.type) if isinstance(arg, Call) else arg for index, arg in enumerate(node.args))
+        node, frame = replace(node, args=tuple(args)), frame.with_columns(**inner)
+    return frame.with_columns(to_polars(node).alias("::result"))["::result"]
 
 
 def _is_instant(node: Node) -> bool:
@@ -124,6 +131,13 @@ def _apply(node: Call, args: Sequence[pl.Expr]) -> pl.Expr:
             return kernels.roundable(first, node.type).ceil()
         case "power":
             return kernels.finite(first.pow(args[1]))
+        case "sqrt" | "ln":
+            return kernels.finite(first.sqrt() if node.op == "sqrt" else first.log())
+        case "min" | "max":
+            pick = pl.min_horizontal if node.op == "min" else pl.max_horizontal
+            return pl.when(pl.all_horizontal(arg.is_not_null() for arg in args)).then(pick(args))
+        case "if":
+            return pl.when(first).then(args[1]).when(~first).then(args[2])
         case "cast":
             return kernels.convert(first, node.args[0].type, node.type)
         case "add_days":

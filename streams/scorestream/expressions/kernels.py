@@ -53,6 +53,8 @@ def remainder(left: pl.Expr, right: pl.Expr, type: Type) -> pl.Expr:
     """With the sign of the dividend, as in SQL."""
     if type == "integer":
         left, right = wide(left), wide(right)
+    elif type == "float":
+        right = left * 0 + right  # a full column, as in `divide`
     rest = left.abs() % pl.when(right != 0).then(right.abs()).otherwise(1)
     rest = pl.when(right != 0).then(pl.when(left < 0).then(0 - rest).otherwise(rest))
     return finite(rest) if type == "float" else rest.cast(DTYPES[type])

@@ -1,4 +1,4 @@
-"""The one typed syntax tree that SQL expressions and encoded queries both become.
+"""Defines the one typed syntax tree that SQL expressions, encoded queries and formulas all become.
 
 Nodes are immutable and hashable, carry all that evaluation needs (zones, calendars), and have a stable `repr`.
 
@@ -17,6 +17,9 @@ operation over both a field and a period bound is evaluated period by period.
 | `case` | condition, value, condition, value, ..., and the value otherwise |
 | `coalesce`, `least`, `greatest` | two or more of one type; nulls are skipped |
 | `script` | a constant name, then the fields and bounds that it reads; the engine supplies the result |
+
+Only formulas have `min`, `max` and `if`. Unlike `least`, `greatest` and `case`, they give null for a null argument or
+condition.
 """
 
 from collections.abc import Hashable, Iterator

@@ -3,7 +3,8 @@
 import re
 
 from scorestream.errors import ScorestreamError
-from scorestream.expressions.formula import MAX_LENGTH, parse_formula
+from scorestream.expressions.formula import parse_formula
+from scorestream.expressions.scope import MAX_LENGTH
 from scorestream.expressions.series import parse_series
 from scorestream.servicenow.breakdowns import Breakdowns
 from scorestream.servicenow.draft import Draft, LeftOut
