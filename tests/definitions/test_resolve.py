@@ -1,17 +1,14 @@
 import gc
 from datetime import timedelta
 from decimal import Decimal
+from graphlib import TopologicalSorter
 
+import grimp
 import polars as pl
 import pytest
 
-from scorestream.definitions import memo, resolve
-from scorestream.definitions.base import Entry
-from scorestream.definitions.checks import check
+from scorestream.definitions import model, resolve
 from scorestream.definitions.load import loads
-from scorestream.definitions.model import Definitions
-from scorestream.definitions.problems import Report
-from scorestream.definitions.scopes import table_reader
 from scorestream.expressions.evaluate import to_polars
 from scorestream.expressions.tree import DTYPES, TRUE, Field, fields
 from tests.support.definitions import with_tickets
@@ -131,24 +128,11 @@ def test_parsing_is_remembered_for_one_set_of_definitions_only():
     identity = id(moved)
     del moved
     gc.collect()
-    assert identity not in memo._memos
+    assert identity not in model._memos
 
 
-def test_a_new_section_brings_its_checks_and_fields():
-    class Rule(Entry):
-        table: str
-
-        def check(self, d, name, report):
-            report.knows("tables", self.table, d.tables, "table")
-
-        def reads(self, d, name):
-            yield self.table, table_reader(d, self.table).field("extra")
-
-    class Wider(Definitions):
-        rules: dict[str, Rule]
-
-    tables = {"t": {"key": "id"}}
-    assert "extra" in resolve.used_columns(Wider(tables=tables, rules={"r": {"table": "t"}}), "t")
-    report = Report()
-    check(Wider(tables=tables, rules={"r": {"table": "tt"}}), report)
-    assert report.errors == [(("rules", "r", "table"), "unknown table 'tt'; did you mean 't'?")]
+def test_no_import_goes_in_a_circle_even_for_type_checking():
+    graph = grimp.build_graph("scorestream", cache_dir=None)
+    modules = graph.find_descendants("scorestream.definitions") | graph.find_descendants("scorestream.expressions")
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in modules}
+    assert modules <= set(TopologicalSorter(imports).static_order())  # raises CycleError, which names the modules

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from scorestream.definitions.components import components_of
-from scorestream.definitions.memo import memoized
-from scorestream.definitions.model import Definitions
+from scorestream.definitions.model import Definitions, memoized
+from scorestream.definitions.resolve import components_of
 from scorestream.errors import UsageError
 
 

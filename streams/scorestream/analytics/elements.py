@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.breakdown import ElementTable
+from scorestream.definitions.indicator import ElementTable
 from scorestream.definitions.resolve import element_condition
 from scorestream.definitions.scopes import table_reader
 from scorestream.engine.entries import counted

@@ -6,9 +6,8 @@ import polars as pl
 
 from scorestream.analytics.query import REASON, STATUS
 from scorestream.analytics.sheets import Sheet, Status, aligned, period_rows
-from scorestream.definitions.components import components_of
-from scorestream.definitions.memo import memoized
-from scorestream.definitions.model import Definitions
+from scorestream.definitions.model import Definitions, memoized
+from scorestream.definitions.resolve import components_of
 from scorestream.engine.numbering import rows_at
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE

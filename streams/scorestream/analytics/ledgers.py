@@ -10,10 +10,9 @@ from scorestream.analytics.candidates import candidates
 from scorestream.analytics.query import Query
 from scorestream.analytics.selection import merges_elements
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.limits import element_limit, matrix_limit
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.names import columns_in
-from scorestream.definitions.resolve import breakdown_element, kept_columns
+from scorestream.definitions.resolve import breakdown_element, element_limit, kept_columns, matrix_limit
 from scorestream.engine import linear
 from scorestream.engine.entries import roll_up
 from scorestream.engine.periods import Periods

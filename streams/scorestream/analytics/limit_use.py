@@ -10,8 +10,7 @@ from scorestream.analytics.ledgers import collected_breakdowns, ledgers
 from scorestream.analytics.query import Query
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.analytics.verdicts import Gauge, gauges
-from scorestream.definitions.limits import element_limit, matrix_limit
-from scorestream.definitions.resolve import collected_cuts
+from scorestream.definitions.resolve import collected_cuts, element_limit, matrix_limit
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT
 

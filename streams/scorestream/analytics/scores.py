@@ -17,11 +17,9 @@ from scorestream.analytics.selection import chosen
 from scorestream.analytics.series import periods_after, series_sheet
 from scorestream.analytics.sheets import Sheet, absent, joined
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.components import components_of
 from scorestream.definitions.indicator import Indicator
-from scorestream.definitions.memo import memoized
-from scorestream.definitions.model import Definitions
-from scorestream.definitions.resolve import frequency_of, shifts_of
+from scorestream.definitions.model import Definitions, memoized
+from scorestream.definitions.resolve import components_of, frequency_of, shifts_of
 from scorestream.engine.periods import Periods
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.engine.versions import SEPARATOR

@@ -8,8 +8,8 @@ from scorestream.analytics.asking import named_elements
 from scorestream.analytics.domains import covered
 from scorestream.analytics.query import Query
 from scorestream.analytics.snapshot import Snapshot
+from scorestream.definitions.alerts import Subject
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.subject import Subject
 from scorestream.errors import UsageError
 
 _S = TypeVar("_S", bound=Subject)

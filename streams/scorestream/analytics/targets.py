@@ -12,8 +12,8 @@ from scorestream.analytics.rows import rows
 from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.analytics.subjects import attached, is_visible, query_of
+from scorestream.definitions.alerts import Baseline, Target
 from scorestream.definitions.indicator import Indicator
-from scorestream.definitions.target import Baseline, Target
 from scorestream.engine.totals import VALUE
 from scorestream.errors import UsageError
 from scorestream.suggest import known

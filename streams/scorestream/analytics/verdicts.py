@@ -13,7 +13,7 @@ from scorestream.analytics.ledgers import Ledger
 from scorestream.analytics.query import REASON, Query, every_period
 from scorestream.analytics.selection import allowed_only
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.limits import element_limit, matrix_limit, row_limit
+from scorestream.definitions.resolve import element_limit, matrix_limit, row_limit
 from scorestream.engine.entries import net
 from scorestream.engine.plan import DOMAIN, LARGEST, PERIOD, ROWS, dimension, too_large
 from scorestream.engine.totals import COUNT, elements_held, running

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 from scorestream.clock import DAY, SECOND
 from scorestream.definitions.base import Model
 from scorestream.definitions.cleaner import Database, Rule
-from scorestream.definitions.components import frequency_of, shifts_of
 from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import frequency_of, shifts_of
 from scorestream.engine.periods import Periods
 
 # How many periods of scores ServiceNow keeps. It has no hours or shifts, which are kept as long as days are.

@@ -12,6 +12,7 @@ from scorestream.analytics.snapshot import Snapshot
 from scorestream.controls.context import Context, contained
 from scorestream.controls.evidence import ENTITY, entity_of, matching, shown_fields
 from scorestream.definitions.controls import Template
+from scorestream.definitions.resolve import filter_condition
 from scorestream.engine.plan import dimension
 from scorestream.engine.totals import VALUE
 from scorestream.engine.versions import KEY
@@ -56,7 +57,7 @@ def _basic(context: Context, template: Template, subjects: pl.DataFrame) -> pl.D
     found, value = matching(context, template, subjects), pl.col("::count").fill_null(0)
     totals = [pl.len().alias("::count")]
     if template.percentage:
-        also = to_polars(template.percentage.condition(context.definitions, template.table))
+        also = to_polars(filter_condition(context.definitions, template.table, template.percentage))
         found = found.with_columns(also.alias("::also"))
         totals.append(pl.col("::also").sum().cast(pl.Int64))
         value = pl.col("::also") * 100 / pl.col("::count")

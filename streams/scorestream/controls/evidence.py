@@ -7,6 +7,7 @@ import polars as pl
 from scorestream.controls.context import Context
 from scorestream.controls.records import as_text
 from scorestream.definitions.controls import LARGEST_SAMPLE, Sample, Template
+from scorestream.definitions.resolve import filter_condition, template_nodes
 from scorestream.definitions.scopes import table_reader
 from scorestream.engine.versions import KEY
 from scorestream.expressions.evaluate import to_polars
@@ -25,18 +26,18 @@ def matching(context: Context, template: Template, subjects: pl.DataFrame) -> pl
     """The records that meet the template's criteria and belong to one of the subjects, with ENTITY and ROW."""
     assert template.table is not None
     d, table = context.definitions, template.table
-    frame = context.records(table).ready_for(template.nodes(d), template.frequency).lazy().with_row_index(ROW)
+    frame = context.records(table).ready_for(template_nodes(d, template), template.frequency).lazy().with_row_index(ROW)
     if template.entity is None:
         frame = frame.with_columns(entity_of(template))
     else:
         frame = frame.with_columns(as_text(table_reader(d, table).value(template.entity)).alias(ENTITY))
         frame = frame.filter(pl.col(ENTITY).is_in(subjects["entity"].drop_nulls().implode()))
-    return frame.filter(to_polars(template.condition(d, table)))
+    return frame.filter(to_polars(filter_condition(d, table, template)))
 
 
 def shown_fields(context: Context, template: Template) -> dict[str, Field]:
     """All that the template reads, by the names that users write."""
-    read = {field for node in template.nodes(context.definitions) for field in fields(node)}
+    read = {field for node in template_nodes(context.definitions, template) for field in fields(node)}
     return dict(sorted((".".join((*field.via, field.name)), field) for field in read))
 
 

@@ -13,6 +13,7 @@ from scorestream.controls.context import Context, contained
 from scorestream.controls.records import as_text
 from scorestream.definitions.controls import LARGEST_BATCH, Controls, Item
 from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import filter_condition, item_nodes, item_texts
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import KEY, SEPARATOR
 from scorestream.errors import UsageError
@@ -103,9 +104,9 @@ def _from_records(context: Context, name: str, item: Item) -> pl.DataFrame:
     d, spec = context.definitions, item.records
     records = context.records(spec.table)
     records.check_current()
-    frame = records.ready_for(spec.nodes(d)).filter(to_polars(spec.condition(d, spec.table)))
+    frame = records.ready_for(item_nodes(d, spec)).filter(to_polars(filter_condition(d, spec.table, spec)))
     texts = {"entity": pl.col(KEY), "title": pl.lit(item.title, pl.String), "owner": pl.lit(item.owner, pl.String)}
-    for key, node in spec.texts(d).items():
+    for key, node in item_texts(d, spec).items():
         texts[key] = as_text(node) if key == "entity" else as_text(node).fill_null(texts[key])
     return frame.select(
         item=item_names(name, frame[KEY]),

@@ -11,6 +11,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import nodes_read_by
 from scorestream.engine.history import lacks
 from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
@@ -76,7 +77,9 @@ class Records:
 def records_at(connection: sa.Connection, generation: Generation, run: Run, table: str) -> Records:
     """Raises `ScorestreamError` if the versions that the run saw are gone."""
     d, every = generation.definitions, streams.every(connection)
-    read = {field for owner, node in d.controls.reads(d, "controls") if owner == table for field in fields(node)}
+    read = {
+        field for owner, node in nodes_read_by(d, d.controls, "controls") if owner == table for field in fields(node)
+    }
     reach = Reach.of(d, table, read)
     held, doubt = {}, None
     for part in reach.walk():

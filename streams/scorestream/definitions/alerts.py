@@ -1,19 +1,63 @@
-"""Thresholds and control charts, and where their alerts are announced."""
+"""Models the sections that judge scores: `targets`, and the thresholds and control charts under `alerts`."""
 
+from collections.abc import Hashable
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from scorestream.definitions.base import Entry
-from scorestream.definitions.problems import Report
-from scorestream.definitions.subject import Subject
-from scorestream.definitions.target import Amount
-from scorestream.definitions.values import listed
+from scorestream.definitions.values import Model, listed
+from scorestream.expressions.series import Series, parse_series
 from scorestream.notices import Channel
 
-if TYPE_CHECKING:
-    from scorestream.definitions.model import Definitions
+
+class Subject(Model):
+    """One score a period: an indicator, narrowed to one element of each of some breakdowns, a series and a domain."""
+
+    indicator: str
+    elements: dict[str, str | None] = {}  # by breakdown, a value or a label; None is Unmatched
+    series: str | None = None
+    domain: str | None = None
+
+    @property
+    def over_time(self) -> Series | None:
+        return parse_series(self.series) if self.series else None
+
+    @property
+    def scope(self) -> Hashable:
+        return self.indicator, frozenset(self.elements.items()), self.over_time, self.domain
+
+    @property
+    def caption(self) -> str:
+        """Such as `open (priority=1, 7d running AVG, emea)`."""
+        elements = (f"{breakdown}={element or ''}" for breakdown, element in self.elements.items())
+        details = ", ".join(str(part) for part in (*elements, self.over_time, self.domain) if part)
+        return f"{self.indicator} ({details})" if details else self.indicator
+
+
+Amount = Annotated[float, Field(gt=-1e18, lt=1e18, allow_inf_nan=False)]
+
+
+class Baseline(Model):
+    """The mean score of the periods from `start` to `end`, both included."""
+
+    start: date
+    end: date
+
+
+class Target(Subject):
+    """A value, or an improvement on the `baseline` or else on the target before it. It holds until the next starts."""
+
+    start: date | None = None
+    value: Amount | None = None
+    improve_by: Amount | None = None
+    improve_by_percent: Amount | None = None
+    baseline: Baseline | None = None
+
+    @property
+    def holds_from(self) -> date:
+        return self.start or date.min
+
 
 Pattern = Literal["outlier", "short_run", "long_run", "quiet"]
 PATTERNS: tuple[Pattern, ...] = get_args(Pattern)
@@ -30,14 +74,6 @@ class Threshold(Rule):
     all_time: Literal["high", "low"] | None = None
     repeat: bool = True  # else once for each unbroken run of periods above or below
 
-    def check(self, d: "Definitions", name: str, report: Report) -> None:
-        super().check(d, name, report)
-        given = [key for key in ("above", "below", "all_time") if getattr(self, key) is not None]
-        if not given and all(map(report.is_readable, ("above", "below", "all_time"))):
-            report.error("give 'above', 'below' or 'all_time'")
-        if self.above is not None and self.below is not None and self.below > self.above:
-            report.error("is more than 'above', so every score would fire", "below")
-
 
 class Signal(Rule):
     """A control chart. Its baseline is the first `baseline` scores from `start`, or else moves with the scores."""
@@ -48,7 +84,7 @@ class Signal(Rule):
     patterns: Annotated[tuple[Pattern, ...], BeforeValidator(listed), Field(min_length=1)] = PATTERNS[:3]
 
 
-class Alerts(Entry):
+class Alerts(Model):
     channel: Channel | None = None
     look_back: Annotated[int, Field(ge=1, le=1000)] = 2  # how many of the latest ended periods may fire
     thresholds: dict[str, Threshold] = {}
@@ -57,12 +93,3 @@ class Alerts(Entry):
     @property
     def rules(self) -> dict[str, Threshold | Signal]:
         return {**self.thresholds, **self.signals}
-
-    def check(self, d: "Definitions", name: str, report: Report) -> None:
-        for section, rules in (("thresholds", self.thresholds), ("signals", self.signals)):
-            for key, rule in rules.items():
-                if not (0 < len(key) <= 200 and key.isprintable()):
-                    report.error("a name has 1 to 200 printable characters", section, key)
-                rule.check(d, key, report.within(section, key))
-        for key in self.signals.keys() & self.thresholds.keys():
-            report.error("a threshold has this name too", "signals", key)

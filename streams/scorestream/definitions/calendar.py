@@ -1,12 +1,11 @@
-"""Business calendars and named shifts."""
+"""Models the `calendars` and `shifts` sections."""
 
 from datetime import date
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from scorestream.definitions.base import Model
-from scorestream.definitions.values import WEEKDAYS, TimeOfDay, Weekday, Zone, listed, minute_of_day
+from scorestream.definitions.values import WEEKDAYS, Model, TimeOfDay, Weekday, Zone, listed, minute_of_day
 from scorestream.expressions import calendars
 
 _DAY = 24 * 60

@@ -1,31 +1,73 @@
-"""An indicator: an aggregate over a source, a formula over other indicators, or scores entered by hand."""
+"""Models the sections that say what is scored: `sources`, `breakdowns`, `indicators` and `jobs`."""
 
 import re
-from collections.abc import Iterator
+from datetime import date
 from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from scorestream.definitions import resolve
-from scorestream.definitions.base import Entry
-from scorestream.definitions.components import check_formula
-from scorestream.definitions.problems import Report
-from scorestream.definitions.scopes import source_reader
-from scorestream.definitions.values import Frequency, Names, spelled
-from scorestream.expressions.tree import Node
+from scorestream.definitions.limits import Limit
+from scorestream.definitions.values import Cron, Frequency, Model, Names, spelled
 from scorestream.suggest import did_you_mean
 
-if TYPE_CHECKING:
-    from scorestream.definitions.model import Definitions
+
+class TextIndex(Model):
+    fields: Annotated[Names, Field(min_length=1)]
+    stop_words: Names = ()
+    system_stop_words: bool = True
+    phrases: Names = ()
+
+
+class Source(Model):
+    """The records of one table that meet a condition, looked at once a period."""
+
+    table: str
+    title: str | None = None
+    description: str | None = None
+    frequency: Frequency = "daily"
+    shifts: str | None = None
+    history: Annotated[Literal["as_it_was", "restated"], spelled(("as_it_was", "restated"), {})] = "as_it_was"
+    where: str | None = None
+    query: str | None = None
+    changes_of: str | None = None
+    max_rows_per_source: Limit | None = None
+    text_index: TextIndex | None = None
+
+
+class ElementTable(Model):
+    """The records of `table` that meet the conditions are the allowed elements, each named by its key."""
+
+    table: str
+    label: str | None = None
+    parent: str | None = None
+    where: str | None = None
+    query: str | None = None
+
+
+class Breakdown(Model):
+    """How records are sorted into elements, and what the elements are called."""
+
+    value: str
+    title: str | None = None
+    description: str | None = None
+    buckets: dict[str, tuple[Decimal | None, Decimal | None]] = {}  # label: start included, end excluded
+    max_breakdown_elements: Limit | None = None
+    elements: Annotated[Names, Field(min_length=1)] | None = None
+    labels: dict[str, str] = {}
+    parents: dict[str, str] = {}
+    elements_from: ElementTable | None = None
+    unmatched_label: str = "Unmatched"
+
+    @property
+    def fixed_elements(self) -> tuple[str, ...]:
+        """All elements in their order, then the parents above them; empty unless the definitions list them."""
+        listed = (*self.buckets, *(self.elements or ()))
+        return tuple(dict.fromkeys((*listed, *self.parents.values()))) if listed else ()
+
 
 AGGREGATES = ("count", "sum", "average", "min", "max", "count_distinct", "median")
 
-_KINDS_TAKING = {
-    **dict.fromkeys(("source", "aggregate", "value", "where", "query"), ("automated",)),
-    **dict.fromkeys(("matrix", "exclude_pairs"), ("automated", "manual")),
-    **dict.fromkeys(("manual", "frequency"), ("manual",)),
-}
 _PERCENTILE = re.compile(r"p(100|\d\d?(?:\.\d+)?)")
 
 
@@ -45,7 +87,9 @@ Direction = Literal["maximize", "minimize", "none"]
 Pairs = tuple[tuple[str, str], ...]
 
 
-class Indicator(Entry):
+class Indicator(Model):
+    """An aggregate over a source, a formula over other indicators, or scores entered by hand."""
+
     source: str | None = None
     aggregate: Aggregate = "count"
     value: str | None = None
@@ -82,58 +126,18 @@ class Indicator(Entry):
             return float(Decimal(match[1]) / 100)
         return 0.5 if self.aggregate == "median" else None
 
-    def check(self, d: "Definitions", name: str, report: Report) -> None:
-        if self.kind == "automated" and self.source is None:
-            if report.is_readable("formula") and report.is_readable("manual"):
-                report.error("is missing; an indicator needs a 'source', a 'formula' or `manual: true`", "source")
-        else:
-            for key, kinds in _KINDS_TAKING.items():
-                if self.kind not in kinds and getattr(self, key) != type(self).model_fields[key].default:
-                    hint = "; it has its source's" if (key, self.kind) == ("frequency", "automated") else ""
-                    report.error(f"does not apply to {self.kind} indicators{hint}", key)
-        if self.frequency == "shift":
-            report.error("cannot be 'shift' for a manual indicator", "frequency")
-        self._check_breakdowns(d, report)
-        if self.formula is not None:
-            check_formula(d, name, report)
-        elif self.source is not None and report.knows("sources", self.source, d.sources, "source"):
-            self._check_expressions(d, name, self.source, report)
 
-    def reads(self, d: "Definitions", name: str) -> Iterator[tuple[str, Node]]:
-        if self.source is not None:
-            elements = (resolve.breakdown_element(d, breakdown, self.source) for breakdown in self.breakdowns)
-            nodes = (resolve.indicator_condition(d, name), resolve.indicator_value(d, name), *elements)
-            yield from ((d.sources[self.source].table, node) for node in nodes if node is not None)
+PeriodsAgo = Annotated[int, Field(ge=0, le=100_000)]
 
-    def _check_breakdowns(self, d: "Definitions", report: Report) -> None:
-        for index, breakdown in enumerate(self.breakdowns):
-            report.knows("breakdowns", breakdown, d.breakdowns, "breakdowns", index)
-            if breakdown in self.breakdowns[:index]:
-                report.error(f"names {breakdown!r} twice", "breakdowns", index)
-        if self.exclude_pairs and not self.matrix:
-            report.error("must be true for 'exclude_pairs' to have anything to exclude", "matrix")
-        chosen = () if isinstance(self.matrix, bool) else self.matrix
-        for key, pairs in (("matrix", chosen), ("exclude_pairs", self.exclude_pairs)):
-            for index, pair in enumerate(pairs):
-                if pair[0] == pair[1]:
-                    report.error(f"pairs {pair[0]!r} with itself", key, index)
-                for breakdown in pair:
-                    if breakdown not in self.breakdowns and report.is_readable("breakdowns"):
-                        hint = did_you_mean(breakdown, self.breakdowns)
-                        report.error(f"{breakdown!r} is not among this indicator's breakdowns{hint}", key, index)
 
-    def _check_expressions(self, d: "Definitions", name: str, source: str, report: Report) -> None:
-        if self.value is None and self.aggregate != "count":
-            report.error(f"is missing; {self.aggregate} needs a field or an expression", "value")
-        elif self.value is not None and "aggregate" not in self.model_fields_set:
-            report.error("is missing; say what to do with the value, as in `aggregate: sum`", "aggregate")
-        elif self.value is not None and self.aggregate == "count":
-            report.warn("is not used: count counts records, whether they have this value or not", "value")
-        with report.trying():
-            source_reader(d, source).check_condition(self.where, self.query, report)
-        with report.trying("value"):
-            resolve.indicator_value(d, name)
-        for breakdown in self.breakdowns:
-            if breakdown in d.breakdowns:
-                with report.elsewhere("breakdowns", breakdown).trying("value", context=f"on source {source!r}"):
-                    resolve.breakdown_element(d, breakdown, source)
+class Job(Model):
+    """Publishes a range of periods again: from `start` to `end`, or else a relative one. Both ends are included."""
+
+    schedule: Cron | None = None
+    start: date | None = None
+    end: date | None = None
+    relative_start: PeriodsAgo = 1
+    relative_end: PeriodsAgo = 1
+    indicators: Names = ()  # all, if none is named
+    exclude_breakdowns: Names = ()
+    collect: Literal["scores", "text_index", "both"] = "both"

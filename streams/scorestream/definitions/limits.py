@@ -1,19 +1,16 @@
-"""The collector's limits, under our names and ServiceNow's, and the limit in force where there are several."""
+"""Models the `limits` section, whose settings have both our names and ServiceNow's."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
-from scorestream.definitions.base import Model
-
-if TYPE_CHECKING:
-    from scorestream.definitions.model import Definitions
+from scorestream.definitions.values import Model
 
 NO_LIMIT = -1
 
 _PREFIX = "com.snc.pa.dc."
-_PROFILES = {
+PROFILES = {
     "optimized": {"rows": 1_000_000, "elements": NO_LIMIT, "matrix": NO_LIMIT},
     "classic": {"rows": 50_000, "elements": 10_000, "matrix": 1_000_000},
 }
@@ -57,7 +54,7 @@ Count = Annotated[int, Field(ge=0), BeforeValidator(_count)]
 
 
 class Limits(Model):
-    """The first three limits are None where the profile decides: read them through the functions below."""
+    """The first three limits are None where the profile decides: read them through `resolve`."""
 
     profile: Literal["optimized", "classic"] = "optimized"
     max_rows_per_source: Limit | None = Field(
@@ -123,23 +120,3 @@ class Limits(Model):
             "script_sandbox": "jobs have no condition scripts, and your Python scripts run without a sandbox",
         }
         return {name: reason for name, reason in reasons.items() if getattr(self, name) is not None}
-
-
-def row_limit(d: "Definitions", source: str) -> int | None:
-    """How many records may meet the source's condition in one period; None for no limit."""
-    return _in_force(d, "rows", d.sources[source].max_rows_per_source, d.limits.max_rows_per_source)
-
-
-def element_limit(d: "Definitions", breakdown: str) -> int | None:
-    """How many elements the breakdown may have in one period; None for no limit."""
-    return _in_force(d, "elements", d.breakdowns[breakdown].max_breakdown_elements, d.limits.max_breakdown_elements)
-
-
-def matrix_limit(d: "Definitions") -> int | None:
-    """The largest product of two breakdowns' element counts; None for no limit."""
-    return _in_force(d, "matrix", d.limits.max_matrix_elements)
-
-
-def _in_force(d: "Definitions", kind: str, *overrides: int | None) -> int | None:
-    limit = next((limit for limit in overrides if limit is not None), _PROFILES[d.limits.profile][kind])
-    return None if limit == NO_LIMIT else limit

@@ -1,24 +1,20 @@
-"""The definitions file as a whole."""
+"""Models the definitions file as a whole, with one field for each top-level key."""
 
+import weakref
+from collections.abc import Callable, Iterator
 from datetime import time
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from scorestream.definitions.alerts import Alerts
-from scorestream.definitions.base import Model
-from scorestream.definitions.breakdown import Breakdown
+from scorestream.definitions.alerts import Alerts, Target
 from scorestream.definitions.calendar import Calendar, Shifts
 from scorestream.definitions.cleaner import Cleaner
 from scorestream.definitions.controls import Controls
-from scorestream.definitions.domains import Domains
-from scorestream.definitions.indicator import Indicator
-from scorestream.definitions.job import Job
+from scorestream.definitions.indicator import Breakdown, Indicator, Job, Source
 from scorestream.definitions.limits import Limits
 from scorestream.definitions.script import Script
-from scorestream.definitions.source import Source
-from scorestream.definitions.table import Table
-from scorestream.definitions.target import Target
-from scorestream.definitions.values import Month, TimeOfDay, Weekday, Zone
-
-__all__ = ["Breakdown", "Calendar", "Definitions", "Domains", "Indicator", "Limits", "Script", "Source", "Table"]
+from scorestream.definitions.table import Domains, Table
+from scorestream.definitions.values import Model, Month, TimeOfDay, Weekday, Zone
 
 
 class Definitions(Model):
@@ -40,3 +36,35 @@ class Definitions(Model):
     alerts: Alerts = Alerts()
     controls: Controls = Controls()
     cleaner: Cleaner = Cleaner()
+
+
+def entries(d: Definitions) -> Iterator[tuple[tuple[str, ...], Model]]:
+    """Each section, or each named entry of one, with the keys that lead to it."""
+    for section, value in d:
+        if isinstance(value, Model):
+            yield (section,), value
+        elif isinstance(value, dict):
+            yield from (((section, name), entry) for name, entry in value.items() if isinstance(entry, Model))
+
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+# By identity and outside the model: its dicts cannot be hashed, and `model_copy` would carry a cache along.
+_memos: dict[int, dict[object, Any]] = {}
+
+
+def memoized(function: Callable[Concatenate[Definitions, _P], _R]) -> Callable[Concatenate[Definitions, _P], _R]:
+    """Caches a result for as long as its definitions live. It must not refer to them, and nobody may change it."""
+
+    @wraps(function)
+    def remembering(d: Definitions, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if id(d) not in _memos:
+            weakref.finalize(d, _memos.pop, id(d), None)
+        memo, key = _memos.setdefault(id(d), {}), (function, args, *kwargs.items())
+        if key not in memo:
+            memo[key] = function(d, *args, **kwargs)
+        result: _R = memo[key]
+        return result
+
+    return remembering

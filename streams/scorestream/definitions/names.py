@@ -1,4 +1,4 @@
-"""What a field's name means in a table: its type, and the references that lead to it."""
+"""Works out what a field's name means in a table: its type, and the references that lead to it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

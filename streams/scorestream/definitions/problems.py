@@ -1,4 +1,4 @@
-"""What is wrong with a definitions file, and how checks say so."""
+"""Collects what is wrong with the definitions, and shows each problem with its file and line."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager

@@ -3,18 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
-from scorestream.definitions.memo import memoized
+from scorestream.definitions.model import Definitions, memoized
 from scorestream.definitions.names import find_field
-from scorestream.definitions.problems import Report, Unresolved
+from scorestream.definitions.problems import Unresolved
 from scorestream.definitions.values import WEEKDAYS
 from scorestream.expressions.build import all_of
 from scorestream.expressions.scope import ExpressionError, Scope, Script
 from scorestream.expressions.tree import Field, Node
-
-if TYPE_CHECKING:
-    from scorestream.definitions.model import Definitions
 
 
 class Reader:
@@ -42,12 +38,6 @@ class Reader:
         terms += [] if query is None else [self._query(query)]
         return all_of(*terms)
 
-    def check_condition(self, where: str | None, query: str | None, report: Report) -> None:
-        with report.trying("where"):
-            self.condition(where=where)
-        with report.trying("query"):
-            self.condition(query=query)
-
     def _where(self, text: str) -> Node:
         node = self.value(text)
         require_type(node, ("boolean",), "a condition must be true or false")
@@ -73,7 +63,7 @@ def require_type(node: Node, allowed: tuple[str, ...], rule: str) -> None:
     raise ExpressionError(f"{rule}, but this is of type {node.type}")
 
 
-def source_reader(d: "Definitions", source: str) -> Reader:
+def source_reader(d: Definitions, source: str) -> Reader:
     if source not in d.sources:
         raise Unresolved(f"unknown source {source!r}")
     found = d.sources[source]
@@ -81,7 +71,7 @@ def source_reader(d: "Definitions", source: str) -> Reader:
 
 
 @memoized
-def table_reader(d: "Definitions", table: str, changes_of: str | None = None) -> Reader:
+def table_reader(d: Definitions, table: str, changes_of: str | None = None) -> Reader:
     if table not in d.tables:
         raise Unresolved(f"unknown table {table!r}")
     scope = scope_of(d, partial(find_field, d.tables, table), d.tables[table].timezone)
@@ -89,7 +79,7 @@ def table_reader(d: "Definitions", table: str, changes_of: str | None = None) ->
     return Reader(replace(scope, changes_of=changes_of, scripts=scripts))
 
 
-def scope_of(d: "Definitions", resolve: Callable[[tuple[str, ...]], Field], table_timezone: str) -> Scope:
+def scope_of(d: Definitions, resolve: Callable[[tuple[str, ...]], Field], table_timezone: str) -> Scope:
     """With the definitions' settings of time, and without scripts."""
     return Scope(
         resolve=resolve,

@@ -1,4 +1,4 @@
-"""A Python function that expressions call as `script('name')`."""
+"""Models the `scripts` section, and finds the source of each Python function that it names."""
 
 import hashlib
 import importlib.util
@@ -10,9 +10,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from scorestream.definitions.base import Model
 from scorestream.definitions.problems import Report
-from scorestream.definitions.values import Names
+from scorestream.definitions.values import Model, Names
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.tree import Type
 from scorestream.suggest import did_you_mean

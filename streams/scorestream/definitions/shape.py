@@ -1,4 +1,4 @@
-"""Fits a document to the model. Each misfit is reported and then mended or cut out, so that the rest can be checked."""
+"""Fits a document to the model. A wrong value is reported, then mended or dropped, so that the rest can be checked."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator

@@ -1,4 +1,4 @@
-"""A table: where its changes arrive and how they are read."""
+"""Models the `tables` and `domains` sections: where a table's changes arrive, and how they are read."""
 
 import codecs
 from datetime import date
@@ -6,8 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from scorestream.definitions.base import Model
-from scorestream.definitions.values import Names, Zone
+from scorestream.definitions.values import Model, Names, Zone
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
@@ -52,3 +51,10 @@ class Table(Model):
         except LookupError:
             raise ValueError(f"{encoding!r} is not an encoding; try utf-8, utf-16 or windows-1252") from None
         return encoding
+
+
+class Domains(Model):
+    """The tenants or units that records belong to."""
+
+    hierarchy: dict[str, str | None] = {}  # child: parent
+    aggregate: str | None = None  # the name of the domain that holds all others

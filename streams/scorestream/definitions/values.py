@@ -1,12 +1,12 @@
-"""The kinds of single value that definitions hold, each read from text as people write it."""
+"""Defines the kinds of value that the sections share, each read from text as people write it."""
 
 import re
 from collections.abc import Mapping
-from datetime import time
+from datetime import datetime, time
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from scorestream.expressions.series import FREQUENCIES, FrequencyName
 from scorestream.suggest import did_you_mean
@@ -14,6 +14,12 @@ from scorestream.suggest import did_you_mean
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 WEEKDAYS: tuple[str, ...] = get_args(_Weekday)
+
+
+class Model(BaseModel):
+    """The base of each part of the definitions: frozen, and without unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 def spelled(names: tuple[str, ...], synonyms: Mapping[str, object]) -> BeforeValidator:
@@ -57,6 +63,17 @@ def _zone(name: str) -> str:
     return name
 
 
+def _cron(text: str) -> str:
+    from cronsim import CronSim, CronSimError
+
+    try:
+        CronSim(text, datetime(2000, 1, 1))
+    except CronSimError as error:
+        raise ValueError(f"{text!r} is not a cron schedule such as '0 2 * * *': {error}") from None
+    return text
+
+
+Cron = Annotated[str, AfterValidator(_cron)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Zone = Annotated[str, AfterValidator(_zone)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]

@@ -13,9 +13,8 @@ import polars as pl
 
 from scorestream.clock import SECOND
 from scorestream.definitions import resolve
-from scorestream.definitions.limits import element_limit
-from scorestream.definitions.memo import memoized
-from scorestream.definitions.model import Definitions
+from scorestream.definitions.model import Definitions, memoized
+from scorestream.definitions.resolve import element_limit
 from scorestream.engine import linear
 from scorestream.engine.fingerprint import build_fingerprint, fingerprint
 from scorestream.engine.periods import Periods

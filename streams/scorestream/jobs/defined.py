@@ -2,7 +2,7 @@
 
 from scorestream.analytics.scores import periods_of, rests_on
 from scorestream.analytics.snapshot import Reader
-from scorestream.definitions.job import Job
+from scorestream.definitions.indicator import Job
 from scorestream.definitions.model import Definitions
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError

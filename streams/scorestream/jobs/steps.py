@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from scorestream.analytics.limit_use import WARNING_PERCENT, limit_use
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.limits import row_limit
 from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import row_limit
 from scorestream.engine.plan import PERIOD, ROWS
 from scorestream.engine.totals import running
 from scorestream.jobs.log import Log

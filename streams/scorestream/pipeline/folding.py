@@ -7,7 +7,7 @@ from itertools import accumulate
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.definitions.limits import element_limit
+from scorestream.definitions.resolve import element_limit
 from scorestream.engine.codes import Codebook, decoded
 from scorestream.engine.entries import ALWAYS, net, roll_up
 from scorestream.engine.plan import PERIOD, Plan, dimension

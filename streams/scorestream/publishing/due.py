@@ -8,7 +8,7 @@ from scorestream.analytics.elements import catalogue
 from scorestream.analytics.scores import periods_of, rests_on, sources_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import SECOND
-from scorestream.definitions.components import breakdowns_of
+from scorestream.definitions.resolve import breakdowns_of
 from scorestream.engine.fingerprint import stored_identity
 from scorestream.publishing import scope
 from scorestream.store.reports import Progress

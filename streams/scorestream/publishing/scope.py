@@ -11,10 +11,8 @@ from scorestream.analytics.entered import EnteredScores, entered_scores
 from scorestream.analytics.scores import periods_of, rests_on, sources_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_instant
-from scorestream.definitions.components import breakdowns_of, components_of
-from scorestream.definitions.memo import memoized
-from scorestream.definitions.model import Definitions
-from scorestream.definitions.resolve import collected_cuts
+from scorestream.definitions.model import Definitions, memoized
+from scorestream.definitions.resolve import breakdowns_of, collected_cuts, components_of
 from scorestream.engine.entries import net
 from scorestream.engine.numbering import Numbers
 from scorestream.engine.plan import DOMAIN, PERIOD, collected_plan

@@ -5,7 +5,7 @@ from dataclasses import replace
 from scorestream.analytics.query import Query
 from scorestream.analytics.scores import component_query
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.components import components_of
+from scorestream.definitions.resolve import components_of
 from scorestream.errors import UsageError
 from scorestream.suggest import known
 

@@ -10,7 +10,7 @@ from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Element, Row, why_withheld
 from scorestream.analytics.scores import scores
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.components import breakdowns_of
+from scorestream.definitions.resolve import breakdowns_of
 from scorestream.engine.plan import dimension
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.records.lists import Comparison, Page, comparisons, in_order, score_of

@@ -13,8 +13,8 @@ from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Element, ordered, why_withheld
 from scorestream.analytics.scores import scores
 from scorestream.analytics.snapshot import Snapshot
+from scorestream.definitions.indicator import TextIndex
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.source import TextIndex
 from scorestream.engine.codes import coded, decoded
 from scorestream.engine.history import lacks
 from scorestream.engine.numbering import begins, codes_of, replaced, rows_at, sorting

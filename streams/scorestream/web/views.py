@@ -7,9 +7,8 @@ from typing import Any
 from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Element, Row, rows
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.components import breakdowns_of
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.resolve import collected_cuts
+from scorestream.definitions.resolve import breakdowns_of, collected_cuts
 from scorestream.errors import UsageError
 from scorestream.records.columns import BEFORE, MOVEMENT, VALUE
 from scorestream.records.lists import Comparison, Page, RecordList, record_lists

@@ -14,8 +14,7 @@ from scorestream.analytics.rows import Row, rows
 from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_datetime
-from scorestream.definitions.components import breakdowns_of
-from scorestream.definitions.resolve import frequency_of
+from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.engine.plan import PERIOD
 from scorestream.publishing import audit
 from scorestream.web.access import DomainViewer

@@ -14,8 +14,7 @@ from scorestream.analytics.query import Query
 from scorestream.analytics.rows import Element, Row, rows
 from scorestream.analytics.scores import periods_of
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.components import breakdowns_of
-from scorestream.definitions.resolve import frequency_of
+from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
 from scorestream.web.asking import Choice, open_indicators, series_names, shown_elements

@@ -1,13 +1,21 @@
-"""Finds circles among things that lead to one another."""
+"""Holds the checks that several sections share: of conditions, and of cycles."""
 
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from scorestream.definitions.problems import Report
+from scorestream.definitions.scopes import Reader
+
+
+def check_condition(reader: Reader, where: str | None, query: str | None, report: Report) -> None:
+    with report.trying("where"):
+        reader.condition(where=where)
+    with report.trying("query"):
+        reader.condition(query=query)
 
 
 def cycles(leads_to: Mapping[str, Iterable[str]]) -> list[list[str]]:
-    """Circles that share no member, each in order and ending with the name that it starts with."""
+    """Cycles that share no member, each in order and ending with the name that it starts with."""
     graph, found = dict(leads_to), []
     while True:
         try:

@@ -1,44 +1,13 @@
-"""Checks what the definitions mean. Each entry checks itself; here is what spans sections, and the tables."""
+"""Checks tables, their references, and the domains."""
 
-from contextlib import suppress
-
-from scorestream.definitions.base import entries
-from scorestream.definitions.memo import memoized
+from scorestream.definitions.checks.common import check_parents
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.names import declared_types, name_fault, named_fields, structural_fields
 from scorestream.definitions.problems import Report
-from scorestream.definitions.resolve import columns_read_by
-from scorestream.definitions.table import Reference, Table
-from scorestream.errors import ScorestreamError
-from scorestream.expressions.build import warnings_about
-from scorestream.suggest import closest
-
-_MAX_NAME = 200
+from scorestream.definitions.table import Domains, Reference, Table
 
 
-def check(d: Definitions, report: Report) -> None:
-    _check_names(d, report)
-    for setting, reason in d.limits.not_needed().items():
-        report.warn(f"{setting} is not needed: {reason}", "limits")
-    for name, table in d.tables.items():
-        _check_table(d, table, report.within("tables", name))
-    for keys, entry in entries(d):
-        entry.check(d, str(keys[-1]), report.within(*keys))
-        with suppress(ScorestreamError, KeyError):  # a bad expression or an unknown name, reported just now
-            _check_columns_read(d, columns_read_by(d, entry, str(keys[-1])), report.within(*keys))
-            for warning in {warning for _, node in entry.reads(d, str(keys[-1])) for warning in warnings_about(node)}:
-                report.warn(warning, *keys)
-
-
-def _check_names(d: Definitions, report: Report) -> None:
-    for section, value in d:
-        for name in value if isinstance(value, dict) else ():
-            if not (0 < len(name) <= _MAX_NAME and name.isprintable() and name == name.strip()):
-                rule = f"a name has 1 to {_MAX_NAME} printable characters and no space at either end"
-                report.error(rule, section, name)
-
-
-def _check_table(d: Definitions, table: Table, report: Report) -> None:
+def check_table(d: Definitions, table: Table, _name: str, report: Report) -> None:
     types = declared_types(table)
     for fault in filter(None, map(name_fault, named_fields(table))):
         report.error(fault)
@@ -90,16 +59,9 @@ def _check_reference(d: Definitions, table: Table, name: str, reference: Referen
                 )
 
 
-def _check_columns_read(d: Definitions, columns: set[tuple[str, str]], report: Report) -> None:
-    """An undeclared name is a text field, so a mistyped one would be empty in every record."""
-    for table, column in sorted(columns):
-        if column in d.tables[table].exclude:
-            report.error(f"reads {column!r}, which table {table!r} excludes")
-        elif meant := _declared_twin(d, table, column):
-            report.warn(f"{column!r} is not declared in {table!r}; did you mean {meant!r}?")
-
-
-@memoized
-def _declared_twin(d: Definitions, table: str, column: str) -> str | None:
-    named = named_fields(d.tables[table])
-    return None if column in named else closest(column, named, cutoff=0.88)
+def check_domains(d: Definitions, domains: Domains, name: str, report: Report) -> None:
+    check_parents(domains.hierarchy, report.within("hierarchy"))
+    if domains.aggregate is not None and domains.aggregate in (*domains.hierarchy, *domains.hierarchy.values()):
+        report.error(f"{domains.aggregate!r} is a domain in the hierarchy; choose another name", "aggregate")
+    if (domains.hierarchy or domains.aggregate) and not any(table.domain for table in d.tables.values()):
+        report.warn("no table names its 'domain' field, so no record lies in a domain")
