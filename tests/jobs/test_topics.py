@@ -14,6 +14,7 @@ from scorestream.errors import ScorestreamError, UsageError
 from scorestream.jobs.history import list_jobs
 from scorestream.kafka.admin import Admin, TopicMissing
 from scorestream.kafka.config import client_config
+from scorestream.operations.resume import resume
 from scorestream.operations.status import status
 from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
@@ -156,6 +157,17 @@ def test_max_errors_stops_a_table_only_past_it_and_a_replay_clears_what_it_reads
     site.define(DEFINITIONS.replace("integer", "decimal"))
     site.run()
     assert site.desk.values("open", ON) == [6] and site.status().tables[0].dead_letters == 0
+
+
+def test_each_stop_of_a_table_is_logged(site, caplog):
+    site.define(DEFINITIONS + "limits: {max_errors: 1}")
+    with running(site.settings, site.desk.definitions, site.desk.clock) as worker:
+        for stops, unreadable in ((1, [b"{", b"{"]), (2, [b"{"])):
+            send(site.settings, site.topic, unreadable)
+            wait_for(lambda n=stops: caplog.text.count("table 'ticket' is stopped") == n)
+            site.desk.now += 1
+            resume(site.desk.store, site.settings, "ticket", site.desk.clock)
+            worker.wake("intake")
 
 
 def test_expired_history_survives_a_replay_and_old_definitions_do_not_come_back(site, cli):

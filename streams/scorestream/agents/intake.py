@@ -1,5 +1,7 @@
 """Record topics to kept versions: one agent for the served streams, and one for those of a replay."""
 
+from functools import partial
+
 from scorestream.agents.worker import Worker
 from scorestream.pipeline.intake import OutOfStep
 from scorestream.pipeline.topic_intake import Delivery, TopicIntake
@@ -21,4 +23,4 @@ def _attach(worker: Worker, role: str, intake: TopicIntake) -> None:
             feed.rewind()
         worker.wake("scoring", "watch")
 
-    feed = worker.fed(role, intake.starts, intake.decode, take)
+    feed = worker.fed(role, intake.starts, intake.decode, take, vet=partial(intake.vet, worker.settings))

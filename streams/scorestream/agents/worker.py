@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterable, Callable, Collection, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -89,12 +89,13 @@ class Worker:
         handle: Callable[[Result], object],
         *,
         shared: bool | None = None,
+        vet: Callable[[Context, Collection[Partition]], bool] | None = None,
     ) -> Feed[Context]:
         """An agent that is handed what `decode` makes of each batch. `role` names its consumer group.
 
         They are handled in order, but `decode` runs on several batches at once.
         """
-        feed = Feed(self.settings, role, starts, self.shared if shared is None else shared)
+        feed = Feed(self.settings, role, starts, self.shared if shared is None else shared, vet)
         self.closing.callback(feed.close)
         self._feeds.append(feed)
         self._alarms[role] = feed.nudge

@@ -51,7 +51,7 @@ class Admin:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._trouble: deque[KafkaError] = deque(maxlen=100)  # with connections, which no request is told of
         self._cause: ScorestreamError | None = None  # the latest since an answer; librdkafka does not repeat itself
         # An admin client is a producer inside, and an idempotent one dies where it may write nothing.
@@ -91,9 +91,9 @@ class Admin:
 
         `record_topics`, the tables' own, are only checked to be none of ours.
         """
-        check_apart(self._settings, record_topics)
+        check_apart(self.settings, record_topics)
         ours = {
-            name: topic for name, topic in own_topics(self._settings).items() if roles is None or topic.role in roles
+            name: topic for name, topic in own_topics(self.settings).items() if roles is None or topic.role in roles
         }
         found = self._ensure([self.new_topic(name, topic.partitions, topic.config) for name, topic in ours.items()])
         for name, topic in ours.items():
@@ -103,14 +103,14 @@ class Admin:
 
     def ensure_record_topic(self, name: str, partitions: int = RECORD_PARTITIONS) -> TopicInfo:
         """A topic to send records to. One that exists is left as it is."""
-        if self._settings.read_only:
+        if self.settings.read_only:
             raise UsageError(f"cannot write to topic '{name}': SCORESTREAM_READ_ONLY is on")
-        check_apart(self._settings, [name])
+        check_apart(self.settings, [name])
         return self._ensure([self.new_topic(name, partitions, _RECORD_CONFIG)])[name]
 
     def new_topic(self, name: str, partitions: int, config: Mapping[str, str | int]) -> NewTopic:
         texts = {key: str(value) for key, value in config.items()}
-        return NewTopic(name, partitions, self._settings.replication_factor or -1, config=texts)
+        return NewTopic(name, partitions, self.settings.replication_factor or -1, config=texts)
 
     def ask(
         self,
@@ -124,7 +124,7 @@ class Admin:
         `request` is given the seconds that are left, and is made again while a part fails with one of `retry`.
         Raises if the cluster is away or refuses the login.
         """
-        deadline = time.monotonic() + self._settings.broker_timeout
+        deadline = time.monotonic() + self.settings.broker_timeout
         while True:
             try:
                 futures = request(max(deadline - time.monotonic(), 0.1))
@@ -164,7 +164,7 @@ class Admin:
     def _away(self, failure: KafkaAway) -> ScorestreamError:
         if isinstance(self._cause, LoginFailed):
             return self._cause
-        brokers, seconds = self._config["bootstrap.servers"], self._settings.broker_timeout
+        brokers, seconds = self._config["bootstrap.servers"], self.settings.broker_timeout
         cause = str(self._cause or failure)
         if "waiting for controller" in cause:  # all that is seen of a listener that expects TLS or SASL
             cause = "check the address, and that security.protocol is what the cluster expects"
@@ -219,7 +219,7 @@ class Admin:
 
     def _create(self, topics: list[NewTopic]) -> None:
         names = ", ".join(topic.topic for topic in topics)
-        if not self._settings.create_topics:
+        if not self.settings.create_topics:
             raise TopicMissing(
                 f"SCORESTREAM_CREATE_TOPICS is off and topics are missing: {names}; see 'scorestream topics'"
             )

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Generic
 
@@ -33,11 +33,20 @@ class Feed(Generic[Context]):
     It is asked again every few seconds, and reading starts anew whenever the partitions or that context differ. With
     `shared`, the role's consumer group divides the partitions among workers. Only `nudge`, `rewind` and `done` may be
     called from a second thread.
+
+    `vet` is asked whether the partitions may be read, each time that reading starts anew. With it, reading also starts
+    anew whenever a connection breaks, since the broker that comes back may hold other messages.
     """
 
     def __init__(
-        self, settings: Settings, role: str, starts: Callable[[], tuple[Mapping[Partition, int], Context]], shared: bool
+        self,
+        settings: Settings,
+        role: str,
+        starts: Callable[[], tuple[Mapping[Partition, int], Context]],
+        shared: bool,
+        vet: Callable[[Context, Collection[Partition]], bool] | None = None,
     ) -> None:
+        self._vet = vet
         self._settings, self._role, self._starts, self._shared = settings, role, starts, shared
         self._consumer: Consumer | None = None
         self._membership: Membership | None = None
@@ -105,6 +114,10 @@ class Feed(Generic[Context]):
             self._membership = self._membership or Membership(self._settings, self._role, self.nudge)
             offsets = {at: offsets[at] for at in self._membership.share(topics) if at in offsets}
         if context != self._context or offsets.keys() != self._next.keys():
+            if self._vet and offsets:
+                self._context = None  # nothing is read until it has agreed
+                if not self._vet(context, offsets.keys()):
+                    return
             self._next, self._context = dict(offsets), context
             self._finished, self._committed = dict(offsets), dict(offsets)
             self._assign()
@@ -122,6 +135,8 @@ class Feed(Generic[Context]):
             overrides |= {"group.protocol": "classic", "session.timeout.ms": 2_000}
             # Where an agent keeps its own offsets, one that is gone is for it to judge: never skip ahead.
             overrides["auto.offset.reset"] = "error" if min(self._next.values()) >= 0 else "earliest"
+            if self._vet:
+                overrides["error_cb"] = lambda _: self.rewind()
             config = client_config(self._settings, fetch_wait_max_ms=100, **overrides)
             self._consumer = open_client(Consumer, _QUEUE | config)
         if self._consumer is not None:

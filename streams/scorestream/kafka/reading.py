@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Generator
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
@@ -10,12 +11,8 @@ from scorestream.kafka.config import client_config, open_client
 from scorestream.settings import Settings
 
 
-def read_to_end(settings: Settings, role: str, topic: str, offsets: dict[int, int]) -> Generator[Message, None, None]:
-    """The messages from `offsets` on, which has one for each partition and follows the reading.
-
-    It raises `KafkaAway` after `broker_timeout` without a message. Close it to stop early.
-    """
-    config = client_config(
+def reader_config(settings: Settings, role: str) -> dict[str, Any]:
+    return client_config(
         settings,
         group_id=settings.group(role),
         enable_partition_eof=True,
@@ -23,7 +20,14 @@ def read_to_end(settings: Settings, role: str, topic: str, offsets: dict[int, in
         auto_offset_reset="earliest",
         fetch_wait_max_ms=20,
     )
-    with open_client(Consumer, config) as consumer:
+
+
+def read_to_end(settings: Settings, role: str, topic: str, offsets: dict[int, int]) -> Generator[Message, None, None]:
+    """The messages from `offsets` on, which has one for each partition and follows the reading.
+
+    It raises `KafkaAway` after `broker_timeout` without a message. Close it to stop early.
+    """
+    with open_client(Consumer, reader_config(settings, role)) as consumer:
         consumer.assign([TopicPartition(topic, *start) for start in offsets.items()])
         unread, heard = set(offsets), time.monotonic()
         while unread:

@@ -3,7 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from functools import partial
 
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
@@ -104,7 +105,8 @@ def _replay(store: Store, settings: Settings, clock: Clock, stack: ExitStack) ->
     """A step that takes in one batch."""
     watch = Watch(store, stack.enter_context(Admin(settings)), clock, replaying=True)
     intake, wanted = TopicIntake(store, clock, replaying=True), threading.Event()
-    feed = stack.enter_context(closing(Feed(settings, "replay", intake.starts, shared=False)))
+    feed = Feed(settings, "replay", intake.starts, shared=False, vet=partial(intake.vet, settings))
+    stack.callback(feed.close)
     wanted.set()
     watch.step()
 

@@ -9,10 +9,10 @@ from scorestream.analytics.caveats import halted_sources
 from scorestream.analytics.limit_use import Use, limit_use, near_limits
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.pipeline.goals import goals
-from scorestream.pipeline.topic_intake import newest_logs
 from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
 from scorestream.store.builds import SHARDS
 from scorestream.store.generations import Generation
+from scorestream.store.logs import newest_logs
 
 TableState = Literal["ok", "behind", "stopped", "unreadable"]
 Phase = Literal["replaying", "scoring", "stopped"]

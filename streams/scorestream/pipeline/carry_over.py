@@ -22,12 +22,12 @@ from scorestream.engine.versions import (
 from scorestream.expressions.tree import DTYPES
 from scorestream.pipeline import leaving_out
 from scorestream.pipeline.rebuilding import read_differently
-from scorestream.pipeline.topic_intake import newest_logs
 from scorestream.store import logs, segments, streams, twins
 from scorestream.store.database import Store
 from scorestream.store.streams import Stream
 
 _OTHERS = "::other fields"  # stands in UNKEPT for all that `keep: all` would have kept
+_INHERITED = ("next_offset", "last_offset", "last_digest")
 _CONVERTED = {"key", "updated_at", "keep", "exclude", "the day's start"}  # settings that kept versions can follow
 
 
@@ -38,7 +38,7 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
         parent = streams.find(connection, stream.parent) if stream.parent else None
         own = {position.log.id: position for position in logs.positions_of(connection, [stream.id])}
         # What lies ahead in a partition is left to the replay, which goes on until the swap.
-        ahead = {at.log.id: at.next_offset for at in newest_logs([*own.values()]) if at.log.name in table.topics}
+        ahead = {at.log.id: at.next_offset for at in logs.newest_logs([*own.values()]) if at.log.name in table.topics}
         carried, inherited = [], {}
         if parent:
             reread = pl.concat(
@@ -53,7 +53,7 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
                     carried.append(twins.pack(converted(frame.drop(SEGMENT), parent, stream, definitions)))
             for at in logs.positions_of(connection, [parent.id]):
                 if at.log.id not in ahead and (at.log.id not in own or own[at.log.id].next_offset < at.next_offset):
-                    inherited[at.log.id] = {"next_offset": at.next_offset, "carried": True}
+                    inherited[at.log.id] = {name: getattr(at, name) for name in _INHERITED} | {"carried": True}
 
     with store.write() as connection:
         current = streams.find(connection, stream.id)

@@ -40,7 +40,12 @@ class Intake:
         self._store, self._definitions, self._clock = store, definitions, clock
 
     def take(
-        self, places: pl.DataFrame, decoded: Decoded, read: Mapping[int, range], run_began: int | None = None
+        self,
+        places: pl.DataFrame,
+        decoded: Decoded,
+        read: Mapping[int, range],
+        run_began: int | None = None,
+        last: Mapping[int, tuple[int, int]] | None = None,
     ) -> Taken:
         """`read` gives, by log, the offsets that `places` span. Errors count from `run_began`, else by the hour."""
         while True:
@@ -72,7 +77,7 @@ class Intake:
                 if reread:
                     segments.add_reread(connection, stream.id, reread)
                 dead_letters.add(connection, stream.table_name, rejected, self._clock())
-                logs.advance(connection, stream.id, {log: span.stop for log, span in due.items()})
+                logs.advance(connection, stream.id, {log: span.stop for log, span in due.items()}, last)
                 if stopped and run_began is None:
                     streams.update(connection, stream.id, stopped=stopped)
             return Taken(len(versions), rejected, stopped)

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,7 +16,10 @@ from scorestream.clock import Clock
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.kafka.admin import Partition
 from scorestream.kafka.batch import Batch
+from scorestream.kafka.marks import Mark, last_marks
+from scorestream.pipeline import losses
 from scorestream.pipeline.intake import Intake, Taken
+from scorestream.settings import Settings
 from scorestream.store import generations, logs, streams
 from scorestream.store.database import Store
 from scorestream.store.generations import Generation
@@ -30,7 +33,9 @@ Part = TypeVar("Part")
 class Routes:
     generation: Generation
     logs: dict[int, dict[Partition, int]]  # by stream, the log of each partition that feeds it
-    states: tuple[tuple[bool, int], ...]  # a stream that settles or is resumed may have other offsets than before
+    # A stream that settles or is resumed may have other offsets than before.
+    settled: dict[int, bool]
+    resumed_at: dict[int, int]
 
 
 class Delivery(NamedTuple):
@@ -41,6 +46,8 @@ class Delivery(NamedTuple):
     decoded: Decoded
     read: dict[int, range]  # by log
     partitions: dict[int, Partition]
+    last: dict[int, Mark]  # by log
+    resumed_at: int
 
 
 class TopicIntake:
@@ -50,6 +57,7 @@ class TopicIntake:
         self._store, self._clock, self._replaying = store, clock, replaying
         self._intakes: dict[tuple[int, int], Intake] = {}
         self._warned: set[str] = set()
+        self._stops: set[tuple[int, int]] = set()  # those that are logged: the stream, and when it was last resumed
         self._lock = threading.Lock()
 
     def starts(self) -> tuple[dict[Partition, int], Routes]:
@@ -61,17 +69,22 @@ class TopicIntake:
             positions = logs.positions_of(connection, fed)
         offsets: dict[Partition, int] = {}
         routes: dict[int, dict[Partition, int]] = {}
-        for at in newest_logs(positions):
+        for at in logs.newest_logs(positions):
             if at.log.name in generation.definitions.tables[every[at.stream].table_name].topics:
                 partition = (at.log.name, at.log.partition or 0)
                 routes.setdefault(at.stream, {})[partition] = at.log.id
                 offsets[partition] = min(offsets.get(partition, at.next_offset), at.next_offset)
-        return offsets, Routes(generation, routes, tuple((every[n].settled, every[n].resumed_at) for n in fed))
+        settled, resumed_at = {n: every[n].settled for n in fed}, {n: every[n].resumed_at for n in fed}
+        return offsets, Routes(generation, routes, settled, resumed_at)
+
+    def vet(self, settings: Settings, routes: Routes, partitions: Collection[Partition]) -> bool:
+        """False if it has stopped a stream, because one of the partitions no longer holds what was read from it."""
+        return losses.check_truncation(self._store, settings, routes.logs, partitions)
 
     def decode(self, batch: Batch[Routes]) -> list[Delivery]:
         """One for each stream that the batch feeds. It writes nothing, so several may run ahead of `take`."""
         times = np.where(batch.times < 0, self._clock(), batch.times * 1000)
-        deliveries = []
+        deliveries, marks = [], last_marks(batch)
         for stream, log_of in batch.context.logs.items():
             read = {log_of[at]: span for at, span in batch.extent.spans.items() if at in log_of}
             if read and (intake := self._intake(batch.context.generation, stream)):
@@ -80,15 +93,18 @@ class TopicIntake:
                 places = pl.DataFrame({LOG: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
                 keys, headers = _Parts(batch.messages, rows, Message.key), _Parts(batch.messages, rows, _headers)
                 decoded = intake.decoder.decode(Messages(places, batch.values.filter(numbers > 0), keys, headers))
-                deliveries.append(Delivery(intake, places, decoded, read, {log: at for at, log in log_of.items()}))
+                partitions = {log: at for at, log in log_of.items()}
+                last = {log: marks[at] for at, log in log_of.items() if at in marks}
+                resumed_at = batch.context.resumed_at[stream]
+                deliveries.append(Delivery(intake, places, decoded, read, partitions, last, resumed_at))
         return deliveries
 
     def take(self, deliveries: list[Delivery]) -> dict[str, Taken]:
         """By table. Raises `OutOfStep` if the feed must go back; offering them again does no harm."""
         taken = {}
-        for intake, places, decoded, read, partitions in deliveries:
-            outcome = taken[intake.stream.table_name] = intake.take(places, decoded, read)
-            self._report(intake, outcome, partitions)
+        for intake, places, decoded, read, partitions, last, resumed_at in deliveries:
+            outcome = taken[intake.stream.table_name] = intake.take(places, decoded, read, last=last)
+            self._report(intake, outcome, partitions, resumed_at)
         return taken
 
     def _intake(self, generation: Generation, stream: int) -> Intake | None:
@@ -104,7 +120,7 @@ class TopicIntake:
                 self._intakes[key] = Intake(self._store, generation.definitions, found, self._clock)
             return self._intakes[key]
 
-    def _report(self, intake: Intake, taken: Taken, partitions: Mapping[int, Partition]) -> None:
+    def _report(self, intake: Intake, taken: Taken, partitions: Mapping[int, Partition], resumed_at: int) -> None:
         table = intake.stream.table_name
         if taken.rejected:
             first = taken.rejected[0]
@@ -112,16 +128,13 @@ class TopicIntake:
             log.warning(
                 "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, place, first.reason
             )
-        stop = replace(intake.stream, stopped=taken.stopped, lost=False, problem=None).hindrance
-        for warning in {*filter(None, [stop]), *intake.unseen_fields()} - self._warned:
+        # The batches that were read ahead meet the same stop.
+        if taken.stopped and (stop := (intake.stream.id, resumed_at)) not in self._stops:
+            log.warning("%s", replace(intake.stream, stopped=taken.stopped, lost=False).hindrance)
+            self._stops.add(stop)
+        for warning in {*intake.unseen_fields()} - self._warned:
             log.warning("%s", warning)
             self._warned.add(warning)
-
-
-def newest_logs(positions: Sequence[logs.Position]) -> list[logs.Position]:
-    """Those in partitions, and of a topic that was deleted and created again only the latest."""
-    topics = {(at.stream, at.log.name): at.log.topic_id for at in positions if at.log.partition is not None}
-    return [at for at in positions if topics.get((at.stream, at.log.name)) == at.log.topic_id]
 
 
 def _headers(message: Message) -> Any:

@@ -6,14 +6,14 @@ all input from before that time. That is true of an idle stream at once, and of 
 
 import logging
 from collections import defaultdict, deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from scorestream.clock import SECOND, Clock
 from scorestream.errors import ScorestreamError
 from scorestream.kafka.admin import AccessDenied, Admin, Partition, TopicMissing
-from scorestream.pipeline.losses import Extent, compacted, held_by, in_words
+from scorestream.pipeline.losses import Extent, compaction, held_by, stop
 from scorestream.store import generations, logs, streams
 from scorestream.store.database import Store
 from scorestream.store.streams import Stream
@@ -36,6 +36,7 @@ class Watch:
         self._store, self._admin, self._clock, self._replaying = store, admin, clock, replaying
         self._looked: dict[int, tuple[int, int]] = {}  # by stream: when, and its `resumed_at` then
         self._unmet: defaultdict[int, deque[_Look]] = defaultdict(deque)
+        self._checked: set[int] = set()  # the streams whose last messages it has looked for
         self.problems: dict[str, ScorestreamError] = {}  # by table: a topic is missing, or may not be read
 
     def step(self) -> bool:
@@ -79,12 +80,15 @@ class Watch:
         # Until it settles, a replay leaves to its parent what it cannot read. So only the parent can have lost any.
         judged = stream.id if stream.settled else stream.parent
         with self._store.read() as connection:
-            before, held = logs.offsets(connection, judged or 0), held_by(connection, stream.id)
+            before, held = held_by(connection, judged), held_by(connection, stream.id)
         extent = Extent.of(self._admin, names)
+        # Intake checks whenever it starts to read, but a log that is as long as before would be taken as read by then.
+        truncated = extent.shortened(before) if stream.id in self._checked else extent.truncated(self._admin, before)
         unknown = [name for name in names if (name, 0) not in held]
         notes = [
             f"topic '{name}' is compacted, so periods before it was first read rest on the versions that were left"
-            for name in (compacted(self._admin, unknown) if unknown else ())
+            for name, compacted in (compaction(self._admin, unknown) if unknown else {}).items()
+            if compacted
         ]
         since = stream.replay_since if not held else None
         skips = {} if since is None else self._admin.offsets_at(extent.starts, since)
@@ -93,10 +97,9 @@ class Watch:
             current = streams.find(connection, stream.id)
             if current is None or (current.settled, current.resumed_at) != (stream.settled, stream.resumed_at):
                 return
-            if losses := extent.losses(held_by(connection, judged), before):
-                if not current.lost:
-                    streams.update(connection, stream.id, stopped=in_words(losses), lost=True)
-                    log.error("%s", replace(current, stopped=in_words(losses), lost=True).hindrance)
+            self._checked.add(stream.id)
+            if (losses := extent.losses(held_by(connection, judged), truncated)) or current.lost:
+                stop(connection, current, losses.values())
                 return
             ends = _place(connection, current, extent, skips, notes, now)
             for note in notes:
@@ -131,10 +134,14 @@ def _place(
     rows, expired = {}, []
     for (name, number), start in extent.starts.items():
         at, parents = held.get((name, number)), inherited.get((name, number))
-        if at and at.log.topic_id == extent.topics[name].id:
-            known, offset = at.log.id, at.next_offset
+        topic_id = extent.topics[name].id
+        # A replay reads the log that its parent does, which is another one once a truncation has been resumed.
+        followed = (at,) if at and stream.settled else (at, parents)
+        same = [one.log.id for one in followed if one and one.log.topic_id == topic_id]
+        known = max(same) if same else logs.register_partition(connection, name, topic_id, number, now).id
+        if at and at.log.id == known:
+            offset = at.next_offset
         else:
-            known = logs.register_partition(connection, name, extent.topics[name].id, number, now).id
             # A replay from a time must not skip what its parent has not read either.
             offset = min(skips.get((name, number), 0), parents.next_offset if parents else 0)
             if start and not parents:

@@ -1,6 +1,6 @@
 """Logs, which are partitions and files, and how far each stream has read them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,7 @@ positions = sa.Table(
 @dataclass(frozen=True)
 class Log:
     id: int
-    identity: str  # a topic's id and the partition, or a digest of a file's content
+    identity: str  # a topic's id, the partition and any log that it succeeds, or a digest of a file's content
     name: str  # of the topic or file
     partition: int | None  # None for a file
     first_seen: int
@@ -54,6 +54,8 @@ class Position:
     next_offset: int
     end_offset: int | None  # of a partition, when it was last asked for
     carried: bool  # the stream has this log's versions from its parent, and has not read them itself
+    last_offset: int | None  # of the last message read from a partition
+    last_digest: int | None
 
     @property
     def lag(self) -> int:
@@ -69,15 +71,32 @@ def register(connection: sa.Connection, identity: str, name: str, partition: int
     return log
 
 
-def register_partition(connection: sa.Connection, topic: str, topic_id: str, partition: int, now: int) -> Log:
-    return register(connection, f"{topic}:{topic_id}/{partition}", topic, partition, now)
+def register_partition(
+    connection: sa.Connection, topic: str, topic_id: str, partition: int, now: int, after: int = 0
+) -> Log:
+    """The partition's newest log, which is added unless one is newer than the log `after`.
+
+    A partition that was truncated gives its offsets to other messages, so it goes on as another log.
+    """
+    query = sa.select(logs).where(logs.c.name == topic, logs.c.partition == partition, logs.c.id > after)
+    newer = (Log(*row) for row in connection.execute(query.order_by(logs.c.id.desc())).all())
+    identity = f"{topic}:{topic_id}/{partition}" + (f"+{after}" if after else "")
+    found = next((log for log in newer if log.topic_id == topic_id), None)
+    return found or register(connection, identity, topic, partition, now)
 
 
 def positions_of(connection: sa.Connection, streams: Collection[int]) -> list[Position]:
-    columns = (positions.c.stream, positions.c.next_offset, positions.c.end_offset, positions.c.carried)
+    columns = (column for column in positions.c if column.name != "log")
     query = sa.select(logs, *columns).join_from(positions, logs).where(positions.c.stream.in_(streams))
     width = len(logs.c)
     return [Position(Log(*row[:width]), *row[width:]) for row in connection.execute(query.order_by(logs.c.id))]
+
+
+def newest_logs(held: Sequence[Position]) -> list[Position]:
+    """Those in partitions, and of a topic that was created again or a partition that was truncated only the latest."""
+    topics = {(at.stream, at.log.name): at.log.topic_id for at in held if at.log.partition is not None}
+    current = (at for at in held if topics.get((at.stream, at.log.name)) == at.log.topic_id)
+    return list({(at.stream, at.log.name, at.log.partition): at for at in current}.values())
 
 
 def reads_topics(connection: sa.Connection, stream: int) -> bool:
@@ -90,8 +109,21 @@ def offsets(connection: sa.Connection, stream: int) -> dict[int, int]:
     return dict(connection.execute(query).all())
 
 
-def advance(connection: sa.Connection, stream: int, next_offsets: Mapping[int, int]) -> None:
-    put(connection, stream, {log: {"next_offset": offset} for log, offset in next_offsets.items()})
+def advance(
+    connection: sa.Connection,
+    stream: int,
+    next_offsets: Mapping[int, int],
+    last: Mapping[int, tuple[int, int]] | None = None,
+) -> None:
+    """`last` has the offset and digest of the last message, for the logs that had one."""
+    rows = {log: {"next_offset": offset} for log, offset in next_offsets.items()}
+    marked = {
+        log: rows.pop(log) | {"last_offset": offset, "last_digest": digest}
+        for log, (offset, digest) in (last or {}).items()
+        if log in rows
+    }
+    put(connection, stream, rows)
+    put(connection, stream, marked)
 
 
 def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str, Any]]) -> None:
