@@ -52,7 +52,7 @@ def test_shape_and_meaning_come_together_and_nothing_twice():
         (16, "as in `fields: {cost: decimal}`"),
         (19, "reads 'secret', which table 'ticket' excludes"),
     ]
-    assert [problem.place.line for problem in problems] == [line for line, _ in expected]
+    assert [problem.location.line for problem in problems] == [line for line, _ in expected]
     for problem, (_, ending) in zip(problems, expected, strict=True):
         assert problem.message.endswith(ending)
 

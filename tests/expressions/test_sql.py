@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from scorestream.clock import DAY, HOUR
-from scorestream.expressions.scope import ExpressionError, Script
+from scorestream.expressions.scope import ExpressionError, ScriptSignature
 from scorestream.expressions.sql import parse_sql
 from scorestream.expressions.tree import CHANGED_AT, Bound, Call, Constant, Field
 from tests.support.expressions import at, evaluate, scope
@@ -124,7 +124,7 @@ def test_names():
 
 
 def test_a_script_lists_what_it_reads():
-    settings = scope(scripts={"age": Script(("t",), "decimal", reads_period=True)})
+    settings = scope(scripts={"age": ScriptSignature(("t",), "decimal", reads_period=True)})
     reads = (Constant("age", "text"), T, Bound("period_start"), END)
     assert parse_sql("script('age')", settings) == Call("script", reads, "decimal")
     with pytest.raises(ExpressionError, match="did you mean 'age'"):

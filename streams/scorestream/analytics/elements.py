@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.indicator import ElementTable
 from scorestream.definitions.resolve import element_condition
-from scorestream.definitions.scopes import table_reader
+from scorestream.definitions.scopes import table_parser
 from scorestream.engine.entries import counted
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import Plan
@@ -71,7 +71,7 @@ def catalogue(snapshot: Snapshot, breakdown: str) -> Catalogue:
 
 def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed: Catalogue) -> Catalogue:
     d, days = snapshot.definitions, Periods.from_definitions(snapshot.definitions, "daily")
-    reader = table_reader(d, origin.table)
+    reader = table_parser(d, origin.table)
     names = {"key": d.tables[origin.table].key[0], "label": origin.label, "parent": origin.parent}
     read = {role: reader.field(name) for role, name in names.items() if name is not None}
     plan = Plan(

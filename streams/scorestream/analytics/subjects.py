@@ -8,14 +8,14 @@ from scorestream.analytics.asking import named_elements
 from scorestream.analytics.domains import covered
 from scorestream.analytics.query import Query
 from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.alerts import Subject
+from scorestream.definitions.alerts import ScoreSelector
 from scorestream.definitions.model import Definitions
 from scorestream.errors import UsageError
 
-_S = TypeVar("_S", bound=Subject)
+_S = TypeVar("_S", bound=ScoreSelector)
 
 
-def query_of(snapshot: Snapshot, subject: Subject, window: range = range(0)) -> Query:
+def query_of(snapshot: Snapshot, subject: ScoreSelector, window: range = range(0)) -> Query:
     """Raises `UsageError` for an element that its table does not hold."""
     elements = tuple(
         (breakdown, element)

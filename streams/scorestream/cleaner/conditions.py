@@ -12,7 +12,7 @@ from scorestream.changes.fields import type_field
 from scorestream.cleaner.terms import Terms
 from scorestream.clock import DAY, SECOND, to_datetime
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.scopes import Reader, scope_of
+from scorestream.definitions.scopes import ExpressionParser, scope_of
 from scorestream.definitions.table import Table
 from scorestream.engine.periods import Periods
 from scorestream.errors import ScorestreamError
@@ -78,7 +78,7 @@ class Condition:
             return Field(name, types[name])
 
         rule = terms.rule
-        node = Reader(scope_of(d, resolve, rule.timezone)).condition(rule.where, rule.query)
+        node = ExpressionParser(scope_of(d, resolve, rule.timezone)).condition(rule.where, rule.query)
         days = Periods(zone=d.timezone, day_starts_at=d.day_starts_at, now=terms.now)
         self._bounds = [
             pl.lit(days.bound(bound, pl.Series([days.holding(terms.now)]))).first() for bound in bounds(node)

@@ -8,7 +8,7 @@ from typing import get_args
 from scorestream.cleaner import runs
 from scorestream.cleaner.crew import Crew
 from scorestream.cleaner.targets import Opened
-from scorestream.cleaner.terms import Target, terms_of
+from scorestream.cleaner.terms import Cleanable, terms_of
 from scorestream.cleaner.versions import renew
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
@@ -78,7 +78,7 @@ def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> l
     return numbers
 
 
-def _count(target: Target) -> int:
+def _count(target: Cleanable) -> int:
     total, position = 0, None
     while True:
         chunks, position = target.cut(position)

@@ -12,7 +12,7 @@ from scorestream.cleaner.databases import UserDatabase
 from scorestream.cleaner.rows import SMALL_CHUNK, Rows, user_rows
 from scorestream.cleaner.scores import Scores
 from scorestream.cleaner.stretches import ByKey
-from scorestream.cleaner.terms import Target, Terms
+from scorestream.cleaner.terms import Cleanable, Terms
 from scorestream.cleaner.versions import Versions
 from scorestream.definitions.model import Definitions
 from scorestream.expressions.tree import Type
@@ -48,10 +48,10 @@ class Opened:
         self._store, self._definitions, self._terms, self._foreseen = store, d, terms, foreseen
         self._lock = threading.Lock()
         self._database: UserDatabase | None = None
-        self._target: Target | None = None
+        self._target: Cleanable | None = None
 
     @property
-    def target(self) -> Target:
+    def target(self) -> Cleanable:
         with self._lock:
             self._target = self._target or self._open()
             return self._target
@@ -60,7 +60,7 @@ class Opened:
         if self._database:
             self._database.close()
 
-    def _open(self) -> Target:
+    def _open(self) -> Cleanable:
         store, d, terms, rule = self._store, self._definitions, self._terms, self._terms.rule
         if rule.kind == "scores":
             return Scores(store, terms)

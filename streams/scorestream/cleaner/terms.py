@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple, Protocol
 
 from scorestream.clock import DAY, SECOND
-from scorestream.definitions.base import Model
-from scorestream.definitions.cleaner import Database, Rule
+from scorestream.definitions.cleaner import CleanerRule, Database
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import frequency_of, shifts_of
+from scorestream.definitions.values import Model
 from scorestream.engine.periods import Periods
 
 # How many periods of scores ServiceNow keeps. It has no hours or shifts, which are kept as long as days are.
@@ -27,7 +27,7 @@ _SNAPSHOTS = 183 * DAY  # how long it keeps daily lists of records, which is the
 
 
 class Terms(Model):
-    rule: Rule
+    rule: CleanerRule
     database: Database | None
     now: int
     floors: dict[str, int]  # by indicator, the start of its first retained period
@@ -43,7 +43,7 @@ class Cut(NamedTuple):
     position: Any = None  # where to go on; None at the end
 
 
-class Target(Protocol):
+class Cleanable(Protocol):
     """What a rule cleans. Both methods are brief, safe to repeat, and called from several threads at once."""
 
     def cut(self, position: Any) -> Cut:
@@ -65,7 +65,7 @@ def terms_of(d: Definitions, name: str, now: int) -> Terms:
     return Terms(rule=rule, database=d.cleaner.databases.get(rule.database or ""), now=now, floors=floors)
 
 
-def _floor(d: Definitions, indicator: str, rule: Rule, now: int) -> int:
+def _floor(d: Definitions, indicator: str, rule: CleanerRule, now: int) -> int:
     """A number of periods counts those that have ended. An age is measured from a period's end."""
     frequency = frequency_of(d, indicator)
     periods = Periods.from_definitions(d, frequency, shifts_of(d, indicator))

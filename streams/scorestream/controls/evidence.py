@@ -6,9 +6,9 @@ import polars as pl
 
 from scorestream.controls.context import Context
 from scorestream.controls.records import as_text
-from scorestream.definitions.controls import LARGEST_SAMPLE, Sample, Template
+from scorestream.definitions.controls import LARGEST_SAMPLE, EvidenceSample, Template
 from scorestream.definitions.resolve import filter_condition, template_nodes
-from scorestream.definitions.scopes import table_reader
+from scorestream.definitions.scopes import table_parser
 from scorestream.engine.versions import KEY
 from scorestream.expressions.evaluate import to_polars
 from scorestream.expressions.tree import Field, fields
@@ -30,7 +30,7 @@ def matching(context: Context, template: Template, subjects: pl.DataFrame) -> pl
     if template.entity is None:
         frame = frame.with_columns(entity_of(template))
     else:
-        frame = frame.with_columns(as_text(table_reader(d, table).value(template.entity)).alias(ENTITY))
+        frame = frame.with_columns(as_text(table_parser(d, table).value(template.entity)).alias(ENTITY))
         frame = frame.filter(pl.col(ENTITY).is_in(subjects["entity"].drop_nulls().implode()))
     return frame.filter(to_polars(filter_condition(d, table, template)))
 
@@ -64,7 +64,7 @@ def samples(context: Context, template: Template, subjects: pl.DataFrame) -> pl.
     )
 
 
-def _size(sample: Sample, population: pl.Expr) -> pl.Expr:
+def _size(sample: EvidenceSample, population: pl.Expr) -> pl.Expr:
     if sample.percentage is None:
         return pl.lit(sample.count)
     # In whole numbers, so that 7% of 100 is not rounded up to 8.

@@ -11,7 +11,7 @@ from scorestream.expressions.series import Series, parse_series
 from scorestream.notices import Channel
 
 
-class Subject(Model):
+class ScoreSelector(Model):
     """One score a period: an indicator, narrowed to one element of each of some breakdowns, a series and a domain."""
 
     indicator: str
@@ -45,7 +45,7 @@ class Baseline(Model):
     end: date
 
 
-class Target(Subject):
+class Target(ScoreSelector):
     """A value, or an improvement on the `baseline` or else on the target before it. It holds until the next starts."""
 
     start: date | None = None
@@ -63,19 +63,19 @@ Pattern = Literal["outlier", "short_run", "long_run", "quiet"]
 PATTERNS: tuple[Pattern, ...] = get_args(Pattern)
 
 
-class Rule(Subject):
+class AlertRule(ScoreSelector):
     title: str | None = None
     channel: Channel | None = None  # in place of the section's
 
 
-class Threshold(Rule):
+class Threshold(AlertRule):
     above: Amount | None = None
     below: Amount | None = None
     all_time: Literal["high", "low"] | None = None
     repeat: bool = True  # else once for each unbroken run of periods above or below
 
 
-class Signal(Rule):
+class Signal(AlertRule):
     """A control chart. Its baseline is the first `baseline` scores from `start`, or else moves with the scores."""
 
     baseline: Annotated[int, Field(ge=5, le=1000)] = 14

@@ -30,7 +30,7 @@ def _apart(hours: tuple[str, ...]) -> tuple[str, ...]:
     return hours
 
 
-class Calendar(Model):
+class CalendarDefinition(Model):
     timezone: Zone | None = None  # default: that of the definitions
     days: Annotated[tuple[Weekday, ...], Field(min_length=1), BeforeValidator(listed)] = (
         "monday",

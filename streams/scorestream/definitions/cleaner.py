@@ -33,7 +33,7 @@ class Database(Model):
     url_file: str | None = None
 
 
-class Rule(Model):
+class CleanerRule(Model):
     table: str  # of the database, or without one a name in OWN_DATA
     database: str | None = None
     schema_name: str | None = None
@@ -64,4 +64,4 @@ class Cleaner(Model):
     run_timeout: Seconds = 1200
     lease: Annotated[Seconds, Field(ge=3)] = 15
     databases: dict[str, Database] = Field(default_factory=dict)
-    rules: dict[str, Rule] = Field(default_factory=dict)
+    rules: dict[str, CleanerRule] = Field(default_factory=dict)

@@ -13,18 +13,18 @@ LARGEST_SAMPLE = 1_000
 Days = Annotated[int, Field(ge=0, le=3650)]
 
 
-class Condition(Model):
+class RecordFilter(Model):
     where: str | None = None
     query: str | None = None
 
 
-class Sample(Model):
+class EvidenceSample(Model):
     count: Annotated[int, Field(ge=0, le=LARGEST_SAMPLE)] = 20
     percentage: Annotated[float, Field(gt=0, le=100)] | None = None
     fields: Names = ()
 
 
-class Template(Condition):
+class Template(RecordFilter):
     type: Literal["basic", "script", "score", "manual"] = "basic"
     title: str | None = None
     frequency: Frequency = "daily"
@@ -33,8 +33,8 @@ class Template(Condition):
 
     table: str | None = None
     entity: str | None = None
-    percentage: Condition | None = None
-    sample: Sample = Sample()
+    percentage: RecordFilter | None = None
+    sample: EvidenceSample = EvidenceSample()
 
     script: str | None = None
 
@@ -47,7 +47,7 @@ class Template(Condition):
     instructions: str | None = None
 
 
-class ItemRecords(Condition):
+class ItemRecords(RecordFilter):
     """One item for each record that meets the condition. The other three are expressions."""
 
     table: str

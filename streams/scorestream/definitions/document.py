@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from scorestream.definitions.problems import DefinitionsError, Keys, Place, Problem
+from scorestream.definitions.problems import DefinitionsError, Keys, Location, Problem
 from scorestream.definitions.values import listed
 from scorestream.suggest import did_you_mean
 
@@ -27,7 +27,7 @@ class _YamlFile:
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
-        self.places: dict[Keys, Place] = {(): Place(name)}
+        self.locations: dict[Keys, Location] = {(): Location(name)}
         self.problems: list[Problem] = []
         try:
             self._events = iter(self._without_aliases(text))
@@ -80,7 +80,7 @@ class _YamlFile:
             return self._mapping(keys)
         items = []
         for index, item in enumerate(self._children()):
-            self.places[*keys, index] = self._place(item)
+            self.locations[*keys, index] = self._location(item)
             items.append(self._value(item, (*keys, index)))
         return items
 
@@ -90,7 +90,7 @@ class _YamlFile:
         for key in self._children():
             if not isinstance(key, yaml.ScalarEvent):
                 raise self._refusal(key, f"YAML reads this as a map used as a key; if it is a formula, {_QUOTE_IT}")
-            name, place = key.value, self._place(key)
+            name, location = key.value, self._location(key)
             if name == "<<" and not key.style:
                 bases = self._value(next(self._events), (*keys, name))
                 for base in bases if isinstance(bases, list) else [bases]:
@@ -98,11 +98,11 @@ class _YamlFile:
                         raise self._refusal(key, "'<<' takes a map or a list of maps")
                     merged = base | merged
             elif name in own:
-                first = self.places[*keys, name].line
-                self.problems.append(Problem(place, keys, f"duplicate key {name!r}, first given on line {first}"))
+                first = self.locations[*keys, name].line
+                self.problems.append(Problem(location, keys, f"duplicate key {name!r}, first given on line {first}"))
                 self._value(next(self._events), (*keys, name, "again"))
             else:
-                self.places[*keys, name] = place
+                self.locations[*keys, name] = location
                 own[name] = self._value(next(self._events), (*keys, name))
         return merged | own
 
@@ -114,11 +114,11 @@ class _YamlFile:
         if depth > MAX_DEPTH:
             raise self._refusal(event, f"is nested more than {MAX_DEPTH} levels deep")
 
-    def _place(self, event: yaml.Event | None) -> Place:
-        return Place(self.name, event.start_mark.line + 1 if event and event.start_mark else 0)
+    def _location(self, event: yaml.Event | None) -> Location:
+        return Location(self.name, event.start_mark.line + 1 if event and event.start_mark else 0)
 
     def _refusal(self, event: yaml.Event | None, message: str) -> DefinitionsError:
-        return DefinitionsError([*self.problems, Problem(self._place(event), (), message)])
+        return DefinitionsError([*self.problems, Problem(self._location(event), (), message)])
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> DefinitionsError:
         number = error.problem_mark.line if error.problem_mark else 0
@@ -130,7 +130,7 @@ class _YamlFile:
             message = "this line is indented with a tab; YAML allows only spaces"
         elif any(word in line for word in ("formula:", "where:", "value:", "query:")):
             message += f"; if an expression starts with a quote or a bracket, or holds ': ' or ',', {_QUOTE_IT}"
-        return DefinitionsError([Problem(Place(self.name, number + 1), (), message)])
+        return DefinitionsError([Problem(Location(self.name, number + 1), (), message)])
 
 
 class Document:
@@ -140,10 +140,10 @@ class Document:
         self.data: dict[str, Any] = {}
         self.problems: list[Problem] = []
         self.is_whole = True
-        self._places: dict[Keys, Place] = {}
+        self._locations: dict[Keys, Location] = {}
         self._read: set[Path] = set()
 
-    def add_file(self, path: Path, asked_at: Place | None = None) -> None:
+    def add_file(self, path: Path, asked_at: Location | None = None) -> None:
         """A file that has been added already is passed over, so files may include one another."""
         try:
             with path.open(encoding="utf-8-sig") as file:
@@ -151,13 +151,13 @@ class Document:
         except FileNotFoundError:
             hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*.y*ml")))
             if asked_at:
-                self._lose(asked_at, f"the included file {path} does not exist{hint}")
+                self._unreadable(asked_at, f"the included file {path} does not exist{hint}")
             else:
-                self._lose(Place(str(path)), "no such file" + (hint or "; `scorestream init` writes one"))
+                self._unreadable(Location(str(path)), "no such file" + (hint or "; `scorestream init` writes one"))
         except OSError as error:
-            self._lose(Place(str(path)), f"cannot be read: {error.strerror}")
+            self._unreadable(Location(str(path)), f"cannot be read: {error.strerror}")
         except ValueError:
-            self._lose(Place(str(path)), "cannot be read as UTF-8 text; save it with that encoding")
+            self._unreadable(Location(str(path)), "cannot be read as UTF-8 text; save it with that encoding")
         else:
             if path.resolve() not in self._read:
                 self._read.add(path.resolve())
@@ -165,7 +165,7 @@ class Document:
 
     def add_text(self, text: str, path: Path) -> None:
         if len(text) > MAX_CHARACTERS:
-            self._lose(Place(str(path)), f"is longer than {MAX_CHARACTERS:,} characters")
+            self._unreadable(Location(str(path)), f"is longer than {MAX_CHARACTERS:,} characters")
             return
         try:
             file = _YamlFile(text, str(path))
@@ -174,25 +174,25 @@ class Document:
             self.is_whole = False
             return
         if not isinstance(file.data, dict | None):
-            self._lose(Place(str(path), 1), "expected a map with keys such as 'tables' and 'indicators'")
+            self._unreadable(Location(str(path), 1), "expected a map with keys such as 'tables' and 'indicators'")
             return
         sections = file.data or {}
         patterns = listed(sections.pop("include", None) or [])
         self.problems += file.problems
-        self._merge(sections, file.places)
-        self._places = file.places | self._places
+        self._merge(sections, file.locations)
+        self._locations = file.locations | self._locations
         if isinstance(patterns, list) and all(isinstance(pattern, str) for pattern in patterns):
             for index, pattern in enumerate(patterns):
-                self._include(pattern, path.parent, file.places.get(("include", index), file.places["include",]))
+                self._include(pattern, path.parent, file.locations.get(("include", index), file.locations["include",]))
         else:
-            self._lose(file.places["include",], "'include' takes a file name or a list of them")
+            self._unreadable(file.locations["include",], "'include' takes a file name or a list of them")
 
-    def place(self, keys: Keys) -> Place:
+    def location(self, keys: Keys) -> Location:
         """Where the value was written, or else the nearest one around it."""
-        return next(self._places[keys[:end]] for end in range(len(keys), -1, -1) if keys[:end] in self._places)
+        return next(self._locations[keys[:end]] for end in range(len(keys), -1, -1) if keys[:end] in self._locations)
 
     def problem(self, keys: Keys, message: str) -> Problem:
-        return Problem(self.place(keys), keys, message)
+        return Problem(self.location(keys), keys, message)
 
     def at(self, keys: Keys) -> Any:
         value: Any = self.data
@@ -203,24 +203,24 @@ class Document:
     def rename(self, keys: Keys, name: str) -> None:
         parent, depth = self.at(keys[:-1]), len(keys)
         parent[name] = parent.pop(keys[-1])
-        self._places |= {
-            (*keys[:-1], name, *old[depth:]): at for old, at in self._places.items() if old[:depth] == keys
+        self._locations |= {
+            (*keys[:-1], name, *old[depth:]): at for old, at in self._locations.items() if old[:depth] == keys
         }
 
-    def _include(self, pattern: str, folder: Path, asked_at: Place) -> None:
+    def _include(self, pattern: str, folder: Path, asked_at: Location) -> None:
         if "*" not in pattern:
             self.add_file(folder / pattern, asked_at)
             return
         found = sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207 (it may be absolute)
         if not found:
-            self._lose(asked_at, f"no file matches {pattern!r}")
+            self._unreadable(asked_at, f"no file matches {pattern!r}")
         for name in found:
             self.add_file(folder / name, asked_at)
 
-    def _merge(self, sections: dict[str, Any], places: dict[Keys, Place]) -> None:
+    def _merge(self, sections: dict[str, Any], locations: dict[Keys, Location]) -> None:
         def clash(keys: Keys) -> None:
-            place = places.get(keys, places[()])
-            self.problems.append(Problem(place, keys, f"already given at {self.place(keys)}"))
+            location = locations.get(keys, locations[()])
+            self.problems.append(Problem(location, keys, f"already given at {self.location(keys)}"))
 
         for section, entries in sections.items():
             if entries is None:
@@ -234,6 +234,6 @@ class Document:
             else:
                 clash((section,))
 
-    def _lose(self, place: Place, message: str) -> None:
-        self.problems.append(Problem(place, (), message))
+    def _unreadable(self, location: Location, message: str) -> None:
+        self.problems.append(Problem(location, (), message))
         self.is_whole = False

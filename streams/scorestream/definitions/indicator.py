@@ -130,7 +130,7 @@ class Indicator(Model):
 PeriodsAgo = Annotated[int, Field(ge=0, le=100_000)]
 
 
-class Job(Model):
+class JobDefinition(Model):
     """Publishes a range of periods again: from `start` to `end`, or else a relative one. Both ends are included."""
 
     schedule: Cron | None = None

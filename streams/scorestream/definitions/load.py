@@ -7,7 +7,7 @@ from pathlib import Path
 from scorestream.definitions.checks import check
 from scorestream.definitions.document import Document
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.problems import DefinitionsError, Problem, Report
+from scorestream.definitions.problems import CheckReport, DefinitionsError, Problem
 from scorestream.definitions.shape import fit
 
 __all__ = ["DefinitionsError", "Loaded", "load", "load_with_warnings", "loads"]
@@ -44,14 +44,16 @@ def load_with_warnings(path: Path | str) -> Loaded:
 
 def _checked(document: Document) -> Loaded:
     d, unreadable = fit(document)
-    report = Report(unreadable)
+    report = CheckReport(unreadable)
     if document.is_whole:
         scripts = {
-            name: script.located(Path(document.place(("scripts", name)).file).parent, report.within("scripts", name))
+            name: script.located(Path(document.location(("scripts", name)).file).parent, report.within("scripts", name))
             for name, script in d.scripts.items()
         }
         d = d.model_copy(update={"scripts": scripts})
         check(d, report)
     if problems := document.problems + [document.problem(*error) for error in report.errors]:
         raise DefinitionsError(problems)
-    return Loaded(d, sorted((document.problem(*warning) for warning in report.warnings), key=lambda found: found.place))
+    return Loaded(
+        d, sorted((document.problem(*warning) for warning in report.warnings), key=lambda found: found.location)
+    )

@@ -7,10 +7,10 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from scorestream.definitions.alerts import Alerts, Target
-from scorestream.definitions.calendar import Calendar, Shifts
+from scorestream.definitions.calendar import CalendarDefinition, Shifts
 from scorestream.definitions.cleaner import Cleaner
 from scorestream.definitions.controls import Controls
-from scorestream.definitions.indicator import Breakdown, Indicator, Job, Source
+from scorestream.definitions.indicator import Breakdown, Indicator, JobDefinition, Source
 from scorestream.definitions.limits import Limits
 from scorestream.definitions.script import Script
 from scorestream.definitions.table import Domains, Table
@@ -24,14 +24,14 @@ class Definitions(Model):
     fiscal_year_starts_in: Month = 1
     limits: Limits = Limits()
     tables: dict[str, Table] = {}
-    calendars: dict[str, Calendar] = {}
+    calendars: dict[str, CalendarDefinition] = {}
     shifts: dict[str, Shifts] = {}
     scripts: dict[str, Script] = {}
     domains: Domains = Domains()
     sources: dict[str, Source] = {}
     breakdowns: dict[str, Breakdown] = {}
     indicators: dict[str, Indicator] = {}
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, JobDefinition] = {}
     targets: dict[str, Target] = {}
     alerts: Alerts = Alerts()
     controls: Controls = Controls()

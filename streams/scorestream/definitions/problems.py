@@ -11,7 +11,7 @@ Keys = tuple[str | int, ...]  # the way from the top of the document to a value
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class Location:
     file: str
     line: int = 0  # 0 where the whole file is meant
 
@@ -21,12 +21,12 @@ class Place:
 
 @dataclass(frozen=True)
 class Problem:
-    place: Place
+    location: Location
     keys: Keys
     message: str
 
     def __str__(self) -> str:
-        parts = (str(self.place), ".".join(key for key in self.keys if isinstance(key, str)), self.message)
+        parts = (str(self.location), ".".join(key for key in self.keys if isinstance(key, str)), self.message)
         line = ": ".join(part for part in parts if part)
         return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
@@ -35,7 +35,7 @@ class DefinitionsError(ScorestreamError):
     """Holds every problem found, in the order of the files' lines."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
-        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.place)
+        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.location)
         super().__init__(self.problems)
 
     def __str__(self) -> str:
@@ -49,7 +49,7 @@ class Unresolved(ScorestreamError):
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     """Collects the findings about one part of the definitions. Keys are relative to that part.
 
     Nothing more is said about the values in `unreadable`, which have been reported already.
@@ -60,10 +60,10 @@ class Report:
     errors: list[tuple[Keys, str]] = field(default_factory=list)
     warnings: list[tuple[Keys, str]] = field(default_factory=list)
 
-    def within(self, *keys: str | int) -> "Report":
+    def within(self, *keys: str | int) -> "CheckReport":
         return replace(self, prefix=self.prefix + keys)
 
-    def elsewhere(self, *keys: str | int) -> "Report":
+    def elsewhere(self, *keys: str | int) -> "CheckReport":
         """The report on another part, by its keys from the top."""
         return replace(self, prefix=keys)
 

@@ -6,13 +6,13 @@ from decimal import Decimal
 from itertools import combinations, product
 
 from scorestream.clock import SECOND
-from scorestream.definitions.controls import Condition, Controls, ItemRecords, Template
+from scorestream.definitions.controls import Controls, ItemRecords, RecordFilter, Template
 from scorestream.definitions.indicator import Breakdown, ElementTable, Indicator, Source
 from scorestream.definitions.limits import NO_LIMIT, PROFILES
 from scorestream.definitions.model import Definitions, entries, memoized
 from scorestream.definitions.names import columns_in, declared_types, named_fields, structural_fields
 from scorestream.definitions.problems import Unresolved
-from scorestream.definitions.scopes import require_type, source_reader, table_reader
+from scorestream.definitions.scopes import require_type, source_parser, table_parser
 from scorestream.definitions.values import Model
 from scorestream.errors import ScorestreamError
 from scorestream.expressions import build
@@ -21,13 +21,13 @@ from scorestream.expressions.tree import TRUE, Call, Node, Type
 
 
 def source_condition(d: Definitions, source: str) -> Node:
-    return source_reader(d, source).condition(d.sources[source].where, d.sources[source].query)
+    return source_parser(d, source).condition(d.sources[source].where, d.sources[source].query)
 
 
 def indicator_condition(d: Definitions, indicator: str) -> Node:
     """The indicator's own condition, without its source's. TRUE if it has none."""
     found = d.indicators[indicator]
-    return TRUE if found.source is None else source_reader(d, found.source).condition(found.where, found.query)
+    return TRUE if found.source is None else source_parser(d, found.source).condition(found.where, found.query)
 
 
 def indicator_value(d: Definitions, indicator: str) -> Node | None:
@@ -35,7 +35,7 @@ def indicator_value(d: Definitions, indicator: str) -> Node | None:
     found = d.indicators[indicator]
     if found.source is None or found.value is None or found.aggregate == "count":
         return None
-    node = source_reader(d, found.source).value(found.value)
+    node = source_parser(d, found.source).value(found.value)
     return node if found.aggregate == "count_distinct" else _as_number(node, f"{found.aggregate} needs a number")
 
 
@@ -46,7 +46,7 @@ def breakdown_element(d: Definitions, breakdown: str, source: str) -> Node:
     Buckets give their labels, and a fixed list of `elements` is applied. `elements_from` is left to the reader.
     """
     found = d.breakdowns[breakdown]
-    node = source_reader(d, source).value(found.value)
+    node = source_parser(d, source).value(found.value)
     if found.buckets:
         return _bucket_label(node, found.buckets)
     return node if found.elements is None else _allowed_only(node, found.elements)
@@ -55,7 +55,7 @@ def breakdown_element(d: Definitions, breakdown: str, source: str) -> Node:
 def element_condition(d: Definitions, breakdown: str) -> Node:
     """Which records of the `elements_from` table are elements. TRUE if all are, or if there is no such table."""
     found = d.breakdowns[breakdown].elements_from
-    return TRUE if found is None else table_reader(d, found.table).condition(found.where, found.query)
+    return TRUE if found is None else table_parser(d, found.table).condition(found.where, found.query)
 
 
 def _as_number(node: Node, rule: str) -> Node:
@@ -163,24 +163,24 @@ def _in_force(d: Definitions, kind: str, *overrides: int | None) -> int | None:
     return None if limit == NO_LIMIT else limit
 
 
-def filter_condition(d: Definitions, table: str, part: Condition) -> Node:
-    return table_reader(d, table).condition(part.where, part.query)
+def filter_condition(d: Definitions, table: str, part: RecordFilter) -> Node:
+    return table_parser(d, table).condition(part.where, part.query)
 
 
 def template_nodes(d: Definitions, template: Template) -> Iterator[Node]:
     """All that a control's template reads from its table."""
     if template.table is not None:
-        reader = table_reader(d, template.table)
+        parser = table_parser(d, template.table)
         yield from (filter_condition(d, template.table, part) for part in (template, template.percentage) if part)
-        yield from map(reader.field, (*d.tables[template.table].key, *template.sample.fields))
+        yield from map(parser.field, (*d.tables[template.table].key, *template.sample.fields))
         if template.entity is not None:
-            yield reader.value(template.entity)
+            yield parser.value(template.entity)
 
 
 def item_texts(d: Definitions, records: ItemRecords) -> dict[str, Node]:
     """The entity, title and owner that a control takes from each record, as far as they are given."""
     given = {"entity": records.entity, "title": records.title, "owner": records.owner}
-    return {key: table_reader(d, records.table).value(text) for key, text in given.items() if text is not None}
+    return {key: table_parser(d, records.table).value(text) for key, text in given.items() if text is not None}
 
 
 def item_nodes(d: Definitions, records: ItemRecords) -> list[Node]:
@@ -193,10 +193,10 @@ def nodes_read_by(d: Definitions, entry: Model, name: str) -> Iterator[tuple[str
         case Source():
             yield entry.table, source_condition(d, name)
             fields = (entry.changes_of, *(entry.text_index.fields if entry.text_index else ()))
-            yield from ((entry.table, source_reader(d, name).field(field)) for field in fields if field is not None)
+            yield from ((entry.table, source_parser(d, name).field(field)) for field in fields if field is not None)
         case Breakdown(elements_from=ElementTable(table=table, label=label, parent=parent)):
             yield table, element_condition(d, name)
-            yield from ((table, table_reader(d, table).field(field)) for field in (label, parent) if field is not None)
+            yield from ((table, table_parser(d, table).field(field)) for field in (label, parent) if field is not None)
         case Indicator(source=str(source)):
             elements = (breakdown_element(d, breakdown, source) for breakdown in entry.breakdowns)
             nodes = (indicator_condition(d, name), indicator_value(d, name), *elements)

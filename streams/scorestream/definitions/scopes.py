@@ -9,11 +9,11 @@ from scorestream.definitions.names import find_field
 from scorestream.definitions.problems import Unresolved
 from scorestream.definitions.values import WEEKDAYS
 from scorestream.expressions.build import all_of
-from scorestream.expressions.scope import ExpressionError, Scope, Script
+from scorestream.expressions.scope import ExpressionError, Scope, ScriptSignature
 from scorestream.expressions.tree import Field, Node
 
 
-class Reader:
+class ExpressionParser:
     """Typed trees from the texts of the definitions, each parsed once."""
 
     def __init__(self, scope: Scope) -> None:
@@ -63,20 +63,20 @@ def require_type(node: Node, allowed: tuple[str, ...], rule: str) -> None:
     raise ExpressionError(f"{rule}, but this is of type {node.type}")
 
 
-def source_reader(d: Definitions, source: str) -> Reader:
+def source_parser(d: Definitions, source: str) -> ExpressionParser:
     if source not in d.sources:
         raise Unresolved(f"unknown source {source!r}")
     found = d.sources[source]
-    return table_reader(d, found.table, found.changes_of)
+    return table_parser(d, found.table, found.changes_of)
 
 
 @memoized
-def table_reader(d: Definitions, table: str, changes_of: str | None = None) -> Reader:
+def table_parser(d: Definitions, table: str, changes_of: str | None = None) -> ExpressionParser:
     if table not in d.tables:
         raise Unresolved(f"unknown table {table!r}")
     scope = scope_of(d, partial(find_field, d.tables, table), d.tables[table].timezone)
-    scripts = {name: Script(s.fields, s.returns, s.reads_period) for name, s in d.scripts.items()}
-    return Reader(replace(scope, changes_of=changes_of, scripts=scripts))
+    scripts = {name: ScriptSignature(s.fields, s.returns, s.reads_period) for name, s in d.scripts.items()}
+    return ExpressionParser(replace(scope, changes_of=changes_of, scripts=scripts))
 
 
 def scope_of(d: Definitions, resolve: Callable[[tuple[str, ...]], Field], table_timezone: str) -> Scope:

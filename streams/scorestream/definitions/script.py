@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from scorestream.definitions.problems import Report
+from scorestream.definitions.problems import CheckReport
 from scorestream.definitions.values import Model, Names
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.tree import Type
@@ -38,24 +38,24 @@ class Script(Model):
     @property
     def module(self) -> str | None:
         """The module to import, or None where the definitions name a file."""
-        place = self.function.rpartition(":")[0]
-        return None if place.endswith(".py") else place
+        module = self.function.rpartition(":")[0]
+        return None if module.endswith(".py") else module
 
     @property
     def function_name(self) -> str:
         return self.function.rpartition(":")[2]
 
-    def located(self, folder: Path, report: Report) -> "Script":
+    def located(self, folder: Path, report: CheckReport) -> "Script":
         """With its source and digest filled in. The source is read but not run."""
         for key in ("source", "digest"):
             if getattr(self, key) is not None:
                 report.error("is not a setting: it follows from 'function'", key)
         with report.trying("function"):
-            place = self.function.rpartition(":")[0]
-            if not place or not self.function_name.isidentifier():
+            module = self.function.rpartition(":")[0]
+            if not module or not self.function_name.isidentifier():
                 raise ScorestreamError("expected file.py:function or module:function")
             folder = folder.resolve()
-            path = (folder / place).resolve() if self.module is None else _find_module(place, folder)
+            path = (folder / module).resolve() if self.module is None else _find_module(module, folder)
             source = _source_with(self.function_name, path)
             digest = hashlib.sha256(source.encode()).hexdigest()
             _FOLDERS[self.function, digest] = str(folder)

@@ -14,7 +14,7 @@ from scorestream.definitions.document import Document
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.problems import Keys, Problem
 
-_STAND_IN = "?"  # for a required value that is missing
+_PLACEHOLDER = "?"  # for a required value that is missing
 _SURE = 0.75  # a mistyped key this like a known one is checked as that one
 _EXPECTED = {
     "string": "text",
@@ -39,16 +39,16 @@ def fit(document: Document) -> tuple[Definitions, set[Keys]]:
         try:
             return Definitions.model_validate(document.data), unreadable
         except ValidationError as failure:
-            misfits = _by_value(document, failure.errors())
+            invalid = _by_value(document, failure.errors())
         # Unknown keys come first, since a mistyped key also shows as a missing one.
-        if unknown := [keys for keys, errors in misfits.items() if errors[0]["type"] == "extra_forbidden"]:
+        if unknown := [keys for keys, errors in invalid.items() if errors[0]["type"] == "extra_forbidden"]:
             for keys in unknown:
                 _mend_key(document, keys, unreadable)
             continue
-        for keys, errors in misfits.items():
+        for keys, errors in invalid.items():
             if not any(lost[: len(keys)] == keys for lost in unreadable):
                 _report_value(document, keys, errors)
-        for keys in misfits:
+        for keys in invalid:
             with suppress(KeyError):  # it went with a list or map that was cut out for another's fault
                 _mend_value(document, keys, unreadable)
 
@@ -79,15 +79,15 @@ def _mend_key(document: Document, keys: Keys, unreadable: set[Keys]) -> None:
     meant = _closest(name, spellings)
     message = f"unknown key {name!r}"
     if name in spellings:
-        twin = next(other for other in parent if other != name and spellings.get(other) == spellings[name])
-        message = f"{name!r} and {twin!r} are the same setting; keep one"
+        synonym = next(other for other in parent if other != name and spellings.get(other) == spellings[name])
+        message = f"{name!r} and {synonym!r} are the same setting; keep one"
     elif parent[name] is None and not _closest(name, spellings, _SURE):
         message += "; within { }, a comma ends the value, so put the value before it in quotes"
     elif meant:
         message += f"; did you mean {meant!r}?"
     else:
         message += f"; the keys here are {', '.join(dict.fromkeys(spellings.values()))}"
-    document.problems.append(Problem(document.place(keys), keys[:-1], message))
+    document.problems.append(Problem(document.location(keys), keys[:-1], message))
     if meant and meant not in parent and meant != "include" and parent[name] is not None:
         if _closest(name, [meant], _SURE):
             document.rename(keys, meant)
@@ -107,12 +107,12 @@ def _report_value(document: Document, keys: Keys, errors: list[ErrorDetails]) ->
 def _mend_value(document: Document, keys: Keys, unreadable: set[Keys]) -> None:
     parent = document.at(keys[:-1])
     if _is_absent(document, keys):
-        parent[keys[-1]] = _STAND_IN
+        parent[keys[-1]] = _PLACEHOLDER
     elif meant := _choice_meant(document, keys):
         parent[keys[-1]] = meant
         return
     else:
-        if keys in unreadable:  # the stand-in did not fit either
+        if keys in unreadable:  # the placeholder did not fit either
             keys = keys[:-1]
         while isinstance(keys[-1], int):
             keys = keys[:-1]

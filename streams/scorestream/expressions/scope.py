@@ -21,7 +21,7 @@ class ExpressionError(ScorestreamError):
 
 
 @dataclass(frozen=True)
-class Script:
+class ScriptSignature:
     """What `script('name')` reads and gives. `fields` are names as the resolver takes them, joined by dots."""
 
     fields: tuple[str, ...]
@@ -47,7 +47,7 @@ class Scope:
     fiscal_year_starts_in: int = 1  # January is 1
     calendars: Mapping[str, Calendar] = field(default_factory=dict)
     changes_of: str | None = None
-    scripts: Mapping[str, Script] = field(default_factory=dict)
+    scripts: Mapping[str, ScriptSignature] = field(default_factory=dict)
     table_timezone: str = "UTC"  # of the bare times in encoded queries, which are written as the table stores them
 
     def previous(self, term: str, current: Field) -> Field:

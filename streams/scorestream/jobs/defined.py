@@ -2,7 +2,7 @@
 
 from scorestream.analytics.scores import periods_of, rests_on
 from scorestream.analytics.snapshot import Reader
-from scorestream.definitions.indicator import Job
+from scorestream.definitions.indicator import JobDefinition
 from scorestream.definitions.model import Definitions
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
@@ -16,7 +16,7 @@ from scorestream.store.jobs import Kind
 _WHAT = {"scores": "scores", "text_index": "the text index", "both": "both scores and text index"}
 
 
-def run_job(reader: Reader, name: str, job: Job, kind: Kind = "on demand") -> int:
+def run_job(reader: Reader, name: str, job: JobDefinition, kind: Kind = "on demand") -> int:
     """Collects the job's range again under the served definitions, for workers to publish. Gives the job's id."""
     with reader.store.read() as connection:
         d = generations.served(connection).definitions
@@ -36,7 +36,7 @@ def run_job(reader: Reader, name: str, job: Job, kind: Kind = "on demand") -> in
     return log.job
 
 
-def _log_source(log: Log, reader: Reader, d: Definitions, job: Job, source: str, names: list[str]) -> None:
+def _log_source(log: Log, reader: Reader, d: Definitions, job: JobDefinition, source: str, names: list[str]) -> None:
     with reader.snapshot() as snapshot:
         window = _window(job, snapshot.generation.plan(source).periods, snapshot.now)
         figures = steps.PeriodSteps(snapshot, source, names, window, job.exclude_breakdowns)
@@ -49,7 +49,7 @@ def _log_source(log: Log, reader: Reader, d: Definitions, job: Job, source: str,
                 steps.text_index(log, snapshot, source, period)
 
 
-def _window(job: Job, periods: Periods, now: int) -> range:
+def _window(job: JobDefinition, periods: Periods, now: int) -> range:
     live = periods.holding(now)
     if job.start and job.end:
         window = range(periods.on(job.start).start, min(periods.on(job.end).stop, live + 1))

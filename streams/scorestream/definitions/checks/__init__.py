@@ -13,10 +13,10 @@ from scorestream.definitions.checks.indicators import check_breakdown, check_ind
 from scorestream.definitions.checks.tables import check_domains, check_table
 from scorestream.definitions.cleaner import Cleaner
 from scorestream.definitions.controls import Controls
-from scorestream.definitions.indicator import Breakdown, Indicator, Job, Source
+from scorestream.definitions.indicator import Breakdown, Indicator, JobDefinition, Source
 from scorestream.definitions.model import Definitions, entries, memoized
 from scorestream.definitions.names import named_fields
-from scorestream.definitions.problems import Report
+from scorestream.definitions.problems import CheckReport
 from scorestream.definitions.table import Domains, Table
 from scorestream.definitions.values import Model
 from scorestream.errors import ScorestreamError
@@ -27,13 +27,13 @@ _MAX_NAME = 200
 
 
 # Each is given the definitions, the entry, its name and its report. Other entries may be wrong too.
-_CHECKS: dict[type[Model], Callable[[Definitions, Any, str, Report], None]] = {
+_CHECKS: dict[type[Model], Callable[[Definitions, Any, str, CheckReport], None]] = {
     Table: check_table,
     Domains: check_domains,
     Source: check_source,
     Breakdown: check_breakdown,
     Indicator: check_indicator,
-    Job: check_job,
+    JobDefinition: check_job,
     Target: check_target,
     Alerts: check_alerts,
     Controls: check_controls,
@@ -41,7 +41,7 @@ _CHECKS: dict[type[Model], Callable[[Definitions, Any, str, Report], None]] = {
 }
 
 
-def check(d: Definitions, report: Report) -> None:
+def check(d: Definitions, report: CheckReport) -> None:
     _check_names(d, report)
     for setting, reason in d.limits.not_needed().items():
         report.warn(f"{setting} is not needed: {reason}", "limits")
@@ -55,7 +55,7 @@ def check(d: Definitions, report: Report) -> None:
                 report.warn(warning, *keys)
 
 
-def _check_names(d: Definitions, report: Report) -> None:
+def _check_names(d: Definitions, report: CheckReport) -> None:
     for section, value in d:
         for name in value if isinstance(value, dict) else ():
             if not (0 < len(name) <= _MAX_NAME and name.isprintable() and name == name.strip()):
@@ -63,7 +63,7 @@ def _check_names(d: Definitions, report: Report) -> None:
                 report.error(rule, section, name)
 
 
-def _check_columns_read(d: Definitions, columns: set[tuple[str, str]], report: Report) -> None:
+def _check_columns_read(d: Definitions, columns: set[tuple[str, str]], report: CheckReport) -> None:
     """An undeclared name is a text field, so a mistyped one would be empty in every record."""
     for table, column in sorted(columns):
         if column in d.tables[table].exclude:

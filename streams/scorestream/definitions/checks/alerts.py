@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 
-from scorestream.definitions.alerts import Alerts, Subject, Target, Threshold
+from scorestream.definitions.alerts import Alerts, ScoreSelector, Target, Threshold
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.problems import Report
+from scorestream.definitions.problems import CheckReport
 from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.errors import UsageError
 from scorestream.suggest import did_you_mean
 
 
-def check_target(d: Definitions, target: Target, name: str, report: Report) -> None:
-    _check_subject(d, target, report)
+def check_target(d: Definitions, target: Target, name: str, report: CheckReport) -> None:
+    _check_selector(d, target, report)
     amounts = ("value", "improve_by", "improve_by_percent")
     if sum(getattr(target, key) is not None or not report.is_readable(key) for key in amounts) != 1:
         report.error("give one of 'value', 'improve_by' and 'improve_by_percent'")
@@ -34,19 +34,19 @@ def check_target(d: Definitions, target: Target, name: str, report: Report) -> N
             report.error("is missing, and there is no earlier target to improve on", "baseline")
 
 
-def check_alerts(d: Definitions, alerts: Alerts, name: str, report: Report) -> None:
+def check_alerts(d: Definitions, alerts: Alerts, name: str, report: CheckReport) -> None:
     for section, rules in (("thresholds", alerts.thresholds), ("signals", alerts.signals)):
         for key, rule in rules.items():
             if not (0 < len(key) <= 200 and key.isprintable()):
                 report.error("a name has 1 to 200 printable characters", section, key)
-            _check_subject(d, rule, report.within(section, key))
+            _check_selector(d, rule, report.within(section, key))
             if isinstance(rule, Threshold):
                 _check_threshold(rule, report.within(section, key))
     for key in alerts.signals.keys() & alerts.thresholds.keys():
         report.error("a threshold has this name too", "signals", key)
 
 
-def _check_threshold(threshold: Threshold, report: Report) -> None:
+def _check_threshold(threshold: Threshold, report: CheckReport) -> None:
     given = [key for key in ("above", "below", "all_time") if getattr(threshold, key) is not None]
     if not given and all(map(report.is_readable, ("above", "below", "all_time"))):
         report.error("give 'above', 'below' or 'all_time'")
@@ -54,24 +54,26 @@ def _check_threshold(threshold: Threshold, report: Report) -> None:
         report.error("is more than 'above', so every score would fire", "below")
 
 
-def _check_subject(d: Definitions, subject: Subject, report: Report) -> None:
-    if not report.knows("indicators", subject.indicator, d.indicators, "indicator"):
+def _check_selector(d: Definitions, selector: ScoreSelector, report: CheckReport) -> None:
+    if not report.knows("indicators", selector.indicator, d.indicators, "indicator"):
         return
     with report.trying("series"):
-        if series := subject.over_time:
-            series.frequency_over(frequency_of(d, subject.indicator))
-    for breakdown, element in subject.elements.items():
+        if series := selector.over_time:
+            series.frequency_over(frequency_of(d, selector.indicator))
+    for breakdown, element in selector.elements.items():
         if report.knows("breakdowns", breakdown, d.breakdowns, "elements", breakdown):
-            _check_element(d, subject, breakdown, element, report.within("elements", breakdown))
-    source = d.sources.get(d.indicators[subject.indicator].source or "")
-    if subject.domain and source and source.table in d.tables and d.tables[source.table].domain is None:
+            _check_element(d, selector, breakdown, element, report.within("elements", breakdown))
+    source = d.sources.get(d.indicators[selector.indicator].source or "")
+    if selector.domain and source and source.table in d.tables and d.tables[source.table].domain is None:
         report.error(f"does not apply: the table {source.table!r} names no 'domain' field", "domain")
 
 
-def _check_element(d: Definitions, subject: Subject, breakdown: str, element: str | None, report: Report) -> None:
+def _check_element(
+    d: Definitions, selector: ScoreSelector, breakdown: str, element: str | None, report: CheckReport
+) -> None:
     found = d.breakdowns[breakdown]
     known = {*found.fixed_elements, *found.labels.values(), found.unmatched_label}
     if element and found.fixed_elements and element not in known:
         report.error(f"{breakdown!r} has no element {element!r}{did_you_mean(element, known)}")
-    if d.indicators[subject.indicator].kind == "manual" and breakdown not in breakdowns_of(d, subject.indicator):
-        report.error(f"the manual indicator {subject.indicator!r} has no breakdown {breakdown!r}")
+    if d.indicators[selector.indicator].kind == "manual" and breakdown not in breakdowns_of(d, selector.indicator):
+        report.error(f"the manual indicator {selector.indicator!r} has no breakdown {breakdown!r}")

@@ -1,15 +1,15 @@
 """Checks the table cleaner's databases and rules."""
 
-from scorestream.definitions.cleaner import OWN_DATA, Cleaner, Rule
+from scorestream.definitions.cleaner import OWN_DATA, Cleaner, CleanerRule
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.problems import Report
+from scorestream.definitions.problems import CheckReport
 from scorestream.suggest import did_you_mean
 
 _ABOUT_A_DATABASE = ("match", "epoch_unit", "timezone", "cascade", "schema_name")
 _ABOUT_ROWS = ("where", "query", "chunk_size")
 
 
-def check_cleaner(d: Definitions, cleaner: Cleaner, name: str, report: Report) -> None:
+def check_cleaner(d: Definitions, cleaner: Cleaner, name: str, report: CheckReport) -> None:
     for label, database in cleaner.databases.items():
         if (database.url_env is None) == (database.url_file is None):
             report.error("needs one of 'url_env' and 'url_file'", "databases", label)
@@ -21,10 +21,10 @@ def check_cleaner(d: Definitions, cleaner: Cleaner, name: str, report: Report) -
         _check_rule(d, cleaner, rule, report.within("rules", label))
 
 
-def _check_rule(d: Definitions, cleaner: Cleaner, rule: Rule, report: Report) -> None:
+def _check_rule(d: Definitions, cleaner: Cleaner, rule: CleanerRule, report: CheckReport) -> None:
     misplaced = {"rows": ("preset", "only"), "scores": _ABOUT_ROWS, "versions": _ABOUT_ROWS}[rule.kind]
     for key in (*misplaced, *(_ABOUT_A_DATABASE if rule.database is None else ())):
-        if getattr(rule, key) != Rule.model_fields[key].default:
+        if getattr(rule, key) != CleanerRule.model_fields[key].default:
             report.error(f"does not apply to a rule for {rule.table!r}", key)
     if (rule.age is None) == (rule.preset is None) and report.is_readable("age") and report.is_readable("preset"):
         report.error("needs an 'age'" + ("" if rule.kind == "rows" else " or a 'preset', and not both"))

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from scorestream.definitions.problems import Report
-from scorestream.definitions.scopes import Reader
+from scorestream.definitions.problems import CheckReport
+from scorestream.definitions.scopes import ExpressionParser
 
 
-def check_condition(reader: Reader, where: str | None, query: str | None, report: Report) -> None:
+def check_condition(parser: ExpressionParser, where: str | None, query: str | None, report: CheckReport) -> None:
     with report.trying("where"):
-        reader.condition(where=where)
+        parser.condition(where=where)
     with report.trying("query"):
-        reader.condition(query=query)
+        parser.condition(query=query)
 
 
 def cycles(leads_to: Mapping[str, Iterable[str]]) -> list[list[str]]:
@@ -27,6 +27,6 @@ def cycles(leads_to: Mapping[str, Iterable[str]]) -> list[list[str]]:
             return found
 
 
-def check_parents(parents: Mapping[str, str | None], report: Report) -> None:
+def check_parents(parents: Mapping[str, str | None], report: CheckReport) -> None:
     for cycle in cycles({child: [parent] for child, parent in parents.items() if parent is not None}):
         report.error(f"is its own ancestor: {' -> '.join(cycle)}", cycle[0])

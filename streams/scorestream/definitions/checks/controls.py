@@ -1,9 +1,9 @@
 """Checks controls, risks and the templates of their indicators."""
 
-from scorestream.definitions.controls import Condition, Controls, Item, Template
+from scorestream.definitions.controls import Controls, Item, RecordFilter, Template
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.problems import Report
-from scorestream.definitions.scopes import require_type, table_reader
+from scorestream.definitions.problems import CheckReport
+from scorestream.definitions.scopes import require_type, table_parser
 from scorestream.expressions.tree import Call, Node, walk
 from scorestream.suggest import did_you_mean
 
@@ -16,7 +16,7 @@ _KEYS = {  # by type of template: those that it needs, and those that it may hav
 }
 
 
-def check_controls(d: Definitions, controls: Controls, name: str, report: Report) -> None:
+def check_controls(d: Definitions, controls: Controls, name: str, report: CheckReport) -> None:
     for index, hook in enumerate(controls.hooks):
         report.knows("scripts", hook, d.scripts, "hooks", index)
     for section, parts in (("templates", controls.templates), ("items", controls.items)):
@@ -29,7 +29,7 @@ def check_controls(d: Definitions, controls: Controls, name: str, report: Report
                 _check_item(d, part, report.within(section, key))
 
 
-def _check_template(d: Definitions, template: Template, report: Report) -> None:
+def _check_template(d: Definitions, template: Template, report: CheckReport) -> None:
     needed, allowed = _KEYS[template.type]
     for key in needed:
         if getattr(template, key) is None:
@@ -60,10 +60,10 @@ def _check_template(d: Definitions, template: Template, report: Report) -> None:
         _check_text(d, template.table, template.entity, report, "entity")
         for index, name in enumerate(template.sample.fields):
             with report.trying("sample", "fields", index):
-                table_reader(d, template.table).field(name)
+                table_parser(d, template.table).field(name)
 
 
-def _check_item(d: Definitions, item: Item, report: Report) -> None:
+def _check_item(d: Definitions, item: Item, report: CheckReport) -> None:
     known = d.controls.templates
     for index, name in enumerate(item.templates):
         if name in item.templates[:index]:
@@ -80,21 +80,21 @@ def _check_item(d: Definitions, item: Item, report: Report) -> None:
             _check_text(d, item.records.table, getattr(item.records, key), report.within("records"), key)
 
 
-def _check_filter(d: Definitions, part: Condition, table: str, report: Report) -> None:
+def _check_filter(d: Definitions, part: RecordFilter, table: str, report: CheckReport) -> None:
     for key in ("where", "query"):
         with report.trying(key):
-            _refuse_scripts(table_reader(d, table).condition(**{key: getattr(part, key)}), report, key)
+            _refuse_scripts(table_parser(d, table).condition(**{key: getattr(part, key)}), report, key)
 
 
-def _check_text(d: Definitions, table: str, text: str | None, report: Report, key: str) -> None:
+def _check_text(d: Definitions, table: str, text: str | None, report: CheckReport, key: str) -> None:
     with report.trying(key):
         if text is not None:
-            node = table_reader(d, table).value(text)
+            node = table_parser(d, table).value(text)
             require_type(node, ("text", "integer"), "this must be text or an integer")
             _refuse_scripts(node, report, key)
 
 
-def _refuse_scripts(node: Node, report: Report, key: str) -> None:
+def _refuse_scripts(node: Node, report: CheckReport, key: str) -> None:
     # An expression skips the records for which its script fails, which could pass a control unnoticed.
     if any(isinstance(part, Call) and part.op == "script" for part in walk(node)):
         report.error("cannot call script() in controls; use a template with `type: script`", key)

@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 from scorestream.definitions import resolve
 from scorestream.definitions.checks.common import cycles
 from scorestream.definitions.model import Definitions, memoized
-from scorestream.definitions.problems import Report
+from scorestream.definitions.problems import CheckReport
 from scorestream.definitions.resolve import breakdowns_of, components_of
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.formula import Component
@@ -14,7 +14,7 @@ from scorestream.suggest import did_you_mean
 MAX_FORMULA_LEVELS = 20
 
 
-def check_formula(d: Definitions, name: str, report: Report) -> None:
+def check_formula(d: Definitions, name: str, report: CheckReport) -> None:
     with report.trying("formula"):
         parts = components_of(d, name)
         if not parts:
@@ -38,7 +38,7 @@ def check_formula(d: Definitions, name: str, report: Report) -> None:
             report.error(f"mixes frequencies: {found}; a series such as [[x / By month SUM]] changes one", "formula")
 
 
-def _check_breakdowns(d: Definitions, name: str, part: Component, report: Report) -> None:
+def _check_breakdowns(d: Definitions, name: str, part: Component, report: CheckReport) -> None:
     has = breakdowns_of(d, part.indicator)
     if not report.elsewhere("indicators", part.indicator).is_readable("breakdowns"):
         return

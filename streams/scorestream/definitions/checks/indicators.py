@@ -6,10 +6,10 @@ from itertools import pairwise
 from scorestream.definitions import resolve
 from scorestream.definitions.checks.common import check_condition, check_parents
 from scorestream.definitions.checks.formulas import check_formula
-from scorestream.definitions.indicator import Breakdown, ElementTable, Indicator, Job, Source
+from scorestream.definitions.indicator import Breakdown, ElementTable, Indicator, JobDefinition, Source
 from scorestream.definitions.model import Definitions
-from scorestream.definitions.problems import Report
-from scorestream.definitions.scopes import source_reader, table_reader
+from scorestream.definitions.problems import CheckReport
+from scorestream.definitions.scopes import source_parser, table_parser
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.scope import MAX_BRANCHES
 from scorestream.suggest import did_you_mean
@@ -21,7 +21,7 @@ _KINDS_TAKING = {
 }
 
 
-def check_source(d: Definitions, source: Source, name: str, report: Report) -> None:
+def check_source(d: Definitions, source: Source, name: str, report: CheckReport) -> None:
     if source.shifts is not None:
         report.knows("shifts", source.shifts, d.shifts, "shifts")
         if source.frequency != "shift":
@@ -32,19 +32,19 @@ def check_source(d: Definitions, source: Source, name: str, report: Report) -> N
         report.error("cannot be restated with 'changes_of': a record's latest version shows no changes", "history")
     if not report.knows("tables", source.table, d.tables, "table"):
         return
-    reader = source_reader(d, name)
-    check_condition(reader, source.where, source.query, report)
+    parser = source_parser(d, name)
+    check_condition(parser, source.where, source.query, report)
     with report.trying("changes_of"):
-        if source.changes_of is not None and reader.field(source.changes_of).via:
+        if source.changes_of is not None and parser.field(source.changes_of).via:
             report.error(f"must be a field of {source.table!r} itself, not one behind a reference", "changes_of")
     for index, text in enumerate(source.text_index.fields if source.text_index else ()):
         keys = ("text_index", "fields", index)
         with report.trying(*keys):
-            if (field := reader.field(text)).via or field.type != "text":
+            if (field := parser.field(text)).via or field.type != "text":
                 report.error(f"{text!r} must be a text field of {source.table!r} itself", *keys)
 
 
-def check_breakdown(d: Definitions, breakdown: Breakdown, name: str, report: Report) -> None:
+def check_breakdown(d: Definitions, breakdown: Breakdown, name: str, report: CheckReport) -> None:
     """The value is checked by the indicators that use it, since its meaning depends on their sources."""
     if "=" in name:
         report.error("a breakdown's name cannot hold '=', which separates it from an element")
@@ -65,7 +65,7 @@ def check_breakdown(d: Definitions, breakdown: Breakdown, name: str, report: Rep
                 report.error("cannot be combined with 'elements_from'", key)
 
 
-def _check_buckets(breakdown: Breakdown, report: Report) -> None:
+def _check_buckets(breakdown: Breakdown, report: CheckReport) -> None:
     if len(breakdown.buckets) > MAX_BRANCHES:
         report.error(f"a breakdown has at most {MAX_BRANCHES} buckets; compute the label in 'value' instead")
     ranges = []
@@ -82,20 +82,20 @@ def _check_buckets(breakdown: Breakdown, report: Report) -> None:
             report.error(f"overlaps the bucket {earlier!r}", label)
 
 
-def _check_element_table(d: Definitions, lookup: ElementTable, report: Report) -> None:
+def _check_element_table(d: Definitions, lookup: ElementTable, report: CheckReport) -> None:
     if not report.knows("tables", lookup.table, d.tables, "table"):
         return
     if len(d.tables[lookup.table].key) > 1:
         report.error(f"{lookup.table!r} has a key of several fields, so one value cannot name its records", "table")
-    reader = table_reader(d, lookup.table)
-    check_condition(reader, lookup.where, lookup.query, report)
+    parser = table_parser(d, lookup.table)
+    check_condition(parser, lookup.where, lookup.query, report)
     for key, name in (("label", lookup.label), ("parent", lookup.parent)):
         with report.trying(key):
-            if name is not None and ((field := reader.field(name)).via or field.type == "list"):
+            if name is not None and ((field := parser.field(name)).via or field.type == "list"):
                 report.error(f"{name!r} must be a single-valued field of {lookup.table!r} itself", key)
 
 
-def _check_unused(d: Definitions, name: str, report: Report) -> None:
+def _check_unused(d: Definitions, name: str, report: CheckReport) -> None:
     """Its value must make sense for at least one source."""
     report.warn("no indicator uses this breakdown")
     failures = []
@@ -111,7 +111,7 @@ def _check_unused(d: Definitions, name: str, report: Report) -> None:
             raise failures[0]
 
 
-def check_indicator(d: Definitions, indicator: Indicator, name: str, report: Report) -> None:
+def check_indicator(d: Definitions, indicator: Indicator, name: str, report: CheckReport) -> None:
     if indicator.kind == "automated" and indicator.source is None:
         if report.is_readable("formula") and report.is_readable("manual"):
             report.error("is missing; an indicator needs a 'source', a 'formula' or `manual: true`", "source")
@@ -129,7 +129,7 @@ def check_indicator(d: Definitions, indicator: Indicator, name: str, report: Rep
         _check_expressions(d, indicator, name, indicator.source, report)
 
 
-def _check_breakdowns(d: Definitions, indicator: Indicator, report: Report) -> None:
+def _check_breakdowns(d: Definitions, indicator: Indicator, report: CheckReport) -> None:
     for index, breakdown in enumerate(indicator.breakdowns):
         report.knows("breakdowns", breakdown, d.breakdowns, "breakdowns", index)
         if breakdown in indicator.breakdowns[:index]:
@@ -147,7 +147,7 @@ def _check_breakdowns(d: Definitions, indicator: Indicator, report: Report) -> N
                     report.error(f"{breakdown!r} is not among this indicator's breakdowns{hint}", key, index)
 
 
-def _check_expressions(d: Definitions, indicator: Indicator, name: str, source: str, report: Report) -> None:
+def _check_expressions(d: Definitions, indicator: Indicator, name: str, source: str, report: CheckReport) -> None:
     if indicator.value is None and indicator.aggregate != "count":
         report.error(f"is missing; {indicator.aggregate} needs a field or an expression", "value")
     elif indicator.value is not None and "aggregate" not in indicator.model_fields_set:
@@ -155,7 +155,7 @@ def _check_expressions(d: Definitions, indicator: Indicator, name: str, source: 
     elif indicator.value is not None and indicator.aggregate == "count":
         report.warn("is not used: count counts records, whether they have this value or not", "value")
     with report.trying():
-        check_condition(source_reader(d, source), indicator.where, indicator.query, report)
+        check_condition(source_parser(d, source), indicator.where, indicator.query, report)
     with report.trying("value"):
         resolve.indicator_value(d, name)
     for breakdown in indicator.breakdowns:
@@ -164,7 +164,7 @@ def _check_expressions(d: Definitions, indicator: Indicator, name: str, source: 
                 resolve.breakdown_element(d, breakdown, source)
 
 
-def check_job(d: Definitions, job: Job, name: str, report: Report) -> None:
+def check_job(d: Definitions, job: JobDefinition, name: str, report: CheckReport) -> None:
     for index, indicator in enumerate(job.indicators):
         report.knows("indicators", indicator, d.indicators, "indicators", index)
     for index, breakdown in enumerate(job.exclude_breakdowns):

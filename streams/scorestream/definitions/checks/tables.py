@@ -3,11 +3,11 @@
 from scorestream.definitions.checks.common import check_parents
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.names import declared_types, name_fault, named_fields, structural_fields
-from scorestream.definitions.problems import Report
+from scorestream.definitions.problems import CheckReport
 from scorestream.definitions.table import Domains, Reference, Table
 
 
-def check_table(d: Definitions, table: Table, _name: str, report: Report) -> None:
+def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -> None:
     types = declared_types(table)
     for fault in filter(None, map(name_fault, named_fields(table))):
         report.error(fault)
@@ -31,7 +31,7 @@ def check_table(d: Definitions, table: Table, _name: str, report: Report) -> Non
         _check_reference(d, table, name, reference, report.within("references", name))
 
 
-def _check_reference(d: Definitions, table: Table, name: str, reference: Reference, report: Report) -> None:
+def _check_reference(d: Definitions, table: Table, name: str, reference: Reference, report: CheckReport) -> None:
     if not name or "." in name or "::" in name:
         report.error("a reference's name cannot be empty or hold '.' or '::'")
     for path in named_fields(table):
@@ -59,7 +59,7 @@ def _check_reference(d: Definitions, table: Table, name: str, reference: Referen
                 )
 
 
-def check_domains(d: Definitions, domains: Domains, name: str, report: Report) -> None:
+def check_domains(d: Definitions, domains: Domains, name: str, report: CheckReport) -> None:
     check_parents(domains.hierarchy, report.within("hierarchy"))
     if domains.aggregate is not None and domains.aggregate in (*domains.hierarchy, *domains.hierarchy.values()):
         report.error(f"{domains.aggregate!r} is a domain in the hierarchy; choose another name", "aggregate")
