@@ -1,11 +1,12 @@
 """The scores of an indicator that aggregates a source."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
+from scorestream.analytics.estimates import incomplete_before, undated_before, unknown_values
 from scorestream.analytics.ledgers import Ledger, ledgers
 from scorestream.analytics.query import Query, check_size, every_period
 from scorestream.analytics.selection import selected
@@ -17,7 +18,7 @@ from scorestream.engine import totals
 from scorestream.engine.balances import Balances, Wanted
 from scorestream.engine.entries import net, roll_up
 from scorestream.engine.numbering import as_elements
-from scorestream.engine.plan import DOMAIN, PERIOD, ROWS, Plan
+from scorestream.engine.plan import DOMAIN, PERIOD, ROWS
 
 
 def automated_sheet(snapshot: Snapshot, source: str, query: Query) -> Sheet:
@@ -35,12 +36,6 @@ def nil_value(indicator: Indicator) -> float | None:
     return empty_value(indicator) if indicator.value_when_nil is None else float(indicator.value_when_nil)
 
 
-def first_whole_period(snapshot: Snapshot, plan: Plan) -> int | None:
-    """The first for which all of the source's tables are complete, if any has a `complete_from`."""
-    days = filter(None, (snapshot.definitions.tables[part.table].complete_from for part in plan.reach.walk()))
-    return max((plan.periods.first_from(day) for day in days), default=None)
-
-
 def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None = None) -> range:
     """From the first period with a record to the last so far in which the totals changed; empty if there is none."""
     key = ("recorded", source, None if domains is None else frozenset(domains))
@@ -55,17 +50,23 @@ def _recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] 
     if domains is not None and DOMAIN in entries.columns:
         entries = entries.filter(pl.col(DOMAIN).is_in(list(domains)))
     entries = net([entries.drop(DOMAIN, strict=False)], []).filter(pl.col(PERIOD) <= plan.periods.holding(snapshot.now))
-    if not len(entries):
+    # An undated record may count from the very first period, which the data does not name.
+    if (named := entries.filter(pl.col(PERIOD) > 0) if plan.reach.backfilled else entries).is_empty():
         return range(0)
-    first, last = entries.select(first=pl.col(PERIOD).min(), last=pl.col(PERIOD).max()).row(0)
+    first, last = named.select(first=pl.col(PERIOD).min(), last=pl.col(PERIOD).max()).row(0)
     return range(first, last + bool(entries[ROWS].sum()))  # if none are left, the last change only took them away
 
 
 def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
     plan, tally, by = ledger.plan, ledger.plan.tallies[query.indicator], query.cell[1:]
     reasons, empty = withheld(snapshot, ledger, query), empty_value(snapshot.definitions.indicators[query.indicator])
-    work = partial(_periods, snapshot, ledger, empty, reasons)
-    periods = work() if reasons else snapshot.once((ledger, "periods", empty), work)
+    unknown = unknown_values(snapshot, ledger, query)
+    early = (
+        *incomplete_before(snapshot, plan),
+        *undated_before(snapshot, snapshot.generation.plan(plan.source), query.indicator),
+    )
+    work = partial(_periods, snapshot, ledger, empty, reasons, unknown, early)
+    periods = work() if reasons or unknown else snapshot.once((ledger, "periods", empty, early), work)
     # A withheld period may hold far too many cells to work out.
     wanted = Wanted(ledger.window, reasons if by else (), partial(check_size, query.window))
     sums = _balances(snapshot, ledger, query)
@@ -87,16 +88,29 @@ def _balances(snapshot: Snapshot, ledger: Ledger, query: Query) -> Balances:
     return snapshot.memory.recall((ledger, cut, replace(query, indicator="")), None, work)
 
 
-def _periods(snapshot: Snapshot, ledger: Ledger, empty: float | None, reasons: dict[int, str]) -> pl.DataFrame:
+def _periods(
+    snapshot: Snapshot,
+    ledger: Ledger,
+    empty: float | None,
+    withheld: dict[int, str],
+    unknown: dict[int, str],
+    early: Iterable[tuple[int, str]],
+) -> pl.DataFrame:
+    """`early` has reasons that hold for all periods before one."""
     plan, period = ledger.plan, pl.col(PERIOD)
+    refusal, doubt = (
+        period.replace_strict(reasons, default=None) if reasons else pl.lit(None, pl.String)
+        for reasons in (withheld, unknown)
+    )
+    before = (pl.when(period < first).then(pl.lit(reason)) for first, reason in early)
+    estimate = pl.concat_str(doubt, *before, separator="; ", ignore_nulls=True).replace("", None)
     status = (
-        pl.when(period.is_in(list(reasons)) if reasons else False)
+        pl.when(refusal.is_not_null())
         .then(status_of(Status.WITHHELD))
         .when(period >= plan.periods.holding(snapshot.builds[plan.source].scored.read_until))
         .then(status_of(Status.LIVE))
-        .when(period < (first_whole_period(snapshot, plan) or 0))
+        .when(estimate.is_not_null())
         .then(status_of(Status.ESTIMATED))
         .otherwise(status_of(Status.FINAL))
     )
-    reason = period.replace_strict(reasons, default=None) if reasons else None
-    return period_rows(every_period(ledger.window), empty, 0, status, reason)
+    return period_rows(every_period(ledger.window), empty, 0, status, pl.coalesce(refusal, estimate))

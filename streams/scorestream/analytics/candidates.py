@@ -8,7 +8,8 @@ import polars as pl
 
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.engine.entries import counted
-from scorestream.engine.plan import Plan
+from scorestream.engine.plan import MARKS, Plan
+from scorestream.engine.totals import running
 from scorestream.engine.versions import KEY, UNKEPT
 from scorestream.expressions.tree import TRUE, Bound, Call, Node, bounds
 
@@ -30,6 +31,8 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | No
     plan, build = snapshot.generation.plan(source), snapshot.builds[source]
     # A record that lacks a field withholds scores even where it fails a term of the condition.
     if (condition := _timeless(plan.condition)) == TRUE or snapshot.stored_entries(source, (UNKEPT,))[UNKEPT].count():
+        return None
+    if len(running(snapshot.stored_entries(source, plan.caveats), [], MARKS, window)):  # or has an unknown one
         return None
     loose = Plan(source, plan.periods, condition, plan.restated, plan.changes_of)
     loose.reach = plan.reach

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from scorestream.analytics.asking import named_elements, named_periods
-from scorestream.analytics.automated import first_whole_period, recorded_periods
+from scorestream.analytics.automated import recorded_periods
 from scorestream.analytics.domains import covered, has_domains
+from scorestream.analytics.estimates import incomplete_before
 from scorestream.analytics.scores import periods_of
 from scorestream.analytics.snapshot import Reader, Snapshot
 from scorestream.engine.plan import LARGEST
@@ -116,7 +117,8 @@ def _period(snapshot: Snapshot, indicator: str, words: str, removing: bool) -> s
 def _begins(snapshot: Snapshot, source: str) -> int:
     plan, recorded = snapshot.generation.plan(source), recorded_periods(snapshot, source)
     current = plan.periods.holding(snapshot.now)
-    return min(current, max(recorded.start if recorded else current, first_whole_period(snapshot, plan) or 0))
+    whole = (first for first, _ in incomplete_before(snapshot, plan))
+    return min(current, max(recorded.start if recorded else current, 0, *whole))
 
 
 def _number(text: str) -> float | None:

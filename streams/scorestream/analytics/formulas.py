@@ -22,7 +22,8 @@ def formula_sheet(formula: Formula, parts: Mapping[Component, Sheet]) -> Sheet:
     own = sheets[0].periods.select(PERIOD)
     own = own.with_columns(_evaluated(formula, {part: sheet.periods[VALUE] for part, sheet in parts.items()}))
     status = pl.max_horizontal(sheet.periods[STATUS] for sheet in sheets)
-    reason = pl.when(status == Status.WITHHELD.value).then(pl.coalesce(sheet.periods[REASON] for sheet in sheets))
+    refusals = (pl.when(sheet.periods[STATUS] == Status.WITHHELD).then(sheet.periods[REASON]) for sheet in sheets)
+    reason = pl.coalesce(*refusals, *(sheet.periods[REASON] for sheet in sheets))
     periods = period_rows(own, pl.col(VALUE), 0, status, reason)
 
     if not (listed := {part: sheet.cells for part, sheet in parts.items() if sheet.cells is not None}):

@@ -15,8 +15,9 @@ from scorestream.definitions.names import columns_in
 from scorestream.definitions.resolve import breakdown_element, element_limit, kept_columns, matrix_limit
 from scorestream.engine import linear
 from scorestream.engine.entries import roll_up
-from scorestream.engine.periods import Periods
+from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.plan import Cut, Plan, Tally, plan_source
+from scorestream.engine.spans import BACKFILL
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.expressions.tree import Bound, Node, bounds
 
@@ -34,7 +35,7 @@ class Ledger:
 
 
 def ledgers(snapshot: Snapshot, source: str, query: Query) -> Iterator[Ledger]:
-    """One or two, which cover the query's window in order. A snapshot gives the same ones to like questions."""
+    """Up to three, which cover the query's window in order. A snapshot gives the same ones to like questions."""
     d, plan, window = snapshot.definitions, snapshot.generation.plan(source), query.window
     tally = plan.tallies[query.indicator]
     elements = {breakdown: element_node(d, breakdown, source) for breakdown in query.breakdowns}
@@ -42,14 +43,30 @@ def ledgers(snapshot: Snapshot, source: str, query: Query) -> Iterator[Ledger]:
     whole_lists = any(node.type == "list" and merges_elements(snapshot, query, name) for name, node in elements.items())
     read = (plan.condition, *_beside_clock(tally, plan.periods), *elements.values())
     reach = _stored_until(snapshot, plan, query, _reads_now(*read)) if collected and not whole_lists else 0
-    if stored := range(window.start, min(window.stop, reach)):
-        entries = partial(snapshot.stored_entries, source)
-        yield snapshot.once(("stored", source, stored), lambda: Ledger(plan, stored, entries))
-    if rest := range(max(window.start, reach), window.stop):
-        # Past what is stored, one pass over the versions serves all that the source collects.
+    every = counts_every_backfill(plan, query.indicator)
+
+    def computed(part: range) -> Ledger:
+        # Beside what is stored, one pass over the versions serves all that the source collects.
         cuts = None if reach else _cuts_for(d, plan, query)
         now = snapshot.now if _reads_now(*read, *plan.nodes) else None
-        yield snapshot.once(("computed", source, cuts, rest), lambda: _computed(snapshot, source, cuts, rest, now))
+        work = partial(_computed, snapshot, source, cuts, part, now, every)
+        return snapshot.once(("computed", source, cuts, part, every), work)
+
+    first = max(window.start, _stored_from(snapshot, plan, every))
+    if not (stored := range(first, min(window.stop, reach))):
+        yield computed(window)
+        return
+    if window.start < stored.start:
+        yield computed(range(window.start, stored.start))
+    entries = partial(snapshot.stored_entries, source, every_backfill=every)
+    yield snapshot.once(("stored", source, stored, every), lambda: Ledger(plan, stored, entries))
+    if stored.stop < window.stop:
+        yield computed(range(stored.stop, window.stop))
+
+
+def counts_every_backfill(plan: Plan, indicator: str) -> bool:
+    """Whether times decide the indicator though not its source, so that it needs undated records of any load."""
+    return BACKFILL in plan.dimensions and plan.times_decide(indicator)
 
 
 def element_node(d: Definitions, breakdown: str, source: str) -> Node:
@@ -83,10 +100,14 @@ def _cuts_for(d: Definitions, collected: Plan, query: Query) -> _Cuts:
     return tuple((name, tuple(combinations)) for name, combinations in cuts.items())
 
 
-def _computed(snapshot: Snapshot, source: str, cuts: _Cuts | None, window: range, now: int | None) -> Ledger:
+def _computed(
+    snapshot: Snapshot, source: str, cuts: _Cuts | None, window: range, now: int | None, every_backfill: bool
+) -> Ledger:
     d, build = snapshot.definitions, snapshot.builds[source]
     periods = replace(snapshot.generation.plan(source).periods, now=now)
     plan = plan_source(d, source, None if cuts is None else dict(cuts), periods=periods)
+    if plan.by_period:
+        plan.backfill_from = window.start
     needed = window if d.limits.nested_collection else range(window.stop)  # all elements known by then
 
     def work() -> pl.DataFrame:
@@ -94,8 +115,16 @@ def _computed(snapshot: Snapshot, source: str, cuts: _Cuts | None, window: range
         return snapshot.computed_entries(plan, needed, None if now is None else candidates(snapshot, source, needed))
 
     version = (plan.fingerprint, snapshot.segments(source))
-    journal = snapshot.reader.memory.recall(("computed", build.id, cuts, needed), version, work)
+    journal = snapshot.reader.memory.recall(("computed", build.id, cuts, window), version, work)
+    journal = journal if every_backfill else snapshot.without_later_backfill(source, journal)
     return Ledger(plan, window, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])), journal)
+
+
+def _stored_from(snapshot: Snapshot, plan: Plan, every_backfill: bool) -> int:
+    """The first period that needs no backfill which the plan leaves out."""
+    if not plan.backfill_from or (start := snapshot.starts(plan.source).get(())) is None:
+        return 0
+    return NEVER if every_backfill else start
 
 
 def _stored_until(snapshot: Snapshot, plan: Plan, query: Query, reads_now: bool) -> int:

@@ -11,7 +11,7 @@ from scorestream.errors import UsageError
 from scorestream.expressions.series import Series
 
 STATUS = "::status"  # live, final, estimated or withheld
-REASON = "::reason"  # why it is withheld
+REASON = "::reason"  # why it is withheld, or why its value is an estimate
 
 MAX_PERIODS = 200_000
 MAX_ROWS = 1_000_000

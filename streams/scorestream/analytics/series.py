@@ -54,12 +54,11 @@ def series_sheet(
 
     statuses = sheet.periods[STATUS].to_numpy()
     status = np.where(shown, np.maximum(folded(np.maximum, statuses), unended * Status.LIVE), Status.ABSENT)
-    reasons = sheet.periods[REASON].fill_null(strategy="backward").gather(runs[::2])
+    reasons = _reasons(sheet, status, runs)
     own = every_period(window).with_columns(
         pl.Series(VALUE, results[:, 0]), pl.Series(COUNT, records[:, 0]), pl.Series(STATUS, status), reasons
     )
-    reason = pl.when(pl.col(STATUS) == Status.WITHHELD.value).then(REASON)
-    own = period_rows(own, value, pl.col(COUNT), pl.col(STATUS), reason)
+    own = period_rows(own, value, pl.col(COUNT), pl.col(STATUS), pl.col(REASON))
     if elements is None:
         return Sheet(own)
     rows, columns = np.nonzero(folded(np.maximum, held))
@@ -69,6 +68,17 @@ def series_sheet(
         pl.Series(COUNT, records[rows, columns]),
     )
     return Sheet(own, cells.select(PERIOD, *elements.columns, value, COUNT))
+
+
+def _reasons(sheet: Sheet, status: NDArray[np.float64], runs: _Numbers) -> pl.Series:
+    """For each run, the reason of its first withheld period, or else its first reason of any kind."""
+    reasons, first, stop = sheet.periods[REASON], runs[::2], runs[1::2]
+    withheld, explained = (
+        np.append(np.flatnonzero(which.to_numpy()), len(reasons))
+        for which in (sheet.periods[STATUS] == Status.WITHHELD, reasons.is_not_null())
+    )
+    at = np.where(status == Status.WITHHELD, *(places[places.searchsorted(first)] for places in (withheld, explained)))
+    return reasons.extend_constant(None, 1).gather(np.where(at < stop, at, len(reasons)))
 
 
 def _spans(series: Series, periods: Periods) -> Periods:

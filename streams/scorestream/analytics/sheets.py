@@ -53,7 +53,7 @@ class Sheet:
         return replace(self, periods=self.periods.with_columns(status.alias(STATUS)))
 
     def with_statuses_of(self, other: "Sheet") -> "Sheet":
-        return replace(self, periods=self.periods.with_columns(other.periods[STATUS]))
+        return replace(self, periods=self.periods.with_columns(other.periods[STATUS, REASON]))
 
     def shown(self) -> "Sheet":
         """Without absent periods, and without the scores of withheld ones. It is not to be worked on further."""
@@ -72,8 +72,8 @@ class Sheet:
             return rows
         parts = [pl.DataFrame(schema=answer_schema(by)), rows.filter(shown.periods[STATUS] == Status.WITHHELD)]
         if shown.cells is not None:
-            statuses = STATUS_NAMES[self.at(STATUS, shown.cells)]
-            parts.append(shown.cells.with_columns(statuses, pl.col(self.dimensions).cast(pl.String)))
+            statuses, reasons = STATUS_NAMES[self.at(STATUS, shown.cells)], self.at(REASON, shown.cells)
+            parts.append(shown.cells.with_columns(statuses, reasons, pl.col(self.dimensions).cast(pl.String)))
         return pl.concat(parts, how="diagonal")
 
     def at(self, name: str, cells: pl.DataFrame) -> pl.Series:

@@ -13,11 +13,13 @@ import sqlalchemy as sa
 from scorestream.analytics.memory import Memory
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
+from scorestream.engine.caveats import starts_in
 from scorestream.engine.codes import decoded
 from scorestream.engine.entries import entries, net, roll_up
 from scorestream.engine.plan import PERIOD, Cut, Plan
 from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import RunScript
+from scorestream.engine.spans import BACKFILL
 from scorestream.engine.thinning import thinned
 from scorestream.engine.versions import Versions
 from scorestream.scripts import script_runner
@@ -100,9 +102,29 @@ class Snapshot:
         tables = (part.table for part in self.generation.plan(source).reach.walk()) if source else ()
         return max(filter(None, (own.get(indicator), *map(by_table.get, tables))), default=None)
 
-    def stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
+    def stored_entries(self, source: str, cut: Cut, *, every_backfill: bool = False) -> pl.DataFrame:
         """Those of one of the cuts in the source's plan, folded or not. They may cancel each other."""
-        return self.once(("entries", source, cut), partial(self._stored_entries, source, cut))
+        found = self.once(("entries", source, cut), partial(self._stored_entries, source, cut))
+        return found if every_backfill else self.without_later_backfill(source, found)
+
+    def starts(self, source: str) -> dict[tuple[str, ...], int]:
+        """The period of the start of each undated table that the source reads, by the references that lead to it."""
+        plan = self.generation.plan(source)
+
+        def marks() -> pl.DataFrame:
+            if self.builds[source].plan == plan.fingerprint:
+                return self.stored_entries(source, plan.caveats, every_backfill=True)
+            return self.computed_entries(plan, range(1))
+
+        undated = any(part.undated for part in plan.reach.walk())
+        return self.once(("starts", source), lambda: starts_in(marks())) if undated else {}
+
+    def without_later_backfill(self, source: str, frame: pl.DataFrame) -> pl.DataFrame:
+        """Of entries or spans: a record that was first seen after its table's start did not exist before that."""
+        if BACKFILL not in frame.columns or BACKFILL not in self.generation.plan(source).dimensions:
+            return frame
+        start = self.starts(source).get(())
+        return frame if start is None else frame.filter((frame[BACKFILL] == start).fill_null(True))
 
     def current_versions(self, reach: Reach) -> Iterator[Versions]:
         """All that a table has taken in, in at least one portion of whole records."""
@@ -144,7 +166,7 @@ class Snapshot:
         plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.memory.recall
         pages = self.once(("pages", build), lambda: ledger.contents(self.connection, build))
         own, waiting = ([page for page in pages if page.cut == wanted] for wanted in (cut, ledger.JOURNAL))
-        columns = [*cut, PERIOD, *sorted(plan.cuts[cut])]
+        columns = [*plan.stored(cut), PERIOD, *sorted(plan.cuts[cut])]
 
         def folded() -> pl.DataFrame:
             frames = [frame.select(columns) for frame in ledger.read(self.connection, own, columns)]

@@ -15,7 +15,7 @@ from scorestream.definitions.resolve import nodes_read_by
 from scorestream.engine.history import lacks
 from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
-from scorestream.engine.spans import standing
+from scorestream.engine.standing import standing
 from scorestream.engine.versions import KEY, UNKEPT
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.evaluate import to_polars
@@ -93,7 +93,7 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
     (kept,) = Indexes().prepare(connection, [(reach, held)])
     columns = {KEY, UNKEPT, *(field.column for field in read)}
     portions = (
-        standing(reach, portion.through(run.segment), _Until(instant=run.at), restated=False).select(sorted(columns))
+        standing(reach, portion.through(run.segment), _Until(instant=run.at), False).frame.select(sorted(columns))
         for portion in kept.portions(kept.touched(0))
     )
     return Records(pl.concat(portions, rechunk=True), d, run, doubt)

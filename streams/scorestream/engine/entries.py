@@ -7,14 +7,16 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from scorestream.engine import linear
+from scorestream.engine import caveats, linear
+from scorestream.engine.conditions import conjuncts
 from scorestream.engine.history import lacks
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import PERIOD, Cut, Plan
+from scorestream.engine.plan import DOUBTED, MARKS, PERIOD, Cut, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
-from scorestream.engine.spans import FIRST, SIGN, STOP, Cuts, period_by_period, split, within
+from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SIGN, STOP, Cuts, period_by_period, split, within
+from scorestream.engine.standing import Spans
 from scorestream.engine.update import Update, spans_of
-from scorestream.engine.versions import UNKEPT, Versions
+from scorestream.engine.versions import UNKEPT, UNKNOWN, Versions
 from scorestream.expressions.tree import Bound, Call, Node, bounds, fields
 
 ALWAYS = range(NEVER)
@@ -24,18 +26,19 @@ _STREAMED_FROM = 30_000  # rows: that engine sums twice as fast, and is slower t
 
 def changes(plan: Plan, update: Update, window: range, run: RunScript) -> pl.DataFrame:
     """The entries that turn the scores before the update into those after it. Some may cancel each other."""
-    return pl.concat(_entries(plan, update.spans(plan), window, run))
+    return pl.concat(_with_marks(plan, update.spans(plan), window, run))
 
 
 def entries(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.DataFrame:
     """The entries whose running sums are the scores within `window`, and zero outside it."""
-    spans = spans_of(plan, versions).with_columns(pl.lit(1, pl.Int8).alias(SIGN))
-    return net(_entries(plan, spans, window, run), list(plan.dimensions))
+    return net(_with_marks(plan, spans_of(plan, versions), window, run), list(plan.dimensions))
 
 
 def roll_up(journal: pl.DataFrame, cut: Cut, measures: Iterable[str]) -> pl.DataFrame:
     """The entries totalled by the cut's dimensions. A record counts once under each element of a list."""
-    frame = journal.select(*cut, PERIOD, *sorted(measures))
+    frame = journal.select(*_keys(journal, cut), *sorted(measures))
+    if MARKS in frame.columns:  # few entries are marks, if any
+        frame = frame.filter(frame[MARKS] != 0)
     for name in cut:
         if frame.schema[name] == pl.List:
             frame = frame.with_columns(pl.col(name).list.unique()).explode(name, empty_as_null=True, keep_nulls=True)
@@ -44,8 +47,8 @@ def roll_up(journal: pl.DataFrame, cut: Cut, measures: Iterable[str]) -> pl.Data
 
 def net(frames: Sequence[pl.DataFrame], dimensions: Sequence[str]) -> pl.DataFrame:
     """Sums entries that share their dimensions and period, and drops those that cancel."""
-    keys = [*dimensions, PERIOD]
     frame = pl.concat(frames)
+    keys = _keys(frame, dimensions)
     summed = frame.lazy().group_by(keys).agg(pl.all().sum()).filter(pl.any_horizontal(pl.exclude(keys) != 0))
     return summed.collect(engine="streaming" if len(frame) > _STREAMED_FROM else "in-memory")
 
@@ -55,14 +58,41 @@ def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> It
 
     They carry the columns that those expressions read. At least one frame is given.
     """
-    return _counted(plan, spans_of(plan, versions), window, run)
+    return _counted(plan, _certain(_with_backfill(plan, spans_of(plan, versions).frame)), window, run)
+
+
+def _keys(entries: pl.DataFrame, dimensions: Sequence[str]) -> list[str]:
+    """Entries stay apart by BACKFILL until a reader has chosen among them."""
+    return list(dict.fromkeys((*dimensions, *{BACKFILL}.intersection(entries.columns), PERIOD)))
+
+
+def _with_marks(plan: Plan, given: Spans, window: range, run: RunScript) -> list[pl.DataFrame]:
+    spans, marks = _with_backfill(plan, given.frame), []
+    frames = _entries(plan, _certain(spans), window, run)
+    if spans[UNKNOWN].count() and len(unknown := caveats.unknown_spans(plan, spans)):
+        doubts = pl.concat(_entries(caveats.lenient(plan), unknown, window, run))
+        marks.append(doubts.explode(DOUBTED, empty_as_null=False))
+    if window.start == 0 and any(given.starts.values()):  # a later window continues one that has them
+        marks.append(caveats.start_marks(given.starts))
+    return [*frames, *(caveats.as_entries(part, plan, frames[0]) for part in marks)]
+
+
+def _with_backfill(plan: Plan, spans: pl.DataFrame) -> pl.DataFrame:
+    if not plan.backfill_from or BACKFILL not in spans.columns:
+        return spans
+    first = pl.when(pl.col(BACKFILL).is_not_null()).then(pl.lit(plan.backfill_from, pl.Int32)).otherwise(0)
+    return spans.with_columns(pl.max_horizontal(FIRST, first)).filter(pl.col(FIRST) < pl.col(STOP))
+
+
+def _certain(spans: pl.DataFrame) -> pl.DataFrame:
+    return spans.filter(~spans[MAYBE]) if MAYBE in spans.columns and spans[MAYBE].any() else spans
 
 
 def _counted(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> Iterator[pl.DataFrame]:
     spans = spans if window == ALWAYS else within(spans, window)
 
     # The cheaper a test is, the earlier it thins the spans out.
-    tests = _conjuncts(plan.condition)
+    tests = conjuncts(plan.condition)
     steady = {test: found for test in tests if (found := linear.crossings(test, plan.periods)) is not None}
     spans = _meeting(plan, spans, [test for test, found in steady.items() if not found], run)
     done = frozenset[linear.Crossing]().union(*steady.values())
@@ -85,12 +115,6 @@ def _entries(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> 
         both = [starts, stops.select(*plan.dimensions, pl.col(STOP).alias(PERIOD), pl.col(*signed) * -1)]
         frames += [net(both, list(plan.dimensions))] if plan.by_period else both
     return frames
-
-
-def _conjuncts(node: Node) -> list[Node]:
-    if isinstance(node, Call) and node.op == "and":
-        return [part for arg in node.args for part in _conjuncts(arg)]
-    return [node]
 
 
 def _meeting(plan: Plan, spans: pl.DataFrame, tests: list[Node], run: RunScript) -> pl.DataFrame:

@@ -4,24 +4,36 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from scorestream.engine import ordering
 from scorestream.engine.codes import coded
+from scorestream.engine.ordering import TURN
 from scorestream.engine.versions import (
     ABSENT,
     AT,
     DIGEST,
+    FLAGS,
     KEY,
     KIND,
     LAST_IN_SEQUENCE,
     LOG,
+    MISSING,
     OFFSET,
+    POSITION,
+    RECORD,
     ROW,
     SEPARATOR,
     SEQUENCE,
+    STATED_AT,
+    UNCHANGED,
     UNKEPT,
+    UNKNOWN,
+    Flag,
     Kind,
+    flagged,
+    lists,
+    same,
 )
 
-RECORD = "::record"  # numbers the keys within one frame
 UNTIL = "::until"  # when the next version or a deletion took over; null if none has
 BEGINS = "::begins"  # the record did not exist just before this version
 EARLIEST = "::earliest"  # the record has no earlier version
@@ -29,31 +41,41 @@ EARLIEST = "::earliest"  # the record has no earlier version
 # The time and offset of the first tombstone that follows a version in its log.
 _BURIED_AT, _BURIED_BY = "::buried at", "::buried by"
 _SENT = "::sent"  # the offset of a change's first copy
+_GONE_AT = "::gone at"  # when a deletion ended the version
+_LONG_AGO = -(2**62)
 _PLACE = "::place"
-_POSITION = (LOG, OFFSET, ROW)
+_ORIGIN = (LOG, OFFSET, ROW)
 _DELETED = pl.col(KIND) >= Kind.DELETE
 
 
 def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
-    """The versions proper, by record and in order, with partial ones filled in and the columns above added.
+    """The versions proper, by record and in order, with absent fields filled in, RECORD and the columns above.
 
-    With `distinct`, a change that was delivered several times is given once.
+    UNKNOWN then names all fields whose values are not known. With `distinct`, a change that was delivered several
+    times is given once.
     """
     frame = versions.hstack([coded(versions[KEY]).to_physical().alias(RECORD), versions[OFFSET].alias(_SENT)])
-    frame = _note_tombstones(_spread_truncates(frame))
-    frame = _settle_ties(frame.sort(RECORD, AT, SEQUENCE, *_POSITION))
+    frame = _note_tombstones(_timed(frame))
+    order = [SEQUENCE, TURN] if TURN in frame.columns else [SEQUENCE]
+    frame = _settle_ties(frame.sort(RECORD, AT, *order, *_ORIGIN), order)
     if distinct or frame[_BURIED_AT].null_count() < len(frame):
-        frame = _unite_copies(frame, distinct)
+        frame = _unite_copies(frame, order, distinct)
 
-    next_at, buried_at = pl.col(AT).shift(-1), pl.col(_BURIED_AT)
-    buried_first = pl.when(_same(LOG).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(_SENT).shift(-1))
-    gone = _DELETED | buried_first.otherwise(buried_at <= next_at).fill_null(False)
-    frame = frame.with_columns(
-        (~_same(RECORD) | gone.shift()).alias(BEGINS),
-        pl.min_horizontal(pl.when(_same(RECORD).shift(-1)).then(next_at), buried_at).alias(UNTIL),
-    )
-    frame = frame.drop(_SENT, _BURIED_AT, _BURIED_BY, DIGEST, strict=False).filter(~_DELETED)
-    return _fill_absent(frame.with_columns((~_same(RECORD)).alias(EARLIEST)))
+    next_at, buried_at = pl.when(same(RECORD).shift(-1)).then(pl.col(AT).shift(-1)), pl.col(_BURIED_AT)
+    buried_first = pl.when(same(LOG).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(_SENT).shift(-1))
+    buried = buried_first.otherwise(buried_at <= next_at).fill_null(False)
+    next_kind, until = pl.col(KIND).shift(-1), pl.min_horizontal(next_at, buried_at)
+    gone_at = pl.when(next_kind == Kind.DELETE).then(until).when(next_kind == Kind.TRUNCATE).then(_LONG_AGO)
+    frame = frame.with_columns(gone_at.when(buried).then(buried_at).alias(_GONE_AT), until.alias(UNTIL))
+    frame = frame.drop(_SENT, _BURIED_AT, _BURIED_BY, DIGEST, TURN, strict=False).filter(~_DELETED)
+
+    # A deletion and a creation of one key in the same instant are one update.
+    begins = ~same(RECORD) | (pl.col(_GONE_AT).shift() != pl.col(AT)).fill_null(False)
+    if frame[FLAGS].count():
+        begins |= flagged(Flag.REKEYED) & ~(
+            same(AT) & flagged(Flag.REKEYED).shift() & pl.col(_GONE_AT).shift().is_null()
+        )
+    return _fill_absent(frame.with_columns(begins.alias(BEGINS), (~same(RECORD)).alias(EARLIEST)).drop(_GONE_AT))
 
 
 def order_rests_on_fields(versions: pl.DataFrame) -> bool:
@@ -67,32 +89,36 @@ def order_rests_on_fields(versions: pl.DataFrame) -> bool:
 
 def lacks(names: Iterable[str]) -> pl.Expr:
     """Whether any of the fields was not kept for the version."""
-    padded = pl.concat_str(pl.lit(SEPARATOR), UNKEPT, pl.lit(SEPARATOR))
-    wanted = [f"{SEPARATOR}{name}{SEPARATOR}" for name in names]
-    return padded.str.contains_any(pl.lit(wanted, pl.List(pl.String))).fill_null(False)
+    return lists(UNKEPT, names)
 
 
-def also_unkept(*names: pl.Expr) -> pl.Expr:
-    """UNKEPT with more names, where they are not null."""
-    joined = pl.concat_str(UNKEPT, *names, separator=SEPARATOR, ignore_nulls=True)
-    return pl.when(joined != "").then(joined).alias(UNKEPT)
+def with_names(column: str, *names: pl.Expr) -> pl.Expr:
+    """One of the NAME_LISTS with more names, where they are not null."""
+    joined = pl.concat_str(column, *names, separator=SEPARATOR, ignore_nulls=True)
+    return pl.when(joined != "").then(joined).alias(column)
 
 
-def _same(*names: str) -> pl.Expr:
-    """Whether a row agrees with the one before it."""
-    return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in names)
-
-
-def _spread_truncates(frame: pl.DataFrame) -> pl.DataFrame:
-    """Gives each record its own copy of the truncates that tie with one of its versions or come next after one."""
-    is_truncate = frame[KIND] == Kind.TRUNCATE
-    if not is_truncate.any():
-        return frame
+def _timed(frame: pl.DataFrame) -> pl.DataFrame:
+    """With each change at the time from which it counts, and with each record's own copies of the truncates."""
+    frame = ordering.with_copies_timed_alike(ordering.without_replaced(frame)).drop(STATED_AT, strict=False)
+    if not (is_truncate := frame[KIND] == Kind.TRUNCATE).any():
+        return ordering.mended(frame).drop(POSITION, strict=False)
     truncates, frame = frame.filter(is_truncate), frame.filter(~is_truncate)
+    if POSITION in frame.columns:
+        is_first = pl.struct(LOG, POSITION, AT).is_first_distinct()
+        truncates = truncates.sort(*_ORIGIN).filter(is_first | pl.col(POSITION).is_null())
+    frame = ordering.mended(pl.concat([frame, ordering.adjacent_truncates(frame, truncates)]))
+    others = _next_truncates(frame, truncates).join(frame, on=[RECORD, *_ORIGIN], how="anti")
+    frame = pl.concat([frame, others], how="diagonal").drop(POSITION, strict=False)
+    return frame.with_columns(pl.col(TURN).fill_null(0)) if TURN in frame.columns else frame
+
+
+def _next_truncates(frame: pl.DataFrame, truncates: pl.DataFrame) -> pl.DataFrame:
+    """Each record's own copy of the truncates that tie with one of its changes or come next after one."""
     times = truncates[AT].unique().sort()
     later = times.extend_constant(None, 1).gather(times.search_sorted(frame[AT], side="right"))
     met = pl.concat([frame.filter(pl.col(AT).is_in(times.implode())), frame.with_columns(later)])
-    return pl.concat([frame, met.select(RECORD, AT).unique().join(truncates.drop(RECORD), on=AT).select(frame.columns)])
+    return met.select(RECORD, AT).unique().join(truncates.drop(RECORD), on=AT)
 
 
 def _note_tombstones(frame: pl.DataFrame) -> pl.DataFrame:
@@ -100,29 +126,29 @@ def _note_tombstones(frame: pl.DataFrame) -> pl.DataFrame:
     noted, is_tombstone = {_BURIED_AT: AT, _BURIED_BY: OFFSET}, pl.col(KIND) == Kind.TOMBSTONE
     if not (frame[KIND] == Kind.TOMBSTONE).any():
         return frame.with_columns(pl.lit(None, pl.Int64).alias(name) for name in noted)
-    last = ~_same(RECORD, LOG).shift(-1, fill_value=False)
+    last = ~same(RECORD, LOG).shift(-1, fill_value=False)
     ahead = pl.when(is_tombstone | last).then(pl.int_range(pl.len())).backward_fill()
     found = {name: pl.when(is_tombstone).then(column).gather(ahead) for name, column in noted.items()}
-    return frame.sort(RECORD, *_POSITION).with_columns(**found).filter(~is_tombstone)
+    return frame.sort(RECORD, *_ORIGIN).with_columns(**found).filter(~is_tombstone)
 
 
-def _settle_ties(frame: pl.DataFrame) -> pl.DataFrame:
+def _settle_ties(frame: pl.DataFrame, order: list[str]) -> pl.DataFrame:
     """Orders the changes that share their record and time with a deletion, or across logs with a buried version.
 
     A deletion follows the updates that it ties with, but not a creation that comes after it in its log.
     """
     buried = pl.col(_BURIED_AT).is_not_null()
-    tangled = _same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~_same(LOG) & (buried | buried.shift())))
+    tangled = same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~same(LOG) & (buried | buried.shift())))
     if not frame.select(tangled.any()).item():
         return frame
-    instant = (~_same(RECORD, AT)).cum_sum()
+    instant = (~same(RECORD, AT)).cum_sum()
     tied = frame.with_row_index(_PLACE).filter(instant.is_in(instant.filter(tangled).implode()))
     places = tied[_PLACE]
 
     # A deletion has no sequence where that is a field of the row, so it ties with every version of its time.
     unsequenced = (pl.col(SEQUENCE) == LAST_IN_SEQUENCE).any().over(RECORD, AT)
-    tied = tied.with_columns((~_same(RECORD, AT) | (~unsequenced & ~_same(SEQUENCE))).cum_sum().alias("::tie"))
-    tied = tied.sort("::tie", *_POSITION)
+    tied = tied.with_columns((~same(RECORD, AT) | (~unsequenced & ~same(*order))).cum_sum().alias("::tie"))
+    tied = tied.sort("::tie", *_ORIGIN)
 
     # Nothing orders logs among themselves. One that ends the record goes last, so that a copy cannot revive it.
     # A lone truncate goes first, since a table is filled at once after one far more often than before.
@@ -132,19 +158,19 @@ def _settle_ties(frame: pl.DataFrame) -> pl.DataFrame:
     keys = (key.over("::tie", LOG) for key in (turn, -pl.col(_BURIED_AT).last()))
     tied = tied.sort("::tie", *keys, maintain_order=True)
 
-    after_deletion = pl.when(~_same("::tie") | (pl.col(KIND) != Kind.UPDATE)).then(_DELETED).forward_fill().shift()
-    life = (~_same("::tie") | ((pl.col(KIND) == Kind.CREATE) & after_deletion)).cum_sum()
-    tied = tied.sort(life, _DELETED, SEQUENCE, maintain_order=True)
+    after_deletion = pl.when(~same("::tie") | (pl.col(KIND) != Kind.UPDATE)).then(_DELETED).forward_fill().shift()
+    life = (~same("::tie") | ((pl.col(KIND) == Kind.CREATE) & after_deletion)).cum_sum()
+    tied = tied.sort(life, _DELETED, *order, maintain_order=True)
     return frame[pl.int_range(len(frame), eager=True).scatter(places, tied[_PLACE])]
 
 
-def _unite_copies(frame: pl.DataFrame, distinct: bool) -> pl.DataFrame:
+def _unite_copies(frame: pl.DataFrame, order: list[str], distinct: bool) -> pl.DataFrame:
     """Gives a change's copies the first one's offset and tombstone, so that a redelivery starts no new life.
 
     With `distinct` later copies go, or a redelivered run would read as changes back and forth. The last change of
     a tie stays in any case, since it says how the record was left.
     """
-    ties = _same(RECORD, AT)
+    ties = same(RECORD, AT)
     tied = frame.with_row_index(_PLACE).filter(ties | ties.shift(-1))
     firsts = (_SENT, _BURIED_AT, _BURIED_BY)
     if tied.is_empty():
@@ -158,25 +184,44 @@ def _unite_copies(frame: pl.DataFrame, distinct: bool) -> pl.DataFrame:
     if not distinct:
         return frame
     # Another log may spell the same change differently, as an export does beside a topic.
-    content = [name for name in tied.columns if name not in (_PLACE, *_POSITION, DIGEST, *firsts)]
+    content = [name for name in tied.columns if name not in (_PLACE, *_ORIGIN, DIGEST, FLAGS, *firsts)]
     in_last_log = tied.filter(pl.col(LOG) == pl.col(LOG).last().over(content))
     original = pl.col(_PLACE) == pl.col(_PLACE).first().over(*content, *({DIGEST} & set(tied.columns)))
-    kept = in_last_log.filter(original | ~_same(RECORD, AT, SEQUENCE).shift(-1, fill_value=False))[_PLACE]
+    kept = in_last_log.filter(original | ~same(RECORD, AT, *order).shift(-1, fill_value=False))[_PLACE]
     return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(kept, True))
 
 
 def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
     """Gives each absent field its value from the version before, never from before a deletion."""
     if ABSENT not in frame.columns:
-        return frame
-    lists = frame[ABSENT].drop_nulls().unique()
-    filled, inherited = [], []
-    for name in sorted(set(lists.str.split(SEPARATOR).explode()) & set(frame.columns)):
-        lacking = lists.filter(lists.str.split(SEPARATOR).list.contains(name)).to_list()
-        given = pl.col(BEGINS) | ~pl.col(ABSENT).is_in(lacking).fill_null(False)
-        origin = pl.when(given).then(pl.int_range(pl.len())).forward_fill()
+        return frame.drop(MISSING, UNCHANGED, strict=False)
+    spelled = {
+        column: {text: text.split(SEPARATOR) for text in frame[column].drop_nulls().unique()}
+        for column in (ABSENT, UNKNOWN, MISSING, UNCHANGED)
+        if column in frame.columns
+    }
+
+    def named(column: str, name: str) -> pl.Expr:
+        texts = [text for text, names in spelled.get(column, {}).items() if name in names]
+        return pl.col(column).is_in(texts).fill_null(False) if texts else pl.repeat(False, pl.len())
+
+    def last_row(condition: pl.Expr) -> pl.Expr:
+        return pl.when(condition).then(pl.int_range(pl.len())).forward_fill()
+
+    absent, *doubtful = ({name for names in texts.values() for name in names} for texts in spelled.values())
+    filled, unkept, unknown = [], [], []
+    for name in sorted(absent & set(frame.columns)):
+        given = pl.col(BEGINS) | ~named(ABSENT, name)
+        origin = last_row(given)
         filled.append(pl.col(name).gather(origin))
-        inherited.append(pl.when(~given & lacks([name]).gather(origin)).then(pl.lit(name)))
-    if frame[UNKEPT].null_count() < len(frame):
-        filled.append(also_unkept(*inherited))
-    return frame.with_columns(filled).drop(ABSENT)
+        unkept.append(pl.when(~given & lacks([name]).gather(origin)).then(pl.lit(name)))
+        if any(name in names for names in doubtful):
+            vanished = named(MISSING, name) & ~named(MISSING, name).gather(origin)
+            never_sent = named(UNCHANGED, name) & named(ABSENT, name).gather(origin)
+            unknown.append(pl.when(last_row(named(UNKNOWN, name) | vanished | never_sent) >= origin).then(pl.lit(name)))
+    if frame[UNKEPT].count():
+        filled.append(with_names(UNKEPT, *unkept))
+    names = pl.concat_str(unknown, separator=SEPARATOR, ignore_nulls=True) if unknown else pl.lit("")
+    return frame.with_columns(*filled, pl.when(names != "").then(names).alias(UNKNOWN)).drop(
+        ABSENT, MISSING, UNCHANGED, strict=False
+    )

@@ -16,17 +16,22 @@ from scorestream.definitions import resolve
 from scorestream.definitions.model import Definitions, memoized
 from scorestream.definitions.resolve import element_limit
 from scorestream.engine import linear
+from scorestream.engine.conditions import times_decide
 from scorestream.engine.fingerprint import build_fingerprint, fingerprint
-from scorestream.engine.periods import Periods
+from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import compiled, script_calls, script_names
+from scorestream.engine.spans import BACKFILL
 from scorestream.engine.versions import SEPARATOR, UNKEPT
+from scorestream.expressions.build import all_of
 from scorestream.expressions.kernels import convert
 from scorestream.expressions.tree import DECIMAL_PLACES, TRUE, Field, Node, fields
 
 PERIOD = "::period"
 ROWS = "::rows"  # the measure that counts the records which meet the source's own condition
 DOMAIN = "::domain"
+MARKS = "::marks"  # the measure of the entries that `caveats.py` makes, which have one of these two dimensions
+DOUBTED, START = "::doubted", "::start"
 LARGEST = 1e28  # no decimal field is as large, and ten billion such values still sum within 128 bits
 
 Cut = tuple[str, ...]
@@ -78,6 +83,7 @@ class Plan:
     changes_of: str | None
     reach: Reach = field(init=False)
     structural_fields: set[str] = field(init=False)  # those that every score rests on, though no expression names them
+    fields: set[Field] = field(init=False)  # all that a score may read
     fingerprint: str = field(init=False)  # differs if stored entries would
     nodes: list[Node] = field(default_factory=list)  # all that dimensions and measures evaluate
     dimensions: dict[str, pl.Expr] = field(default_factory=lambda: {UNKEPT: pl.col(UNKEPT)})
@@ -87,6 +93,25 @@ class Plan:
     cuts: dict[Cut, set[str]] = field(default_factory=lambda: {(UNKEPT,): {ROWS}})  # with their measures
     crossings: frozenset[linear.Crossing] = frozenset()
     by_period: bool = False  # spans cannot express it, so entries reach only up to a horizon
+    backfill_from: int = 0  # the first period in which an undated first version may count before its time
+
+    @property
+    def caveats(self) -> Cut:
+        return (*self.cut(()), DOUBTED, START)
+
+    @property
+    def watched(self) -> list[Field]:
+        """What tells a source with `changes_of` that a version is an event."""
+        return [Field(self.changes_of, "text", previous=flag) for flag in (False, True)] if self.changes_of else []
+
+    def stored(self, cut: Cut) -> Cut:
+        """The dimensions of the cut's entries. Which backfills count is known only when they are read."""
+        return (*cut, BACKFILL) if BACKFILL in self.dimensions else cut
+
+    def times_decide(self, indicator: str | None = None) -> bool:
+        """For the source's condition, or for that and the indicator's together."""
+        condition = all_of(self.condition, self.tallies[indicator].nodes[0]) if indicator else self.condition
+        return not self.changes_of and times_decide(condition, self.periods, bool(self.reach.created_at))
 
     def cut(self, breakdowns: Iterable[str], tally: Tally | None = None) -> Cut:
         domain = (DOMAIN,) if DOMAIN in self.dimensions else ()
@@ -95,7 +120,8 @@ class Plan:
     def no_entries(self, cut: Cut) -> pl.DataFrame:
         measures = dict.fromkeys(sorted(self.cuts[cut]), pl.Int64)
         parts = {part.column: pl.Int128 for tally in self.tallies.values() for part in tally.parts}
-        return pl.DataFrame(schema={name: parts.get(name, pl.String) for name in cut} | {PERIOD: pl.Int32} | measures)
+        types = {name: (parts | {BACKFILL: pl.Int32}).get(name, pl.String) for name in self.stored(cut)}
+        return pl.DataFrame(schema=types | {PERIOD: pl.Int32} | measures)
 
 
 def dimension(breakdown: str) -> str:
@@ -110,7 +136,10 @@ def too_large(indicator: str) -> str:
 @memoized
 def collected_plan(d: Definitions, source: str) -> Plan:
     """The plan whose entries are stored."""
-    return plan_source(d, source)
+    plan = plan_source(d, source)
+    if plan.by_period and BACKFILL in plan.dimensions:  # an entry for each period since 1969 would be too many
+        plan.backfill_from = NEVER
+    return plan
 
 
 def plan_source(
@@ -151,10 +180,15 @@ def plan_source(
                     element = plan.elements[breakdown] = resolve.breakdown_element(d, breakdown, source)
                     plan.dimensions[dimension(breakdown)] = _as_element(plan, element)
 
-    read = {*also, *(part for node in (plan.condition, *plan.nodes) for part in fields(node))}
+    plan.fields = {*plan.watched, *(part for node in (plan.condition, *plan.nodes) for part in fields(node))}
+    read = {*also, *plan.fields}
     if spec.changes_of:  # all fields tell a redelivered change from a new one
         read |= {Field(name, kind) for name, kind in resolve.kept_columns(d, spec.table).items()}
     plan.reach = Reach.of(d, spec.table, read)
+    if plan.reach.backfilled and not spec.changes_of and not plan.times_decide():
+        plan.dimensions[BACKFILL] = pl.col(BACKFILL)
+    plan.dimensions |= {name: pl.lit(None, pl.String) for name in (DOUBTED, START)}
+    plan.measures[MARKS], plan.cuts[plan.caveats] = pl.lit(0, pl.Int64), {MARKS}
     joins = (key for part in plan.reach.walk() for key, _ in part.references.values())
     plan.structural_fields = set(filter(None, (domain, spec.changes_of, plan.reach.created_at, *chain(*joins))))
     plan.fingerprint = build_fingerprint(

@@ -4,8 +4,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from scorestream.engine.milestones import instant_of
+from scorestream.engine.ordering import out_of_order
 from scorestream.engine.plan import Plan
-from scorestream.engine.versions import ABSENT, AT, KEY, KIND, Kind
+from scorestream.engine.versions import ABSENT, AT, KEY, KIND, STATED_AT, Kind
 
 _EARLY = np.iinfo(np.int64).min
 
@@ -13,7 +15,8 @@ _EARLY = np.iinfo(np.int64).min
 def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
     """Versions from which the engine makes the same spans within the window. A `Thin`, so KEY is a number.
 
-    Whatever the engine must think about is left to it: ties, and all of a record that has a deletion or partial update.
+    Whatever the engine must think about is left to it: ties, and all of a record that has a deletion, an absent field,
+    a time to mend or a version that may reach back to the window.
     """
     if not len(versions):
         return versions
@@ -24,11 +27,18 @@ def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
         return versions.filter(_any(records, inside))
 
     intricate = kinds >= Kind.DELETE
-    if ABSENT in versions.columns:
-        intricate |= versions[ABSENT].is_not_null().to_numpy()
+    for name in {ABSENT, STATED_AT}.intersection(versions.columns):
+        intricate |= versions[name].is_not_null().to_numpy()
+    intricate |= np.isin(records, out_of_order(versions, KEY).to_numpy())
+    if plan.reach.milestones:
+        earliest = pl.min_horizontal(instant_of(plan.reach, name, plan.periods) for name in plan.reach.milestones)
+        reaches = (earliest < plan.periods.start(window.stop)).fill_null(False)
+        intricate |= (at >= end) & versions.select(reaches).to_series().to_numpy()
     latest = _most(records, at if plan.restated else np.where(at < end, at, _EARLY))
     needed = (at == latest) | (inside & (at >= end)) | _any(records, intricate)
-    if plan.restated or plan.reach.created_at:  # the earliest version says from when on the record counts
+    if (
+        plan.restated or plan.reach.created_at or plan.reach.undated
+    ):  # the earliest version says from when on the record counts
         needed |= (-at == _most(records, -at)) & (plan.restated | (latest == _EARLY))
     return versions.filter(needed)
 

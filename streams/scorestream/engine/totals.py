@@ -15,7 +15,7 @@ from scorestream.engine.numbering import rows_at, sorting
 from scorestream.engine.periods import Periods
 from scorestream.engine.places import ranks_at
 from scorestream.engine.plan import DOMAIN, PERIOD, Tally
-from scorestream.engine.spans import FIRST, STOP, within
+from scorestream.engine.spans import BACKFILL, FIRST, STOP, within
 
 VALUE = "::value"
 COUNT = "::count"  # how many values the score rests on
@@ -71,7 +71,7 @@ def running(entries: pl.DataFrame, by: Sequence[str], measure: str, window: rang
 
 def elements_held(entries: pl.DataFrame, dimension: str, window: range) -> pl.DataFrame:
     """PERIOD and COUNT: how many elements have a score, Unmatched aside, for the periods in which any has."""
-    measures = [name for name in entries.columns if name not in (DOMAIN, dimension, PERIOD)]
+    measures = [name for name in entries.columns if name not in (DOMAIN, BACKFILL, dimension, PERIOD)]
     held = Balances(entries.drop_nulls(dimension), [dimension], window).spans(measures)
     held = held.filter(pl.any_horizontal(pl.col(measures) != 0))
     return tallied(held.with_columns(pl.lit(1, pl.Int64).alias(COUNT)), [], [COUNT], Wanted(window))

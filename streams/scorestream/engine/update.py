@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from scorestream.engine.history import BEGINS, EARLIEST, RECORD, UNTIL, order_rests_on_fields
+from scorestream.engine.history import order_rests_on_fields
 from scorestream.engine.plan import Plan
 from scorestream.engine.reach import Reach
-from scorestream.engine.spans import FIRST, SIGN, STOP, standing, transitions
+from scorestream.engine.spans import FIRST, SIGN, STOP
+from scorestream.engine.standing import Spans, standing, transitions
 from scorestream.engine.versions import KIND, OFFSET, ROW, SEQUENCE, Versions
 from scorestream.expressions.tree import Type
 
@@ -20,29 +21,29 @@ class Update:
         self._before, self._after = before, after
         # A retraction must find what was added, also once other sources have come to read more.
         self._columns = dict(columns) if columns and not order_rests_on_fields(after.own) else {}
-        self._known: dict[object, pl.DataFrame] = {}
+        self._known: dict[object, Spans] = {}
 
-    def spans(self, plan: Plan) -> pl.DataFrame:
+    def spans(self, plan: Plan) -> Spans:
         """With SIGN: 1 for those that are new, -1 for those that are gone."""
         reach = plan.reach if plan.changes_of else replace(plan.reach, columns=self._columns | plan.reach.columns)
         view = (plan.periods, plan.restated, plan.changes_of, repr(reach))
         if view not in self._known:
-            spans = _signed(spans_of(plan, self._after, reach), 1)
+            spans, starts = spans_of(plan, self._after, reach)
             if len(self._before.own):
-                spans = _difference(spans, _signed(spans_of(plan, self._before, reach), -1))
-            self._known[view] = spans.drop(SEQUENCE, KIND, ROW)
+                old = spans_of(plan, self._before, reach, sign=-1)
+                spans = _difference(spans, old.frame)
+                starts.subtract(old.starts)
+            self._known[view] = Spans(spans.drop(SEQUENCE, KIND, ROW), starts)
         return self._known[view]
 
 
-def spans_of(plan: Plan, versions: Versions, reach: Reach | None = None) -> pl.DataFrame:
-    """Before the source's condition is applied."""
+def spans_of(plan: Plan, versions: Versions, reach: Reach | None = None, sign: int = 1) -> Spans:
+    """With SIGN, and before the source's condition is applied."""
     if plan.changes_of:
-        return transitions(reach or plan.reach, versions, plan.periods, plan.changes_of)
-    return standing(reach or plan.reach, versions, plan.periods, plan.restated)
-
-
-def _signed(spans: pl.DataFrame, sign: int) -> pl.DataFrame:
-    return spans.drop(RECORD, UNTIL, BEGINS, EARLIEST).with_columns(pl.lit(sign, pl.Int8).alias(SIGN))
+        spans = transitions(reach or plan.reach, versions, plan.periods, plan.changes_of)
+    else:
+        spans = standing(reach or plan.reach, versions, plan.periods, plan.restated)
+    return Spans(spans.frame.with_columns(pl.lit(sign, pl.Int8).alias(SIGN)), spans.starts)
 
 
 def _difference(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:

@@ -36,6 +36,7 @@ OPTIONAL: dict[str, pl.DataType] = {
     **dict.fromkeys(NAME_LISTS, pl.String()),
 }
 
+RECORD = "::record"  # added by the engine: numbers the keys within one frame
 SEGMENT = "::segment"  # added by the store: the commit that brought the version
 
 SEPARATOR = "\x1f"
@@ -62,6 +63,18 @@ class Flag(IntFlag):
 def flagged(flags: Flag) -> pl.Expr:
     """Whether a change has any of the flags. The frame must have FLAGS."""
     return (pl.col(FLAGS).fill_null(0) & int(flags)) > 0
+
+
+def lists(column: str, names: Iterable[str]) -> pl.Expr:
+    """Whether one of the NAME_LISTS has any of the names."""
+    padded = pl.concat_str(pl.lit(SEPARATOR), column, pl.lit(SEPARATOR))
+    wanted = [f"{SEPARATOR}{name}{SEPARATOR}" for name in names]
+    return padded.str.contains_any(pl.lit(wanted, pl.List(pl.String))).fill_null(False)
+
+
+def same(*names: str) -> pl.Expr:
+    """Whether a row agrees with the one before it."""
+    return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in names)
 
 
 SCHEMA = pl.Schema(

@@ -11,8 +11,23 @@ import sqlalchemy as sa
 
 from scorestream.definitions.model import Definitions
 from scorestream.engine.history import lacks
+from scorestream.engine.ordering import out_of_order
 from scorestream.engine.plan import collected_plan
-from scorestream.engine.versions import ABSENT, AT, KEY, KIND, SEPARATOR, UNKEPT, Kind
+from scorestream.engine.versions import (
+    ABSENT,
+    AT,
+    FLAGS,
+    KEY,
+    KIND,
+    OPTIONAL,
+    SCHEMA,
+    SEPARATOR,
+    UNKEPT,
+    Flag,
+    Kind,
+    flagged,
+    lists,
+)
 from scorestream.expressions.tree import PREVIOUS_CHANGED_AT, fields
 from scorestream.store import erasures, segments
 from scorestream.store.streams import Stream
@@ -39,10 +54,15 @@ def count_needless(connection: sa.Connection, d: Definitions, stream: Stream, fl
 
 
 def versions_before(connection: sa.Connection, d: Definitions, stream: Stream, floor: int) -> pl.DataFrame:
-    """With the columns that `tails` reads."""
-    schema = pl.Schema({KEY: pl.String, AT: pl.Int64, KIND: pl.UInt8, ABSENT: pl.String, UNKEPT: pl.String})
+    """With the columns that `tails` reads. A record whose times are not its order has none here, and so keeps all."""
+    schema = pl.Schema({**SCHEMA, **{name: OPTIONAL[name] for name in (FLAGS, ABSENT, UNKEPT)}})
     frames = segments.read(connection, stream.id, [*schema, *timed_fields(d, stream.table_name)])
-    return pl.concat([schema.to_frame(), *(frame.filter(pl.col(AT) < floor) for frame in frames)], how="diagonal")
+    needed = (pl.col(AT) < floor) | flagged(Flag.LOGGED)
+    versions = pl.concat(
+        [schema.to_frame(), *(pl.concat([schema.to_frame(), one], how="diagonal").filter(needed) for one in frames)],
+        how="diagonal",
+    )
+    return versions.filter(pl.col(AT) < floor, ~pl.col(KEY).is_in(out_of_order(versions, KEY).implode()))
 
 
 def timed_fields(d: Definitions, table: str) -> set[str]:
@@ -59,30 +79,32 @@ def timed_fields(d: Definitions, table: str) -> set[str]:
 def tails(old: pl.DataFrame, timed: Collection[str]) -> pl.DataFrame:
     """For each record, the instant from which it keeps its versions, given those before the floor.
 
-    The tail holds the last of them, the last to give each field that partial updates leave out, and for a field in
-    `timed` the last with another value. Past a deletion, it holds only the last version.
+    The tail holds the last of them, the last with a time of its own, the last to give each field that others leave
+    absent, and for a field in `timed` the last with another value. Past a deletion, it holds only the last version.
     """
     old = old.filter(pl.col(KIND) <= Kind.DELETE)
     partial = set(old[ABSENT].drop_nulls().unique().str.split(SEPARATOR).explode().drop_nulls())
+
+    is_version = pl.col(KIND) <= Kind.UPDATE
 
     def latest(which: pl.Expr) -> pl.Expr:
         return pl.when(which).then(AT).max().fill_null(pl.col(AT).min())
 
     def gives(name: str) -> pl.Expr:
-        padded = pl.concat_str(pl.lit(SEPARATOR), ABSENT, pl.lit(SEPARATOR))
-        absent = padded.str.contains(f"{SEPARATOR}{name}{SEPARATOR}", literal=True).fill_null(False)
-        return (pl.col(KIND) <= Kind.UPDATE) & ~absent
+        return is_version & ~lists(ABSENT, [name])
 
-    needs = [gives(name) for name in partial]
+    observed = is_version & ~flagged(Flag.LOADED)  # a milestone does not reach back over it
+    needs = [observed | ~observed.any().over(KEY), *map(gives, partial)]
     for name in timed:
         sure = gives(name) & ~lacks([name])
         other = pl.col(name).ne_missing(pl.col(name).filter(sure).last().over(KEY))
         needs.append(sure & other if name in old else pl.lit(False))
     marks = {f"::need {number}": need for number, need in enumerate(needs)}
     start = pl.min_horizontal(pl.col(AT).max(), *(latest(pl.col(mark)) for mark in marks))
-    start = pl.max_horizontal(start, latest(pl.col(KIND) == Kind.DELETE))
+    start = pl.max_horizontal(start, latest(pl.col("::ends")))
     # Without any version, one that brings the record back would be its earliest, and count from `created_at`.
-    start = pl.min_horizontal(start, latest(pl.col(KIND) <= Kind.UPDATE))
+    start = pl.min_horizontal(start, latest(is_version))
+    marks["::ends"] = ~is_version.any().over(KEY, AT)  # a deletion with a creation in its instant is an update
     return old.sort(AT).with_columns(**marks).group_by(KEY).agg(start.alias(_TAIL))
 
 

@@ -24,7 +24,7 @@ class Basis(NamedTuple):
     """What reports rest on beside their builds, each as a word that changes with it."""
 
     entered: str
-    allowed: str  # the elements that tables allow, and the floor
+    allowed: str  # the elements that tables allow, the starts of undated tables, and the floor
     labels: str
 
     def __str__(self) -> str:
@@ -39,9 +39,10 @@ def basis_of(snapshot: Snapshot, indicator: str) -> Basis:
     used = {name for leaf in (indicator, *rests_on(d, indicator)) for name in breakdowns_of(d, leaf)}
     origins = {name: origin for name in sorted(used) if (origin := d.breakdowns[name].elements_from)}
     allowed = [_fingerprint(catalogue(snapshot, name).allowed) for name in origins]
+    starts = [str(at) for name in sorted(sources_of(d, indicator)) for _, at in sorted(snapshot.starts(name).items())]
     return Basis(
         str(snapshot.entered_revision if scope.entered_under(snapshot, indicator) else 0),
-        ",".join([*allowed, str(scope.floor_of(snapshot, indicator))]),
+        ",".join([*allowed, *starts, str(scope.floor_of(snapshot, indicator))]),
         ",".join(str(snapshot.streams[origin.table].head) for origin in origins.values()),
     )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from scorestream.analytics.ledgers import counts_every_backfill
 from scorestream.analytics.query import Query
 from scorestream.analytics.selection import selected
 from scorestream.analytics.snapshot import Snapshot
@@ -25,7 +26,8 @@ def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterabl
 
 def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
     """The spans that the query's one period counts, with the fields that the plan reads: each once, or once a cell."""
-    spans = spans_of(snapshot, plan, query.window.start)
+    every = counts_every_backfill(snapshot.generation.plan(plan.source), query.indicator)
+    spans = spans_of(snapshot, plan, query.window.start, every_backfill=every)
     # As a column, since Polars cannot filter a frame of several chunks by a constant.
     spans = spans.with_columns(plan.measures[plan.tallies[query.indicator].matched].alias(_MATCHED))
     spans = spans.filter(pl.col(_MATCHED) == 1).drop(_MATCHED)
@@ -33,10 +35,10 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
     return selected(snapshot, query, spans.with_columns(**dimensions))
 
 
-def spans_of(snapshot: Snapshot, plan: Plan, period: int) -> pl.DataFrame:
+def spans_of(snapshot: Snapshot, plan: Plan, period: int, *, every_backfill: bool = False) -> pl.DataFrame:
     """Those that meet the source's own condition in that period."""
     window = range(period, period + 1)
     portions = snapshot.kept_versions(plan, window)
-    return pl.concat(
-        [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)], how="diagonal"
-    )
+    parts = [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)]
+    found = pl.concat(parts, how="diagonal")
+    return found if every_backfill else snapshot.without_later_backfill(plan.source, found)

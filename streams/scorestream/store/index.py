@@ -38,6 +38,7 @@ class Index:
         texts = [KEY, *NAME_LISTS, *(name for name, kind in columns.items() if kind == "text")]
         self._dictionaries = {name: Dictionary() for name in texts}
         self._in_seconds = {AT, *(name for name, kind in columns.items() if kind == "datetime")}
+        self._times = [AT, *(name for name, kind in columns.items() if kind in ("date", "datetime"))]
         self._runs: list[_Run] = []
         self._truncates = pl.DataFrame(schema=self._schema)
         self._size = 0
@@ -96,7 +97,7 @@ class Index:
             return self._truncates
         found = pl.concat(parts, how="diagonal_relaxed")
         if thin and not len(self._truncates):
-            found = thin(found.with_columns(self._widened(found, [AT])))
+            found = thin(found.with_columns(self._widened(found, self._times)))
         names = [*self._schema, *(name for name in OPTIONAL if name in found.columns)]
         found = self._widened(found, names, coded and not len(self._truncates))
         return pl.concat([found, self._truncates], how="diagonal") if len(self._truncates) else found

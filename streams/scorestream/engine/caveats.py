@@ -1,0 +1,61 @@
+"""What marks the periods in which the data does not support a score: unknown values, and undated records' start.
+
+A mark is an entry that adds nothing to any score. Marks are totalled in the plan's `caveats` cut.
+"""
+
+import polars as pl
+
+from scorestream.engine.conditions import possibly, unknown_flag
+from scorestream.engine.linear import crossings
+from scorestream.engine.periods import NEVER
+from scorestream.engine.plan import DOUBTED, MARKS, PERIOD, START, Plan
+from scorestream.engine.scripts import compiled
+from scorestream.engine.standing import Starts
+from scorestream.engine.versions import SEPARATOR, UNKNOWN, lists
+
+
+def unknown_spans(plan: Plan, spans: pl.DataFrame) -> pl.DataFrame:
+    """Those in which a field that the plan reads is unknown, with the columns that `lenient` reads."""
+    flags = {unknown_flag(field).column: lists(UNKNOWN, plan.reach.resting_on(field)) for field in plan.fields}
+    spans = spans.filter(pl.col(UNKNOWN).is_not_null()).with_columns(**flags)
+    return spans.filter(pl.any_horizontal(flags)) if flags else spans.clear()
+
+
+def lenient(plan: Plan) -> Plan:
+    """A plan that counts each span which might meet the conditions, and names its unknown fields in DOUBTED.
+
+    That is a list with an item for each indicator that might count it: the indicator, then the fields' columns.
+    """
+    loose = Plan(plan.source, plan.periods, possibly(plan.condition), plan.restated, plan.changes_of)
+    columns = sorted({(field.column, unknown_flag(field).column) for field in plan.fields})
+    unknown = [pl.when(flag).then(pl.lit(column)) for column, flag in columns]
+    items = []
+    for name, tally in plan.tallies.items():
+        loose.nodes.append(condition := possibly(tally.nodes[0]))
+        item = pl.concat_str(pl.lit(name), *unknown, separator=SEPARATOR, ignore_nulls=True)
+        items.append(pl.when(compiled(condition)).then(item))
+    found = [crossings(node, plan.periods) for node in (loose.condition, *loose.nodes)]
+    loose.by_period, loose.crossings = None in found, frozenset().union(*filter(None, found))
+    loose.dimensions = {name: plan.dimensions[name] for name in plan.stored(plan.cut(()))}
+    loose.dimensions[DOUBTED] = pl.concat_list(items or pl.lit(None, pl.String)).list.drop_nulls()
+    loose.measures = {MARKS: pl.lit(1, pl.Int64)}
+    return loose
+
+
+def start_marks(starts: Starts) -> pl.DataFrame:
+    """They stand in no period, so that they put no report out of date by themselves."""
+    rows = [(SEPARATOR.join((*via, str(period))), NEVER, count) for (via, period), count in starts.items() if count]
+    return pl.DataFrame(rows, {START: pl.String, PERIOD: pl.Int32, MARKS: pl.Int64}, orient="row")
+
+
+def starts_in(marks: pl.DataFrame) -> dict[tuple[str, ...], int]:
+    """The period of each undated table's start, by the references that lead to the table."""
+    held = marks.drop_nulls(START).group_by(START).agg(pl.col(MARKS).sum()).filter(pl.col(MARKS) != 0)
+    found = sorted((int(period), tuple(via)) for *via, period in held[START].str.split(SEPARATOR).to_list())
+    return {via: period for period, via in reversed(found)}
+
+
+def as_entries(marks: pl.DataFrame, plan: Plan, like: pl.DataFrame) -> pl.DataFrame:
+    """With the columns of the plan's other entries."""
+    blank = like.clear(len(marks)).with_columns(pl.col(*plan.measures).fill_null(0))
+    return blank.with_columns(column.cast(like.schema[column.name]) for column in marks)

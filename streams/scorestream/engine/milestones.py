@@ -1,0 +1,110 @@
+"""Lets a version reach back to a milestone, so that a resolution which is seen late still counts on its day."""
+
+import numpy as np
+import polars as pl
+
+from scorestream.engine.history import BEGINS, EARLIEST, UNTIL
+from scorestream.engine.periods import NEVER, Periods
+from scorestream.engine.reach import Reach
+from scorestream.engine.spans import FIRST, SLOTS, STOP, split
+from scorestream.engine.versions import AT, Flag, flagged
+
+_LIFE = "::life"  # numbers the runs of versions between a record's creations and deletions
+
+_NUMBER = pl.int_range(pl.len())
+
+
+def instant_of(reach: Reach, name: str, periods: Periods) -> pl.Expr:
+    """A time field in microseconds. A date is the start of the daily period that it names."""
+    return periods.dawns(pl.col(name)) if reach.columns[name] == "date" else pl.col(name).to_physical()
+
+
+def reaching_back(spans: pl.DataFrame, reach: Reach, periods: Periods) -> pl.DataFrame:
+    """The spans of a `history`, row for row, with FIRST and STOP moved to where milestones put them.
+
+    Where only a milestone's value reaches back, they have columns for `with_reached_values`.
+    """
+    if not reach.milestones:
+        return spans
+    given = spans.select(_given(reach, name, periods).alias(name) for name in reach.milestones)
+    if not any(map(pl.Series.count, given)):
+        return spans
+    times = spans.with_columns(given.select(pl.all().name.map(_since)))
+    times = times.select(_bounded(pl.col(_since(name)), reach, periods).alias(name) for name in reach.milestones)
+    firsts = np.stack([periods.of(column).to_numpy() for column in times])
+    own = spans[FIRST].to_numpy()
+    if not (firsts < own).any():
+        return spans
+
+    observed = _last_where(pl.when(~flagged(Flag.LOADED)).then(AT), pl.col(BEGINS) | ~flagged(Flag.LOADED))
+    between = ~pl.col(BEGINS) & (observed.shift() >= times.select(pl.min_horizontal(pl.all())).to_series())
+    ends = pl.col(BEGINS).shift(-1, fill_value=True) | (pl.col(UNTIL) < pl.col(AT).shift(-1))
+    facts = spans.select(between.fill_null(False).alias("between"), ends.alias("ends"), BEGINS)
+    only_values, is_last, begins = (column.to_numpy() for column in facts)
+    lives = begins.cumsum()
+
+    first = _earliest_ahead(lives, np.where(only_values, own, np.minimum(own, firsts.min(axis=0))))
+    value_firsts = [_earliest_ahead(lives, np.minimum(first, one)) for one in firsts]
+    # A value that reaches back further than the record had existed needs a version to stand in.
+    first = np.where(begins, np.min(value_firsts, axis=0), first)
+    following = np.where(np.roll(begins, -1), NEVER, np.roll(first, -1))
+    stop = np.minimum(np.where(is_last, spans[STOP].to_numpy(), NEVER), following)
+    columns = {FIRST: first, STOP: stop}
+    for name, value_first in zip(reach.milestones, value_firsts, strict=True):
+        if (value_first < first).any():
+            columns |= {_since(name): np.minimum(first, value_first), _LIFE: lives}
+    return spans.with_columns(pl.Series(name, column, pl.Int32) for name, column in columns.items())
+
+
+def with_reached_values(spans: pl.DataFrame, reach: Reach) -> pl.DataFrame:
+    """Cuts the spans where a milestone's value reaches back over them, and gives the later parts that value."""
+    if _LIFE not in spans.columns:
+        return spans
+
+    def slots(frame: pl.DataFrame, period: str) -> np.ndarray:
+        return frame[_LIFE].to_numpy().astype(np.int64) * SLOTS + frame[period].to_numpy()
+
+    reached = {name: slots(spans, _since(name)) for name in reach.milestones if _since(name) in spans.columns}
+    starts = slots(spans, FIRST)
+    pieces = split(spans, ((starts.searchsorted(at, "right") - 1, at % SLOTS) for at in reached.values()))
+    values = (spans[name][at.searchsorted(slots(pieces, FIRST), "right") - 1] for name, at in reached.items())
+    return without_reached_values(pieces.with_columns(values), reach)
+
+
+def without_reached_values(spans: pl.DataFrame, reach: Reach) -> pl.DataFrame:
+    return spans.drop(_LIFE, *map(_since, reach.milestones), strict=False)
+
+
+def _given(reach: Reach, name: str, periods: Periods) -> pl.Expr:
+    """The milestone's time, in a version that gives it a first or a later value which lies before its own time."""
+    value, before = pl.col(name), pl.when(~pl.col(BEGINS)).then(pl.col(name).shift())
+    instant = instant_of(reach, name, periods)
+    return pl.when((value > before).fill_null(True), instant < pl.col(AT)).then(instant)
+
+
+def _bounded(instant: pl.Expr, reach: Reach, periods: Periods) -> pl.Expr:
+    """Nothing reaches back before the record's creation, nor past a deletion or a change of key."""
+    bounded = instant
+    if reach.created_at:
+        created = instant_of(reach, reach.created_at, periods)
+        bounded = pl.max_horizontal(instant, pl.coalesce(_last_where(created, pl.col(EARLIEST)), created))
+    deleted_at = pl.when(flagged(Flag.REKEYED)).then(2**62).when(~pl.col(EARLIEST)).then(pl.col(UNTIL).shift())
+    began_at, deleted_at = (_last_where(value, pl.col(BEGINS)) for value in (pl.col(AT), deleted_at))
+    bounded = pl.when(instant < deleted_at).then(pl.max_horizontal(bounded, began_at)).otherwise(bounded)
+    # A time before all periods, such as -infinity, dates no event.
+    return pl.when(instant.is_not_null(), bounded >= periods.start(0), bounded < pl.col(AT)).then(bounded)
+
+
+def _last_where(value: pl.Expr, condition: pl.Expr) -> pl.Expr:
+    """For each row, the value in the last row up to it that meets the condition."""
+    return value.gather(pl.when(condition).then(_NUMBER).forward_fill())
+
+
+def _earliest_ahead(lives: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """For each version, the least of the periods from it to the end of its life."""
+    least: np.ndarray = np.minimum.accumulate((lives * SLOTS + periods)[::-1])[::-1] % SLOTS
+    return least
+
+
+def _since(milestone: str) -> str:
+    return f"::since::{milestone}"

@@ -1,0 +1,179 @@
+"""From a table's versions to spans: those in force at the end of each period, or the changes within it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from scorestream.engine.history import BEGINS, EARLIEST, UNTIL, history, lacks, with_names
+from scorestream.engine.milestones import instant_of, reaching_back, with_reached_values, without_reached_values
+from scorestream.engine.periods import NEVER, Periods
+from scorestream.engine.reach import Reach
+from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SLOTS, STOP
+from scorestream.engine.versions import (
+    AT,
+    FLAGS,
+    KEY,
+    RECORD,
+    SCHEMA,
+    SEPARATOR,
+    UNKEPT,
+    UNKNOWN,
+    Flag,
+    Versions,
+    flagged,
+    key_of,
+    lists,
+)
+from scorestream.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field
+
+_SEEN = "::seen"  # the period of the record's first version, if that is undated
+_OF_HISTORY = (RECORD, UNTIL, BEGINS, EARLIEST, FLAGS)
+_UNDATED_FIRST = pl.col(EARLIEST) & flagged(Flag.UNDATED) & ~flagged(Flag.REKEYED)
+
+
+# How many records have an undated first version, by the references that lead to it and by its period.
+Starts = Counter[tuple[tuple[str, ...], int]]
+
+
+class Spans(NamedTuple):
+    frame: pl.DataFrame
+    starts: Starts
+
+
+def standing(reach: Reach, versions: Versions, periods: Periods, restated: bool) -> Spans:
+    """Each version over the periods at whose end it was in force, with the fields of the records it refers to."""
+    changes = _history(reach, versions, periods)
+    return _finished(_in_force(changes, reach, versions, periods, restated), changes, reach)
+
+
+def transitions(reach: Reach, versions: Versions, periods: Periods, field: str) -> Spans:
+    """Each version that changed `field`, in the period of that change, with the fields of the version before."""
+    frame = changes = _history(reach, versions, periods, distinct=True)
+
+    def before(value: pl.Expr) -> pl.Expr:
+        return pl.when(~pl.col(BEGINS)).then(value.shift())
+
+    previous = {name: Field(name, kind, previous=True).column for name, kind in reach.columns.items()}
+    frame = frame.with_columns(
+        *(before(pl.col(name)).alias(column) for name, column in previous.items()),
+        pl.col(AT).cast(pl.Datetime("us")).alias(CHANGED_AT),
+        with_names(UNKEPT, before(pl.col(UNKEPT))),
+    )
+    is_event = pl.col(BEGINS) | pl.col(field).ne_missing(pl.col(previous[field])) | lacks([field])
+    if frame[UNKNOWN].count():
+        prefix = Field("", "text", previous=True).column
+        frame = frame.with_columns(with_names(UNKNOWN, _prefixed(before(pl.col(UNKNOWN)), prefix)))
+        frame = frame.with_columns((~is_event).alias(MAYBE)).filter(is_event | lists(UNKNOWN, [field, previous[field]]))
+    else:
+        frame = frame.filter(is_event).with_columns(pl.lit(False).alias(MAYBE))
+    last_event = pl.when(~pl.col(MAYBE)).then(CHANGED_AT).forward_fill()
+    frame = frame.with_columns(before(last_event).alias(PREVIOUS_CHANGED_AT), periods.of(frame[AT]).alias(FIRST))
+    frame = frame.filter(pl.col(FIRST) < NEVER, pl.col(AT) >= periods.start(0))
+    frame = frame.with_columns((pl.col(FIRST) + 1).alias(STOP))
+    return _finished(_with_references(frame, reach, versions, periods, restated=False), changes, reach)
+
+
+def _history(reach: Reach, versions: Versions, periods: Periods, *, distinct: bool = False) -> pl.DataFrame:
+    frame = history(reach.select(versions.own), distinct=distinct)
+    if not reach.undated:
+        return frame
+    seen = pl.lit(None, pl.Int32)
+    if frame[FLAGS].count():
+        own = pl.when(_UNDATED_FIRST).then(periods.of(frame[AT]))
+        seen = own.gather(pl.when(EARLIEST).then(pl.int_range(pl.len())).forward_fill())
+    return frame.with_columns(seen.alias(_SEEN))
+
+
+def _in_force(frame: pl.DataFrame, reach: Reach, versions: Versions, periods: Periods, restated: bool) -> pl.DataFrame:
+    since = pl.col(AT)
+    if reach.created_at:
+        created = pl.min_horizontal(AT, instant_of(reach, reach.created_at, periods))
+        since = pl.when(EARLIEST, ~flagged(Flag.REKEYED)).then(created).otherwise(AT)
+    frame = frame.with_columns(
+        periods.of(frame.select(since).to_series()).alias(FIRST), periods.of(frame[UNTIL]).alias(STOP)
+    )
+    frame = reaching_back(frame, reach, periods)
+    if restated:
+        last = pl.col(RECORD).ne_missing(pl.col(RECORD).shift(-1))
+        latest = pl.when(last).then(pl.int_range(pl.len())).backward_fill()
+        frame = without_reached_values(frame, reach).with_columns(pl.exclude(FIRST, STOP, EARLIEST).gather(latest))
+        frame = frame.filter(pl.col(UNTIL).is_null())
+    spans = with_reached_values(frame, reach)
+    if reach.backfilled:
+        spans = spans.with_columns(pl.lit(None, pl.Int32).alias(BACKFILL))
+        if frame[_SEEN].count():
+            firsts = without_reached_values(frame, reach).filter(EARLIEST, pl.col(_SEEN).is_not_null())
+            edges = {FIRST: pl.lit(0, pl.Int32), STOP: FIRST, BACKFILL: _SEEN}
+            spans = pl.concat([firsts.with_columns(**edges), spans])
+    return _with_references(spans.filter(pl.col(FIRST) < pl.col(STOP)), reach, versions, periods, restated)
+
+
+def _finished(spans: pl.DataFrame, changes: pl.DataFrame, reach: Reach) -> Spans:
+    starts = Starts()
+    for via in _to_undated(reach):
+        frame, column = spans if via else changes, "::".join((*via, _SEEN))
+        if frame[column].count():
+            counts = frame.select(RECORD, column).drop_nulls().unique()[column].value_counts()
+            starts.update({(via, period): count for period, count in counts.iter_rows()})
+    return Spans(spans.drop(*_OF_HISTORY, pl.selectors.ends_with(_SEEN)), starts)
+
+
+def _to_undated(reach: Reach) -> Iterator[tuple[str, ...]]:
+    """The references that lead to each table without `updated_at`; none for the source's own."""
+    if reach.undated:
+        yield ()
+    for name, (_, target) in reach.references.items():
+        yield from ((name, *via) for via in _to_undated(target))
+
+
+def _with_references(
+    spans: pl.DataFrame, reach: Reach, versions: Versions, periods: Periods, restated: bool
+) -> pl.DataFrame:
+    for name, (key_fields, target) in reach.references.items():
+        referred = versions.referred[name]
+        other = _in_force(_history(target, referred, periods), target, referred, periods, restated)
+        spans = _meet(spans, spans.select(key_of(key_fields)).to_series(), other)
+        theirs = other.drop(*SCHEMA, *_OF_HISTORY, FIRST, STOP, BACKFILL, strict=False)[spans["::match"]]
+        spans = spans.drop("::match").with_columns(
+            with_names(UNKEPT, pl.lit(theirs[UNKEPT])),
+            *(column.alias(f"{name}::{column.name}") for column in theirs.drop(UNKEPT, UNKNOWN)),
+        )
+        if theirs[UNKNOWN].count():
+            spans = spans.with_columns(with_names(UNKNOWN, _prefixed(pl.lit(theirs[UNKNOWN]), f"{name}::")))
+    return spans
+
+
+def _prefixed(names: pl.Expr, prefix: str) -> pl.Expr:
+    return prefix + names.str.replace_all(SEPARATOR, SEPARATOR + prefix, literal=True)
+
+
+def _meet(spans: pl.DataFrame, keys: pl.Series, other: pl.DataFrame) -> pl.DataFrame:
+    """Cuts the spans wherever the record named by `keys` changes, adding its row in `other` (or null) as `::match`."""
+    records = other.select(KEY, RECORD).unique(RECORD)
+    base = (pl.col(RECORD).cast(pl.Int64) + 1).fill_null(0) * SLOTS  # slot 0 is for keys without a record
+    nothing = pl.lit(None, pl.UInt32).alias("row")
+    steps = pl.concat(
+        [
+            pl.select(pl.lit(0, pl.Int64).alias("at"), nothing),
+            records.select(base.alias("at"), nothing),
+            other.select((base + pl.col(STOP)).alias("at"), nothing),
+            other.select((base + pl.col(FIRST)).alias("at"), pl.int_range(pl.len(), dtype=pl.UInt32).alias("row")),
+        ]
+    )
+    steps = steps.unique("at", keep="last").sort("at")
+    slots = keys.to_frame(KEY).join(records, on=KEY, how="left", maintain_order="left").select(base).to_series()
+    met = spans.with_columns(
+        slots.alias("::slot"),
+        pl.int_ranges(
+            steps["at"].search_sorted(slots + spans[FIRST], side="right") - 1,
+            steps["at"].search_sorted(slots + spans[STOP], side="left"),
+        ).alias("::step"),
+    ).explode("::step")
+    step_ends = steps["at"].shift(-1, fill_value=2**62)
+    return met.with_columns(
+        pl.max_horizontal(FIRST, steps["at"][met["::step"]] - met["::slot"]).cast(pl.Int32),
+        pl.min_horizontal(STOP, step_ends[met["::step"]] - met["::slot"]).cast(pl.Int32),
+        steps["row"][met["::step"]].alias("::match"),
+    ).drop("::slot", "::step")
