@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL
+from scorestream.engine.numbering import Numbers
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.spans import FIRST, SLOTS, STOP, split
@@ -61,8 +62,8 @@ def with_reached_values(spans: pl.DataFrame, reach: Reach) -> pl.DataFrame:
     if _LIFE not in spans.columns:
         return spans
 
-    def slots(frame: pl.DataFrame, period: str) -> np.ndarray:
-        return frame[_LIFE].to_numpy().astype(np.int64) * SLOTS + frame[period].to_numpy()
+    def slots(frame: pl.DataFrame, period: str) -> Numbers:
+        return (frame[_LIFE].cast(pl.Int64) * SLOTS + frame[period]).to_numpy()
 
     reached = {name: slots(spans, _since(name)) for name in reach.milestones if _since(name) in spans.columns}
     starts = slots(spans, FIRST)
@@ -88,8 +89,8 @@ def _bounded(instant: pl.Expr, reach: Reach, periods: Periods) -> pl.Expr:
     if reach.created_at:
         created = instant_of(reach, reach.created_at, periods)
         bounded = pl.max_horizontal(instant, pl.coalesce(_last_where(created, pl.col(EARLIEST)), created))
-    deleted_at = pl.when(flagged(Flag.REKEYED)).then(2**62).when(~pl.col(EARLIEST)).then(pl.col(UNTIL).shift())
-    began_at, deleted_at = (_last_where(value, pl.col(BEGINS)) for value in (pl.col(AT), deleted_at))
+    gap = pl.when(flagged(Flag.REKEYED)).then(2**62).when(~pl.col(EARLIEST)).then(pl.col(UNTIL).shift())
+    began_at, deleted_at = (_last_where(value, pl.col(BEGINS)) for value in (pl.col(AT), gap))
     bounded = pl.when(instant < deleted_at).then(pl.max_horizontal(bounded, began_at)).otherwise(bounded)
     # A time before all periods, such as -infinity, dates no event.
     return pl.when(instant.is_not_null(), bounded >= periods.start(0), bounded < pl.col(AT)).then(bounded)
@@ -100,9 +101,9 @@ def _last_where(value: pl.Expr, condition: pl.Expr) -> pl.Expr:
     return value.gather(pl.when(condition).then(_NUMBER).forward_fill())
 
 
-def _earliest_ahead(lives: np.ndarray, periods: np.ndarray) -> np.ndarray:
+def _earliest_ahead(lives: Numbers, periods: Numbers) -> Numbers:
     """For each version, the least of the periods from it to the end of its life."""
-    least: np.ndarray = np.minimum.accumulate((lives * SLOTS + periods)[::-1])[::-1] % SLOTS
+    least: Numbers = np.minimum.accumulate((lives * SLOTS + periods)[::-1])[::-1] % SLOTS
     return least
 
 

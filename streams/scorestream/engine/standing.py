@@ -105,7 +105,7 @@ def _in_force(frame: pl.DataFrame, reach: Reach, versions: Versions, periods: Pe
         spans = spans.with_columns(pl.lit(None, pl.Int32).alias(BACKFILL))
         if frame[_SEEN].count():
             firsts = without_reached_values(frame, reach).filter(EARLIEST, pl.col(_SEEN).is_not_null())
-            edges = {FIRST: pl.lit(0, pl.Int32), STOP: FIRST, BACKFILL: _SEEN}
+            edges = {FIRST: pl.lit(0, pl.Int32), STOP: pl.col(FIRST), BACKFILL: pl.col(_SEEN)}
             spans = pl.concat([firsts.with_columns(**edges), spans])
     return _with_references(spans.filter(pl.col(FIRST) < pl.col(STOP)), reach, versions, periods, restated)
 

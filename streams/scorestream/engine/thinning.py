@@ -36,9 +36,8 @@ def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
         intricate |= (at >= end) & versions.select(reaches).to_series().to_numpy()
     latest = _most(records, at if plan.restated else np.where(at < end, at, _EARLY))
     needed = (at == latest) | (inside & (at >= end)) | _any(records, intricate)
-    if (
-        plan.restated or plan.reach.created_at or plan.reach.undated
-    ):  # the earliest version says from when on the record counts
+    # The earliest version says from when on the record counts.
+    if plan.restated or plan.reach.created_at or plan.reach.undated:
         needed |= (-at == _most(records, -at)) & (plan.restated | (latest == _EARLY))
     return versions.filter(needed)
 
