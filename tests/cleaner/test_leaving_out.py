@@ -9,7 +9,7 @@ from scorestream.clock import DAY
 from scorestream.definitions.load import loads
 from scorestream.engine.entries import entries, net
 from scorestream.engine.plan import collected_plan
-from scorestream.engine.versions import ABSENT, AT, KEY, SCHEMA, SEPARATOR, UNKEPT, Kind, Versions
+from scorestream.engine.versions import ABSENT, AT, FLAGS, KEY, SCHEMA, SEPARATOR, UNKEPT, Kind, Versions
 from scorestream.pipeline.leaving_out import in_tails, tails, timed_fields
 from tests.support.desk import instant
 
@@ -49,7 +49,9 @@ def histories(chance, offsets, partial):
         head = ("" if kind == Kind.TRUNCATE else key, at, 0, kind, chance.randint(1, 2), offset, 0)
         values = (chance.choice(["a", "a", "b", None]), chance.choice("xyz"), str(chance.randrange(RECORDS)), key)
         rows.append((*head, *values, START + chance.randrange(20) * DAY, absent or None, None))
-    return pl.DataFrame(rows, schema={**SCHEMA, **FIELDS, ABSENT: pl.String, UNKEPT: pl.String}, orient="row")
+    return pl.DataFrame(
+        rows, schema={**SCHEMA, **FIELDS, ABSENT: pl.String, FLAGS: pl.UInt8}, orient="row"
+    ).with_columns(pl.lit(None, pl.String).alias(UNKEPT))
 
 
 def differing(source, one, other):
