@@ -114,7 +114,7 @@ def _computed(
         # With a `now`, the result is of no use to the next reader.
         return snapshot.computed_entries(plan, needed, None if now is None else candidates(snapshot, source, needed))
 
-    version = (plan.fingerprint, snapshot.segments(source))
+    version = (plan.fingerprint, now, snapshot.segments(source))
     journal = snapshot.reader.memory.recall(("computed", build.id, cuts, window), version, work)
     journal = journal if every_backfill else snapshot.without_later_backfill(source, journal)
     return Ledger(plan, window, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])), journal)
