@@ -6,8 +6,7 @@ from functools import reduce
 
 import polars as pl
 
-from scorestream.definitions.memo import memoized
-from scorestream.definitions.model import Definitions
+from scorestream.definitions.model import Definitions, memoized
 from scorestream.definitions.resolve import kept_columns, source_condition
 from scorestream.engine.conditions import bounded_times
 from scorestream.engine.versions import FLAGS, OPTIONAL, SCHEMA, UNKEPT, UNKNOWN
