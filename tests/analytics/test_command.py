@@ -211,6 +211,9 @@ def test_memory_keeps_one_version_a_slot_and_drops_the_least_used():
     memory = Memory(most_bytes=2 * 2**16)
     calls = [("a", 1), ("b", 1), ("a", 1), ("c", 1), ("a", 1), ("b", 1), ("a", 2)]
     assert [memory.recall(*call, lambda at=at: at) for at, call in enumerate(calls)] == [0, 1, 0, 3, 0, 5, 6]
+    too_large = pl.int_range(2**16, eager=True)
+    assert memory.recall("a", 3, lambda: too_large) is too_large
+    assert (memory.last("a"), memory.last("b")) == (None, 5)
 
 
 def test_as_reported_gives_the_score_from_before_a_late_change(desk_of):

@@ -1,4 +1,7 @@
-"""The records of JSON Lines and JSON documents, each as the file's own text, so that no digit is lost."""
+"""Splits JSON Lines and JSON documents into records, each as the file's own text, so that no digit is lost.
+
+ijson takes three times the CPU on a large array, respells numbers such as 1e2, and gives no line for an error.
+"""
 
 import json
 import re
