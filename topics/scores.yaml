@@ -29,6 +29,10 @@ value:
     end: {type: string, format: date-time, description: The next period's start.}
     status: {enum: [live, final, estimated, withheld]}
     reason: {type: [string, "null"], description: "Why it is withheld, or why its value is an estimate."}
+    notes:
+      description: On all scores of the indicator. Only if there are any, and only in a period that has not closed.
+      type: array
+      items: {type: string}
     part: {type: integer, minimum: 0}
     parts: {type: integer, minimum: 1}
     value: {type: [number, "null"], description: The total. Only without breakdowns.}

@@ -94,7 +94,7 @@ def test_a_job_on_demand(small_desk, cli):
 def test_max_errors_stops_one_table_of_a_collection(small_desk, errors):
     desk = small_desk
     desk.define(DEFINITIONS + "limits: {max_errors: 2}")
-    tickets = desk.file([ticket("1"), *(ticket(f"b{n}", size="big") for n in range(errors)), ticket("2")])
+    tickets = desk.file([ticket("1"), *(ticket(f"b{n}", size="big") for n in range(errors)), *[ticket("2")] * 2])
     files = [(tickets, "ticket"), (desk.file([ticket("u")]), "user")]
     if errors > 2:
         with pytest.raises(ScorestreamError, match="max_errors"):

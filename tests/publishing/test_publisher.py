@@ -7,6 +7,7 @@ import pytest
 from scorestream.errors import ScorestreamError
 from scorestream.kafka.admin import Admin
 from scorestream.kafka.topics import declared_topics
+from scorestream.operations.dismiss import dismiss
 from scorestream.publishing import cells
 from scorestream.publishing.letters import publish_letters
 from scorestream.publishing.publisher import Publisher
@@ -68,6 +69,23 @@ def test_the_topic_follows_the_store(desk, change, definitions, publisher_of, ka
     assert published(kafka_settings) == expected(desk)
     reasons = {one["period"]: one["reason"] for one in last_values(kafka_settings).values() if one["reason"]}
     assert list(reasons) == ["2024-05-30"] and "max_rows_per_source" in reasons["2024-05-30"]
+
+
+def test_notes_go_with_the_live_period_alone(desk, publisher_of, kafka_settings):
+    def noted():
+        return {(one["period"], *one["notes"]) for one in last_values(kafka_settings).values() if "notes" in one}
+
+    publisher = publisher_of(desk)
+    publisher.step()
+    desk.collect("id,at,state,team,site,cost\n8,2024-06-01,closed,a,x,1\n9,soon,open,a,x,1\n")
+    assert publisher.step() == 8  # of 40 reports
+    assert noted() == {("2024-06-01", "note on table 'ticket': some changes were rejected")}
+    desk.now += 86_400_000_000
+    desk.collect("id,at,state,team,site,cost\n8,2024-06-02,closed,a,x,1\n")
+    publisher.step()
+    assert {period for period, _ in noted()} == {"2024-06-02"}
+    dismiss(desk.reader, every=True)
+    assert (publisher.step(), noted()) == (8, set())
 
 
 def test_a_stalled_publishers_last_word_does_not_stay(desk, change, publisher_of, kafka_settings):

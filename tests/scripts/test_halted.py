@@ -34,7 +34,7 @@ def test_the_reason_is_shown_until_the_source_is_scored(tmp_path):
         admin, viewer = (
             client.get("/indicators/total", headers=bearer(desk, role)).text for role in ("admin", "viewer")
         )
-        assert "cannot load" in admin and "cannot load" not in viewer and "not being brought up to date" in viewer
+        assert "cannot load" in admin and "cannot load" not in viewer and "is not being scored" in viewer
 
         (tmp_path / "helper.py").touch()
         desk.collect()

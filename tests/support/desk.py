@@ -12,7 +12,7 @@ from scorestream.analytics.snapshot import Reader
 from scorestream.clock import to_instant
 from scorestream.definitions.load import load
 from scorestream.engine.totals import VALUE
-from scorestream.pipeline.collection import collect
+from scorestream.pipeline.collection import CollectionFailed, collect
 from scorestream.store.database import Store
 
 
@@ -58,9 +58,14 @@ class Desk:
         return path
 
     def collect(self, records=None, table=None):
-        """Without records, it only takes up the definitions."""
+        """Without records, it only takes up the definitions. That most records are rejected raises nothing."""
         files = [] if records is None else [(self.file(records), table or next(iter(self.definitions.tables)))]
-        return collect(self.store, self.definitions, files, self.clock)
+        try:
+            return collect(self.store, self.definitions, files, self.clock)
+        except CollectionFailed as failure:
+            if any(result.stopped for result in failure.results):
+                raise
+            return failure.results
 
     def rows(self, indicator, first, last=None, by=(), **more):
         """Tuples of the period's name, each element, the value and the status. `more` goes to the Query."""

@@ -145,6 +145,20 @@ def test_servicenows_breakdowns_lead_back_to_themselves(client):
         assert servicenow(client, uuid=card["uuid"]) == [card]
 
 
+def test_servicenows_several_elements_or_domains_are_scored_together(client):
+    (card,) = servicenow(client, uuid="open:team:t1,unmatched")
+    assert (card["value"], card["name"]) == (3, "Open incidents > Team = Network, Unmatched")
+    assert (card["element"]["value"], "element_level2" in card) == ("t1,unmatched", False)
+    assert servicenow(client, uuid="open:team:t1:team:unmatched") == [card]
+    values = {"open:priority:high,low": 2, "open:priority:high,low:team:t1,t2": 2, "open;emea,apac": 4}
+    values |= {"open:priority:high%2Clow": 0, "open:priority:high, low": 0}  # each is one name
+    assert {uuid: servicenow(client, uuid=uuid)[0]["value"] for uuid in values} == values
+    narrowed = servicenow(client, uuid="open:priority:high,low", breakdown="priority")
+    assert [one["value"] for one in narrowed] == [1, 1]
+    for one in (card, *narrowed):
+        assert servicenow(client, uuid=one["uuid"]) == [one]
+
+
 def test_servicenows_target_and_forecast(client):
     (card,) = servicenow(client, target=True, include_scores=True, include_forecast_scores=True)
     assert [card[key] for key in ("uuid", "target", "gap", "gapperc_formatted")] == ["new", 2, -1, "-50.0%"]

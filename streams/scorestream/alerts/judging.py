@@ -1,4 +1,4 @@
-"""Judging the rules on final scores, and storing what fires."""
+"""Judging the rules on the scores of closed periods, and storing what fires."""
 
 import logging
 from collections.abc import Hashable
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import polars as pl
+
 from scorestream.alerts.rules import Chart, Hit, threshold_hits
 from scorestream.analytics.display import formatted
-from scorestream.analytics.query import MAX_PERIODS, STATUS
+from scorestream.analytics.query import MAX_PERIODS, REASON, STATUS
 from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Reader, Snapshot
 from scorestream.analytics.subjects import query_of
@@ -27,6 +29,11 @@ log = logging.getLogger(__name__)
 
 STILL = 10 * SECOND  # for which ended periods must not change before an alert rests on them
 LONGEST_WAIT = 600 * SECOND  # for that
+
+# One bad cell must not silence an alert. Other estimates are of time that the data does not cover.
+_JUDGED = (pl.col(STATUS) == "final") | (
+    (pl.col(STATUS) == "estimated") & pl.col(REASON).str.contains(" is unknown for ").fill_null(False)
+)
 
 _PHRASES = {
     "above": "above the threshold of {}",
@@ -149,14 +156,15 @@ def judge(snapshot: Snapshot, name: str, mark: int | None, reported_from: int | 
         first = max(first, periods.on(rule.start).start)
     answer = scores(snapshot, query_of(snapshot, rule, range(first, stop))).drop_nulls(VALUE).sort(PERIOD)
     # An imported score is an estimate, but a record must beat it too.
-    answer = answer.filter(answer[STATUS].is_in(["final"] if isinstance(rule, Signal) else ["final", "estimated"]))
-    numbers, values, statuses = (answer[column].to_list() for column in (PERIOD, VALUE, STATUS))
-    places = [place for place, period in enumerate(numbers) if period >= due and statuses[place] == "final"]
+    answer = answer.filter(_JUDGED if isinstance(rule, Signal) else pl.col(STATUS).is_in(["final", "estimated"]))
+    columns = answer.select(PERIOD, VALUE, REASON, _JUDGED)
+    numbers, values, reasons, judged = (column.to_list() for column in columns)
+    places = [place for place, period in enumerate(numbers) if period >= due and judged[place]]
 
     hits = Chart(rule, values).hits if isinstance(rule, Signal) else partial(threshold_hits, rule, values)
     findings = [
         Finding(
-            _alert(snapshot, name, hit, numbers[hit.place], values[hit.place]),
+            _alert(snapshot, name, hit, numbers[hit.place], values[hit.place], reasons[hit.place]),
             None if hit.since is None else periods.start(numbers[hit.since]),
         )
         for place in places
@@ -166,11 +174,12 @@ def judge(snapshot: Snapshot, name: str, mark: int | None, reported_from: int | 
     return Verdict(new, max(mark or 0, periods.start(max(due, stop))), hash((*numbers, *values)))
 
 
-def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float) -> Alert:
+def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float, reason: str | None) -> Alert:
     d = snapshot.definitions
     rule = d.alerts.rules[name]
     indicator, periods = d.indicators[rule.indicator], periods_of(d, rule.indicator, rule.over_time)
     phrase = _PHRASES[hit.kind].format(formatted(indicator, hit.limit))
+    doubt = f" It is an estimate: {reason}." if reason else ""
     return Alert(
         id=0,
         at=snapshot.now,
@@ -185,6 +194,6 @@ def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float) -
         value=value,
         limit=hit.limit,
         title=rule.title or name,
-        text=f"{rule.caption} was {formatted(indicator, value)} for {periods.name(period)}, {phrase}.",
+        text=f"{rule.caption} was {formatted(indicator, value)} for {periods.name(period)}, {phrase}.{doubt}",
         channel=rule.channel or d.alerts.channel,
     )

@@ -14,13 +14,18 @@ from scorestream.analytics.scores import periods_of, sources_of, window_of
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_datetime
 from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import allowed_only, in_zone, is_time
+from scorestream.definitions.scopes import source_parser
 from scorestream.errors import UsageError
+from scorestream.expressions.build import coerce, constant
+from scorestream.expressions.evaluate import to_polars
 from scorestream.expressions.kernels import convert
+from scorestream.expressions.scope import ExpressionError
 from scorestream.expressions.series import parse_series
 from scorestream.expressions.tree import Type
 from scorestream.suggest import did_you_mean, known
 
-__all__ = ["ask", "element_words", "named_elements", "named_periods"]
+__all__ = ["ask", "element_words", "named_elements", "named_periods", "spelled_elements"]
 
 _READ_AS: dict[Type, Type] = {"integer": "decimal", "decimal": "decimal", "float": "float", "boolean": "boolean"}
 
@@ -62,15 +67,19 @@ def ask(
         indicator,
         window,
         tuple(dict.fromkeys(known("breakdown", name, d.breakdowns) for name in by)),
-        tuple(dict.fromkeys(pair for words in elements for pair in _elements(snapshot, indicator, words))),
+        tuple(
+            dict.fromkeys(
+                pair for words in elements for pair in spelled_elements(snapshot, indicator, *element_words(words))
+            )
+        ),
         domains,
         over_time,
         children,
     )
 
 
-def _elements(snapshot: Snapshot, indicator: str, words: str) -> list[tuple[str, str | None]]:
-    breakdown, word = element_words(words)
+def spelled_elements(snapshot: Snapshot, indicator: str, breakdown: str, word: str) -> list[tuple[str, str | None]]:
+    """As a query holds them. The word is read as the type that the breakdown has for the indicator."""
     elements = catalogue(snapshot, known("breakdown", breakdown, snapshot.definitions.breakdowns))
     if word not in (*elements.listed, *elements.labels, *elements.labels.values()):
         word = _spelled(snapshot.definitions, indicator, breakdown, word)
@@ -78,11 +87,19 @@ def _elements(snapshot: Snapshot, indicator: str, words: str) -> list[tuple[str,
 
 
 def _spelled(d: Definitions, indicator: str, breakdown: str, word: str) -> str:
-    """A number or a truth value as its element is written: `1.5` for `1.50`, and `true` for `True`."""
-    types = set()
+    """As its element is written: `1.5` for `1.50`, `true` for `True`, and `2025-03-01 00:00:00` for `2025-03-01`."""
+    types: set[Type] = set()
     for source in sources_of(d, indicator):
         with suppress(UsageError):  # it need not apply to a formula's `{{ }}` components
-            types.add(element_node(d, breakdown, source).type)
+            node = element_node(d, breakdown, source)
+            types.add("datetime" if is_time(node) else node.type)
+    if types == {"datetime"}:
+        scope = source_parser(d, source).scope
+        with suppress(ExpressionError):
+            moment = coerce(constant(word), "datetime", scope)
+            listed = d.breakdowns[breakdown].elements
+            node = allowed_only(moment, listed, scope) if listed else in_zone(moment, scope)
+            return pl.select(to_polars(node)).item() or word
     if not (kind := _READ_AS.get(types.pop()) if len(types) == 1 else None):
         return word
     return pl.select(convert(convert(pl.lit(word), "text", kind), kind, "text")).item() or word

@@ -8,7 +8,7 @@ import polars as pl
 
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.indicator import ElementTable
-from scorestream.definitions.resolve import element_condition
+from scorestream.definitions.resolve import element_condition, in_zone
 from scorestream.definitions.scopes import table_parser
 from scorestream.engine.entries import counted
 from scorestream.engine.periods import Periods
@@ -81,7 +81,8 @@ def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed:
     today = days.holding(snapshot.now)
 
     def work() -> Catalogue:
-        texts = [convert(to_polars(field), field.type, "text").alias(role) for role, field in read.items()]
+        nodes = {role: in_zone(field, reader.scope) for role, field in read.items()}
+        texts = [convert(to_polars(node), node.type, "text").alias(role) for role, node in nodes.items()]
         records = pl.concat(
             spans.select(texts)
             for portion in snapshot.current_versions(plan.reach)

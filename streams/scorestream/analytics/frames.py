@@ -1,5 +1,6 @@
 """Scores as a Polars frame, for notebooks and scripts."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from scorestream.analytics.asking import ask
+from scorestream.analytics.caveats import notes
 from scorestream.analytics.rows import rows
 from scorestream.analytics.scores import periods_of
 from scorestream.analytics.snapshot import Reader
@@ -30,9 +32,11 @@ def read_scores(
     children: bool = False,
     store: str | None = None,
     config: str | Path | None = None,
+    with_notes: bool = False,
 ) -> pl.DataFrame:
     """What `scorestream scores` prints: `period`, `start`, a column for each of `by`, `value`, `status` and `reason`.
 
+    Each note on the indicator's scores is a `UserWarning`, or `with_notes` a line in a last column, `notes`.
     `elements` gives breakdowns their chosen elements, with None for Unmatched. The store is found as by the command,
     unless `store` (a URL) or `config` is given. Raises `ScorestreamError`.
     """
@@ -50,9 +54,10 @@ def read_scores(
             children=children,
         )
         found, periods = rows(snapshot, query), periods_of(snapshot.definitions, indicator, query.series)
+        remarks = notes(snapshot, indicator, in_full=True)
     starts = periods.starts.gather([row.period for row in found]).cast(pl.Datetime("us", "UTC"))
-    names = [f"by_{name}" if name in _OWN_COLUMNS else name for name in query.by]
-    return pl.DataFrame(
+    names = [f"by_{name}" if name in _OWN_COLUMNS + ("notes",) * with_notes else name for name in query.by]
+    frame = pl.DataFrame(
         [
             pl.Series("period", [row.name for row in found], pl.String),
             starts.dt.convert_time_zone(periods.zone).alias("start"),
@@ -62,6 +67,11 @@ def read_scores(
             pl.Series("reason", [row.reason for row in found], pl.String),
         ]
     )
+    if with_notes:
+        return frame.with_columns(notes=pl.lit("\n".join(remarks) or None, pl.String))
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=2)
+    return frame
 
 
 def _listed(words: _Words) -> list[str]:

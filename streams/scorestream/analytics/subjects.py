@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
-from scorestream.analytics.asking import named_elements
+from scorestream.analytics.asking import spelled_elements
 from scorestream.analytics.domains import covered
 from scorestream.analytics.query import Query
 from scorestream.analytics.snapshot import Snapshot
@@ -18,9 +18,9 @@ _S = TypeVar("_S", bound=ScoreSelector)
 def query_of(snapshot: Snapshot, subject: ScoreSelector, window: range = range(0)) -> Query:
     """Raises `UsageError` for an element that its table does not hold."""
     elements = tuple(
-        (breakdown, element)
+        pair
         for breakdown, word in subject.elements.items()
-        for element in named_elements(snapshot, breakdown, word)
+        for pair in spelled_elements(snapshot, subject.indicator, breakdown, word or "")
     )
     domain = (subject.domain,) if subject.domain else None
     return Query(subject.indicator, window, (), elements, domain, subject.over_time)

@@ -37,11 +37,12 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: F
         _print_table(columns, list(rows))
 
 
-def note(line: str) -> None:
-    """A remark for the person at the terminal, on stderr."""
+def note(*lines: str) -> None:
+    """Remarks for the person at the terminal, on stderr."""
     from scorestream.logs import printable
 
-    print(printable(line), file=sys.stderr)
+    for line in lines:
+        print(printable(line), file=sys.stderr)
 
 
 def _print_table(columns: Sequence[str], rows: list[Sequence[object]]) -> None:

@@ -15,15 +15,15 @@ _MOST_BARS = 60
 _MOST_LINES = 20  # of trends, and of reasons
 
 
-def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], form: Format) -> None:
+def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], notes: Sequence[str], form: Format) -> None:
     columns = ["period", *query.by, "value", "status"]
     if form == Format.json:
-        print(orjson.dumps([_document(query, row) for row in rows], option=orjson.OPT_INDENT_2).decode())
+        documents = [_document(query, row) | ({"notes": notes} if notes else {}) for row in rows]
+        print(orjson.dumps(documents, option=orjson.OPT_INDENT_2).decode())
     elif form == Format.csv:
         print_rows(columns, [(row.name, *(e.cell for e in row.elements), row.value, row.status) for row in rows], form)
         lines = reasons_in_words(rows)
-        for line in lines[:_MOST_LINES]:
-            note(line)
+        note(*lines[:_MOST_LINES])
         if len(lines) > _MOST_LINES:
             note(f"and {len(lines) - _MOST_LINES:,} more; the table and JSON give every reason")
     elif rows:
@@ -31,6 +31,7 @@ def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], form: 
         cells = [(r.name, *(e.label for e in r.elements), Figure(r.formatted), r.status, r.reason) for r in rows]
         print_rows(columns, [row[: len(columns)] for row in cells])
         _print_trends(indicator, query, rows)
+    note(*notes)
 
 
 def _document(query: Query, row: Row) -> dict[str, object]:

@@ -118,8 +118,9 @@ def _from_score(context: Context, template: Template, subjects: pl.DataFrame) ->
             if len(others):  # elements without a record all have the same score
                 nothing = read(Query(indicator, window, elements=((breakdown, others["entity"][0]),)))
                 found = pl.concat([found, others.join(nothing, how="cross")], how="diagonal")
-    found = subjects.join(found.select("item", VALUE, STATUS), on="item", how="left")
+    found = subjects.join(found.select("item", VALUE, STATUS, REASON), on="item", how="left")
     detail = pl.concat_str(pl.lit(f"{indicator} for {periods.name(period)}, "), STATUS)
+    detail = pl.concat_str(detail, REASON, separator=": ", ignore_nulls=True)
     strange = pl.col("entity").is_in(pl.Series(strangers, dtype=pl.String).implode()).fill_null(False)
     why = pl.concat_str(pl.lit("'"), "entity", pl.lit(f"' is not the value of an element of '{breakdown}'"))
     errors = subjects.filter(strange).with_columns(outcome=pl.lit("error"), detail=why)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from itertools import combinations, product
+from itertools import chain, combinations, product
 
 from scorestream.clock import SECOND
 from scorestream.definitions.controls import Controls, ItemRecords, RecordFilter, Template
@@ -17,6 +17,7 @@ from scorestream.definitions.values import Model
 from scorestream.errors import ScorestreamError
 from scorestream.expressions import build
 from scorestream.expressions.formula import Component, parse_formula
+from scorestream.expressions.scope import Scope
 from scorestream.expressions.tree import TRUE, Call, Node, Type
 
 
@@ -43,13 +44,14 @@ def indicator_value(d: Definitions, indicator: str) -> Node | None:
 def breakdown_element(d: Definitions, breakdown: str, source: str) -> Node:
     """A record's element, or its elements if the type is `list`; null for Unmatched.
 
-    Buckets give their labels, and a fixed list of `elements` is applied. `elements_from` is left to the reader.
+    Buckets give their labels, a datetime its local text, and a fixed list of `elements` is applied. `elements_from` is
+    left to the reader.
     """
-    found = d.breakdowns[breakdown]
-    node = source_parser(d, source).value(found.value)
+    found, parser = d.breakdowns[breakdown], source_parser(d, source)
+    node = parser.value(found.value)
     if found.buckets:
         return _bucket_label(node, found.buckets)
-    return node if found.elements is None else _allowed_only(node, found.elements)
+    return in_zone(node, parser.scope) if found.elements is None else allowed_only(node, found.elements, parser.scope)
 
 
 def element_condition(d: Definitions, breakdown: str) -> Node:
@@ -81,8 +83,22 @@ def _bucket_label(value: Node, buckets: Mapping[str, tuple[Decimal | None, Decim
     return build.case(branches)
 
 
-def _allowed_only(value: Node, elements: Sequence[str]) -> Node:
+def in_zone(value: Node, scope: Scope) -> Node:
+    """A datetime as the text of its element. Other types need no zone, and stay as they are."""
+    return Call("local_text", (value, build.constant(scope.timezone)), "text") if value.type == "datetime" else value
+
+
+def is_time(element: Node) -> bool:
+    """Whether `in_zone` or `allowed_only` made it from a datetime."""
+    return isinstance(element, Call) and element.op in ("local_text", "named_time")
+
+
+def allowed_only(value: Node, elements: Sequence[str], scope: Scope) -> Node:
+    """A datetime becomes the element as the list spells it."""
     options = [build.constant(element) for element in elements]
+    if value.type == "datetime":
+        named = {build.coerce(option, "datetime", scope): option for option in options}
+        return Call("named_time", (value, *chain.from_iterable(named.items())), "text")
     if value.type == "list":
         return Call("list_only", (value, *options), "list")
     return build.case([(build.one_of(value, options), value)])

@@ -191,6 +191,10 @@ def _apply_settings(op: str, value: pl.Expr, *settings: Any) -> pl.Expr:
             return kernels.read_datetime(value, zone)
         case "utc_to_local", (zone,):
             return calendars.utc_to_local(value, zone)
+        case "local_text", (zone,):
+            return kernels.local_text(value, zone)
+        case "named_time", pairs:
+            return value.to_physical().replace_strict(pairs[::2], pairs[1::2], default=None, return_dtype=pl.String)
         case "local_to_utc", (zone,):
             return calendars.local_to_utc(value, zone)
         case "day_start", (zone, after_midnight):

@@ -116,6 +116,16 @@ def _to_text(value: pl.Expr, source: Type) -> pl.Expr:
     return value.cast(pl.String)
 
 
+def local_text(moment: pl.Expr, zone: str) -> pl.Expr:
+    """The wall clock. The second occurrence of a repeated time has its offset, so that each text names one instant."""
+    wall = calendars.utc_to_local(moment, zone)
+    text = convert(wall, "datetime", "text")
+    if zone == "UTC":
+        return text
+    offset = moment.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.to_string("%:z")
+    return pl.when(calendars.local_to_utc(wall, zone) == moment).then(text).otherwise(text + offset)
+
+
 def read_datetime(text: pl.Expr, zone: str) -> pl.Expr:
     """ISO 8601. `zone` applies to a time that carries no offset."""
     text = text.str.strip_chars().str.replace(r"^(\d{4}-\d\d-\d\d)$", "${1} 00:00")

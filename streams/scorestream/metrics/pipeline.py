@@ -26,7 +26,7 @@ def pipeline_samples(snapshot: Snapshot) -> Iterator[Sample]:
         yield Metric.SOURCE_SHARDS_BEHIND, (source.name,), source.shards_behind
         if d.tables[source.table].topics and (until := snapshot.builds[source.name].scored.read_until):
             yield Metric.SOURCE_SCORED_TIMESTAMP_SECONDS, (source.name,), until / SECOND
-    for group in dead_letters.groups(snapshot.connection):
+    for group in dead_letters.groups(snapshot.connection, dismissed=False):
         yield Metric.DEAD_LETTERS, (group.table, group.cause), group.count
     yield from snapshot.reader.memory.recall(
         "limit metrics",

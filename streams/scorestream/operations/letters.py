@@ -11,16 +11,22 @@ from scorestream.suggest import known
 
 
 def list_letters(
-    snapshot: Snapshot, table: str | None = None, cause: str | None = None, limit: int = 50, skip: int = 0
+    snapshot: Snapshot,
+    table: str | None = None,
+    cause: str | None = None,
+    limit: int = 50,
+    skip: int = 0,
+    dismissed: bool = False,
 ) -> list[Letter]:
-    """Newest first, without their bytes."""
+    """Newest first, without their bytes: those that are dismissed, or else the others."""
     limit, skip = (max(0, min(number, 2**31)) for number in (limit, skip))
-    return dead_letters.latest(snapshot.connection, limit, skip, table_name=_table(snapshot, table), cause=cause)
+    chosen = {"table_name": _table(snapshot, table), "cause": cause, "dismissed": dismissed}
+    return dead_letters.latest(snapshot.connection, limit, skip, **chosen)
 
 
-def group_letters(snapshot: Snapshot, table: str | None = None) -> list[Group]:
+def group_letters(snapshot: Snapshot, table: str | None = None, dismissed: bool = False) -> list[Group]:
     """By table and cause, the largest first."""
-    return dead_letters.groups(snapshot.connection, table_name=_table(snapshot, table))
+    return dead_letters.groups(snapshot.connection, table_name=_table(snapshot, table), dismissed=dismissed)
 
 
 def show_letter(snapshot: Snapshot, letter_id: str, table: str | None = None) -> tuple[Letter, Rejected]:

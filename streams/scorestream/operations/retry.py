@@ -27,15 +27,24 @@ class Retried:
 
 
 def retry(
-    store: Store, clock: Clock, table: str | None = None, cause: str | None = None, ids: Collection[str] = ()
+    store: Store,
+    clock: Clock,
+    table: str | None = None,
+    cause: str | None = None,
+    ids: Collection[str] = (),
+    dismissed: bool = False,
 ) -> Retried:
-    """Reads letters under the served definitions, and scores them. A version goes in as its letter goes, so once."""
+    """Reads letters under the served definitions, and scores them. A version goes in as its letter goes, so once.
+
+    A dismissed letter is read only by its id, or with `dismissed`, which then reads no others.
+    """
     wanted, result = set(map(place_of, ids)), Retried()
     with store.read() as connection:
         served, every = generations.served(connection), streams.every(connection)
         tables = [known("table", table, served.streams)] if table else served.streams
+        equal = {"cause": cause, "dismissed": None if ids else dismissed}
         chosen = {
-            name: [at for at in dead_letters.places(connection, name, cause=cause) if not wanted or at in wanted]
+            name: [at for at in dead_letters.places(connection, name, **equal) if not wanted or at in wanted]
             for name in tables
         }
     if missing := wanted.difference(*chosen.values()):

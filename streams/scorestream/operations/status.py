@@ -140,7 +140,7 @@ def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
         *(name, state, sum(segments.sizes(connection, stream.id).values())),
         lag=sum(lags) if lags else None,
         read_until=stream.read_until or None,
-        dead_letters=dead_letters.count(connection, name),
+        dead_letters=dead_letters.count(connection, name, dismissed=False),
         recent_errors=dead_letters.count(connection, name, stream.errors_count_from(snapshot.now)),
         hindrance=stream.hindrance,
         notes=stream.notes,

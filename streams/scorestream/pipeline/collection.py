@@ -1,11 +1,12 @@
 """Collecting files: another intake, with the same engine and store and no broker."""
 
 import hashlib
+import logging
 import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ import polars as pl
 
 from scorestream.analytics.limit_use import near_limits
 from scorestream.analytics.snapshot import Reader
-from scorestream.changes.batches import Messages, Rejected, Rows
+from scorestream.changes.batches import Decoded, Messages, Rejected, Rows
 from scorestream.changes.faults import AMBIGUOUS
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
@@ -44,9 +45,43 @@ class Collected:
     table: str
     versions: int = 0
     repeated: int = 0  # records that an earlier collection of the same file took in
-    rejected: list[Rejected] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)  # the new dead letters, counted ones included
     warnings: list[str] = field(default_factory=list)
     stopped: str | None = None
+    # These are of the whole file, whatever an earlier collection took in.
+    readable: int = 0
+    causes: Counter[str] = field(default_factory=Counter)  # of the rows that do not count
+    examples: dict[str, Rejected] = field(default_factory=dict)  # the first of each of those causes
+    bad_values: int = 0  # rows that count, with a value unknown
+
+    def count(self, decoded: Decoded) -> None:
+        self.readable += len(decoded.versions)
+        for letter in decoded.rejected:
+            if letter.counted:
+                self.bad_values += 1
+            else:
+                self.causes[letter.cause] += 1
+                self.examples.setdefault(letter.cause, letter)
+
+    def failure(self, strict: bool) -> str | None:
+        """Why the file does not count as read."""
+        found, rejected = [self.stopped] if self.stopped else [], self.causes.total()
+        if rejected > self.readable:
+            ((cause, count),) = self.causes.most_common(1)
+            found.append(
+                f"most of {self.name} was rejected ({rejected:,} of {rejected + self.readable:,}), {count:,} as "
+                f"'{cause}', first in line {self.examples[cause].offset}: {self.examples[cause].reason}"
+            )
+        elif strict and (rejected or self.bad_values or self.warnings):
+            counts = f"rejected: {rejected:,}, with a bad value: {self.bad_values:,}, warnings: {len(self.warnings):,}"
+            found.append(f"{self.name} fails --strict ({counts})")
+        return "; ".join(found) or None
+
+
+class CollectionFailed(ScorestreamError):
+    def __init__(self, failures: Iterable[str], results: list[Collected]) -> None:
+        super().__init__("; ".join(failures))
+        self.results = results
 
 
 def collect(
@@ -55,11 +90,14 @@ def collect(
     files: Sequence[tuple[str | Path, str]],
     clock: Clock,
     progress: Progress = lambda _: nullcontext(),
+    *,
+    strict: bool = False,
 ) -> list[Collected]:
     """Adds each file to its table and scores it. A file is known by its content, so a second time adds nothing.
 
-    If a file fails, what was read before it is kept and scored, but no period of its table becomes final. Past
-    max_errors, the files of other tables are collected before that is raised.
+    If a file fails, what was read before it is kept and scored, but no period of its table becomes final. Where it
+    passes max_errors, is mostly rejected, or is not faultless under `strict`, the other files are collected before
+    `CollectionFailed` is raised; past max_errors, only those of other tables.
     """
     began, results = clock(), [Collected(name_of(path), table) for path, table in files]
     name = ", ".join(result.name for result in results)[:200] or "no file"
@@ -74,25 +112,30 @@ def collect(
             every = streams.every(connection)
         intakes = {table: Intake(store, definitions, every[generation.streams[table]], clock) for table in tables}
         scorer = Scorer(store, clock, run_began=began)
-        stopped: dict[str, str] = {}  # by table, why
+        stopped: set[str] = set()
         try:
             for path, digest, result in zip(paths, digests, results, strict=True):
                 if result.table not in stopped:
-                    with progress(f"Reading {result.name}") as on_progress, _naming(path, result.name):
+                    with (
+                        progress(f"Reading {result.name}") as on_progress,
+                        _naming(path, result.name),
+                        _hearing(result),
+                    ):
                         _take_in(store, definitions, intakes[result.table], path, digest, result, began, on_progress)
                     _log_file(log, result)
-                    stopped |= {result.table: result.stopped} if result.stopped else {}
+                    stopped |= {result.table} if result.stopped else set()
         except ScorestreamError:
             if generation.state == "served":
                 catch_up(store, clock, scorer=scorer)
             raise
-        if not stopped or generation.state == "served":
-            _mark_read(store, [intake.stream for table, intake in intakes.items() if table not in stopped], began)
+        failed = {result.table for result in results if result.failure(strict)}
+        if not failed or generation.state == "served":
+            _mark_read(store, [intake.stream for table, intake in intakes.items() if table not in failed], began)
             with progress("Scoring") as on_progress:
                 steps.tally(log, catch_up(store, clock, on_progress, scorer).total)
             _log_scoring(log, store, results, began)
-        if stopped:
-            raise ScorestreamError("; ".join(stopped.values()))
+        if failures := [failure for result in results if (failure := result.failure(strict))]:
+            raise CollectionFailed(failures, results)
     return results
 
 
@@ -138,6 +181,25 @@ def _naming(path: Path, name: str) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def _hearing(result: Collected) -> Iterator[None]:
+    """What the readers log becomes the file's warnings, whatever the log level."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            result.warnings.append(record.getMessage())
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("scorestream.changes", "scorestream.files")):
+            stack.callback(logger.setLevel, logger.level)
+            stack.callback(setattr, logger, "propagate", logger.propagate)
+            stack.callback(logger.removeHandler, handler := Handler())
+            logger.setLevel(logging.WARNING)
+            logger.propagate = False
+            logger.addHandler(handler)
+        yield
+
+
 def _take_in(
     store: Store,
     definitions: Definitions,
@@ -169,6 +231,7 @@ def _take_in(
         for letter in decoded.rejected:
             if letter.cause in AMBIGUOUS:
                 raise ScorestreamError(f"{result.name}, line {letter.offset}: {letter.reason}")
+        result.count(decoded)
         ends = batch.places.group_by(LOG).agg(pl.col(OFFSET).max() + 1)
         try:
             taken = intake.take(batch.places, decoded, {log: range(end) for log, end in ends.iter_rows()}, began)
@@ -181,7 +244,7 @@ def _take_in(
             result.stopped = f"{result.name} is stopped: {way_on}"
             break
         result.repeated += len(decoded.versions) - taken.versions
-    result.warnings = intake.unseen_fields()
+    result.warnings += intake.unseen_fields()
 
 
 def _read_ahead(batches: Iterator[Messages | Rows]) -> Iterator[Messages | Rows]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 
+from scorestream.analytics.caveats import notes
 from scorestream.analytics.elements import catalogue
 from scorestream.analytics.scores import periods_of, sources_of
 from scorestream.analytics.snapshot import Reader, Snapshot
@@ -14,7 +15,7 @@ from scorestream.publishing import scope
 from scorestream.publishing.drafts import drafts
 from scorestream.publishing.due import ALL_TIME, FAILED, REFRESH, Dirty, basis_of, cause_of, due_from, final_until
 from scorestream.publishing.writing import Counts, Overtaken, Writer
-from scorestream.store import builds, generations, reports
+from scorestream.store import builds, generations, reports, reports_notes
 from scorestream.store.database import StoreError
 from scorestream.store.reports import Progress, Subject
 
@@ -54,6 +55,16 @@ def republish(reader: Reader, windows: Mapping[str, range], without: Collection[
             for failure in outcome.failed.values():
                 raise failure
             return outcome
+
+
+def collect_notes(reader: Reader) -> None:
+    """Brings only the notes up to date."""
+    while True:
+        with suppress(Overtaken), reader.snapshot() as snapshot:
+            if noted := _changed_notes(snapshot):
+                with Writer(snapshot).turn() as (connection, revision):
+                    reports_notes.put(connection, noted, revision)
+            return
 
 
 class Collector:
@@ -115,7 +126,8 @@ class _Collection:
         due = {name: due_from(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
         wanted = [name for name, start in due.items() if start is not None or name in again]
         wanted = [name for name in wanted if name not in self._resting]
-        if not wanted and not before.keys() - due.keys():
+        noted = _changed_notes(snapshot)
+        if not wanted and not noted and not before.keys() - due.keys():
             return self._outcome
         writer = Writer(snapshot)
         reached = []
@@ -145,6 +157,7 @@ class _Collection:
         with writer.turn() as (connection, revision):
             reports.set_progress(connection, reached, list(d.indicators))
             reports.set_labels(connection, labels)
+            reports_notes.put(connection, noted, revision)
             for name, floor in floors.items():
                 reports.drop_before(connection, name, floor)
             for subject, start, stop in resent:
@@ -201,6 +214,17 @@ class _Collection:
         first = min(stop, max(first, scope.first_kept(snapshot, name)))
         last = stop if due is not None else min(stop, max(again.stop, reported))
         return range(first, stop), range(max(start, first), last)
+
+
+def _changed_notes(snapshot: Snapshot) -> dict[str, list[str]]:
+    """By indicator. They quote no record, since readers of any domain get them."""
+    stored = reports_notes.every(snapshot.connection)
+    found = {name: list(map(_one_line, notes(snapshot, name))) for name in snapshot.definitions.indicators}
+    return {name: now for name in stored | found if (now := found.get(name, [])) != stored.get(name, [])}
+
+
+def _one_line(note: str) -> str:
+    return note.replace("\n", " ").replace("\0", "\ufffd")
 
 
 def _changed_labels(snapshot: Snapshot) -> dict[tuple[str, str], str | None]:

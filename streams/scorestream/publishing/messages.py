@@ -1,6 +1,6 @@
 """Reports as messages of the scores topic. `topics/scores.yaml` has their schema."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
@@ -23,11 +23,16 @@ def stamp(report: Report) -> Stamp:
     return b'{"revision":%d,"digest":"%s"' % (report.revision, report.digest.encode())
 
 
-def of(report: Report) -> list[tuple[bytes, bytes]]:
-    """The key and the value for each part. They are put together from pieces that many reports share."""
+def of(report: Report, notes: Sequence[str] = ()) -> list[tuple[bytes, bytes]]:
+    """The key and the value for each part. They are put together from pieces that many reports share.
+
+    The indicator's `notes` go only with a period that has not closed.
+    """
     if not report.parts:
         return []
     _, about, holder = _subject(report[:4])
+    if notes and report.final_at is None:
+        about += _members({"notes": notes})
     head = stamp(report) + about + _period(report[4:9])
     return [
         (key(report, number), b'%b%d,"parts":%d,"%b":%b}' % (head, number, report.parts, holder, part.encode()))

@@ -16,7 +16,7 @@ from scorestream.publishing import messages
 from scorestream.publishing.messages import Stamp
 from scorestream.publishing.sending import Outgoing, Sender
 from scorestream.settings import Settings
-from scorestream.store import generations, reports
+from scorestream.store import generations, reports, reports_notes
 from scorestream.store.database import Store
 from scorestream.store.reports import Report
 
@@ -90,9 +90,10 @@ class Publisher:
     def _outgoing(
         self, connection: sa.Connection, due: Iterable[Report], sent: dict[bytes, Stamp | None]
     ) -> Iterator[Outgoing]:
+        notes = reports_notes.every(connection)
         for report in due:
             stamp = messages.stamp(report)
-            for key, value in messages.of(report):
+            for key, value in messages.of(report, notes.get(report.indicator, ())):
                 sent[key] = stamp
                 yield key, value, ()
             for key in self._surplus(report):

@@ -1,6 +1,7 @@
 """Dead letters: the messages and rows that could not be read, once each, with their original bytes."""
 
 from base64 import b64decode, b64encode
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,7 @@ dead_letters = sa.Table(
     sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "table_name", "rejected_at"),
+    sa.Index(None, "dismissed", "counted", "table_name", "cause"),  # every read of scores counts these
 )
 
 
@@ -48,6 +50,7 @@ class Letter:
     cause: str
     reason: str
     counted: bool = False  # the change counts, and only a value in it is unknown
+    dismissed: bool = False
 
     @property
     def id(self) -> str:
@@ -96,9 +99,18 @@ def unheard_of(connection: sa.Connection, table: str, rejected: Sequence[Rejecte
     return [letter for letter in rejected if (letter.log, letter.offset) not in known]
 
 
-def count(connection: sa.Connection, table: str, since: int = 0) -> int:
+def count(connection: sa.Connection, table: str, since: int = 0, **equal: object) -> int:
     query = sa.select(sa.func.count()).where(dead_letters.c.table_name == table, dead_letters.c.rejected_at >= since)
-    return connection.execute(query).scalar_one()
+    return connection.execute(query.where(*_matching(equal))).scalar_one()
+
+
+def uncounted(connection: sa.Connection) -> Counter[tuple[str, bool]]:
+    """How many are missing from the scores and not dismissed, by table and by whether a script gave them."""
+    c, found = dead_letters.c, Counter[tuple[str, bool]]()
+    query = sa.select(c.table_name, c.cause, sa.func.count()).where(*_matching({"dismissed": False, "counted": False}))
+    for table, cause, number in connection.execute(query.group_by(c.table_name, c.cause)):
+        found[table, cause == "script"] += number
+    return found
 
 
 def count_of_cause(connection: sa.Connection, cause: str, since: int) -> int:
@@ -110,7 +122,9 @@ def latest(connection: sa.Connection, limit: int | None, skip: int = 0, **equal:
     """Newest first. `equal` gives columns with the values that they must have; None stands for any."""
     c = dead_letters.c
     columns = (c.table_name, c.log, c.offset, logs.c.name, logs.c.partition, c.rejected_at, c.cause, c.reason)
-    query = sa.select(*columns, c.counted).join_from(dead_letters, logs).where(*_matching(equal))
+    query = (
+        sa.select(*columns).add_columns(c.counted, c.dismissed).join_from(dead_letters, logs).where(*_matching(equal))
+    )
     query = query.order_by(c.rejected_at.desc(), c.table_name, c.log, c.offset).limit(limit).offset(skip)
     return [Letter(*row) for row in connection.execute(query)]
 
@@ -164,6 +178,12 @@ def reword(connection: sa.Connection, table: str, rejected: Sequence[Rejected]) 
     )
     if rejected:
         connection.execute(one, [{"of": letter.log, "at": letter.offset, **_words(letter)} for letter in rejected])
+
+
+def dismiss(connection: sa.Connection, **equal: object) -> int:
+    """How many had not been dismissed before."""
+    chosen = dead_letters.update().where(*_matching(equal | {"dismissed": False}))
+    return connection.execute(chosen.values(dismissed=True)).rowcount
 
 
 def remove(connection: sa.Connection, table: str, gone: Sequence[Place]) -> None:

@@ -48,6 +48,7 @@ def definitions(dialect: str) -> dict[str, str]:
             f"{sql.time.format('r.period_start')} AS period_start, {sql.time.format('r.period_end')} AS period_end",
         ]
         tables = ["reports r JOIN reported_indicators i ON i.indicator = r.indicator"]
+        tables.append("LEFT JOIN reported_notes n ON n.indicator = r.indicator")
         value, above = sql.total.format("r.cells"), "part"
         if prefixes:
             tables.append(f"LEFT JOIN {sql.parts.format(_CELLS)} part ON true")
@@ -59,7 +60,7 @@ def definitions(dialect: str) -> dict[str, str]:
             same = f"{named}.breakdown = r.{prefix}breakdown AND {named}.element = {cell}.key"
             tables.append(f"LEFT JOIN reported_labels {named} ON {same}")
             value, above = sql.number.format(f"{cell}.value"), cell
-        columns.append(f"{value} AS value, r.status, r.reason")
+        columns.append(f"{value} AS value, r.status, r.reason, n.notes")
         return f"SELECT {', '.join(columns)} FROM {' '.join(tables)} WHERE {condition} AND r.status <> '{WITHDRAWN}'"
 
     return {

@@ -9,6 +9,7 @@ from typing import Annotated
 import fastapi
 
 from scorestream.analytics.asking import ask, element_words
+from scorestream.analytics.caveats import notes
 from scorestream.analytics.domains import covered, has_domains, permitted
 from scorestream.analytics.elements import catalogue
 from scorestream.analytics.query import Query
@@ -108,6 +109,11 @@ def open_indicators(visitor: Visitor, d: Definitions, domain: Sequence[str] = ()
         if whole or has_domains(d, name)
         if all(word in f"{name} {indicator.title or ''} {indicator.description or ''}".casefold() for word in words)
     ]
+
+
+def notes_for(visitor: Visitor, snapshot: Snapshot, indicator: str) -> list[str]:
+    """In full only for those who may read the dead letters."""
+    return notes(snapshot, indicator, in_full=visitor.may("admin"))
 
 
 def open_domains(visitor: Visitor, d: Definitions) -> list[str]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +16,7 @@ from scorestream.spreadsheets import csv_cell
 
 PAGE = 1000
 MAX_PAGE = 100_000
+_HEADER_SIZE = 2_000
 
 Item = TypeVar("Item")
 
@@ -56,8 +58,8 @@ class _Listing:
         """The wanted page of all the `rows`. `more` becomes further keys in JSON."""
         return self.page(columns, self.cut(rows), len(rows), **more)
 
-    def page(self, columns: Sequence[str], rows: Sequence[Sequence[object]], total: int, **more: object) -> Response:
-        """For rows that were already cut to `offset` and `size`."""
+    def page(self, columns: Sequence[str], rows: Sequence[Sequence[object]], total: int, **more: Any) -> Response:
+        """For rows that were already cut to `offset` and `size`. CSV gives any `notes` as a header."""
         headers, following = {"X-Total-Count": str(total)}, None
         if self.size and (end := self.offset + self.size) < total:
             address = self.request.url.include_query_params(offset=end)
@@ -67,9 +69,19 @@ class _Listing:
             documents = [dict(zip(columns, row, strict=True)) for row in rows]
             content = {**more, "columns": columns, "rows": documents, "total": total, "next": following}
             return json_answer(content, headers=headers)
+        if notes := more.get("notes"):
+            headers["X-Notes"] = _as_header(notes)
         text = io.StringIO()
         csv.writer(text).writerows(map(_csv_cell, row) for row in (columns, *rows))
         return Response(text.getvalue(), headers=headers, media_type="text/csv")
+
+
+def _as_header(notes: Sequence[str]) -> str:
+    """A JSON list in ASCII, short enough for a proxy to pass on."""
+    shown = list(notes)
+    while len(text := json.dumps(shown + ["see the JSON answer for more"] * (len(shown) < len(notes)))) > _HEADER_SIZE:
+        shown.pop()
+    return text
 
 
 def _csv_cell(value: object) -> str:

@@ -1,8 +1,11 @@
 """Scorecards in the shape of ServiceNow's Scorecards API. Our names stand where it has sys_ids."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from statistics import linear_regression
+from typing import TypeVar
 from urllib.parse import quote, unquote
 
 from scorestream.analytics.rows import Element, Row
@@ -18,42 +21,51 @@ Cell = tuple[tuple[str, Element], ...]  # breakdowns, each with an element
 _DIRECTIONS = {"none": 1, "minimize": 2, "maximize": 3}
 _FREQUENCIES = {"daily": 10, "weekly": 20, "monthly": 40}  # no other code is published
 _UNMATCHED = "unmatched"
+_SEPARATOR = re.compile(",(?! )")
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Uuid:
-    """`indicator:breakdown:element:breakdown:element:series;domain`, of which only the indicator is needed."""
+    """`indicator:breakdown:element:breakdown:element:series;domain`, of which only the indicator is needed.
+
+    Commas separate several elements or domains. One that a space follows is part of a name.
+    """
 
     indicator: str
     elements: tuple[tuple[str, str | None], ...] = ()
     series: str | None = None
-    domain: str | None = None
+    domains: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "Uuid":
         slots, _, domain = text.partition(";")
         indicator, *rest = slots.split(":")
         series = unquote(rest.pop()) if len(rest) % 2 else ""
-        pairs = [(name, element) for name, element in zip(rest[::2], rest[1::2], strict=True) if name]
+        named = zip(rest[::2], rest[1::2], strict=True)
+        pairs = [(name, element) for name, slot in named if name for element in _SEPARATOR.split(slot)]
         if not all(element for _, element in pairs):
             raise UsageError("each breakdown in sysparm_uuid needs an element; sysparm_breakdown gives them all")
         elements = tuple((unquote(name), None if word == _UNMATCHED else unquote(word)) for name, word in pairs)
-        return cls(unquote(indicator), elements, series or None, unquote(domain) or None)
+        return cls(
+            unquote(indicator), elements, series or None, tuple(map(unquote, filter(None, _SEPARATOR.split(domain))))
+        )
 
     def __str__(self) -> str:
-        pairs = (
-            f"{_slot(name)}:{_UNMATCHED if element is None else _slot(element)}" for name, element in self.elements
-        )
+        words = _grouped((name, _UNMATCHED if one is None else _slot(one)) for name, one in self.elements)
+        pairs = (f"{_slot(name)}:{_listed(some)}" for name, some in words.items())
         slots = [_slot(self.indicator), *pairs, *([_slot(self.series)] if self.series else [])]
-        return ":".join(slots) + (f";{_slot(self.domain)}" if self.domain else "")
+        return ":".join(slots) + (f";{_listed(map(_slot, self.domains))}" if self.domains else "")
 
 
-def document(d: Definitions, card: Scorecard, cell: Cell, domain: str | None) -> Document:
+def document(d: Definitions, card: Scorecard, cell: Cell, domains: tuple[str, ...]) -> Document:
     name, indicator, series = card.query.indicator, card.indicator, str(card.query.series or "")
     period = card.last and wording.period(card.last.name, card.frequency)
+    chosen = _grouped(cell)
+    labels = {breakdown: ", ".join(element.label for element in some) for breakdown, some in chosen.items()}
     found: Document = {
-        "uuid": str(Uuid(name, tuple((breakdown, element.value) for breakdown, element in cell), series, domain)),
-        "name": " > ".join([card.title, *(f"{title_of(d, key)} = {element.label}" for key, element in cell)]),
+        "uuid": str(Uuid(name, tuple((breakdown, element.value) for breakdown, element in cell), series, domains)),
+        "name": " > ".join([card.title, *(f"{title_of(d, key)} = {label}" for key, label in labels.items())]),
         "description": indicator.description or "",
         "indicator": reference(name, card.title),
         "indicator_aggregate": series or "",
@@ -77,9 +89,9 @@ def document(d: Definitions, card: Scorecard, cell: Cell, domain: str | None) ->
         found |= {key: amount, f"{key}_formatted": card.text(amount)}
     for key, part in {"changeperc": card.change_fraction, "gapperc": fraction(card.gap, card.target)}.items():
         found |= {key: part, f"{key}_formatted": "" if part is None else f"{part:z,.1%}"}
-    for level, (breakdown, element) in zip(("", "_level2"), cell, strict=False):
+    for level, (breakdown, some) in zip(("", "_level2"), chosen.items(), strict=False):
         found[f"breakdown{level}"] = reference(breakdown, title_of(d, breakdown))
-        found[f"element{level}"] = reference(element.value or _UNMATCHED, element.label)
+        found[f"element{level}"] = reference(",".join(one.value or _UNMATCHED for one in some), labels[breakdown])
     if (source := indicator.source) is not None:
         found["facts_table"] = {"name": d.sources[source].table, "label": wording.heading(d.sources[source].table)}
     return found
@@ -112,6 +124,17 @@ def reference(value: str, label: str) -> Document:
 
 def title_of(d: Definitions, breakdown: str) -> str:
     return d.breakdowns[breakdown].title or wording.heading(breakdown)
+
+
+def _grouped(pairs: Iterable[tuple[str, _T]]) -> dict[str, list[_T]]:
+    found: dict[str, list[_T]] = {}
+    for breakdown, element in dict.fromkeys(pairs):
+        found.setdefault(breakdown, []).append(element)
+    return found
+
+
+def _listed(slots: Iterable[str]) -> str:
+    return ",".join(slots).replace(", ", ",%20")
 
 
 def _slot(text: str) -> str:

@@ -1,30 +1,50 @@
 from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from scorestream.cli.file_options import FilesArgument, TableOption
 from scorestream.cli.options import current_settings
 from scorestream.cli.output import note
 from scorestream.cli.progress import progress
 
+if TYPE_CHECKING:
+    from scorestream.pipeline.collection import Collected
 
-def command(files: FilesArgument, table: TableOption = None) -> None:
-    """Score files, with no broker. It adds to what the store holds."""
+
+def command(
+    files: FilesArgument,
+    table: TableOption = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on any rejected row, bad value or warning.")] = False,
+) -> None:
+    """Score files, with no broker. It adds to what the store holds, and fails if most of a file is rejected."""
     from scorestream.clock import system_clock
     from scorestream.definitions.load import load
     from scorestream.files.tables import pick_table
-    from scorestream.pipeline.collection import collect
+    from scorestream.pipeline.collection import CollectionFailed, collect
     from scorestream.store.database import Store
 
     settings = current_settings()
     definitions = load(settings.config)
     chosen = [(path, pick_table(definitions, table, path)) for path in files]
     with Store(settings.store_url) as store:
-        results = collect(store, definitions, chosen, system_clock, progress)
+        try:
+            _report(collect(store, definitions, chosen, system_clock, progress, strict=strict))
+        except CollectionFailed as failure:
+            _report(failure.results)
+            raise
+
+
+def _report(results: list["Collected"]) -> None:
     for result in results:
         again = f", {result.repeated:,} collected before" if result.repeated else ""
         changes = f"{result.versions:,} change{'s' * (result.versions != 1)}"
-        note(f"{result.name}: {changes} to {result.table}{again}, {len(result.rejected):,} rejected")
-        examples = {letter.cause: letter for letter in reversed(result.rejected)}
-        for cause, count in Counter(letter.cause for letter in result.rejected).most_common():
-            note(f"  {count:,} rejected as '{cause}', first in line {examples[cause].offset}: {examples[cause].reason}")
-        for warning in result.warnings:
-            note(f"  warning: {warning}")
+        counted = sum(letter.counted for letter in result.rejected)
+        bad = f", {counted:,} with a bad value" if counted else ""
+        note(f"{result.name}: {changes} to {result.table}{again}, {len(result.rejected) - counted:,} rejected{bad}")
+        examples = {(letter.counted, letter.cause): letter for letter in reversed(result.rejected)}
+        for kind, count in Counter((letter.counted, letter.cause) for letter in result.rejected).most_common():
+            first = examples[kind]
+            fate = "counted with a value unknown," if first.counted else "rejected"
+            note(f"  {count:,} {fate} as '{first.cause}', first in line {first.offset}: {first.reason}")
+        note(*(f"  warning: {warning}" for warning in result.warnings))

@@ -7,10 +7,14 @@ from scorestream.cli.options import current_settings
 from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.clock import utc
 
-command = typer.Typer(help="List, group, show and retry the messages that could not be read.", rich_markup_mode=None)
+command = typer.Typer(
+    help="List, group, show, retry and dismiss the messages that could not be read.", rich_markup_mode=None
+)
 
 Table = Annotated[str | None, typer.Option(metavar="NAME", help="Only this table's.")]
 Cause = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those with this cause.")]
+Dismissed = Annotated[bool, typer.Option("--dismissed", help="Those that were dismissed, in place of the others.")]
+Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...")]
 
 
 @command.callback(invoke_without_command=True)
@@ -24,6 +28,7 @@ def list_(
     table: Table = None,
     cause: Cause = None,
     limit: Annotated[int, typer.Option(min=1, help="How many.")] = 50,
+    dismissed: Dismissed = False,
     form: FormatOption = Format.table,
 ) -> None:
     """List the latest dead letters."""
@@ -33,7 +38,7 @@ def list_(
     from scorestream.store.database import Store
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
-        found = list_letters(snapshot, table, cause, limit + 1)
+        found = list_letters(snapshot, table, cause, limit + 1, dismissed=dismissed)
     print_rows(
         ["id", "table", "origin", "partition", "offset", "rejected", "cause", "reason"],
         [
@@ -47,7 +52,7 @@ def list_(
 
 
 @command.command()
-def group(table: Table = None, form: FormatOption = Format.table) -> None:
+def group(table: Table = None, dismissed: Dismissed = False, form: FormatOption = Format.table) -> None:
     """Count dead letters by table and cause."""
     from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
@@ -55,7 +60,7 @@ def group(table: Table = None, form: FormatOption = Format.table) -> None:
     from scorestream.store.database import Store
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
-        found = group_letters(snapshot, table)
+        found = group_letters(snapshot, table, dismissed)
     rows = [(one.table, one.cause, one.count, utc(one.first_at), utc(one.last_at), one.example) for one in found]
     print_rows(["table", "cause", "count", "first", "last", "example"], rows, form)
 
@@ -79,11 +84,7 @@ def show(letter: Annotated[str, typer.Argument(metavar="ID")], table: Table = No
 
 
 @command.command()
-def retry(
-    letters: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
-    table: Table = None,
-    cause: Cause = None,
-) -> None:
+def retry(letters: Ids = None, table: Table = None, cause: Cause = None, dismissed: Dismissed = False) -> None:
     """Read dead letters again, and score those that can now be read. Edited definitions are applied first."""
     from scorestream.clock import system_clock
     from scorestream.definitions.load import load
@@ -95,5 +96,23 @@ def retry(
         if settings.config.exists() and (job := recollect.apply_edits(store, load(settings.config), system_clock)):
             note(f"Applying the edited definitions first, as job {job}; its replay may read some of the letters")
             recollect.finish(store, settings, system_clock, job)
-        result = retry.retry(store, system_clock, table, cause, letters or ())
+        result = retry.retry(store, system_clock, table, cause, letters or (), dismissed)
     note(f"{result.taken:,} read and scored, {result.left:,} still rejected")
+
+
+@command.command()
+def dismiss(
+    letters: Ids = None,
+    table: Table = None,
+    cause: Cause = None,
+    every: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
+) -> None:
+    """Do without some dead letters, so that scores no longer carry a note on them. Their bytes are kept."""
+    from scorestream.analytics.snapshot import Reader
+    from scorestream.clock import system_clock
+    from scorestream.operations.dismiss import dismiss
+    from scorestream.store.database import Store
+
+    with Store(current_settings().store_url, create=False) as store:
+        count = dismiss(Reader(store, system_clock), table, cause, letters or (), every)
+    note(f"{count:,} dismissed; 'scorestream dead-letters list --dismissed' still has them")

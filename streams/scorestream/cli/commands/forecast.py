@@ -22,6 +22,7 @@ def command(
 ) -> None:
     """Forecast an indicator's scores, with a 95% interval."""
     from scorestream.analytics.asking import ask
+    from scorestream.analytics.caveats import notes
     from scorestream.analytics.forecasts import COLUMNS, beside_targets, forecast
     from scorestream.cli.reading import opened
 
@@ -37,5 +38,8 @@ def command(
         )
         found = forecast(snapshot, query, periods, method, basis)
         print_rows(COLUMNS, beside_targets(snapshot, query, found), form)
+        remarks = notes(snapshot, indicator, in_full=True)
     errors = ", ".join(f"{name} {error:,.4g}" for name, error in found.errors.items())
-    note(f"By the method '{found.method}', from {len(found.basis):,} periods. Mean hold-out errors: {errors}.")
+    note(
+        f"By the method '{found.method}', from {len(found.basis):,} periods. Mean hold-out errors: {errors}.", *remarks
+    )

@@ -22,6 +22,7 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print the records behind a score, as they were then."""
+    from scorestream.analytics.caveats import notes
     from scorestream.records.asking import ask_one, one_period
     from scorestream.records.display import summary, table_of
     from scorestream.records.lists import Page, comparisons, record_lists
@@ -35,9 +36,9 @@ def command(
             if compare is None
             else comparisons(snapshot, query, one_period(snapshot, indicator, compare), page)
         )
+        remarks = notes(snapshot, indicator, in_full=True)
     lines = [summary(found, d.limits.max_snapshot_records) for found in lists]
     if all(found.refusal for found in lists):
         raise ScorestreamError("; ".join(lines))
     print_rows(*table_of(lists, d.indicators[indicator].kind == "formula", form == Format.table), form)
-    for line in lines:
-        note(line)
+    note(*lines, *remarks)

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Print an indicator's scores."""
     from scorestream.analytics.asking import ask
-    from scorestream.analytics.caveats import caveats
+    from scorestream.analytics.caveats import notes
     from scorestream.analytics.period_names import named_instant
     from scorestream.analytics.rows import rows
     from scorestream.analytics.scores import periods_of
@@ -53,10 +53,8 @@ def command(
 
             answer = reported(snapshot, query, named_instant(as_reported, d.timezone))
         found = rows(snapshot, query, answer)
-        remarks = caveats(snapshot, indicator)
-    print_scores(d.indicators[indicator], query, found, form)
-    for remark in remarks:
-        note(remark)
+        remarks = notes(snapshot, indicator, in_full=True)
+    print_scores(d.indicators[indicator], query, found, remarks, form)
     if not found:
         periods = periods_of(d, indicator, query.series)
         note(f"No scores from {periods.name(query.window[0])} to {periods.name(query.window[-1])}.")

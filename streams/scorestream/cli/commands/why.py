@@ -27,6 +27,7 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Explain why a score moved: the elements that contribute most, and the records that moved in and out."""
+    from scorestream.analytics.caveats import notes
     from scorestream.records.asking import ask_one, one_period
     from scorestream.records.display import stated, summary, table_of
     from scorestream.records.lists import Page
@@ -39,6 +40,7 @@ def command(
         )
         other = max(0, query.window.start - 1) if compare is None else one_period(snapshot, indicator, compare)
         found = why(snapshot, query, other, top=top, page=Page(limit=top, fields=field or ()))
+        remarks = notes(snapshot, indicator, in_full=True)
     for score in (found.before, found.after):
         if score.is_withheld:
             raise ScorestreamError(f"{indicator} is withheld for {score.name}: {score.reason}")
@@ -49,7 +51,7 @@ def command(
         for one in found.contributions
     ]
     if form == Format.json:
-        _print_json(found, [dict(zip(_COLUMNS, row, strict=True)) for row in rows])
+        _print_json(found, [dict(zip(_COLUMNS, row, strict=True)) for row in rows], remarks)
     else:
         print_rows(_COLUMNS, rows, form)
     if form == Format.table and any(len(moved.rows) for moved in found.records):
@@ -61,9 +63,10 @@ def command(
         note(summary(moved, d.limits.max_snapshot_records))
     for breakdown, reason in found.skipped.items():
         note(f"'{breakdown}' is left out: {reason}")
+    note(*remarks)
 
 
-def _print_json(found: "Explanation", contributions: list[dict[str, object]]) -> None:
+def _print_json(found: "Explanation", contributions: list[dict[str, object]], notes: list[str]) -> None:
     import orjson
 
     before, after = (
@@ -75,5 +78,5 @@ def _print_json(found: "Explanation", contributions: list[dict[str, object]]) ->
         for moved in found.records
     ]
     document: dict[str, object] = {"before": before, "after": after, "change": found.change, "additive": found.additive}
-    document |= {"contributions": contributions, "skipped": found.skipped, "records": records}
+    document |= {"contributions": contributions, "skipped": found.skipped, "records": records, "notes": notes}
     print(orjson.dumps(document, option=orjson.OPT_INDENT_2).decode())

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.output import Format, FormatOption, print_rows
+from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading
 from scorestream.errors import ScorestreamError
 
@@ -19,6 +19,7 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Count the words and phrases in the records behind a score."""
+    from scorestream.analytics.caveats import notes
     from scorestream.records.asking import ask_one
     from scorestream.records.display import table_of_terms
     from scorestream.records.words import words
@@ -28,6 +29,8 @@ def command(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children
         )
         found = words(snapshot, query, top=top, phrases=phrase or ())
+        remarks = notes(snapshot, indicator, in_full=True)
     if found.refusal:
         raise ScorestreamError(f"the words of {indicator} are withheld for {period}: {found.refusal}")
     print_rows(*table_of_terms(found.terms, query.by, labelled=form == Format.table), form)
+    note(*remarks)

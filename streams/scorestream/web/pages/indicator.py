@@ -7,7 +7,6 @@ from typing import Annotated
 import fastapi
 from fastapi import APIRouter, Request, Response
 
-from scorestream.analytics.caveats import hindrances
 from scorestream.analytics.domains import has_domains
 from scorestream.analytics.period_names import named_periods
 from scorestream.analytics.rows import Element, rows
@@ -17,7 +16,7 @@ from scorestream.errors import UsageError
 from scorestream.records.lists import score_of
 from scorestream.web import views
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import Chosen, First, Last, open_domains, series_names, shown_elements
+from scorestream.web.asking import Chosen, First, Last, notes_for, open_domains, series_names, shown_elements
 from scorestream.web.charts import guide_traces, trend_traces
 from scorestream.web.rendering import PageNumber, render
 from scorestream.web.scorecards import recent, scorecard
@@ -107,8 +106,7 @@ def indicator_page(
                 for words in chosen.element
                 for key, _, value in [words.partition("=")]
             },
-            hindrances=hindrances(snapshot, name),
-            sees_operations=visitor.may("admin"),
+            notes=notes_for(visitor, snapshot, name),
             breakdowns=asked.breakdowns,
             titles={key: breakdown.title or heading(key) for key, breakdown in d.breakdowns.items()},
             indicators={key: indicator.title or heading(key) for key, indicator in d.indicators.items()},

@@ -58,6 +58,7 @@ def letters_page(
     table: str | None = None,
     letter: str | None = None,
     of: str | None = None,
+    dismissed: bool = False,
     page: PageNumber = 1,
 ) -> Response:
     """`letter`, of the table `of`, is shown whole."""
@@ -66,7 +67,8 @@ def letters_page(
             request,
             "dead_letters.html",
             table=table,
-            letters=list_letters(snapshot, table, None, _LETTERS, (page - 1) * _LETTERS),
-            paging=(page, _LETTERS, letter_count(snapshot, table)),
+            dismissed=dismissed,
+            letters=list_letters(snapshot, table, None, _LETTERS, (page - 1) * _LETTERS, dismissed),
+            paging=(page, _LETTERS, letter_count(snapshot, table, dismissed=dismissed)),
             shown=letter and letter_with_message(snapshot, letter, of),
         )

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import Choice, Domains, Last, open_domains, open_indicators
+from scorestream.web.asking import Choice, Domains, Last, notes_for, open_domains, open_indicators
 from scorestream.web.charts import sparkline
 from scorestream.web.rendering import Link, PageNumber, render
 from scorestream.web.scorecards import prepare_outlooks, recent, scorecard
@@ -32,11 +32,13 @@ def scorecard_list(
             for name in names[(page - 1) * _PAGE :][:_PAGE]
         )
         cards = [scorecard(snapshot, recent(query)) for query in queries]
+        notes = {card.query.indicator: notes_for(visitor, snapshot, card.query.indicator) for card in cards}
     afterwards.add_task(prepare_outlooks)  # while the visitor chooses an indicator
     return render(
         request,
         "scorecards.html",
         cards=[(card, sparkline([row.value for row in card.ended])) for card in cards],
+        notes=notes,
         paging=(page, _PAGE, len(names)),
         domains=open_domains(visitor, d),
     )

@@ -1,7 +1,9 @@
 """What an admin can do. What needs Kafka or the pipeline is imported when it is asked for."""
 
+from typing import Annotated
+
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from scorestream.analytics.entering import Entry, enter
 from scorestream.analytics.period_names import named_instant
@@ -38,7 +40,15 @@ class Table(Body):
 class Letters(Body):
     table: str | None = None
     cause: str | None = None
-    ids: list[str] = []
+    ids: Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = []
+
+
+class Retry(Letters):
+    dismissed: bool = Field(default=False, description="Those that were dismissed, in place of the others.")
+
+
+class Dismissal(Letters):
+    all: bool = Field(default=False, description="Needed if nothing else says which.")
 
 
 @router.post("/api/indicators/{indicator:path}/scores")
@@ -82,10 +92,19 @@ def resume_table(visitor: Admin, asked: Table) -> Response:
 
 
 @router.post("/api/dead-letters/retry")
-def retry_letters(visitor: Admin, asked: Letters) -> Response:
+def retry_letters(visitor: Admin, asked: Retry) -> Response:
     """Reads dead letters again, by the present definitions."""
     from scorestream.operations.retry import retry
 
-    retried = retry(visitor.site.store, visitor.site.clock, asked.table, asked.cause, asked.ids)
+    retried = retry(visitor.site.store, visitor.site.clock, asked.table, asked.cause, asked.ids, asked.dismissed)
     result = f"{retried.taken:,} taken in; {retried.left:,} still cannot be read"
     return json_answer({"taken": retried.taken, "left": retried.left, "result": result})
+
+
+@router.post("/api/dead-letters/dismiss")
+def dismiss_letters(visitor: Admin, asked: Dismissal) -> Response:
+    """As `scorestream dead-letters dismiss`."""
+    from scorestream.operations.dismiss import dismiss
+
+    count = dismiss(visitor.site.reader, asked.table, asked.cause, asked.ids, asked.all)
+    return json_answer({"dismissed": count, "result": f"{count:,} dismissed"})

@@ -1,7 +1,7 @@
 """The pipeline's state, its jobs and its dead letters. They span all domains."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import MISSING, asdict, fields
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -45,19 +45,21 @@ def job_log(visitor: Admin, listing: Listing, number: int) -> Response:
 
 
 @router.get("/api/dead-letters", responses=ROWS)
-def dead_letters(visitor: Admin, listing: Listing, table: str | None = None, cause: str | None = None) -> Response:
-    """Newest first, without their messages."""
+def dead_letters(
+    visitor: Admin, listing: Listing, table: str | None = None, cause: str | None = None, dismissed: bool = False
+) -> Response:
+    """Newest first, without their messages. With `dismissed`, those that were dismissed, in place of the others."""
     with visitor.site.snapshot() as snapshot:
-        total = letter_count(snapshot, table, cause)
-        found = list_letters(snapshot, table, cause, listing.size or total, listing.offset)
+        total = letter_count(snapshot, table, cause, dismissed)
+        found = list_letters(snapshot, table, cause, listing.size or total, listing.offset, dismissed)
     return listing.page(*_table(Letter, found, "id"), total)
 
 
 @router.get("/api/dead-letters/groups", responses=ROWS)
-def dead_letter_groups(visitor: Admin, listing: Listing, table: str | None = None) -> Response:
+def dead_letter_groups(visitor: Admin, listing: Listing, table: str | None = None, dismissed: bool = False) -> Response:
     """By table and cause, the largest first."""
     with visitor.site.snapshot() as snapshot:
-        return listing.of(*_table(Group, group_letters(snapshot, table)))
+        return listing.of(*_table(Group, group_letters(snapshot, table, dismissed)))
 
 
 @router.get("/api/dead-letters/{letter}")
@@ -67,8 +69,8 @@ def dead_letter(visitor: Admin, letter: str, table: str | None = None) -> Respon
         return json_answer(letter_with_message(snapshot, letter, table))
 
 
-def letter_count(snapshot: Snapshot, table: str | None, cause: str | None = None) -> int:
-    return sum(group.count for group in group_letters(snapshot, table) if not cause or group.cause == cause)
+def letter_count(snapshot: Snapshot, table: str | None, cause: str | None = None, dismissed: bool = False) -> int:
+    return sum(group.count for group in group_letters(snapshot, table, dismissed) if not cause or group.cause == cause)
 
 
 def letter_with_message(snapshot: Snapshot, letter_id: str, table: str | None) -> dict[str, object]:
@@ -90,5 +92,7 @@ def timed(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _table(kind: Any, items: Iterable[object], *properties: str) -> tuple[list[str], list[list[object]]]:
-    columns = [*(field.name for field in fields(kind)), *properties]
+    """Fields with a default come after the properties, so that the other columns of a CSV keep their places."""
+    required = [field.name for field in fields(kind) if field.default is MISSING]
+    columns = list(dict.fromkeys([*required, *properties, *(field.name for field in fields(kind))]))
     return columns, [list(timed((name, getattr(item, name)) for name in columns).values()) for item in items]

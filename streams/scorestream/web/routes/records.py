@@ -14,7 +14,7 @@ from scorestream.records.lists import MOVEMENTS, Comparison, Movement, Page, Rec
 from scorestream.records.why import why
 from scorestream.records.words import words
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import By, Chosen, Period
+from scorestream.web.asking import By, Chosen, Period, notes_for
 from scorestream.web.listing import ROWS, Listing
 
 router = APIRouter(tags=["records"], responses=ROWS)
@@ -43,6 +43,7 @@ def records(
             if compare
             else record_lists(snapshot, query, page)
         )
+        notes = notes_for(visitor, snapshot, indicator)
     most = d.limits.max_snapshot_records
     if all(found.refusal for found in lists):
         raise UsageError("; ".join(summary(found, most) for found in lists))
@@ -52,7 +53,7 @@ def records(
     )
     columns, rows = table_of(lists, d.indicators[indicator].kind == "formula")
     total = sum(min(size, most) for each in sizes for size in each)
-    return listing.page(columns, listing.cut(rows), total, lists=[_about(found) for found in lists])
+    return listing.page(columns, listing.cut(rows), total, lists=[_about(found) for found in lists], notes=notes)
 
 
 @router.get("/api/indicators/{indicator:path}/why")
@@ -72,6 +73,7 @@ def explanation(
         query = chosen.ask_one(visitor, snapshot, indicator, period, by)
         other = other_period(snapshot, indicator, query.window.start, compare)
         found = why(snapshot, query, other, top=top, page=Page(limit=top, fields=field))
+        notes = notes_for(visitor, snapshot, indicator)
     return listing.of(
         ["breakdown", "element", "before", "after", "contribution"],
         [(one.breakdown, one.element.cell, one.before, one.after, one.contribution) for one in found.contributions],
@@ -81,6 +83,7 @@ def explanation(
         additive=found.additive,
         skipped=found.skipped,
         records=[_about(moved) | {"rows": moved.rows.to_dicts()} for moved in found.records],
+        notes=notes,
     )
 
 
@@ -99,9 +102,10 @@ def word_counts(
     with visitor.site.snapshot() as snapshot:
         query = chosen.ask_one(visitor, snapshot, indicator, period, by)
         found = words(snapshot, query, top=top, phrases=phrase)
+        notes = notes_for(visitor, snapshot, indicator)
     if found.refusal:
         raise UsageError(f"the words are withheld: {found.refusal}")
-    return listing.of(*table_of_terms(found.terms, query.by))
+    return listing.of(*table_of_terms(found.terms, query.by), notes=notes)
 
 
 def other_period(snapshot: Snapshot, indicator: str, period: int, compare: str | None) -> int:

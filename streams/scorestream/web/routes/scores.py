@@ -18,7 +18,7 @@ from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.engine.plan import PERIOD
 from scorestream.publishing import audit
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import By, Choice, Chosen, Domains, First, Last, SeriesName, open_indicators
+from scorestream.web.asking import By, Choice, Chosen, Domains, First, Last, SeriesName, notes_for, open_indicators
 from scorestream.web.listing import ROWS, Listing
 from scorestream.web.scorecards import recent, scorecard
 
@@ -49,6 +49,7 @@ def scorecards(
         names = open_indicators(visitor, snapshot.definitions, domain, contains)
         queries = (Choice(domain=domain).ask(visitor, snapshot, name, last=last) for name in listing.cut(names))
         cards = [scorecard(snapshot, recent(query)) for query in queries]
+        notes = [notes_for(visitor, snapshot, card.query.indicator) for card in cards]
     found = [
         (
             card.query.indicator,
@@ -58,12 +59,12 @@ def scorecards(
             card.last and card.last.status,
             card.live and card.live.value,
             card.last and card.last.reason,
+            remarks,
         )
-        for card in cards
+        for card, remarks in zip(cards, notes, strict=True)
     ]
-    return listing.page(
-        ["indicator", "title", "period", *_FIGURES, "status", "live_value", "reason"], found, len(names)
-    )
+    columns = ["indicator", "title", "period", *_FIGURES, "status", "live_value", "reason", "notes"]
+    return listing.page(columns, found, len(names))
 
 
 @router.get("/api/indicators/{indicator:path}/scores")
@@ -83,10 +84,10 @@ def indicator_scores(
         d, query = snapshot.definitions, chosen.ask(visitor, snapshot, indicator, by, first, last, series)
         then = named_instant(as_reported, d.timezone) if as_reported else None
         answer = scores(snapshot, query) if then is None else audit.as_reported(snapshot, query, then)
-        found = _page_of(snapshot, query, answer, listing)
+        found, notes = _page_of(snapshot, query, answer, listing), notes_for(visitor, snapshot, indicator)
     if listing.form == "csv":
         plain = [(row.name, *(element.cell for element in row.elements), row.value, row.status) for row in found]
-        return listing.page(["period", *query.by, "value", "status"], plain, len(answer))
+        return listing.page(["period", *query.by, "value", "status"], plain, len(answer), notes=notes)
     periods = periods_of(d, indicator, query.series)
     starts = {period: to_datetime(periods.start(period)) for period in {row.period for row in found}}
     table = [
@@ -94,7 +95,7 @@ def indicator_scores(
         for row in found
     ]
     columns = ["period", "start", "elements", "labels", "value", "formatted", "status", "reason"]
-    return listing.page(columns, table, len(answer), indicator=indicator, frequency=periods.frequency)
+    return listing.page(columns, table, len(answer), indicator=indicator, frequency=periods.frequency, notes=notes)
 
 
 def _cell(query: Query, row: Row) -> tuple[dict[str, str | None], dict[str, str]]:

@@ -17,7 +17,7 @@ from scorestream.analytics.snapshot import Snapshot
 from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
-from scorestream.web.asking import Choice, open_indicators, series_names, shown_elements
+from scorestream.web.asking import Choice, notes_for, open_indicators, series_names, shown_elements
 from scorestream.web.listing import json_answer
 from scorestream.web.scorecards import Scorecard, fraction, outlook, recent, scorecard
 from scorestream.web.servicenow import Cell, Document, Uuid, reference
@@ -93,7 +93,7 @@ def servicenow_scorecards(visitor: DomainViewer, asked: Annotated[Parameters, fa
 
 def _cards(visitor: Visitor, snapshot: Snapshot, uuid: Uuid, asked: Parameters) -> Iterator[tuple[Scorecard, Cell]]:
     d = snapshot.definitions
-    chosen = Choice(tuple(f"{name}={element or ''}" for name, element in uuid.elements), (uuid.domain or "",))
+    chosen = Choice(tuple(f"{name}={element or ''}" for name, element in uuid.elements), uuid.domains)
     for name in [uuid.indicator] if uuid.indicator else open_indicators(visitor, d, chosen.domain, asked.contains):
         if asked.breakdown and not uuid.indicator and asked.breakdown not in breakdowns_of(d, name):
             continue
@@ -110,7 +110,8 @@ def _cards(visitor: Visitor, snapshot: Snapshot, uuid: Uuid, asked: Parameters) 
         for element, found in _by_element(snapshot, whole, asked.breakdown).items():
             others = (pair for pair in query.elements if pair[0] != asked.breakdown)
             narrowed = replace(query, elements=(*others, (asked.breakdown, element.value)))
-            yield scorecard(snapshot, narrowed, found), (*cell, (asked.breakdown, element))
+            above = (pair for pair in cell if pair[0] != asked.breakdown)
+            yield scorecard(snapshot, narrowed, found), (*above, (asked.breakdown, element))
 
 
 def _by_element(snapshot: Snapshot, whole: Scorecard, breakdown: str) -> dict[Element, list[Row]]:
@@ -143,7 +144,7 @@ def _document(
     visitor: Visitor, snapshot: Snapshot, card: Scorecard, cell: Cell, uuid: Uuid, asked: Parameters
 ) -> Document:
     d, name = snapshot.definitions, card.query.indicator
-    found = servicenow.document(d, card, cell, uuid.domain)
+    found = servicenow.document(d, card, cell, uuid.domains) | {"notes": notes_for(visitor, snapshot, name)}
     for key in found.keys() & {"indicator", "unit", "breakdown", "element", "breakdown_level2", "element_level2"}:
         found[key] = _shown(found[key], asked)
     if asked.include_available_breakdowns:
@@ -153,7 +154,7 @@ def _document(
     if asked.include_realtime:
         found |= {"realtime_enabled": True, "realtime_value": card.live and card.live.value}
     if asked.include_scores:
-        span = Choice(domain=(uuid.domain or "",)).ask(visitor, snapshot, name, (), asked.from_, asked.to, uuid.series)
+        span = Choice(domain=uuid.domains).ask(visitor, snapshot, name, (), asked.from_, asked.to, uuid.series)
         query = replace(card.query, window=span.window)
         found |= _scores(snapshot, card, query if asked.from_ else recent(query, max(_SCORES, asked.limit + 1)), asked)
     return found

@@ -8,7 +8,7 @@ from scorestream.alerts.listing import Listed, list_alerts
 from scorestream.analytics.forecasts import COLUMNS, beside_targets, forecast
 from scorestream.analytics.targets import Standing, standings
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import Chosen, First, Last, SeriesName
+from scorestream.web.asking import Chosen, First, Last, SeriesName, notes_for
 from scorestream.web.listing import ROWS, Listing
 
 router = APIRouter(tags=["targets and alerts"], responses=ROWS)
@@ -20,7 +20,9 @@ def targets(
 ) -> Response:
     """As `scorestream targets`: scores beside their targets. A positive gap is better than the target."""
     with visitor.site.snapshot() as snapshot:
-        return listing.of(Standing._fields, standings(snapshot, indicator, first, last, visitor.allowed_domains))
+        found = standings(snapshot, indicator, first, last, visitor.allowed_domains)
+        rows = [(*one, notes_for(visitor, snapshot, one.indicator)) for one in listing.cut(found)]
+    return listing.page((*Standing._fields, "notes"), rows, len(found))
 
 
 @router.get("/api/indicators/{indicator:path}/forecast")
@@ -39,7 +41,8 @@ def indicator_forecast(
     with visitor.site.snapshot() as snapshot:
         query = chosen.ask(visitor, snapshot, indicator, last=last, series=series)
         found = forecast(snapshot, query, periods, method, basis)
-        return listing.of(COLUMNS, beside_targets(snapshot, query, found), method=found.method, errors=found.errors)
+        rows, notes = beside_targets(snapshot, query, found), notes_for(visitor, snapshot, indicator)
+    return listing.of(COLUMNS, rows, method=found.method, errors=found.errors, notes=notes)
 
 
 @router.get("/api/alerts")

@@ -10,5 +10,15 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("dead_letters", sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("dead_letters", sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.create_index(
+        "ix_dead_letters_dismissed_counted_table_name_cause",
+        "dead_letters",
+        ["dismissed", "counted", "table_name", "cause"],
+    )
+    op.create_table(
+        "reported_notes",
+        sa.Column("indicator", sa.Text, primary_key=True),
+        sa.Column("notes", sa.Text, nullable=False),
+    )
     op.add_column("positions", sa.Column("last_offset", sa.BigInteger))
     op.add_column("positions", sa.Column("last_digest", sa.BigInteger))
