@@ -1,8 +1,10 @@
+import polars as pl
 import pytest
 
 from scorestream.definitions.load import loads
 from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.errors import ScorestreamError
+from scorestream.expressions.evaluate import compute
 from scorestream.expressions.formula import Component, parse_formula
 from scorestream.expressions.series import Series, parse_series
 from scorestream.expressions.tree import Call, Constant
@@ -93,6 +95,20 @@ def test_series_names_read_back(name):
 def test_unknown_series(name):
     with pytest.raises(ScorestreamError, match="series"):
         parse_series(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        pytest.param("+".join(["[[a]]"] * 200), [400, None], id="longest"),
+        pytest.param("if(" * 39 + "[[a]]" + " > 0, 1, 2)" * 39, [1, None], id="nested conditions"),
+        pytest.param("min(" * 48 + "[[a]]" + ", 1)" * 48, [1, None], id="nested minimums"),
+    ],
+)
+def test_the_largest_formulas_are_computed(text, expected):
+    formula = parse_formula(text)
+    frame = pl.DataFrame({str(index): [2.0, None] for index in range(len(formula.components))})
+    assert compute(formula.tree, frame).to_list() == expected
 
 
 def with_formulas(*lines):

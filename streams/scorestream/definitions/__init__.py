@@ -1,6 +1,6 @@
 """Reads the definitions file, and says what it means. `load.load` is the way in.
 
-Each step imports only those before it:
+Each layer imports only those before it:
 
 1. The model: plain sections such as `table` and `indicator`, which `model.Definitions` puts together.
 2. Its meaning: `names`, `scopes` and `resolve`.

@@ -86,6 +86,10 @@ class CheckReport:
             self.error(f"unknown {section.removesuffix('s')} {name!r}{hint}", *keys)
         return name in names
 
+    def knows_each(self, section: str, given: Iterable[str], names: Collection[str], key: str) -> None:
+        for index, name in enumerate(given):
+            self.knows(section, name, names, key, index)
+
     @contextmanager
     def trying(self, *keys: str | int, context: str = "") -> Iterator[None]:
         """Reports a `ScorestreamError` from the block at these keys, and goes on after it."""

@@ -25,7 +25,6 @@ from scorestream.suggest import closest
 
 _MAX_NAME = 200
 
-
 # Each is given the definitions, the entry, its name and its report. Other entries may be wrong too.
 _CHECKS: dict[type[Model], Callable[[Definitions, Any, str, CheckReport], None]] = {
     Table: check_table,

@@ -37,9 +37,9 @@ def _check_rule(d: Definitions, cleaner: Cleaner, rule: CleanerRule, report: Che
             report.error(f"unknown database {rule.database!r}{hint}", "database")
         if rule.match is None:
             report.error("is missing; name the field whose age counts", "match")
-    for index, name in enumerate(rule.only if rule.kind != "rows" else ()):
+    if rule.kind != "rows":
         section, names = ("indicators", d.indicators) if rule.kind == "scores" else ("tables", d.tables)
-        report.knows(section, name, names, "only", index)
+        report.knows_each(section, rule.only, names, "only")
     for index, name in enumerate(() if isinstance(rule.cascade, bool) else rule.cascade):
         if "." not in name:
             report.error(f"{name!r} is not a table and its field, such as comments.ticket_id", "cascade", index)

@@ -17,8 +17,7 @@ _KEYS = {  # by type of template: those that it needs, and those that it may hav
 
 
 def check_controls(d: Definitions, controls: Controls, name: str, report: CheckReport) -> None:
-    for index, hook in enumerate(controls.hooks):
-        report.knows("scripts", hook, d.scripts, "hooks", index)
+    report.knows_each("scripts", controls.hooks, d.scripts, "hooks")
     for section, parts in (("templates", controls.templates), ("items", controls.items)):
         for key, part in parts.items():
             if not (0 < len(key) <= 100 and key.isprintable()) or "/" in key:

@@ -19,9 +19,9 @@ def check_formula(d: Definitions, name: str, report: CheckReport) -> None:
         parts = components_of(d, name)
         if not parts:
             report.error("names no indicator, so it has no periods; write one as [[name]]", "formula")
-        levels, loops = _levels(d)
-        if name in loops:
-            report.error(f"is defined by itself: {' -> '.join(loops[name])}", "formula")
+        levels, cycle_from = _levels(d)
+        if name in cycle_from:
+            report.error(f"is defined by itself: {' -> '.join(cycle_from[name])}", "formula")
         if levels.get(name) == MAX_FORMULA_LEVELS + 1:
             report.error(f"rests on formulas nested more than {MAX_FORMULA_LEVELS} deep", "formula")
         by_periods = {}
@@ -58,9 +58,9 @@ def _check_breakdowns(d: Definitions, name: str, part: Component, report: CheckR
 
 @memoized
 def _levels(d: Definitions) -> tuple[dict[str, int], dict[str, list[str]]]:
-    """How many formulas deep each indicator is, and the loops by their first member.
+    """How many formulas deep each indicator is, and the cycles by their first member.
 
-    An indicator has no level if it rests on a loop, an unknown name or a formula that cannot be read.
+    An indicator has no level if it rests on a cycle, an unknown name or a formula that cannot be read.
     """
     graph = {}
     for name in d.indicators:
@@ -68,11 +68,11 @@ def _levels(d: Definitions) -> tuple[dict[str, int], dict[str, list[str]]]:
             graph[name] = [part.indicator for part in components_of(d, name)]
         except ScorestreamError:
             continue
-    loops = {loop[0]: loop for loop in cycles(graph)}
-    looping = {name for loop in loops.values() for name in loop}
-    graph = {name: parts for name, parts in graph.items() if name not in looping}
+    cycle_from = {cycle[0]: cycle for cycle in cycles(graph)}
+    members = {name for cycle in cycle_from.values() for name in cycle}
+    graph = {name: parts for name, parts in graph.items() if name not in members}
     levels: dict[str, int] = {}
     for name in TopologicalSorter(graph).static_order():
         if name in graph and all(part in levels for part in graph[name]):
             levels[name] = max((levels[part] + 1 for part in graph[name]), default=0)
-    return levels, loops
+    return levels, cycle_from

@@ -165,10 +165,8 @@ def _check_expressions(d: Definitions, indicator: Indicator, name: str, source: 
 
 
 def check_job(d: Definitions, job: JobDefinition, name: str, report: CheckReport) -> None:
-    for index, indicator in enumerate(job.indicators):
-        report.knows("indicators", indicator, d.indicators, "indicators", index)
-    for index, breakdown in enumerate(job.exclude_breakdowns):
-        report.knows("breakdowns", breakdown, d.breakdowns, "exclude_breakdowns", index)
+    report.knows_each("indicators", job.indicators, d.indicators, "indicators")
+    report.knows_each("breakdowns", job.exclude_breakdowns, d.breakdowns, "exclude_breakdowns")
     if (job.start is None) != (job.end is None):
         report.error("is missing; a fixed range has 'start' and 'end'", "end" if job.start else "start")
     elif job.start and job.end and job.start > job.end:
