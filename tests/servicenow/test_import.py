@@ -239,6 +239,17 @@ def test_a_breakdown_that_cannot_be_honoured_leaves_its_indicator_in(imported):
     assert "dynamic filter" in account and "only some choices" in account
 
 
+def test_a_backlog_loses_a_resolution_on_its_day_and_other_milestones_stay(scored):
+    today = "ONToday@javascript:gs.beginningOfToday()@javascript:gs.endOfToday()"
+    backlog = source(conditions="resolved_atISEMPTY^ORresolved_at>javascript:gs.endOfToday()")
+    done = source("Done", f"u_done{today}"), indicator("Done", cube=ref("Done"))
+    with scored([ticket("a", resolved_at="", u_done="")], backlog, indicator("Open"), *done) as desk:
+        later = {"sys_updated_on": "2024-03-09 08:00:00", "resolved_at": "2024-03-03 08:00:00", "u_done": ""}
+        desk.collect([ticket("a") | later])
+        assert desk.values("open", DAY, "2024-03-04") == [1, 1, 0, 0]
+        assert desk.definitions.tables["ticket"].milestones == ("resolved_at", "u_done")
+
+
 def test_shipped_records_are_filled_in(scored):
     opened, priority = "fb007202d7130100b96d45a3ce6103b4", "0df47e02d7130100b96d45a3ce610399"
     desk = scored(

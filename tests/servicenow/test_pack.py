@@ -108,6 +108,16 @@ def test_every_indicator_equals_a_plain_count(tmp_path):
         assert_scores_match(desk, records, "2024-01-05", "2024-04-30")
 
 
+def test_an_incident_that_ends_between_two_exports_counts_on_its_days(tmp_path):
+    opened = {"sys_id": "1", "opened_at": "2024-01-01 09:00:00", "state": "2", "resolved_at": "", "closed_at": ""}
+    ended = {"state": "7", "resolved_at": "2024-01-03 09:00:00", "closed_at": "2024-01-04 09:00:00"}
+    with Desk(tmp_path, pack_text("servicenow-incident")) as desk:
+        desk.collect([opened | {"sys_updated_on": "2024-01-02 09:00:00"}])
+        desk.collect([opened | ended | {"sys_updated_on": "2024-01-05 09:00:00"}])
+        found = [desk.values(name, "2024-01-01", "2024-01-05") for name in ("open", "resolved", "closed")]
+    assert found == [[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0]]
+
+
 @pytest.mark.skipif(not EXPORTS.exists(), reason="needs ServiceNow's demo incidents")
 def test_a_real_export_scores_like_a_plain_count(tmp_path):
     records = json.loads((EXPORTS / "incident.json").read_text())["records"]

@@ -10,6 +10,7 @@ import polars as pl
 
 from scorestream.alerts.rules import Chart, Hit, threshold_hits
 from scorestream.analytics.display import formatted
+from scorestream.analytics.estimates import ONLY_UNKNOWN_VALUES
 from scorestream.analytics.query import MAX_PERIODS, REASON, STATUS
 from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Reader, Snapshot
@@ -31,9 +32,7 @@ STILL = 10 * SECOND  # for which ended periods must not change before an alert r
 LONGEST_WAIT = 600 * SECOND  # for that
 
 # One bad cell must not silence an alert. Other estimates are of time that the data does not cover.
-_JUDGED = (pl.col(STATUS) == "final") | (
-    (pl.col(STATUS) == "estimated") & pl.col(REASON).str.contains(" is unknown for ").fill_null(False)
-)
+_JUDGED = (pl.col(STATUS) == "final") | ((pl.col(STATUS) == "estimated") & ONLY_UNKNOWN_VALUES)
 
 _PHRASES = {
     "above": "above the threshold of {}",

@@ -11,6 +11,9 @@ from scorestream.engine.totals import running
 from scorestream.engine.versions import SEPARATOR
 from scorestream.expressions.tree import Field, fields
 
+# Whether all of a score's REASON is from `unknown_values`.
+ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(r"^(?:'[^']*' is unknown for \d+ records?(?:; )?)+$").fill_null(False)
+
 
 def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
     """For each of the source's tables with a `complete_from`, its first whole period and a reason for earlier ones."""

@@ -10,7 +10,7 @@ from scorestream.analytics.query import REASON, STATUS, Query
 from scorestream.analytics.scores import periods_of, scores
 from scorestream.analytics.snapshot import Snapshot
 from scorestream.controls.context import Context, contained
-from scorestream.controls.evidence import ENTITY, entity_of, matching, shown_fields
+from scorestream.controls.evidence import ENTITY, doubts, entity_of, matching, shown_fields
 from scorestream.definitions.controls import Template
 from scorestream.definitions.resolve import filter_condition
 from scorestream.engine.plan import dimension
@@ -38,7 +38,7 @@ def evaluate(context: Context, template: Template, subjects: pl.DataFrame) -> pl
         if template.table is not None:
             context.records(template.table).check_current()
         if len(sound):
-            parts.append(_BY_TYPE[template.type](context, template, sound))
+            parts.append(_with_doubts(context, template, _BY_TYPE[template.type](context, template, sound)))
     parts.append(subjects.filter(problem.is_not_null()).with_columns(outcome=pl.lit("error"), detail=problem))
     parts += [sound.with_columns(outcome=pl.lit("error"), detail=pl.lit(reason)) for reason in reasons]
     return pl.concat(parts, how="diagonal_relaxed").select(parts[0].columns).sort("item")
@@ -50,6 +50,18 @@ def judged(template: Template, frame: pl.DataFrame) -> pl.DataFrame:
     below = "fail" if template.at_target == "pass" else "pass"
     outcome = pl.when(value >= target).then(pl.lit(template.at_target)).when(value < target).then(pl.lit(below))
     return frame.with_columns(value, outcome=outcome.otherwise(pl.lit("empty")), target=pl.lit(target))
+
+
+def _with_doubts(context: Context, template: Template, results: pl.DataFrame) -> pl.DataFrame:
+    """A verdict that may rest on an unknown value stands, as an alert does, and its detail says so."""
+    if template.type not in ("basic", "script") or not template.table:
+        return results
+    if not (found := doubts(context, template, results)):
+        return results
+    doubt = entity_of(template).replace_strict(found, default=None)
+    return results.with_columns(
+        detail=pl.concat_str("detail", doubt, separator="; ", ignore_nulls=True).replace("", None)
+    )
 
 
 def _basic(context: Context, template: Template, subjects: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from scorestream.controls.records import as_text
 from scorestream.definitions.controls import LARGEST_SAMPLE, EvidenceSample, Template
 from scorestream.definitions.resolve import filter_condition, template_nodes
 from scorestream.definitions.scopes import table_parser
-from scorestream.engine.versions import KEY
+from scorestream.engine.versions import KEY, UNKNOWN, lists
 from scorestream.expressions.evaluate import to_polars
 from scorestream.expressions.tree import Field, fields
 
@@ -25,6 +25,24 @@ def entity_of(template: Template) -> pl.Expr:
 def matching(context: Context, template: Template, subjects: pl.DataFrame) -> pl.LazyFrame:
     """The records that meet the template's criteria and belong to one of the subjects, with ENTITY and ROW."""
     assert template.table is not None
+    criteria = filter_condition(context.definitions, template.table, template)
+    return _belonging(context, template, subjects).filter(to_polars(criteria))
+
+
+def doubts(context: Context, template: Template, subjects: pl.DataFrame) -> dict[str, str]:
+    """By ENTITY, which of the fields that the template reads are unknown, and for how many of its records."""
+    assert template.table is not None
+    found: dict[str, list[str]] = {}
+    if context.records(template.table).frame[UNKNOWN].count():
+        records = _belonging(context, template, subjects).drop_nulls(UNKNOWN).collect()
+        for name, field in shown_fields(context, template).items():
+            for entity, count in records.filter(lists(UNKNOWN, [field.column])).group_by(ENTITY).len().iter_rows():
+                found.setdefault(entity, []).append(f"'{name}' is unknown for {count} record{'s' * (count != 1)}")
+    return {entity: "; ".join(parts) for entity, parts in found.items()}
+
+
+def _belonging(context: Context, template: Template, subjects: pl.DataFrame) -> pl.LazyFrame:
+    assert template.table is not None
     d, table = context.definitions, template.table
     frame = context.records(table).ready_for(template_nodes(d, template), template.frequency).lazy().with_row_index(ROW)
     if template.entity is None:
@@ -32,7 +50,7 @@ def matching(context: Context, template: Template, subjects: pl.DataFrame) -> pl
     else:
         frame = frame.with_columns(as_text(table_parser(d, table).value(template.entity)).alias(ENTITY))
         frame = frame.filter(pl.col(ENTITY).is_in(subjects["entity"].drop_nulls().implode()))
-    return frame.filter(to_polars(filter_condition(d, table, template)))
+    return frame
 
 
 def shown_fields(context: Context, template: Template) -> dict[str, Field]:

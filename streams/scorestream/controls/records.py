@@ -16,7 +16,7 @@ from scorestream.engine.history import lacks
 from scorestream.engine.periods import Periods
 from scorestream.engine.reach import Reach
 from scorestream.engine.standing import standing
-from scorestream.engine.versions import KEY, UNKEPT
+from scorestream.engine.versions import KEY, UNKEPT, UNKNOWN
 from scorestream.errors import ScorestreamError
 from scorestream.expressions.evaluate import to_polars
 from scorestream.expressions.tree import Node, bounds, fields
@@ -52,7 +52,7 @@ class Records:
             raise ScorestreamError(self.doubt)
 
     def ready_for(self, nodes: Iterable[Node], frequency: str = "daily") -> pl.DataFrame:
-        """The frame, with the bounds of the period that holds the run. Raises if a field is not known."""
+        """The frame, with the bounds of the period that holds the run. Raises if a field was not kept."""
         nodes, frame = list(nodes), self.frame
         names = sorted({field.name for node in nodes for field in fields(node)})
         if frame[UNKEPT].null_count() < len(frame):
@@ -91,7 +91,7 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
             doubt = f"table '{part.table}' has not been read yet"
         held[part.table] = stream
     (kept,) = Indexes().prepare(connection, [(reach, held)])
-    columns = {KEY, UNKEPT, *(field.column for field in read)}
+    columns = {KEY, UNKEPT, UNKNOWN, *(field.column for field in read)}
     portions = (
         standing(reach, portion.through(run.segment), _Until(instant=run.at), False).frame.select(sorted(columns))
         for portion in kept.portions(kept.touched(0))

@@ -12,7 +12,7 @@ from scorestream.servicenow.export import Export, Record, read_records
 from scorestream.servicenow.indicators import add_indicators, add_sources
 from scorestream.servicenow.jobs import add_jobs, timezone_of
 from scorestream.servicenow.shipped import with_shipped
-from scorestream.servicenow.tables import Tables
+from scorestream.servicenow.tables import Tables, milestones
 from scorestream.servicenow.targets import add_targets, add_thresholds
 from scorestream.servicenow.writing import SECTIONS, account, as_yaml
 
@@ -36,18 +36,21 @@ def import_definitions(path: Path) -> Imported:
     refused: dict[Record, str] = {}
     while True:
         draft = Draft(export, refused)
-        text = _converted(draft)
+        zone = timezone_of(draft)
+        _convert(draft, zone)
         try:
-            loads(text)
+            d = loads(as_yaml(draft, zone))
         except DefinitionsError as error:
             refused |= _at_fault(draft, error)
         else:
+            for name, entry in draft.sections["tables"].items():
+                entry |= {"milestones": found} if (found := milestones(d, name)) else {}
             counts = {section: len(draft.sections[section]) for section in SECTIONS if draft.sections[section]}
-            return Imported(text, counts, list(account(draft)))
+            return Imported(as_yaml(draft, zone), counts, list(account(draft)))
 
 
-def _converted(draft: Draft) -> str:
-    zone, tables = timezone_of(draft), Tables(draft)
+def _convert(draft: Draft, zone: str) -> None:
+    tables = Tables(draft)
     breakdowns = Breakdowns(draft, tables)
     add_sources(draft, tables)
     add_indicators(draft, tables, breakdowns)
@@ -58,7 +61,6 @@ def _converted(draft: Draft) -> str:
     names = {entry["table"] for entry in (*draft.sections["sources"].values(), *element_tables) if entry}
     draft.sections["tables"] = {name: tables.entry(name) for name in sorted(names)}
     _list_the_rest(draft)
-    return as_yaml(draft, zone)
 
 
 def _list_the_rest(draft: Draft) -> None:

@@ -7,6 +7,9 @@ standard fields, else from how a field is used.
 import re
 from collections import defaultdict
 
+from scorestream.definitions.model import Definitions
+from scorestream.definitions.resolve import used_columns
+from scorestream.engine.reach import milestones_of
 from scorestream.expressions.encoded import terms_of
 from scorestream.expressions.terms import ON_TIMES, TEXT_TESTS
 from scorestream.files.starter.writing import sql_name
@@ -26,6 +29,7 @@ _STANDARD_FIELDS = {
     "text": "sys_id number short_description description category subcategory close_code close_notes contact_type",
 }
 _STANDARD = {name: type_ for type_, names in _STANDARD_FIELDS.items() for name in names.split()}
+_EVENTS = ("resolved_at", "closed_at")
 _CODES = ("priority", "state", "incident_state", "impact", "urgency", "severity")  # text, until they are put in order
 _INTERNAL_TYPES = {
     **dict.fromkeys(("glide_date_time", "due_date"), "datetime"),
@@ -120,6 +124,16 @@ class Tables:
     def _use(self, table: str, field: str, implied: str | None) -> None:
         if _FIELD.fullmatch(field):
             self._uses[table][field] = self._uses[table].get(field) or implied
+
+
+def milestones(d: Definitions, table: str) -> list[str]:
+    """The default ones, and the standard times of events that are read in any way; empty if that adds none.
+
+    By default, a backlog alone would not make `resolved_at` one, since it bounds that on one side only.
+    """
+    used, default = used_columns(d, table), set(milestones_of(d, table))
+    events = {name for name in _EVENTS if used.get(name) in ("datetime", "date")}
+    return sorted(default | events) if events - default else []
 
 
 def _implied_type(operator: str, value: str) -> str | None:

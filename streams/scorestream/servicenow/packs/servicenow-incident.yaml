@@ -10,8 +10,9 @@ tables:
     updated_at: sys_updated_on
     # sequence: sys_mod_count  # orders changes within one second, if they can arrive out of order
     created_at: opened_at  # a record counts from here, even if it was entered later
+    milestones: [resolved_at, closed_at]  # they count on their day, however late they are seen; add your own
     keep: [number, short_description]  # for record lists
-    fields: {resolved_at: datetime, closed_at: datetime, reassignment_count: integer}
+    fields: {reassignment_count: integer}
 
 # "Today" is the day being scored.
 sources:
