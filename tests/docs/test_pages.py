@@ -8,7 +8,8 @@ import pytest
 from scorestream.cli.main import build
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*(ROOT / name for name in ("README.md", "CONTRIBUTING.md", "SECURITY.md", "CHANGELOG.md")), *MANUAL]
 COMMAND = re.compile(r"(?m)(?:^|`|\$ |\$\(|-e \| )scorestream ([a-z-][^`#>|&)\n]*)")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -33,7 +34,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(PAGES[1:]) <= {to for to, _ in links(PAGES[0])}
+    assert set(MANUAL) <= {to for to, _ in links(ROOT / "README.md")}
 
 
 @pytest.fixture(scope="module")
