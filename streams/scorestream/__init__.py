@@ -4,18 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scorestream.agents.hosting import install
     from scorestream.analytics.frames import read_scores
     from scorestream.producer.aio import AIOProducer
     from scorestream.producer.limits import ProducerLimitError
     from scorestream.producer.wrapper import Producer
 
-__all__ = ["AIOProducer", "Producer", "ProducerLimitError", "read_scores"]
+__all__ = ["AIOProducer", "Producer", "ProducerLimitError", "install", "read_scores"]
 
 # Loaded on first use, so that the command line does not pay for Polars or the Kafka client.
 _MODULES = {
     "AIOProducer": "producer.aio",
     "Producer": "producer.wrapper",
     "ProducerLimitError": "producer.limits",
+    "install": "agents.hosting",
     "read_scores": "analytics.frames",
 }
 

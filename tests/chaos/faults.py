@@ -26,7 +26,7 @@ _TRAP_SECONDS = 40
 
 class Faults:
     def __init__(self, stage, broker=None, database=None):
-        self._stage, self._crew, self._broker, self._database = stage, stage.crew, broker, database
+        self._stage, self._supervisor, self._broker, self._database = stage, stage.supervisor, broker, database
         self._broker_lock, self._database_lock, self._freezing = threading.Lock(), threading.Lock(), threading.Lock()
         self.ending = threading.Event()  # traps are then given up
 
@@ -42,13 +42,13 @@ class Faults:
         return random.sample(first, len(first)) + random.sample(rest, len(rest))
 
     def kill(self, random):
-        return self._crew.signal(random, signal.SIGKILL) and "SIGKILL at a random moment"
+        return self._supervisor.signal(random, signal.SIGKILL) and "SIGKILL at a random moment"
 
     def kill_when(self, step, _):
         return self._spring(step, signal.SIGKILL) and f"SIGKILL when {step}"
 
     def freeze(self, random):
-        if worker := self._crew.signal(random, signal.SIGSTOP):
+        if worker := self._supervisor.signal(random, signal.SIGSTOP):
             self._thaw([worker], SESSION_SECONDS * random.uniform(1.5, 3))
         return worker and "SIGSTOP at a random moment"
 
@@ -56,19 +56,19 @@ class Faults:
         with self._freezing:
             if not self._spring(step, signal.SIGSTOP):
                 return None
-            frozen = self._crew.caught(signal.SIGSTOP)
+            frozen = self._supervisor.caught(signal.SIGSTOP)
         # A writer is frozen for longer than the store lets it keep its turn.
         self._thaw(frozen, 10 if step == _HOLDING_THE_TURN else SESSION_SECONDS * random.uniform(2.5, 4))
         return f"SIGSTOP when {step}"
 
     def join(self, random):
-        self._crew.size += 1
+        self._supervisor.size += 1
         self.ending.wait(random.uniform(4, 10))
-        self._crew.size -= 1  # the next to go is not replaced
+        self._supervisor.size -= 1  # the next to go is not replaced
         return "a worker joins"
 
     def leave(self, random):
-        return self._crew.signal(random, signal.SIGTERM) and "a worker leaves on SIGTERM"
+        return self._supervisor.signal(random, signal.SIGTERM) and "a worker leaves on SIGTERM"
 
     def restart_broker(self, random):
         broker, crash = self._broker, random.random() < 0.5
@@ -96,7 +96,7 @@ class Faults:
     def recollect(self, _):
         """Of one table only, since a replay would repair whatever earlier faults had done to the other."""
         for step in RECOLLECTION_STEPS:
-            trap(self._crew.traps, step, signal.SIGKILL).touch()
+            trap(self._supervisor.traps, step, signal.SIGKILL).touch()
 
         def begin():
             with suppress(StoreAway):
@@ -107,7 +107,7 @@ class Faults:
 
     def _spring(self, step, number):
         """Sets a trap, and says whether a worker ran into it."""
-        file, deadline = trap(self._crew.traps, step, number), time.monotonic() + _TRAP_SECONDS
+        file, deadline = trap(self._supervisor.traps, step, number), time.monotonic() + _TRAP_SECONDS
         try:
             file.touch(exist_ok=False)
         except FileExistsError:
@@ -123,4 +123,4 @@ class Faults:
     def _thaw(self, workers, seconds):
         time.sleep(seconds)
         for worker in workers:
-            self._crew.thaw(worker)
+            self._supervisor.thaw(worker)

@@ -13,7 +13,9 @@ from tests.support.waiting import wait_for
 def test_a_short_fault_run_ends_with_no_difference(tmp_path, own_broker, own_postgres):
     outcome = trial(tmp_path, own_broker, own_postgres, seed=1, faults=12)
     assert outcome.problems == []
-    assert outcome.faults.total() >= 12
+    # The run ends on a count alone. So check that workers died, also within a commit, and both servers went down.
+    for kind in ("SIGKILL when", "SIGKILL at", "the broker", "the database"):
+        assert any(fault.startswith(kind) for fault in outcome.faults), outcome.faults
     assert min(outcome.messages, outcome.aborted, outcome.scores) > 0
 
 

@@ -63,7 +63,7 @@ class Traffic:
                         self.aborted += 1
         self._transactional(120)
 
-    def _transactional(self, patience=10):
+    def _transactional(self, timeout=10):
         producer = Producer(self._config | {"transactional.id": self._topics[0]})
-        producer.init_transactions(patience)
+        producer.init_transactions(timeout)
         return producer

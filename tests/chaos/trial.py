@@ -14,8 +14,8 @@ from scorestream.kafka.admin import Admin
 from scorestream.settings import Settings
 from scorestream.store import generations, streams
 from scorestream.store.database import Store
-from tests.chaos.crew import Crew
 from tests.chaos.faults import SESSION_SECONDS, Faults
+from tests.chaos.supervisor import Supervisor
 from tests.chaos.traffic import Traffic
 from tests.chaos.traps import RECOLLECTION_STEPS, trap
 from tests.support.tickets import Expected, definitions_of
@@ -49,7 +49,7 @@ class Stage:
         env = {"CONFIG": config, "STORE": url, "BROKERS": brokers, "NAME": self.settings.name}
         env |= {"KAFKA_SESSION_TIMEOUT_MS": 1_000 * SESSION_SECONDS, "KAFKA_HEARTBEAT_INTERVAL_MS": 300}
         env = {f"SCORESTREAM_{name}": value for name, value in env.items()}
-        self.crew = stack.enter_context(Crew(folder, env, WORKERS, fenced))
+        self.supervisor = stack.enter_context(Supervisor(folder, env, WORKERS, fenced))
         self.store = stack.enter_context(Store(url))
 
     def has_versions(self):
@@ -70,13 +70,13 @@ def trial(folder, broker, database, *, seed, faults, fenced=True, say=lambda lin
             wait_for(stage.has_versions, "the first versions", timeout=120, interval=0.2)
             struck = _strike(Faults(stage, broker, database), Random(seed), faults, say)
         expected = Expected(stage.settings, stage.topics)
-        problems = _lasting_differences(stage, expected, patience=120 if fenced else 20)
+        problems = _lasting_differences(stage, expected, timeout=120 if fenced else 20)
         for step in RECOLLECTION_STEPS:
-            struck[f"SIGKILL when {step}"] += not trap(stage.crew.traps, step, signal.SIGKILL).exists()
-        stage.crew.dismiss()
+            struck[f"SIGKILL when {step}"] += not trap(stage.supervisor.traps, step, signal.SIGKILL).exists()
+        stage.supervisor.stop_all()
         problems = problems or expected.differences(stage.store)
         messages = sum(map(len, expected.messages.values()))
-        return Outcome(+struck, messages, traffic.aborted, len(expected.scores), stage.crew.mishaps + problems)
+        return Outcome(+struck, messages, traffic.aborted, len(expected.scores), stage.supervisor.failures + problems)
 
 
 def _strike(faults, random, wanted, say):
@@ -99,9 +99,9 @@ def _strike(faults, random, wanted, say):
     return Counter(filter(None, (fault.result() for fault in begun)))
 
 
-def _lasting_differences(stage, expected, patience):
+def _lasting_differences(stage, expected, timeout):
     """The workers are given time to catch up, and nothing else: none is restarted."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:
         found = ["the recollection has not ended"] if stage.is_recollecting() else expected.differences(stage.store)
         if not found or time.monotonic() > deadline:

@@ -3,17 +3,13 @@ from contextlib import ExitStack
 import psycopg
 from confluent_kafka.admin import AdminClient
 
-from scorestream.agents import controls
-from scorestream.agents.worker import Worker
 from scorestream.clock import system_clock
 from scorestream.controls.planning import begin_run
 from scorestream.controls.schedule import Schedule
 from scorestream.controls.tasks import complete_task
 from scorestream.kafka.admin import Admin
-from scorestream.settings import Settings
 from scorestream.store.control_results import evidence
-from tests.controls.office import CRITICAL, TABLES, Office
-from tests.support.desk import Desk
+from tests.controls.office import CRITICAL, Office
 from tests.support.kafka import read_all, send
 from tests.support.mail import mailbox
 from tests.support.waiting import wait_for
@@ -24,14 +20,6 @@ BLOCKED = """
     SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE NOT granted AND datname = current_database() AND relation = %s::regclass
 """
-
-
-def test_a_worker_without_controls_gets_no_agents(tmp_path):
-    with Desk(tmp_path, TABLES) as desk:
-        desk.collect()
-        worker = Worker(Settings(), desk.store, desk.clock)
-        controls.attach(worker)
-    assert not worker._agents and not worker.last_steps
 
 
 def test_a_worker_fires_the_schedule_and_reminds(office, kafka_settings, monkeypatch):

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from scorestream.clock import SECOND
 from scorestream.kafka import feed as feeds
 from scorestream.kafka.admin import Admin
 from tests.support.kafka import unique
@@ -12,15 +13,25 @@ from tests.support.waiting import wait_for
 @pytest.mark.parametrize("partitions", [0, 1])
 @pytest.mark.parametrize("nudged_first", [False, True])
 def test_a_nudge_ends_the_wait_of_an_idle_feed(kafka_settings, monkeypatch, partitions, nudged_first):
-    monkeypatch.setattr(feeds, "_LOOK_AGAIN", 1e6)
+    monkeypatch.setattr(feeds, "_REFRESH", 1e6)
     topic, wanted, batches = unique(), threading.Event(), []
     with Admin(kafka_settings) as admin:
         admin.ensure_record_topic(topic, 1)
     offsets = {(topic, number): 0 for number in range(partitions)}
-    feed = feeds.Feed(kafka_settings, "idle", lambda: (offsets, "context"), shared=False)
+    feed = feeds.Feed(kafka_settings, "idle", lambda: (offsets, "context"), lambda: 2 * 10**12, shared=False)
     reader = threading.Thread(target=lambda: batches.append(feed.next_batch(wanted)), daemon=True)
     with closing(feed):
-        assert feed.next_batch(wanted) is None  # its first look
+        assert feed.next_batch(wanted) is None  # its first call of `starts`
         for act in (feed.nudge, reader.start) if nudged_first else (reader.start, feed.nudge):
             act()
         assert wait_for(lambda: batches, "the feed to return") == [None]
+
+
+def test_a_feed_asks_again_what_to_read_when_its_clock_has_moved_on_or_back(kafka_settings, monkeypatch):
+    monkeypatch.setattr(feeds, "_REFRESH", 0.01)
+    asked = []
+    feed = feeds.Feed(kafka_settings, "idle", lambda: asked.append(now) or ({}, ""), lambda: now, shared=False)
+    with closing(feed):
+        for now in (SECOND, SECOND, SECOND + 1, 2 * SECOND, SECOND):  # noqa: B007 - the clock reads it
+            feed.next_batch()
+    assert asked == [SECOND, 2 * SECOND, SECOND]

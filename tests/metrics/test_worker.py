@@ -1,3 +1,5 @@
+from scorestream.agents.app import Agent, serve
+from scorestream.agents.channels import Every
 from scorestream.agents.worker import Worker
 from scorestream.kafka.admin import KafkaAway
 from tests.metrics.prometheus import Scrape
@@ -7,7 +9,8 @@ from tests.support.web import client_of, settings_of
 
 def test_a_worker_that_does_not_lead_gives_its_own_steps_and_trouble(tmp_path):
     with Desk(tmp_path, "tables: {team: {key: id, updated_at: at}}") as desk, client_of(desk) as client:
-        worker = client.app.state.site.worker = Worker(settings_of(desk, roles="intake"), desk.store, desk.clock)
+        worker = client.app.state.site.worker = Worker(settings_of(desk, roles="intake"), desk.clock)
+        worker.use(desk.store)
         seen = []
 
         def step():
@@ -16,8 +19,12 @@ def test_a_worker_that_does_not_lead_gives_its_own_steps_and_trouble(tmp_path):
                 raise KafkaAway("no answer")
             worker.stop()
 
-        worker.every("fetching", 60, step)
-        worker.run()
+        @Agent(Every(60))
+        async def fetching(ticks, worker):
+            async for _ in ticks:
+                await worker.call(step)
+
+        serve(worker, [fetching])
         seen.append(Scrape(client.get("/metrics")))
     assert [scrape.value("agent_blocked", agent="fetching") for scrape in seen] == [0, 1, 0]
     assert seen[-1].by("step_errors_total", "agent", "cause") == {("fetching", "kafka"): 1}

@@ -1,10 +1,11 @@
 """A broker or a database that is away, at the start or later."""
 
 import signal
+from dataclasses import replace
 
 import psutil
 
-from scorestream.agents import scoring
+from scorestream.agents import controls
 from scorestream.definitions.load import load
 from scorestream.settings import Settings
 from scorestream.store.database import StoreAway
@@ -54,14 +55,15 @@ def test_a_database_that_refuses_or_hangs_is_waited_for_in_bounded_memory(site_o
     wait_for(lambda: not readiness(worker))
 
 
-def test_a_store_that_is_away_while_the_agents_attach_is_waited_for(site, monkeypatch):
-    def away_once(worker, attach=scoring.attach):
+def test_a_store_that_is_away_while_an_agent_starts_is_waited_for(site, monkeypatch):
+    def away_once(worker):
         calls.append(worker)
         if len(calls) == 1:
             raise StoreAway("away")
-        attach(worker)
+        return True
 
     calls = []
-    monkeypatch.setattr(scoring, "attach", away_once)
+    monkeypatch.setattr(controls, "control_relay", replace(controls.control_relay, when=away_once))
     with running(site.settings.model_copy(update={"store": site.url}), load(site.config)) as worker:
-        wait_for(lambda: "scoring" in worker.agent_names)
+        wait_for(lambda: "control-relay" in worker.agent_names)
+    assert len(calls) == 2

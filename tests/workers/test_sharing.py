@@ -58,7 +58,8 @@ def test_workers_with_differing_definitions_never_mix_and_close_each_period_once
 def test_agents_that_ask_at_once_make_their_worker_one_member(shared_site):
     site = shared_site
     site.admin.ensure_own_topics(["shards"])
-    worker, group = Worker(site.settings, site.store, system_clock), site.settings.group("upkeep")
+    worker, group = Worker(site.settings, system_clock), site.settings.group("upkeep")
+    worker.use(site.store)
     with worker.closing, ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda _: worker.leads(), range(8)))
         wait_for(lambda: len(worker.shards("upkeep")) == 16)

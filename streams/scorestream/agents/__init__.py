@@ -1,1 +1,1 @@
-"""The Faust app and its agents."""
+"""The worker process: its Faust agents, and how they are started and stopped."""

@@ -1,10 +1,9 @@
-"""Thresholds and control charts. It is the leading worker's job; the topic has its own agent, so that notices go out
-while Kafka is away.
-"""
+"""The agents for thresholds and control charts. The topic has its own, so that notices go out while Kafka is away."""
 
-import logging
 from functools import partial
 
+from scorestream.agents.app import Agent
+from scorestream.agents.channels import Every, Ticks
 from scorestream.agents.worker import Worker
 from scorestream.alerts.delivery import send_notices, send_to_topic
 from scorestream.alerts.judging import Judge
@@ -12,32 +11,33 @@ from scorestream.alerts.topic import publish
 from scorestream.kafka.admin import AccessDenied, TopicMissing
 from scorestream.store.alerts import WAYS
 
-log = logging.getLogger(__name__)
 
-_JUDGE_EVERY, _PUBLISH_EVERY = 5.0, 60.0  # seconds
+def _judge(worker: Worker) -> Judge:
+    return Judge(worker.reader, ("notice",) if worker.settings.read_only else WAYS)
 
 
-def attach(worker: Worker) -> None:
-    if "upkeep" not in worker.settings.roles:
-        return
-    judge = Judge(worker.reader, ("notice",) if worker.settings.read_only else WAYS)
-    notify = partial(send_notices, worker.store, worker.clock)
-    to_topic = partial(send_to_topic, worker.store, worker.clock, partial(publish, worker.settings))
+def _judge_and_notify(worker: Worker, *, patient: bool = True) -> None:
+    if worker.resource(_judge).step(patient=patient):
+        worker.wake("alerts-topic")
+    send_notices(worker.store, worker.clock)
 
-    def judge_and_notify() -> None:
-        if worker.leads():
-            if judge.step():
-                worker.wake("alerts-topic")
-            notify()
 
-    def try_topic() -> None:
+def _publish(worker: Worker) -> None:
+    send_to_topic(worker.store, worker.clock, partial(publish, worker.settings))
+
+
+@Agent(Every(5.0), last=partial(_judge_and_notify, patient=False))
+async def alerts(ticks: Ticks, worker: Worker) -> None:
+    """Judges thresholds and control charts, and sends notices."""
+    async for _ in ticks:
+        await worker.lead(_judge_and_notify, worker)
+
+
+@Agent(Every(60.0), writes=True, last=_publish)
+async def alerts_topic(ticks: Ticks, worker: Worker) -> None:
+    """Sends alerts to their topic."""
+    async for _ in ticks:
         try:
-            to_topic()
+            await worker.call(_publish, worker)
         except (TopicMissing, AccessDenied) as trouble:
-            log.warning("Alerts wait for their topic: %s", trouble)
-
-    worker.every("alerts", _JUDGE_EVERY, judge_and_notify)
-    worker.last_steps += [partial(judge.step, patient=False), notify]
-    if not worker.settings.read_only:
-        worker.every("alerts-topic", _PUBLISH_EVERY, try_topic)
-        worker.last_steps.append(to_topic)
+            worker.warn_once(f"Alerts wait for their topic: {trouble}")

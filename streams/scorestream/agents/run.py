@@ -1,15 +1,12 @@
-"""Starting a worker: the definitions, the topics, and the agents of this package."""
+"""Starts a worker, and runs it as a process of its own."""
 
-import importlib
 import logging
-import pkgutil
-import threading
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 
-import scorestream.agents
-from scorestream.agents.patience import attempts
-from scorestream.agents.worker import Worker
+from scorestream.agents.app import Agent, find_agents, serve
+from scorestream.agents.channels import Every, Ticks
+from scorestream.agents.worker import Stopped, Worker
 from scorestream.clock import SECOND, Clock
 from scorestream.definitions.model import Definitions
 from scorestream.errors import ScorestreamError, UsageError
@@ -21,11 +18,11 @@ from scorestream.progress import OnProgress
 from scorestream.settings import Settings
 from scorestream.signals import on_signals
 from scorestream.store import generations, logs, streams
-from scorestream.store.database import Store, StoreAway
+from scorestream.store.database import Store
 
 log = logging.getLogger(__name__)
 
-_SILENCE = 30 * SECOND  # the longest that a wait goes without a word
+_LOG_EVERY = 30 * SECOND  # while it waits to catch up
 
 
 def run(
@@ -39,38 +36,34 @@ def run(
     on_start: Callable[[Worker], None] = lambda worker: None,
 ) -> None:
     """Runs the pipeline until it is stopped, or until all that the topics hold now is scored and published."""
-    began = clock()
     if until_caught_up and (lacking := {"intake", "scoring", "upkeep"} - {*settings.roles}):
         raise UsageError(f"--until-caught-up needs every role, and lacks {', '.join(sorted(lacking))}")
-    stopping = threading.Event()
-    with on_signals(stopping.set):
-        store = _open_store(settings.store_url, not until_caught_up, stopping)
-    if store is None:
-        return
-    with store:
-        worker = Worker(settings, store, clock, patient=not until_caught_up)
-        with worker.closing, on_signals(worker.stop):
-            on_start(worker)
-            worker.persist("start", lambda: prepare(worker, definitions, revert))
-            if worker.stopping or stopping.is_set():
-                return
-            for module in pkgutil.iter_modules(scorestream.agents.__path__):
-                if attach := getattr(importlib.import_module(f"scorestream.agents.{module.name}"), "attach", None):
-                    worker.persist("start", partial(attach, worker))  # it may read the store, before it registers
-            finish = _Finish(worker, began, on_progress)
-            if until_caught_up:
-                worker.every("finish", 0.25, finish.check)
-            worker.run()
-            if finish.reached:
-                catch_up(store, clock, scorer=worker.scorer)
-                for step in worker.last_steps:
-                    step()
-                if finish.hindrances:
-                    raise ScorestreamError("; ".join(finish.hindrances))
-                log.info("All is caught up")
+    worker = Worker(settings, clock, retries=not until_caught_up)
+    finish = _Finish(worker, on_progress)
+    with on_signals(worker.stop), worker.closing, suppress(Stopped):
+        start(worker, definitions, revert, on_start)
+        agents = find_agents(settings)
+        serve(worker, [*agents, Agent(Every(0.25))(finish.finish)] if until_caught_up else agents)
+        if finish.reached:
+            catch_up(worker.store, clock, scorer=worker.steps.scorer)
+            for one in agents:
+                if one.last and (not one.when or one.when(worker)):
+                    one.last(worker)
+            if finish.hindrances:
+                raise ScorestreamError("; ".join(finish.hindrances))
+            log.info("All is caught up")
 
 
-def prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
+def start(
+    worker: Worker, definitions: Definitions, revert: bool = False, on_open: Callable[[Worker], None] = lambda _: None
+) -> None:
+    """Opens the store, creates our topics and stores the definitions. Raises `Stopped` if it is told to stop first."""
+    worker.use(worker.closing.enter_context(worker.retry("start", lambda: Store(worker.settings.store_url))))
+    on_open(worker)
+    worker.retry("start", lambda: _prepare(worker, definitions, revert))
+
+
+def _prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
     """Checks the topics before the definitions are stored, so that a mistyped one changes nothing."""
     with worker.store.read() as connection:
         active = generations.active(connection)
@@ -85,25 +78,12 @@ def prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
         admin.ensure_own_topics(record_topics=topics)
         adopted = adopt(worker.store, definitions, worker.clock, replay=True, after=active[-1].id if active else None)
         if adopted.fingerprint != generations.fingerprint_of(definitions):  # another worker brought others meanwhile
-            return prepare(worker, definitions, revert)
+            return _prepare(worker, definitions, revert)
         Watch(worker.store, admin, worker.clock).step()
     with worker.store.read() as connection:
         for stream in streams.every(connection).values():
-            if stream.stopped and worker.patient:
+            if stream.stopped and worker.retries:
                 log.error("%s", stream.hindrance)
-    return None
-
-
-def _open_store(url: str, patient: bool, stopping: threading.Event) -> Store | None:
-    """Tries again while the database is away. None if the process is told to stop first."""
-    for attempt in attempts(stopping):
-        try:
-            return Store(url)
-        except StoreAway as away:
-            if not patient:
-                raise
-            if not attempt:
-                log.warning("%s; trying again", away)
     return None
 
 
@@ -113,13 +93,17 @@ class _Finish:
     If a table cannot be read, the others are finished first, and then the worker fails.
     """
 
-    def __init__(self, worker: Worker, began: int, on_progress: OnProgress) -> None:
-        self._worker, self._began, self._on_progress = worker, began, on_progress
-        self._most_lag, self._spoke = 0, began
+    def __init__(self, worker: Worker, on_progress: OnProgress) -> None:
+        self._worker, self._on_progress, self._most_lag = worker, on_progress, 0
+        self._began = self._logged = worker.clock()
         self.reached = False
         self.hindrances: list[str] = []
 
-    def check(self) -> None:
+    async def finish(self, ticks: Ticks, worker: Worker) -> None:
+        async for _ in ticks:
+            await worker.call(self._check)
+
+    def _check(self) -> None:
         with self._worker.store.read() as connection:
             active, every = generations.active(connection), streams.every(connection)
             newest = active[-1]
@@ -129,10 +113,10 @@ class _Finish:
         self.hindrances = [stream.hindrance for stream in read if stream.hindrance]
         self._most_lag = max(self._most_lag, lag)
         self._on_progress(self._most_lag - lag, self._most_lag)
-        if not awaited and (self.hindrances or self._worker.scorer.halted or len(active) == 1):
+        if not awaited and (self.hindrances or self._worker.steps.scorer.halted or len(active) == 1):
             self.reached = True
             self._worker.stop()
-        elif self._worker.clock() >= self._spoke + _SILENCE:
-            self._spoke = self._worker.clock()
+        elif self._worker.clock() >= self._logged + _LOG_EVERY:
+            self._logged = self._worker.clock()
             tables = ", ".join(stream.table_name for stream in awaited)
             log.info("Still %s", f"reading {tables}: {lag:,} offsets to go" if awaited else "scoring new definitions")

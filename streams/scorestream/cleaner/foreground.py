@@ -1,4 +1,4 @@
-"""Cleaning without workers, for a command that waits for the result."""
+"""Runs the cleaner's rules without workers, for a command that waits for the result."""
 
 import threading
 from collections.abc import Sequence
@@ -71,8 +71,8 @@ def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> l
     with store.write() as connection:
         numbers = runs.begin(connection, d, names, clock(), by_hand=True)
     woken = threading.Event()
-    with closing(Crew(store, clock, woken.set)) as crew:
-        while crew.step(d, numbers):
+    with closing(Crew(store, clock, woken.set)) as pool:
+        while pool.step(d, numbers):
             woken.wait(0.25)
             woken.clear()
     return numbers

@@ -9,6 +9,7 @@ from typing import Generic
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from scorestream.clock import SECOND, Clock
 from scorestream.kafka.admin import AccessDenied, KafkaAway, Partition, explain
 from scorestream.kafka.batch import Batch, Context, Extent, Gathering
 from scorestream.kafka.config import client_config, open_client
@@ -24,7 +25,7 @@ MOST_BYTES = 48 << 20
 _QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 2_000  # few enough to stay in the processor's cache
 _LINGER = 0.05  # seconds that a message may wait for others
-_LOOK_AGAIN = 2.0  # seconds between looks at what is to be read
+_REFRESH = 2.0  # seconds between calls of `starts`
 
 
 class Feed(Generic[Context]):
@@ -43,35 +44,36 @@ class Feed(Generic[Context]):
         settings: Settings,
         role: str,
         starts: Callable[[], tuple[Mapping[Partition, int], Context]],
+        clock: Clock,
         shared: bool,
         vet: Callable[[Context, Collection[Partition]], bool] | None = None,
     ) -> None:
-        self._vet = vet
         self._settings, self._role, self._starts, self._shared = settings, role, starts, shared
+        self._clock, self._vet = clock, vet
         self._consumer: Consumer | None = None
         self._membership: Membership | None = None
-        self._meter = consumer_meter(settings, settings.group(role))
+        self._meter = consumer_meter(settings, settings.group(role), clock)
         self._next: dict[Partition, int] = {}
         self._context: Context | None = None
         self._finished: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}
         self._committed: dict[Partition, int] = {}
-        self._nudged, self._looked = threading.Event(), -_LOOK_AGAIN
+        self._nudged, self._refreshed = threading.Event(), 0
         self._rewinding = self._announced = False
 
-    def next_batch(self, wanted: threading.Event) -> Batch[Context] | None:
-        """Reads ahead until `wanted` is set, and on while there is a backlog. None if there is nothing yet."""
+    def next_batch(self, wanted: threading.Event | None = None) -> Batch[Context] | None:
+        """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet."""
         if self._due():
-            self._look()
+            self._refresh()
             return None  # rather than wait at once, since the nudge may have been the caller's signal to stop
         if self._consumer is None or self._context is None or not self._next:
-            self._nudged.wait(_LOOK_AGAIN)
+            self._nudged.wait(_REFRESH)
             return None
         read = Gathering(list(self._next))
         while read.is_empty and not self._due():
             self._read(read, self._consumer, 1, 2 * _LINGER)
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
-            if not self._read(read, self._consumer, _AT_A_TIME, _LINGER) and wanted.is_set():
+            if not self._read(read, self._consumer, _AT_A_TIME, _LINGER) and (not wanted or wanted.is_set()):
                 break
         if read.is_empty or self._rewinding:
             return None
@@ -101,9 +103,9 @@ class Feed(Generic[Context]):
                 client.close()
 
     def _due(self) -> bool:
-        return self._nudged.is_set() or time.monotonic() >= self._looked + _LOOK_AGAIN
+        return self._nudged.is_set() or abs(self._clock() - self._refreshed) >= _REFRESH * SECOND
 
-    def _look(self) -> None:
+    def _refresh(self) -> None:
         self._nudged.clear()
         self._commit()
         if self._rewinding:
@@ -126,7 +128,7 @@ class Feed(Generic[Context]):
             self._ends = {at: watermarks(TopicPartition(*at))[1] for at in self._next}
             for topic in topics:
                 self._meter.record(topic, 0, 0, self._lag(topic))
-        self._looked = time.monotonic()
+        self._refreshed = self._clock()
 
     def _assign(self) -> None:
         if self._consumer is None and self._next:
@@ -168,7 +170,7 @@ class Feed(Generic[Context]):
         if isinstance(trouble, AccessDenied) or error.fatal():
             raise trouble
         log.log(logging.DEBUG if isinstance(trouble, KafkaAway) else logging.WARNING, "%s", trouble)
-        time.sleep(_LOOK_AGAIN / 2)
+        time.sleep(_REFRESH / 2)
         return None
 
     def _lag(self, topic: str) -> dict[int, int]:

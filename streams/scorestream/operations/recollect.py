@@ -1,10 +1,7 @@
 """Recollecting in the foreground. Running workers do the same steps, and the two share the work safely."""
 
-import threading
-import time
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, closing
 
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
@@ -12,13 +9,10 @@ from scorestream.errors import ScorestreamError, UsageError
 from scorestream.jobs import recollection
 from scorestream.jobs.log import alive
 from scorestream.kafka.admin import Admin
-from scorestream.kafka.feed import Feed
 from scorestream.operations.status import Rebuild, rebuild
-from scorestream.pipeline.adoption import abandon, adopt, settle, swap
+from scorestream.pipeline.adoption import abandon, adopt
 from scorestream.pipeline.catching_up import catch_up
-from scorestream.pipeline.intake import OutOfStep
-from scorestream.pipeline.scoring import Scorer
-from scorestream.pipeline.topic_intake import TopicIntake
+from scorestream.pipeline.steps import Ingest, Steps, drive
 from scorestream.pipeline.watch import Watch
 from scorestream.settings import Settings
 from scorestream.store import generations, jobs, logs, streams
@@ -73,52 +67,36 @@ def finish(
     store: Store, settings: Settings, clock: Clock, job: int, on_progress: Callable[[Rebuild], None] = lambda _: None
 ) -> None:
     """Works until the job has ended. If a table or a script holds it up it raises, and drops only a dry run."""
-    scorer = Scorer(store, clock)
+    steps, stack = Steps(store, clock), ExitStack()
+    ingest: Ingest | None = None
+    sequence: list[Callable[[], bool]] = [steps.score, steps.rebuild]
+
+    def has_ended() -> bool:
+        nonlocal ingest
+        with store.read() as connection:
+            state, every = rebuild(connection, clock()), streams.every(connection)
+            newest = generations.active(connection)[-1]
+            fresh = [every[newest.streams[table]] for table in (state.tables if state else ())]
+            needs_kafka = any(stream.replay or logs.reads_topics(connection, stream.id) for stream in fresh)
+        if state is None or state.job != job:
+            return True
+        halts = (steps.scorer.halted.get(newest.builds[source]) for source in state.sources)
+        if needs_kafka and not ingest:
+            watch = Watch(store, stack.enter_context(Admin(settings)), clock, replaying=True)
+            ingest = stack.enter_context(closing(Ingest(settings, store, clock, "replay")))
+            sequence[:0] = [watch.step, ingest.step]
+        elif hindrance := state.hindrance or next(filter(None, halts), None):
+            if state.dry_run:
+                cancel(store, clock)
+            raise ScorestreamError(f"the recollection cannot go on: {hindrance}")
+        on_progress(state)
+        return False
+
     with store.write() as connection:
         jobs.touch(connection, job, clock())
-    with alive(store, clock, job), ExitStack() as stack:
-        replay = None
-        while True:
-            with store.read() as connection:
-                state, every = rebuild(connection, clock()), streams.every(connection)
-                newest = generations.active(connection)[-1]
-                fresh = [every[newest.streams[table]] for table in (state.tables if state else ())]
-                needs_kafka = any(stream.replay or logs.reads_topics(connection, stream.id) for stream in fresh)
-            if state is None or state.job != job:
-                break
-            halts = (scorer.halted.get(newest.builds[source]) for source in state.sources)
-            if replay is None and needs_kafka:
-                replay = _replay(store, settings, clock, stack)
-            elif hindrance := state.hindrance or next(filter(None, halts), None):
-                if state.dry_run:
-                    cancel(store, clock)
-                raise ScorestreamError(f"the recollection cannot go on: {hindrance}")
-            on_progress(state)
-            if replay:
-                replay()
-            if not (settle(store, clock) | scorer.step() | swap(store, clock) or replay):
-                time.sleep(0.05)
-    catch_up(store, clock, scorer=scorer)
-
-
-def _replay(store: Store, settings: Settings, clock: Clock, stack: ExitStack) -> Callable[[], None]:
-    """A step that takes in one batch."""
-    watch = Watch(store, stack.enter_context(Admin(settings)), clock, replaying=True)
-    intake, wanted = TopicIntake(store, clock, replaying=True), threading.Event()
-    feed = Feed(settings, "replay", intake.starts, shared=False, vet=partial(intake.vet, settings))
-    stack.callback(feed.close)
-    wanted.set()
-    watch.step()
-
-    def step() -> None:
-        if batch := feed.next_batch(wanted):
-            try:
-                intake.take(intake.decode(batch))
-            except OutOfStep:
-                feed.rewind()
-        watch.step()
-
-    return step
+    with alive(store, clock, job), stack:
+        drive(sequence, has_ended)
+    catch_up(store, clock, scorer=steps.scorer)
 
 
 def _job_of(store: Store, generation: generations.Generation, clock: Clock) -> int:

@@ -23,14 +23,13 @@ class Site:
         self.settings, self.clock = settings, clock
         self.worker: Worker | None = None
         self.address = ""  # as a URL, once it listens
-        self._starting = awaits_worker
+        self._awaits_worker = awaits_worker
         self._own: Reader | None = None
         self._opening = threading.Lock()
 
     def attach(self, worker: "Worker") -> None:
         """From now on it reads through the worker's store, and is ready only while the worker is."""
         self.worker = worker
-        worker.every("web", 86_400, self._note_start)  # first run as the agents start
 
     @property
     def reader(self) -> Reader:
@@ -64,14 +63,13 @@ class Site:
             return [str(error)]
         if self.worker and self.worker.stopping:
             return ["the worker is stopping"]
-        return ["the worker is starting"] if self._starting else []
+        return (
+            ["the worker is starting"] if self._awaits_worker and not (self.worker and self.worker.agent_names) else []
+        )
 
     def close(self) -> None:
         if self._own:
             self._own.store.close()
-
-    def _note_start(self) -> None:
-        self._starting = False
 
 
 def is_loopback(host: str) -> bool:

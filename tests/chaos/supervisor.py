@@ -10,25 +10,25 @@ from tests.chaos import traps
 from tests.support.forked import Forked
 
 
-class Crew:
-    """Runs for a `with` block. `mishaps` lists each worker that ended otherwise than it was made to."""
+class Supervisor:
+    """Runs for a `with` block. `failures` lists each worker that ended otherwise than it was made to."""
 
     def __init__(self, folder, env, size, fenced):
-        self.size, self.mishaps, self.traps = size, [], folder / "traps"
+        self.size, self.failures, self.traps = size, [], folder / "traps"
         self.traps.mkdir()
         self._folder, self._env, self._prepare = folder, env, partial(traps.install, self.traps, fenced)
         self._working, self._leaving, self._doomed = [], [], set()
         self._numbers = count(1)
         self._lock, self._ending = threading.RLock(), threading.Event()
-        self._supervisor = threading.Thread(target=self._supervise)
+        self._thread = threading.Thread(target=self._supervise)
 
     def __enter__(self):
-        self._supervisor.start()
+        self._thread.start()
         return self
 
     def __exit__(self, *_):
         self._ending.set()
-        self._supervisor.join()
+        self._thread.join()
         for worker in self._working + self._leaving:
             worker.kill()
 
@@ -58,19 +58,19 @@ class Crew:
                 self._mark(worker, number).unlink()
         return found
 
-    def dismiss(self, patience=60):
+    def stop_all(self, timeout=60):
         """Stops them all with SIGTERM."""
         with self._lock:
             self.size, self._leaving, self._working = 0, self._leaving + self._working, []
             for worker in self._leaving:
                 worker.signal(signal.SIGTERM)
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while self._leaving and time.monotonic() < deadline:
             time.sleep(0.1)
         with self._lock:
             for worker in self._leaving:
                 worker.signal(signal.SIGUSR1)
-                self.mishaps.append(f"{worker.log} did not end on SIGTERM")
+                self.failures.append(f"{worker.log} did not end on SIGTERM")
 
     def _mark(self, worker, number):
         return traps.trap(self.traps, worker.pid, number)
@@ -83,7 +83,7 @@ class Crew:
                         group.remove(worker)
                         killed = worker in self._doomed or self._mark(worker, signal.SIGKILL).exists()
                         if worker.status != (-signal.SIGKILL if killed else good):
-                            self.mishaps.append(f"{worker.log} ended with {worker.status}: {worker.said[-300:]}")
+                            self.failures.append(f"{worker.log} ended with {worker.status}: {worker.said[-300:]}")
                 if len(self._working) < self.size:
                     log = self._folder / f"worker-{next(self._numbers)}.log"
                     self._working.append(Forked("run", env=self._env, log=log, prepare=self._prepare))

@@ -2,9 +2,12 @@
 
 import threading
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
+from scorestream.agents.app import Agent, serve
+from scorestream.agents.channels import Batches
 from scorestream.agents.worker import Worker
 from scorestream.clock import system_clock
 from scorestream.kafka import feed as feeds
@@ -16,7 +19,7 @@ BATCHES = 6
 
 
 @pytest.fixture
-def pump(kafka_settings, tmp_path, monkeypatch):
+def read(kafka_settings, tmp_path, monkeypatch):
     """Runs a worker on batches of one number each, until the last is added to `handled`."""
     monkeypatch.setattr(feeds, "MOST_MESSAGES", 1)
     topic = unique()
@@ -25,21 +28,25 @@ def pump(kafka_settings, tmp_path, monkeypatch):
     send(kafka_settings, topic, [b"%d" % number for number in range(BATCHES)])
 
     def run(decode, handled):
-        def handle(number):
-            handled.append(number)
-            if len(handled) == BATCHES:
-                worker.stop()
+        feed = feeds.Feed(kafka_settings, "numbers", lambda: ({(topic, 0): 0}, ""), system_clock, shared=False)
+        source = SimpleNamespace(feed=feed, decode=lambda batch: decode(int(batch.values[0])), close=feed.close)
 
-        with Store(f"sqlite:///{tmp_path}/s.db") as store:
-            worker = Worker(kafka_settings, store, system_clock)
-            with worker.closing:
-                worker.fed("test", lambda: ({(topic, 0): 0}, ""), lambda batch: decode(int(batch.values[0])), handle)
-                worker.run()
+        @Agent(Batches(lambda *_: source))
+        async def numbers(batches, worker):
+            async for batch in batches:
+                await worker.call(handled.append, batch.value)
+                if len(handled) == BATCHES:
+                    worker.stop()
+
+        worker = Worker(kafka_settings, system_clock)
+        with Store(f"sqlite:///{tmp_path}/s.db") as store, worker.closing:
+            worker.use(store)
+            serve(worker, [numbers])
 
     return run
 
 
-def test_batches_are_handled_in_order_though_later_ones_are_decoded_first(pump):
+def test_batches_are_handled_in_order_though_later_ones_are_decoded_first(read):
     decoded, turns, finished, handled = [threading.Event() for _ in range(BATCHES)], count(), {}, []
 
     def decode(number):
@@ -48,12 +55,12 @@ def test_batches_are_handled_in_order_though_later_ones_are_decoded_first(pump):
         decoded[number].set()
         return number
 
-    pump(decode, handled)
+    read(decode, handled)
     assert all(finished[number + 1] < finished[number] for number in range(0, BATCHES, 2))
     assert handled == [*range(BATCHES)]
 
 
-def test_a_batch_that_cannot_be_decoded_stops_the_worker_and_none_overtakes_it(pump):
+def test_a_batch_that_cannot_be_decoded_stops_the_worker_and_none_overtakes_it(read):
     overtaken, handled = threading.Event(), []
 
     def decode(number):
@@ -65,5 +72,5 @@ def test_a_batch_that_cannot_be_decoded_stops_the_worker_and_none_overtakes_it(p
         return number
 
     with pytest.raises(ZeroDivisionError):
-        pump(decode, handled)
+        read(decode, handled)
     assert handled == [0, 1][: len(handled)]

@@ -1,0 +1,65 @@
+"""The steps that a change passes, in order. Agents run one each, and commands `drive` them."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+from scorestream.clock import Clock
+from scorestream.kafka.feed import Feed
+from scorestream.pipeline import adoption, folding
+from scorestream.pipeline.intake import OutOfStep, Taken
+from scorestream.pipeline.scoring import Scorer
+from scorestream.pipeline.topic_intake import Delivery, TopicIntake
+from scorestream.settings import Settings
+from scorestream.store.builds import SHARDS
+from scorestream.store.database import Store
+
+_IDLE_PAUSE = 0.05  # seconds
+
+
+class Ingest:
+    """Reads, decodes and stores batches of the tables' topics, for the `role` intake or replay."""
+
+    def __init__(self, settings: Settings, store: Store, clock: Clock, role: str, shared: bool = False) -> None:
+        self._intake = intake = TopicIntake(store, clock, replaying=role == "replay")
+        self.feed = Feed(settings, role, intake.starts, clock, shared, vet=partial(intake.vet, settings))
+        self.decode, self.close = intake.decode, self.feed.close
+
+    def store(self, decoded: list[Delivery]) -> dict[str, Taken]:
+        """By table. If the batch does not follow on from the stored offsets, the feed goes back to those."""
+        try:
+            return self._intake.take(decoded)
+        except OutOfStep:
+            self.feed.rewind()
+            return {}
+
+    def step(self) -> bool:
+        if batch := self.feed.next_batch():
+            self.store(self.decode(batch))
+        return bool(batch)
+
+
+class Steps:
+    """Each does a bounded amount of work, is safe to repeat, and gives False if it found nothing to do."""
+
+    def __init__(self, store: Store, clock: Clock, scorer: Scorer | None = None) -> None:
+        self._store, self._clock, self.scorer = store, clock, scorer or Scorer(store, clock)
+
+    def score(self, shards: Collection[int] = SHARDS) -> bool:
+        return self.scorer.step(shards)
+
+    def rebuild(self) -> bool:
+        """Completes the replays that have caught up, and serves the new generation once it is ready."""
+        return adoption.settle(self._store, self._clock) | adoption.swap(self._store, self._clock)
+
+    def compact(self, *, wholly: bool = False) -> bool:
+        return folding.fold(self._store, wholly=wholly) | folding.merge_segments(self._store)
+
+
+def drive(steps: Sequence[Callable[[], object]], done: Callable[[], bool]) -> None:
+    """Runs the steps in turn until `done`, with a pause after each round in which none found work."""
+    idle = False
+    while not done():
+        if idle:
+            time.sleep(_IDLE_PAUSE)
+        idle = not any([step() for step in steps])  # noqa: C419 - every step must run

@@ -1,0 +1,26 @@
+from scorestream.controls.planning import begin_run
+from scorestream.kafka.admin import Admin
+from tests.controls.office import CRITICAL, definitions
+from tests.support.waiting import wait_for
+from tests.support.workers import running
+
+AGENTS = {f"control-{name}" for name in ("schedule", "relay", "indicators", "supporting-data", "evidence")}
+
+
+def test_a_worker_that_started_without_controls_takes_them_up(office, kafka_settings):
+    topic = f"{kafka_settings.name}.changes"
+    desk = office({"critical": CRITICAL}, schedule=None, topic=topic)
+    with_controls = definitions({"critical": CRITICAL}, schedule=None, topic=topic)
+    desk.define(with_controls.partition("controls:")[0])
+    desk.collect()
+    with Admin(kafka_settings) as admin:
+        admin.ensure_record_topic(topic)
+    with running(kafka_settings.model_copy(update={"store": desk.url}), desk.definitions) as worker:
+        wait_for(lambda: "scoring" in worker.agent_names)
+        assert AGENTS.isdisjoint(worker.agent_names)
+
+        desk.define(with_controls)
+        desk.collect()
+        run = begin_run(desk.reader).run.id
+        wait_for(lambda: worker.wake(*AGENTS) or desk.list("runs", "batches_left", id=run) == [0])
+    assert desk.list("runs", "pass", "fail", id=run) == [(2, 1)]
