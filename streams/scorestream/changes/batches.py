@@ -1,15 +1,36 @@
 """What goes into a decoder and what comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 Headers = Sequence[tuple[str, bytes | None]]
 Values = Sequence[bytes | None] | pl.Series
+Part = TypeVar("Part")
 
 TIME = "::time"  # the message's time, else the load time, in microseconds
 RAGGED = "::ragged"  # among the cells: the text of a row with too many or too few, which are then all null
+
+
+class LazyParts(Sequence[Part]):
+    """One part of each of the messages in `rows`, copied out only when it is asked for."""
+
+    def __init__(self, messages: list[Any], rows: NDArray[np.intp], read: Callable[[Any], Part]) -> None:
+        self._messages, self._rows, self._read = messages, rows, read
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read(self._messages[self._rows[index]])
+
+    def gather(self, indexes: pl.Series) -> list[Part]:
+        """Several times as quick as asking for each."""
+        return list(map(self._read, map(self._messages.__getitem__, self._rows[indexes.to_numpy()].tolist())))
 
 
 @dataclass(frozen=True)
@@ -20,6 +41,7 @@ class Messages:
     values: Values
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers | None] | None = None
+    loaded: bool = False  # they are a file's records, which have no headers, and TIME is the load's
 
 
 @dataclass(frozen=True)
@@ -60,7 +82,11 @@ class Rejected:
 
 @dataclass(frozen=True)
 class Decoded:
-    """A version frame, and what was set aside. A message gives all of its versions or none."""
+    """A version frame, and what was set aside. A message gives all of its versions or none.
+
+    A `counted` letter's message is among the versions too. `notes` are for the table.
+    """
 
     versions: pl.DataFrame
     rejected: list[Rejected] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

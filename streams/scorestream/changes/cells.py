@@ -1,12 +1,15 @@
 """Fields, as text, out of the rows in an envelope: dotted paths, references and arrays."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import reduce
 
 import polars as pl
 
+from scorestream.changes import toast
 from scorestream.changes.envelopes import NEW, OLD
 from scorestream.changes.jsontext import Schema, opens_with
 from scorestream.changes.logical import scaled
+from scorestream.changes.renaming import upstream_names
 from scorestream.engine.versions import SEPARATOR
 from scorestream.expressions.tree import Type
 
@@ -22,17 +25,24 @@ def old(name: str) -> str:
 
 
 def read_cells(
-    open: Callable[[Schema, Schema], pl.DataFrame], fields: Mapping[str, Type], olds: Collection[str], *, partial: bool
+    open: Callable[[Schema, Schema], pl.DataFrame],
+    fields: Mapping[str, Type],
+    olds: Collection[str],
+    renamed: Mapping[str, str],
+    *,
+    partial: bool,
+    toasted: bool,
 ) -> pl.DataFrame:
     """The envelope's columns, a text column for each of `fields`, and an `old` one for each of `olds`.
 
     Polars writes an object or array that it reads as a string without escaping it properly, so its parts cannot be
     taken from that text. They come from another pass, which is made only for a batch that has such values.
     """
-    routes = {name: _routes(NEW, name) for name in fields} | {old(name): _routes(OLD, name) for name in olds}
+    routes = {name: _routes(NEW, name, renamed) for name in fields}
+    routes |= {old(name): _routes(OLD, name, renamed) for name in olds}
     ends = {path: fields[name.removeprefix(old(""))] for name, paths in routes.items() for path in paths}
     wanted = set(ends)
-    if partial:  # an object that is set to null empties the fields inside it
+    if partial or toasted:  # an object that is set to null, or is unchanged, says so of the fields inside it
         wanted |= {path[:size] for path in ends for size in range(2, len(path))}
     found: dict[Path, pl.Series] = {}
     while wanted:
@@ -44,13 +54,14 @@ def read_cells(
     columns = []
     for name, paths in routes.items():
         cells = [_cell(path, found, blank) for path in paths]
-        columns.append((cells[0] if len(cells) == 1 else cells[0].fill_null(cells[1])).alias(name))
+        columns.append(reduce(pl.Series.fill_null, cells).alias(name))
     return frame.drop(NEW, OLD).hstack(columns)
 
 
-def _routes(side: str, name: str) -> list[Path]:
+def _routes(side: str, field: str, renamed: Mapping[str, str]) -> list[Path]:
     """A dotted name is a member's own, as in ServiceNow's dot-walked fields, or else a path."""
-    return [(side, name), (side, *name.split("."))] if "." in name else [(side, name)]
+    names = upstream_names(renamed, field)
+    return list(dict.fromkeys(path for name in names for path in ((side, name), (side, *name.split(".")))))
 
 
 def _must_wait(path: Path, wanted: set[Path]) -> bool:
@@ -108,7 +119,8 @@ def _cell(path: Path, found: Mapping[Path, pl.Series], blank: pl.Series) -> pl.S
     cell = found.get(path, blank)
     for size in range(2, len(path)):
         if path[:size] in found:
-            cell = cell.set(found[path[:size]] == "", "")
+            parent = found[path[:size]]
+            cell = cell.set(parent == "", "").set(toast.is_placeholder(parent) & cell.is_null(), toast.TEXT)
     if (*path, _ELEMENTS) in found:
         cell = (found[*path, _ELEMENTS].list.join(SEPARATOR) + SEPARATOR).fill_null(cell)
     if (*path, "link") in found:

@@ -1,54 +1,73 @@
 """A batch of one table's messages or rows to a version frame, and the rejects."""
 
-import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+import orjson
 import polars as pl
 
 from scorestream.changes import faults as causes
+from scorestream.changes import marks, notes
 from scorestream.changes.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
+from scorestream.changes.digests import with_digests
 from scorestream.changes.documents import INDEX
-from scorestream.changes.faults import MAX_AHEAD, Faults
+from scorestream.changes.envelopes import PARTIAL
+from scorestream.changes.faults import MAX_AHEAD, MAX_SKEW, Faults
 from scorestream.changes.keys import message_keys
+from scorestream.changes.name_lists import named_in, with_names
 from scorestream.changes.reading import Reader
-from scorestream.changes.records import IS_VERSION, OLD_KEY
+from scorestream.changes.records import IS_VERSION, OLD_KEY, flag
 from scorestream.changes.registry import Registry
+from scorestream.changes.renaming import upstream_names
 from scorestream.clock import DAY
 from scorestream.definitions.names import declared_types, structural_fields
 from scorestream.definitions.table import Table
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
-    ABSENT,
     AT,
-    DIGEST,
+    FLAGS,
     KEY,
     KIND,
     LAST_IN_SEQUENCE,
     LOG,
+    MISSING,
+    NAME_LISTS,
     OFFSET,
+    OPTIONAL,
     ROW,
     SCHEMA,
     SEQUENCE,
+    STATED_AT,
+    Flag,
     Kind,
+    flagged,
 )
 from scorestream.expressions.tree import DTYPES, Type
+
+_LOADED = "::loaded"  # whether TIME is that of a file's load
 
 
 class Decoder:
     """Several threads may decode at once.
 
     `columns` are the fields to keep; the table's key, time and sequence fields are kept in any case. A change that
-    is dated by a day alone counts from the start of that day among `days`.
+    is dated by a day alone counts from the start of that day among `days`. A bad value is a dead letter only in the
+    `used` fields, which by default are all.
     """
 
     def __init__(
-        self, table: Table, columns: Mapping[str, Type], registry: Registry | None = None, days: Periods | None = None
+        self,
+        table: Table,
+        columns: Mapping[str, Type],
+        registry: Registry | None = None,
+        days: Periods | None = None,
+        used: Collection[str] | None = None,
     ) -> None:
         self._table, self._days = table, days or Periods(zone=table.timezone)
         self._types = _with_own_fields(table, columns)
         self._registry = registry or Registry()
-        self._reader = Reader(table, self._types, self._registry)
+        self._used = set(self._types if used is None else used)
+        self._reader = Reader(table, self._types, self._used, self._registry)
 
     def decode(self, batch: Messages | Rows) -> Decoded:
         """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""
@@ -62,22 +81,21 @@ class Decoder:
         if self._table.deletes == "ignore":
             changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(_moved(changes, batch)))
         changes = self._keyed(changes, batch, faults)
-        changes = self._timed(changes.hstack(batch.places[changes[INDEX]].select(LOG, OFFSET, TIME)), faults)
+        changes = self._dated(changes.hstack(batch.places[changes[INDEX]].select(LOG, OFFSET, TIME)), faults)
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
+        changes = self._timed(self._marked(changes, batch))
         fields_kept = [name for name in changes.columns if not name.startswith("::")]
         if changes[OLD_KEY].null_count() < changes.height:
             changes = self._with_old_keys_deleted(changes, fields_kept)
-        row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
-        ours = [(row if name == ROW else pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
-        absent = [ABSENT] if changes[ABSENT].null_count() < changes.height else []
-        digests, changes = self._digests(changes, batch), changes.with_columns(changes[SEQUENCE].fill_null(0))
-        return Decoded(changes.select(*ours, *absent, *digests, *fields_kept), _rejected(batch, faults))
+        changes = with_digests(changes, fields_kept, batch, self._table)
+        versions = _version_frame(changes, fields_kept)
+        return Decoded(versions, _rejected(batch, faults), self._notes(versions))
 
     def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
         """For each message or row, a message key that names its (first) record; None if it names none."""
         table = self._table.model_copy(update={"keep": (), "updated_at": None, "sequence": None})
-        reader = Reader(table, {name: self._types[name] for name in table.key}, self._registry)
+        reader = Reader(table, {name: self._types[name] for name in table.key}, (), self._registry)
         keys = pl.Series(dtype=pl.String).clear(batch.places.height)
         changes = self._changes(reader, batch, Faults())
         if changes is not None:
@@ -94,20 +112,12 @@ class Decoder:
         frames = [] if batch.places.is_empty() else reader.changes(batch, faults)
         if not frames:
             return None
-        changes = pl.concat(frames)
+        changes = pl.concat(frames, how="diagonal")
         return changes if changes[INDEX].is_sorted() else changes.sort(INDEX, maintain_order=True)
 
-    def _digests(self, changes: pl.DataFrame, batch: Messages | Rows) -> list[pl.Series]:
-        """DIGEST, if any change lacks a sequence. Not for an envelope, which is stamped anew when it is sent again."""
-        rows = changes[SEQUENCE].is_null().arg_true()
-        indexes = changes[INDEX].gather(rows)
-        if rows.is_empty() or (isinstance(batch, Messages) and self._table.envelope not in ("plain", "servicenow")):
-            return []
-        if isinstance(batch, Rows):
-            texts = Rows(batch.places, batch.cells[indexes]).values
-        else:
-            texts = pl.Series(batch.values, dtype=pl.Binary).gather(indexes).fill_null(b"").to_list()
-        return [pl.Series(DIGEST, dtype=pl.UInt32).clear(len(changes)).scatter(rows, list(map(zlib.crc32, texts)))]
+    def _notes(self, versions: pl.DataFrame) -> list[str]:
+        missing = sorted(named_in(versions, MISSING) & self._used)
+        return [*([notes.AHEAD] if STATED_AT in versions else []), *map(notes.missing, missing)]
 
     def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
         """A deletion that carries no row is about the record that the message's key names."""
@@ -133,7 +143,8 @@ class Decoder:
             return f"it is a deletion, and neither its row nor the message's key gives {key}{advice}"
         return f"it has no value for the key, {key}; the table's envelope is {envelope}"
 
-    def _timed(self, changes: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+    def _dated(self, changes: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+        """AT is the time that a change states, if any. One that cannot be used rejects the change."""
         if (updated_at := self._table.updated_at) and self._types[updated_at] == "date":
             changes = changes.with_columns(pl.coalesce(self._days.dawns(pl.col(updated_at)), AT).alias(AT))
         at = changes[AT]
@@ -148,7 +159,50 @@ class Decoder:
                     f"it is dated {lead // DAY:,} days after it was sent, which would hide its record's next changes"
                 )
                 faults.add(index, causes.FUTURE, reason)
-        return changes.with_columns(pl.coalesce(AT, TIME)) if at.has_nulls() else changes
+        return changes
+
+    def _marked(self, changes: pl.DataFrame, batch: Messages | Rows) -> pl.DataFrame:
+        """Adds _LOADED, and what else the messages' headers say, which are read only where they can matter."""
+        if isinstance(batch, Rows) or batch.loaded or batch.headers is None:
+            return changes.with_columns(pl.lit(marks.load_headers(batch) is not None).alias(_LOADED))
+        table, bare = self._table, IS_VERSION & ~flagged(Flag.LOGGED | Flag.SNAPSHOT)
+        emptied = [name for name in self._types if name not in table.key and changes[name].has_nulls()]
+        timeless = (pl.col(AT) - pl.col(TIME) > MAX_SKEW).fill_null(True)
+        # Flattened without its operation, Debezium's creation looks like any record.
+        new = (pl.col(KIND) == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
+        needy = pl.any_horizontal(timeless, new, *(bare & pl.col(name).is_null() for name in emptied))
+        rows = changes.select(needy.arg_true()).to_series()
+        found = marks.header_values(batch.headers, changes[INDEX].gather(rows), marks.LOADED, marks.OLD_KEY)
+        if all(values.null_count() == len(values) for values in found):
+            return changes.with_columns(pl.lit(False).alias(_LOADED))
+        places = pl.Series(dtype=pl.UInt32).clear(len(changes)).scatter(rows, pl.int_range(len(rows), eager=True))
+        loaded, old_key = (values.gather(places) for values in found)
+        rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
+        changes = changes.with_columns(loaded.is_not_null().alias(_LOADED), pl.col(FLAGS) | rekeyed)
+        whole_rows = (loaded == marks.ROW).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
+        if not whole_rows.any():
+            return changes
+        texts = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
+        missing = {name: self._lacks(texts, whole_rows & changes[name].is_null(), name) for name in emptied}
+        return with_names(changes, MISSING, missing)
+
+    def _lacks(self, rows: pl.Series, among: pl.Series, field: str) -> pl.Series:
+        """Which of a file's rows, as messages, have no column for the field. A cell's own quotes are escaped."""
+        for name in upstream_names(self._table.renamed, field):
+            at = among.arg_true()
+            among = among.clone().scatter(at, ~rows.gather(at).bin.contains(orjson.dumps(name) + b":"))
+        return among
+
+    def _timed(self, changes: pl.DataFrame) -> pl.DataFrame:
+        """A change takes its message's time if it states none, or one that had not come when it was sent."""
+        from_file = pl.col(_LOADED)
+        loaded = from_file & pl.col(AT).is_null()
+        flags = pl.col(FLAGS) | flag(loaded, Flag.LOADED)
+        if not self._table.updated_at:
+            flags |= flag(IS_VERSION & (loaded | flagged(Flag.SNAPSHOT)), Flag.UNDATED)
+        ahead = ~from_file & (pl.col(AT) - pl.col(TIME) > MAX_SKEW)
+        at = pl.when(ahead | pl.col(AT).is_null()).then(TIME).otherwise(AT)
+        return changes.with_columns(flags, at.alias(AT), pl.when(ahead).then(AT).alias(STATED_AT))
 
     def _with_old_keys_deleted(self, changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
         """An update that changes the key ends one record and starts another."""
@@ -158,10 +212,24 @@ class Decoder:
             pl.col(OLD_KEY).alias(KEY),
             pl.lit(Kind.DELETE, pl.UInt8).alias(KIND),
             pl.lit(LAST_IN_SEQUENCE).alias(SEQUENCE) if self._table.sequence else pl.col(SEQUENCE),
-            *(pl.lit(None, changes.schema[name]).alias(name) for name in (ABSENT, *fields)),
+            *(pl.lit(None, changes.schema[name]).alias(name) for name in (*NAME_LISTS, *fields) if name in changes),
+            pl.col(FLAGS) & int(Flag.LOGGED | Flag.LOADED),
         )
-        starts = changes.with_columns(pl.when(moved).then(pl.lit(Kind.CREATE, pl.UInt8)).otherwise(KIND).alias(KIND))
+        starts = changes.with_columns(
+            pl.when(moved).then(pl.lit(Kind.CREATE, pl.UInt8)).otherwise(KIND).alias(KIND),
+            pl.col(FLAGS) | flag(moved, Flag.REKEYED),
+        )
         return ends.vstack(starts).sort(ROW, maintain_order=True)
+
+
+def _version_frame(changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
+    """SCHEMA, those of OPTIONAL that some change needs, and the fields."""
+    row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
+    made = {ROW: row, SEQUENCE: pl.col(SEQUENCE).fill_null(0)}
+    ours = [made.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
+    changes = changes.with_columns(changes[FLAGS].set(changes[FLAGS] == 0, None))
+    needed = [name for name in OPTIONAL if name in changes and changes[name].null_count() < changes.height]
+    return changes.select(*ours, *needed, *fields)
 
 
 def _with_own_fields(table: Table, columns: Mapping[str, Type]) -> dict[str, Type]:
@@ -174,17 +242,19 @@ def _moved(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:
     if isinstance(batch, Rows) or batch.headers is None:
         return []
     deletions = changes.filter(pl.col(KIND) == Kind.DELETE)[INDEX]
-    return [index for index in deletions if "__debezium.newkey" in dict(batch.headers[index] or ())]
+    (new_keys,) = marks.header_values(batch.headers, deletions, marks.NEW_KEY)
+    return deletions.filter(new_keys.is_not_null()).to_list()
 
 
 def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
-    if not faults:
+    words = faults.bad_values | faults
+    if not words:
         return []
-    indexes = sorted(faults)
+    indexes = sorted(words)
     places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
     originals = _originals(batch, indexes)
     return [
-        Rejected(log, offset, time, *faults[index], value, key, headers)
+        Rejected(log, offset, time, *words[index], value, key, headers, counted=index not in faults)
         for index, (log, offset, time), (value, key, headers) in zip(indexes, places, originals, strict=True)
     ]
 
@@ -192,6 +262,7 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
 def _originals(batch: Messages | Rows, indexes: list[int]) -> list[tuple[bytes | None, bytes | None, Headers | None]]:
     """Each message's value, key and headers. A row is given as the message that would be read as it is."""
     if isinstance(batch, Rows):
-        return [(value, None, None) for value in Rows(batch.places[indexes], batch.cells[indexes]).values]
-    keys, headers = batch.keys, batch.headers
-    return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else None) for at in indexes]
+        values = Rows(batch.places[indexes], batch.cells[indexes]).values
+        return [(value, None, marks.load_headers(batch)) for value in values]
+    keys, headers, marked = batch.keys, batch.headers, marks.load_headers(batch)
+    return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else marked) for at in indexes]

@@ -1,8 +1,8 @@
 """Message bytes to JSON texts, freed of the schema that came with them."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import orjson
@@ -12,7 +12,7 @@ from scorestream.changes import jsontext
 from scorestream.changes.batches import Values
 from scorestream.changes.faults import MAX_BYTES, NO_SCHEMA, NOT_JSON, TOO_LARGE, Faults, shown
 from scorestream.changes.jsontext import opens_with
-from scorestream.changes.logical import Logical, logical_types
+from scorestream.changes.logical import Layout, Logical, layout_of
 from scorestream.changes.registry import FRAMES, Registry, Unreadable
 
 INDEX = "::index"  # a message's position in its batch
@@ -22,13 +22,21 @@ _PAYLOAD = '"payload":'
 
 
 @dataclass(frozen=True)
+class Declared:
+    """What a schema says of the fields that are kept."""
+
+    logical: frozenset[tuple[str, Logical]] = frozenset()
+    lacking: frozenset[str] | None = None  # None without a schema
+
+
+@dataclass(frozen=True)
 class Documents:
-    """Texts that share their logical types. A null text is a tombstone's."""
+    """Texts whose schemas agree on the fields that are kept. A null text is a tombstone's."""
 
     indexes: pl.Series
     texts: pl.Series
     faults: Faults
-    logical: Mapping[str, Logical] = field(default_factory=dict)
+    declared: Declared = Declared()
 
     def read(self, schema: jsontext.Schema) -> pl.DataFrame:
         """INDEX and these members of each text; nulls for a text that is rejected."""
@@ -70,24 +78,24 @@ class Documents:
         return replace(documents, texts=documents.texts.str.replace_all("\n", "\r", literal=True))
 
 
-Narrow = Callable[[Mapping[str, Logical]], dict[str, Logical]]
+Narrow = Callable[[Layout], Declared]
 
 
 def open_messages(
     values: Values, faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
 ) -> list[Documents]:
-    """The values as texts, grouped by the logical types that `narrow` picks from their schemas."""
+    """The values as texts, grouped by what `narrow` picks from their schemas."""
     binary = pl.Series(values, dtype=pl.Binary)
     indexes = pl.int_range(len(binary), dtype=pl.UInt32, eager=True).alias(INDEX)
     framed = binary.bin.head(1).is_in(FRAMES) if (binary <= pl.Series([b"{"])).any() else False
     special = ((binary.bin.size() > MAX_BYTES) | framed).fill_null(False)
     groups: list[Documents] = []
     if special.any():
-        groups += _unframed(binary.filter(special).to_list(), indexes.filter(special), faults, registry)
+        groups += _unframed(binary.filter(special).to_list(), indexes.filter(special), faults, registry, narrow)
         indexes, binary = indexes.filter(~special), binary.filter(~special)
     bare = _as_text(indexes, binary, faults)
-    groups += _unwrapped(bare) if unwrap else [bare]
-    return groups if len(groups) == 1 and not groups[0].logical else _merged(groups, narrow)
+    groups += _unwrapped(bare, narrow) if unwrap else [bare]
+    return groups if len(groups) == 1 else _merged(groups)
 
 
 def _as_text(indexes: pl.Series, binary: pl.Series, faults: Faults) -> Documents:
@@ -106,28 +114,30 @@ def _is_utf8(value: bytes) -> bool:
     return value.decode(errors="ignore").encode() == value
 
 
-def _unframed(values: Sequence[bytes], indexes: pl.Series, faults: Faults, registry: Registry) -> list[Documents]:
+def _unframed(
+    values: Sequence[bytes], indexes: pl.Series, faults: Faults, registry: Registry, narrow: Narrow
+) -> list[Documents]:
     """Those of the messages that are within the limit, read through the Schema Registry."""
-    by_schema: dict[bytes, tuple[list[int], list[bytes], Mapping[str, Logical]]] = {}
+    by_schema: dict[bytes, tuple[list[int], list[bytes], Layout]] = {}
     for index, value in zip(indexes.to_list(), values, strict=True):
         if len(value) > MAX_BYTES:
             faults.add(index, TOO_LARGE, f"it has {len(value):,} bytes, and the limit is {MAX_BYTES:,}")
             continue
         try:
-            schema, logical, text = registry.read(value)
+            schema, layout, text = registry.read(value)
         except Unreadable as error:
             faults.add(index, NO_SCHEMA, str(error))
             continue
-        found, texts, _ = by_schema.setdefault(schema, ([], [], logical))
+        found, texts, _ = by_schema.setdefault(schema, ([], [], layout))
         found.append(index)
         texts.append(text)
     return [
-        replace(_as_text(pl.Series(INDEX, found, pl.UInt32), pl.Series(texts), faults), logical=logical)
-        for found, texts, logical in by_schema.values()
+        replace(_as_text(pl.Series(INDEX, found, pl.UInt32), pl.Series(texts), faults), declared=narrow(layout))
+        for found, texts, layout in by_schema.values()
     ]
 
 
-def _unwrapped(documents: Documents) -> Iterator[Documents]:
+def _unwrapped(documents: Documents, narrow: Narrow) -> Iterator[Documents]:
     """Takes the payload out of Kafka Connect's `{"schema": ..., "payload": ...}`.
 
     The schema is most of such a message and rarely changes, so it is cut off as text and parsed once.
@@ -150,15 +160,15 @@ def _unwrapped(documents: Documents) -> Iterator[Documents]:
     parts = pl.DataFrame({INDEX: documents.indexes, "whole": documents.texts}).with_columns(head=head, tail=tail)
     for (head_bytes,), group in parts.partition_by("head", as_dict=True).items():
         try:
-            logical = _schema_in(head_bytes or b"")
+            layout = _schema_in(head_bytes or b"")
         except ValueError as error:
             documents.faults.add_all(group[INDEX], NO_SCHEMA, f"its schema cannot be read: {error}")
             continue
-        if logical is None:
+        if layout is None:
             yield Documents(group[INDEX], group["whole"], documents.faults)
         else:
             payloads = group["tail"].str.strip_chars_end().str.strip_suffix("}").str.strip_chars()
-            yield Documents(group[INDEX], payloads.set(payloads == "null", None), documents.faults, logical)
+            yield Documents(group[INDEX], payloads.set(payloads == "null", None), documents.faults, narrow(layout))
 
 
 def _schema_first(text: str) -> str:
@@ -173,8 +183,8 @@ def _schema_first(text: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _schema_in(head: bytes) -> Mapping[str, Logical] | None:
-    """The logical types in a wrapper's start, or None if it is a record with a field of that name."""
+def _schema_in(head: bytes) -> Layout | None:
+    """The layout in a wrapper's start, or None if it is a record with a field of that name."""
     try:
         members = orjson.loads(head + b'"payload":null}')
     except orjson.JSONDecodeError:
@@ -182,21 +192,21 @@ def _schema_in(head: bytes) -> Mapping[str, Logical] | None:
     schema = members.get("schema", False)
     if len(members) != 2 or not (schema is None or (isinstance(schema, dict) and "type" in schema)):
         return None
-    return logical_types(schema) if schema else {}
+    return layout_of(schema) if schema else Layout()
 
 
-def _merged(groups: list[Documents], narrow: Narrow) -> list[Documents]:
+def _merged(groups: list[Documents]) -> list[Documents]:
     """A topic may have many schemas, but they seldom differ in the fields that are kept."""
-    alike: dict[frozenset[tuple[str, Logical]], list[Documents]] = {}
+    alike: dict[Declared, list[Documents]] = {}
     for group in groups:
         if len(group.texts):
-            alike.setdefault(frozenset(narrow(group.logical).items()), []).append(group)
+            alike.setdefault(group.declared, []).append(group)
     return [
         Documents(
             pl.concat([group.indexes for group in same]),
             pl.concat([group.texts for group in same]),
             same[0].faults,
-            dict(logical),
+            declared,
         )
-        for logical, same in alike.items()
+        for declared, same in alike.items()
     ]

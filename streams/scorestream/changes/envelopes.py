@@ -10,15 +10,17 @@ from scorestream.changes.batches import Headers
 from scorestream.changes.documents import INDEX, Documents
 from scorestream.changes.jsontext import Schema
 from scorestream.definitions.table import Table, TimeUnit
-from scorestream.engine.versions import SEQUENCE, Kind
+from scorestream.engine.versions import POSITION, SEQUENCE, Kind
 
 OPERATION = "::operation"  # the feed's word for it
 WHEN = "::when"  # the change's time, as the feed wrote it
 ORIGIN = "::origin"  # the upstream table, after its database and schema where the feed names them
 PARTIAL = "::partial"  # whether a field that is left out keeps its value
+EVENT = "::event"  # whether it comes from a database's log or snapshot
 NEW = "::new"
 OLD = "::old"
 
+SNAPSHOT_OPERATIONS = ("r", "bootstrap-insert")
 SKIP = 254  # beside `Kind`: a message that is about no record
 
 _TEXT = pl.String()
@@ -45,7 +47,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Envelope:
-    """`open` gives the columns above and INDEX and SEQUENCE. Its rows do not depend on the members asked for."""
+    """`open` gives the columns above and INDEX, SEQUENCE and POSITION, in rows that no request changes."""
 
     open: Callable[..., pl.DataFrame]
     kinds: Mapping[str, int]
@@ -64,6 +66,7 @@ def _changes(
     position: pl.Expr = _NOTHING,
     origin: Sequence[pl.Expr] = (),
     partial: pl.Expr | None = None,
+    event: pl.Expr | None = None,
 ) -> pl.DataFrame:
     table = request.table
     named = pl.concat_str(origin, separator=".", ignore_nulls=True) if origin and table.upstream_table else _NOTHING
@@ -71,6 +74,8 @@ def _changes(
         OPERATION: operation,
         WHEN: when,
         SEQUENCE: (_NOTHING if table.sequence else position).cast(pl.Int64, strict=False),
+        POSITION: (_NOTHING if event is None else position).cast(pl.Int64, strict=False),
+        EVENT: pl.lit(False) if event is None else event,
         ORIGIN: named,
         PARTIAL: pl.lit(table.partial_updates) if partial is None or table.partial_updates else partial,
         NEW: new,
@@ -104,13 +109,15 @@ def _plain(source: Source, request: Request) -> pl.DataFrame:
     deleted = pl.col("__deleted").str.to_lowercase().is_in(["true", "1"])
     unclear = ~pl.col("__deleted").str.to_lowercase().is_in(["false", "0", ""])
     operation = pl.when(deleted).then(pl.lit("d")).when(unclear).then("__deleted: " + pl.col("__deleted"))
+    position = pl.coalesce("__lsn", "__source_lsn")
     return _changes(
         source.read({**_texts(*added), **origin, **request.new}),
         request,
         operation.when(pl.col("__op") != "").then(pl.col("__op")).otherwise(pl.lit("u")),
         _row(request),
         when=_debezium_time(pl.col("__source_ts_ms"), pl.col("__ts_ms")),
-        position=pl.coalesce("__lsn", "__source_lsn"),
+        position=position,
+        event=((pl.col("__op") != "") | (position != "")).fill_null(False),
         origin=[pl.col(named_by)],
     )
 
@@ -150,6 +157,7 @@ def _debezium(documents: Documents, request: Request) -> pl.DataFrame:
         when=_debezium_time(member("ts_ms"), pl.col("ts_ms")),
         position=position,
         origin=[member(name) for name in names],
+        event=pl.lit(True),
     )
     nested = pl.any_horizontal(pl.col("source", "before", "after").is_not_null()) | (pl.col("op") == "t")
     return _with_bare_records(changes, frame.filter(pl.col("op").is_null() | ~nested), documents, request)
@@ -180,6 +188,7 @@ def _maxwell(documents: Documents, request: Request) -> pl.DataFrame:
         when=pl.col("ts"),
         position=_binlog_position(place[0], place[1].cast(pl.Int64, strict=False), pl.lit(0)),
         origin=[pl.col("database"), pl.col("table")],
+        event=pl.lit(True),
     )
     bare = pl.col("data").is_null() & pl.any_horizontal(pl.col("type", "ts", "database").is_null())
     return _with_bare_records(changes, frame.filter(bare), documents, request)
@@ -217,6 +226,7 @@ def _goldengate(documents: Documents, request: Request) -> pl.DataFrame:
         position=pl.col("pos"),
         origin=[pl.col("table")],
         partial=pl.lit(True),
+        event=pl.lit(True),
     )
     bare = pl.all_horizontal(pl.col("before", "after", "op_ts").is_null())
     return _with_bare_records(changes, frame.filter(bare), documents, request)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from scorestream.clock import DAY
+from scorestream.clock import DAY, MINUTE
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 1024  # the JSON parser's own
 MAX_FIELDS = 2000  # under `keep: all`
 MAX_AHEAD = 2 * DAY  # more than any mistake of zone
+MAX_SKEW = 5 * MINUTE  # between two clocks that are both right
 
 TOO_LARGE = "too large"
 NOT_JSON = "not a JSON object"
@@ -28,6 +29,15 @@ AMBIGUOUS = frozenset({AMBIGUOUS_DATE, AMBIGUOUS_NUMBER})
 
 class Faults(dict[int, tuple[str, str]]):
     """The first cause and reason found for each rejected message, by its index in the batch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bad_values: dict[int, tuple[str, str]] = {}  # likewise, for messages that count all the same
+
+    def add_bad_value(self, index: int, cause: str, reason: str) -> None:
+        """An ambiguity goes before other causes, since it stops a file."""
+        if index not in self.bad_values or (cause in AMBIGUOUS and self.bad_values[index][0] not in AMBIGUOUS):
+            self.bad_values[index] = (cause, reason)
 
     def add(self, index: int, cause: str, reason: str) -> None:
         self.setdefault(index, (cause, reason))

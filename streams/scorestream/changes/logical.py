@@ -1,7 +1,7 @@
-"""Kafka Connect's and Debezium's logical types: what a schema says that a number or base64 text means."""
+"""What a schema says: which members a message has, and by its logical types what a number or base64 text means."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -22,6 +22,21 @@ class Logical:
     scale: int = 0
 
 
+@dataclass(frozen=True)
+class Layout:
+    """A schema's members, by dotted path. A message without a schema has an empty one."""
+
+    logical: dict[str, Logical] = field(default_factory=dict)
+    members: set[str] = field(default_factory=set)
+    records: set[str] = field(default_factory=set)  # those whose members are listed, unlike a map's; "" is the top
+
+    def lacks(self, path: str) -> bool:
+        if path in self.members:
+            return False
+        parent = path.rpartition(".")[0]
+        return parent in self.records or (bool(parent) and self.lacks(parent))
+
+
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 _TIMES = {
     _CONNECT + "Date": Logical("date", "days", wall_clock=True),
@@ -39,31 +54,38 @@ _TIMES = {
 }
 
 
-def logical_types(schema: Any) -> dict[str, Logical]:
-    """By dotted path, from a Connect, Avro or JSON schema. Raises `ValueError` for one that is malformed."""
+def layout_of(schema: Any) -> Layout:
+    """Of a Connect, Avro or JSON schema. Raises `ValueError` for one that is malformed."""
+    layout = Layout()
     try:
-        return dict(_walk(schema, (), {}))
+        _walk(schema, (), {}, layout)
     except (AttributeError, KeyError, TypeError, RecursionError) as error:
         raise ValueError("it is not laid out as a schema") from error
+    return layout
 
 
-def _walk(node: Any, path: tuple[str, ...], records: dict[str, Any]) -> Iterator[tuple[str, Logical]]:
+def _walk(node: Any, path: tuple[str, ...], records: dict[str, Any], layout: Layout) -> None:
+    layout.members.add(dotted := ".".join(path))
     if isinstance(node, str):  # Avro spells a record out once; `after` only names what `before` is
         name = node.rpartition(".")[2]
         if name in records and len(path) <= 1:
-            yield from _walk(records[name], path, records)
+            _walk(records[name], path, records, layout)
     elif isinstance(node, list):
         for branch in node:
-            yield from _walk(branch, path, records)
+            _walk(branch, path, records, layout)
+    elif isinstance(node, bool):  # a JSON Schema that allows anything, or nothing
+        return
     elif logical := _logical(node):
-        yield ".".join(path), logical
+        layout.logical[dotted] = logical
     else:
-        yield from _walk(node.get("oneOf", []), path, records)
+        _walk([*node.get("oneOf", []), *node.get("anyOf", []), *node.get("allOf", [])], path, records, layout)
+        if node.get("properties") or node.get("fields"):
+            layout.records.add(dotted)
         for name, child in node.get("properties", {}).items():
-            yield from _walk(child, (*path, name), records)
+            _walk(child, (*path, name), records, layout)
         for child in node.get("fields", []):
             name, child = (child["field"], child) if "field" in child else (child["name"], child["type"])
-            yield from _walk(child, (*path, name), records)
+            _walk(child, (*path, name), records, layout)
         if node.get("type") == "record":
             records[node["name"].rpartition(".")[2]] = node
 

@@ -1,22 +1,24 @@
 """One table's messages or rows to changes, before they are placed in the log."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
+from scorestream.changes import toast
 from scorestream.changes.batches import Headers, Messages, Rows, Values
 from scorestream.changes.cells import read_cells
 from scorestream.changes.census import Census
-from scorestream.changes.documents import INDEX, Documents, open_messages
+from scorestream.changes.documents import INDEX, Declared, Documents, open_messages
 from scorestream.changes.envelopes import ENVELOPES, Envelope, Request, Source
 from scorestream.changes.faults import RAGGED_ROW, Faults, shown
 from scorestream.changes.jsontext import Schema
 from scorestream.changes.keys import as_record
-from scorestream.changes.logical import Logical
+from scorestream.changes.logical import Layout
 from scorestream.changes.numbers import NUMBER_MARK
-from scorestream.changes.records import UNAVAILABLE, Records, classify
+from scorestream.changes.records import Records, classify
 from scorestream.changes.registry import Registry
+from scorestream.changes.renaming import field_name, upstream_names
 from scorestream.changes.rows import RowSource
 from scorestream.changes.upstream import UpstreamFilter
 from scorestream.definitions.table import Table
@@ -28,9 +30,10 @@ _NO_INDEXES = pl.Series(dtype=pl.UInt32)
 
 
 class Reader:
-    def __init__(self, table: Table, types: Mapping[str, Type], registry: Registry) -> None:
+    def __init__(self, table: Table, types: Mapping[str, Type], used: Collection[str], registry: Registry) -> None:
         self._table = table
         self._types = types
+        self._used = used
         self._registry = registry
         self._envelope = ENVELOPES[table.envelope]
         self._partial = table.partial_updates or table.envelope == "goldengate"
@@ -59,35 +62,50 @@ class Reader:
             documents = self._prepared(replace(group, texts=texts).objects())
             types = {name: self._types[name] for name in table.key}
             cells = self._cells(documents, _PLAIN, types, None)
-            found.scatter(cells[INDEX], Records(table, types, group.logical, faults).keys(cells))
+            found.scatter(cells[INDEX], Records(table, types, (), group.declared, faults).keys(cells))
         return found
 
     def _open(self, values: Values, faults: Faults) -> list[Documents]:
-        return open_messages(values, faults, self._registry, self._kept_logical, unwrap=self._unwrap)
+        return open_messages(values, faults, self._registry, self._declared, unwrap=self._unwrap)
 
-    def _kept_logical(self, logical: Mapping[str, Logical]) -> dict[str, Logical]:
-        """A schema's logical types by field name, for the fields that are kept."""
-        rows = ("", *(f"{nest}." for nest in self._envelope.nests))
-        named = {path.removeprefix(row): type for row in rows for path, type in logical.items() if path.startswith(row)}
-        return named if self._table.keep == "all" else {name: named[name] for name in self._types if name in named}
+    def _names(self, fields: Iterable[str]) -> set[str]:
+        return {name for field in fields for name in upstream_names(self._table.renamed, field)}
+
+    def _declared(self, layout: Layout) -> Declared:
+        renamed, nests = self._table.renamed, self._envelope.nests
+        rows = ("", *(f"{nest}." for nest in nests))
+        named = {
+            path.removeprefix(row): type
+            for row in rows
+            for path, type in layout.logical.items()
+            if path.startswith(row)
+        }
+        kept = {field_name(renamed, name) for name in named} if self._table.keep == "all" else self._types
+        logical = {
+            field: named[name] for field in kept for name in upstream_names(renamed, field)[::-1] if name in named
+        }
+        row = rows[1] if nests and nests[0] in layout.members else ""
+        lacking = (field for field in self._types if all(layout.lacks(row + name) for name in self._names([field])))
+        return Declared(frozenset(logical.items()), frozenset(lacking) if layout.records else None)
 
     def _with_extras(self, names: Iterable[str]) -> Mapping[str, Type]:
         if self._table.keep != "all":
             return self._types
         # Names that start with :: are ours, and Polars takes * and ^...$ for patterns.
         usable = (name for name in names if name and not name.startswith(("::", "*", "^")) and SEPARATOR not in name)
-        extras: dict[str, Type] = {name: "text" for name in usable if name not in self._table.exclude}
+        fields = (field_name(self._table.renamed, name) for name in usable if name not in self._table.exclude)
+        extras: dict[str, Type] = {name: "text" for name in fields if name not in self._table.exclude}
         return {**self._types, **extras, **self._types}
 
     def _prepared(self, documents: Documents) -> Documents:
         """Rewrites the values that parsing would blur: a null is not an absent field, nor a number a double."""
         types, comma = self._types, self._table.decimal_mark == ","
         if self._partial:
-            names = {part for name in types for part in (name, *name.split("."))}
+            names = {part for name in self._names(types) for part in (name, *name.split("."))}
             documents = documents.rewrite(names if self._table.keep != "all" else None, "null", '""')
         for names, number in (
             # These must be told from base64,
-            ({name for name, logical in documents.logical.items() if logical.type == "decimal"}, r"[0-9][0-9.]*"),
+            ({name for name, logical in documents.declared.logical if logical.type == "decimal"}, r"[0-9][0-9.]*"),
             # these from text with a point between thousands,
             (
                 {name for name in types if comma and types[name] in ("integer", "decimal", "duration")},
@@ -96,7 +114,7 @@ class Reader:
             # and these have more digits than a double, within the places that are kept.
             ({name for name in types if types[name] == "decimal"}, r"[0-9]{5}[0-9.]{11,}"),
         ):
-            members = {part for name in names for part in (name, name.rpartition(".")[2])}
+            members = {part for name in self._names(names) for part in (name, name.rpartition(".")[2])}
             documents = documents.rewrite(members, rf"(-?{number})(\s*[,}}])", f'"${{2}}{NUMBER_MARK}"${{3}}')
         return documents
 
@@ -105,11 +123,12 @@ class Reader:
     ) -> pl.DataFrame:
         table, faults, texts = self._table, documents.faults, documents.texts
         tombstones = documents.indexes.filter(texts.is_null()) if texts.has_nulls() else _NO_INDEXES
-        cells = self._upstream.keep(self._cells(documents, self._envelope, types, headers), tombstones, faults)
-        cells = classify(cells, self._envelope, table, tombstones, faults)
+        toasted = table.envelope in toast.ENVELOPES and toast.is_mentioned(texts)
+        cells = self._cells(documents, self._envelope, types, headers, toasted=toasted)
+        cells = classify(self._upstream.keep(cells, tombstones, faults), self._envelope, table, tombstones, faults)
         self.census.note(cells, documents)
-        toasted = table.envelope in ("debezium", "plain") and texts.str.contains("|".join(UNAVAILABLE)).any()
-        return Records(table, types, documents.logical, faults).changes(cells, self._envelope, toasted=toasted)
+        records = Records(table, types, self._used, documents.declared, faults)
+        return records.changes(cells, self._envelope, toasted=toasted)
 
     def _of_rows(self, given: pl.DataFrame, faults: Faults) -> pl.DataFrame:
         table, types = self._table, self._with_extras(given.columns)
@@ -118,14 +137,25 @@ class Reader:
         cells = classify(self._upstream.keep(cells, _NO_INDEXES, faults), envelope, table, _NO_INDEXES, faults)
         self.census.note_names(given.columns)
         self.census.note(cells, None)
-        return Records(table, types, {}, faults).changes(cells, envelope, toasted=False)
+        lacking = frozenset(field for field in self._types if self._names([field]).isdisjoint(given.columns))
+        return Records(table, types, self._used, Declared(lacking=lacking), faults).changes(
+            cells, envelope, toasted=False
+        )
 
     def _cells(
-        self, source: Source, envelope: Envelope, types: Mapping[str, Type], headers: Sequence[Headers | None] | None
+        self,
+        source: Source,
+        envelope: Envelope,
+        types: Mapping[str, Type],
+        headers: Sequence[Headers | None] | None,
+        *,
+        toasted: bool = False,
     ) -> pl.DataFrame:
         def open(new: Schema, old: Schema) -> pl.DataFrame:
             return envelope.open(source, Request(self._table, new, old, headers))
 
         # GoldenGate may name a field in the old row only, which is all that a record under a new key has of it.
         olds = tuple(types) if self._table.envelope == "goldengate" else self._table.key
-        return read_cells(open, types, olds if envelope.nests else (), partial=self._partial)
+        return read_cells(
+            open, types, olds if envelope.nests else (), self._table.renamed, partial=self._partial, toasted=toasted
+        )

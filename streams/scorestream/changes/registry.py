@@ -13,7 +13,7 @@ from uuid import UUID
 
 import orjson
 
-from scorestream.changes.logical import Logical, logical_types
+from scorestream.changes.logical import Layout, layout_of
 from scorestream.errors import ScorestreamError
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class _Format:
-    logical: Mapping[str, Logical]
+    layout: Layout
     to_json: Callable[[bytes], bytes]  # given what follows the frame
 
 
@@ -48,8 +48,8 @@ class Registry:
         self._settings = dict(configured() if settings is None else settings)
         self._formats: dict[bytes, _Format | str] = {}
 
-    def read(self, value: bytes) -> tuple[bytes, Mapping[str, Logical], bytes]:
-        """The id of a message's schema, its logical types, and the message as JSON."""
+    def read(self, value: bytes) -> tuple[bytes, Layout, bytes]:
+        """The id of a message's schema, its layout, and the message as JSON."""
         size = _FRAME_SIZES[value[:1]]
         if len(value) < size:
             raise Unreadable("it is neither JSON nor framed by a Schema Registry")
@@ -59,7 +59,7 @@ class Registry:
         format = self._formats.get(frame) or self._formats.setdefault(frame, self._fetch(frame))
         if isinstance(format, str):
             raise Unreadable(format)
-        return frame, format.logical, format.to_json(value[size:])
+        return frame, format.layout, format.to_json(value[size:])
 
     def forget_failures(self) -> None:
         """A schema that was missing may be there by the next batch."""
@@ -100,7 +100,7 @@ class Registry:
         try:
             declared = orjson.loads(schema.schema_str or "")
             to_json = bytes if schema.schema_type == "JSON" else _avro_reader(declared, referred.values())
-            return _Format(logical_types(declared), to_json)
+            return _Format(layout_of(declared), to_json)
         except ValueError as error:
             return f"schema {id} cannot be read: {error}"
 

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from scorestream.changes import marks
 from scorestream.changes.batches import TIME, Headers, Messages
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.files.opening import FileError
@@ -34,7 +35,7 @@ def is_dump(lines: Sequence[bytes]) -> bool:
 def dumped_messages(
     numbers: pl.Series, lines: Sequence[bytes], log_of: Callable[[str, int], int], loaded_at: int
 ) -> Messages:
-    """`log_of` gives the log of a topic's partition. A message without a time gets `loaded_at`."""
+    """`log_of` gives the log of a topic's partition. A message without a time gets `loaded_at`, and says so."""
     places: list[tuple[int, int, int]] = []
     values: list[bytes | None] = []
     keys: list[bytes | None] = []
@@ -49,7 +50,8 @@ def dumped_messages(
         places.append((log_of(message["topic"], message["partition"]), number, sent * 1000 if sent > 0 else loaded_at))
         values.append(_bytes(message["payload"]))
         keys.append(_bytes(message.get("key")))
-        headers.append(_headers(message.get("headers")))
+        own = _headers(message.get("headers"))
+        headers.append(own if sent > 0 else [(marks.LOADED, marks.RECORD), *(own or ())])
     schema = {LOG: pl.Int32(), OFFSET: pl.Int64(), TIME: pl.Int64()}
     return Messages(pl.DataFrame(places, schema=schema, orient="row"), values, keys, headers)
 

@@ -55,7 +55,11 @@ def read_file(
             for number, frame in enumerate(_frames(file, table, wanted, name)):
                 lacking = [field for field in wanted.used if field not in frame]
                 if lacking and number == 0 and table.key[0] in frame:
-                    logger.warning("%s has no column for %s: read as empty", name_of(path), ", ".join(lacking))
+                    logger.warning(
+                        "%s has no column for %s: unknown where a record had it, and else empty",
+                        name_of(path),
+                        ", ".join(lacking),
+                    )
                 yield Rows(places(frame[OFFSET]), frame.drop(OFFSET))
             return
         log_of, is_dump = cache(partition_log or (lambda topic, partition: log)), None
@@ -67,9 +71,9 @@ def read_file(
             elif table.envelope == "debezium" and b"null" in values:
                 # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
                 kept = [value != b"null" for value in values]
-                yield Messages(places(numbers.filter(kept)), list(compress(values, kept)))
+                yield Messages(places(numbers.filter(kept)), list(compress(values, kept)), loaded=True)
             else:
-                yield Messages(places(numbers), values)
+                yield Messages(places(numbers), values, loaded=True)
 
     with open_file(path) as file:
         if not file.progress()[1]:

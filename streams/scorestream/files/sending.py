@@ -11,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from scorestream.changes.batches import TIME, Messages, Rows
 from scorestream.changes.decoder import Decoder
+from scorestream.changes.marks import load_headers
 from scorestream.clock import Clock, system_clock
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns, used_columns
@@ -83,7 +84,8 @@ def _keyed(batch: Messages | Rows, decoder: Decoder) -> Messages:
         keys = decoder.keys_of(batch)
     elif None in keys:
         keys = [derived if own is None else own for own, derived in zip(keys, decoder.keys_of(batch), strict=True)]
-    return replace(messages, keys=keys)
+    marked = load_headers(batch)
+    return replace(messages, keys=keys, headers=[marked] * len(keys) if marked else messages.headers)
 
 
 class _Sender:

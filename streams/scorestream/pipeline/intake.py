@@ -36,7 +36,8 @@ class Intake:
         self.stream = stream
         self.columns = stream.columns | kept_columns(definitions, stream.table_name)
         days = Periods.from_definitions(definitions, "daily")
-        self.decoder = Decoder(definitions.tables[stream.table_name], self.columns, days=days)
+        self._used = used_columns(definitions, stream.table_name)
+        self.decoder = Decoder(definitions.tables[stream.table_name], self.columns, days=days, used=self._used)
         self._store, self._definitions, self._clock = store, definitions, clock
 
     def take(
@@ -74,6 +75,7 @@ class Intake:
                     continue
                 if packed:
                     segments.add(connection, stream.id, packed)
+                    streams.add_notes(connection, stream.id, [n for n in decoded.notes if n not in now_stream.notes])
                 if reread:
                     segments.add_reread(connection, stream.id, reread)
                 dead_letters.add(connection, stream.table_name, rejected, self._clock())
@@ -84,12 +86,11 @@ class Intake:
 
     def unseen_fields(self) -> list[str]:
         """A line for each field that the definitions use and no record has had so far."""
-        used = used_columns(self._definitions, self.stream.table_name)
         return [
             f"no record of table '{self.stream.table_name}' has the field '{name}'"
             + (f"; did you mean '{near}'?" if near else "")
             for name, near in self.decoder.never_seen().items()
-            if name in used
+            if name in self._used
         ]
 
     def _state(self, connection: sa.Connection, read: Mapping[int, range]) -> tuple[streams.Stream, dict[int, int]]:

@@ -2,16 +2,15 @@
 
 import logging
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from confluent_kafka import Message
-from numpy.typing import NDArray
 
-from scorestream.changes.batches import TIME, Decoded, Messages
+from scorestream.changes.batches import TIME, Decoded, LazyParts, Messages
 from scorestream.clock import Clock
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.kafka.admin import Partition
@@ -25,8 +24,6 @@ from scorestream.store.database import Store
 from scorestream.store.generations import Generation
 
 log = logging.getLogger(__name__)
-
-Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,8 @@ class TopicIntake:
                 numbers = np.array([log_of.get(partition, 0) for partition in batch.partitions], np.int32)[batch.places]
                 rows = np.flatnonzero(numbers)
                 places = pl.DataFrame({LOG: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
-                keys, headers = _Parts(batch.messages, rows, Message.key), _Parts(batch.messages, rows, _headers)
+                keys = LazyParts(batch.messages, rows, Message.key)
+                headers: LazyParts[Any] = LazyParts(batch.messages, rows, Message.headers)
                 decoded = intake.decoder.decode(Messages(places, batch.values.filter(numbers > 0), keys, headers))
                 partitions = {log: at for at, log in log_of.items()}
                 last = {log: marks[at] for at, log in log_of.items() if at in marks}
@@ -135,20 +133,3 @@ class TopicIntake:
         for warning in {*intake.unseen_fields()} - self._warned:
             log.warning("%s", warning)
             self._warned.add(warning)
-
-
-def _headers(message: Message) -> Any:
-    return message.headers()
-
-
-class _Parts(Sequence[Part]):
-    """One part of each of the messages in `rows`, copied out only when it is asked for."""
-
-    def __init__(self, messages: list[Message], rows: NDArray[np.intp], read: Callable[[Message], Part]) -> None:
-        self._messages, self._rows, self._read = messages, rows, read
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._read(self._messages[self._rows[index]])
