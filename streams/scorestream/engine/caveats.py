@@ -18,7 +18,7 @@ def unknown_spans(plan: Plan, spans: pl.DataFrame) -> pl.DataFrame:
     """Those in which a field that the plan reads is unknown, with the columns that `lenient` reads."""
     flags = {unknown_flag(field).column: lists(UNKNOWN, plan.reach.resting_on(field)) for field in plan.fields}
     spans = spans.filter(pl.col(UNKNOWN).is_not_null()).with_columns(**flags)
-    return spans.filter(pl.any_horizontal(flags)) if flags else spans.clear()
+    return spans.filter(pl.any_horizontal(*flags)) if flags else spans.clear()
 
 
 def lenient(plan: Plan) -> Plan:

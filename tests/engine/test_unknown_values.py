@@ -1,0 +1,90 @@
+"""A value that cannot be read keeps the earlier one, and makes estimates of just the scores that it may bear on."""
+
+from datetime import date
+
+import pytest
+
+from scorestream.analytics.query import Query
+from scorestream.analytics.rows import rows
+from scorestream.analytics.scores import window_of
+from tests.support.desk import Desk
+
+DEFINITIONS = """
+    tables:
+      ticket:
+        key: id
+        updated_at: at
+        domain: firm
+        fields: {cost: decimal, owner: integer}
+        references: {user: {table: user, field: owner}}
+      user: {key: id, updated_at: at, fields: {id: integer, level: integer}}
+    sources:
+      all: {table: ticket}
+      dear: {table: ticket, where: state = 'open' AND cost > 5}
+      costs: {table: ticket, changes_of: cost}
+    breakdowns: {cost: {value: cost}, level: {value: user.level}}
+    indicators:
+      tickets: {source: all, breakdowns: [cost, level]}
+      cost: {source: all, aggregate: sum, value: cost}
+      open_cost: {source: all, aggregate: sum, value: cost, where: NOT state <> 'open'}
+      dear: {source: dear}
+      repriced: {source: costs}
+      each: {formula: "[[cost]] / [[tickets]]"}
+      week: {formula: "[[cost / 7d running SUM]]"}
+"""
+HEADER = "id,at,state,cost,owner,firm\n"
+FIRST = HEADER + "1,2024-03-01,open,1,7,x\n2,2024-03-01,open,9,7,y\n"
+ONE = "'cost' is unknown for 1 record"
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with Desk(tmp_path, DEFINITIONS) as desk:
+        desk.collect("id,at,level\n7,2024-01-01,1\n", "user")
+        desk.collect(FIRST)
+        yield desk
+
+
+def read(desk, indicator, day=2, **more):
+    with desk.reader.snapshot() as snapshot:
+        window = window_of(snapshot, indicator, date(2024, 3, day), date(2024, 3, day))
+        found = rows(snapshot, Query(indicator, window, **more))
+    assert all((row.status == "estimated") == bool(row.reason) for row in found)
+    return [(row.value, row.reason) for row in found]
+
+
+def test_only_the_scores_that_read_it_are_estimates_until_it_is_known_again(desk):
+    desk.collect(HEADER + "1,2024-03-02,closed,n/a,7,x\n1,2024-03-03,closed,2,7,x\n")
+    assert [read(desk, "cost", day) for day in (1, 2, 3)] == [[(10, None)], [(10, ONE)], [(11, None)]]
+    assert read(desk, "tickets") == [(2, None)]
+    assert read(desk, "tickets", by=("cost",)) == [(1, ONE), (1, ONE)]
+    assert read(desk, "each") == [(5, ONE)]
+    assert read(desk, "week", 3) == [(31, ONE)]
+
+
+def test_a_record_that_the_conditions_rule_out_does_not_bear_on_it(desk):
+    desk.collect(HEADER + "1,2024-03-02,closed,n/a,7,x\n1,2024-03-03,open,n/a,7,x\n")
+    assert read(desk, "dear") + read(desk, "open_cost") == [(1, None), (9, None)]
+    assert read(desk, "dear", 3) + read(desk, "open_cost", 3) == [(1, ONE), (10, ONE)]
+
+
+def test_a_reader_of_another_domain_is_not_told(desk):
+    desk.collect(HEADER + "1,2024-03-02,open,n/a,7,x\n")
+    assert [read(desk, "cost", domain=(name,)) for name in "xy"] == [[(1, ONE)], [(9, None)]]
+
+
+def test_a_column_that_a_later_export_lacks(desk):
+    desk.collect("id,at,state,owner,firm\n1,2024-03-02,open,7,x\n2,2024-03-02,open,7,y\n3,2024-03-02,open,7,y\n")
+    assert read(desk, "cost") == [(10, "'cost' is unknown for 2 records")]
+
+
+def test_behind_a_reference_and_in_the_referring_field(desk):
+    desk.collect(HEADER + "1,2024-03-02,open,1,nobody,x\n")
+    desk.collect("id,at,level\n7,2024-03-03,high\n", "user")
+    assert read(desk, "tickets", by=("level",)) == [(2, "'user.level' is unknown for 1 record")]
+    assert read(desk, "tickets", 3, by=("level",)) == [(2, "'user.level' is unknown for 2 records")]
+
+
+def test_an_event_may_be_missed_while_its_field_is_unknown(desk):
+    desk.collect(HEADER + "".join(f"1,2024-03-0{day},open,{cost},7,x\n" for day, cost in ((2, "?"), (3, 1), (4, 2))))
+    assert [read(desk, "repriced", day) for day in (2, 3, 4)] == [[(0, ONE)], [(0, ONE)], [(1, None)]]
