@@ -45,7 +45,7 @@ def test_a_reject_keeps_its_message():
     batch = messages(b'{"id": 1, "n": "\\u001b[2J"}', keys=[b"k"], headers=[[("h", b"v")]])
     reason = "n is '\\x1b[2J', which is not an integer"
     assert decoder({"n": "integer"}).decode(batch).rejected == [
-        Rejected(1, 0, SENT, faults.MISFIT, reason, batch.values[0], b"k", [("h", b"v")])
+        Rejected(1, 0, SENT, faults.MISFIT, reason, batch.values[0], b"k", [("h", b"v")], counted=True)
     ]
 
 

@@ -147,10 +147,10 @@ def test_ignored_deletions_leave_only_debeziums_key_changes():
 def test_a_canal_message_gives_all_its_rows_or_none():
     batch = messages(
         {"type": "UPDATE", "es": MS, "data": [{"id": "1", "n": "1"}, {"id": "2", "n": "2"}], "old": [{"n": None}] * 2},
-        {"type": "INSERT", "es": MS, "data": [{"id": "3", "n": "3"}, {"id": "4", "n": "four"}], "old": None},
+        {"type": "INSERT", "es": MS, "data": [{"id": "3", "n": "3"}, {"id": "four", "n": "4"}], "old": None},
         {"type": "TRUNCATE", "es": MS, "isDdl": True, "data": None},
     )
-    decoded = decoder({"n": "integer"}, envelope="canal").decode(batch)
+    decoded = decoder({"id": "integer", "n": "integer"}, envelope="canal").decode(batch)
     assert events(decoded.versions, ROW, "n") == [
         ("UPDATE", "1", 0, 1),
         ("UPDATE", "2", 1, 2),

@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scorestream.changes import faults
+from scorestream.changes.decoder import Decoder
 from scorestream.changes.fields import type_field
 from scorestream.definitions.table import Table
+from scorestream.engine.versions import ABSENT, UNKNOWN
 from scorestream.expressions.tree import DTYPES
 from tests.changes.feeding import accepted, decoder, messages, rows
 
@@ -110,11 +112,27 @@ def test_spellings_read_alike_alone_and_together(type, table, value, spellings):
 
 
 @pytest.mark.parametrize(("type", "table", "cause", "words", "spellings"), REFUSALS)
-def test_a_misfit_rejects_its_record(type, table, cause, words, spellings):
+def test_a_misfit_is_unknown_and_its_change_counts(type, table, cause, words, spellings):
     records = [{"id": "1", "x": spelling} for spelling in spellings]
     decoded = decoder({"x": type}, **table).decode(rows(*records, {"id": "2", "x": None}))
-    assert decoded.versions["id"].to_list() == ["2"]
-    assert [(r.cause, words in r.reason) for r in decoded.rejected] == [(cause, True)] * len(spellings)
+    unknown = [(None, "x", "x")] * len(spellings)
+    assert decoded.versions.select("x", UNKNOWN, ABSENT).rows() == [*unknown, (None, None, None)]
+    letters = [(letter.cause, words in letter.reason, letter.counted) for letter in decoded.rejected]
+    assert letters == [(cause, True, True)] * len(spellings)
+
+
+def test_a_field_that_nothing_reads_is_never_a_fault():
+    table = Table(key="id", fields={"x": "integer", "y": "date"})
+    versions = accepted(Decoder(table, table.fields, used=["y"]), messages({"id": 1, "x": "n/a"}))
+    assert versions.select("x", UNKNOWN, ABSENT).rows() == [(None, "x", "x")]
+
+
+@pytest.mark.parametrize("field", ["id", "at", "n"])
+def test_a_bad_key_time_or_sequence_rejects_the_change(field):
+    table = Table(key="id", updated_at="at", sequence="n", fields={"id": "integer"})
+    decoded = Decoder(table, {}, used=()).decode(messages({"id": 1, "at": "2024-03-01", "n": 1, field: "n/a"}))
+    assert decoded.versions.is_empty()
+    assert [(letter.cause, letter.counted) for letter in decoded.rejected] == [(faults.MISFIT, False)]
 
 
 def test_json_numbers_are_not_read_by_the_decimal_mark():

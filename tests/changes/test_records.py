@@ -1,5 +1,6 @@
 """Keys, nested fields, and which fields are kept."""
 
+import polars as pl
 import pytest
 
 from scorestream.changes import faults
@@ -100,11 +101,11 @@ def test_keep_all_keeps_every_field_but_the_excluded():
     records = [{"id": "1", "a": "x", "secret": "s", "::key": "k", "*": "?"}, {"id": "2", "b": 5}]
     table = decoder(envelope="debezium", keep="all", exclude="secret")
     versions = accepted(table, messages(*(debezium("c", record) for record in records)))
-    assert versions.select(versions.columns[7:]).to_dicts() == [
+    assert versions.select(pl.exclude("^::.*$")).to_dicts() == [
         {"id": "1", "a": "x", "b": None},
         {"id": "2", "a": None, "b": "5"},
     ]
-    assert accepted(table, rows(records[0])).columns[8:] == ["id", "a"]
+    assert accepted(table, rows(records[0])).select(pl.exclude("^::.*$")).columns == ["id", "a"]
 
 
 def test_keep_all_has_a_limit():
@@ -129,7 +130,11 @@ def test_a_column_that_a_file_lacks_is_reported():
 def test_a_list_field_may_be_an_array_in_one_record_and_an_object_in_the_next():
     batch = messages(*({"id": 1, "to": to} for to in (["a"], {"display_value": "B, C", "value": "b,c"}, {"x": 1})))
     decoded = decoder({"to": "list", "to.display_value": "text"}).decode(batch)
-    assert decoded.versions.select("to", "to.display_value").rows() == [(["a"], None), (["b", "c"], "B, C")]
+    assert decoded.versions.select("to", "to.display_value").rows() == [
+        (["a"], None),
+        (["b", "c"], "B, C"),
+        (None, None),
+    ]
     assert causes(decoded) == [(2, faults.MISFIT)]
 
 
