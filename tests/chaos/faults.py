@@ -25,12 +25,12 @@ _TRAP_SECONDS = 40
 
 
 class Faults:
-    def __init__(self, stage, broker=None, database=None):
-        self._stage, self._supervisor, self._broker, self._database = stage, stage.supervisor, broker, database
+    def __init__(self, cluster, broker=None, database=None):
+        self._cluster, self._supervisor, self._broker, self._database = cluster, cluster.supervisor, broker, database
         self._broker_lock, self._database_lock, self._freezing = threading.Lock(), threading.Lock(), threading.Lock()
         self.ending = threading.Event()  # traps are then given up
 
-    def deck(self, random):
+    def sequence(self, random):
         """Every fault at least once. One of each kind comes first, so that a short run has them all."""
         kills = [partial(self.kill_when, step) for step in STEPS]
         freezes = [partial(self.freeze_when, step) for step in _FREEZES]
@@ -45,7 +45,7 @@ class Faults:
         return self._supervisor.signal(random, signal.SIGKILL) and "SIGKILL at a random moment"
 
     def kill_when(self, step, _):
-        return self._spring(step, signal.SIGKILL) and f"SIGKILL when {step}"
+        return self._set_trap(step, signal.SIGKILL) and f"SIGKILL when {step}"
 
     def freeze(self, random):
         if worker := self._supervisor.signal(random, signal.SIGSTOP):
@@ -54,7 +54,7 @@ class Faults:
 
     def freeze_when(self, step, random):
         with self._freezing:
-            if not self._spring(step, signal.SIGSTOP):
+            if not self._set_trap(step, signal.SIGSTOP):
                 return None
             frozen = self._supervisor.caught(signal.SIGSTOP)
         # A writer is frozen for longer than the store lets it keep its turn.
@@ -86,8 +86,8 @@ class Faults:
         return f"the database {'crashes' if crash else 'restarts'}"
 
     def add_partition(self, random):
-        topic = random.choice(sorted(self._stage.topics.values()))
-        with self._broker_lock, Admin(self._stage.settings) as admin, suppress(ScorestreamError):
+        topic = random.choice(sorted(self._cluster.topics.values()))
+        with self._broker_lock, Admin(self._cluster.settings) as admin, suppress(ScorestreamError):
             more = NewPartitions(topic, admin.describe([topic])[topic].partition_count + 1)
             if not admin.client.create_partitions([more])[topic].exception():
                 return "a partition is added"
@@ -100,12 +100,12 @@ class Faults:
 
         def begin():
             with suppress(StoreAway):
-                return recollect.begin(self._stage.store, self._stage.definitions, system_clock, ["replayed"])
+                return recollect.begin(self._cluster.store, self._cluster.definitions, system_clock, ["replayed"])
 
         wait_for(begin, "the recollection to begin", interval=0.5)
         return "a recollection"
 
-    def _spring(self, step, number):
+    def _set_trap(self, step, number):
         """Sets a trap, and says whether a worker ran into it."""
         file, deadline = trap(self._supervisor.traps, step, number), time.monotonic() + _TRAP_SECONDS
         try:

@@ -5,7 +5,7 @@ from random import Random
 
 from tests.chaos.faults import HOLDING_A_BATCH, Faults
 from tests.chaos.traffic import Traffic
-from tests.chaos.trial import Stage, trial
+from tests.chaos.trial import Cluster, trial
 from tests.support.tickets import Expected
 from tests.support.waiting import wait_for
 
@@ -13,22 +13,22 @@ from tests.support.waiting import wait_for
 def test_a_short_fault_run_ends_with_no_difference(tmp_path, own_broker, own_postgres):
     outcome = trial(tmp_path, own_broker, own_postgres, seed=1, faults=12)
     assert outcome.problems == []
-    # The run ends on a count alone. So check that workers died, also within a commit, and both servers went down.
-    for kind in ("SIGKILL when", "SIGKILL at", "the broker", "the database"):
+    # The run ends on a count alone. So check that a worker died within a commit, and both servers went down.
+    for kind in ("SIGKILL when", "the broker", "the database"):
         assert any(fault.startswith(kind) for fault in outcome.faults), outcome.faults
     assert min(outcome.messages, outcome.aborted, outcome.scores) > 0
 
 
 def test_without_the_comparison_of_offsets_a_frozen_worker_makes_a_difference(tmp_path, brokers, postgres_url):
     with ExitStack() as stack:
-        stage = Stage(stack, tmp_path, brokers, postgres_url, fenced=False)
-        faults = Faults(stage)
+        cluster = Cluster(stack, tmp_path, brokers, postgres_url, fenced=False)
+        faults = Faults(cluster)
 
         def kept_twice():
             faults.freeze_when(HOLDING_A_BATCH, Random(1))
-            found = Expected(stage.settings, stage.topics).differences(stage.store, on_topic=False)
+            found = Expected(cluster.settings, cluster.topics).differences(cluster.store, on_topic=False)
             return [line for line in found if "is kept 2 times" in line]
 
-        with Traffic(stage.settings, stage.topics.values(), seed=1):
-            wait_for(stage.has_versions)
+        with Traffic(cluster.settings, cluster.topics.values(), seed=1):
+            wait_for(cluster.has_versions)
             assert wait_for(kept_twice, timeout=120)

@@ -34,7 +34,7 @@ class Outcome:
     problems: list[str]
 
 
-class Stage:
+class Cluster:
     """`stack` takes it all down. Unless `fenced`, the workers lack intake's comparison of offsets."""
 
     def __init__(self, stack, folder, brokers, url, fenced=True):
@@ -65,25 +65,25 @@ class Stage:
 def trial(folder, broker, database, *, seed, faults, fenced=True, say=lambda line: None):
     """The seed gives the messages and the order of the faults. Where each one lands depends on timing too."""
     with ExitStack() as stack:
-        stage = Stage(stack, folder, broker.address, database.database(), fenced)
-        with Traffic(stage.settings, stage.topics.values(), seed) as traffic:
-            wait_for(stage.has_versions, "the first versions", timeout=120, interval=0.2)
-            struck = _strike(Faults(stage, broker, database), Random(seed), faults, say)
-        expected = Expected(stage.settings, stage.topics)
-        problems = _lasting_differences(stage, expected, timeout=120 if fenced else 20)
+        cluster = Cluster(stack, folder, broker.address, database.database(), fenced)
+        with Traffic(cluster.settings, cluster.topics.values(), seed) as traffic:
+            wait_for(cluster.has_versions, "the first versions", timeout=120, interval=0.2)
+            struck = _inject(Faults(cluster, broker, database), Random(seed), faults, say)
+        expected = Expected(cluster.settings, cluster.topics)
+        problems = _lasting_differences(cluster, expected, timeout=120 if fenced else 20)
         for step in RECOLLECTION_STEPS:
-            struck[f"SIGKILL when {step}"] += not trap(stage.supervisor.traps, step, signal.SIGKILL).exists()
-        stage.supervisor.stop_all()
-        problems = problems or expected.differences(stage.store)
+            struck[f"SIGKILL when {step}"] += not trap(cluster.supervisor.traps, step, signal.SIGKILL).exists()
+        cluster.supervisor.stop_all()
+        problems = problems or expected.differences(cluster.store)
         messages = sum(map(len, expected.messages.values()))
-        return Outcome(+struck, messages, traffic.aborted, len(expected.scores), stage.supervisor.failures + problems)
+        return Outcome(+struck, messages, traffic.aborted, len(expected.scores), cluster.supervisor.failures + problems)
 
 
-def _strike(faults, random, wanted, say):
+def _inject(faults, random, wanted, say):
     """Begins one fault after another, without waiting for the last to be over, until that many have struck."""
-    deck, begun = chain.from_iterable(faults.deck(random) for _ in count()), []
+    sequence, begun = chain.from_iterable(faults.sequence(random) for _ in count()), []
 
-    def strike(fault, own_random):
+    def inject(fault, own_random):
         if name := fault(own_random):
             say(name)
         return name
@@ -91,19 +91,19 @@ def _strike(faults, random, wanted, say):
     with ThreadPoolExecutor(32) as threads:
         try:
             while sum(bool(fault.done() and fault.result()) for fault in begun) < wanted:
-                fault = faults.recollect if len(begun) == wanted // 2 else next(deck)
-                begun.append(threads.submit(strike, fault, Random(random.random())))
+                fault = faults.recollect if len(begun) == wanted // 2 else next(sequence)
+                begun.append(threads.submit(inject, fault, Random(random.random())))
                 time.sleep(random.uniform(0, 2 * _PACE))
         finally:
             faults.ending.set()
     return Counter(filter(None, (fault.result() for fault in begun)))
 
 
-def _lasting_differences(stage, expected, timeout):
+def _lasting_differences(cluster, expected, timeout):
     """The workers are given time to catch up, and nothing else: none is restarted."""
     deadline = time.monotonic() + timeout
     while True:
-        found = ["the recollection has not ended"] if stage.is_recollecting() else expected.differences(stage.store)
+        found = ["the recollection has not ended"] if cluster.is_recollecting() else expected.differences(cluster.store)
         if not found or time.monotonic() > deadline:
             return found
         time.sleep(1)

@@ -1,10 +1,20 @@
 from scorestream.controls.planning import begin_run
+from scorestream.definitions.load import loads
 from scorestream.kafka.admin import Admin
 from tests.controls.office import CRITICAL, definitions
 from tests.support.waiting import wait_for
 from tests.support.workers import running
 
 AGENTS = {f"control-{name}" for name in ("schedule", "relay", "indicators", "supporting-data", "evidence")}
+
+
+def test_a_worker_without_controls_never_starts_their_agents(tmp_path, kafka_settings):
+    with Admin(kafka_settings) as admin:
+        topic = admin.ensure_record_topic(kafka_settings.name).name
+    settings = kafka_settings.model_copy(update={"store": f"sqlite:///{tmp_path}/s.db"})
+    with running(settings, loads(f"tables: {{ticket: {{key: id, topics: [{topic}]}}}}")) as worker:
+        wait_for(lambda: "scoring" in worker.agent_names)
+    assert AGENTS.isdisjoint(worker.agent_names)
 
 
 def test_a_worker_that_started_without_controls_takes_them_up(office, kafka_settings):
@@ -17,8 +27,6 @@ def test_a_worker_that_started_without_controls_takes_them_up(office, kafka_sett
         admin.ensure_record_topic(topic)
     with running(kafka_settings.model_copy(update={"store": desk.url}), desk.definitions) as worker:
         wait_for(lambda: "scoring" in worker.agent_names)
-        assert AGENTS.isdisjoint(worker.agent_names)
-
         desk.define(with_controls)
         desk.collect()
         run = begin_run(desk.reader).run.id

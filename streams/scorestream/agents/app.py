@@ -39,6 +39,7 @@ class Agent:
 def find_agents(settings: Settings) -> list[Agent]:
     """Those that a worker with these settings runs, by name. A module declares them at its top level."""
     names = [module.name for module in pkgutil.iter_modules(scorestream.agents.__path__, "scorestream.agents.")]
+    names = [name for name in names if not name.endswith((".hosting", ".models"))]  # `run` does without these
     found = [one for name in names for one in vars(importlib.import_module(name)).values() if isinstance(one, Agent)]
     ours = [one for one in found if one.role in (None, *settings.roles) and not (one.writes and settings.read_only)]
     return sorted(ours, key=lambda one: one.name)
@@ -58,10 +59,12 @@ def add_agents(app: faust.App, worker: Worker, agents: Iterable[Agent]) -> Calla
                     async for _ in Every(15.0).values(worker, one.name):
                         if await worker.call(one.when, worker, timed=False):
                             break
+                    else:
+                        return
                 worker.agent_names.append(one.name)
                 await one.body(stream, worker)
-        except (Stopped, asyncio.CancelledError):
-            worker.stop()
+        except Stopped:
+            pass
         except BaseException as failure:
             worker.stop(failure)
 
@@ -72,8 +75,9 @@ def add_agents(app: faust.App, worker: Worker, agents: Iterable[Agent]) -> Calla
         app.agent(channel, name=f"{worker.settings.name}.{one.name}")(body)
 
     async def ended() -> None:
+        alarm = worker.alarm("stop")
         if not worker.stopping:
-            await worker.alarm("stop").wait()
+            await alarm.wait()
         if running:
             await asyncio.wait(running)
 

@@ -71,7 +71,7 @@ Stream = AsyncIterable[Decoded]
 
 @dataclass(frozen=True)
 class Batches:
-    """Batches in order. `source(worker, name)` has the `feed`, and a `decode` that runs on several batches at once."""
+    """Batches in order, from the `feed` of `source(worker, name)`. Its `decode`, if any, runs on several at once."""
 
     source: Callable[[Worker, str], Any]
 
@@ -82,7 +82,7 @@ class Batches:
         """Reading, decoding and the agent's own step overlap, so that a backlog keeps the cores busy."""
         source = worker.resource(self.source, name)
         worker.feeds.append(feed := source.feed)
-        worker.alarms[name] = feed.nudge
+        worker.alarms[name], decoder = feed.nudge, getattr(source, "decode", lambda batch: batch)
         ahead: asyncio.Queue[asyncio.Task[Decoded]] = asyncio.Queue()
         room, decoding = asyncio.Semaphore(_DECODERS + 1), 0
         idle = threading.Event()  # nothing is being decoded, so even a small batch is welcome
@@ -92,7 +92,7 @@ class Batches:
             nonlocal decoding
             idle.clear()
             decoding += 1
-            value = await worker.call(source.decode, batch, name=f"{name} decoding", threads=_DECODERS)
+            value = await worker.call(decoder, batch, name=f"{name} decoding", threads=_DECODERS)
             if not (decoding := decoding - 1):
                 idle.set()
             return Decoded(source, batch.extent, value)

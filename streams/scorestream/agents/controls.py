@@ -2,7 +2,6 @@
 
 import logging
 from functools import partial
-from typing import Any
 
 from scorestream.agents.app import Agent
 from scorestream.agents.channels import Batches, Every, Stream, Ticks
@@ -28,26 +27,24 @@ class _Controls:
         self.relay = Relay(worker.settings, worker.reader)
         self.close = self.relay.close
 
-    def begin_and_remind(self) -> bool:
-        """Begins a run that is due, and sends one reminder. False if none was owed."""
+    def begin_and_remind(self, *, unaided: bool = False) -> bool:
+        """Begins a run that is due, and sends a reminder: False if none is owed. `unaided`, it does all stages too."""
+        from scorestream.controls.queues import work_through
         from scorestream.controls.reminders import remind_next
 
+        worker = self._worker
         if begun := self._schedule.begin_if_due():
             log.info("Run %d of control indicators has begun, with %d due", begun.run.id, begun.run.indicators)
-            self._worker.wake("control-relay")
-        with self._worker.reader.snapshot() as snapshot:
-            definitions = snapshot.definitions
-        return remind_next(self._worker.store, definitions, self._worker.clock)
+            worker.wake("control-relay")
+        with worker.store.read() as connection:
+            definitions = generations.served(connection).definitions
+            runs = {batch.run for batch in control_runs.pending(connection)} if unaided else set()
+        for run in sorted(runs):
+            work_through(worker.reader, run)
+        return remind_next(worker.store, definitions, worker.clock)
 
     def finish(self) -> None:
-        from scorestream.controls.queues import work_through
-
-        self._schedule.begin_if_due()
-        with self._worker.store.read() as connection:
-            runs = {batch.run for batch in control_runs.pending(connection)}
-        for run in sorted(runs):
-            work_through(self._worker.reader, run)
-        while self.begin_and_remind():
+        while self.begin_and_remind(unaided=True):
             pass
 
 
@@ -58,11 +55,8 @@ class _Queue:
         self.feed = Feed(worker.settings, name, partial(self._relay.starts, stage), worker.clock, worker.shared)
         self.close = self.feed.close
 
-    def decode(self, batch: Batch[Any]) -> list[bytes | None]:
-        return batch.values.to_list()
-
-    def work(self, messages: list[bytes | None]) -> None:
-        for message in messages:
+    def work(self, batch: Batch[str]) -> None:
+        for message in batch.values:
             self._relay.take(message, stopping=self._worker.stopping)
             self._worker.wake("control-relay")
 
@@ -85,12 +79,12 @@ async def control_relay(ticks: Ticks, worker: Worker) -> None:
         await worker.call(worker.resource(_Controls).relay.send)
 
 
-async def _work_queue(batches: Stream, worker: Worker) -> None:
+@_agent(Batches(_Queue))
+async def control_indicators(batches: Stream, worker: Worker) -> None:
     """Works on one queue of control indicators."""
     async for batch in batches:
         await worker.call(batch.source.work, batch.value)
 
 
-control_indicators = _agent(Batches(_Queue), name="control-indicators")(_work_queue)
-control_supporting_data = _agent(Batches(_Queue), name="control-supporting-data")(_work_queue)
-control_evidence = _agent(Batches(_Queue), name="control-evidence")(_work_queue)
+control_supporting_data = _agent(Batches(_Queue), name="control-supporting-data")(control_indicators.body)
+control_evidence = _agent(Batches(_Queue), name="control-evidence")(control_indicators.body)

@@ -1,6 +1,7 @@
 """`install`: runs the pipeline inside a user's own Faust app."""
 
 import asyncio
+import logging
 import ssl
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from scorestream.agents.worker import Stopped, Worker
 from scorestream.clock import system_clock
 from scorestream.definitions.load import load
 from scorestream.errors import UsageError
-from scorestream.kafka.config import user_properties
+from scorestream.kafka.config import librdkafka_log, user_properties
 from scorestream.settings import Settings, load_settings
 
 
@@ -31,6 +32,7 @@ def install(app: faust.App, config: str | Path | None = None, **settings: Any) -
     chosen = load_settings(**settings, **({"config": Path(config).absolute()} if config else {}))
     if f"{chosen.name}.health" in app.agents:
         raise UsageError(f"this app already has a pipeline named '{chosen.name}'; give the second another name=")
+    librdkafka_log.setLevel(librdkafka_log.level or logging.CRITICAL)  # or it logs an outage 20 times a second
     return Pipeline(app, chosen)
 
 

@@ -44,9 +44,6 @@ class _Statistics:
             read = producers.offsets(connection, self._topic_id)
         return {at: max(first, read.get(at[1], 0)) for at, first in self._firsts.items()}, self._topic_id
 
-    def decode(self, batch: Batch[str]) -> Batch[str]:
-        return batch
-
     def add(self, batch: Batch[str]) -> None:
         apply_reports(self._worker.store, batch.values.to_list())
         stops = {at[1]: span.stop for at, span in batch.extent.spans.items()}

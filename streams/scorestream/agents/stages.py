@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 
 from scorestream.agents.app import Agent
@@ -32,16 +34,14 @@ _RECORDS = Batches(lambda worker, name: Ingest(worker.settings, worker.store, wo
 async def intake(batches: Stream, worker: Worker) -> None:
     """Stores the changes in the tables' topics."""
     async for batch in batches:
-        await worker.call(_ingest, worker, "intake", batch)
+        await worker.call(_store, worker, batch)
         worker.wake("scoring", "watch")
 
 
 @Agent(_RECORDS, role="intake")
 async def replay(batches: Stream, worker: Worker) -> None:
     """Reads topics again for a recollection."""
-    async for batch in batches:
-        await worker.call(_ingest, worker, "replay", batch)
-        worker.wake("scoring", "watch")
+    await intake.body(batches, worker)
 
 
 @Agent(Every(2.5))
@@ -94,24 +94,21 @@ async def collector(ticks: Ticks, worker: Worker) -> None:
             not_before = began + min(10 * (time.monotonic() - began), REFRESH / SECOND)
 
 
-def _send_scores(worker: Worker) -> object:
-    return worker.resource(_publisher).step()
+def _publishing(worker: Worker) -> list[Callable[[], object]]:
+    """The steps that send reports and dead letters."""
+    settings, own = worker.settings, worker.closing.enter_context
+    scores = own(closing(Publisher(settings, worker.store, _admin(worker), worker.clock)))
+    letters = own(closing(Sender(settings, DEAD_LETTERS)))
+    return [scores.step, partial(publish_letters, worker.store, letters)]
 
 
-def _send_letters(worker: Worker) -> None:
-    publish_letters(worker.store, worker.resource(_letter_sender))
-
-
-_SENDS = (_send_scores, _send_letters)
-
-
-@Agent(Every(5.0), writes=True, last=lambda worker: [send(worker) for send in _SENDS])
+@Agent(Every(5.0), writes=True, last=lambda worker: [send() for send in worker.resource(_publishing)])
 async def publisher(ticks: Ticks, worker: Worker) -> None:
     """Sends reports and dead letters to their topics."""
     async for _ in ticks:
-        for send in _SENDS:
+        for send in worker.resource(_publishing):
             try:
-                await worker.lead(send, worker)
+                await worker.lead(send)
             except (TopicMissing, AccessDenied) as trouble:  # a topic holds up only its own messages
                 worker.warn_once(f"Publishing is held up: {trouble}")
 
@@ -141,10 +138,10 @@ async def health(ticks: Ticks, worker: Worker) -> None:
             await worker.call(describe, lambda _: "connect")
 
 
-def _ingest(worker: Worker, name: str, batch: Decoded) -> None:
+def _store(worker: Worker, batch: Decoded) -> None:
     for table, taken in batch.source.store(batch.value).items():
-        worker.meters.versions.labels(name, table).inc(taken.versions)
-        worker.meters.rejected.labels(name, table).inc(len(taken.rejected))
+        worker.meters.versions.labels(batch.source.role, table).inc(taken.versions)
+        worker.meters.rejected.labels(batch.source.role, table).inc(len(taken.rejected))
 
 
 def _run_jobs(worker: Worker) -> None:
@@ -172,11 +169,3 @@ def _touch_recollections(worker: Worker) -> None:
 
 def _admin(worker: Worker) -> Admin:
     return worker.closing.enter_context(Admin(worker.settings))
-
-
-def _publisher(worker: Worker) -> Publisher:
-    return Publisher(worker.settings, worker.store, _admin(worker), worker.clock)
-
-
-def _letter_sender(worker: Worker) -> Sender:
-    return Sender(worker.settings, DEAD_LETTERS)

@@ -23,7 +23,7 @@ class Ingest:
     def __init__(self, settings: Settings, store: Store, clock: Clock, role: str, shared: bool = False) -> None:
         self._intake = intake = TopicIntake(store, clock, replaying=role == "replay")
         self.feed = Feed(settings, role, intake.starts, clock, shared, vet=partial(intake.vet, settings))
-        self.decode, self.close = intake.decode, self.feed.close
+        self.role, self.decode, self.close = role, intake.decode, self.feed.close
 
     def store(self, decoded: list[Delivery]) -> dict[str, Taken]:
         """By table. If the batch does not follow on from the stored offsets, the feed goes back to those."""
