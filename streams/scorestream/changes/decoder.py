@@ -179,7 +179,7 @@ class Decoder:
         loaded, old_key = (values.gather(places) for values in found)
         rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
         changes = changes.with_columns(loaded.is_not_null().alias(_LOADED), pl.col(FLAGS) | rekeyed)
-        whole_rows = (loaded == marks.ROW).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
+        whole_rows = loaded.is_in([marks.ROW]).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
         if not whole_rows.any():
             return changes
         texts = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
