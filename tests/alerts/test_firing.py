@@ -48,6 +48,17 @@ def test_a_backlog_fires_only_for_the_latest_final_periods(desk):
     assert fire(desk) == [("above", "2024-06-01")]
 
 
+def test_an_unknown_value_silences_no_alert_but_missing_history_fires_none(desk):
+    whole = definitions(HIGH)
+    desk.define(whole.replace("key: id,", "key: id, complete_from: 2024-05-31,"))
+    desk.collect(sales([20] * 30) + sales(["n/a"] * 30, shop=2))
+    assert fire(desk) == [("above", "2024-05-31")]
+    assert listed(desk)[0].text.endswith("It is an estimate: 'amount' is unknown for 1 record.")
+    desk.define(whole)
+    desk.collect()
+    assert fire(desk) == [("above", "2024-05-30")]
+
+
 def test_restatements_and_new_definitions_fire_nothing_twice(desk):
     desk.collect(sales([1, 1, 1, 20]))
     assert fire(desk) == [("above", "2024-05-31")]

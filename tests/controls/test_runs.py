@@ -44,6 +44,18 @@ def test_counts_and_percentages_set_results_statuses_and_issues(office):
     assert desk.list("runs", "indicators", "pass", "fail", "empty", "batches_left") == [(6, 3, 2, 1, 0)]
 
 
+def test_a_verdict_on_an_unknown_value_says_so(office):
+    cost = {"type": "score", "indicator": "cost", "breakdown": "team", "target": 10, "at_target": "fail"}
+    desk = office({"cost": cost, "critical": CRITICAL, "sla": IN_SLA})
+    desk.collect("id,at,team_id,priority,in_sla,cost\n6,2024-05-20,b,2,perhaps,n/a\n", "incident")
+    desk.run()
+    found = desk.list("results", "item", "template", "outcome", "detail")
+    assert [row for row in found if "unknown" in (row[-1] or "") and row[1] != "cost"] == [
+        ("teams/b", "sla", "fail", "1 of 2; 'in_sla' is unknown for 1 record")
+    ]
+    assert ("teams/b", "cost", "pass", "cost for 2024-05-31, estimated: 'cost' is unknown for 1 record") in found
+
+
 @on_both
 def test_a_pass_restores_compliance_only_once_the_issue_is_closed(office):
     desk = office({"critical": CRITICAL})

@@ -44,6 +44,11 @@ def test_strict_fails_on_any_fault(desk, cli, text):
     assert cli("collect", "--strict", desk.file(GOOD), env=desk.env).code == 0
 
 
+def test_a_bad_value_rejects_no_row(desk, cli):
+    code, _, err = cli("collect", desk.file("id,at,cost\n1,2024-05-01,n/a\n"), env=desk.env)
+    assert (code, "0 rejected, 1 with a bad value" in err) == (0, True)
+
+
 def test_strict_hears_what_the_readers_log_at_any_level(desk, cli):
     desk.define(DEFINITIONS.replace("key: id,", "key: id, envelope: maxwell, upstream_table: tickets,"))
     row = {"id": 1, "at": "2024-05-01", "cost": 1}

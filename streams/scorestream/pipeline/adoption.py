@@ -10,7 +10,7 @@ from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns
 from scorestream.engine.plan import collected_plan
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import LOG, OFFSET, UNKNOWN
 from scorestream.jobs import recollection
 from scorestream.pipeline.carry_over import carry_over
 from scorestream.pipeline.folding import fold
@@ -194,11 +194,15 @@ def _lacks_files(connection: sa.Connection, generation: Generation) -> bool:
 
 
 def _letters_read(connection: sa.Connection, generation: Generation) -> dict[str, list[Place]]:
-    """By table, the dead letters whose messages the generation holds as versions."""
+    """By table, the dead letters whose messages the generation holds as versions, with no bad value left in them."""
     found: dict[str, list[Place]] = {}
     for table, stream in generation.streams.items():
         if places := dead_letters.places(connection, table):
             letters = pl.DataFrame(places, schema={LOG: pl.Int32, OFFSET: pl.Int64}, orient="row")
-            for frame in segments.read(connection, stream, [LOG, OFFSET]):
-                found.setdefault(table, []).extend(letters.join(frame, on=[LOG, OFFSET], how="semi").iter_rows())
+            counted = set(dead_letters.places(connection, table, counted=True))
+            for frame in segments.read(connection, stream, [LOG, OFFSET, UNKNOWN]):
+                held = frame.join(letters, on=[LOG, OFFSET], how="semi")
+                unknown = held.drop_nulls(UNKNOWN) if UNKNOWN in held.columns else held.clear()
+                read, still_bad = (set(some.select(LOG, OFFSET).iter_rows()) for some in (held, unknown))
+                found.setdefault(table, []).extend(read - (still_bad & counted))
     return found

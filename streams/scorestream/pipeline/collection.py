@@ -56,6 +56,7 @@ class Collected:
 
     def count(self, decoded: Decoded) -> None:
         self.readable += len(decoded.versions)
+        self.warnings += [note for note in decoded.notes if note not in self.warnings]
         for letter in decoded.rejected:
             if letter.counted:
                 self.bad_values += 1
