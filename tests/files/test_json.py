@@ -3,6 +3,7 @@ import json
 import pytest
 
 from scorestream.changes.batches import TIME
+from scorestream.changes.marks import LOADED, RECORD
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.errors import ScorestreamError
@@ -82,7 +83,7 @@ def test_a_kcat_dump_keeps_keys_times_headers_and_partitions(save):
     assert batch.places.select(LOG, OFFSET, TIME).rows() == [(10, 1, 1_000_000), (13, 3, 5), (10, 4, 1_000_000)]
     assert batch.values == [ONE.encode(), None, ONE.encode()]
     assert batch.keys == [b"1", b"1", None]
-    assert batch.headers == [[("action", b"insert"), ("empty", None)], None, [("action", b"update")]]
+    assert batch.headers == [[("action", b"insert"), ("empty", None)], [(LOADED, RECORD)], [("action", b"update")]]
 
 
 def test_a_dump_keeps_bytes_that_are_not_text(read, save):

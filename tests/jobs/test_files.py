@@ -94,7 +94,9 @@ def test_a_job_on_demand(small_desk, cli):
 def test_max_errors_stops_one_table_of_a_collection(small_desk, errors):
     desk = small_desk
     desk.define(DEFINITIONS + "limits: {max_errors: 2}")
-    tickets = desk.file([ticket("1"), *(ticket(f"b{n}", size="big") for n in range(errors)), *[ticket("2")] * 2])
+    tickets = desk.file(
+        [ticket("1"), *(ticket(f"b{n}", size="big", state="done") for n in range(errors)), *[ticket("2")] * 2]
+    )
     files = [(tickets, "ticket"), (desk.file([ticket("u")]), "user")]
     if errors > 2:
         with pytest.raises(ScorestreamError, match="max_errors"):
@@ -193,7 +195,7 @@ def test_a_table_that_had_only_files_is_not_said_to_be_replayed(small_desk, cli)
 def test_letters_and_status_through_the_commands(small_desk, cli):
     desk = small_desk
     desk.define(DEFINITIONS + "limits: {max_rows_per_source: 1}")
-    desk.collect("id,at,state,team,size\n1,2024-05-29,open,a,1\n2,2024-05-30,open,a,1.5")
+    desk.collect("id,at,state,team,size\n1,2024-05-29,open,a,1\n2,2024-05-30,done,a,1.5")
     (letter,) = json.loads(cli("dead-letters", "--format", "json", env=desk.env).stdout)
     assert json.loads(cli("dead-letters", "show", letter["id"], env=desk.env).stdout)["size"] == "1.5"
     assert "does not fit" in cli("dead-letters", "group", env=desk.env).stdout

@@ -148,15 +148,16 @@ def test_max_errors_stops_a_table_only_past_it_and_a_replay_clears_what_it_reads
     with running(site.settings, site.desk.definitions, clock):
         for number in (1, 2):
             site.send(ticket(f"b{number}", size="1.5"), ticket(str(number)))
-            wait_for(lambda n=number: _has_generation(site) and site.desk.values("open", ON) == [n])
+            wait_for(lambda n=number: _has_generation(site) and site.desk.values("open", ON) == [2 * n])
         site.send(ticket("b3", size="1.5"), ticket("3"))
         wait_for(lambda: site.status().tables[0].state == "stopped")
-        assert site.desk.values("open", ON) == [2]
+        assert site.desk.values("open", ON) == [4]
         assert cli("resume", "ticket", env=site.env).code == 0
-        wait_for(lambda: site.desk.values("open", ON) == [3])
+        wait_for(lambda: site.desk.values("open", ON) == [6])
+        assert site.desk.rows("size", ON)[0][1:] == (1, "estimated")
     site.define(DEFINITIONS.replace("integer", "decimal"))
     site.run()
-    assert site.desk.values("open", ON) == [6] and site.status().tables[0].dead_letters == 0
+    assert site.desk.rows("size", ON) == [(ON, 1.25, "final")] and site.status().tables[0].dead_letters == 0
 
 
 def test_each_stop_of_a_table_is_logged(site, caplog):

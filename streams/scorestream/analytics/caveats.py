@@ -37,4 +37,4 @@ def _of_table(snapshot: Snapshot, table: str, in_full: bool) -> Iterator[str]:
         if count := counts.get((table, by_script)):
             some = f"some {thing}s were" if not in_full else f"{count:,} {thing}{' was' if count == 1 else 's were'}"
             yield f"note on table '{table}': {some} {fate}" + (" (see 'scorestream dead-letters')" if in_full else "")
-    yield from (f"note on table '{table}': {text}" for text in stream.notes)
+    yield from (f"note on table '{table}': {text}" for text in stream.all_notes)

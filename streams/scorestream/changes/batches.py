@@ -1,6 +1,6 @@
 """What goes into a decoder and what comes out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -90,3 +90,4 @@ class Decoded:
     versions: pl.DataFrame
     rejected: list[Rejected] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    presence: Mapping[str, Any] = field(default_factory=dict)  # a `Presence` for each field that is read

@@ -15,9 +15,10 @@ from scorestream.changes.envelopes import PARTIAL
 from scorestream.changes.faults import MAX_AHEAD, MAX_SKEW, Faults
 from scorestream.changes.keys import message_keys
 from scorestream.changes.name_lists import named_in, with_names
+from scorestream.changes.presence import Presence, presence_in
 from scorestream.changes.reading import Reader
 from scorestream.changes.records import IS_VERSION, OLD_KEY, flag
-from scorestream.changes.registry import Registry
+from scorestream.changes.registry import FRAMES, Registry
 from scorestream.changes.renaming import upstream_names
 from scorestream.clock import DAY
 from scorestream.definitions.names import declared_types, structural_fields
@@ -85,12 +86,13 @@ class Decoder:
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
         changes = self._timed(self._marked(changes, batch))
+        presence = self._presence(changes, batch)
         fields_kept = [name for name in changes.columns if not name.startswith("::")]
         if changes[OLD_KEY].null_count() < changes.height:
             changes = self._with_old_keys_deleted(changes, fields_kept)
         changes = with_digests(changes, fields_kept, batch, self._table)
         versions = _version_frame(changes, fields_kept)
-        return Decoded(versions, _rejected(batch, faults), self._notes(versions))
+        return Decoded(versions, _rejected(batch, faults), self._notes(versions), presence)
 
     def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
         """For each message or row, a message key that names its (first) record; None if it names none."""
@@ -114,6 +116,17 @@ class Decoder:
             return None
         changes = pl.concat(frames, how="diagonal")
         return changes if changes[INDEX].is_sorted() else changes.sort(INDEX, maintain_order=True)
+
+    def _presence(self, changes: pl.DataFrame, batch: Messages | Rows) -> dict[str, Presence]:
+        """A header or schema says for itself what it lacks, and a partial update may lack anything."""
+        if isinstance(batch, Rows):
+            return {}
+        texts = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
+        whole = (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL] & ~texts.bin.head(1).is_in(FRAMES)
+        whole &= changes[MISSING].is_null() if MISSING in changes else True
+        fields = sorted(self._used.intersection(self._types).difference(self._table.key))
+        changes = changes.select(TIME, LOG, OFFSET, *fields)
+        return presence_in(changes.filter(whole), texts.filter(whole), fields, self._table.renamed)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
         missing = sorted(named_in(versions, MISSING) & self._used)

@@ -11,3 +11,10 @@ def missing(field: str) -> str:
         f"the schema or header of some changes lacks the field '{field}', so it is unknown in the records that had "
         "it and empty in the others; if it has another name now, see the table's `renamed`"
     )
+
+
+def vanished(field: str) -> str:
+    return (
+        f"the feed always had the field '{field}' and now lacks it, so it is read as empty; "
+        "if it has another name now, see the table's `renamed`"
+    )

@@ -100,7 +100,7 @@ def with_names(column: str, *names: pl.Expr) -> pl.Expr:
 
 def _timed(frame: pl.DataFrame) -> pl.DataFrame:
     """With each change at the time from which it counts, and with each record's own copies of the truncates."""
-    frame = ordering.with_copies_timed_alike(ordering.without_replaced(frame)).drop(STATED_AT, strict=False)
+    frame = ordering.with_copies_timed_alike(frame).drop(STATED_AT, strict=False)
     if not (is_truncate := frame[KIND] == Kind.TRUNCATE).any():
         return ordering.mended(frame).drop(POSITION, strict=False)
     truncates, frame = frame.filter(is_truncate), frame.filter(~is_truncate)

@@ -31,13 +31,6 @@ _PLACE, _SENT, _GROUP = "::place", "::first sent", "::group"
 _IS_SNAPSHOT = flagged(Flag.SNAPSHOT)
 
 
-def without_replaced(changes: pl.DataFrame) -> pl.DataFrame:
-    """Leaves out each version whose message was read again from the dead letters, now with all of its values."""
-    if not changes[FLAGS].count() or (reread := changes.filter(flagged(Flag.REREAD))).is_empty():
-        return changes
-    return pl.concat([changes.join(reread, on=[LOG, OFFSET, ROW], how="anti"), reread])
-
-
 def with_copies_timed_alike(changes: pl.DataFrame) -> pl.DataFrame:
     """A change that took its message's time has another in each delivery. All of them get the earliest."""
     if STATED_AT not in changes.columns or not changes[STATED_AT].count():

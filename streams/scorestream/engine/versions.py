@@ -57,7 +57,6 @@ class Flag(IntFlag):
     LOADED = 4  # its time is that of a file's load
     UNDATED = 8  # a SNAPSHOT or LOADED version in a table without `updated_at`
     REKEYED = 16  # the first version under a changed key
-    REREAD = 32  # it replaces the version that its message gave before, in which a value was unknown
 
 
 def flagged(flags: Flag) -> pl.Expr:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Any
@@ -12,8 +12,10 @@ import polars as pl
 
 from scorestream.changes import marks
 from scorestream.changes.batches import TIME, Headers, Messages
+from scorestream.definitions.table import Table
 from scorestream.engine.versions import LOG, OFFSET
-from scorestream.files.opening import FileError
+from scorestream.files.json_text import read_json
+from scorestream.files.opening import FileError, OpenFile, peek
 
 _MEMBERS = {"topic", "partition", "offset", "payload"}
 _LATEST_MS = 253_402_300_800_000  # the year 10000
@@ -32,10 +34,34 @@ def is_dump(lines: Sequence[bytes]) -> bool:
     return _parsed(next((line for line in lines if not line.startswith(b"% ")), b"")) is not None
 
 
+def topics_in(file: OpenFile) -> set[str]:
+    """Empty if the file is no dump. It is left at its start."""
+    found: set[str] = set()
+    if file.format not in ("json", "lines") or b'"partition"' not in peek(file.stream, 1 << 20):
+        return found
+    for _, lines in read_json(file.stream, _MEMBERS, lines=file.format == "lines"):
+        if lines and not found and not is_dump(lines):
+            break
+        found |= {message["topic"] for message in map(_parsed, lines) if message}
+    file.stream.seek(0)
+    return found
+
+
+def topics_of(table: Table, name: str, dumped: Collection[str]) -> set[str]:
+    """Those that the table names, or failing that those that end in its name, as in another environment's dump."""
+    ends = {own.rpartition(".")[2].casefold() for own in (name, table.upstream_table or name, *table.topics)}
+    alike = {topic for topic in dumped if topic.rpartition(".")[2].casefold() in ends}
+    return {*table.topics}.intersection(dumped) or alike
+
+
 def dumped_messages(
-    numbers: pl.Series, lines: Sequence[bytes], log_of: Callable[[str, int], int], loaded_at: int
+    numbers: pl.Series,
+    lines: Sequence[bytes],
+    topics: Collection[str],
+    log_of: Callable[[str, int], int],
+    loaded_at: int,
 ) -> Messages:
-    """`log_of` gives the log of a topic's partition. A message without a time gets `loaded_at`, and says so."""
+    """Those of the topics. `log_of` gives a partition's log. A message without a time gets `loaded_at`, and says so."""
     places: list[tuple[int, int, int]] = []
     values: list[bytes | None] = []
     keys: list[bytes | None] = []
@@ -46,6 +72,8 @@ def dumped_messages(
         message = _parsed(line)
         if message is None:
             raise FileError(f"line {number} is not a whole line of `kcat -J`, as the first line is")
+        if message["topic"] not in topics:
+            continue
         sent = message.get("ts") or 0
         places.append((log_of(message["topic"], message["partition"]), number, sent * 1000 if sent > 0 else loaded_at))
         values.append(_bytes(message["payload"]))

@@ -16,7 +16,7 @@ from scorestream.files import kcat
 from scorestream.files.delimited import read_delimited
 from scorestream.files.header import Wanted
 from scorestream.files.json_text import read_json
-from scorestream.files.opening import OpenFile, name_of, open_file
+from scorestream.files.opening import FileError, OpenFile, name_of, open_file
 from scorestream.files.parquet import read_parquet
 from scorestream.files.unload import read_unload
 from scorestream.files.workbook import read_workbook
@@ -41,7 +41,7 @@ def read_file(
 
     `used` are the fields that the definitions read, by default all of `columns`. `on_progress` gets the bytes read and
     the file's size. A `kcat -J` dump holds several logs: `partition_log` is asked once for that of each topic and
-    partition, and without it they all count as `log`. `name` is the table's, which picks from XML that mixes tables.
+    partition, and without it they all count as `log`. `name` is the table's, which picks from a file that mixes tables.
     """
     wanted = _wanted(table, columns, columns if used is None else used)
 
@@ -62,12 +62,10 @@ def read_file(
                     )
                 yield Rows(places(frame[OFFSET]), frame.drop(OFFSET))
             return
-        log_of, is_dump = cache(partition_log or (lambda topic, partition: log)), None
+        log_of, topics = cache(partition_log or (lambda topic, partition: log)), _topics(file, table, name)
         for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
-            if is_dump is None and values:
-                is_dump = kcat.is_dump(values)
-            if is_dump:
-                yield kcat.dumped_messages(numbers, values, log_of, loaded_at)
+            if topics:
+                yield kcat.dumped_messages(numbers, values, topics, log_of, loaded_at)
             elif table.envelope == "debezium" and b"null" in values:
                 # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
                 kept = [value != b"null" for value in values]
@@ -84,6 +82,16 @@ def read_file(
                 yield batch
             if on_progress:
                 on_progress(*file.progress())
+
+
+def _topics(file: OpenFile, table: Table, name: str | None) -> set[str]:
+    """Those of a dump to read. One topic is read whatever its name; of several, only the table's are."""
+    if len(dumped := kcat.topics_in(file)) < 2:
+        return dumped
+    if own := kcat.topics_of(table, name or "", dumped):
+        return own
+    advice = f"none is among the `topics` of table {name!r}" if name else "dump one topic at a time"
+    raise FileError(f"it holds the topics {', '.join(map(repr, sorted(dumped)[:12]))}; {advice}")
 
 
 def _wanted(table: Table, columns: Mapping[str, Type], used: Collection[str]) -> Wanted:

@@ -4,8 +4,19 @@ from pathlib import Path
 
 from scorestream.definitions.model import Definitions
 from scorestream.errors import UsageError
-from scorestream.files.opening import name_of
+from scorestream.files.kcat import topics_in, topics_of
+from scorestream.files.opening import name_of, open_file
 from scorestream.suggest import did_you_mean
+
+
+def pick_tables(definitions: Definitions, given: str | None, path: str | Path) -> list[str]:
+    """As `pick_table`, but without `--table` a dump of several topics is for each table that reads one of them."""
+    if given is None and len(definitions.tables) > 1 and Path(path).is_file():
+        with open_file(path) as file:
+            dumped = topics_in(file)
+        if len(dumped) > 1 and (own := [n for n, table in definitions.tables.items() if topics_of(table, n, dumped)]):
+            return own
+    return [pick_table(definitions, given, path)]
 
 
 def pick_table(definitions: Definitions, given: str | None, path: str | Path) -> str:

@@ -143,7 +143,7 @@ def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
         dead_letters=dead_letters.count(connection, name, dismissed=False),
         recent_errors=dead_letters.count(connection, name, stream.errors_count_from(snapshot.now)),
         hindrance=stream.hindrance,
-        notes=stream.notes,
+        notes=stream.all_notes,
     )
 
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from scorestream.changes.batches import Decoded, Rejected
 from scorestream.changes.decoder import Decoder
+from scorestream.changes.presence import merged
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns, used_columns
@@ -76,6 +77,8 @@ class Intake:
                 if packed:
                     segments.add(connection, stream.id, packed)
                     streams.add_notes(connection, stream.id, [n for n in decoded.notes if n not in now_stream.notes])
+                if (presence := merged(now_stream.fields_present, decoded.presence)) != now_stream.fields_present:
+                    streams.update(connection, stream.id, presence=presence)
                 if reread:
                     segments.add_reread(connection, stream.id, reread)
                 dead_letters.add(connection, stream.table_name, rejected, self._clock())

@@ -6,6 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scorestream.changes.notes import vanished
+from scorestream.changes.presence import Presence
 from scorestream.clock import HOUR
 from scorestream.expressions.tree import Type
 from scorestream.store.counters import next_number
@@ -30,6 +32,7 @@ streams = sa.Table(
     sa.Column("problem", sa.Text),
     sa.Column("notes", sa.JSON, nullable=False, default=[]),
     sa.Column("patchy", sa.Boolean, nullable=False, default=False),
+    sa.Column("presence", sa.JSON, nullable=False, server_default="{}"),
 )
 
 
@@ -51,6 +54,15 @@ class Stream:
     problem: str | None  # why its topics cannot be read just now; it goes on by itself once they can
     notes: list[str]  # what its history may lack
     patchy: bool  # it keeps all fields, but holds versions from when the table did not
+    presence: dict[str, list[list[int]]]  # see `fields_present`
+
+    @property
+    def fields_present(self) -> dict[str, Presence]:
+        return {field: Presence(*arrivals) for field, arrivals in self.presence.items()}
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.notes, *(vanished(field) for field, one in self.fields_present.items() if one.vanished)]
 
     @property
     def hindrance(self) -> str | None:

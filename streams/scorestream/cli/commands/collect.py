@@ -20,13 +20,13 @@ def command(
     """Score files, with no broker. It adds to what the store holds, and fails if most of a file is rejected."""
     from scorestream.clock import system_clock
     from scorestream.definitions.load import load
-    from scorestream.files.tables import pick_table
+    from scorestream.files.tables import pick_tables
     from scorestream.pipeline.collection import CollectionFailed, collect
     from scorestream.store.database import Store
 
     settings = current_settings()
     definitions = load(settings.config)
-    chosen = [(path, pick_table(definitions, table, path)) for path in files]
+    chosen = [(path, name) for path in files for name in pick_tables(definitions, table, path)]
     with Store(settings.store_url) as store:
         try:
             _report(collect(store, definitions, chosen, system_clock, progress, strict=strict))

@@ -9,11 +9,12 @@ def command(files: FilesArgument, table: TableOption = None) -> None:
     from scorestream.definitions.load import load
     from scorestream.files.opening import name_of
     from scorestream.files.sending import send_file, topic_of
-    from scorestream.files.tables import pick_table
+    from scorestream.files.tables import pick_tables
 
     settings = current_settings()
     definitions = load(settings.config)
-    for path, name in [(path, pick_table(definitions, table, path)) for path in files]:
+    chosen = [(path, name) for path in files for name in pick_tables(definitions, table, path)]
+    for path, name in chosen:
         with progress(name_of(path)) as on_progress:
             count = send_file(settings, definitions, name, path, on_progress=on_progress)
         sent = f"{count:,} record{'s' * (count != 1)}"

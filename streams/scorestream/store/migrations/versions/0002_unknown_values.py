@@ -20,5 +20,6 @@ def upgrade() -> None:
         sa.Column("indicator", sa.Text, primary_key=True),
         sa.Column("notes", sa.Text, nullable=False),
     )
+    op.add_column("streams", sa.Column("presence", sa.JSON, nullable=False, server_default="{}"))
     op.add_column("positions", sa.Column("last_offset", sa.BigInteger))
     op.add_column("positions", sa.Column("last_digest", sa.BigInteger))
