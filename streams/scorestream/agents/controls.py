@@ -23,7 +23,7 @@ class _Controls:
         from scorestream.controls.relay import Relay
         from scorestream.controls.schedule import Schedule
 
-        self._worker, self._schedule = worker, Schedule(worker.reader)
+        self._worker, self._schedule = worker, Schedule(worker.reader, worker.began)
         self.relay = Relay(worker.settings, worker.reader)
         self.close = self.relay.close
 

@@ -95,8 +95,7 @@ class _Finish:
 
     def __init__(self, worker: Worker, on_progress: OnProgress) -> None:
         self._worker, self._on_progress, self._most_lag = worker, on_progress, 0
-        self._began = self._logged = worker.clock()
-        self.reached = False
+        self.reached, self._logged = False, worker.began
         self.hindrances: list[str] = []
 
     async def finish(self, ticks: Ticks, worker: Worker) -> None:
@@ -108,7 +107,7 @@ class _Finish:
             active, every = generations.active(connection), streams.every(connection)
             newest = active[-1]
             read = [every[n] for table, n in newest.streams.items() if newest.definitions.tables[table].topics]
-            awaited = [stream for stream in read if stream.read_until < self._began and not stream.hindrance]
+            awaited = [stream for stream in read if stream.read_until < self._worker.began and not stream.hindrance]
             lag = sum(at.lag for at in logs.positions_of(connection, [stream.id for stream in awaited]))
         self.hindrances = [stream.hindrance for stream in read if stream.hindrance]
         self._most_lag = max(self._most_lag, lag)

@@ -43,7 +43,7 @@ class Worker:
     """Making one opens nothing and starts no thread. Without `retries`, an outage is a failure like any other."""
 
     def __init__(self, settings: Settings, clock: Clock, *, retries: bool = True) -> None:
-        self.settings, self.clock, self.retries = settings, clock, retries
+        self.settings, self.clock, self.retries, self.began = settings, clock, retries, clock()
         self.closing = ExitStack()  # unwound once the agents have stopped
         self.agent_names: list[str] = []  # of those that have started
         self.alarms: dict[str, Callable[[], object]] = {}  # by agent, what wakes it

@@ -23,8 +23,8 @@ class _Taken(Exception):
 class Schedule:
     """It counts from when it is first asked. Times missed while no worker ran make one run."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._started = reader, reader.clock()
+    def __init__(self, reader: Reader, started: int | None = None) -> None:
+        self._reader, self._started = reader, started or reader.clock()
 
     def begin_if_due(self) -> Context | None:
         with self._reader.snapshot() as snapshot:

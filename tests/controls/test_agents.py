@@ -1,4 +1,7 @@
+from scorestream.agents.run import run
+from scorestream.clock import system_clock
 from scorestream.controls.planning import begin_run
+from scorestream.controls.schedule import Schedule
 from scorestream.definitions.load import loads
 from scorestream.kafka.admin import Admin
 from tests.controls.office import CRITICAL, definitions
@@ -29,6 +32,16 @@ def test_a_worker_that_started_without_controls_takes_them_up(office, kafka_sett
         wait_for(lambda: "scoring" in worker.agent_names)
         desk.define(with_controls)
         desk.collect()
-        run = begin_run(desk.reader).run.id
-        wait_for(lambda: worker.wake(*AGENTS) or desk.list("runs", "batches_left", id=run) == [0])
-    assert desk.list("runs", "pass", "fail", id=run) == [(2, 1)]
+        number = begin_run(desk.reader).run.id
+        wait_for(lambda: worker.wake(*AGENTS) or desk.list("runs", "batches_left", id=number) == [0])
+    assert desk.list("runs", "pass", "fail", id=number) == [(2, 1)]
+
+
+def test_catching_up_does_a_scheduled_run_that_was_missed(office, kafka_settings):
+    topic = f"{kafka_settings.name}.changes"
+    desk = office({"critical": CRITICAL}, topic=topic)
+    with Admin(kafka_settings) as admin:
+        admin.ensure_record_topic(topic)
+    Schedule(desk.reader).begin_if_due()  # it counts from long ago, so many nights were missed
+    run(kafka_settings.model_copy(update={"store": desk.url}), desk.definitions, system_clock, until_caught_up=True)
+    assert desk.list("runs", "cause", "batches_left") == [("schedule", 0)]
