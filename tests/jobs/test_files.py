@@ -195,12 +195,12 @@ def test_a_table_that_had_only_files_is_not_said_to_be_replayed(small_desk, cli)
 def test_letters_and_status_through_the_commands(small_desk, cli):
     desk = small_desk
     desk.define(DEFINITIONS + "limits: {max_rows_per_source: 1}")
-    desk.collect("id,at,state,team,size\n1,2024-05-29,open,a,1\n2,2024-05-30,done,a,1.5")
+    desk.collect("id,at,state,team,size\n1,2024-05-29,open,a,1\n2,2024-05-30,open,a,1.5")
     (letter,) = json.loads(cli("dead-letters", "--format", "json", env=desk.env).stdout)
     assert json.loads(cli("dead-letters", "show", letter["id"], env=desk.env).stdout)["size"] == "1.5"
     assert "does not fit" in cli("dead-letters", "group", env=desk.env).stdout
     status = json.loads(cli("status", "--format", "json", env=desk.env).stdout)
-    assert status["tables"][0]["dead_letters"] == 1 and "near the limit" in status["warnings"][0]
+    assert status["tables"][0]["dead_letters"] == 1 and "has 2 rows" in status["warnings"][0]
     desk.define(DEFINITIONS.replace("integer", "decimal") + "limits: {max_rows_per_source: 1}")
     assert "1 read and scored" in cli("dead-letters", "retry", env=desk.env).stderr
     assert "withheld" in cli("status", env=desk.env).stdout
