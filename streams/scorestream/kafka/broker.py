@@ -54,7 +54,7 @@ _PROPERTIES = {
     "broker.session.timeout.ms": "3000",
 }
 
-_JAVA_OPTIONS = [
+JAVA_OPTIONS = [
     "-Xmx512m",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
@@ -74,6 +74,25 @@ def free_port(wanted: int = 0) -> int:
     """`wanted`, or any port for 0, if it can be listened on. Raises `OSError` if not."""
     with socket.create_server((HOST, wanted)) as server:
         return int(server.getsockname()[1])
+
+
+def start_tethered(command: list[str], log: Path) -> subprocess.Popen[bytes]:
+    """Starts a program that never outlives this process. It runs in the folder of `log`, which it writes anew."""
+    with log.open("wb") as output:
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _TETHER, "sh", *command],
+            cwd=log.parent,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+
+def kill_tethered(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()  # closes the tether
 
 
 class LocalBroker:
@@ -115,7 +134,7 @@ class LocalBroker:
         """Returns once clients are served. Raises `BrokerUnavailable` if this machine cannot run Kafka."""
         if self._process:
             return self
-        java = [find_java(), *_JAVA_OPTIONS, "-cp", str(find_jars() / "*")]
+        java = [find_java(), *JAVA_OPTIONS, "-cp", str(find_jars() / "*")]
         try:
             self._prepare()
             if not (self.data / "kafka" / "meta.properties").exists():
@@ -186,23 +205,13 @@ class LocalBroker:
         self._end_process()
 
     def _spawn(self, command: list[str]) -> subprocess.Popen[bytes]:
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _TETHER, "sh", *command],
-                cwd=self.data,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        self._process = start_tethered(command, self._log)
         return self._process
 
     def _end_process(self) -> None:
         process, self._process = self._process, None
         if process:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-            process.communicate()  # closes the tether
+            kill_tethered(process)
 
     def _await_ready(self, process: subprocess.Popen[bytes]) -> None:
         deadline = time.monotonic() + _START_SECONDS
