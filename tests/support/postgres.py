@@ -27,8 +27,8 @@ def _programs():
 class PostgresServer:
     """Runs for a `with` block. Within it, `stop` and `start` keep the port and the data."""
 
-    def __init__(self, *, fsync: bool = False) -> None:
-        self._fsync = "on" if fsync else "off"
+    def __init__(self, *, fsync: bool = False, logical: bool = False) -> None:
+        self._options = [f"--fsync={'on' if fsync else 'off'}", f"--wal_level={'logical' if logical else 'replica'}"]
         self._programs = _programs()
         self.port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}"
@@ -54,7 +54,7 @@ class PostgresServer:
 
     def start(self):
         options = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--max_connections=300"]
-        self._process = self._spawn("postgres", f"--port={self.port}", f"--fsync={self._fsync}", *options)
+        self._process = self._spawn("postgres", f"--port={self.port}", *self._options, *options)
         wait_for(self._answers, "PostgreSQL to start")
 
     def stop(self, *, crash=False):
