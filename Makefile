@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench chaos lock install
+.PHONY: demo test lint format bench chaos debezium lock install
 
 demo: install
 	$(BIN)/scorestream demo
@@ -25,6 +25,9 @@ bench: install
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+debezium: install
+	$(BIN)/python -m tests.debezium $(ARGS)
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev pyproject.toml -o requirements.lock

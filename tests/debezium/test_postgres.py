@@ -54,7 +54,7 @@ BEFORE = [
     f"CREATE TABLE task (id integer PRIMARY KEY, state text, {', '.join(map(' '.join, TIMES.items()))})",
     "INSERT INTO task VALUES (1, 'new', 'infinity', 'infinity', 'infinity')",
     "INSERT INTO task VALUES (2, 'new', '-infinity', '-infinity', '-infinity')",
-    "CREATE TABLE cart (id integer PRIMARY KEY, state text)",
+    "CREATE TABLE cart (id integer PRIMARY KEY, state text DEFAULT 'new')",
     "INSERT INTO cart VALUES (1, 'old'), (2, 'old'), (3, 'old')",
 ]
 AFTER = [
@@ -64,8 +64,8 @@ AFTER = [
     "UPDATE ticket SET id = -id, state = 'moved' WHERE id = 4",
     "UPDATE document SET state = 'edited' WHERE id < 3",
     "INSERT INTO task SELECT n, 'new', t, t, t FROM generate_series(3, 7) n, CAST('2024-03-01' AS date) t",
-    "UPDATE task SET state = 'never', due_at = 'infinity', due_at_zoned = 'infinity', due_on = 'infinity' WHERE id = 3",
-    "UPDATE task SET state = 'ever', due_at = '-infinity', due_at_zoned = '-infinity', due_on = '-infinity' WHERE id = 4",
+    f"UPDATE task SET state = 'put off', ({', '.join(TIMES)}) = ('infinity', 'infinity', 'infinity') WHERE id = 3",
+    f"UPDATE task SET state = 'overdue', ({', '.join(TIMES)}) = ('-infinity', '-infinity', '-infinity') WHERE id = 4",
     "INSERT INTO cart VALUES (4, 'old')",
     "BEGIN; TRUNCATE cart; INSERT INTO cart VALUES (2, 'new'), (5, 'new'); COMMIT",
 ]
@@ -109,12 +109,12 @@ def upstream(folder, brokers):
         connect.await_ready()
         # No later update must hide a lost one, so there are more rows than the writer gets through.
         updates = (f"UPDATE ticket SET state = 'open' WHERE id = {id}" for id in range(TICKETS, 0, -1))
-        with upstream.writing(updates, pause=0.005):
-            upstream.capture()
-            upstream.await_sent()
+        with upstream.writing(updates, pause=0.01):
+            upstream.capture({"snapshot.delay.ms": "200"})  # between taking its place in the log and reading the clock
+            upstream.await_read()
         upstream.sql(*AFTER)
-        upstream.await_sent()
-        connect.kill()
+        upstream.await_read()
+        connect.stop()
         yield upstream
 
 
@@ -175,3 +175,17 @@ def test_a_truncate_leaves_only_the_rows_after_it(upstream, scored):
 
 def test_nothing_is_rejected(scored):
     assert json.loads(scored("dead-letters", "list", "--format", "json")) == []
+
+
+def test_init_and_check_warn_of_a_default_unless_a_null_shows_that_it_replaces_none(cli, env, upstream, tmp_path):
+    """The connector has the setting, which no schema shows. A ticket's team is null, and no cart's state."""
+    checked = cli("check", "--connect", env=env)
+    warnings = [line for line in checked.stderr.splitlines() if "replace.null.with.default=false" in line]
+    assert checked.code == 0
+    assert [line.split(": ")[1] for line in warnings] == [f"topic {upstream.topic('cart')}"]
+
+    def init(table):
+        return cli("init", "--topic", upstream.topic(table), "--config", tmp_path / table, env=env).stderr
+
+    assert warnings[0] in init("cart")
+    assert init("ticket").startswith("Wrote")

@@ -42,7 +42,12 @@ tables:
     %(renamed)s
 sources:
   tickets: {table: ticket}
-breakdowns: {step: {value: step}, state: {value: state}, team: {value: team}, channel: {value: channel}, id: {value: id}}
+breakdowns:
+  id: {value: id}
+  step: {value: step}
+  state: {value: state}
+  team: {value: team}
+  channel: {value: channel}
 indicators:
   tickets: {source: tickets, breakdowns: [step, state, team, channel], matrix: true}
   cost: {source: tickets, aggregate: sum, value: cost, breakdowns: [step, id], matrix: true}
@@ -91,7 +96,7 @@ class Steps:
                     "notification.sink.topic.name": self._notices,
                 }
             )
-            upstream.await_sent()
+            upstream.await_read()
 
     def incremental(self):
         """An incremental snapshot, under writers, by a connector that is behind."""
@@ -176,11 +181,11 @@ class Steps:
         upstream = self._upstream
         with self._writers("kill", rounds=3):
             for _ in range(2):
-                upstream.await_sent()
+                upstream.await_read()
                 time.sleep(self._random.uniform(1, 3))
                 upstream.connect.kill()
                 upstream.connect.start()
-            upstream.await_sent()
+            upstream.await_read()
 
     def _writers(self, step, rounds=1):
         """Two sessions, which update each of the step's rows once a round for as long as the block lasts."""
@@ -194,7 +199,8 @@ class Steps:
         """It changes the cost, so that each lost or misplaced update is a difference."""
         state, team = self._random.choice(_STATES), self._random.choice(("'desk'", "'field'", "NULL"))
         cost = self._random.randrange(1, 10**6) / 100
-        return f"UPDATE ticket SET {self._state} = '{state}', team = {team}, cost = {cost}{more} WHERE id IN ({_listed(ids)})"
+        changes = f"{self._state} = '{state}', team = {team}, cost = {cost}{more}"
+        return f"UPDATE ticket SET {changes} WHERE id IN ({_listed(ids)})"
 
 
 def _listed(ids):
@@ -229,7 +235,8 @@ def trial(folder, upstream, *, seed, sources=None, say=lambda line: None):
         for step in steps.in_order():
             say(step.__doc__)
             step()
-            upstream.await_sent()
+            upstream.await_read()
+        upstream.connect.stop()
         assert worker.poll() is None, "the worker has ended by itself"
         worker.terminate()
         worker.wait(120)

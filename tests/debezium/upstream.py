@@ -91,8 +91,11 @@ class Upstream:
         messages = read_all(self.settings, self.topic(table))
         return [json.loads(message.value())["payload"] for message in messages if message.value()]
 
-    def await_sent(self):
-        """Returns when the connector is past its first snapshot, and has sent all that is committed by now."""
+    def await_read(self):
+        """Returns when the connector is past its first snapshot, and has read all that is committed by now.
+
+        Other topics' messages may still be on their way, until Kafka Connect has stopped.
+        """
         first = next(self._marks)
 
         def mark_is_sent():

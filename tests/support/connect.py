@@ -37,6 +37,8 @@ class Connect:
             "value.converter": _JSON,
             "offset.storage.file.filename": "connect.offsets",
             "offset.flush.interval.ms": 10_000,
+            "offset.flush.timeout.ms": 120_000,
+            "task.shutdown.graceful.timeout.ms": 120_000,
             "plugin.discovery": "service_load",  # scanning every class takes many seconds
         }
         (folder / "connect.properties").write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
@@ -58,6 +60,12 @@ class Connect:
         self._process = start_tethered([*self._java, main, "connect.properties"], self._log)
         for name, config in self._connectors.items():
             self.add(name, config)
+
+    def stop(self):
+        """Returns when Kafka has all that the connectors have read."""
+        self._process.terminate()
+        self._process.wait(180)
+        self.kill()
 
     def kill(self):
         process, self._process = self._process, None

@@ -31,6 +31,7 @@ def command(
     if diff:
         _print_diff(settings.store_url, loaded.definitions)
     if connect:
+        from scorestream.files.starter.warnings import topic_warnings
         from scorestream.kafka.access import try_access
 
         findings = try_access(
@@ -38,6 +39,9 @@ def command(
         )
         for finding in findings:
             print(finding)
+        readable = {finding.acl.name for finding in findings if finding.acl.resource == "topic" and not finding.problem}
+        for text in topic_warnings(settings, loaded.definitions, readable):
+            print(f"warning: {text}", file=sys.stderr)
         if any(finding.problem for finding in findings):
             raise typer.Exit(1)
 

@@ -16,6 +16,7 @@ def command(
 ) -> None:
     """Write starting definitions, guessed from a sample, from a pack, or else a small example."""
     from scorestream.files.starter.sample import sample_file, sample_topic
+    from scorestream.files.starter.warnings import defaults_warning
     from scorestream.files.starter.writing import definitions_for, example, refuse_existing, write_new
     from scorestream.logs import printable
     from scorestream.servicenow.pack import pack_text
@@ -26,11 +27,16 @@ def command(
         raise UsageError("a pack is ready-made, so it takes no file or --topic")
     settings = current_settings()
     refuse_existing(settings.config)
+    sample = None
     if file:
-        text, step = definitions_for(sample_file(file, encoding), encoding), f"collect {shlex.quote(file)}"
+        sample = sample_file(file, encoding)
+        text, step = definitions_for(sample, encoding), f"collect {shlex.quote(file)}"
     elif topic:
-        text, step = definitions_for(sample_topic(settings, topic)), "run"
+        sample = sample_topic(settings, topic)
+        text, step = definitions_for(sample), "run"
     else:
         text, step = example() if pack is None else pack_text(pack), "collect FILE"
     write_new(settings.config, text)
+    if sample and sample.defaulted:
+        print(f"warning: {defaults_warning(sample.origin, sample.defaulted)}", file=sys.stderr)
     print(printable(f"Wrote {settings.config}. Look it over, then run: scorestream {step}"), file=sys.stderr)

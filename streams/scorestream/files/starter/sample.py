@@ -25,6 +25,7 @@ from scorestream.settings import Settings
 
 _ROWS = 200_000
 _MESSAGES = 10_000
+_LATEST = 1_000
 _DEEPEST = 4
 
 # By the last part of a logical type's name in a Kafka Connect schema, or else by the plain type.
@@ -48,6 +49,7 @@ class Sample:
     key: tuple[str, ...] = ()
     types: dict[str, FieldType] = field(default_factory=dict)
     tables: tuple[str, ...] = ()  # those that the messages come from, the commonest first
+    defaulted: tuple[str, ...] = ()  # see `defaulted_fields`
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,37 @@ def sample_topic(settings: Settings, topic: str) -> Sample:
     """Reads the first messages, and neither joins a group nor commits an offset."""
     with Admin(settings) as admin:
         partitions = admin.describe([topic])[topic].partitions
-    offsets = {number: OFFSET_BEGINNING for _, number in partitions}
+    messages = _read(settings, topic, {number: OFFSET_BEGINNING for _, number in partitions})
+    return _of_messages(f"topic {topic}", topic.rpartition(".")[2], topic, messages)
+
+
+def latest_messages(settings: Settings, topic: str) -> list[Message]:
+    """About the last thousand, which show how the topic is written now."""
+    with Admin(settings) as admin:
+        partitions = admin.describe([topic])[topic].partitions
+        starts, ends = admin.start_offsets(partitions), admin.end_offsets(partitions)
+    share = _LATEST // len(partitions) + 1
+    return _read(settings, topic, {one[1]: max(starts[one], ends[one] - share) for one in partitions})
+
+
+def defaulted_fields(messages: Iterable[Message]) -> tuple[str, ...]:
+    """The fields whose nulls Kafka Connect's JSON converter may have replaced with their defaults.
+
+    A schema is the same whether the converter does so or not. It treats all fields alike, so one null in such a field
+    clears them all.
+    """
+    found: dict[str, None] = {}
+    for value, _, _ in messages:
+        body, schema = _parsed(value)
+        members = _row_members(schema)
+        names = [str(one.get("field")) for one in members if one.get("optional") and one.get("default") is not None]
+        if any(row.get(name, "") is None for row in _change(body, [], {}).rows for name in names):
+            return ()
+        found |= dict.fromkeys(names)
+    return tuple(found)
+
+
+def _read(settings: Settings, topic: str, offsets: dict[int, int]) -> list[Message]:
     messages: list[Message] = []
     try:
         with closing(read_to_end(settings, "intake", topic, offsets)) as found:
@@ -85,7 +117,7 @@ def sample_topic(settings: Settings, topic: str) -> Sample:
     except KafkaAway:
         if not messages:  # otherwise the partitions that answered are sample enough
             raise
-    return _of_messages(f"topic {topic}", topic.rpartition(".")[2], topic, messages)
+    return messages
 
 
 def _each(batch: Messages) -> list[Message]:
@@ -93,7 +125,7 @@ def _each(batch: Messages) -> list[Message]:
     return list(zip(batch.values[:_MESSAGES], batch.keys or nothing, batch.headers or nothing, strict=False))
 
 
-def _of_messages(origin: str, name: str, topic: str | None, messages: Iterable[Message]) -> Sample:
+def _of_messages(origin: str, name: str, topic: str | None, messages: list[Message]) -> Sample:
     changes: list[_Change] = []
     schemas: dict[Any, Any] = {}
     for value, key, headers in messages:
@@ -122,6 +154,7 @@ def _of_messages(origin: str, name: str, topic: str | None, messages: Iterable[M
         next((key for key in keys if set(key) <= set(cells.columns)), ()),
         dict(_schema_types(schemas[str(changes[0].table)])),
         tables,
+        tuple(name for name in defaulted_fields(messages) if name in cells.columns),
     )
 
 
@@ -184,9 +217,14 @@ def _whole(text: str) -> str:
 
 
 def _schema_types(schema: Any) -> Iterator[tuple[str, FieldType]]:
-    fields = schema.get("fields") if isinstance(schema, dict) else None
-    for member in filter(lambda member: isinstance(member, dict), fields if isinstance(fields, list) else ()):
-        if member.get("field") == "after":
-            yield from _schema_types(member)
-        elif kind := _SCHEMA_TYPES.get(str(member.get("name") or member.get("type")).rpartition(".")[2]):
+    for member in _row_members(schema):
+        if kind := _SCHEMA_TYPES.get(str(member.get("name") or member.get("type")).rpartition(".")[2]):
             yield str(member.get("field")), kind
+
+
+def _row_members(schema: Any) -> list[dict[str, Any]]:
+    """A Kafka Connect schema's fields, or in an envelope those of the new row."""
+    fields = schema.get("fields") if isinstance(schema, dict) else None
+    members = [member for member in fields if isinstance(member, dict)] if isinstance(fields, list) else []
+    rows = (member for member in members if member.get("field") == "after" and "fields" in member)
+    return next(map(_row_members, rows), members)
