@@ -51,7 +51,7 @@ def _run(name, folder, seed, sources):
     server, upstream = _DATABASES[name]
     with server() as database, LocalBroker() as broker, Connect(name, broker.address, folder) as connect:
         outcome = trial(folder, upstream(database, connect, broker.address), seed=seed, sources=sources, say=say)
-    for step, lines in outcome.differences.items():
+    for step, lines in sorted(outcome.differences.items()):
         print(f"{len(lines):5,} of {outcome.scores[step]:5,}  {step}", *lines[:3], sep="\n" + " " * 18)
     differences = sum(map(len, outcome.differences.values()))
     print(

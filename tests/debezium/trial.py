@@ -29,18 +29,21 @@ _TABLES = [
         id integer PRIMARY KEY, step varchar(20), state varchar(20), team varchar(20) DEFAULT 'desk',
         cost decimal(12, 2), points integer
     )""",
+    "CREATE TABLE cart (id integer PRIMARY KEY, step varchar(20))",
     "CREATE TABLE ballast (id integer PRIMARY KEY, n integer)",
     "CREATE TABLE signals (id varchar(42) PRIMARY KEY, type varchar(32) NOT NULL, data varchar(2048))",
 ]
 _DEFINITIONS = """
 tables:
   ticket:
-    topics: [%(topic)s]
+    topics: [%(prefix)sticket]
     envelope: debezium
     key: id
     fields: {cost: decimal, points: integer}
     %(renamed)s
+  cart: {topics: [%(prefix)scart], envelope: debezium, key: id}
 sources:
+  carts: {table: cart}
   tickets: {table: ticket}
 breakdowns:
   id: {value: id}
@@ -49,6 +52,7 @@ breakdowns:
   team: {value: team}
   channel: {value: channel}
 indicators:
+  carts: {source: carts, breakdowns: [step, id], matrix: true}
   tickets: {source: tickets, breakdowns: [step, state, team, channel], matrix: true}
   cost: {source: tickets, aggregate: sum, value: cost, breakdowns: [step, id], matrix: true}
   points: {source: tickets, aggregate: sum, value: points, where: step = 'alter', breakdowns: [step]}
@@ -78,10 +82,11 @@ class Steps:
             *(f"INSERT INTO {to} VALUES {', '.join(rows)}" for to, rows in [("ticket", tickets), ("ballast", ballast)])
         )
         upstream.create_topic(upstream.topic("ticket"), _PARTITIONS)
+        upstream.create_topic(upstream.topic("cart"))
         upstream.create_topic(self._notices)
 
     def in_order(self):
-        middle = self._random.sample([self.incremental, self.locks, self.keys], 3)
+        middle = self._random.sample([self.incremental, self.locks, self.keys, self.truncate], 4)
         return [self.snapshot, *middle, self.alter, self.kill]
 
     def snapshot(self):
@@ -159,6 +164,14 @@ class Steps:
                     present.append(id)
                 time.sleep(random.choice((0, 0, 0.01)))
 
+    def truncate(self):
+        """A second table is truncated and filled again in quick succession, with some keys as before."""
+        with self._upstream.session() as execute:
+            for _ in range(5):
+                execute("TRUNCATE TABLE cart")
+                for id in self._random.sample(range(100), 50):
+                    execute(f"INSERT INTO cart VALUES ({id}, 'truncate')")
+
     def alter(self):
         """A column is added, one is dropped and one is renamed, each between updates."""
         upstream = self._upstream
@@ -222,13 +235,13 @@ def trial(folder, upstream, *, seed, sources=None, say=lambda line: None):
             raise ChildProcessError(done.stderr)
         return done.stdout
 
-    config.write_text(_DEFINITIONS % {"topic": upstream.topic("ticket"), "renamed": "renamed: {status: state}"})
+    config.write_text(_DEFINITIONS % {"prefix": upstream.topic(""), "renamed": "renamed: {status: state}"})
     try:
         command("check")
     except ChildProcessError as error:
         if not sources or "unknown key 'renamed'" not in str(error):
             raise
-        config.write_text(_DEFINITIONS % {"topic": upstream.topic("ticket"), "renamed": ""})
+        config.write_text(_DEFINITIONS % {"prefix": upstream.topic(""), "renamed": ""})
 
     steps = Steps(upstream, seed)
     with (folder / "worker.log").open("wb") as log, process("run", env=env, log=log) as worker:
@@ -247,18 +260,19 @@ def trial(folder, upstream, *, seed, sources=None, say=lambda line: None):
 def _compare(upstream, steps, command):
     expected = {
         ("cost", "id"): upstream.sql("SELECT step, id, sum(cost) FROM ticket GROUP BY 1, 2"),
+        ("carts", "id"): upstream.sql("SELECT step, id, count(*) FROM cart GROUP BY 1, 2"),
         ("points",): steps.last_points,  # a dropped column keeps its last value
     }
     for field, column in {"state": "status", "team": "team", "channel": "channel"}.items():
         expected["tickets", field] = upstream.sql(f"SELECT step, {column}, count(*) FROM ticket GROUP BY 1, 2")
-    compared, differences = Counter(), {step: [] for step in _ROWS}
+    compared, differences = Counter(), {}
     for (indicator, *by), rows in expected.items():
         ours, theirs = scores(command, indicator, "step", *by), groups(rows)
         for cell in ours | theirs:
             compared[cell[0]] += 1
+            lines = differences.setdefault(cell[0], [])
             if ours.get(cell) != theirs.get(cell):
-                line = f"{indicator} by {by} of {cell} is {ours.get(cell)}, and the database has {theirs.get(cell)}"
-                differences.setdefault(cell[0], []).append(line)
+                lines.append(f"{indicator} {by} {cell} is {ours.get(cell)}, and the database has {theirs.get(cell)}")
     if letters := json.loads(command("dead-letters", "list", "--format", "json")):
         differences["rejected"] = list(map(str, letters))
     events = upstream.events("ticket")
