@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from scorestream.engine.versions import AT, KEY, KIND, OFFSET, SEGMENT, SEPARATOR, Kind
+from scorestream.engine.versions import AT, KEY, KIND, OFFSET, POSITION, SEGMENT, SEPARATOR, Kind
 from scorestream.pipeline import folding
 from scorestream.store import frames, segments, streams, twins
 from scorestream.store.database import Store
@@ -59,6 +59,12 @@ def test_tombstones_truncates_and_changed_keys_come_back_as_they_were(ending):
     versions = versions_of(debezium("c", row()), ending, keys=[{"id": "1"}] * 2)
     assert versions[KIND].max() >= Kind.DELETE
     assert stored_once(versions) >= {"at", "n"}
+
+
+def test_a_position_that_is_the_sequence_is_stored_once():
+    change, keys = debezium("c", row(), connector="postgresql", lsn=77), [{"id": "1"}] * 2
+    assert POSITION in stored_once(accepted(decoder(envelope="debezium"), messages(change, None, keys=keys)))
+    assert POSITION not in stored_once(versions := versions_of(change)) and versions[POSITION].item()
 
 
 def test_no_field_is_the_twin_of_a_composite_key():

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from scorestream.analytics.estimates import incomplete_before, undated_before, unknown_values
+from scorestream.analytics.estimates import incomplete_before, outdated_before, undated_before, unknown_values
 from scorestream.analytics.ledgers import Ledger, ledgers
 from scorestream.analytics.query import Query, check_size, every_period
 from scorestream.analytics.selection import selected
@@ -43,9 +43,7 @@ def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] |
 
 
 def _recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None) -> range:
-    plan, build = snapshot.generation.plan(source), snapshot.builds[source]
-    if build.plan != plan.fingerprint:
-        return range(0)
+    plan = snapshot.generation.plan(source)
     entries = snapshot.stored_entries(source, plan.cut(()))
     if domains is not None and DOMAIN in entries.columns:
         entries = entries.filter(pl.col(DOMAIN).is_in(list(domains)))
@@ -62,6 +60,7 @@ def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
     reasons, empty = withheld(snapshot, ledger, query), empty_value(snapshot.definitions.indicators[query.indicator])
     unknown = unknown_values(snapshot, ledger, query)
     early = (
+        *outdated_before(snapshot, plan),
         *incomplete_before(snapshot, plan),
         *undated_before(snapshot, snapshot.generation.plan(plan.source), query.indicator),
     )

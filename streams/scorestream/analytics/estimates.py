@@ -6,6 +6,7 @@ from scorestream.analytics.domains import covered
 from scorestream.analytics.ledgers import Ledger
 from scorestream.analytics.query import REASON, Query
 from scorestream.analytics.snapshot import Snapshot
+from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import DOMAIN, DOUBTED, MARKS, PERIOD, Plan
 from scorestream.engine.totals import running
 from scorestream.engine.versions import SEPARATOR
@@ -23,6 +24,12 @@ def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
         for table, day in days.items()
         if day
     ]
+
+
+def outdated_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
+    """The same, for all periods, for each table that has not been rebuilt since an upgrade."""
+    reasons = {snapshot.streams[part.table].awaited_rebuild for part in plan.reach.walk()}
+    return [(NEVER, reason) for reason in sorted(filter(None, reasons))]
 
 
 def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple[int, str]]:

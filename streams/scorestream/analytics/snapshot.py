@@ -111,11 +111,7 @@ class Snapshot:
         """The period of the start of each undated table that the source reads, by the references that lead to it."""
         plan = self.generation.plan(source)
 
-        def marks() -> pl.DataFrame:
-            if self.builds[source].plan == plan.fingerprint:
-                return self.stored_entries(source, plan.caveats, every_backfill=True)
-            return self.computed_entries(plan, range(1))
-
+        marks = partial(self.stored_entries, source, plan.caveats, every_backfill=True)
         undated = any(part.undated for part in plan.reach.walk())
         return self.once(("starts", source), lambda: starts_in(marks())) if undated else {}
 
@@ -164,6 +160,11 @@ class Snapshot:
     def _stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
         # A page never changes and its number is never given again, so the numbers say whether a result still holds.
         plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.memory.recall
+        if self.builds[source].plan != plan.fingerprint:  # another release made them, so they wait for a rebuild
+            window = range(plan.periods.holding(self.now) + 1)
+            version = (plan.fingerprint, window, self.segments(source))
+            computed = recall(("unstored", build), version, partial(self.computed_entries, plan, window))
+            return roll_up(computed, cut, plan.cuts[cut])
         pages = self.once(("pages", build), lambda: ledger.contents(self.connection, build))
         own, waiting = ([page for page in pages if page.cut == wanted] for wanted in (cut, ledger.JOURNAL))
         columns = [*plan.stored(cut), PERIOD, *sorted(plan.cuts[cut])]

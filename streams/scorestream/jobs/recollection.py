@@ -45,11 +45,15 @@ def compare(store: Store, generation: Generation, job: int, clock: Clock) -> boo
     """Logs which scores the built generation changes. False if it is no longer the one that is building."""
     # Erased records must leave no trace in a log, and cleaning changes no score.
     silent = generation.cause in ("erasure", "cleaning")
-    log, differences = Log(clock), {} if silent else compare_generations(Reader(store, clock))
+    with store.read() as connection:
+        upgraded = not generations.can_be_scored(connection, generations.served(connection))
+    log, differences = Log(clock), {} if silent or upgraded else compare_generations(Reader(store, clock))
     log.say(f"{_BUILT}; {steps.memory()}")
     for name, difference in differences.items():
         _describe(log, name, difference)
-    if not differences and not silent:
+    if upgraded:
+        log.say("The served scores were made by other rules; after the swap, 'scorestream audit' lists what changed")
+    elif not differences and not silent:
         log.say("No score changed")
     with store.read() as connection:
         if generations.active(connection)[1:] != [generation]:  # so what was compared was something else

@@ -32,8 +32,8 @@ def begin(
     again = {known("table", table, definitions.tables) for table in tables}
     with store.read() as connection:
         served, newest = generations.served(connection), generations.active(connection)[-1]
-        every = streams.every(connection)
-    if newest != served:
+        every, resumable = streams.every(connection), newest != served and generations.can_be_scored(connection, newest)
+    if resumable:
         fresh = {table: every[n] for table, n in newest.streams.items() if n not in served.streams.values()}
         same = newest.fingerprint == generations.fingerprint_of(definitions)
         same_start = since is None or all(stream.replay_since == since for stream in fresh.values())
@@ -47,10 +47,12 @@ def begin(
 
 
 def apply_edits(store: Store, definitions: Definitions, clock: Clock) -> int | None:
-    """Begins what edited definitions need, and no more. None if they are served, or older than the store's."""
+    """Begins only what an edit or an upgrade needs. None if the definitions are served, or older than the store's."""
     with store.read() as connection:
-        served = generations.served(connection).fingerprint == generations.fingerprint_of(definitions)
-        if served or generations.was_replaced(connection, definitions):
+        served = generations.served(connection)
+        same = served.fingerprint == generations.fingerprint_of(definitions)
+        current = same and generations.can_be_scored(connection, served)
+        if current or generations.was_replaced(connection, definitions):
             return None
     generation = adopt(store, definitions, clock, replay=None)
     return _job_of(store, generation, clock) if generation.state == "building" else None

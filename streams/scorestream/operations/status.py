@@ -84,6 +84,7 @@ def status(snapshot: Snapshot, *, limits: bool = True) -> Status:
     sources = [_source(snapshot, name, behind.get(generation.builds[name], len(SHARDS)), limits) for name in d.sources]
     building = rebuild(snapshot.connection, snapshot.now)
     warnings = [table.hindrance for table in tables if table.hindrance]
+    warnings += [stream.awaited_rebuild for stream in snapshot.streams.values() if stream.awaited_rebuild]
     warnings += halted_sources(snapshot, d.sources)
     warnings += [
         f"table '{table.name}' has {table.recent_errors:,} errors this hour; max_errors is {d.limits.max_errors:,}"

@@ -3,22 +3,20 @@
 import logging
 from collections.abc import Collection
 
-import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import Clock
 from scorestream.definitions.model import Definitions
 from scorestream.definitions.resolve import kept_columns
 from scorestream.engine.plan import collected_plan
-from scorestream.engine.versions import LOG, OFFSET, UNKNOWN
 from scorestream.jobs import recollection
 from scorestream.pipeline.carry_over import carry_over
 from scorestream.pipeline.folding import fold
 from scorestream.pipeline.goals import goals
+from scorestream.pipeline.letter_review import review
 from scorestream.pipeline.rebuilding import decide, describe, last_served, reading_of
-from scorestream.store import builds, dead_letters, generations, jobs, logs, segments, streams
+from scorestream.store import builds, generations, jobs, logs, streams
 from scorestream.store.database import Store
-from scorestream.store.dead_letters import Place
 from scorestream.store.generations import Cause, Generation
 
 log = logging.getLogger(__name__)
@@ -47,7 +45,7 @@ def adopt(
         active = generations.active(connection)
         if after is not None and active[-1].id != after:
             return active[-1]
-        decision = decide(connection, definitions, again)
+        decision = decide(connection, definitions, again, replaying=replay is not False)
         newest = next((generation for generation in reversed(active) if not generation.held), None)
         unchanged = newest is not None and newest.fingerprint == generations.fingerprint_of(definitions)
         if newest and unchanged and not decision.new_streams and not decision.new_builds:
@@ -55,6 +53,12 @@ def adopt(
 
         with_topics = {table for table, spec in definitions.tables.items() if spec.topics and replay and active}
         replayed = decision.from_topics if replay is None else with_topics
+        # Without a whole replay, a table is as outdated as it was.
+        unread = {
+            table: parent.reading_version
+            for table, parent in decision.parents.items()
+            if table in decision.from_topics and (table not in replayed or since is not None)
+        }
         chosen = {
             table: decision.streams.get(table)
             or streams.create(
@@ -66,6 +70,7 @@ def adopt(
                 replay=table in replayed,
                 replay_since=since,
                 settled=not active,
+                reading_version=unread.get(table, streams.READING_VERSION),
             )
             for table in definitions.tables
         }
@@ -75,7 +80,9 @@ def adopt(
         }
         for building in active[1:]:
             recollection.stop(connection, building, "Another recollection took its place", clock())
-        cause = cause or ("replay" if unchanged else "new definitions")
+        upgraded = any(parent.outdated for table, parent in decision.parents.items() if table in decision.new_streams)
+        upgraded |= bool(active) and not generations.can_be_scored(connection, active[0])
+        cause = cause or ("new definitions" if not unchanged else "upgrade" if upgraded else "replay")
         generation = generations.begin(connection, definitions, chosen, built, cause, clock(), held)
         if active:
             recollection.begin(connection, generation, describe(definitions, decision, replayed), since)
@@ -134,7 +141,7 @@ def swap(store: Store, clock: Clock) -> bool:
         if not building or not is_built(connection, generation := building[0], clock()):
             return False
         stays = generations.served(connection) if generation.held else generation
-        read_since = _letters_read(connection, stays)
+        reviews = review(connection, stays)
         job = recollection.uncompared_job(connection, generation)
     if job is not None:
         # Each cut that is read would otherwise be rolled up from the journal, and then once more by folding.
@@ -149,8 +156,8 @@ def swap(store: Store, clock: Clock) -> bool:
         if _lacks_files(connection, generation):
             abandon(connection, generation, "A file was collected meanwhile, which it would have lost", clock())
             return True
-        for table, places in read_since.items():
-            dead_letters.remove(connection, table, places)
+        for letters in reviews:
+            letters.apply(connection)
         recollection.end(connection, generation, clock())
         if generation.held:
             generations.abandon(connection)
@@ -163,8 +170,8 @@ def swap(store: Store, clock: Clock) -> bool:
 
 def abandon(connection: sa.Connection, generation: Generation, why: str, now: int) -> None:
     """Drops the building generation, with the dead letters that only its way of reading gave."""
-    for table, places in _letters_read(connection, generations.served(connection)).items():
-        dead_letters.remove(connection, table, places)
+    for letters in review(connection, generations.served(connection)):
+        letters.apply(connection)
     recollection.stop(connection, generation, why, now)
     generations.abandon(connection)
     drop_unused(connection)
@@ -191,18 +198,3 @@ def _lacks_files(connection: sa.Connection, generation: Generation) -> bool:
         if any(at.log.partition is None and at.next_offset > own.get(at.log.id, 0) for at in theirs):
             return True
     return False
-
-
-def _letters_read(connection: sa.Connection, generation: Generation) -> dict[str, list[Place]]:
-    """By table, the dead letters whose messages the generation holds as versions, with no bad value left in them."""
-    found: dict[str, list[Place]] = {}
-    for table, stream in generation.streams.items():
-        if places := dead_letters.places(connection, table):
-            letters = pl.DataFrame(places, schema={LOG: pl.Int32, OFFSET: pl.Int64}, orient="row")
-            counted = set(dead_letters.places(connection, table, counted=True))
-            for frame in segments.read(connection, stream, [LOG, OFFSET, UNKNOWN]):
-                held = frame.join(letters, on=[LOG, OFFSET], how="semi")
-                unknown = held.drop_nulls(UNKNOWN) if UNKNOWN in held.columns else held.clear()
-                read, still_bad = (set(some.select(LOG, OFFSET).iter_rows()) for some in (held, unknown))
-                found.setdefault(table, []).extend(read - (still_bad & counted))
-    return found

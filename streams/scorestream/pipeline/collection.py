@@ -259,13 +259,14 @@ def _read_ahead(batches: Iterator[Messages | Rows]) -> Iterator[Messages | Rows]
 
 
 def _carried(store: Store, tables: list[str], digests: list[str]) -> set[str]:
-    """The tables that hold one of the files only as earlier definitions read it."""
+    """The tables that hold one of the files only as earlier definitions, or an earlier release, read it."""
     with store.read() as connection:
         active, every = generations.active(connection), streams.every(connection)
         if active[1:] and any(every[n].replay for n in {*active[1].streams.values()} - {*active[0].streams.values()}):
             raise ScorestreamError("a recollection is under way; let 'scorestream recollect' finish or cancel it first")
         held = logs.positions_of(connection, active[0].streams.values() if active else ())
-    carried = {(every[at.stream].table_name, at.log.identity.partition("#")[0]) for at in held if at.carried}
+    earlier = [at for at in held if at.carried or at.outdated]
+    carried = {(every[at.stream].table_name, at.log.identity.partition("#")[0]) for at in earlier}
     return {table for table, digest in zip(tables, digests, strict=True) if (table, digest) in carried}
 
 

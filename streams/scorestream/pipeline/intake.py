@@ -36,9 +36,8 @@ class Intake:
     def __init__(self, store: Store, definitions: Definitions, stream: streams.Stream, clock: Clock) -> None:
         self.stream = stream
         self.columns = stream.columns | kept_columns(definitions, stream.table_name)
-        days = Periods.from_definitions(definitions, "daily")
         self._used = used_columns(definitions, stream.table_name)
-        self.decoder = Decoder(definitions.tables[stream.table_name], self.columns, days=days, used=self._used)
+        self.decoder = decoder_for(definitions, stream)
         self._store, self._definitions, self._clock = store, definitions, clock
 
     def take(
@@ -116,6 +115,11 @@ class Intake:
     def _why_stopped(self, letter: Rejected) -> str:
         limit = self._definitions.limits.max_errors
         return f"more than {limit:,} records could not be read (max_errors); the next one: {letter.reason}"
+
+
+def decoder_for(d: Definitions, stream: streams.Stream) -> Decoder:
+    table, days = stream.table_name, Periods.from_definitions(d, "daily")
+    return Decoder(d.tables[table], stream.columns | kept_columns(d, table), days=days, used=used_columns(d, table))
 
 
 def _within(frame: pl.DataFrame, spans: Mapping[int, range]) -> pl.DataFrame:

@@ -26,10 +26,21 @@ class Decision:
     from_topics: set[str]  # the tables with topics, but for those that have had only files
 
 
-def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = ()) -> Decision:
-    """The tables in `again` get a new stream in any case. Work under way is kept if it still serves."""
+def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (), replaying: bool = True) -> Decision:
+    """The tables in `again` get a new stream in any case. Work under way is kept if it still serves.
+
+    So does a table that an earlier release read, unless that needs its topics and the caller is not `replaying` any.
+    """
     active = [generation for generation in generations.active(connection) if not generation.held]
     every, every_build, parents = streams.every(connection), builds.every(connection), last_served(connection)
+    positions = logs.positions_of(connection, [stream.id for stream in parents.values()])
+    fed = {every[at.stream].table_name for at in positions if at.log.partition is not None}
+    from_topics = {name for name, spec in d.tables.items() if spec.topics and (name in fed if name in parents else fed)}
+
+    def lacks(stream: Stream) -> str | None:
+        renewable = replaying or stream.table_name not in from_topics
+        return shortfall(stream, d) or ("an earlier release read it" if stream.outdated and renewable else None)
+
     kept_streams, new_streams = {}, {}
     for table in d.tables:
         candidates = [parents[table]] if table in parents else []
@@ -39,10 +50,10 @@ def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (
             candidates = [begun] if asked_for else [*candidates, begun]
         if table in again:
             new_streams[table] = "it was asked for"
-        elif enough := [stream for stream in candidates if not shortfall(stream, d)]:
+        elif enough := [stream for stream in candidates if not lacks(stream)]:
             kept_streams[table] = enough[0].id
         else:
-            new_streams[table] = (candidates and shortfall(candidates[0], d)) or "it is new"
+            new_streams[table] = (candidates and lacks(candidates[0])) or "it is new"
 
     kept_builds, new_builds = {}, {}
     for source in d.sources:
@@ -55,12 +66,9 @@ def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (
         if same := [g for g in alike if all(g.streams.get(table) == kept_streams.get(table, 0) for table in tables)]:
             kept_builds[source] = same[0].builds[source]
         else:
-            changed = "what it collects has changed" if earlier else "it is new"
+            changed = "what it collects, or how that is scored, has changed" if earlier else "it is new"
             new_builds[source] = "a table that it reads is renewed" if alike else changed
 
-    positions = logs.positions_of(connection, [stream.id for stream in parents.values()])
-    fed = {every[at.stream].table_name for at in positions if at.log.partition is not None}
-    from_topics = {name for name, spec in d.tables.items() if spec.topics and (name in fed if name in parents else fed)}
     return Decision(kept_streams, kept_builds, new_streams, new_builds, parents, from_topics)
 
 

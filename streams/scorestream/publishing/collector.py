@@ -123,6 +123,11 @@ class _Collection:
 
     def run(self, again: Mapping[str, range], without: Collection[str]) -> Outcome:
         snapshot, before, d = self._snapshot, self._before, self._snapshot.definitions
+        # Another release's entries cannot be read, so its reports stand until the rebuild is swapped in.
+        if not generations.can_be_scored(snapshot.connection, snapshot.generation):
+            if again:
+                raise ScorestreamError("the store awaits its rebuild; 'scorestream run' or 'recollect' does that")
+            return self._outcome
         due = {name: due_from(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
         wanted = [name for name, start in due.items() if start is not None or name in again]
         wanted = [name for name in wanted if name not in self._resting]

@@ -13,11 +13,12 @@ from scorestream.definitions.model import Definitions
 from scorestream.engine.fingerprint import stored_identity
 from scorestream.engine.plan import Plan, collected_plan
 from scorestream.errors import ScorestreamError
+from scorestream.store import builds
 from scorestream.store.counters import next_number
 from scorestream.store.schema import Instant, metadata
 
 State = Literal["building", "served", "retired", "superseded"]
-Cause = Literal["new definitions", "replay", "erasure", "cleaning"]
+Cause = Literal["new definitions", "replay", "upgrade", "erasure", "cleaning"]
 
 generations = sa.Table(
     "generations",
@@ -82,6 +83,14 @@ def was_replaced(connection: sa.Connection, definitions: Definitions) -> bool:
     current = [generation.fingerprint for generation in active(connection) if not generation.held]
     ours = fingerprint_of(definitions)
     return ours in connection.scalars(known).all() and ours != current[-1]
+
+
+def can_be_scored(connection: sa.Connection, generation: Generation) -> bool:
+    """False if another release, or other time zone rules, began one of its builds."""
+    every = builds.every(connection, generation.builds.values())
+    return all(
+        every[number].plan == generation.plan(source).fingerprint for source, number in generation.builds.items()
+    )
 
 
 def last_streams(connection: sa.Connection) -> dict[str, int]:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from scorestream.store.counters import next_number
 from scorestream.store.schema import Instant, metadata
 from scorestream.store.statements import upsert
-from scorestream.store.streams import stream_column
+from scorestream.store.streams import READING_VERSION, reading_version_column, stream_column
 
 logs = sa.Table(
     "logs",
@@ -31,6 +31,7 @@ positions = sa.Table(
     sa.Column("carried", sa.Boolean, nullable=False, default=False),
     sa.Column("last_offset", sa.BigInteger),  # of the last message read
     sa.Column("last_digest", sa.BigInteger),
+    reading_version_column(),
 )
 
 
@@ -56,6 +57,11 @@ class Position:
     carried: bool  # the stream has this log's versions from its parent, and has not read them itself
     last_offset: int | None  # of the last message read from a partition
     last_digest: int | None
+    reading_version: int  # the earliest under which any of the stream's versions from this log was read
+
+    @property
+    def outdated(self) -> bool:
+        return self.reading_version < READING_VERSION
 
     @property
     def lag(self) -> int:
@@ -133,6 +139,18 @@ def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str
         changed = {name: insert.excluded[name] for name in next(iter(values.values()))}
         statement = insert.on_conflict_do_update(index_elements=["stream", "log"], set_=changed)
         connection.execute(statement, [{"stream": stream, "log": log, **given} for log, given in values.items()])
+
+
+def mark_outdated(connection: sa.Connection, stream: int, reading_versions: Mapping[int, int]) -> None:
+    for log, version in reading_versions.items():
+        connection.execute(positions.update().filter_by(stream=stream, log=log).values(reading_version=version))
+
+
+def plain_files(connection: sa.Connection) -> set[int]:
+    """The logs of files, but for the partitions in a dump of topics."""
+    return set(
+        connection.scalars(sa.select(logs.c.id).where(logs.c.partition.is_(None), ~logs.c.identity.contains("#")))
+    )
 
 
 def forget(connection: sa.Connection, stream: int, gone: Collection[int]) -> None:

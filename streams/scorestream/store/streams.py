@@ -13,6 +13,14 @@ from scorestream.expressions.tree import Type
 from scorestream.store.counters import next_number
 from scorestream.store.schema import Instant, metadata
 
+# Raise this whenever the same messages would give other versions, and every store reads its tables again.
+READING_VERSION = 2
+
+
+def reading_version_column() -> sa.Column[int]:
+    return sa.Column("reading_version", sa.Integer, nullable=False, default=READING_VERSION, server_default="1")
+
+
 streams = sa.Table(
     "streams",
     metadata,
@@ -33,6 +41,7 @@ streams = sa.Table(
     sa.Column("notes", sa.JSON, nullable=False, default=[]),
     sa.Column("patchy", sa.Boolean, nullable=False, default=False),
     sa.Column("presence", sa.JSON, nullable=False, server_default="{}"),
+    reading_version_column(),
 )
 
 
@@ -55,6 +64,7 @@ class Stream:
     notes: list[str]  # what its history may lack
     patchy: bool  # it keeps all fields, but holds versions from when the table did not
     presence: dict[str, list[list[int]]]  # see `fields_present`
+    reading_version: int  # that under which its topics were last read from their start
 
     @property
     def fields_present(self) -> dict[str, Presence]:
@@ -63,6 +73,16 @@ class Stream:
     @property
     def all_notes(self) -> list[str]:
         return [*self.notes, *(vanished(field) for field, one in self.fields_present.items() if one.vanished)]
+
+    @property
+    def outdated(self) -> bool:
+        return self.reading_version < READING_VERSION
+
+    @property
+    def awaited_rebuild(self) -> str | None:
+        """Why none of its scores is final since an upgrade, with the way on."""
+        way_on = "'scorestream run' or 'scorestream recollect' rebuilds it"
+        return f"table '{self.table_name}' is as an earlier release read it; {way_on}" if self.outdated else None
 
     @property
     def hindrance(self) -> str | None:

@@ -89,15 +89,23 @@ def retry(letters: Ids = None, table: Table = None, cause: Cause = None, dismiss
     from scorestream.clock import system_clock
     from scorestream.definitions.load import load
     from scorestream.operations import recollect, retry
+    from scorestream.store import dead_letters
     from scorestream.store.database import Store
 
     settings = current_settings()
     with Store(settings.store_url, create=False) as store:
+
+        def held() -> int:
+            with store.read() as connection:
+                return sum(one.count for one in dead_letters.groups(connection, table_name=table, cause=cause))
+
+        before = held()
         if settings.config.exists() and (job := recollect.apply_edits(store, load(settings.config), system_clock)):
-            note(f"Applying the edited definitions first, as job {job}; its replay may read some of the letters")
+            note(f"Applying the edited definitions first, as job {job}; that may read some of the letters")
             recollect.finish(store, settings, system_clock, job)
+        rebuilt = max(0, before - held())
         result = retry.retry(store, system_clock, table, cause, letters or (), dismissed)
-    note(f"{result.taken:,} read and scored, {result.left:,} still rejected")
+    note(f"{rebuilt + result.taken:,} read and scored, {result.left:,} still rejected")
 
 
 @command.command()

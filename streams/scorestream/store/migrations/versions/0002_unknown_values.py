@@ -1,4 +1,4 @@
-"""Dead letters that count or are dismissed, and the last message read from each partition."""
+"""Dead letters that count or are dismissed, each partition's last message, and the version of how it was read."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -23,3 +23,5 @@ def upgrade() -> None:
     op.add_column("streams", sa.Column("presence", sa.JSON, nullable=False, server_default="{}"))
     op.add_column("positions", sa.Column("last_offset", sa.BigInteger))
     op.add_column("positions", sa.Column("last_digest", sa.BigInteger))
+    for table in ("streams", "positions"):
+        op.add_column(table, sa.Column("reading_version", sa.Integer, nullable=False, server_default="1"))
