@@ -16,7 +16,7 @@ from scorestream.operations import recollect
 from scorestream.operations.letters import group_letters, list_letters
 from scorestream.operations.retry import retry
 from scorestream.pipeline.collection import collect
-from scorestream.store import generations
+from scorestream.store import generations, segments
 from scorestream.store.dead_letters import dead_letters
 from tests.jobs.conftest import DEFINITIONS, ticket
 from tests.support.workers import process
@@ -153,9 +153,12 @@ def test_superseded_definitions_count_as_replaced_and_cancelled_ones_change_noth
 
 
 def test_letters_are_retried_once_under_new_definitions(desk):
-    desk.collect([ticket("1"), ticket("2", size="1.5"), ticket("3", size="big")])
+    nameless = ticket(None, number="2", size=1.5)
+    desk.collect([ticket("1", number="1"), nameless, ticket("3", number="3", size="big")])
     assert vars(retry(desk.store, desk.clock)) == {"taken": 0, "left": 2}
-    apply(desk, DEFINITIONS.replace("integer", "decimal"))
+    with desk.store.read() as connection:
+        assert sum(segments.sizes(connection, 1).values()) == 2, "a counted letter's change is there already"
+    apply(desk, DEFINITIONS.replace("integer", "decimal").replace("ticket: {", "ticket: {renamed: {number: id}, "))
     with ThreadPoolExecutor(2) as threads:
         assert sum(threads.map(lambda _: retry(desk.store, desk.clock).taken, range(2))) == 1
     assert desk.values("size", ON) == [1.25]

@@ -3,21 +3,17 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import polars as pl
-
-from scorestream.changes.batches import TIME, Messages
 from scorestream.clock import Clock
+from scorestream.definitions.model import Definitions
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.operations.letters import place_of
 from scorestream.pipeline.catching_up import catch_up
-from scorestream.pipeline.intake import Intake
+from scorestream.pipeline.letter_review import AT_ONCE, as_frame, read_again
 from scorestream.store import dead_letters, generations, segments, streams, twins
 from scorestream.store.database import Store
 from scorestream.store.dead_letters import Place
 from scorestream.suggest import known
-
-_AT_ONCE = 500
 
 
 @dataclass
@@ -50,36 +46,36 @@ def retry(
     if missing := wanted.difference(*chosen.values()):
         raise UsageError("there is no dead letter {}:{} that can be read again".format(*min(missing)))
     for name, places in chosen.items():
-        for start in range(0, len(places), _AT_ONCE):
-            intake = Intake(store, served.definitions, every[served.streams[name]], clock)
-            while not _take(store, intake, places[start : start + _AT_ONCE], result):
+        for start in range(0, len(places), AT_ONCE):
+            some = places[start : start + AT_ONCE]
+            while not _take(store, served.definitions, every[served.streams[name]], some, result):
                 pass
     if result.taken:
         catch_up(store, clock)
     return result
 
 
-def _take(store: Store, intake: Intake, places: list[Place], result: Retried) -> bool:
+def _take(store: Store, d: Definitions, stream: streams.Stream, places: list[Place], result: Retried) -> bool:
     """False if somebody else has taken one of the letters meanwhile."""
-    table = intake.stream.table_name
+    table = stream.table_name
     with store.read() as connection:
-        letters = dead_letters.originals(connection, table, places)
-    schema = {LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}
-    where = pl.DataFrame([(one.log, one.offset, one.time) for one in letters], schema=schema, orient="row")
-    decoded = intake.decoder.decode(
-        Messages(where, [one.value for one in letters], [one.key for one in letters], [one.headers for one in letters])
-    )
-    read = sorted({(one.log, one.offset) for one in letters} - {(one.log, one.offset) for one in decoded.rejected})
-    versions = twins.pack(decoded.versions)
+        counted = dead_letters.counted_at(connection, table, places)
+        ((_, decoded),) = read_again(connection, d, stream, places)
+    left = {(one.log, one.offset) for one in decoded.rejected}
+    # A counted letter's change is a version already. An edit that mends its value rebuilds the table, which reads it.
+    earlier = as_frame([place for place, counts in counted.items() if counts])
+    new = decoded.versions.join(earlier, on=[LOG, OFFSET], how="anti", maintain_order="left")
+    versions, read = twins.pack(new), sorted(counted.keys() - left)
     with store.write() as connection:
-        if any(generation.streams.get(table) != intake.stream.id for generation in generations.active(connection)):
+        if any(generation.streams.get(table) != stream.id for generation in generations.active(connection)):
             raise ScorestreamError(f"table '{table}' is being recollected; retry once that has ended")
-        if not dead_letters.are_held(connection, table, read):
+        if dead_letters.counted_at(connection, table, places) != counted:
             return False
         if versions.rows:
-            segments.add(connection, intake.stream.id, versions)
+            segments.add(connection, stream.id, versions)
         dead_letters.remove(connection, table, read)
         dead_letters.reword(connection, table, decoded.rejected)
-    result.taken += len(read)
-    result.left += len(decoded.rejected)
+    begun = sum(one.counted and not counted[one.log, one.offset] for one in decoded.rejected)
+    result.taken += len(read) + begun
+    result.left += len(left) - begun
     return True

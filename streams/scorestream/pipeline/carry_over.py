@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import polars as pl
 import sqlalchemy as sa
 
+from scorestream.changes.presence import merged
 from scorestream.definitions.model import Definitions
 from scorestream.engine.versions import LOG, OFFSET, SEGMENT
 from scorestream.pipeline import leaving_out
@@ -57,7 +58,7 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
             segments.drop_rereads(connection, stream.id)
             streams.update(connection, stream.id, settled=True)
             if parent:
-                _inherit(connection, parent, stream, bool(carried_logs), bool(outdated))
+                _inherit(connection, parent, current, bool(carried_logs), bool(outdated))
 
 
 def _unread(
@@ -109,6 +110,9 @@ def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, carried:
     if not stream.replay:  # it stands exactly where its parent stood
         streams.mark_read(connection, stream.id, parent.read_until)
         streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost)
+        if stream.reading == parent.reading:
+            earlier = {name: one for name, one in parent.fields_present.items() if name in stream.columns}
+            streams.update(connection, stream.id, presence=merged(earlier, stream.fields_present))
 
 
 def _outside(frame: pl.DataFrame, ordered: pl.Series) -> pl.DataFrame:

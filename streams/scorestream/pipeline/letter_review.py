@@ -16,7 +16,7 @@ from scorestream.store.dead_letters import Place
 from scorestream.store.generations import Generation
 from scorestream.store.streams import Stream
 
-_AT_ONCE = 500
+AT_ONCE = 500
 
 
 @dataclass
@@ -60,8 +60,8 @@ def read_again(
 ) -> Iterator[tuple[Sequence[Place], Decoded]]:
     """What the letters at those places give, some at a time."""
     decoder, files = decoder_for(d, stream), logs.plain_files(connection)
-    for start in range(0, len(places), _AT_ONCE):
-        letters = dead_letters.originals(connection, stream.table_name, some := places[start : start + _AT_ONCE])
+    for start in range(0, len(places), AT_ONCE):
+        letters = dead_letters.originals(connection, stream.table_name, some := places[start : start + AT_ONCE])
         rows = [(one.log, one.offset, one.time) for one in letters]
         where = pl.DataFrame(rows, schema={LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
         # The first release did not mark a file's letters as such.

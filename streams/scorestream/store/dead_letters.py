@@ -166,8 +166,10 @@ def originals(connection: sa.Connection, table: str, wanted: Collection[Place]) 
     ]
 
 
-def are_held(connection: sa.Connection, table: str, wanted: Collection[Place]) -> bool:
-    return connection.scalar(sa.select(sa.func.count()).where(*_at(table, wanted))) == len(wanted)
+def counted_at(connection: sa.Connection, table: str, wanted: Collection[Place]) -> dict[Place, bool]:
+    """For each of those letters that is still there, whether its change counts."""
+    query = sa.select(*dead_letters.c["log", "offset", "counted"]).where(*_at(table, wanted))
+    return {(log, offset): counted for log, offset, counted in connection.execute(query)}
 
 
 def reword(connection: sa.Connection, table: str, rejected: Sequence[Rejected]) -> None:
