@@ -30,6 +30,8 @@ DEFINITIONS = """
       dear: {source: dear}
       repriced: {source: costs}
       each: {formula: "[[cost]] / [[tickets]]"}
+      mixed: {formula: "[[cost]] + [[open_cost]] + [[levels]]"}
+      levels: {source: all, aggregate: sum, value: user.level}
       week: {formula: "[[cost / 7d running SUM]]"}
 """
 HEADER = "id,at,state,cost,owner,firm\n"
@@ -83,6 +85,11 @@ def test_behind_a_reference_and_in_the_referring_field(desk):
     desk.collect("id,at,level\n7,2024-03-03,high\n", "user")
     assert read(desk, "tickets", by=("level",)) == [(2, "'user.level' is unknown for 1 record")]
     assert read(desk, "tickets", 3, by=("level",)) == [(2, "'user.level' is unknown for 2 records")]
+
+
+def test_a_formula_gives_each_reason_of_its_components_once(desk):
+    desk.collect(HEADER + "1,2024-03-02,open,n/a,nobody,x\n")
+    assert read(desk, "mixed") == [(22, f"{ONE}; 'user.level' is unknown for 1 record")]
 
 
 def test_an_event_may_be_missed_while_its_field_is_unknown(desk):

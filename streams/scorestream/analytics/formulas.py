@@ -23,7 +23,7 @@ def formula_sheet(formula: Formula, parts: Mapping[Component, Sheet]) -> Sheet:
     own = own.with_columns(_evaluated(formula, {part: sheet.periods[VALUE] for part, sheet in parts.items()}))
     status = pl.max_horizontal(sheet.periods[STATUS] for sheet in sheets)
     refusals = (pl.when(sheet.periods[STATUS] == Status.WITHHELD).then(sheet.periods[REASON]) for sheet in sheets)
-    reason = pl.coalesce(*refusals, *(sheet.periods[REASON] for sheet in sheets))
+    reason = pl.coalesce(*refusals, _all_reasons(sheets))
     periods = period_rows(own, pl.col(VALUE), 0, status, reason)
 
     if not (listed := {part: sheet.cells for part, sheet in parts.items() if sheet.cells is not None}):
@@ -50,3 +50,12 @@ def _divides(formula: Formula) -> bool:
 def _evaluated(formula: Formula, values: Mapping[Component, pl.Series]) -> pl.Series:
     frame = pl.DataFrame({str(index): values[part] for index, part in enumerate(formula.components)})
     return compute(formula.tree, frame).alias(VALUE)
+
+
+def _all_reasons(sheets: list[Sheet]) -> pl.Expr:
+    """Those of the components, each once."""
+    given = [sheet.periods[REASON] for sheet in sheets if sheet.periods[REASON].count()]
+    if len(given) < 2:
+        return pl.lit(given[0] if given else None, pl.String)
+    parts = pl.concat_str(given, separator="; ", ignore_nulls=True).str.split("; ")
+    return parts.list.unique(maintain_order=True).list.join("; ").replace("", None)
