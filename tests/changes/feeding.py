@@ -59,3 +59,9 @@ def causes(decoded):
 
 def debezium(op, after=None, before=None, **source):
     return {"before": before, "after": after, "source": {"ts_ms": MS, **source}, "op": op, "ts_ms": MS + 5500}
+
+
+def with_schema(payload, **columns):
+    row = [{"field": name, **column} for name, column in columns.items()]
+    sides = [{"type": "struct", "field": side, "fields": row} for side in ("before", "after")]
+    return {"schema": {"type": "struct", "fields": sides if "op" in payload else row}, "payload": payload}

@@ -62,7 +62,7 @@ def test_limits_on_size_and_depth():
         return b'{"id":1,"a":%b}' % (b"[" * (depth - 1) + b"]" * (depth - 1))
 
     large = {"id": 1, "a": "x" * faults.MAX_BYTES}
-    decoded = decoder({"a": "text"}).decode(
+    decoded = decoder({"a": "list"}).decode(
         messages(large, nested(faults.MAX_DEPTH + 1), nested(10**6), nested(faults.MAX_DEPTH))
     )
     assert decoded.versions[OFFSET].to_list() == [3]

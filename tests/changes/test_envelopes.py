@@ -6,18 +6,24 @@ import pytest
 
 from scorestream.changes import faults
 from scorestream.engine.versions import ABSENT, AT, LAST_IN_SEQUENCE, OFFSET, ROW, SCHEMA, SEQUENCE
-from tests.changes.feeding import MS, SENT, accepted, causes, debezium, decoder, events, instant, messages, rows
+from tests.changes.feeding import (
+    MS,
+    SENT,
+    accepted,
+    causes,
+    debezium,
+    decoder,
+    events,
+    instant,
+    messages,
+    rows,
+    with_schema,
+)
 
 TEN = instant("2024-03-01 10:00")
 GROUP = {"group": "text"}
 ENVELOPES = ["plain", "debezium", "maxwell", "canal", "goldengate", "servicenow", "sys_audit"]
 DECIMAL = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
-
-
-def with_schema(payload, **columns):
-    row = [{"field": name, **column} for name, column in columns.items()]
-    sides = [{"type": "struct", "field": side, "fields": row} for side in ("before", "after")]
-    return {"schema": {"type": "struct", "fields": sides if "op" in payload else row}, "payload": payload}
 
 
 def time(name):

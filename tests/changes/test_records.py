@@ -7,6 +7,7 @@ from scorestream.changes import faults
 from scorestream.engine.versions import KEY
 from tests.changes.feeding import accepted, causes, debezium, decoder, events, messages, rows
 
+DECIMAL = "org.apache.kafka.connect.data.Decimal"
 AWKWARD = 'CORP\\new "x"\t\n'
 
 
@@ -20,16 +21,39 @@ AWKWARD = 'CORP\\new "x"\t\n'
         {"id": 7.0},
         b"Struct{id=7}",
         {"schema": {"type": "int32"}, "payload": 7},
+        {"schema": {"type": "array"}, "payload": [7]},
+        {"schema": {"type": "bytes", "name": DECIMAL, "parameters": {"scale": "0"}}, "payload": "Bw=="},
+        *([7], ["7"], b" [ 7.0 ]\n", [{"int": 7}], {"long": 7}, {"string": "7"}, {"id": {"long": 7}}),
+        {"shop.Key": {"id": 7}},
     ],
 )
 def test_a_tombstone_names_its_record_in_any_form(key):
     assert events(accepted(decoder(), messages(None, keys=[key]))) == [("TOMBSTONE", "7")]
 
 
-@pytest.mark.parametrize("key", [None, b"", {"other": 7}, b'{"id": ', b"\xff", b"\x00\x00\x00\x07"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        *(None, b"", {"other": 7}, b'{"id": ', b"\xff", b"\x00\x00\x00\x07", b"\x02\x0e", b"null", True, {}),
+        *([], [1, 2], [[1]], [{"a": 1}], [True], [None], b"[1", b"['a']", {"id": [1]}, {"id": {"a": 1}}, {"id": {}}),
+        b"Struct{id=Struct{a=1}}",
+    ],
+)
 def test_a_tombstone_that_names_no_record_is_rejected(key):
     decoded = decoder().decode(messages(None, None, keys=[key, b"1"]))
     assert (causes(decoded), events(decoded.versions)) == ([(0, faults.NO_KEY)], [("TOMBSTONE", "1")])
+
+
+def test_an_array_gives_the_keys_fields_in_order():
+    table = decoder({"n": "integer", "on": "boolean"}, key=["id", "n", "on"])
+    decoded = table.decode(messages(None, None, None, keys=[["a", 2, True], ["a", 2], ["a", "b", True]]))
+    assert events(decoded.versions) == [("TOMBSTONE", "a\x1f2\x1ftrue")]
+    assert causes(decoded) == [(1, faults.NO_KEY), (2, faults.NO_KEY)]
+
+
+@pytest.mark.parametrize("id", ["[EU] Paris", "{3F2504E0-4F89}"])
+def test_a_bare_key_may_have_brackets(id):
+    assert events(accepted(decoder(), messages(None, keys=[id.encode()]))) == [("TOMBSTONE", id)]
 
 
 def test_a_key_is_the_same_text_however_it_is_spelled():
@@ -47,6 +71,7 @@ def test_a_key_is_the_same_text_however_it_is_spelled():
 def test_a_tombstone_under_our_message_key_ends_the_same_record(envelope):
     table = decoder(envelope=envelope)
     ids = ["INC1", "a:b", '{"id":1}', '"q"', " x", "null", "f" * 40, "Struct{a=1}", AWKWARD]
+    ids += ["[1]", "[1", "[EU] Paris", "true", "{}", "a\x02", '{"long":1}']
     keys = table.keys_of(messages(*({"id": id} for id in ids)))
     assert keys[0] == b"INC1"
     assert accepted(table, messages(*[None] * len(ids), keys=keys))[KEY].to_list() == ids

@@ -1,11 +1,12 @@
 import os
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
 
 from scorestream.changes import faults
 from scorestream.changes.registry import PREFIX
+from scorestream.engine.versions import MISSING, UNKNOWN
 from scorestream.errors import ScorestreamError
 from tests.changes.feeding import MS, accepted, causes, decoder, events, messages
 from tests.support.registry import avro_message, framed, record, schema_registry
@@ -32,6 +33,7 @@ EVENT = record(
     "db.Envelope", before=["null", ROW], after=["null", "Value"], source=record("Source", ts_ms="long"), op="string"
 )
 KEY = record("Key", id="int")
+MILLIS = {"type": "long", "logicalType": "timestamp-millis"}
 TITLED = {"type": "integer", "title": "org.apache.kafka.connect.data.Timestamp"}
 SCHEMAS = {
     1: {"schema": EVENT},
@@ -43,6 +45,7 @@ SCHEMAS = {
     4: {"schema": "", "schemaType": "PROTOBUF"},
     5: {"schema": ["null", record("Order", id="int", buyer="Person", seller="Firm")], **refers_to("Person", "Firm")},
     6: {"schema": record("Order", id="Undeclared")},
+    7: {"schema": record("Lease", id="int", ends=["null", MILLIS], day={"type": "int", "logicalType": "date"})},
     "Person/versions/7": {"schema": record("Person", home="Place"), **refers_to("Place")},
     "Firm/versions/7": {"schema": record("Firm", seat="Place"), **refers_to("Place")},
     "Place/versions/7": {"schema": record("Place", town="string")},
@@ -103,3 +106,21 @@ def test_without_a_registry_the_reason_names_the_setting(monkeypatch):
     monkeypatch.delenv(PREFIX + "URL")
     [rejected] = decoder().decode(messages(avro(2, {"id": 1}))).rejected
     assert PREFIX + "URL" in rejected.reason
+
+
+def test_a_time_that_python_cannot_hold_rejects_no_message():
+    ends = [(9223372036825200000, 19783), (MS, -2147472691), (10**17, 19783)]
+    batch = messages(*(avro(7, {"id": 1, "ends": at, "day": day}) for at, day in ends))
+    decoded = decoder({"ends": "datetime", "day": "date"}).decode(batch)
+    assert decoded.versions.select("ends", "day", UNKNOWN).rows() == [
+        (datetime.max, date(2024, 3, 1), None),
+        (datetime(2024, 3, 1, 10), date.min, None),
+        (None, date(2024, 3, 1), "ends"),
+    ]
+
+
+def test_a_field_that_an_avro_schema_lacks_is_missing():
+    row = {"id": 1, "cost": None, "at": 0, "seen": 0}
+    batch = messages(avro(1, {"before": None, "after": row, "source": {"ts_ms": MS}, "op": "u"}))
+    versions = accepted(decoder({"cost": "decimal", "state": "text"}, envelope="debezium"), batch)
+    assert versions[MISSING].to_list() == ["state"]

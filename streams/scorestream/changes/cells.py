@@ -7,6 +7,7 @@ import polars as pl
 
 from scorestream.changes import toast
 from scorestream.changes.envelopes import NEW, OLD
+from scorestream.changes.fields import NESTED_MARK
 from scorestream.changes.jsontext import Schema, opens_with
 from scorestream.changes.logical import scaled
 from scorestream.changes.renaming import upstream_names
@@ -16,6 +17,8 @@ from scorestream.expressions.tree import Type
 Path = tuple[str, ...]  # NEW or OLD, then a name for each level
 
 _ELEMENTS = "::elements"  # ends the path to an array that is read as one
+_IS_OBJECT = "::is object"  # ends the path to whether a member is an object, and not text that looks like one
+_ARRAY = r'(?s)^\[(?:(?:["{\[0-9-]|true|false|null).*)?\]$'  # as Polars writes one
 _MEMBERS = ("value", "link", "display_value", "scale")  # of an object that stands for one value
 
 
@@ -30,6 +33,7 @@ def read_cells(
     olds: Collection[str],
     renamed: Mapping[str, str],
     *,
+    extras: Collection[str],
     partial: bool,
     toasted: bool,
 ) -> pl.DataFrame:
@@ -37,10 +41,12 @@ def read_cells(
 
     Polars writes an object or array that it reads as a string without escaping it properly, so its parts cannot be
     taken from that text. They come from another pass, which is made only for a batch that has such values.
+    In a field that is not a list, nor among the `extras`, that text ends in NESTED_MARK.
     """
     routes = {name: _routes(NEW, name, renamed) for name in fields}
     routes |= {old(name): _routes(OLD, name, renamed) for name in olds}
     ends = {path: fields[name.removeprefix(old(""))] for name, paths in routes.items() for path in paths}
+    single = {path for name, paths in routes.items() for path in paths if ends[path] != "list" and name not in extras}
     wanted = set(ends)
     if partial or toasted:  # an object that is set to null, or is unchanged, says so of the fields inside it
         wanted |= {path[:size] for path in ends for size in range(2, len(path))}
@@ -49,11 +55,11 @@ def read_cells(
         now = sorted(path for path in wanted if not _must_wait(path, wanted))
         frame = open(_schema(now, NEW), _schema(now, OLD))
         found |= _members(frame, now)
-        wanted = _deeper(wanted.difference(now), now, found, ends)
+        wanted = _deeper(wanted.difference(now), now, found, ends, single)
     blank = pl.Series(dtype=pl.String).clear(frame.height)
     columns = []
     for name, paths in routes.items():
-        cells = [_cell(path, found, blank) for path in paths]
+        cells = [_cell(path, found, blank, ends[path], single=path in single) for path in paths]
         columns.append(reduce(pl.Series.fill_null, cells).alias(name))
     return frame.drop(NEW, OLD).hstack(columns)
 
@@ -95,39 +101,51 @@ def _members(frame: pl.DataFrame, paths: list[Path]) -> dict[Path, pl.Series]:
                 parent = member[: size - 1]
                 nodes |= {(*parent, child.name): child for child in nodes[parent].struct.unnest()}
         found[path] = nodes[member]
+        if path[-1] == "link":
+            found[*path[:-1], _IS_OBJECT] = nodes[path[:-1]].is_not_null()
     return found
 
 
-def _deeper(left: set[Path], read: list[Path], found: Mapping[Path, pl.Series], ends: Mapping[Path, Type]) -> set[Path]:
+def _deeper(
+    left: set[Path], read: list[Path], found: Mapping[Path, pl.Series], ends: Mapping[Path, Type], single: set[Path]
+) -> set[Path]:
     """What is still worth a pass, now that the values at `read` are known."""
     texts = [path for path in read if path[-1] != _ELEMENTS]
     texts = [path for path in texts if path in ends or any(other[: len(path)] == path for other in left)]
     if not texts:
         return left
     frame = pl.DataFrame({str(number): found[path] for number, path in enumerate(texts)})
-    for path, has_objects in zip(texts, frame.select(opens_with(pl.all(), '{"').any()).row(0), strict=True):
-        if not has_objects:
+    bracketed = frame.select((opens_with(pl.all(), "{") | opens_with(pl.all(), "[")).any()).row(0)
+    for path, has_brackets in zip(texts, bracketed, strict=True):
+        cells = found[path]
+        if not (has_brackets and (opens_with(cells, '{"') | (cells == "{}")).any()):
             left = {other for other in left if other[: len(path)] != path}
         elif path in ends:
             left |= {(*path, member) for member in _MEMBERS}.difference(found)
-        if ends.get(path) == "list" and found[path].str.starts_with("[").any():
+        if has_brackets and (ends.get(path) == "list" or (path in single and cells.str.contains(_ARRAY).any())):
             left.add((*path, _ELEMENTS))
     return left
 
 
-def _cell(path: Path, found: Mapping[Path, pl.Series], blank: pl.Series) -> pl.Series:
+def _cell(path: Path, found: Mapping[Path, pl.Series], blank: pl.Series, type: Type, *, single: bool) -> pl.Series:
     cell = found.get(path, blank)
     for size in range(2, len(path)):
         if path[:size] in found:
             parent = found[path[:size]]
             cell = cell.set(parent == "", "").set(toast.is_placeholder(parent) & cell.is_null(), toast.TEXT)
-    if (*path, _ELEMENTS) in found:
-        cell = (found[*path, _ELEMENTS].list.join(SEPARATOR) + SEPARATOR).fill_null(cell)
+    if (elements := found.get((*path, _ELEMENTS))) is not None:
+        if type == "list":
+            cell = (elements.list.join(SEPARATOR) + SEPARATOR).fill_null(cell)
+        else:
+            cell = (cell + NESTED_MARK).zip_with(elements.is_not_null(), cell)
     if (*path, "link") in found:
         value, link, label, scale = (found.get((*path, member), blank) for member in _MEMBERS)
         # With display values only, a reference has no `value`, and its sys_id ends the link.
         referenced = value.fill_null(link.str.extract("([^/]*)$")).fill_null(label).fill_null("")
-        cell = referenced.zip_with(link.is_not_null() | label.is_not_null() | _is_bare_reference(cell, value), cell)
+        is_reference = link.is_not_null() | label.is_not_null() | _is_bare_reference(cell, value)
+        if single:
+            cell = (cell + NESTED_MARK).zip_with(found[*path, _IS_OBJECT], cell)
+        cell = referenced.zip_with(is_reference, cell)
         if scale.null_count() < len(scale):  # Debezium's VariableScaleDecimal
             cell = scaled(value, scale).fill_null(cell)
     return cell

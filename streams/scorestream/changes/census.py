@@ -1,6 +1,6 @@
 """Which fields the records have: for `keep: all`, and to notice a field that none has."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import orjson
@@ -8,13 +8,15 @@ import polars as pl
 
 from scorestream.changes.documents import INDEX, Documents
 from scorestream.changes.faults import MAX_FIELDS, TOO_LARGE
+from scorestream.changes.renaming import field_name, upstream_names
 from scorestream.suggest import closest
 
 
 class Census:
     """Several threads may use it, so it iterates only over copies of its sets."""
 
-    def __init__(self, kept: Collection[str], nests: tuple[str, ...]) -> None:
+    def __init__(self, kept: Collection[str], nests: tuple[str, ...], renamed: Mapping[str, str]) -> None:
+        self._renamed = renamed
         self._unseen = set(kept)
         self._others: set[str] = set()
         self._nests = nests
@@ -26,7 +28,7 @@ class Census:
 
     def note_names(self, names: Iterable[str]) -> None:
         for name in names:
-            self._unseen.discard(name)
+            self._unseen -= {name, field_name(self._renamed, name)}
             if len(self._others) < MAX_FIELDS:
                 self._others.add(name)
 
@@ -37,7 +39,7 @@ class Census:
             return
         texts = documents.texts.filter(documents.indexes.is_in(cells[INDEX].implode()))
         samples = texts.head(3).to_list()
-        for name in self._unseen.copy():
+        for name in (name for field in self._unseen.copy() for name in upstream_names(self._renamed, field)):
             hits = texts.str.contains(f'{name.rpartition(".")[2]}"', literal=True).arg_true()
             samples += texts.gather(hits.head(1)).to_list()
         for text in set(samples):

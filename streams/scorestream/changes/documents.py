@@ -1,6 +1,5 @@
 """Message bytes to JSON texts, freed of the schema that came with them."""
 
-import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -174,7 +173,7 @@ def _unwrapped(documents: Documents, narrow: Narrow) -> Iterator[Documents]:
 def _schema_first(text: str) -> str:
     """A wrapper that another tool has sorted or spaced, in Connect's own layout. Digits stay as they are."""
     try:
-        members = json.loads(text, parse_float=orjson.Fragment, parse_int=orjson.Fragment)
+        members = jsontext.loads_exactly(text)
         if "payload" not in members or members.keys() - {"schema", "payload"}:
             return text
         return orjson.dumps({"schema": members.get("schema"), "payload": members["payload"]}).decode()

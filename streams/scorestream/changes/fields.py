@@ -6,12 +6,15 @@ from functools import partial
 
 import polars as pl
 
-from scorestream.changes import durations, faults, jsontext, numbers, times
+from scorestream.changes import durations, faults, infinity, jsontext, numbers, times
 from scorestream.changes.spelling import Spelling, spelling_of
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import SEPARATOR
 from scorestream.expressions.literals import TRUTHS
 from scorestream.expressions.tree import DTYPES, Type
+
+# Ends the text of a JSON object or array in a field that holds one value. Unicode sets it aside for such use.
+NESTED_MARK = "\ufdd0"
 
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -36,7 +39,8 @@ def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
     A quick reading takes the form that programs write. A thorough one takes each distinct cell that is left.
     """
     if type == "text":
-        return cells
+        nested = cells.str.ends_with(NESTED_MARK)
+        return cells.set(nested, None) if nested.any() else cells
     if cells.null_count() == len(cells):
         return pl.Series(cells.name, dtype=DTYPES[type]).clear(len(cells))
     values, thorough = _quick(cells, type, spelling)
@@ -94,8 +98,15 @@ def explain(misfits: pl.Series, name: str, type: Type, spelling: Spelling) -> It
     elif type in ("integer", "decimal", "duration") and spelling.decimal_mark is None:
         by_point, by_comma = (read(misfits, type, Spelling(decimal_mark=mark, unit=spelling.unit)) for mark in ".,")
         ambiguous = by_point.is_not_null() & by_comma.is_not_null()
-    for cell, is_ambiguous in zip(misfits, ambiguous, strict=True):
-        yield _explained(cell.removesuffix(numbers.NUMBER_MARK), name, type, spelling, is_ambiguous)
+    infinite = infinity.is_last(misfits, spelling.unit).is_not_null() & (type in ("date", "datetime"))
+    for cell, is_ambiguous, is_infinite in zip(misfits, ambiguous, infinite, strict=True):
+        if cell.endswith(NESTED_MARK):
+            advice = "an array; declare the field a list" if cell[0] == "[" else f"an object; read {name}.MEMBER"
+            yield faults.MISFIT, f"{name} is {faults.shown(cell[:-1])}, which is not one value but {advice}"
+        elif is_infinite:
+            yield faults.MISFIT, f"{name} is {faults.shown(cell)}, an infinite time, which cannot date a change"
+        else:
+            yield _explained(cell.removesuffix(numbers.NUMBER_MARK), name, type, spelling, is_ambiguous)
 
 
 def _explained(cell: str, name: str, type: Type, spelling: Spelling, ambiguous: bool) -> tuple[str, str]:

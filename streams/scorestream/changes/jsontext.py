@@ -1,7 +1,8 @@
 """JSON texts to columns, row for row, whatever some of the texts hold."""
 
+import json
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import orjson
 import polars as pl
@@ -29,6 +30,11 @@ def parse(texts: pl.Series, schema: Schema) -> tuple[pl.DataFrame, dict[int, str
         except pl.exceptions.ComputeError:
             pieces.append(_read_or_halve(_without_invalid(piece, start, errors), schema, start, errors))
     return pl.concat(pieces, rechunk=True) if pieces else pl.DataFrame(schema=schema), errors
+
+
+def loads_exactly(text: str) -> Any:
+    """With each number as an `orjson.Fragment`, so that its digits stay as they are when it is written again."""
+    return json.loads(text, parse_float=orjson.Fragment, parse_int=orjson.Fragment, parse_constant=orjson.Fragment)
 
 
 def opens_with(texts: Texts, start: str) -> Texts:

@@ -5,12 +5,15 @@ import re
 import orjson
 import polars as pl
 
+from scorestream.changes.jsontext import loads_exactly
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import SEPARATOR
 
 _SYS_ID = re.compile(r"[0-9a-f]{32}$")
 _STRUCT = re.compile(r"Struct\{(.*)\}")  # as Kafka Connect's StringConverter writes a key
-_LOOKS_WRAPPED = r'^(?:[{"\s\x00\x01\x{feff}]|Struct\{)'
+_ARRAY = re.compile(r"\[(?:.*\]\s*|[^\]]*)", re.DOTALL)  # whole or cut short, unlike the text `[EU] Paris`
+_NO_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f]|^(?:null|\{\s*\})$")  # a binary key, or JSON that names nothing
+_LOOKS_WRAPPED = r'^(?:[\[{"\s\x{feff}]|Struct\{|(?:true|false)$)|' + _NO_TEXT.pattern
 _LOOKS_PREFIXED = r":|.[0-9a-f]{32}$"
 
 
@@ -29,10 +32,14 @@ def as_record(key: str | None, table: Table) -> str:
         return "{}"
     if key.startswith("{") and ":" in key:
         return key.replace('"pk.', '"') if table.envelope == "maxwell" else key
+    if _ARRAY.fullmatch(key):
+        return _in_order(key, table)
     if struct := _STRUCT.fullmatch(key):
         members = (member.partition("=") for member in re.split(r",(?=\w+=)", struct[1]))
-        return orjson.dumps({name: value for name, _, value in members}).decode()
-    if len(table.key) > 1:
+        return orjson.dumps({name: value for name, _, value in members if not value.startswith("Struct{")}).decode()
+    if len(table.key) > 1 or _NO_TEXT.search(key):
+        return "{}"
+    if key in ("true", "false") and table.fields.get(table.key[0]) != "boolean":
         return "{}"
     if key.startswith('"'):
         try:
@@ -43,3 +50,15 @@ def as_record(key: str | None, table: Table) -> str:
         sys_id = _SYS_ID.search(key)
         key = sys_id[0] if sys_id else key.split(":", 1)[-1]
     return orjson.dumps({table.key[0]: key}).decode()
+
+
+def _in_order(array: str, table: Table) -> str:
+    """An array has a value for each of the key's fields, as CockroachDB sends it."""
+    try:
+        members = dict(zip(table.key, loads_exactly(array), strict=True))
+        for name, value in members.items():
+            if not isinstance(value, str | orjson.Fragment) and table.fields.get(name) != "boolean":
+                return "{}"
+        return orjson.dumps(members).decode()
+    except (ValueError, TypeError, RecursionError):
+        return "{}"

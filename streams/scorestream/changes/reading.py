@@ -20,6 +20,7 @@ from scorestream.changes.records import Records, classify
 from scorestream.changes.registry import Registry
 from scorestream.changes.renaming import field_name, upstream_names
 from scorestream.changes.rows import RowSource
+from scorestream.changes.unions import Unions
 from scorestream.changes.upstream import UpstreamFilter
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import SEPARATOR
@@ -37,9 +38,10 @@ class Reader:
         self._registry = registry
         self._envelope = ENVELOPES[table.envelope]
         self._partial = table.partial_updates or table.envelope == "goldengate"
-        self._unwrap = not any(name.partition(".")[0] == "payload" for name in types) or table.envelope != "plain"
+        self._unwrap = not self._has_payload(types) or table.envelope != "plain"
+        self._unions = Unions(self._names(types), self._envelope.nests)
         self._upstream = UpstreamFilter(table)
-        self.census = Census(types, self._envelope.nests)
+        self.census = Census(types, self._envelope.nests, table.renamed)
 
     def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
         """Frames as `Records.changes` gives them. Those of rejected messages are still among them."""
@@ -48,7 +50,7 @@ class Reader:
                 faults.add(index, RAGGED_ROW, f"it has more or fewer cells than the header: {shown(text)}")
             return [self._of_rows(batch.cells, faults)]
         self._registry.forget_failures()
-        groups = [group.objects() for group in self._open(batch.values, faults)]
+        groups = [group.objects() for group in self._open(batch.values, faults, unwrap=self._unwrap)]
         extras = (name for group in groups for name in self.census.all_fields(group))
         types = self._with_extras(extras)
         return [self._of_documents(self._prepared(group), types, batch.headers) for group in groups]
@@ -57,7 +59,7 @@ class Reader:
         """The KEY of the record that each message key names; null if it names none."""
         table, faults = self._table, Faults()
         found = pl.Series(dtype=pl.String).clear(len(keys))
-        for group in self._open(keys, faults):
+        for group in self._open(keys, faults, unwrap=not self._has_payload(table.key)):
             texts = pl.Series([as_record(text, table) for text in group.texts], dtype=pl.String)
             documents = self._prepared(replace(group, texts=texts).objects())
             types = {name: self._types[name] for name in table.key}
@@ -65,8 +67,12 @@ class Reader:
             found.scatter(cells[INDEX], Records(table, types, (), group.declared, faults).keys(cells))
         return found
 
-    def _open(self, values: Values, faults: Faults) -> list[Documents]:
-        return open_messages(values, faults, self._registry, self._declared, unwrap=self._unwrap)
+    def _open(self, values: Values, faults: Faults, *, unwrap: bool) -> list[Documents]:
+        groups = open_messages(values, faults, self._registry, self._declared, unwrap=unwrap)
+        return [self._unions.unwrapped(group) for group in groups]
+
+    def _has_payload(self, fields: Iterable[str]) -> bool:
+        return any(name.partition(".")[0] == "payload" for name in self._names(fields))
 
     def _names(self, fields: Iterable[str]) -> set[str]:
         return {name for field in fields for name in upstream_names(self._table.renamed, field)}
@@ -80,6 +86,8 @@ class Reader:
             for path, type in layout.logical.items()
             if path.startswith(row)
         }
+        if "" in layout.logical:  # the schema of a bare key
+            named[self._table.key[0]] = layout.logical[""]
         kept = {field_name(renamed, name) for name in named} if self._table.keep == "all" else self._types
         logical = {
             field: named[name] for field in kept for name in upstream_names(renamed, field)[::-1] if name in named
@@ -157,5 +165,11 @@ class Reader:
         # GoldenGate may name a field in the old row only, which is all that a record under a new key has of it.
         olds = tuple(types) if self._table.envelope == "goldengate" else self._table.key
         return read_cells(
-            open, types, olds if envelope.nests else (), self._table.renamed, partial=self._partial, toasted=toasted
+            open,
+            types,
+            olds if envelope.nests else (),
+            self._table.renamed,
+            extras=types.keys() - self._types.keys(),
+            partial=self._partial,
+            toasted=toasted,
         )

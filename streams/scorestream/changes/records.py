@@ -92,7 +92,7 @@ class Records:
         }
         cells = with_names(cells, UNKNOWN, unknown)
         key = key_text(values[name] for name in table.key)
-        spelling = Spelling(table.timezone, unit=envelope.unit)
+        spelling = Spelling(table.timezone, unit=envelope.unit, finite=True)
         when = self._read(cells, cells[WHEN], "its change time", "datetime", spelling, vital=True)
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
         passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, EVENT, OPERATION, *named]
@@ -151,8 +151,6 @@ class Records:
 
     def _typed(self, frame: pl.DataFrame, name: str) -> pl.Series:
         cells, type = frame[name], self._types[name]
-        if type == "text" and name not in self._logical:
-            return cells
         spelling = spelling_of(self._table, name, type)
         if name in self._logical:
             cells, spelling = logical.apply(cells, self._logical[name], type, spelling)

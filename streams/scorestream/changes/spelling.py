@@ -13,6 +13,7 @@ class Spelling:
     decimal_mark: str | None = None
     unit: TimeUnit | None = None  # of a time or duration that is sent as a number
     wall_clock: bool = False  # such a number counts from 1970 in `zone`, not in UTC
+    finite: bool = False  # `infinity` and `-infinity` do not fit
 
 
 def spelling_of(table: Table, name: str, type: Type) -> Spelling:
@@ -24,5 +25,6 @@ def spelling_of(table: Table, name: str, type: Type) -> Spelling:
         unit = "days"
     elif isinstance(table.epoch_unit, str):
         unit = table.epoch_unit
+    finite = name in (table.updated_at, table.sequence)
     # Debezium sends an instant as text with an offset, and as a number only what has no zone in the database.
-    return Spelling(table.timezone, table.date_order, table.decimal_mark, unit, wall_clock=debezium)
+    return Spelling(table.timezone, table.date_order, table.decimal_mark, unit, wall_clock=debezium, finite=finite)

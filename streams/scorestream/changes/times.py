@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 import polars as pl
 
-from scorestream.changes import numbers
+from scorestream.changes import infinity, numbers
 from scorestream.changes.spelling import Spelling
 from scorestream.clock import HOUR, MINUTE, SECOND
 from scorestream.expressions.calendars import local_to_utc
@@ -49,7 +49,10 @@ _COMMON = re.compile(
 def datetimes(cells: pl.Series, sample: str, spelling: Spelling) -> pl.Series:
     """The cells that are written as `sample` is, if that is a form that programs write."""
     if spelling.unit and sample.isdecimal():
-        return _from_epoch(cells.cast(pl.Int64, strict=False), spelling)
+        counts = cells.cast(pl.Int64, strict=False)
+        if spelling.unit == "ns":  # in the other units, the infinities are out of range
+            counts = counts.set(counts.is_in(list(infinity.counts("ns"))), None)
+        return _from_epoch(counts, spelling)
     form = _COMMON.fullmatch(sample)
     if form is None or not (form["iso"] or spelling.date_order in ("dmy", "mdy")):
         return pl.Series(dtype=_DATETIME).clear(len(cells))
@@ -69,7 +72,7 @@ def spelled_datetimes(cells: pl.Series, spelling: Spelling) -> pl.Series:
     for zone in parts["zone"].unique():
         if zone and "/" in zone and zone in _zones():
             instant = pl.when(pl.col("zone") == zone).then(local_to_utc(local, _zones()[zone])).otherwise(instant)
-    return _in_range(_or_counted(parts.select(instant).to_series(), cells, spelling))
+    return _or_infinite(_in_range(_or_counted(parts.select(instant).to_series(), cells, spelling)), cells, spelling)
 
 
 def dates(cells: pl.Series) -> pl.Series:
@@ -80,7 +83,7 @@ def dates(cells: pl.Series) -> pl.Series:
 def spelled_dates(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """The day as it is written, whatever time and zone follow it."""
     local = _parts(cells, spelling.date_order)["local"]
-    return _or_counted(local, cells, Spelling(unit=spelling.unit)).dt.date()
+    return _or_infinite(_or_counted(local, cells, Spelling(unit=spelling.unit)), cells, spelling).dt.date()
 
 
 def need_date_order(cells: pl.Series) -> pl.Series:
@@ -105,6 +108,15 @@ def _or_counted(values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.S
         return values
     counts = numbers.decimals(cells, None)
     return _from_epoch(counts, spelling).zip_with(counts.is_not_null(), values)
+
+
+def _or_infinite(values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """The last and first times are the same in every zone."""
+    is_last = infinity.is_last(cells, spelling.unit)
+    if spelling.finite:
+        return values.set(is_last.is_not_null(), None)
+    ends = is_last.replace_strict({True: _LATEST, False: _EARLIEST}, default=None, return_dtype=pl.Int64)
+    return ends.cast(_DATETIME).zip_with(is_last.is_not_null(), values)
 
 
 def _from_epoch(counts: pl.Series, spelling: Spelling) -> pl.Series:

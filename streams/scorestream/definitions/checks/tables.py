@@ -29,6 +29,24 @@ def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -
             report.error(f"{name!r} identifies, orders or places the records, so it cannot be excluded", "exclude")
     for name, reference in table.references.items():
         _check_reference(d, table, name, reference, report.within("references", name))
+    for upstream, name in table.renamed.items():
+        _check_renaming(table, upstream, name, report.within("renamed", upstream))
+
+
+def _check_renaming(table: Table, upstream: str, name: str, report: CheckReport) -> None:
+    if fault := name_fault(upstream) or name_fault(name):
+        report.error(fault)
+    elif upstream == name:
+        report.error(f"{name!r} is read under its own name in any case; remove this entry")
+    elif name in table.renamed:
+        report.error(
+            f"{name!r} is renamed too, so it could mean two fields; give each upstream name its field directly"
+        )
+    elif upstream in named_fields(table) and name not in named_fields(table):
+        report.warn(
+            f"the table names the field {upstream!r}, but not {name!r}; the upstream name comes first, so if "
+            f"{upstream!r} is now sent as {name!r}, write {{{name}: {upstream}}}"
+        )
 
 
 def _check_reference(d: Definitions, table: Table, name: str, reference: Reference, report: CheckReport) -> None:
