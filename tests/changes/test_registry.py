@@ -45,7 +45,7 @@ SCHEMAS = {
     4: {"schema": "", "schemaType": "PROTOBUF"},
     5: {"schema": ["null", record("Order", id="int", buyer="Person", seller="Firm")], **refers_to("Person", "Firm")},
     6: {"schema": record("Order", id="Undeclared")},
-    7: {"schema": record("Lease", id="int", ends=["null", MILLIS], day={"type": "int", "logicalType": "date"})},
+    8: {"schema": record("Lease", id="int", ends=["null", MILLIS], day={"type": "int", "logicalType": "date"})},
     "Person/versions/7": {"schema": record("Person", home="Place"), **refers_to("Place")},
     "Firm/versions/7": {"schema": record("Firm", seat="Place"), **refers_to("Place")},
     "Place/versions/7": {"schema": record("Place", town="string")},
@@ -110,7 +110,7 @@ def test_without_a_registry_the_reason_names_the_setting(monkeypatch):
 
 def test_a_time_that_python_cannot_hold_rejects_no_message():
     ends = [(9223372036825200000, 19783), (MS, -2147472691), (10**17, 19783)]
-    batch = messages(*(avro(7, {"id": 1, "ends": at, "day": day}) for at, day in ends))
+    batch = messages(*(avro(8, {"id": 1, "ends": at, "day": day}) for at, day in ends))
     decoded = decoder({"ends": "datetime", "day": "date"}).decode(batch)
     assert decoded.versions.select("ends", "day", UNKNOWN).rows() == [
         (datetime.max, date(2024, 3, 1), None),

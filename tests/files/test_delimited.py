@@ -207,3 +207,9 @@ def test_the_cells_of_wide_rows_are_counted(width):
     others += [row(['a"b', *["a"] * (width - 1)]), row(['"a,b"', *["a"] * (width - 2)])]
     verdicts = pl.DataFrame({"text": fitting + others}).select(delimited.Dialect(",").is_regular(width))
     assert verdicts["text"].to_list() == [True] * len(fitting) + [False] * len(others)
+
+
+@pytest.mark.parametrize("header", ["id,team", "No,Teams", "no, TEAMS "])
+def test_a_renamed_column_is_read_under_either_name(read, save, header):
+    found = read(save(f"Tickets,by team\n{header}\n1,North\n"), renamed={"no": "id", "teams": "team"})
+    assert list(found.values()) == [("1", "North")]

@@ -23,6 +23,7 @@ class Wanted:
     columns: Mapping[str, Type] = field(default_factory=dict)
     used: Collection[str] = ()
     needed: Collection[str] = ()
+    renamed: Mapping[str, str] = field(default_factory=dict)  # the field that each upstream name is read as
 
 
 @lru_cache(maxsize=1 << 14)
@@ -37,7 +38,7 @@ def is_name(text: str) -> bool:
 
 
 def matches(row: Sequence[str], wanted: Wanted) -> int:
-    return len(set(map(folded, row)) & set(map(folded, wanted.columns)))
+    return len(set(map(folded, row)) & set(map(folded, (*wanted.columns, *wanted.renamed))))
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> int:
@@ -52,18 +53,22 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> int:
 def field_names(header: Sequence[str], wanted: Wanted) -> list[str]:
     """A name for each column, the definitions' own where one matches. Names may repeat."""
     names = [name.strip() if is_name(name.strip()) else f"column_{number}" for number, name in enumerate(header, 1)]
-    absent = [name for name in wanted.columns if name not in names]
+    known = dict.fromkeys((*wanted.renamed, *wanted.columns))
+    absent = [name for name in known if name not in names]
     # Case alone is tried first, so that `a_b` and `ab` can both be fields.
     for fold in (str.casefold, folded):
         spelled = {fold(name): name for name in absent if name not in names}
-        names = [name if name in wanted.columns else spelled.get(fold(name), name) for name in names]
-    return names
+        names = [name if name in known else spelled.get(fold(name), name) for name in names]
+    # Where a file has both names, or both are fields, the decoder chooses between them as it does for a message.
+    renamed = {name: own for name, own in wanted.renamed.items() if own not in names and name not in wanted.columns}
+    return [renamed.get(name, name) for name in names]
 
 
 def require(names: Collection[str], wanted: Wanted) -> None:
     """Refuses a header without a needed field, or with another name so close to a used one that it may be meant."""
     spare = [name for name in names if name not in wanted.columns]
-    hints = {name: did_you_mean(name, spare) for name in wanted.used if name not in names}
+    given = {*names, *(wanted.renamed.get(name) for name in names)}
+    hints = {name: did_you_mean(name, spare) for name in wanted.used if name not in given}
     if lacking := [f"{name!r}{hint}" for name, hint in hints.items() if hint or name in wanted.needed]:
         listed = ", ".join(repr(name[:40]) for name in list(names)[:12]) + (", ..." if len(names) > 12 else "")
         raise FileError(f"the definitions need a column {' and a column '.join(lacking)} (the file has {listed})")

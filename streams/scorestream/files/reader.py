@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from scorestream.changes.batches import TIME, Messages, Rows
+from scorestream.changes.renaming import upstream_names
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.expressions.tree import Type
@@ -97,7 +98,8 @@ def _topics(file: OpenFile, table: Table, name: str | None) -> set[str]:
 def _wanted(table: Table, columns: Mapping[str, Type], used: Collection[str]) -> Wanted:
     if table.envelope == "sys_audit":  # its rows name the fields in their cells
         return Wanted(columns)
-    return Wanted(columns, table.key if table.partial_updates else used, (*table.key, table.updated_at or ""))
+    renamed = {name: own for own in columns for name in upstream_names(table.renamed, own)[:-1]}
+    return Wanted(columns, table.key if table.partial_updates else used, (*table.key, table.updated_at or ""), renamed)
 
 
 def _frames(file: OpenFile, table: Table, wanted: Wanted, name: str | None) -> Iterator[pl.DataFrame]:
