@@ -231,3 +231,9 @@ def test_a_fields_name_cannot_hold_what_marks_our_own_columns(name, in_expressio
     source = {"table": "ticket"} | ({"where": f'"{name}" IS NULL'} if in_expression else {})
     with pytest.raises(DefinitionsError, match="cannot be a field's name"):
         loads(json.dumps({"tables": {"ticket": table}, "sources": {"all": source}}))
+
+
+def test_a_renaming_that_is_written_backwards_is_warned_of(tmp_path):
+    path = tmp_path / "d.yaml"
+    path.write_text("tables: {t: {key: id, fields: {state: text}, renamed: {state: status}}}")
+    assert "write {status: state}" in run_cli("check", "--config", path).stderr

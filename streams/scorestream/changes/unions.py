@@ -23,9 +23,7 @@ _BRANCHES: dict[str, type | tuple[type, ...]] = {
     "null": type(None),
 }
 _NAMED = re.compile(r"(?:[\w-]+\.)+[A-Z]\w*")  # a record or an enum, after its namespace
-_WORDS = "|".join(_BRANCHES)
-_HINT = rf'"(?:{_WORDS})"\s*:|\.[A-Z][0-9A-Za-z_]*"\s*:'  # starts with literals, so it is quick to rule out
-_UNION = rf'\{{\s*"(?:{_WORDS}|{_NAMED.pattern})"\s*:'
+_UNION = r'\{\s*"(?:' + "|".join((*_BRANCHES, _NAMED.pattern)) + r')"\s*:'
 
 
 class Unions:
@@ -44,7 +42,7 @@ class Unions:
     def unwrapped(self, documents: Documents) -> Documents:
         """With each union replaced by its value. A message that came with its schema has none."""
         texts = documents.texts
-        if documents.declared.lacking is not None or not texts.str.contains(_HINT).any():
+        if documents.declared.lacking is not None:
             return documents
         hits = texts.str.contains(_UNION).arg_true()
         if hits.is_empty():

@@ -11,11 +11,12 @@ import polars as pl
 
 from scorestream.changes.batches import Rejected
 from scorestream.changes.keys import as_record
+from scorestream.changes.renaming import upstream_names
 from scorestream.definitions.table import Table
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.store.streams import Stream
 
-_MEMBER = r'"{}"\s*:\s*(?:\{{[^{{}}]*?"value"\s*:\s*)?("(?:[^"\\]|\\.)*"|[-\d.]+)'
+_MEMBER = r'"{}"\s*:\s*(?:\{{[^{{}}]*?"(?:value|string|int|long)"\s*:\s*)?("(?:[^"\\]|\\.)*"|[-\d.]+)'
 
 ByFields = Mapping[tuple[str, ...], set[str]]  # keys, by the fields that spell them
 
@@ -46,12 +47,13 @@ class Erased:
     def named_in(self, key: bytes | None, value: bytes | None) -> bool:
         """Whether a message is about one of the records. It goes by the text, which may not be whole JSON."""
         envelope = self.stream.reading.get("envelope", "plain")
+        renamed = self.stream.reading.get("renamed", {})
         for fields in {*self.keys, *self.digests}:
             bare, body = (key or b"").decode(errors="replace"), (value or b"").decode(errors="replace")
             named = chain(
                 [bare],  # a script's letter has the record's key itself
-                _keys_in(as_record(bare or None, Table(key=fields, envelope=envelope)), fields),
-                _keys_in(body, ("documentkey",) if envelope == "sys_audit" else fields),
+                _keys_in(as_record(bare or None, Table(key=fields, envelope=envelope)), fields, renamed),
+                _keys_in(body, ("documentkey",) if envelope == "sys_audit" else fields, renamed),
             )
             if self._among(fields, named):
                 return True
@@ -66,8 +68,9 @@ def key_digest(table: str, key: str) -> str:
     return sha256(f"{table}{SEPARATOR}{key}".encode()).hexdigest()
 
 
-def _keys_in(text: str, fields: Sequence[str]) -> Iterator[str]:
-    return map(SEPARATOR.join, product(*({*_values(text, name)} for name in fields)))
+def _keys_in(text: str, fields: Sequence[str], renamed: Mapping[str, str]) -> Iterator[str]:
+    parts = ({value for name in upstream_names(renamed, field) for value in _values(text, name)} for field in fields)
+    return map(SEPARATOR.join, product(*parts))
 
 
 def _values(text: str, name: str) -> Iterator[str]:
