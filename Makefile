@@ -1,4 +1,4 @@
-# Every target sets up what it needs. Kafka needs java and mvn; docs/development.md lists what the tests need.
+# Every target sets up what it needs. Kafka needs java and mvn; docs/internals/development.md lists what the tests need.
 PYTHON ?= python3
 BIN := .venv/bin
 

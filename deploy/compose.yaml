@@ -1,4 +1,4 @@
-# One machine, with everything. docs/deploy.md has the steps.
+# One machine, with everything. docs/guides/deploy.md has the steps.
 name: scorestream
 
 x-scorestream: &scorestream
@@ -7,7 +7,7 @@ x-scorestream: &scorestream
   environment:
     SCORESTREAM_BROKERS: kafka:19092
     SCORESTREAM_STORE: postgresql://scorestream@postgres/scorestream
-    PGPASSWORD: ${STORE_PASSWORD:?see docs/deploy.md}
+    PGPASSWORD: ${STORE_PASSWORD:?see docs/guides/deploy.md}
   init: true
   read_only: true
   tmpfs: [/tmp]
@@ -43,9 +43,9 @@ services:
     image: postgres:17
     restart: unless-stopped
     environment:
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?see docs/deploy.md}
-      STORE_PASSWORD: ${STORE_PASSWORD:?see docs/deploy.md}
-      VIEWS_PASSWORD: ${VIEWS_PASSWORD:?see docs/deploy.md}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?see docs/guides/deploy.md}
+      STORE_PASSWORD: ${STORE_PASSWORD:?see docs/guides/deploy.md}
+      VIEWS_PASSWORD: ${VIEWS_PASSWORD:?see docs/guides/deploy.md}
     volumes:
       - postgres:/var/lib/postgresql/data
       - ./postgres/roles.sql:/docker-entrypoint-initdb.d/roles.sql:ro
@@ -72,7 +72,7 @@ services:
     image: postgres:17
     user: postgres
     environment:
-      PGPASSWORD: ${STORE_PASSWORD:?see docs/deploy.md}
+      PGPASSWORD: ${STORE_PASSWORD:?see docs/guides/deploy.md}
     command: [psql, "postgresql://scorestream@postgres/scorestream", --set, ON_ERROR_STOP=1, --file, /grants.sql]
     volumes: ["./postgres/grants.sql:/grants.sql:ro"]
     depends_on:
@@ -115,8 +115,8 @@ services:
     image: grafana/grafana:12.1.0
     restart: unless-stopped
     environment:
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?see docs/deploy.md}
-      VIEWS_PASSWORD: ${VIEWS_PASSWORD:?see docs/deploy.md}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?see docs/guides/deploy.md}
+      VIEWS_PASSWORD: ${VIEWS_PASSWORD:?see docs/guides/deploy.md}
     volumes:
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
       - ./grafana/dashboards:/etc/grafana/dashboards:ro

@@ -1,4 +1,4 @@
-# Workers for a Kafka and a PostgreSQL that you have. docs/deploy.md makes the ConfigMap and the Secret.
+# Workers for a Kafka and a PostgreSQL that you have. docs/guides/deploy.md makes the ConfigMap and the Secret.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,4 +1,4 @@
-"""Runs docs/cookbook.md as it is written."""
+"""Runs docs/guides/cookbook.md as it is written."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ import pytest
 from scorestream.definitions.load import load
 from tests.support.cli import run_cli
 
-INTRODUCTION, *RECIPES = (Path(__file__).parents[2] / "docs/cookbook.md").read_text().split("\n## ")
+INTRODUCTION, *RECIPES = (Path(__file__).parents[2] / "docs/guides/cookbook.md").read_text().split("\n## ")
 
 
 def blocks(text, language):

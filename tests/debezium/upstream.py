@@ -13,7 +13,7 @@ from scorestream.settings import Settings
 from tests.support.kafka import read_all, unique
 from tests.support.waiting import wait_for
 
-# What docs/debezium.md asks for, on any database.
+# What docs/guides/debezium.md asks for, on any database.
 ADVISED = {
     "skipped.operations": "none",
     "value.converter": "org.apache.kafka.connect.json.JsonConverter",

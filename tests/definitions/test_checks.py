@@ -13,7 +13,7 @@ from scorestream.definitions.resolve import collected_cuts, frequency_of, kept_c
 from tests.support.cli import run_cli
 from tests.support.definitions import problem_in, problems_in, with_tickets
 
-MANUAL = (Path(__file__).parents[2] / "docs/definitions.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/definitions.md").read_text()
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 
 

@@ -1,10 +1,10 @@
-"""The table of docs/metrics.md. To rewrite it: python -m tests.metrics.table"""
+"""The table of docs/reference/metrics.md. To rewrite it: python -m tests.metrics.table"""
 
 from pathlib import Path
 
 from scorestream.metrics.names import Metric
 
-PAGE = Path(__file__).parents[2] / "docs/metrics.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/metrics.md"
 HEAD = "| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.publishing.conftest import DEFINITIONS
 
-MANUAL = Path(__file__).parents[2] / "docs/sql-views.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/sql-views.md"
 
 
 @pytest.fixture

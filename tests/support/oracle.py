@@ -1,6 +1,6 @@
 """What a perfect nightly job would have seen: every period worked out afresh from all the changes.
 
-It follows the rules of docs/scores.md in plain Python and shares nothing with the product.
+It follows the rules of docs/reference/scores.md in plain Python and shares nothing with the product.
 """
 
 from collections import defaultdict

@@ -24,7 +24,7 @@ from scorestream.store.alerts import Alert
 from tests.support.kafka import send, unique
 from tests.support.waiting import wait_for
 
-EXAMPLE = re.search(r"(?s)```python\n(.*?)```", (Path(__file__).parents[2] / "docs/faust.md").read_text())[1]
+EXAMPLE = re.search(r"(?s)```python\n(.*?)```", (Path(__file__).parents[2] / "docs/guides/faust.md").read_text())[1]
 ALERT = {"id": 1, "at": 0, "start": 0, "rule": "many", "kind": "above", "value": 2.0, "limit": 1.0, "elements": {}}
 ALERT |= {"indicator": "ticket_open", "period": "1970-01-01", "title": "Many", "text": "There are many."}
 MORE = """

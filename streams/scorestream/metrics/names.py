@@ -1,4 +1,4 @@
-"""Every metric, declared once. The table in docs/metrics.md is made from this list."""
+"""Every metric, declared once. The table in docs/reference/metrics.md is made from this list."""
 
 from enum import Enum, unique
 from typing import Literal
