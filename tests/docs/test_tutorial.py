@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -42,9 +42,10 @@ class Terminal:
 
     def check(self, command, shown, *, retry):
         if retry:
-            wait_for(lambda: self.output(command) == shown, f"{command!r} to print {shown!r}")
-        else:
-            assert self.output(command) == shown
+            with suppress(AssertionError):  # the comparison below says what differs
+                wait_for(lambda: self.output(command) == shown)
+                return
+        assert self.output(command) == shown
 
     @contextmanager
     def in_background(self, command):
