@@ -38,7 +38,7 @@ class Metric(Enum):
     TABLE_READ_TIMESTAMP_SECONDS = "gauge", "table", "All input from before this time is stored. For tables with topics"
     SOURCE_SCORED_TIMESTAMP_SECONDS = "gauge", "source", "All input from before this time is scored. Likewise"
     SOURCE_SHARDS_BEHIND = "gauge", "source", "Shards, of 16, that have input to score"
-    DEAD_LETTERS = "gauge", "table cause", "Dead letters in the store"
+    DEAD_LETTERS = "gauge", "table cause", "Dead letters that are not dismissed"
     LIMIT_ALLOWED = "gauge", _LIMIT, "The limit in force"
     LIMIT_USED = "gauge", _LIMIT, "Its use in the current period; for errors, in this hour"
     LIMIT_PEAK = "gauge", _LIMIT, "Its use in the period that uses the most"
