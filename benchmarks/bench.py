@@ -15,9 +15,9 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from scorestream.clock import DAY, system_clock
-from scorestream.demo import workload
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.broker import LocalBroker
+from scorestream.local.broker import LocalBroker
+from scorestream.local.demo import workload
 
 PARTITIONS = max(4, os.cpu_count() or 1)
 

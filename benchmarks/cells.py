@@ -21,8 +21,8 @@ import polars as pl
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from benchmarks.bench import PARTITIONS, UNTIL
-from scorestream.demo import workload
 from scorestream.errors import ScorestreamError
+from scorestream.local.demo import workload
 
 BREAKDOWNS = ("priority", "state", "category", "group", "location")
 

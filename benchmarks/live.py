@@ -14,8 +14,8 @@ from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
 from benchmarks.watched import Watched
 from scorestream.clock import system_clock, to_datetime
-from scorestream.demo import workload
 from scorestream.errors import ScorestreamError
+from scorestream.local.demo import workload
 
 CHANGES_A_SECOND = 10_000
 _PROBE_EVERY = 100

@@ -13,16 +13,16 @@ from benchmarks.bench import UNTIL, Bench
 from benchmarks.cells import BREAKDOWNS, Measures, compare
 from benchmarks.figures import OURS, Sample
 from benchmarks.watched import FINISHED, STARTED, Watched
-from scorestream.analytics.query import Query
-from scorestream.analytics.scores import periods_of, scores, window_of
-from scorestream.analytics.snapshot import Reader
 from scorestream.clock import DAY, SECOND, system_clock, to_datetime
-from scorestream.definitions.load import load
-from scorestream.definitions.resolve import collected_cuts
-from scorestream.demo import workload
 from scorestream.engine.totals import VALUE
-from scorestream.kafka.broker import free_port
-from scorestream.store.database import Store
+from scorestream.local.broker import free_port
+from scorestream.local.demo import workload
+from scorestream.model.definitions.load import load
+from scorestream.model.definitions.resolve import collected_cuts
+from scorestream.query.query import Query
+from scorestream.query.scores import periods_of, scores, window_of
+from scorestream.query.snapshot import Reader
+from scorestream.storage.database import Store
 
 FIRST_DAY, LAST_DAY = (to_datetime(UNTIL - days * DAY).date() for days in (365, 1))
 

@@ -76,7 +76,7 @@ def secured(shared_server):
 @pytest.fixture
 def own_broker():
     """A started `LocalBroker` for this test alone, to stop, kill and start again. It costs seconds."""
-    from scorestream.kafka.broker import BrokerUnavailable, LocalBroker
+    from scorestream.local.broker import BrokerUnavailable, LocalBroker
 
     broker = LocalBroker()
     try:

@@ -8,7 +8,7 @@ from benchmarks.bench import UNTIL, Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
 from benchmarks.watched import Watched
-from scorestream.demo import names, workload
+from scorestream.local.demo import names, workload
 
 CONTENDERS = (OURS, "flink", "kafka-streams", "faust", "bare")
 

@@ -14,11 +14,11 @@ import psycopg
 
 from benchmarks.bench import Bench
 from benchmarks.figures import OURS, Sample
-from scorestream.cleaner.foreground import clean
 from scorestream.clock import system_clock
-from scorestream.definitions.load import loads
 from scorestream.errors import ScorestreamError
-from scorestream.store.database import Store
+from scorestream.features.cleaner.foreground import clean
+from scorestream.model.definitions.load import loads
+from scorestream.storage.database import Store
 from tests.support.postgres import PostgresServer
 
 _DEFINITIONS = """

@@ -11,20 +11,20 @@ import sqlalchemy as sa
 
 from benchmarks.bench import Bench
 from benchmarks.figures import OURS, Sample
-from scorestream.analytics.snapshot import Reader
 from scorestream.clock import system_clock
-from scorestream.controls.context import Context
-from scorestream.controls.planning import begin_run
-from scorestream.controls.queues import work_through
-from scorestream.definitions.load import loads
-from scorestream.demo.lifecycle import sys_ids
 from scorestream.engine.versions import KEY
 from scorestream.errors import ScorestreamError
-from scorestream.pipeline.collection import collect
-from scorestream.store import control_runs
-from scorestream.store.control_results import results
-from scorestream.store.database import Store
-from scorestream.store.frames import pack, unpack
+from scorestream.features.controls.context import Context
+from scorestream.features.controls.planning import begin_run
+from scorestream.features.controls.queues import work_through
+from scorestream.features.controls.tables import runs
+from scorestream.features.controls.tables.results import results
+from scorestream.local.demo.lifecycle import sys_ids
+from scorestream.model.definitions.load import loads
+from scorestream.query.snapshot import Reader
+from scorestream.runtime.operations.load import collect
+from scorestream.storage.database import Store
+from scorestream.storage.frames import pack, unpack
 
 DEFINITIONS = """
 tables:
@@ -69,14 +69,11 @@ def _one_by_one(reader: Reader, context: Context) -> Sample:
     assets = [f"assets/{key}" for key in context.records("asset").frame[KEY].head(ONE_BY_ONE // 10)]
     begun = begin_run(reader, items=assets, queued=False)
     with reader.store.write() as connection:
-        batches = {
-            batch.id: control_runs.work_of(connection, batch.id, batch.stage)
-            for batch in control_runs.pending(connection)
-        }
+        batches = {batch.id: runs.work_of(connection, batch.id, batch.stage) for batch in runs.pending(connection)}
         work = [pack(row) for found in batches.values() if found for row in unpack(found[1]).iter_slices(1)]
         for batch in batches:
-            control_runs.finish(connection, batch, "indicators", begun.run.id, begun.run.at)
-        context.run = replace(begun.run, id=control_runs.begin(connection, begun.run, work, "indicators"))
+            runs.finish(connection, batch, "indicators", begun.run.id, begun.run.at)
+        context.run = replace(begun.run, id=runs.begin(connection, begun.run, work, "indicators"))
     began = time.perf_counter()
     work_through(reader, context.run.id, context)
     return Sample(CASE, "one by one", len(work) / (time.perf_counter() - began), UNIT, len(work))

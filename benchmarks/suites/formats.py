@@ -16,8 +16,8 @@ from benchmarks.figures import OURS, Sample
 from benchmarks.ours import LAST_DAY
 from benchmarks.watched import Watched
 from scorestream import read_scores
-from scorestream.demo import workload
-from scorestream.kafka.broker import free_port
+from scorestream.local.broker import free_port
+from scorestream.local.demo import workload
 from tests.support.postgres import PostgresServer
 from tests.support.registry import avro_message, record, schema_registry
 

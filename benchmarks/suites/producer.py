@@ -11,8 +11,8 @@ from confluent_kafka import Producer
 import scorestream
 from benchmarks.bench import UNTIL, Bench
 from benchmarks.figures import OURS, Sample
-from scorestream.demo import workload
 from scorestream.errors import ScorestreamError
+from scorestream.local.demo import workload
 
 Round = list[tuple[bytes, bytes]]  # keys and values
 Style = Callable[[Producer, str, Round], None]

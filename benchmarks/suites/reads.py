@@ -15,7 +15,7 @@ from benchmarks.figures import OURS, Sample
 from benchmarks.ours import FIRST_DAY, LAST_DAY, Ours
 from benchmarks.watched import Watched
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.broker import free_port
+from scorestream.local.broker import free_port
 
 REQUESTS = 60
 INDICATORS = ("open", "new", "hours_to_resolve", "open_average_age_days")

@@ -7,7 +7,7 @@ from benchmarks import live
 from benchmarks.bench import UNTIL, Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
-from scorestream.demo import workload
+from scorestream.local.demo import workload
 
 
 def run(bench: Bench) -> Iterator[Sample]:

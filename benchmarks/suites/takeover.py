@@ -7,7 +7,7 @@ from benchmarks.bench import PARTITIONS, UNTIL, Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
 from benchmarks.watched import STARTED
-from scorestream.demo import workload
+from scorestream.local.demo import workload
 from tests.support.postgres import PostgresServer
 
 _PROBES = 200  # with random keys, so all but surely some in each of the 16 shards

@@ -17,7 +17,7 @@ from benchmarks.figures import OURS, Sample
 from benchmarks.suites.reads import milliseconds
 from benchmarks.watched import Watched
 from scorestream.clock import DAY, to_datetime
-from scorestream.kafka.broker import free_port
+from scorestream.local.broker import free_port
 
 TABLE = {"key": "id", "updated_at": "at", "fields": {"opened": "datetime", "closed": "datetime", "cost": "integer"}}
 OPEN = "opened < period_end AND (closed IS NULL OR closed >= period_end)"

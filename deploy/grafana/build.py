@@ -6,7 +6,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from deploy.grafana.panels import board, choice, figures, lines, sql_lines, sql_table
-from scorestream.metrics.names import Metric as M
+from scorestream.runtime.metrics.names import Metric as M
 
 FOLDER = Path(__file__).with_name("dashboards")
 

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from scorestream.agents.hosting import install
-    from scorestream.analytics.frames import read_scores
     from scorestream.producer.aio import AIOProducer
     from scorestream.producer.limits import ProducerLimitError
     from scorestream.producer.wrapper import Producer
+    from scorestream.query.frames import read_scores
+    from scorestream.runtime.hosting import install
 
 __all__ = ["AIOProducer", "Producer", "ProducerLimitError", "install", "read_scores"]
 
@@ -17,8 +17,8 @@ _MODULES = {
     "AIOProducer": "producer.aio",
     "Producer": "producer.wrapper",
     "ProducerLimitError": "producer.limits",
-    "install": "agents.hosting",
-    "read_scores": "analytics.frames",
+    "install": "runtime.hosting",
+    "read_scores": "query.frames",
 }
 
 

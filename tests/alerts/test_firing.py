@@ -2,12 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scorestream.alerts import delivery
-from scorestream.alerts.delivery import LEASE, NOTICE_TRIES, send_notices
-from scorestream.alerts.judging import LONGEST_WAIT, STILL, Judge
-from scorestream.alerts.listing import list_alerts
-from scorestream.analytics.snapshot import Reader
 from scorestream.clock import DAY, MINUTE
+from scorestream.features.alerts import delivery
+from scorestream.features.alerts.delivery import LEASE, NOTICE_TRIES, send_notices
+from scorestream.features.alerts.judging import LONGEST_WAIT, STILL, Judge
+from scorestream.features.alerts.listing import list_alerts
+from scorestream.query.snapshot import Reader
 from tests.support.desk import Desk
 from tests.support.mail import mailbox
 from tests.support.sales import definitions, sales

@@ -1,7 +1,7 @@
 import pytest
 
-from scorestream.alerts.rules import Chart, threshold_hits
-from scorestream.definitions.alerts import Signal, Threshold
+from scorestream.features.alerts.rules import Chart, threshold_hits
+from scorestream.model.definitions.alerts import Signal, Threshold
 
 BASELINE = [10, 12] * 3  # the centre is 11 and sigma is 1.77
 

@@ -4,12 +4,12 @@ import jsonschema
 import orjson
 import pytest
 
-from scorestream.agents.run import run
-from scorestream.alerts.delivery import LEASE, send_to_topic
-from scorestream.alerts.judging import STILL, Judge
-from scorestream.alerts.topic import publish
-from scorestream.kafka.admin import Admin, KafkaAway
-from scorestream.kafka.topics import declared_topics
+from scorestream.connectors.kafka.admin import Admin, KafkaAway
+from scorestream.connectors.kafka.topics import declared_topics
+from scorestream.features.alerts.delivery import LEASE, send_to_topic
+from scorestream.features.alerts.judging import STILL, Judge
+from scorestream.features.alerts.topic import publish
+from scorestream.runtime.run import run
 from tests.support.desk import Desk
 from tests.support.kafka import read_all, send, unique
 from tests.support.mail import mailbox

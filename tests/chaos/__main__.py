@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from scorestream.kafka.broker import LocalBroker
+from scorestream.local.broker import LocalBroker
 from tests.chaos.trial import trial
 from tests.support.postgres import PostgresServer
 

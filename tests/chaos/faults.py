@@ -9,10 +9,10 @@ from functools import partial
 from confluent_kafka.admin import NewPartitions
 
 from scorestream.clock import system_clock
+from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.admin import Admin
-from scorestream.operations import recollect
-from scorestream.store.database import StoreAway
+from scorestream.runtime.operations import recollect
+from scorestream.storage.database import StoreAway
 from tests.chaos.traps import RECOLLECTION_STEPS, STEPS, trap
 from tests.support.waiting import wait_for
 

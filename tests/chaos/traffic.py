@@ -8,7 +8,7 @@ from random import Random
 
 from confluent_kafka import KafkaException, Producer
 
-from scorestream.kafka.config import client_config
+from scorestream.connectors.kafka.config import client_config
 from tests.support.tickets import changes
 
 _PAUSE = 0.2  # seconds between bursts

@@ -9,30 +9,30 @@ import pkgutil
 import signal
 from functools import wraps
 
-from scorestream.pipeline.intake import Intake
+from scorestream.pipeline.ingest.intake import Intake
 
 # Each function under the step that has just been done when it returns
 STEPS = {
-    "intake has decoded a batch": "changes.decoder:Decoder.decode",
-    "intake has written the segment": "store.segments:add",
-    "intake has written the dead letters": "store.dead_letters:add",
-    "intake has written the offsets": "store.logs:advance",
-    "intake has committed": "pipeline.intake:Intake.take",
-    "scoring has computed": "pipeline.scoring:Scorer._note_halts",
-    "scoring has moved the cursors": "store.builds:advance",
-    "scoring has written a page": "store.ledger:add",
-    "scoring has marked periods dirty": "store.builds:mark_dirty",
-    "folding has removed the old pages": "store.ledger:remove",
-    "segments have been merged": "store.segments:replace",
-    "the collector has written reports": "store.reports:put",
-    "the collector has cleared the dirty marks": "store.builds:clear_dirty",
-    "the collector has committed": "publishing.collector:_Collection.run",
-    "the publisher has queued a message": "publishing.sending:Sender._produce",
-    "the publisher has its acknowledgements": "publishing.sending:Sender._flush",
+    "intake has decoded a batch": "connectors.formats.decoder:Decoder.decode",
+    "intake has written the segment": "storage.segments:add",
+    "intake has written the dead letters": "storage.dead_letters:add",
+    "intake has written the offsets": "storage.logs:advance",
+    "intake has committed": "pipeline.ingest.intake:Intake.take",
+    "scoring has computed": "pipeline.score:Scorer._note_halts",
+    "scoring has moved the cursors": "storage.builds:advance",
+    "scoring has written a page": "storage.ledger:add",
+    "scoring has marked periods dirty": "storage.builds:mark_dirty",
+    "folding has removed the old pages": "storage.ledger:remove",
+    "segments have been merged": "storage.segments:replace",
+    "the collector has written reports": "storage.reports:put",
+    "the collector has cleared the dirty marks": "storage.builds:clear_dirty",
+    "the collector has committed": "pipeline.materialize.materializer:_Collection.run",
+    "the publisher has queued a message": "pipeline.publish.sending:Sender._produce",
+    "the publisher has its acknowledgements": "pipeline.publish.sending:Sender._flush",
 }
 RECOLLECTION_STEPS = {
-    "a replay has taken over from its parent": "store.segments:drop_rereads",
-    "the swap is written": "store.generations:serve",
+    "a replay has taken over from its parent": "storage.segments:drop_rereads",
+    "the swap is written": "storage.generations:serve",
 }
 
 

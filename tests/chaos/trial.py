@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from itertools import chain, count
 from random import Random
 
-from scorestream.definitions.load import load
-from scorestream.kafka.admin import Admin
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.model.definitions.load import load
 from scorestream.settings import Settings
-from scorestream.store import generations, streams
-from scorestream.store.database import Store
+from scorestream.storage import generations, streams
+from scorestream.storage.database import Store
 from tests.chaos.faults import SESSION_SECONDS, Faults
 from tests.chaos.supervisor import Supervisor
 from tests.chaos.traffic import Traffic

@@ -5,7 +5,7 @@ from textwrap import dedent, indent
 import pytest
 import sqlalchemy as sa
 
-from scorestream.cleaner import foreground
+from scorestream.features.cleaner import foreground
 from tests.support.desk import Desk
 
 NOW = datetime(2024, 6, 1, tzinfo=UTC)

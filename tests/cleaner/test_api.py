@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from scorestream.cleaner import foreground
-from scorestream.demo.cleaning import cleaner_section
+from scorestream.features.cleaner import foreground
+from scorestream.local.demo.cleaning import cleaner_section
 from tests.support.desk import Desk
 from tests.support.web import bearer, client_of
 

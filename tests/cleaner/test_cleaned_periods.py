@@ -1,6 +1,6 @@
-from scorestream.cleaner import foreground
-from scorestream.operations import recollect
-from scorestream.store import jobs
+from scorestream.features.cleaner import foreground
+from scorestream.runtime.operations import recollect
+from scorestream.storage import jobs
 from tests.support.cli import run_cli
 from tests.support.desk import Desk
 

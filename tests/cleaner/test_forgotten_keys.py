@@ -3,11 +3,11 @@
 import pytest
 import sqlalchemy as sa
 
-from scorestream.cleaner import foreground
-from scorestream.cleaner.forgetting import forget
 from scorestream.engine.versions import SEPARATOR
-from scorestream.store import erasures, generations, streams
-from scorestream.store.schema import metadata
+from scorestream.features.cleaner import foreground
+from scorestream.features.cleaner.forgetting import forget
+from scorestream.storage import erasures, generations, streams
+from scorestream.storage.schema import metadata
 from tests.support.desk import Desk
 
 DEFINITIONS = """

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 from scorestream.clock import DAY
-from scorestream.definitions.load import loads
 from scorestream.engine.entries import entries, net
 from scorestream.engine.plan import collected_plan
 from scorestream.engine.versions import ABSENT, AT, FLAGS, KEY, SCHEMA, SEPARATOR, UNKEPT, Kind, Versions
-from scorestream.pipeline.leaving_out import in_tails, tails, timed_fields
+from scorestream.model.definitions.load import loads
+from scorestream.pipeline.rebuild.retention import in_tails, tails, timed_fields
 from tests.support.desk import instant
 
 DEFINITIONS = loads("""

@@ -3,13 +3,13 @@
 import pytest
 import sqlalchemy as sa
 
-from scorestream.cleaner import foreground
-from scorestream.cleaner.forgetting import forget
 from scorestream.clock import DAY
-from scorestream.controls.audit import evidence_of
-from scorestream.store import jobs
-from scorestream.store.control_results import evidence
-from scorestream.store.schema import metadata
+from scorestream.features.cleaner import foreground
+from scorestream.features.cleaner.forgetting import forget
+from scorestream.features.controls.audit import evidence_of
+from scorestream.features.controls.tables.results import evidence
+from scorestream.storage import jobs
+from scorestream.storage.schema import metadata
 from tests.controls.office import CRITICAL, IN_SLA, Office, on_both
 
 

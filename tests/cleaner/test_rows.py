@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from scorestream.definitions.load import loads
 from scorestream.errors import ScorestreamError
+from scorestream.model.definitions.load import loads
 
 sqlite_only = pytest.mark.parametrize("shop", ["sqlite"], indirect=True)
 postgres_only = pytest.mark.parametrize("shop", ["postgresql"], indirect=True)

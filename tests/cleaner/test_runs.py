@@ -6,10 +6,9 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from scorestream.cleaner import runs
-from scorestream.cleaner.crew import Crew
 from scorestream.clock import HOUR, MINUTE
-from scorestream.store import cleaning
+from scorestream.features.cleaner import runs, tables
+from scorestream.features.cleaner.crew import Crew
 from tests.support.waiting import wait_for
 
 sqlite_only = pytest.mark.parametrize("shop", ["sqlite"], indirect=True)
@@ -19,8 +18,8 @@ postgres_only = pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
 def stored(desk):
     """The runs, oldest first, and the chunks of the last."""
     with desk.store.read() as connection:
-        every = cleaning.latest_runs(connection)[::-1]
-        return every, cleaning.chunks_of(connection, every[-1].id) if every else []
+        every = tables.latest_runs(connection)[::-1]
+        return every, tables.chunks_of(connection, every[-1].id) if every else []
 
 
 def crew_of(desk):
@@ -104,7 +103,7 @@ def test_leases_limit_consumers_and_pass_on_when_they_run_out(shop):
     shop.rule(chunk_size=5)
     cut_only(shop)
     with desk.store.write() as connection:
-        assert len(cleaning.lease_chunks(connection, [1], 3, "dead", desk.now, desk.now + MINUTE)) == 3
+        assert len(tables.lease_chunks(connection, [1], 3, "dead", desk.now, desk.now + MINUTE)) == 3
     with crew_of(desk) as crew:
         assert crew.step(desk.definitions)
         assert not crew.busy
@@ -142,6 +141,6 @@ def test_a_run_that_has_used_its_time_ends_and_the_next_goes_on(shop):
     shop.rule()
     cut_only(shop)
     with shop.desk.store.write() as connection:
-        cleaning.update_run(connection, 1, spent=HOUR)
+        tables.update_run(connection, 1, spent=HOUR)
     assert shop.clean().deleted == 19
     assert [run.state for run in stored(shop.desk)[0]] == ["timeout", "complete"]

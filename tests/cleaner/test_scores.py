@@ -6,16 +6,17 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
-from scorestream.cleaner import foreground
-from scorestream.cleaner.forgetting import forget
-from scorestream.cleaner.terms import terms_of
-from scorestream.cleaner.versions import renew
 from scorestream.clock import DAY
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.versions import KEY
-from scorestream.pipeline.adoption import adopt
-from scorestream.pipeline.collection import collect
-from scorestream.store import dead_letters, entered, generations, ledger, producers, reports, reports_audit, segments
+from scorestream.features.cleaner import foreground
+from scorestream.features.cleaner.forgetting import forget
+from scorestream.features.cleaner.terms import terms_of
+from scorestream.features.cleaner.versions import renew
+from scorestream.features.producer_statistics import tables
+from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.runtime.operations.load import collect
+from scorestream.storage import dead_letters, entered, generations, ledger, reports, reports_audit, segments
 from tests.support.desk import Desk, instant
 
 DEFINITIONS = """
@@ -161,14 +162,14 @@ def test_an_hour_of_statistics_goes_with_its_reports_once_it_is_published(desk):
     figures = dict.fromkeys(("messages", "bytes", "failed", "aborted", "revision"), 1)
     with desk.store.write() as connection:
         names = dict.fromkeys(("role", "type", "table_name", "id", "topic", "domain"), "")
-        connection.execute(producers.producers.insert(), {"number": 1, **names})
+        connection.execute(tables.producers.insert(), {"number": 1, **names})
         for hour, published in ((0, True), (DAY, False), (desk.now, True)):
             key = {"producer": 1, "hour": hour}
-            connection.execute(producers.statistics.insert(), {**key, **figures, "published": published})
-            connection.execute(producers.reports.insert(), {**key, "process": "p", "report": b""})
+            connection.execute(tables.statistics.insert(), {**key, **figures, "published": published})
+            connection.execute(tables.reports.insert(), {**key, "process": "p", "report": b""})
     assert clean(desk) == {"r": ("complete", 2)}
     with desk.store.read() as connection:
-        assert {row.hour for row in connection.execute(producers.reports.select())} == {DAY, desk.now}
+        assert {row.hour for row in connection.execute(tables.reports.select())} == {DAY, desk.now}
 
 
 def test_a_forgotten_record_leaves_the_scores_and_does_not_come_back(desk, cli):

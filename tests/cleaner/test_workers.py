@@ -8,13 +8,13 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from scorestream.cleaner import runs
-from scorestream.cleaner.forgetting import forget
 from scorestream.clock import system_clock
+from scorestream.connectors.kafka.admin import Admin
 from scorestream.engine.versions import KEY
-from scorestream.kafka.admin import Admin
-from scorestream.pipeline.adoption import adopt
-from scorestream.store import cleaning, erasures, generations, segments
+from scorestream.features.cleaner import runs, tables
+from scorestream.features.cleaner.forgetting import forget
+from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.storage import erasures, generations, segments
 from tests.support.kafka import send, unique
 from tests.support.waiting import wait_for
 from tests.support.workers import process
@@ -89,7 +89,7 @@ def test_two_workers_clean_erase_and_survive_kills_while_producing_and_consuming
         holder.execute(sa.text("LOCK TABLE orders"))
         start("a")
         start("b")
-        wait_for(lambda: look(lambda c: [run.rule for run in cleaning.open_runs(c)]) == ["old"], "the first runs")
+        wait_for(lambda: look(lambda c: [run.rule for run in tables.open_runs(c)]) == ["old"], "the first runs")
 
         produce("123")
         wait_for(lambda: len(look(kept) or ()) == 9, "intake")
@@ -105,12 +105,12 @@ def test_two_workers_clean_erase_and_survive_kills_while_producing_and_consuming
 
         kill_the_one_that_waits()
         start("c")
-        assert look(cleaning.last_runs)["old"].chunks == 0
+        assert look(tables.last_runs)["old"].chunks == 0
         table_lock.rollback()
-        wait_for(lambda: look(cleaning.last_runs)["old"].chunks_done, "another producer")
+        wait_for(lambda: look(tables.last_runs)["old"].chunks_done, "another producer")
         kill_the_one_that_waits()
         holder.rollback()
-        run = wait_for(lambda: (run := look(cleaning.last_runs)["old"]).state != "processing" and run, "the run's end")
+        run = wait_for(lambda: (run := look(tables.last_runs)["old"]).state != "processing" and run, "the run's end")
 
     assert (run.state, run.chunks_done) == ("complete", run.chunks)
     assert shop.ids() == list(range(1, 1000, 2))

@@ -5,9 +5,9 @@ import csv
 import pytest
 import yaml
 
-from scorestream.controls.lists import listed
-from scorestream.controls.planning import begin_run
-from scorestream.controls.queues import work_through
+from scorestream.features.controls.lists import listed
+from scorestream.features.controls.planning import begin_run
+from scorestream.features.controls.queues import work_through
 from tests.support.desk import Desk
 
 TABLES = """

@@ -1,9 +1,9 @@
-from scorestream.agents.run import run
 from scorestream.clock import system_clock
-from scorestream.controls.planning import begin_run
-from scorestream.controls.schedule import Schedule
-from scorestream.definitions.load import loads
-from scorestream.kafka.admin import Admin
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.features.controls.planning import begin_run
+from scorestream.features.controls.schedule import Schedule
+from scorestream.model.definitions.load import loads
+from scorestream.runtime.run import run
 from tests.controls.office import CRITICAL, definitions
 from tests.support.waiting import wait_for
 from tests.support.workers import running

@@ -2,11 +2,11 @@ import hashlib
 
 import pytest
 
-from scorestream.controls.audit import evidence_of
-from scorestream.controls.planning import begin_run
-from scorestream.controls.queues import work_through
 from scorestream.errors import ScorestreamError
-from scorestream.store.control_results import evidence
+from scorestream.features.controls.audit import evidence_of
+from scorestream.features.controls.planning import begin_run
+from scorestream.features.controls.queues import work_through
+from scorestream.features.controls.tables.results import evidence
 from tests.controls.office import CRITICAL, IN_SLA, on_both
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from scorestream.controls.queues import work_through
+from scorestream.features.controls.queues import work_through
 from tests.controls.office import CRITICAL, definitions
 from tests.support.web import bearer, client_of
 

@@ -3,17 +3,18 @@ import psutil
 import pytest
 
 from scorestream.clock import DAY, HOUR
-from scorestream.controls.audit import evidence_of
-from scorestream.controls.issues import close_issue
-from scorestream.controls.planning import batch_size, begin_run
-from scorestream.controls.queues import SEND_AGAIN_AFTER, routes, work_through
-from scorestream.controls.schedule import Schedule
-from scorestream.controls.stages import Stages
-from scorestream.definitions.controls import Controls
-from scorestream.definitions.load import DefinitionsError, loads
 from scorestream.errors import UsageError
-from scorestream.store import control_results, control_runs, generations, streams
-from scorestream.store.control_runs import STAGES, Pending
+from scorestream.features.controls.audit import evidence_of
+from scorestream.features.controls.issues import close_issue
+from scorestream.features.controls.planning import batch_size, begin_run
+from scorestream.features.controls.queues import SEND_AGAIN_AFTER, routes, work_through
+from scorestream.features.controls.schedule import Schedule
+from scorestream.features.controls.stages import Stages
+from scorestream.features.controls.tables import results, runs
+from scorestream.features.controls.tables.runs import STAGES, Pending
+from scorestream.model.definitions.controls import Controls
+from scorestream.model.definitions.load import DefinitionsError, loads
+from scorestream.storage import generations, streams
 from tests.controls.office import CRITICAL, IN_SLA, PER_TEAM, definitions, on_both
 
 MENDED = "id,at,team_id,priority,in_sla\n1,2024-05-20,a,2,true\n"
@@ -21,7 +22,7 @@ MENDED = "id,at,team_id,priority,in_sla\n1,2024-05-20,a,2,true\n"
 
 def pending(desk):
     with desk.store.read() as connection:
-        return control_runs.pending(connection)
+        return runs.pending(connection)
 
 
 @on_both
@@ -225,11 +226,11 @@ def test_a_repeated_or_racing_stage_doubles_nothing(office, monkeypatch):
     for stage in STAGES:
         for batch in pending(desk):
             with desk.store.read() as connection:
-                stale = control_runs.work_of(connection, batch.id, stage)
+                stale = runs.work_of(connection, batch.id, stage)
             stages.work(batch.id, stage)
             stages.work(batch.id, stage)
             with monkeypatch.context() as patched:  # a worker that had read the batch before the other committed
-                patched.setattr(control_runs, "work_of", lambda *_, stale=stale: stale)
+                patched.setattr(runs, "work_of", lambda *_, stale=stale: stale)
                 stages.work(batch.id, stage)
     assert desk.list("runs", "pass", "fail", "tasks", "batches_left") == [(2, 1, 3, 0)]
     assert desk.list("issues", "failures") == [1]
@@ -293,7 +294,7 @@ def test_wrong_definitions_are_explained(template, settings, complaint):
 def test_an_items_counts_follow_its_indicators_through_runs_and_edits(office):
     def counts():
         with desk.store.read() as connection:
-            return control_results.counts(connection, pl.Series(["teams/a", "teams/b", "teams/c"])).sort("item").rows()
+            return results.counts(connection, pl.Series(["teams/a", "teams/b", "teams/c"])).sort("item").rows()
 
     desk = office({"critical": CRITICAL, "sla": IN_SLA})
     desk.run(), desk.run()

@@ -1,10 +1,10 @@
 import pytest
 
 from scorestream.clock import DAY
-from scorestream.controls.queues import work_through
-from scorestream.controls.reminders import TRY_AGAIN_AFTER, remind_next
-from scorestream.controls.tasks import complete_task
 from scorestream.errors import UsageError
+from scorestream.features.controls.queues import work_through
+from scorestream.features.controls.reminders import TRY_AGAIN_AFTER, remind_next
+from scorestream.features.controls.tasks import complete_task
 from tests.controls.office import on_both
 from tests.support.mail import mailbox
 

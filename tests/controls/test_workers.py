@@ -4,11 +4,11 @@ import psycopg
 from confluent_kafka.admin import AdminClient
 
 from scorestream.clock import system_clock
-from scorestream.controls.planning import begin_run
-from scorestream.controls.schedule import Schedule
-from scorestream.controls.tasks import complete_task
-from scorestream.kafka.admin import Admin
-from scorestream.store.control_results import evidence
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.features.controls.planning import begin_run
+from scorestream.features.controls.schedule import Schedule
+from scorestream.features.controls.tables.results import evidence
+from scorestream.features.controls.tasks import complete_task
 from tests.controls.office import CRITICAL, Office
 from tests.support.kafka import read_all, send
 from tests.support.mail import mailbox

@@ -9,7 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from scorestream.kafka.broker import LocalBroker
+from scorestream.local.broker import LocalBroker
 from tests.debezium.trial import trial
 from tests.debezium.upstream import MariaDb, Postgres
 from tests.support.connect import Connect

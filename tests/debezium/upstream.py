@@ -8,7 +8,7 @@ from itertools import count
 
 import psycopg
 
-from scorestream.kafka.admin import Admin
+from scorestream.connectors.kafka.admin import Admin
 from scorestream.settings import Settings
 from tests.support.kafka import read_all, unique
 from tests.support.waiting import wait_for

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from scorestream.definitions.load import DefinitionsError, loads
-from scorestream.definitions.model import Definitions
-from scorestream.definitions.resolve import collected_cuts, frequency_of, kept_columns
+from scorestream.model.definitions.load import DefinitionsError, loads
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import collected_cuts, frequency_of, kept_columns
 from tests.support.cli import run_cli
 from tests.support.definitions import problem_in, problems_in, with_tickets
 

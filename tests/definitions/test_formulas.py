@@ -1,13 +1,13 @@
 import polars as pl
 import pytest
 
-from scorestream.definitions.load import loads
-from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.errors import ScorestreamError
-from scorestream.expressions.evaluate import compute
-from scorestream.expressions.formula import Component, parse_formula
-from scorestream.expressions.series import Series, parse_series
-from scorestream.expressions.tree import Call, Constant
+from scorestream.model.definitions.load import loads
+from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
+from scorestream.model.expressions.evaluate import compute
+from scorestream.model.expressions.formula import Component, parse_formula
+from scorestream.model.expressions.series import Series, parse_series
+from scorestream.model.expressions.tree import Call, Constant
 from tests.support.definitions import problem_in, with_tickets
 
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from scorestream.definitions.load import load, loads
-from scorestream.definitions.model import Definitions
-from scorestream.definitions.resolve import element_limit, kept_columns, matrix_limit, row_limit
+from scorestream.model.definitions.load import load, loads
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import element_limit, kept_columns, matrix_limit, row_limit
 from tests.support.definitions import problem_in, with_tickets
 
 ROOT = Path(__file__).parents[2]

@@ -7,10 +7,10 @@ import grimp
 import polars as pl
 import pytest
 
-from scorestream.definitions import model, resolve
-from scorestream.definitions.load import loads
-from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.tree import DTYPES, TRUE, Field, fields
+from scorestream.model.definitions import model, resolve
+from scorestream.model.definitions.load import loads
+from scorestream.model.expressions.evaluate import to_polars
+from scorestream.model.expressions.tree import DTYPES, TRUE, Field, fields
 from tests.support.definitions import with_tickets
 
 
@@ -133,6 +133,8 @@ def test_parsing_is_remembered_for_one_set_of_definitions_only():
 
 def test_no_import_goes_in_a_circle_even_for_type_checking():
     graph = grimp.build_graph("scorestream", cache_dir=None)
-    modules = graph.find_descendants("scorestream.definitions") | graph.find_descendants("scorestream.expressions")
+    modules = graph.find_descendants("scorestream.model.definitions") | graph.find_descendants(
+        "scorestream.model.expressions"
+    )
     imports = {module: graph.find_modules_directly_imported_by(module) for module in modules}
     assert modules <= set(TopologicalSorter(imports).static_order())  # raises CycleError, which names the modules

@@ -1,8 +1,8 @@
 import pytest
 
-from scorestream.definitions.load import load, loads
-from scorestream.definitions.resolve import indicator_value, used_columns
-from scorestream.expressions.tree import bounds
+from scorestream.model.definitions.load import load, loads
+from scorestream.model.definitions.resolve import indicator_value, used_columns
+from scorestream.model.expressions.tree import bounds
 from tests.support.definitions import problem_in, with_tickets
 
 

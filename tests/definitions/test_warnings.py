@@ -1,7 +1,7 @@
 import pytest
 
-from scorestream.definitions.load import load_with_warnings
-from scorestream.definitions.model import Definitions
+from scorestream.model.definitions.load import load_with_warnings
+from scorestream.model.definitions.model import Definitions
 from tests.support.desk import Desk
 
 

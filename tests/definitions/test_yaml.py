@@ -2,7 +2,7 @@ from datetime import time
 
 import pytest
 
-from scorestream.definitions.load import DefinitionsError, load, loads
+from scorestream.model.definitions.load import DefinitionsError, load, loads
 from tests.support.definitions import problem_in, with_tickets
 
 

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 
-from scorestream.kafka.broker import free_port
+from scorestream.local.broker import free_port
 from tests.support.waiting import wait_for
 from tests.support.workers import process
 

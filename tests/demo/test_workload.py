@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from scorestream.clock import DAY
-from scorestream.definitions.load import load
-from scorestream.definitions.resolve import kept_columns
-from scorestream.demo import workload
+from scorestream.local.demo import workload
+from scorestream.model.definitions.load import load
+from scorestream.model.definitions.resolve import kept_columns
 
 UNTIL = 1_798_761_600_000_000 + 12_345_678
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from scorestream.engine import entries
-from scorestream.pipeline import folding, moves
-from scorestream.store import kept
+from scorestream.pipeline import compact, moves
+from scorestream.storage import kept
 from tests.support.oracle_trial import trial
 
 ASKED = os.environ.get("ORACLE_SEEDS")
@@ -26,8 +26,8 @@ def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(moves, "_RECORDS_A_STEP", 10)
     monkeypatch.setattr(kept, "_RECORDS_AT_ONCE", 10)
     monkeypatch.setattr(entries, "_STREAMED_FROM", 0)
-    monkeypatch.setattr(folding, "_ROWS_AT_ONCE", 100)
-    monkeypatch.setattr(folding, "_MANY_SEGMENTS", 2)
+    monkeypatch.setattr(compact, "_ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(compact, "_MANY_SEGMENTS", 2)
     assert trial(seed, tmp_path) >= LEAST
 
 

@@ -1,6 +1,6 @@
 """Scoring holds texts as codes, until a table is truncated. Each use of a text must work in both forms."""
 
-from scorestream.pipeline.folding import fold
+from scorestream.pipeline.compact import fold
 
 TABLE = {
     "domain": "org",

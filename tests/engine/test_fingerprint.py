@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from scorestream.definitions.script import Script
 from scorestream.engine import fingerprint as module
 from scorestream.engine.fingerprint import build_fingerprint, fingerprint, stored_identity
 from scorestream.engine.periods import Periods
-from scorestream.expressions.tree import Constant
+from scorestream.model.definitions.script import Script
+from scorestream.model.expressions.tree import Constant
 
 
 def test_values_that_differ_have_different_fingerprints():

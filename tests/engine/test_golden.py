@@ -12,13 +12,13 @@ from random import Random
 import polars as pl
 
 from scorestream.clock import DAY, HOUR
-from scorestream.definitions.load import loads
 from scorestream.engine import versions as v
 from scorestream.engine.entries import ALWAYS, entries, roll_up
 from scorestream.engine.fingerprint import ENGINE_VERSION
 from scorestream.engine.plan import collected_plan
 from scorestream.engine.versions import Flag, Kind
-from scorestream.expressions.tree import DTYPES
+from scorestream.model.definitions.load import loads
+from scorestream.model.expressions.tree import DTYPES
 from tests.support.desk import instant
 
 GOLDEN = Path(__file__).with_name("golden.json")

@@ -4,12 +4,12 @@ from datetime import date
 
 import pytest
 
-from scorestream.analytics.query import Query
-from scorestream.analytics.scores import window_of
 from scorestream.clock import DAY
-from scorestream.definitions.load import loads
 from scorestream.engine.reach import milestones_of
-from scorestream.records.lists import record_lists
+from scorestream.model.definitions.load import loads
+from scorestream.query.query import Query
+from scorestream.query.records.lists import record_lists
+from scorestream.query.scores import window_of
 from tests.support.desk import Desk
 
 RESOLVED = "closed >= period_start AND closed < period_end"

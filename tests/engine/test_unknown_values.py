@@ -4,9 +4,9 @@ from datetime import date
 
 import pytest
 
-from scorestream.analytics.query import Query
-from scorestream.analytics.rows import rows
-from scorestream.analytics.scores import window_of
+from scorestream.query.query import Query
+from scorestream.query.rows import rows
+from scorestream.query.scores import window_of
 from tests.support.desk import Desk
 
 DEFINITIONS = """

@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import pytest
 
-from scorestream.expressions.calendars import Calendar
-from scorestream.expressions.sql import parse_sql
+from scorestream.model.expressions.calendars import Calendar
+from scorestream.model.expressions.sql import parse_sql
 from tests.support.expressions import evaluate, scope
 
 MOMENTS = [datetime.min, datetime.max, datetime(2026, 3, 29, 1), datetime(2026, 10, 25, 0, 30), datetime(1969, 1, 31)]

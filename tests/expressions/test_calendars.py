@@ -3,9 +3,9 @@ from datetime import date, datetime, time, timedelta
 
 import pytest
 
-from scorestream.expressions.calendars import Calendar
-from scorestream.expressions.scope import ExpressionError
-from scorestream.expressions.sql import parse_sql
+from scorestream.model.expressions.calendars import Calendar
+from scorestream.model.expressions.scope import ExpressionError
+from scorestream.model.expressions.sql import parse_sql
 from tests.support.expressions import at, evaluate, scope
 
 EVERY_DAY = tuple(range(7))

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from scorestream.expressions.encoded import parse_query
-from scorestream.expressions.scope import ExpressionError
-from scorestream.expressions.sql import parse_sql
-from scorestream.expressions.tree import TRUE, Field, fields
+from scorestream.model.expressions.encoded import parse_query
+from scorestream.model.expressions.scope import ExpressionError
+from scorestream.model.expressions.sql import parse_sql
+from scorestream.model.expressions.tree import TRUE, Field, fields
 from tests.support.expressions import at, evaluate, scope
 
 ZONE = "Europe/Berlin"

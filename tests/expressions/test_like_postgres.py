@@ -7,7 +7,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
-from scorestream.expressions.sql import parse_sql
+from scorestream.model.expressions.sql import parse_sql
 from tests.support.expressions import at, evaluate, scope
 
 ZONE = "Europe/Berlin"

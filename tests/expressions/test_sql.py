@@ -6,9 +6,9 @@ from decimal import Decimal
 import pytest
 
 from scorestream.clock import DAY, HOUR
-from scorestream.expressions.scope import ExpressionError, ScriptSignature
-from scorestream.expressions.sql import parse_sql
-from scorestream.expressions.tree import CHANGED_AT, Bound, Call, Constant, Field
+from scorestream.model.expressions.scope import ExpressionError, ScriptSignature
+from scorestream.model.expressions.sql import parse_sql
+from scorestream.model.expressions.tree import CHANGED_AT, Bound, Call, Constant, Field
 from tests.support.expressions import at, evaluate, scope
 
 T, END = Field("t", "datetime"), Bound("period_end")
@@ -197,7 +197,8 @@ def test_a_float_leaves_no_remainder_by_itself():
 
 def test_the_parsers_are_loaded_only_to_parse():
     program = (
-        "import sys; import scorestream.definitions.load, scorestream.expressions.encoded, scorestream.engine.plan;"
+        "import sys, scorestream.engine.plan;"
+        "import scorestream.model.definitions.load, scorestream.model.expressions.encoded;"
         "sys.exit(bool({'sqlglot', 'lark'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

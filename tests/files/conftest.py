@@ -1,10 +1,10 @@
 import polars as pl
 import pytest
 
-from scorestream.changes.batches import Rows
-from scorestream.definitions.table import Table
+from scorestream.connectors.files.reader import read_file
+from scorestream.connectors.formats.batches import Rows
 from scorestream.engine.versions import OFFSET
-from scorestream.files.reader import read_file
+from scorestream.model.definitions.table import Table
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from scorestream.files.starter.sample import defaulted_fields
-from scorestream.kafka.admin import Admin
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.features.starter.sample import defaulted_fields
 from tests.support.kafka import send, unique
 
 FIELDS = [

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from scorestream.definitions.table import Table
+from scorestream.connectors.files import delimited, opening
+from scorestream.connectors.files.reader import read_file
 from scorestream.engine.versions import OFFSET
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.files import delimited, opening
-from scorestream.files.reader import read_file
+from scorestream.model.definitions.table import Table
 
 CLEAN = "id,team,note\n1,North,a\n2,,b\n"
 AMOUNTS = {"id": "text", "amount": "decimal"}

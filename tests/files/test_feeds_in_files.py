@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scorestream.analytics.caveats import notes
+from scorestream.query.caveats import notes
 from tests.support.desk import Desk
 
 SHOP = """

@@ -3,12 +3,12 @@ import re
 
 import pytest
 
-from scorestream.changes.decoder import Decoder
 from scorestream.clock import system_clock
-from scorestream.definitions.load import load
-from scorestream.definitions.resolve import kept_columns
-from scorestream.files.reader import read_file
-from scorestream.kafka.admin import Admin
+from scorestream.connectors.files.reader import read_file
+from scorestream.connectors.formats.decoder import Decoder
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.model.definitions.load import load
+from scorestream.model.definitions.resolve import kept_columns
 from tests.support.kafka import send, unique
 
 TICKETS = """\

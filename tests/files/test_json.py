@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from scorestream.changes.batches import TIME
-from scorestream.changes.marks import LOADED, RECORD
-from scorestream.definitions.table import Table
+from scorestream.connectors.files import opening
+from scorestream.connectors.files.reader import read_file
+from scorestream.connectors.formats.batches import TIME
+from scorestream.connectors.formats.marks import LOADED, RECORD
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.errors import ScorestreamError
-from scorestream.files import opening
-from scorestream.files.reader import read_file
+from scorestream.model.definitions.table import Table
 
 ONE, TWO = '{"id":1,"cost":2222222222222222300000001111.1234567890}', '{"id":2,"team":"a]\\"},"}'
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from scorestream.definitions.load import loads
+from scorestream.connectors.files.tables import pick_table
+from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import UsageError
-from scorestream.files.tables import pick_table
-from scorestream.kafka.admin import Admin
+from scorestream.model.definitions.load import loads
 from tests.support.kafka import read_all, unique
 
 DEFINITIONS = """

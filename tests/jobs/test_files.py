@@ -9,15 +9,15 @@ import sqlalchemy as sa
 
 from scorestream.clock import DAY, HOUR, MINUTE
 from scorestream.errors import ScorestreamError
-from scorestream.jobs.history import list_jobs, show_job
-from scorestream.jobs.log import running
-from scorestream.jobs.schedule import fires
-from scorestream.operations import recollect
-from scorestream.operations.letters import group_letters, list_letters
-from scorestream.operations.retry import retry
-from scorestream.pipeline.collection import collect
-from scorestream.store import generations, segments
-from scorestream.store.dead_letters import dead_letters
+from scorestream.pipeline.job_log import running
+from scorestream.runtime.jobs.history import list_jobs, show_job
+from scorestream.runtime.jobs.schedule import fires
+from scorestream.runtime.operations import recollect
+from scorestream.runtime.operations.letters import group_letters, list_letters
+from scorestream.runtime.operations.load import collect
+from scorestream.runtime.operations.retry import retry
+from scorestream.storage import generations, segments
+from scorestream.storage.dead_letters import dead_letters
 from tests.jobs.conftest import DEFINITIONS, ticket
 from tests.support.workers import process
 

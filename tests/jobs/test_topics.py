@@ -8,18 +8,18 @@ import orjson
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
-from scorestream.agents.run import run
 from scorestream.clock import DAY, system_clock
+from scorestream.connectors.kafka.admin import Admin, TopicMissing
+from scorestream.connectors.kafka.config import client_config
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.jobs.history import list_jobs
-from scorestream.kafka.admin import Admin, TopicMissing
-from scorestream.kafka.config import client_config
-from scorestream.operations.resume import resume
-from scorestream.operations.status import status
-from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
-from scorestream.pipeline.watch import Watch
-from scorestream.store import claims, generations
+from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.pipeline.watermarks import Watch
+from scorestream.runtime.jobs.history import list_jobs
+from scorestream.runtime.operations.resume import resume
+from scorestream.runtime.operations.status import status
+from scorestream.runtime.run import run
+from scorestream.storage import claims, generations
 from tests.jobs.conftest import DEFINITIONS, ticket
 from tests.support.desk import Desk
 from tests.support.kafka import send, unique

@@ -4,10 +4,10 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import ConfigResource
 
+from scorestream.connectors.kafka.admin import Admin, KafkaAway, TopicMissing
+from scorestream.connectors.kafka.config import client_config
+from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.kafka.admin import Admin, KafkaAway, TopicMissing
-from scorestream.kafka.config import client_config
-from scorestream.kafka.topics import declared_topics
 from scorestream.settings import Settings
 from tests.support.kafka import read_all, send, unique
 from tests.support.waiting import wait_for

@@ -2,7 +2,7 @@
 
 from confluent_kafka import OFFSET_STORED, Message
 
-from scorestream.kafka.batch import Extent, Gathering
+from scorestream.connectors.kafka.batch import Extent, Gathering
 
 A0, A2, B0, B1 = PARTITIONS = [("a", 0), ("a", 2), ("b", 0), ("b", 1)]
 

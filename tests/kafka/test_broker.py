@@ -6,10 +6,10 @@ import psutil
 import pytest
 from confluent_kafka.admin import ConfigResource, NewTopic
 
+from scorestream.connectors.kafka.admin import Admin, KafkaAway
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.admin import Admin, KafkaAway
-from scorestream.kafka.broker import BrokerUnavailable, LocalBroker
-from scorestream.kafka.broker_jars import find_jars, find_java
+from scorestream.local.broker import BrokerUnavailable, LocalBroker
+from scorestream.local.broker_jars import find_jars, find_java
 from scorestream.settings import Settings
 from tests.support.kafka import need_local_broker, read_all, send
 from tests.support.servers import Unavailable, skip_or_fail

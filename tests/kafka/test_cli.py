@@ -7,7 +7,7 @@ import sys
 import jsonschema
 import pytest
 
-from scorestream.kafka.topics import declared_groups, declared_topics
+from scorestream.connectors.kafka.topics import declared_groups, declared_topics
 from scorestream.logs import set_up_logging
 
 DEFINITIONS = """

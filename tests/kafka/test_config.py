@@ -1,9 +1,9 @@
 import pytest
 from confluent_kafka import Consumer, Producer
 
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.config import client_config, open_client
 from scorestream.errors import UsageError
-from scorestream.kafka.admin import Admin
-from scorestream.kafka.config import client_config, open_client
 from scorestream.settings import Settings
 from tests.support.kafka import read_all, send, unique
 

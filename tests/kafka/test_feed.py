@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from scorestream.clock import SECOND
-from scorestream.kafka import feed as feeds
-from scorestream.kafka.admin import Admin
+from scorestream.connectors.kafka import feed as feeds
+from scorestream.connectors.kafka.admin import Admin
 from tests.support.kafka import unique
 from tests.support.waiting import wait_for
 

@@ -6,9 +6,9 @@ import pytest
 import trustme
 from confluent_kafka import Consumer
 
-from scorestream.kafka.access import needed_acls, try_access
-from scorestream.kafka.admin import AccessDenied, Admin, KafkaAway, LoginFailed
-from scorestream.kafka.config import client_config
+from scorestream.connectors.kafka.access import needed_acls, try_access
+from scorestream.connectors.kafka.admin import AccessDenied, Admin, KafkaAway, LoginFailed
+from scorestream.connectors.kafka.config import client_config
 from scorestream.settings import Settings
 from tests.support.kafka import read_all, send, unique
 from tests.support.waiting import wait_for

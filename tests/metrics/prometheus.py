@@ -9,7 +9,7 @@ import httpx
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from scorestream.kafka.broker import free_port
+from scorestream.local.broker import free_port
 from tests.support.servers import skip_or_fail
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

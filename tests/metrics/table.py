@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scorestream.metrics.names import Metric
+from scorestream.runtime.metrics.names import Metric
 
 PAGE = Path(__file__).parents[2] / "docs/reference/metrics.md"
 HEAD = "| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n"

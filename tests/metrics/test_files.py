@@ -5,7 +5,7 @@ import re
 import yaml
 
 from deploy.grafana.build import FOLDER, files
-from scorestream.metrics.names import Metric
+from scorestream.runtime.metrics.names import Metric
 from tests.metrics.prometheus import DEPLOY, promtool
 from tests.metrics.table import PAGE, current_page
 

@@ -10,12 +10,12 @@ import psycopg
 import pytest
 
 from scorestream import Producer
-from scorestream.cleaner.foreground import clean
 from scorestream.clock import DAY, system_clock, to_datetime
-from scorestream.controls.planning import begin_run
-from scorestream.controls.queues import work_through
-from scorestream.kafka.admin import Admin
-from scorestream.metrics.names import Metric
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.features.cleaner.foreground import clean
+from scorestream.features.controls.planning import begin_run
+from scorestream.features.controls.queues import work_through
+from scorestream.runtime.metrics.names import Metric
 from scorestream.settings import Settings
 from scorestream.web.server import serving
 from tests.metrics.prometheus import DEPLOY, Scrape, promtool, scraping

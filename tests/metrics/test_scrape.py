@@ -3,9 +3,9 @@
 import pytest
 
 from scorestream.clock import DAY, MINUTE
-from scorestream.metrics import scores
-from scorestream.operations import recollect
-from scorestream.store import producers
+from scorestream.features.producer_statistics import tables
+from scorestream.runtime.metrics import scores
+from scorestream.runtime.operations import recollect
 from tests.metrics.prometheus import Scrape, promtool
 from tests.support.desk import Desk, instant
 from tests.support.reports import report
@@ -56,7 +56,7 @@ def desk(request, tmp_path):
         )
         with desk.store.write() as connection:
             for hour in ("2024-05-31T23:00", "2024-06-01T09:00", "2024-06-01T10:00"):
-                producers.add(connection, [report(hour=instant(hour), messages=7, bytes=700, failed=1)])
+                tables.add(connection, [report(hour=instant(hour), messages=7, bytes=700, failed=1)])
         yield desk
 
 

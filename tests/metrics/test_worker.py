@@ -1,7 +1,7 @@
-from scorestream.agents.app import Agent, serve
-from scorestream.agents.channels import Every
-from scorestream.agents.worker import Worker
-from scorestream.kafka.admin import KafkaAway
+from scorestream.connectors.kafka.admin import KafkaAway
+from scorestream.runtime.app import Agent, serve
+from scorestream.runtime.channels import Every
+from scorestream.runtime.worker import Worker
 from tests.metrics.prometheus import Scrape
 from tests.support.desk import Desk
 from tests.support.web import client_of, settings_of

@@ -3,13 +3,13 @@
 import pytest
 
 from scorestream.clock import MINUTE
-from scorestream.operations import recollect
-from scorestream.operations.resume import resume
-from scorestream.operations.status import status
-from scorestream.pipeline.adoption import adopt
 from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.runtime.operations import recollect
+from scorestream.runtime.operations.resume import resume
+from scorestream.runtime.operations.status import status
 from scorestream.settings import Settings
-from scorestream.store import generations, streams
+from scorestream.storage import generations, streams
 from tests.jobs.conftest import DEFINITIONS, ticket
 from tests.support.desk import Desk
 

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from scorestream import Producer
-from scorestream.kafka.admin import Admin
+from scorestream.connectors.kafka.admin import Admin
 from tests.support.kafka import unique
 
 

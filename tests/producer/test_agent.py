@@ -5,11 +5,11 @@ import threading
 import orjson
 import pytest
 
-from scorestream.agents.run import run
 from scorestream.clock import system_clock
-from scorestream.definitions.load import loads
-from scorestream.store import producers
-from scorestream.store.database import Store
+from scorestream.features.producer_statistics import tables
+from scorestream.model.definitions.load import loads
+from scorestream.runtime.run import run
+from scorestream.storage.database import Store
 from tests.support.kafka import read_all, send, unique
 from tests.support.reports import NOON, report
 from tests.support.waiting import wait_for
@@ -33,7 +33,7 @@ def definitions(topic):
 
 def totals(settings, role, **equal):
     with Store(settings.store_url) as store, store.read() as connection:
-        hours = producers.hours(connection, role, **equal)
+        hours = tables.hours(connection, role, **equal)
     return sum(hour.messages for hour in hours), sum(hour.bytes for hour in hours)
 
 

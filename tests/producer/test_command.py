@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from scorestream.clock import DAY, HOUR
-from scorestream.pipeline.producers import apply_reports
-from scorestream.store.database import Store
+from scorestream.features.producer_statistics.hours import apply_reports
+from scorestream.storage.database import Store
 from tests.support.reports import DESK, NOON, report
 
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scorestream.clock import MINUTE, SECOND
+from scorestream.connectors.kafka.producers import consumer_meter
+from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.producers import consumer_meter
-from scorestream.kafka.topics import declared_topics
 from scorestream.producer.fold import hour_totals, read_report
 from scorestream.producer.report import Totals
 from tests.support.reports import NOON, report, reports_in

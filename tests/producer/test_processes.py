@@ -30,7 +30,7 @@ def test_the_import_brings_nothing_heavy():
     code = "import sys; from scorestream import AIOProducer, Producer, ProducerLimitError; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "confluent_kafka" in modules
-    assert not {"polars", "faust", "pydantic", "sqlalchemy", "scorestream.store"}.intersection(modules)
+    assert not {"polars", "faust", "pydantic", "sqlalchemy", "scorestream.storage"}.intersection(modules)
 
 
 def test_exit_without_flush_or_close_reports(program, kafka_settings):

@@ -9,12 +9,12 @@ import pytest
 
 from scorestream import Producer
 from scorestream.clock import HOUR
+from scorestream.connectors.kafka.producers import system_producer
+from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.producers import system_producer
-from scorestream.kafka.topics import declared_topics
-from scorestream.pipeline.producers import GRACE, apply_reports, publish_finished
-from scorestream.store import producers
-from scorestream.store.database import Store
+from scorestream.features.producer_statistics import tables
+from scorestream.features.producer_statistics.hours import GRACE, apply_reports, publish_finished
+from scorestream.storage.database import Store
 from tests.support.kafka import read_all, unique
 from tests.support.reports import DESK, NOON, report, weigh
 
@@ -32,7 +32,7 @@ def apply(store, *reports):
 
 def hours(store, role="producer"):
     with store.read() as connection:
-        return producers.hours(connection, role)
+        return tables.hours(connection, role)
 
 
 def send_across_an_hour(config, report_topic, topic, name):
@@ -92,7 +92,7 @@ def test_the_hourly_table_equals_what_a_consumer_reads_back(config, kafka_settin
     assert {hour.start: (hour.messages, hour.bytes) for hour in table} == read_back
     assert [(hour.messages, hour.failed, hour.aborted) for hour in table] == [(400, 1, 11), (600, 0, 0)]
     assert {hour.of for hour in table} == {
-        producers.Listed(1, "producer", "SCRIPT_V2", "incident", "desk", topic, "global")
+        tables.Listed(1, "producer", "SCRIPT_V2", "incident", "desk", topic, "global")
     }
 
 
@@ -109,7 +109,7 @@ def test_one_row_for_each_producer_and_topic(store):
     apply(store, report(), report(hour=NOON + HOUR), report(topic="other"), report(identity=replace(DESK, domain="hr")))
     apply(store, report(role="consumer", messages=3, lag={0: 4, 1: 5}, catch_up_seconds=1.5))
     with store.read() as connection:
-        rows = [(row.number, row.topic, row.domain) for row in producers.listed(connection, "producer")]
+        rows = [(row.number, row.topic, row.domain) for row in tables.listed(connection, "producer")]
     assert rows == [(1, "orders", "global"), (2, "other", "global"), (3, "orders", "hr")]
     assert [(hour.messages, hour.lag, hour.catch_up_seconds) for hour in hours(store, "consumer")] == [(3, 9, 1.5)]
 
@@ -147,8 +147,8 @@ def test_an_hour_stays_unpublished_if_sending_fails_or_it_changes_meanwhile(stor
         publish_finished(store, producer, "statistics", NOON + 2 * HOUR, timeout=0.01)
     apply(store, report(sequence=2, messages=2))
     with store.write() as connection:
-        producers.mark_published(connection, sent)
-        assert [hour.messages for hour in producers.unpublished(connection, NOON, 10)] == [2]
+        tables.mark_published(connection, sent)
+        assert [hour.messages for hour in tables.unpublished(connection, NOON, 10)] == [2]
 
 
 def test_old_reports_are_pruned_and_a_repeated_one_then_changes_nothing(store):
@@ -158,7 +158,7 @@ def test_old_reports_are_pruned_and_a_repeated_one_then_changes_nothing(store):
     )
     sent = hours(store)
     with store.write() as connection:
-        producers.mark_published(connection, sent)
-        assert {row.hour for row in connection.execute(producers.reports.select())} == {recent, last}
+        tables.mark_published(connection, sent)
+        assert {row.hour for row in connection.execute(tables.reports.select())} == {recent, last}
     apply(store, report("a", messages=3), report("b", hour=recent, messages=1))
     assert {hour.start: hour.messages for hour in hours(store)} == {old: 7, recent: 2, last: 1}

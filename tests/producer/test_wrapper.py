@@ -8,9 +8,9 @@ from confluent_kafka import KafkaError, KafkaException
 
 from scorestream import Producer, ProducerLimitError
 from scorestream.clock import HOUR
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.producers import system_producer
 from scorestream.errors import UsageError
-from scorestream.kafka.admin import Admin
-from scorestream.kafka.producers import system_producer
 from scorestream.producer.report import Identity, Totals, default_topic
 from scorestream.settings import Settings
 from tests.support.kafka import read_all, unique

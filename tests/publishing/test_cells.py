@@ -6,7 +6,7 @@ import pytest
 
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import VALUE
-from scorestream.publishing import cells
+from scorestream.pipeline.materialize import cells
 
 ELEMENTS = [None, "a", 'q"', "tab\t", "line,\nbreak", "é\\", "}}]", "\0", *map(str, range(8))]
 VALUES = [None, 0.0, -0.0, 1.0, 0.1, -2.5, 1e15, 1e22, 1e-9, 123456789012345.0]

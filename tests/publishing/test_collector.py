@@ -2,17 +2,17 @@ import csv
 
 import pytest
 
-from scorestream.analytics.scores import periods_of
 from scorestream.clock import DAY, MINUTE
-from scorestream.pipeline.adoption import adopt, settle
-from scorestream.pipeline.scoring import Scorer
-from scorestream.publishing import audit, cells, collector
-from scorestream.publishing.collector import QUIET, Collector, collect_reports, republish
-from scorestream.publishing.comparison import compare_generations
-from scorestream.publishing.due import ALL_TIME
-from scorestream.publishing.writing import Counts, Overtaken
-from scorestream.store import builds, floors, reports
-from scorestream.store.reports import Subject
+from scorestream.pipeline.materialize import audit, cells, materializer
+from scorestream.pipeline.materialize.due import ALL_TIME
+from scorestream.pipeline.materialize.materializer import QUIET, Collector, collect_reports, republish
+from scorestream.pipeline.materialize.writing import Counts, Overtaken
+from scorestream.pipeline.rebuild.adoption import adopt, settle
+from scorestream.pipeline.rebuild.comparison import compare_generations
+from scorestream.pipeline.score import Scorer
+from scorestream.query.scores import periods_of
+from scorestream.storage import builds, floors, reports
+from scorestream.storage.reports import Subject
 from tests.support.desk import instant
 
 
@@ -94,7 +94,7 @@ def test_a_floor_drops_earlier_reports_without_a_trace(desk):
 def test_a_collector_with_an_older_snapshot_writes_nothing(desk, change):
     desk.now += DAY
     with desk.reader.snapshot() as old:
-        late = collector._Collection(old, builds.dirty_from(old.connection))
+        late = materializer._Collection(old, builds.dirty_from(old.connection))
         change("1", "2024-06-01 20:00:00", "closed")
         with pytest.raises(Overtaken):
             late.run({}, ())
@@ -153,7 +153,7 @@ def test_the_commands_show_what_changed_and_what_was_reported(desk, change, cli)
 
 
 def test_entered_scores_are_reported_and_audited(desk, definitions):
-    from scorestream.store import entered
+    from scorestream.storage import entered
 
     desk.define(definitions + "  mood: {manual: true}\n")
     desk.collect()

@@ -1,9 +1,9 @@
 from dataclasses import astuple
 
-from scorestream.pipeline.adoption import adopt, settle
-from scorestream.pipeline.scoring import Scorer
-from scorestream.publishing.comparison import compare_generations
-from scorestream.store.reports import Subject
+from scorestream.pipeline.rebuild.adoption import adopt, settle
+from scorestream.pipeline.rebuild.comparison import compare_generations
+from scorestream.pipeline.score import Scorer
+from scorestream.storage.reports import Subject
 
 
 def compared(desk, definitions):

@@ -4,14 +4,14 @@ from random import Random
 import orjson
 import pytest
 
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.admin import Admin
-from scorestream.kafka.topics import declared_topics
-from scorestream.operations.dismiss import dismiss
-from scorestream.publishing import cells
-from scorestream.publishing.letters import publish_letters
-from scorestream.publishing.publisher import Publisher
-from scorestream.publishing.sending import Sender
+from scorestream.pipeline.materialize import cells
+from scorestream.pipeline.publish.dead_letters import publish_letters
+from scorestream.pipeline.publish.scores import Publisher
+from scorestream.pipeline.publish.sending import Sender
+from scorestream.runtime.operations.dismiss import dismiss
 from tests.publishing.conftest import TICKETS
 from tests.support.desk import Desk
 from tests.support.kafka import read_all, send, unique

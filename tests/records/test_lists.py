@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 import pytest
 
 from scorestream.errors import UsageError
-from scorestream.records.asking import ask_one, one_period
-from scorestream.records.lists import Page, comparisons, record_lists
-from scorestream.records.words import words as counted_words
+from scorestream.query.records.asking import ask_one, one_period
+from scorestream.query.records.lists import Page, comparisons, record_lists
+from scorestream.query.records.words import words as counted_words
 from tests.support.desk import Desk
 
 AGGREGATES = {
@@ -150,7 +150,7 @@ def test_thinning_changes_no_list(busy, source, monkeypatch):
         return [listed(busy, f"{source}_count", day)[0].rows.rows() for day in days]
 
     thin = every()
-    monkeypatch.setattr("scorestream.analytics.snapshot.thinned", lambda plan, window, versions: versions)
+    monkeypatch.setattr("scorestream.query.snapshot.thinned", lambda plan, window, versions: versions)
     assert thin == every()
 
 

@@ -1,8 +1,8 @@
 import orjson
 import pytest
 
-from scorestream.records.asking import ask_one
-from scorestream.records.why import why
+from scorestream.query.records.asking import ask_one
+from scorestream.query.records.why import why
 from tests.support.desk import Desk
 
 DEFINITIONS = """

@@ -1,7 +1,7 @@
 import pytest
 
-from scorestream.records.asking import ask_one, one_period
-from scorestream.records.words import index_size, words
+from scorestream.query.records.asking import ask_one, one_period
+from scorestream.query.records.words import index_size, words
 from tests.support.desk import Desk
 
 DEFINITIONS = """

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scorestream.operations.status import status
-from scorestream.scripts import ScriptHalted
+from scorestream.query.scripts import ScriptHalted
+from scorestream.runtime.operations.status import status
 from tests.support.cli import run_cli
 from tests.support.desk import Desk
 from tests.support.web import bearer, client_of

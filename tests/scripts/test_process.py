@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from scorestream.definitions.load import loads
-from scorestream.scripts import ScriptHalted
-from scorestream.scripts.process import ScriptProcess
+from scorestream.model.definitions.load import loads
+from scorestream.query.scripts import ScriptHalted
+from scorestream.query.scripts.process import ScriptProcess
 from tests.support.definitions import with_tickets
 from tests.support.waiting import wait_for
 
@@ -82,8 +82,8 @@ def f(seconds):
 def test_a_script_does_not_outlive_a_killed_parent(tmp_path):
     (tmp_path / "rules.py").write_text(OBEDIENT)
     program = f"""
-from scorestream.definitions.load import loads
-from scorestream.scripts.process import ScriptProcess
+from scorestream.model.definitions.load import loads
+from scorestream.query.scripts.process import ScriptProcess
 list(ScriptProcess(loads({text_of("rules.py:f")!r}).scripts["f"]).run([("spin", "pids")], 600))
 """
     with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as parent:

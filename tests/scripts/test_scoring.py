@@ -7,17 +7,17 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from scorestream.definitions.load import load
 from scorestream.engine.scripts import RESULT
-from scorestream.pipeline import collection
-from scorestream.pipeline.scoring import Scorer
-from scorestream.publishing.collector import collect_reports
-from scorestream.records.asking import ask_one
-from scorestream.records.lists import record_lists
-from scorestream.scripts import ScriptHalted, script_runner
-from scorestream.store import dead_letters, generations, streams
-from scorestream.store.database import Store
-from scorestream.store.script_results import script_results
+from scorestream.model.definitions.load import load
+from scorestream.pipeline.materialize.materializer import collect_reports
+from scorestream.pipeline.score import Scorer
+from scorestream.query.records.asking import ask_one
+from scorestream.query.records.lists import record_lists
+from scorestream.query.scripts import ScriptHalted, script_runner
+from scorestream.runtime.operations import load as collection
+from scorestream.storage import dead_letters, generations, streams
+from scorestream.storage.database import Store
+from scorestream.storage.script_results import script_results
 from tests.support.desk import Desk
 
 DEFINITIONS = """

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from scorestream.definitions.load import load, loads
-from scorestream.servicenow.importing import import_definitions
+from scorestream.features.servicenow_import.importing import import_definitions
+from scorestream.model.definitions.load import load, loads
 from tests.servicenow.exports import breakdown, formula, indicator, record, ref, source, sys_id, ticket, unload, update
 from tests.support.desk import Desk
 

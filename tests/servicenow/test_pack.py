@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
-from scorestream.definitions.load import load_with_warnings
-from scorestream.pipeline.collection import collect
-from scorestream.servicenow.pack import pack_text
+from scorestream.features.servicenow_import.pack import pack_text
+from scorestream.model.definitions.load import load_with_warnings
+from scorestream.runtime.operations.load import collect
 from tests.support.desk import Desk
 
 EXPORTS = Path(__file__).parents[3] / "shared/data/servicenow-exports"

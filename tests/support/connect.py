@@ -2,8 +2,8 @@
 
 import httpx
 
-from scorestream.kafka.broker import JAVA_OPTIONS, BrokerUnavailable, free_port, kill_tethered, start_tethered
-from scorestream.kafka.broker_jars import KAFKA_VERSION, cached_jars, find_java
+from scorestream.local.broker import JAVA_OPTIONS, BrokerUnavailable, free_port, kill_tethered, start_tethered
+from scorestream.local.broker_jars import KAFKA_VERSION, cached_jars, find_java
 from tests.support.servers import Unavailable
 from tests.support.waiting import wait_for
 

@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from scorestream.definitions.load import DefinitionsError, loads
+from scorestream.model.definitions.load import DefinitionsError, loads
 
 TICKETS = """
 tables:

@@ -6,14 +6,14 @@ from textwrap import dedent
 
 import orjson
 
-from scorestream.analytics.query import STATUS, Query
-from scorestream.analytics.scores import periods_of, scores, window_of
-from scorestream.analytics.snapshot import Reader
 from scorestream.clock import to_instant
-from scorestream.definitions.load import load
 from scorestream.engine.totals import VALUE
-from scorestream.pipeline.collection import CollectionFailed, collect
-from scorestream.store.database import Store
+from scorestream.model.definitions.load import load
+from scorestream.query.query import STATUS, Query
+from scorestream.query.scores import periods_of, scores, window_of
+from scorestream.query.snapshot import Reader
+from scorestream.runtime.operations.load import CollectionFailed, collect
+from scorestream.storage.database import Store
 
 
 def instant(text):

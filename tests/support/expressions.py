@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.scope import Scope
-from scorestream.expressions.tree import DTYPES, Field, bounds, fields
+from scorestream.model.expressions.evaluate import to_polars
+from scorestream.model.expressions.scope import Scope
+from scorestream.model.expressions.tree import DTYPES, Field, bounds, fields
 
 TYPES = {
     **dict.fromkeys(("i", "j"), "integer"),

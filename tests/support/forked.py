@@ -7,7 +7,7 @@ from contextlib import suppress
 
 _FORKS = multiprocessing.get_context("forkserver")
 _IMPORTS = ["alembic.command", "psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"]
-_OURS = ["agents.run", "cli.main", "definitions.load", "expressions.sql", "expressions.translate", "web.app"]
+_OURS = ["runtime.run", "runtime.stages", "cli.main", "model.definitions.load", "model.expressions.sql", "web.app"]
 
 
 class Forked:

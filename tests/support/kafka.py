@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
-from scorestream.kafka.admin import Admin
-from scorestream.kafka.broker import BrokerUnavailable, LocalBroker
-from scorestream.kafka.broker_jars import find_jars, find_java
-from scorestream.kafka.config import client_config
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.config import client_config
+from scorestream.local.broker import BrokerUnavailable, LocalBroker
+from scorestream.local.broker_jars import find_jars, find_java
 from tests.support.servers import Unavailable
 from tests.support.waiting import wait_for
 

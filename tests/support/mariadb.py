@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pymysql
 
-from scorestream.kafka.broker import free_port, kill_tethered, start_tethered
+from scorestream.local.broker import free_port, kill_tethered, start_tethered
 from tests.support.servers import Unavailable
 from tests.support.waiting import wait_for
 

@@ -8,16 +8,16 @@ from random import Random
 import orjson
 import polars as pl
 
-from scorestream.analytics.query import STATUS, Query
-from scorestream.analytics.scores import periods_of, scores
-from scorestream.changes.batches import TIME, Messages
+from scorestream.connectors.formats.batches import TIME, Messages
 from scorestream.engine.totals import VALUE
 from scorestream.engine.versions import LOG, OFFSET
-from scorestream.pipeline.adoption import adopt
-from scorestream.pipeline.folding import fold, merge_segments
-from scorestream.pipeline.intake import Intake
-from scorestream.pipeline.scoring import Scorer
-from scorestream.store import logs, streams
+from scorestream.pipeline.compact import fold, merge_segments
+from scorestream.pipeline.ingest.intake import Intake
+from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.pipeline.score import Scorer
+from scorestream.query.query import STATUS, Query
+from scorestream.query.scores import periods_of, scores
+from scorestream.storage import logs, streams
 from tests.support.desk import Desk
 from tests.support.generate import LOGS, World
 from tests.support.oracle import Oracle

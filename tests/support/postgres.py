@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from scorestream.kafka.broker import free_port
+from scorestream.local.broker import free_port
 from tests.support.servers import Unavailable
 from tests.support.waiting import wait_for
 

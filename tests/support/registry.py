@@ -8,7 +8,7 @@ from threading import Thread
 
 import orjson
 
-from scorestream.changes.registry import PREFIX
+from scorestream.connectors.formats.registry import PREFIX
 
 _USER = "me:opensesame"
 

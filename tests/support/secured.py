@@ -8,8 +8,8 @@ from pathlib import Path
 import trustme
 from confluent_kafka import admin as kafka
 
-from scorestream.kafka.admin import Admin
-from scorestream.kafka.broker import HOST, LocalBroker, free_port
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.local.broker import HOST, LocalBroker, free_port
 from scorestream.settings import Settings
 from tests.support.kafka import need_local_broker, unique
 from tests.support.waiting import wait_for

@@ -13,13 +13,13 @@ from random import Random
 import orjson
 import yaml
 
-from scorestream.analytics.query import STATUS, Query
-from scorestream.analytics.scores import periods_of, scores
-from scorestream.analytics.snapshot import Reader
 from scorestream.clock import DAY, SECOND, system_clock, to_datetime
 from scorestream.engine.totals import VALUE
 from scorestream.engine.versions import LOG, OFFSET
-from scorestream.store import dead_letters, logs, segments
+from scorestream.query.query import STATUS, Query
+from scorestream.query.scores import periods_of, scores
+from scorestream.query.snapshot import Reader
+from scorestream.storage import dead_letters, logs, segments
 from tests.support import oracle
 from tests.support.desk import instant
 from tests.support.kafka import read_all

@@ -6,7 +6,7 @@ from itertools import count
 from fastapi.testclient import TestClient
 
 from scorestream.settings import Settings
-from scorestream.store import tokens
+from scorestream.storage import tokens
 from scorestream.web.app import make_app
 from scorestream.web.site import Site
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from queue import Queue
 
-from scorestream.agents.run import run
 from scorestream.clock import system_clock
+from scorestream.runtime.run import run
 
 
 @contextmanager

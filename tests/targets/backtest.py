@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorestream.analytics.asking import ask
-from scorestream.analytics.forecasts import forecast
-from scorestream.analytics.rows import rows
-from scorestream.pipeline.collection import collect
+from scorestream.features.targets.forecasts import forecast
+from scorestream.query.asking import ask
+from scorestream.query.rows import rows
+from scorestream.runtime.operations.load import collect
 from tests.support.desk import Desk
 
 SHARED = Path(__file__).parents[3] / "shared"

@@ -3,10 +3,10 @@ import sys
 import numpy as np
 import pytest
 
-from scorestream.analytics.asking import ask
-from scorestream.analytics.forecast_methods import METHODS
-from scorestream.analytics.forecasting import NoForecast, predict
-from scorestream.analytics.forecasts import forecast
+from scorestream.features.targets.forecast_methods import METHODS
+from scorestream.features.targets.forecasting import NoForecast, predict
+from scorestream.features.targets.forecasts import forecast
+from scorestream.query.asking import ask
 from tests.support.desk import Desk
 from tests.support.sales import definitions, sales
 from tests.support.web import bearer, client_of

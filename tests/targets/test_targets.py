@@ -1,8 +1,8 @@
 import pytest
 
-from scorestream.analytics.asking import ask
-from scorestream.analytics.targets import standings, targets
-from scorestream.definitions.load import DefinitionsError, load_with_warnings, loads
+from scorestream.features.targets.targets import standings, targets
+from scorestream.model.definitions.load import DefinitionsError, load_with_warnings, loads
+from scorestream.query.asking import ask
 from tests.support.desk import Desk
 from tests.support.sales import definitions, sales
 from tests.support.web import bearer, client_of

@@ -1,7 +1,7 @@
 """A small service desk with two domains. All that belongs to `apac` holds SECRET."""
 
+from scorestream.features.producer_statistics import tables
 from scorestream.producer.report import Identity
-from scorestream.store import producers
 from tests.support.desk import Desk, instant
 from tests.support.reports import report
 
@@ -67,5 +67,5 @@ def filled_desk(folder, url=None):
         for name, domain in ((MARKUP, "emea"), (SECRET, "apac")):
             for hour in ("2024-06-01T09:00", "2024-06-01T10:00"):
                 identity = Identity("SCRIPT_V2", "incident", name, domain)
-                producers.add(connection, [report(identity=identity, hour=instant(hour), messages=7, bytes=700)])
+                tables.add(connection, [report(identity=identity, hour=instant(hour), messages=7, bytes=700)])
     return desk

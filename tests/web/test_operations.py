@@ -2,7 +2,7 @@
 
 import pytest
 
-from scorestream.pipeline.adoption import adopt
+from scorestream.pipeline.rebuild.adoption import adopt
 from tests.support.desk import instant
 from tests.support.web import bearer, client_of
 from tests.web.desk import DEFINITIONS, SECRET, filled_desk, incident

@@ -67,10 +67,10 @@ def test_run_is_alive_but_not_ready_while_something_is_away(tmp_path, closed_add
 
 
 def test_a_worker_becomes_ready(tmp_path, kafka_settings):
-    from scorestream.agents.run import run
     from scorestream.clock import system_clock
-    from scorestream.definitions.load import loads
-    from scorestream.kafka.admin import Admin
+    from scorestream.connectors.kafka.admin import Admin
+    from scorestream.model.definitions.load import loads
+    from scorestream.runtime.run import run
 
     chosen = kafka_settings.model_copy(update={"config": tmp_path / "scorestream.yaml", "http": "127.0.0.1:0"})
     with Admin(chosen) as admin:

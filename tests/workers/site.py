@@ -8,11 +8,11 @@ from itertools import count, islice
 import httpx
 from confluent_kafka import Producer
 
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.config import client_config
 from scorestream.errors import ScorestreamError
-from scorestream.kafka.admin import Admin
-from scorestream.kafka.config import client_config
-from scorestream.store import generations, logs
-from scorestream.store.database import Store
+from scorestream.storage import generations, logs
+from scorestream.storage.database import Store
 from tests.support.forked import Forked
 from tests.support.kafka import unique
 from tests.support.tickets import Expected, changes, definitions_of

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from scorestream.agents.app import Agent, serve
-from scorestream.agents.channels import Batches
-from scorestream.agents.worker import Worker
 from scorestream.clock import system_clock
-from scorestream.kafka import feed as feeds
-from scorestream.kafka.admin import Admin
-from scorestream.store.database import Store
+from scorestream.connectors.kafka import feed as feeds
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.runtime.app import Agent, serve
+from scorestream.runtime.channels import Batches
+from scorestream.runtime.worker import Worker
+from scorestream.storage.database import Store
 from tests.support.kafka import send, unique
 
 BATCHES = 6

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from scorestream.store import dead_letters
+from scorestream.storage import dead_letters
 from tests.chaos import traps
 from tests.support.kafka import read_all, send
 from tests.support.tickets import changes

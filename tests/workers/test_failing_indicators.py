@@ -2,12 +2,12 @@
 
 import pytest
 
-from scorestream.analytics.query import TooLarge
 from scorestream.clock import MINUTE
-from scorestream.pipeline.scoring import Scorer
-from scorestream.publishing import drafts
-from scorestream.publishing.collector import Collector, collect_reports
-from scorestream.store import reports
+from scorestream.pipeline.materialize import drafts
+from scorestream.pipeline.materialize.materializer import Collector, collect_reports
+from scorestream.pipeline.score import Scorer
+from scorestream.query.query import TooLarge
+from scorestream.storage import reports
 from tests.support.desk import Desk
 from tests.support.oracle_trial import Feed
 

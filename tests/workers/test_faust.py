@@ -16,11 +16,11 @@ import sqlalchemy as sa
 from faust.exceptions import ValueDecodeError
 
 import scorestream
-from scorestream.agents import models
-from scorestream.alerts.topic import publish
+from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import UsageError
-from scorestream.kafka.topics import declared_topics
-from scorestream.store.alerts import Alert
+from scorestream.features.alerts.tables import Alert
+from scorestream.features.alerts.topic import publish
+from scorestream.runtime import models
 from tests.support.kafka import send, unique
 from tests.support.waiting import wait_for
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import psutil
 
-from scorestream.agents import controls
-from scorestream.definitions.load import load
+from scorestream.features.controls import agent
+from scorestream.model.definitions.load import load
 from scorestream.settings import Settings
-from scorestream.store.database import StoreAway
+from scorestream.storage.database import StoreAway
 from tests.support.kafka import unique
 from tests.support.servers import frozen
 from tests.support.waiting import wait_for
@@ -63,7 +63,7 @@ def test_a_store_that_is_away_while_an_agent_starts_is_waited_for(site, monkeypa
         return True
 
     calls = []
-    monkeypatch.setattr(controls, "control_relay", replace(controls.control_relay, when=away_once))
+    monkeypatch.setattr(agent, "control_relay", replace(agent.control_relay, when=away_once))
     with running(site.settings.model_copy(update={"store": site.url}), load(site.config)) as worker:
         wait_for(lambda: "control-relay" in worker.agent_names)
     assert len(calls) == 2

@@ -2,13 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from scorestream.agents.worker import Worker
-from scorestream.analytics.query import Query
-from scorestream.analytics.scores import periods_of, scores
-from scorestream.analytics.snapshot import Reader
 from scorestream.clock import system_clock
 from scorestream.engine.totals import VALUE
-from scorestream.store import generations, jobs
+from scorestream.query.query import Query
+from scorestream.query.scores import periods_of, scores
+from scorestream.query.snapshot import Reader
+from scorestream.runtime.worker import Worker
+from scorestream.storage import generations, jobs
 from tests.support.tickets import DAYS
 from tests.support.waiting import wait_for
 from tests.workers.site import readiness

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import orjson
 from confluent_kafka import Producer, TopicPartition
 
-from scorestream.kafka.config import client_config
+from scorestream.connectors.kafka.config import client_config
 from scorestream.settings import Settings
 from tests.support.cli import run_cli
 from tests.support.kafka import send, unique

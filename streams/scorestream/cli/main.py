@@ -1,4 +1,4 @@
-"""The `scorestream` command. Each module in `commands` is one subcommand, and imports what it needs when run."""
+"""The `scorestream` command. A subcommand is a module in `commands` or a feature, and imports its needs when run."""
 
 import importlib
 import io
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from scorestream import features
 from scorestream.cli import commands
 from scorestream.cli.options import forget_flags, shared_flags
 from scorestream.cli.tuning import tune_process
@@ -20,9 +21,11 @@ def build(only: str | None = None) -> Any:
     """The whole command tree, or the tree with just the subcommand `only` if there is one of that name."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
     app.callback()(_root)
-    modules = {found.name.strip("_").replace("_", "-"): found.name for found in pkgutil.iter_modules(commands.__path__)}
-    for name in [only] if only in modules else modules:
-        command = importlib.import_module(f"{commands.__name__}.{modules[name]}").command
+    own = [found.name for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")]
+    found = (*own, *features.modules("*_command"))
+    modules = {module.rpartition(".")[2].removesuffix("_command").replace("_", "-"): module for module in found}
+    for name in [only] if only in modules else sorted(modules):
+        command = importlib.import_module(modules[name]).command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from scorestream.analytics.snapshot import Reader
 from scorestream.cli.output import note
 from scorestream.clock import system_clock
-from scorestream.definitions.load import load_with_warnings
 from scorestream.errors import ScorestreamError
+from scorestream.model.definitions.load import load_with_warnings
+from scorestream.query.snapshot import Reader
 from scorestream.settings import Settings
-from scorestream.store import generations
-from scorestream.store.database import Store
+from scorestream.storage import generations
+from scorestream.storage.database import Store
 
 
 @contextmanager

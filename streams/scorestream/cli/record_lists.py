@@ -9,7 +9,7 @@ import typer
 from scorestream.cli.options import current_settings
 
 if TYPE_CHECKING:
-    from scorestream.analytics.snapshot import Snapshot
+    from scorestream.query.snapshot import Snapshot
 
 Period = Annotated[str, typer.Option("--period", metavar="DATE", help="The period, or a day or time within it.")]
 Elements = Annotated[list[str] | None, typer.Option("--element", metavar="BREAKDOWN=VALUE", help="Only this element.")]

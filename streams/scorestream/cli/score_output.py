@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import orjson
 
-from scorestream.analytics.display import formatted, sparkline
-from scorestream.analytics.query import Query
-from scorestream.analytics.rows import Element, Row, reasons_in_words
 from scorestream.cli.output import Figure, Format, note, print_rows
-from scorestream.definitions.indicator import Indicator
+from scorestream.model.definitions.indicator import Indicator
+from scorestream.query.display import formatted, sparkline
+from scorestream.query.query import Query
+from scorestream.query.rows import Element, Row, reasons_in_words
 
 _MOST_BARS = 60
 _MOST_LINES = 20  # of trends, and of reasons

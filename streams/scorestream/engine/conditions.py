@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from scorestream.engine.periods import Periods
-from scorestream.expressions.tree import COMPARISONS, Bound, Call, Field, Node, bounds, fields, walk
+from scorestream.model.expressions.tree import COMPARISONS, Bound, Call, Field, Node, bounds, fields, walk
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "<>": "=", "=": "<>", "and": "or", "or": "and"}

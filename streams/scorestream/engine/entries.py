@@ -17,7 +17,7 @@ from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SIGN, STOP, Cuts, p
 from scorestream.engine.standing import Spans
 from scorestream.engine.update import Update, spans_of
 from scorestream.engine.versions import UNKEPT, UNKNOWN, Versions
-from scorestream.expressions.tree import Bound, Call, Node, bounds, fields
+from scorestream.model.expressions.tree import Bound, Call, Node, bounds, fields
 
 ALWAYS = range(NEVER)
 

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from scorestream.engine.periods import Periods
-from scorestream.expressions.tree import COMPARISONS, TRUE, Bound, Call, Constant, Node, bounds, fields, walk
+from scorestream.model.expressions.tree import COMPARISONS, TRUE, Bound, Call, Constant, Node, bounds, fields, walk
 
 _ONE = Constant(1, "integer")
 _FALSE = Constant(False, "boolean")

@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from scorestream.clock import HOUR, SECOND, to_datetime, to_instant
-from scorestream.definitions.model import Definitions
-from scorestream.definitions.values import WEEKDAYS
-from scorestream.expressions.calendars import local_to_utc
-from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.tree import Bound, Node, bounds
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.values import WEEKDAYS
+from scorestream.model.expressions.calendars import local_to_utc
+from scorestream.model.expressions.evaluate import to_polars
+from scorestream.model.expressions.tree import Bound, Node, bounds
 
 NEVER = 2**21 - 1  # past every period: where a span that does not end stops
 

@@ -12,9 +12,6 @@ from itertools import chain
 import polars as pl
 
 from scorestream.clock import SECOND
-from scorestream.definitions import resolve
-from scorestream.definitions.model import Definitions, memoized
-from scorestream.definitions.resolve import element_limit
 from scorestream.engine import linear
 from scorestream.engine.conditions import times_decide
 from scorestream.engine.fingerprint import build_fingerprint, fingerprint
@@ -23,9 +20,12 @@ from scorestream.engine.reach import Reach
 from scorestream.engine.scripts import compiled, script_calls, script_names
 from scorestream.engine.spans import BACKFILL
 from scorestream.engine.versions import SEPARATOR, UNKEPT
-from scorestream.expressions.build import all_of
-from scorestream.expressions.kernels import convert
-from scorestream.expressions.tree import DECIMAL_PLACES, TRUE, Field, Node, fields
+from scorestream.model.definitions import resolve
+from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.resolve import element_limit
+from scorestream.model.expressions.build import all_of
+from scorestream.model.expressions.kernels import convert
+from scorestream.model.expressions.tree import DECIMAL_PLACES, TRUE, Field, Node, fields
 
 PERIOD = "::period"
 ROWS = "::rows"  # the measure that counts the records which meet the source's own condition

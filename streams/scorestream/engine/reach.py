@@ -6,11 +6,11 @@ from functools import reduce
 
 import polars as pl
 
-from scorestream.definitions.model import Definitions, memoized
-from scorestream.definitions.resolve import kept_columns, source_condition
 from scorestream.engine.conditions import bounded_times
 from scorestream.engine.versions import FLAGS, OPTIONAL, SCHEMA, UNKEPT, UNKNOWN
-from scorestream.expressions.tree import DTYPES, Field, Type
+from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.resolve import kept_columns, source_condition
+from scorestream.model.expressions.tree import DTYPES, Field, Type
 
 
 @dataclass(frozen=True)

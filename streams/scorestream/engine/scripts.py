@@ -8,8 +8,8 @@ import polars as pl
 
 from scorestream.engine.history import lacks
 from scorestream.engine.versions import AT, KEY, LOG, OFFSET
-from scorestream.expressions.evaluate import to_polars
-from scorestream.expressions.tree import Call, Constant, Field, Node, fields, walk
+from scorestream.model.expressions.evaluate import to_polars
+from scorestream.model.expressions.tree import Call, Constant, Field, Node, fields, walk
 
 RESULT = "::result"
 FAILED = "::failed"

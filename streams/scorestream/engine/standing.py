@@ -26,7 +26,7 @@ from scorestream.engine.versions import (
     key_of,
     lists,
 )
-from scorestream.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field
+from scorestream.model.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field
 
 _SEEN = "::seen"  # the period of the record's first version, if that is undated
 _OF_HISTORY = (RECORD, UNTIL, BEGINS, EARLIEST, FLAGS)

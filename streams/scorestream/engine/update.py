@@ -11,7 +11,7 @@ from scorestream.engine.reach import Reach
 from scorestream.engine.spans import FIRST, SIGN, STOP
 from scorestream.engine.standing import Spans, standing, transitions
 from scorestream.engine.versions import KIND, OFFSET, ROW, SEQUENCE, Versions
-from scorestream.expressions.tree import Type
+from scorestream.model.expressions.tree import Type
 
 
 class Update:

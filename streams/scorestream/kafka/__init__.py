@@ -1,1 +1,1 @@
-"""All Kafka input and output."""
+"""Only the documented name `scorestream.kafka.broker.LocalBroker`. The Kafka clients are in `connectors/kafka`."""

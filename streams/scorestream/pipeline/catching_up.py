@@ -1,15 +1,15 @@
 """Drives the pipeline's steps to their end, for commands that run without the agents."""
 
-from scorestream.analytics.snapshot import Reader
 from scorestream.clock import Clock
-from scorestream.pipeline.adoption import settle, swap
 from scorestream.pipeline.goals import goals
-from scorestream.pipeline.scoring import Scorer
+from scorestream.pipeline.materialize.materializer import Outcome, collect_reports
+from scorestream.pipeline.rebuild.adoption import settle, swap
+from scorestream.pipeline.score import Scorer
 from scorestream.pipeline.steps import Steps, drive
 from scorestream.progress import OnProgress
-from scorestream.publishing.collector import Outcome, collect_reports
-from scorestream.store.builds import SHARDS
-from scorestream.store.database import Store
+from scorestream.query.snapshot import Reader
+from scorestream.storage.builds import SHARDS
+from scorestream.storage.database import Store
 
 
 def catch_up(

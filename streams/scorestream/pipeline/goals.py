@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import Plan
-from scorestream.store import builds, generations, streams
-from scorestream.store.builds import SHARDS, Build, Cursor
-from scorestream.store.generations import Generation
+from scorestream.storage import builds, generations, streams
+from scorestream.storage.builds import SHARDS, Build, Cursor
+from scorestream.storage.generations import Generation
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from scorestream.engine.plan import PERIOD
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.update import Update
 from scorestream.pipeline.goals import Goal
-from scorestream.scripts import ScriptHalted
-from scorestream.store.builds import Cursor
-from scorestream.store.frames import Packed, pack
-from scorestream.store.index import Records
-from scorestream.store.kept import Kept
+from scorestream.query.scripts import ScriptHalted
+from scorestream.storage.builds import Cursor
+from scorestream.storage.frames import Packed, pack
+from scorestream.storage.index import Records
+from scorestream.storage.kept import Kept
 
 _RECORDS_A_STEP = 100_000  # so that a rebuild does not hold up the served builds
 _RECORDS_AT_ONCE = 25_000  # more take longer for each, and much memory

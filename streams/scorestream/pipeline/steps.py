@@ -5,14 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from scorestream.clock import Clock
-from scorestream.kafka.feed import Feed
-from scorestream.pipeline import adoption, folding
-from scorestream.pipeline.intake import OutOfStep, Taken
-from scorestream.pipeline.scoring import Scorer
-from scorestream.pipeline.topic_intake import Delivery, TopicIntake
+from scorestream.connectors.kafka.feed import Feed
+from scorestream.pipeline import compact as folding
+from scorestream.pipeline.ingest.intake import OutOfStep, Taken
+from scorestream.pipeline.ingest.topics import Delivery, TopicIntake
+from scorestream.pipeline.rebuild import adoption
+from scorestream.pipeline.score import Scorer
 from scorestream.settings import Settings
-from scorestream.store.builds import SHARDS
-from scorestream.store.database import Store
+from scorestream.storage.builds import SHARDS
+from scorestream.storage.database import Store
 
 _IDLE_PAUSE = 0.05  # seconds
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicCredentials, HTTPBearer
 
-from scorestream.store import tokens
+from scorestream.storage import tokens
 from scorestream.web.guard import host_name
 from scorestream.web.site import Site, is_loopback
 

@@ -18,9 +18,10 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from scorestream.analytics.domains import ForeignDomain
+from scorestream import features
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.store.database import StoreAway
+from scorestream.query.domains import ForeignDomain
+from scorestream.storage.database import StoreAway
 from scorestream.web import pages, routes
 from scorestream.web.access import Needs, anyone
 from scorestream.web.guard import Guard
@@ -63,7 +64,9 @@ def make_app(site: Site) -> FastAPI:
 
 
 def _modules(package: ModuleType) -> Iterator[ModuleType]:
-    return (importlib.import_module(f"{package.__name__}.{at.name}") for at in pkgutil.iter_modules(package.__path__))
+    """Those in `routes` or `pages`, and the features' modules of that name."""
+    own = [found.name for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")]
+    return map(importlib.import_module, [*own, *features.modules(package.__name__.rpartition(".")[2])])
 
 
 def _rule_of(route: APIRoute) -> Needs | None:

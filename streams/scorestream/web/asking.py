@@ -8,17 +8,17 @@ from typing import Annotated
 
 import fastapi
 
-from scorestream.analytics.asking import ask, element_words
-from scorestream.analytics.caveats import notes
-from scorestream.analytics.domains import covered, has_domains, permitted
-from scorestream.analytics.elements import catalogue
-from scorestream.analytics.query import Query
-from scorestream.analytics.rows import Element, rows
-from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.model import Definitions
 from scorestream.errors import UsageError
-from scorestream.expressions.series import parse_series
-from scorestream.records.asking import ask_one
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.expressions.series import parse_series
+from scorestream.query.asking import ask, element_words
+from scorestream.query.caveats import notes
+from scorestream.query.domains import covered, has_domains, permitted
+from scorestream.query.elements import catalogue
+from scorestream.query.query import Query
+from scorestream.query.records.asking import ask_one
+from scorestream.query.rows import Element, rows
+from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import Visitor
 
 _PERIOD = "Such as 2026-03-05, 2026-03-05T14:00, 2026-W10, 2026-03 or today."

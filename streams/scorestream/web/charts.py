@@ -6,12 +6,12 @@ from itertools import groupby
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from scorestream.alerts.lines import threshold_lines
-from scorestream.analytics.rows import Row
-from scorestream.analytics.snapshot import Snapshot
-from scorestream.analytics.targets import targets
 from scorestream.clock import to_datetime
 from scorestream.engine.periods import Periods
+from scorestream.features.alerts.lines import threshold_lines
+from scorestream.features.targets.targets import targets
+from scorestream.query.rows import Row
+from scorestream.query.snapshot import Snapshot
 from scorestream.web.scorecards import Scorecard, outlook
 
 Trace = dict[str, Any]

@@ -1,6 +1,7 @@
 """Pages from templates. Whatever a template prints is escaped."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
@@ -8,6 +9,7 @@ import jinja2
 from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 
+from scorestream import features
 from scorestream.web import wording
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
@@ -23,7 +25,7 @@ class Link:
 
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("scorestream.web"),
+    loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), *features.FOLDER.glob("*/")]),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
-from scorestream.analytics.display import formatted, trend
-from scorestream.analytics.forecasting import predict
-from scorestream.analytics.forecasts import NoForecast, Point, forecast
-from scorestream.analytics.query import Query
-from scorestream.analytics.rows import Row, rows
-from scorestream.analytics.scores import periods_of
-from scorestream.analytics.snapshot import Snapshot
-from scorestream.analytics.targets import gap, targets
-from scorestream.definitions.indicator import Indicator
+from scorestream.features.targets.forecasting import predict
+from scorestream.features.targets.forecasts import NoForecast, Point, forecast
+from scorestream.features.targets.targets import gap, targets
+from scorestream.model.definitions.indicator import Indicator
+from scorestream.query.display import formatted, trend
+from scorestream.query.query import Query
+from scorestream.query.rows import Row, rows
+from scorestream.query.scores import periods_of
+from scorestream.query.snapshot import Snapshot
 from scorestream.web.wording import heading
 
 HISTORY = 30  # periods

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from scorestream.clock import Clock
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.settings import Settings
-from scorestream.store import tokens
+from scorestream.storage import tokens
 from scorestream.web.site import Site, is_loopback
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from statistics import linear_regression
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
-from scorestream.analytics.rows import Element, Row
-from scorestream.definitions.model import Definitions
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
+from scorestream.model.definitions.model import Definitions
+from scorestream.query.rows import Element, Row
 from scorestream.web import wording
 from scorestream.web.scorecards import Scorecard, fraction
 

@@ -5,15 +5,15 @@ from contextlib import AbstractContextManager
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
-from scorestream.analytics.snapshot import Reader, Snapshot
 from scorestream.clock import Clock
 from scorestream.errors import ScorestreamError
+from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.settings import Settings
-from scorestream.store import generations
-from scorestream.store.database import Store
+from scorestream.storage import generations
+from scorestream.storage.database import Store
 
 if TYPE_CHECKING:
-    from scorestream.agents.worker import Worker
+    from scorestream.runtime.worker import Worker
 
 
 class Site:

@@ -4,16 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from scorestream.analytics.query import Query
-from scorestream.analytics.rows import Element, Row, rows
-from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.model import Definitions
-from scorestream.definitions.resolve import breakdowns_of, collected_cuts
 from scorestream.errors import UsageError
-from scorestream.records.columns import BEFORE, MOVEMENT, VALUE
-from scorestream.records.lists import Comparison, Page, RecordList, record_lists
-from scorestream.records.why import why
-from scorestream.records.words import indexed_source, words
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import breakdowns_of, collected_cuts
+from scorestream.query.query import Query
+from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE
+from scorestream.query.records.lists import Comparison, Page, RecordList, record_lists
+from scorestream.query.records.why import why
+from scorestream.query.records.words import indexed_source, words
+from scorestream.query.rows import Element, Row, rows
+from scorestream.query.snapshot import Snapshot
 from scorestream.web.charts import share
 from scorestream.web.routes.records import other_period
 

@@ -21,14 +21,14 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """List the changes to final scores, the latest first."""
-    from scorestream.analytics.period_names import named_instant, named_periods
-    from scorestream.analytics.scores import periods_of
     from scorestream.cli.reading import opened
     from scorestream.clock import utc
     from scorestream.engine.periods import Periods
     from scorestream.errors import UsageError
-    from scorestream.publishing.audit import entries
-    from scorestream.store import reports
+    from scorestream.pipeline.materialize.audit import entries
+    from scorestream.query.period_names import named_instant, named_periods
+    from scorestream.query.scores import periods_of
+    from scorestream.storage import reports
     from scorestream.suggest import known
 
     if len(by or ()) > 2 or (by and every_cut):

@@ -21,7 +21,7 @@ def command(
 
     Prints its address once it is ready, and runs until Ctrl-C. Needs Java 17 or later, and Maven the first time.
     """
-    from scorestream.kafka.broker import LocalBroker
+    from scorestream.local.broker import LocalBroker
 
     current_settings()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -8,7 +8,7 @@ import typer
 from scorestream.cli.options import current_settings
 
 if TYPE_CHECKING:
-    from scorestream.definitions.model import Definitions
+    from scorestream.model.definitions.model import Definitions
 
 
 def command(
@@ -16,7 +16,7 @@ def command(
     diff: Annotated[bool, typer.Option("--diff", help="Also say what they would rebuild in the store.")] = False,
 ) -> None:
     """Check the definitions, and report every problem with its file and line."""
-    from scorestream.definitions.load import load_with_warnings
+    from scorestream.model.definitions.load import load_with_warnings
 
     settings = current_settings()
     loaded = load_with_warnings(settings.config)
@@ -31,8 +31,8 @@ def command(
     if diff:
         _print_diff(settings.store_url, loaded.definitions)
     if connect:
-        from scorestream.files.starter.warnings import topic_warnings
-        from scorestream.kafka.access import try_access
+        from scorestream.connectors.kafka.access import try_access
+        from scorestream.features.starter.warnings import topic_warnings
 
         findings = try_access(
             settings, [topic for table in loaded.definitions.tables.values() for topic in table.topics]
@@ -48,8 +48,8 @@ def command(
 
 def _print_diff(url: str, definitions: "Definitions") -> None:
     from scorestream.logs import printable
-    from scorestream.pipeline.rebuilding import foresee
-    from scorestream.store.database import Store
+    from scorestream.pipeline.rebuild.decision import foresee
+    from scorestream.storage.database import Store
 
     with Store(url, create=False) as store, store.read() as connection:
         print(*map(printable, foresee(connection, definitions)), sep="\n")

@@ -9,7 +9,7 @@ from scorestream.cli.output import note
 from scorestream.cli.progress import progress
 
 if TYPE_CHECKING:
-    from scorestream.pipeline.collection import Collected
+    from scorestream.runtime.operations.load import Collected
 
 
 def command(
@@ -19,10 +19,10 @@ def command(
 ) -> None:
     """Score files, with no broker. It adds to what the store holds, and fails if most of a file is rejected."""
     from scorestream.clock import system_clock
-    from scorestream.definitions.load import load
-    from scorestream.files.tables import pick_tables
-    from scorestream.pipeline.collection import CollectionFailed, collect
-    from scorestream.store.database import Store
+    from scorestream.connectors.files.tables import pick_tables
+    from scorestream.model.definitions.load import load
+    from scorestream.runtime.operations.load import CollectionFailed, collect
+    from scorestream.storage.database import Store
 
     settings = current_settings()
     definitions = load(settings.config)

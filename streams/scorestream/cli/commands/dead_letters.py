@@ -32,10 +32,10 @@ def list_(
     form: FormatOption = Format.table,
 ) -> None:
     """List the latest dead letters."""
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.operations.letters import list_letters
-    from scorestream.store.database import Store
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.operations.letters import list_letters
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
         found = list_letters(snapshot, table, cause, limit + 1, dismissed=dismissed)
@@ -54,10 +54,10 @@ def list_(
 @command.command()
 def group(table: Table = None, dismissed: Dismissed = False, form: FormatOption = Format.table) -> None:
     """Count dead letters by table and cause."""
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.operations.letters import group_letters
-    from scorestream.store.database import Store
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.operations.letters import group_letters
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
         found = group_letters(snapshot, table, dismissed)
@@ -68,11 +68,11 @@ def group(table: Table = None, dismissed: Dismissed = False, form: FormatOption 
 @command.command()
 def show(letter: Annotated[str, typer.Argument(metavar="ID")], table: Table = None) -> None:
     """Print a dead letter's original bytes; escaped, if to a terminal."""
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
     from scorestream.logs import printable
-    from scorestream.operations.letters import show_letter
-    from scorestream.store.database import Store
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.operations.letters import show_letter
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
         found, original = show_letter(snapshot, letter, table)
@@ -87,10 +87,10 @@ def show(letter: Annotated[str, typer.Argument(metavar="ID")], table: Table = No
 def retry(letters: Ids = None, table: Table = None, cause: Cause = None, dismissed: Dismissed = False) -> None:
     """Read dead letters again, and score those that can now be read. Edited definitions are applied first."""
     from scorestream.clock import system_clock
-    from scorestream.definitions.load import load
-    from scorestream.operations import recollect, retry
-    from scorestream.store import dead_letters
-    from scorestream.store.database import Store
+    from scorestream.model.definitions.load import load
+    from scorestream.runtime.operations import recollect, retry
+    from scorestream.storage import dead_letters
+    from scorestream.storage.database import Store
 
     settings = current_settings()
     with Store(settings.store_url, create=False) as store:
@@ -116,10 +116,10 @@ def dismiss(
     every: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
 ) -> None:
     """Do without some dead letters, so that scores no longer carry a note on them. Their bytes are kept."""
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.operations.dismiss import dismiss
-    from scorestream.store.database import Store
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.operations.dismiss import dismiss
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store:
         count = dismiss(Reader(store, system_clock), table, cause, letters or (), every)

@@ -11,7 +11,7 @@ def command(
 ) -> None:
     """Score a generated year of service-desk changes on a local Kafka. It leaves nothing behind."""
     from scorestream.clock import system_clock
-    from scorestream.demo.tour import tour
+    from scorestream.local.demo.tour import tour
 
     settings = current_settings()
     tour(changes, system_clock, settings.http if live else None)

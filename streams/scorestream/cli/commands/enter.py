@@ -19,9 +19,9 @@ def command(
     ] = None,
 ) -> None:
     """Enter a manual indicator's scores, or import an automated one's old scores."""
-    from scorestream.analytics.asking import element_words
-    from scorestream.analytics.entering import MAX_BYTES, Entry, csv_entries, enter
     from scorestream.cli.reading import opened
+    from scorestream.query.asking import element_words
+    from scorestream.query.entering import MAX_BYTES, Entry, csv_entries, enter
 
     if file and period is None and value is None and not element and not domain:
         entries = list(csv_entries(file.read(MAX_BYTES + 1), getattr(file, "name", "standard input")))

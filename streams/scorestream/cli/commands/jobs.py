@@ -25,10 +25,10 @@ def list_(
     form: FormatOption = Format.table,
 ) -> None:
     """List the latest jobs."""
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.jobs.history import list_jobs
-    from scorestream.store.database import Store
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.jobs.history import list_jobs
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
         found = list_jobs(snapshot, limit, kind)
@@ -41,11 +41,11 @@ def list_(
 @command.command()
 def show(job: int, form: FormatOption = Format.table) -> None:
     """Print a job's log."""
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.jobs.history import show_job
     from scorestream.logs import printable
-    from scorestream.store.database import Store
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.jobs.history import show_job
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
         found, lines = show_job(snapshot, job)
@@ -57,11 +57,11 @@ def show(job: int, form: FormatOption = Format.table) -> None:
 @command.command()
 def run(name: str, form: FormatOption = Format.table) -> None:
     """Run a job of the definitions now, and print its log."""
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.definitions.load import load
-    from scorestream.jobs.defined import run_job
-    from scorestream.store.database import Store
+    from scorestream.model.definitions.load import load
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.jobs.defined import run_job
+    from scorestream.storage.database import Store
     from scorestream.suggest import known
 
     settings = current_settings()

@@ -6,10 +6,10 @@ from scorestream.cli.progress import progress
 
 def command(files: FilesArgument, table: TableOption = None) -> None:
     """Send the records of files to their table's first topic."""
-    from scorestream.definitions.load import load
-    from scorestream.files.opening import name_of
-    from scorestream.files.sending import send_file, topic_of
-    from scorestream.files.tables import pick_tables
+    from scorestream.connectors.files.opening import name_of
+    from scorestream.connectors.files.sending import send_file, topic_of
+    from scorestream.connectors.files.tables import pick_tables
+    from scorestream.model.definitions.load import load
 
     settings = current_settings()
     definitions = load(settings.config)

@@ -10,8 +10,8 @@ from scorestream.errors import ScorestreamError, UsageError
 from scorestream.progress import OnProgress
 
 if TYPE_CHECKING:
-    from scorestream.operations.status import Rebuild
-    from scorestream.store.database import Store
+    from scorestream.runtime.operations.status import Rebuild
+    from scorestream.storage.database import Store
 
 
 def command(
@@ -22,11 +22,11 @@ def command(
     cancel: Annotated[bool, typer.Option("--cancel", help="Drop the recollection that is under way.")] = False,
 ) -> None:
     """Replay the topics under these definitions, swap the result in, and report which scores changed."""
-    from scorestream.analytics.period_names import named_instant
     from scorestream.clock import system_clock
-    from scorestream.definitions.load import load
-    from scorestream.operations import recollect
-    from scorestream.store.database import Store
+    from scorestream.model.definitions.load import load
+    from scorestream.query.period_names import named_instant
+    from scorestream.runtime.operations import recollect
+    from scorestream.storage.database import Store
 
     settings = current_settings()
     if cancel and (table or since or dry_run):
@@ -71,11 +71,11 @@ def _work_of(state: "Rebuild") -> dict[str, list[str]]:
 
 
 def _report(store: "Store", number: int) -> None:
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.jobs.history import show_job
-    from scorestream.jobs.recollection import report_in
     from scorestream.logs import printable
+    from scorestream.pipeline.rebuild.job import report_in
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.jobs.history import show_job
 
     with Reader(store, system_clock).snapshot() as snapshot:
         job, lines = show_job(snapshot, number)

@@ -22,10 +22,10 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print the records behind a score, as they were then."""
-    from scorestream.analytics.caveats import notes
-    from scorestream.records.asking import ask_one, one_period
-    from scorestream.records.display import summary, table_of
-    from scorestream.records.lists import Page, comparisons, record_lists
+    from scorestream.query.caveats import notes
+    from scorestream.query.records.asking import ask_one, one_period
+    from scorestream.query.records.display import summary, table_of
+    from scorestream.query.records.lists import Page, comparisons, record_lists
 
     page = Page(offset, limit, field or ())
     with reading() as snapshot:

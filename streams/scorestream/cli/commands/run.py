@@ -20,9 +20,9 @@ def command(
     """Run the pipeline: read the tables' topics, and keep scores current."""
     # Before the worker has its own handlers, and after, there is nothing to drain.
     with on_signals(partial(os._exit, 0)):
-        from scorestream.agents.run import run
         from scorestream.clock import system_clock
-        from scorestream.definitions.load import load
+        from scorestream.model.definitions.load import load
+        from scorestream.runtime.run import run
 
         settings = current_settings(roles=roles, read_only=read_only or None)
         definitions = load(settings.config)

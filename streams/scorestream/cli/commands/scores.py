@@ -27,13 +27,13 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print an indicator's scores."""
-    from scorestream.analytics.asking import ask
-    from scorestream.analytics.caveats import notes
-    from scorestream.analytics.period_names import named_instant
-    from scorestream.analytics.rows import rows
-    from scorestream.analytics.scores import periods_of
     from scorestream.cli.reading import opened
     from scorestream.cli.score_output import print_scores
+    from scorestream.query.asking import ask
+    from scorestream.query.caveats import notes
+    from scorestream.query.period_names import named_instant
+    from scorestream.query.rows import rows
+    from scorestream.query.scores import periods_of
 
     with opened(current_settings()) as reader, reader.snapshot() as snapshot:
         d, answer = snapshot.definitions, None
@@ -49,7 +49,7 @@ def command(
             children=children,
         )
         if as_reported is not None:
-            from scorestream.publishing.audit import as_reported as reported
+            from scorestream.pipeline.materialize.audit import as_reported as reported
 
             answer = reported(snapshot, query, named_instant(as_reported, d.timezone))
         found = rows(snapshot, query, answer)

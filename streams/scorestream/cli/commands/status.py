@@ -5,17 +5,17 @@ from scorestream.cli.output import Format, FormatOption, print_rows
 from scorestream.errors import UsageError
 
 if TYPE_CHECKING:
-    from scorestream.operations.status import Status
+    from scorestream.runtime.operations.status import Status
 
 
 def command(form: FormatOption = Format.table) -> None:
     """Show how far each table is read and each source scored, and what needs attention."""
     import orjson
 
-    from scorestream.analytics.snapshot import Reader
     from scorestream.clock import system_clock
-    from scorestream.operations.status import status
-    from scorestream.store.database import Store
+    from scorestream.query.snapshot import Reader
+    from scorestream.runtime.operations.status import status
+    from scorestream.storage.database import Store
 
     if form == Format.csv:
         raise UsageError("the status is several tables; use --format table or json")

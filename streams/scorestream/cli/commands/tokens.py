@@ -22,8 +22,8 @@ def create(
     ] = None,
 ) -> None:
     """Print a new token. It is shown only this once."""
-    from scorestream.store import tokens
-    from scorestream.store.database import Store
+    from scorestream.storage import tokens
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url) as store, store.write() as connection:
         first = not tokens.every(connection)
@@ -36,8 +36,8 @@ def create(
 @command.command("list")
 def list_tokens(form: FormatOption = Format.table) -> None:
     """Print every token's name, roles and domains."""
-    from scorestream.store import tokens
-    from scorestream.store.database import Store
+    from scorestream.storage import tokens
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store, store.read() as connection:
         rows = [
@@ -55,8 +55,8 @@ def list_tokens(form: FormatOption = Format.table) -> None:
 @command.command()
 def revoke(name: str) -> None:
     """Revoke a token. Its next request is refused, and whoever signed in with it is signed out."""
-    from scorestream.store import tokens
-    from scorestream.store.database import Store
+    from scorestream.storage import tokens
+    from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store, store.write() as connection:
         tokens.revoke(connection, name, system_clock())

@@ -26,10 +26,10 @@ def command(
 
     Reads the definitions and the settings, and does not connect. `check --connect` tries them.
     """
-    from scorestream.definitions.load import load
-    from scorestream.kafka import topics_report
-    from scorestream.kafka.access import needed_acls
+    from scorestream.connectors.kafka import topics_report
+    from scorestream.connectors.kafka.access import needed_acls
     from scorestream.logs import printable
+    from scorestream.model.definitions.load import load
 
     settings = current_settings()
     acls = needed_acls(settings, [topic for table in load(settings.config).tables.values() for topic in table.topics])

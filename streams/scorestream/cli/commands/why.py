@@ -7,7 +7,7 @@ from scorestream.cli.record_lists import Children, Domains, Elements, Period, re
 from scorestream.errors import ScorestreamError
 
 if TYPE_CHECKING:
-    from scorestream.records.why import Explanation
+    from scorestream.query.records.why import Explanation
 
 _COLUMNS = ("breakdown", "element", "before", "after", "contribution")
 
@@ -27,11 +27,11 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Explain why a score moved: the elements that contribute most, and the records that moved in and out."""
-    from scorestream.analytics.caveats import notes
-    from scorestream.records.asking import ask_one, one_period
-    from scorestream.records.display import stated, summary, table_of
-    from scorestream.records.lists import Page
-    from scorestream.records.why import why
+    from scorestream.query.caveats import notes
+    from scorestream.query.records.asking import ask_one, one_period
+    from scorestream.query.records.display import stated, summary, table_of
+    from scorestream.query.records.lists import Page
+    from scorestream.query.records.why import why
 
     with reading() as snapshot:
         d = snapshot.definitions

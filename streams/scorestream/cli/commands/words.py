@@ -19,10 +19,10 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Count the words and phrases in the records behind a score."""
-    from scorestream.analytics.caveats import notes
-    from scorestream.records.asking import ask_one
-    from scorestream.records.display import table_of_terms
-    from scorestream.records.words import words
+    from scorestream.query.caveats import notes
+    from scorestream.query.records.asking import ask_one
+    from scorestream.query.records.display import table_of_terms
+    from scorestream.query.records.words import words
 
     with reading() as snapshot:
         query = ask_one(

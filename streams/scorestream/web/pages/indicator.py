@@ -7,13 +7,13 @@ from typing import Annotated
 import fastapi
 from fastapi import APIRouter, Request, Response
 
-from scorestream.analytics.domains import has_domains
-from scorestream.analytics.period_names import named_periods
-from scorestream.analytics.rows import Element, rows
-from scorestream.analytics.scores import periods_of
-from scorestream.definitions.resolve import frequency_of
 from scorestream.errors import UsageError
-from scorestream.records.lists import score_of
+from scorestream.model.definitions.resolve import frequency_of
+from scorestream.query.domains import has_domains
+from scorestream.query.period_names import named_periods
+from scorestream.query.records.lists import score_of
+from scorestream.query.rows import Element, rows
+from scorestream.query.scores import periods_of
 from scorestream.web import views
 from scorestream.web.access import DomainViewer
 from scorestream.web.asking import Chosen, First, Last, notes_for, open_domains, series_names, shown_elements

@@ -4,10 +4,10 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
-from scorestream.jobs.history import list_jobs, show_job
-from scorestream.operations.letters import group_letters, list_letters
-from scorestream.operations.status import status
-from scorestream.store.jobs import Kind
+from scorestream.runtime.jobs.history import list_jobs, show_job
+from scorestream.runtime.operations.letters import group_letters, list_letters
+from scorestream.runtime.operations.status import status
+from scorestream.storage.jobs import Kind
 from scorestream.web.access import Admin
 from scorestream.web.rendering import Link, PageNumber, render
 from scorestream.web.routes.operations import letter_count, letter_with_message

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from scorestream.analytics.entering import Entry, enter
-from scorestream.analytics.period_names import named_instant
-from scorestream.store import generations
+from scorestream.query.entering import Entry, enter
+from scorestream.query.period_names import named_instant
+from scorestream.storage import generations
 from scorestream.web.access import Admin
 from scorestream.web.listing import json_answer
 
@@ -63,7 +63,7 @@ def enter_scores(visitor: Admin, indicator: str, scores: list[Score]) -> Respons
 @router.post("/api/recollection")
 def recollect(visitor: Admin, asked: Recollection) -> Response:
     """Begins a recollection, which running workers carry out. It gives the `job` to follow."""
-    from scorestream.operations.recollect import begin
+    from scorestream.runtime.operations.recollect import begin
 
     site = visitor.site
     with site.store.read() as connection:
@@ -77,7 +77,7 @@ def recollect(visitor: Admin, asked: Recollection) -> Response:
 @router.post("/api/recollection/cancel")
 def cancel_recollection(visitor: Admin, _: Body) -> Response:
     """The served scores stay as they are."""
-    from scorestream.operations.recollect import cancel
+    from scorestream.runtime.operations.recollect import cancel
 
     cancel(visitor.site.store, visitor.site.clock)
     return json_answer({"cancelled": True})
@@ -86,7 +86,7 @@ def cancel_recollection(visitor: Admin, _: Body) -> Response:
 @router.post("/api/resume")
 def resume_table(visitor: Admin, asked: Table) -> Response:
     """As `scorestream resume`."""
-    from scorestream.operations.resume import resume
+    from scorestream.runtime.operations.resume import resume
 
     return json_answer({"result": resume(visitor.site.store, visitor.site.settings, asked.table, visitor.site.clock)})
 
@@ -94,7 +94,7 @@ def resume_table(visitor: Admin, asked: Table) -> Response:
 @router.post("/api/dead-letters/retry")
 def retry_letters(visitor: Admin, asked: Retry) -> Response:
     """Reads dead letters again, by the present definitions."""
-    from scorestream.operations.retry import retry
+    from scorestream.runtime.operations.retry import retry
 
     retried = retry(visitor.site.store, visitor.site.clock, asked.table, asked.cause, asked.ids, asked.dismissed)
     result = f"{retried.taken:,} taken in; {retried.left:,} still cannot be read"
@@ -104,7 +104,7 @@ def retry_letters(visitor: Admin, asked: Retry) -> Response:
 @router.post("/api/dead-letters/dismiss")
 def dismiss_letters(visitor: Admin, asked: Dismissal) -> Response:
     """As `scorestream dead-letters dismiss`."""
-    from scorestream.operations.dismiss import dismiss
+    from scorestream.runtime.operations.dismiss import dismiss
 
     count = dismiss(visitor.site.reader, asked.table, asked.cause, asked.ids, asked.all)
     return json_answer({"dismissed": count, "result": f"{count:,} dismissed"})

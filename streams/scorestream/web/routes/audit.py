@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from scorestream.analytics.domains import covered
-from scorestream.analytics.period_names import named_instant
-from scorestream.analytics.scores import periods_of
 from scorestream.clock import to_datetime
 from scorestream.errors import UsageError
-from scorestream.publishing.audit import Entry, entries
+from scorestream.pipeline.materialize.audit import Entry, entries
+from scorestream.query.domains import covered
+from scorestream.query.period_names import named_instant
+from scorestream.query.scores import periods_of
 from scorestream.web.access import DomainViewer
 from scorestream.web.asking import By, Choice, Domains, First, Last
 from scorestream.web.listing import MAX_PAGE, ROWS, Listing

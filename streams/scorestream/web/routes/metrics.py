@@ -6,16 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from scorestream.analytics.domains import covered, permitted
-from scorestream.analytics.snapshot import Snapshot
-from scorestream.metrics.cleaner import cleaner_samples
-from scorestream.metrics.controls import control_samples
-from scorestream.metrics.exposition import CONTENT_TYPE, exposition
-from scorestream.metrics.names import Sample
-from scorestream.metrics.pipeline import pipeline_samples
-from scorestream.metrics.producers import consumer_samples, producer_samples
-from scorestream.metrics.scores import score_samples
-from scorestream.metrics.worker import worker_metrics
+from scorestream.features.cleaner.metrics import cleaner_samples
+from scorestream.features.controls.metrics import control_samples
+from scorestream.features.producer_statistics.metrics import consumer_samples, producer_samples
+from scorestream.query.domains import covered, permitted
+from scorestream.query.snapshot import Snapshot
+from scorestream.runtime.metrics.exposition import CONTENT_TYPE, exposition
+from scorestream.runtime.metrics.names import Sample
+from scorestream.runtime.metrics.pipeline import pipeline_samples
+from scorestream.runtime.metrics.scores import score_samples
+from scorestream.runtime.metrics.worker import worker_metrics
 from scorestream.web.access import DomainViewer, Visitor
 
 router = APIRouter(tags=["metrics"])

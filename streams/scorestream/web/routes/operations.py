@@ -6,13 +6,13 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_datetime
-from scorestream.jobs.history import count_jobs, list_jobs, show_job
-from scorestream.operations.letters import group_letters, list_letters, show_letter
-from scorestream.operations.status import status
-from scorestream.store.dead_letters import Group, Letter
-from scorestream.store.jobs import MOST_KEPT, Job, Kind
+from scorestream.query.snapshot import Snapshot
+from scorestream.runtime.jobs.history import count_jobs, list_jobs, show_job
+from scorestream.runtime.operations.letters import group_letters, list_letters, show_letter
+from scorestream.runtime.operations.status import status
+from scorestream.storage.dead_letters import Group, Letter
+from scorestream.storage.jobs import MOST_KEPT, Job, Kind
 from scorestream.web.access import Admin
 from scorestream.web.listing import ROWS, Listing, json_answer
 

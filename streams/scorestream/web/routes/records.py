@@ -5,14 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from scorestream.analytics.rows import Row
-from scorestream.analytics.snapshot import Snapshot
 from scorestream.errors import UsageError
-from scorestream.records.asking import one_period
-from scorestream.records.display import summary, table_of, table_of_terms
-from scorestream.records.lists import MOVEMENTS, Comparison, Movement, Page, RecordList, comparisons, record_lists
-from scorestream.records.why import why
-from scorestream.records.words import words
+from scorestream.query.records.asking import one_period
+from scorestream.query.records.display import summary, table_of, table_of_terms
+from scorestream.query.records.lists import MOVEMENTS, Comparison, Movement, Page, RecordList, comparisons, record_lists
+from scorestream.query.records.why import why
+from scorestream.query.records.words import words
+from scorestream.query.rows import Row
+from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
 from scorestream.web.asking import By, Chosen, Period, notes_for
 from scorestream.web.listing import ROWS, Listing

@@ -8,15 +8,15 @@ import fastapi
 import polars as pl
 from fastapi import APIRouter, Response
 
-from scorestream.analytics.period_names import named_instant
-from scorestream.analytics.query import Query
-from scorestream.analytics.rows import Row, rows
-from scorestream.analytics.scores import periods_of, scores
-from scorestream.analytics.snapshot import Snapshot
 from scorestream.clock import to_datetime
-from scorestream.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.engine.plan import PERIOD
-from scorestream.publishing import audit
+from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
+from scorestream.pipeline.materialize import audit
+from scorestream.query.period_names import named_instant
+from scorestream.query.query import Query
+from scorestream.query.rows import Row, rows
+from scorestream.query.scores import periods_of, scores
+from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
 from scorestream.web.asking import By, Choice, Chosen, Domains, First, Last, SeriesName, notes_for, open_indicators
 from scorestream.web.listing import ROWS, Listing

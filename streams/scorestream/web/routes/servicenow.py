@@ -9,12 +9,12 @@ import fastapi
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from scorestream.analytics.automated import nil_value
-from scorestream.analytics.query import Query
-from scorestream.analytics.rows import Element, Row, rows
-from scorestream.analytics.scores import periods_of
-from scorestream.analytics.snapshot import Snapshot
-from scorestream.definitions.resolve import breakdowns_of, frequency_of
+from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
+from scorestream.query.automated import nil_value
+from scorestream.query.query import Query
+from scorestream.query.rows import Element, Row, rows
+from scorestream.query.scores import periods_of
+from scorestream.query.snapshot import Snapshot
 from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
 from scorestream.web.asking import Choice, notes_for, open_indicators, series_names, shown_elements

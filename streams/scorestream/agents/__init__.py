@@ -1,1 +1,0 @@
-"""The worker process: its Faust agents, and how they are started and stopped."""

@@ -1,0 +1,1 @@
+"""Where changes come from: Kafka, files, and the formats of their messages."""

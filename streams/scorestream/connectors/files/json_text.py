@@ -1,0 +1,196 @@
+"""Splits JSON Lines and JSON documents into records, each as the file's own text, so that no digit is lost.
+
+ijson takes three times the CPU on a large array, respells numbers such as 1e2, and gives no line for an error.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import IO, Any
+
+import orjson
+import polars as pl
+
+from scorestream.connectors.files import opening
+from scorestream.connectors.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text, peek
+
+Numbered = tuple[pl.Series, list[bytes]]
+
+_WRAPPERS = ("result", "records")
+_PREAMBLE = re.compile(rb"(\xef\xbb\xbf)?(\s*/\*.*?\*/)?", re.DOTALL)
+_SPACE = re.compile(r"[ \t\n]*")
+_GAP = re.compile(r"\}[ \t\n]*,[ \t\n]*\{")
+_NEAR = 1 << 16  # characters searched for a gap
+_SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
+_BATCH = 20_000
+
+
+def read_json(stream: IO[bytes], fields: Collection[str], *, lines: bool) -> Iterator[Numbered]:
+    """Records with their line, or their number in a document. `fields` are the names that mark a record."""
+    head = peek(stream, 1 << 20)
+    if b"\0" in head[:4]:
+        raise FileError("JSON must have the encoding UTF-8, and this is UTF-16 or not text")
+    preamble = stream.read(found.end() if (found := _PREAMBLE.match(head)) else 0)
+    head = head[len(preamble) :]
+    if (lines and not re.match(rb"\s*\[\s*\{", head)) or _has_a_record_a_line(head, fields):
+        yield from _lines(stream, 1 + preamble.count(b"\n"))
+        return
+    with as_text(stream, "utf-8") as text:
+        records, count = _Document(text, fields, 1 + preamble.count(b"\n")).records(), 0
+        while batch := list(islice(records, _BATCH)):
+            yield pl.int_range(count + 1, count + 1 + len(batch), eager=True), batch
+            count += len(batch)
+
+
+def _has_a_record_a_line(head: bytes, fields: Collection[str]) -> bool:
+    try:
+        first = json.loads(head.lstrip().partition(b"\n")[0], parse_int=str)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(first, dict) and not any(_wraps(name, first, fields) for name in first)
+
+
+def _wraps(name: str, members: dict[str, Any], fields: Collection[str]) -> bool:
+    tops = {field.partition(".")[0] for field in fields}
+    is_record = not tops.isdisjoint(members) or {"payload", "op", "after", "data"} & members.keys()
+    if name not in _WRAPPERS or is_record:
+        return False
+    return isinstance(members[name], list) or (isinstance(members[name], dict) and len(members) == 1)
+
+
+def _lines(stream: IO[bytes], line: int) -> Iterator[Numbered]:
+    while block := stream.read(opening.BLOCK):
+        rest = stream.readline(LONGEST_RECORD)
+        values = (block + rest).splitlines()
+        if len(rest) == LONGEST_RECORD:
+            raise FileError(f"line {line + len(values) - 1} {TOO_LONG}")
+        numbers = pl.int_range(line, line + len(values), eager=True)
+        line += len(values)
+        if not all(values) or any(map(bytes.isspace, values)):
+            numbers = numbers.filter(pl.Series([bool(value.strip()) for value in values]))
+            values = [value for value in values if value.strip()]
+        yield numbers, values
+
+
+class _Document:
+    """Walks the outer levels of JSON text, holding a block at a time."""
+
+    def __init__(self, text: IO[str], fields: Collection[str], line: int) -> None:
+        self._text = text
+        self._fields = fields
+        self._line = line  # of the start of what is held
+        self._held = ""
+        self._at = 0
+
+    def records(self) -> Iterator[bytes]:
+        while mark := self._peek():
+            if mark == "[":
+                yield from self._array()
+            elif mark == "{":
+                yield from self._object()
+            else:
+                raise self._fault("Expecting an object or an array", self._at)
+
+    def _array(self) -> Iterator[bytes]:
+        tried = None
+        for _ in self._items("]"):
+            if self._held is not tried:
+                tried = self._held
+                yield from self._evident_objects()
+            yield _one_line(self._value()[1])
+
+    def _evident_objects(self) -> Iterator[bytes]:
+        """An array's next objects, while the text up to the next `},{` is valid JSON, and so is the whole of one.
+
+        That is quicker to check than to scan for the end, which is left for all that this cannot take.
+        """
+        while gap := _GAP.search(self._held, self._at, self._at + _NEAR):
+            text = self._held[self._at : gap.start() + 1]
+            try:
+                orjson.loads(text)
+            except orjson.JSONDecodeError:
+                return
+            self._at = gap.end() - 1
+            yield _one_line(text.lstrip())
+
+    def _object(self) -> Iterator[bytes]:
+        members: dict[str, Any] = {}
+        texts: dict[str, str] = {}
+        streamed = False
+        for _ in self._items("}"):
+            if self._peek() != '"':
+                raise self._fault("Expecting a name in double quotes", self._at)
+            name = self._value()[0]
+            self._take(":")
+            if self._peek() == "[" and _wraps(name, members | {name: []}, self._fields):
+                streamed = True
+                yield from self._array()
+            else:
+                members[name], texts[name] = self._value()
+        if streamed:
+            return
+        wrapped = [text for name, text in texts.items() if _wraps(name, members, self._fields)]
+        whole = "{" + ",".join(f"{json.dumps(name)}:{text}" for name, text in texts.items()) + "}"
+        yield _one_line(wrapped[0] if wrapped else whole)
+
+    def _items(self, closing: str) -> Iterator[None]:
+        self._at += 1
+        if self._peek() == closing:
+            self._at += 1
+            return
+        yield
+        while self._take("," + closing) == ",":
+            yield
+
+    def _take(self, marks: str) -> str:
+        mark = self._peek()
+        if not mark or mark not in marks:
+            raise self._fault(f"Expecting {' or '.join(map(repr, marks))}", self._at)
+        self._at += 1
+        return mark
+
+    def _peek(self) -> str:
+        while True:
+            self._at = found.end() if (found := _SPACE.match(self._held, self._at)) else self._at
+            if self._at < len(self._held) or not self._read_on():
+                return self._held[self._at : self._at + 1]
+
+    def _value(self) -> tuple[Any, str]:
+        self._peek()
+        while True:
+            try:
+                value, end = _SCANNER.raw_decode(self._held, self._at)
+            except RecursionError:
+                raise self._fault("Nested too deeply", self._at) from None
+            except json.JSONDecodeError as error:
+                # The fault may only be that the block ends here.
+                fault = self._fault(error.msg, error.pos)
+                if len(self._held) - self._at > LONGEST_RECORD:
+                    raise FileError(f"{fault}, or the record {TOO_LONG}") from None
+                if not self._read_on():
+                    raise fault from None
+            else:
+                # A number cut after its point or its "e+" would pass for a shorter one.
+                if end + 2 < len(self._held) or not self._read_on():
+                    start, self._at = self._at, end
+                    return value, self._held[start:end]
+
+    def _read_on(self) -> bool:
+        try:
+            block = self._text.read(opening.BLOCK)
+        except UnicodeError as error:
+            raise FileError(f"JSON must have the encoding UTF-8 ({error})") from None
+        if block:
+            self._line += self._held.count("\n", 0, self._at)
+            self._held, self._at = self._held[self._at :] + block, 0
+        return bool(block)
+
+    def _fault(self, problem: str, position: int) -> FileError:
+        line = self._line + self._held.count("\n", 0, position)
+        return FileError(f"line {line} is not valid JSON: {problem.removesuffix(' at').removesuffix(' starting')}")
+
+
+def _one_line(text: str) -> bytes:
+    # A JSON string cannot hold a bare line end, so these are all layout.
+    return text.replace("\n", "").encode()

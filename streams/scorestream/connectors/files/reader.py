@@ -1,0 +1,112 @@
+"""Any supported file as batches for a decoder."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from itertools import compress
+from pathlib import Path
+
+import polars as pl
+
+from scorestream.connectors.files import kcat
+from scorestream.connectors.files.delimited import read_delimited
+from scorestream.connectors.files.header import Wanted
+from scorestream.connectors.files.json_text import read_json
+from scorestream.connectors.files.opening import FileError, OpenFile, name_of, open_file
+from scorestream.connectors.files.parquet import read_parquet
+from scorestream.connectors.files.unload import read_unload
+from scorestream.connectors.files.workbook import read_workbook
+from scorestream.connectors.formats.batches import TIME, Messages, Rows
+from scorestream.connectors.formats.renaming import upstream_names
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.model.definitions.table import Table
+from scorestream.model.expressions.tree import Type
+from scorestream.progress import OnProgress
+
+logger = logging.getLogger(__name__)
+
+
+def read_file(
+    path: str | Path,
+    table: Table,
+    columns: Mapping[str, Type],
+    *,
+    log: int,
+    loaded_at: int,
+    on_progress: OnProgress | None = None,
+    used: Collection[str] | None = None,
+    partition_log: Callable[[str, int], int] | None = None,
+    name: str | None = None,
+) -> Iterator[Messages | Rows]:
+    """The file's records in order, whole, in batches that are never empty. `-` is standard input.
+
+    `used` are the fields that the definitions read, by default all of `columns`. `on_progress` gets the bytes read and
+    the file's size. A `kcat -J` dump holds several logs: `partition_log` is asked once for that of each topic and
+    partition, and without it they all count as `log`. `name` is the table's, which picks from a file that mixes tables.
+    """
+    wanted = _wanted(table, columns, columns if used is None else used)
+
+    def places(offsets: pl.Series) -> pl.DataFrame:
+        return offsets.to_frame(OFFSET).select(
+            pl.lit(log, pl.Int32).alias(LOG), pl.col(OFFSET).cast(pl.Int64), pl.lit(loaded_at, pl.Int64).alias(TIME)
+        )
+
+    def batches(file: OpenFile) -> Iterator[Messages | Rows]:
+        if file.format not in ("json", "lines"):
+            for number, frame in enumerate(_frames(file, table, wanted, name)):
+                lacking = [field for field in wanted.used if field not in frame]
+                if lacking and number == 0 and table.key[0] in frame:
+                    logger.warning(
+                        "%s has no column for %s: unknown where a record had it, and else empty",
+                        name_of(path),
+                        ", ".join(lacking),
+                    )
+                yield Rows(places(frame[OFFSET]), frame.drop(OFFSET))
+            return
+        log_of, topics = cache(partition_log or (lambda topic, partition: log)), _topics(file, table, name)
+        for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
+            if topics:
+                yield kcat.dumped_messages(numbers, values, topics, log_of, loaded_at)
+            elif table.envelope == "debezium" and b"null" in values:
+                # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
+                kept = [value != b"null" for value in values]
+                yield Messages(places(numbers.filter(kept)), list(compress(values, kept)), loaded=True)
+            else:
+                yield Messages(places(numbers), values, loaded=True)
+
+    with open_file(path) as file:
+        if not file.progress()[1]:
+            logger.warning("%s is empty", name_of(path))
+            return
+        for batch in batches(file):
+            if batch.places.height:
+                yield batch
+            if on_progress:
+                on_progress(*file.progress())
+
+
+def _topics(file: OpenFile, table: Table, name: str | None) -> set[str]:
+    """Those of a dump to read. One topic is read whatever its name; of several, only the table's are."""
+    if len(dumped := kcat.topics_in(file)) < 2:
+        return dumped
+    if own := kcat.topics_of(table, name or "", dumped):
+        return own
+    advice = f"none is among the `topics` of table {name!r}" if name else "dump one topic at a time"
+    raise FileError(f"it holds the topics {', '.join(map(repr, sorted(dumped)[:12]))}; {advice}")
+
+
+def _wanted(table: Table, columns: Mapping[str, Type], used: Collection[str]) -> Wanted:
+    if table.envelope == "sys_audit":  # its rows name the fields in their cells
+        return Wanted(columns)
+    renamed = {name: own for own in columns for name in upstream_names(table.renamed, own)[:-1]}
+    return Wanted(columns, table.key if table.partial_updates else used, (*table.key, table.updated_at or ""), renamed)
+
+
+def _frames(file: OpenFile, table: Table, wanted: Wanted, name: str | None) -> Iterator[pl.DataFrame]:
+    if file.format == "parquet":
+        return read_parquet(file.stream, wanted, table.decimal_mark or ".")
+    if file.format == "workbook":
+        return read_workbook(file.stream, wanted, table.decimal_mark)
+    if file.format == "xml":
+        return read_unload(file.stream, wanted, table.upstream_table or name)
+    return read_delimited(file.stream, table.encoding, wanted, table.decimal_mark)

@@ -1,0 +1,79 @@
+"""Which fields the records have: for `keep: all`, and to notice a field that none has."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import orjson
+import polars as pl
+
+from scorestream.connectors.formats.documents import INDEX, Documents
+from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
+from scorestream.connectors.formats.renaming import field_name, upstream_names
+from scorestream.suggest import closest
+
+
+class Census:
+    """Several threads may use it, so it iterates only over copies of its sets."""
+
+    def __init__(self, kept: Collection[str], nests: tuple[str, ...], renamed: Mapping[str, str]) -> None:
+        self._renamed = renamed
+        self._unseen = set(kept)
+        self._others: set[str] = set()
+        self._nests = nests
+
+    def never_seen(self) -> dict[str, str | None]:
+        if not self._others:
+            return {}
+        return {name: closest(name, sorted(self._others)) for name in sorted(self._unseen)}
+
+    def note_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._unseen -= {name, field_name(self._renamed, name)}
+            if len(self._others) < MAX_FIELDS:
+                self._others.add(name)
+
+    def note(self, cells: pl.DataFrame, documents: Documents | None) -> None:
+        """A null cell may be a null value, so the first message that mentions an unseen field is looked into."""
+        self.note_names([name for name in self._unseen.copy() if cells[name].null_count() < cells.height])
+        if not self._unseen or documents is None:
+            return
+        texts = documents.texts.filter(documents.indexes.is_in(cells[INDEX].implode()))
+        samples = texts.head(3).to_list()
+        for name in (name for field in self._unseen.copy() for name in upstream_names(self._renamed, field)):
+            hits = texts.str.contains(f'{name.rpartition(".")[2]}"', literal=True).arg_true()
+            samples += texts.gather(hits.head(1)).to_list()
+        for text in set(samples):
+            for row in self._rows(text):
+                self.note_names(_paths(row, depth=4))
+
+    def all_fields(self, documents: Documents) -> list[str]:
+        """The name of every member of these records. A record that would take them past the limit is rejected."""
+        names: dict[str, Any] = {}
+        for index, text in zip(documents.indexes, documents.texts, strict=True):
+            for row in self._rows(text):
+                if len(row) > MAX_FIELDS:
+                    documents.faults.add(index, TOO_LARGE, f"it has more than {MAX_FIELDS} fields to keep")
+                elif row.keys() <= names.keys():
+                    continue
+                elif len(names.keys() | row.keys()) > MAX_FIELDS:
+                    documents.faults.add(index, TOO_LARGE, f"it brings the fields to keep past {MAX_FIELDS}")
+                else:
+                    names.update(row)
+        return list(names)
+
+    def _rows(self, text: str | None) -> list[dict[str, Any]]:
+        try:
+            message = orjson.loads(text or "{}")
+        except orjson.JSONDecodeError:
+            return []
+        if not any(nest in message for nest in self._nests):
+            return [message]
+        nested: Any = next((message[nest] for nest in self._nests if message.get(nest)), [])
+        return [row for row in (nested if isinstance(nested, list) else [nested]) if isinstance(row, dict)]
+
+
+def _paths(row: dict[str, Any], depth: int) -> Iterator[str]:
+    for name, value in row.items():
+        yield name
+        if isinstance(value, dict) and depth > 1:
+            yield from (f"{name}.{path}" for path in _paths(value, depth - 1))

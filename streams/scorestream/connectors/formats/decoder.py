@@ -1,0 +1,281 @@
+"""A batch of one table's messages or rows to a version frame, and the rejects."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import orjson
+import polars as pl
+
+from scorestream.clock import DAY
+from scorestream.connectors.formats import faults as causes
+from scorestream.connectors.formats import marks, notes
+from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
+from scorestream.connectors.formats.digests import with_digests
+from scorestream.connectors.formats.documents import INDEX
+from scorestream.connectors.formats.envelopes import PARTIAL
+from scorestream.connectors.formats.faults import MAX_AHEAD, MAX_SKEW, Faults
+from scorestream.connectors.formats.keys import message_keys
+from scorestream.connectors.formats.name_lists import named_in, with_names
+from scorestream.connectors.formats.presence import Presence, presence_in
+from scorestream.connectors.formats.reading import Reader
+from scorestream.connectors.formats.records import IS_VERSION, OLD_KEY, flag
+from scorestream.connectors.formats.registry import FRAMES, Registry
+from scorestream.connectors.formats.renaming import upstream_names
+from scorestream.engine.periods import Periods
+from scorestream.engine.versions import (
+    AT,
+    FLAGS,
+    KEY,
+    KIND,
+    LAST_IN_SEQUENCE,
+    LOG,
+    MISSING,
+    NAME_LISTS,
+    OFFSET,
+    OPTIONAL,
+    ROW,
+    SCHEMA,
+    SEQUENCE,
+    STATED_AT,
+    Flag,
+    Kind,
+    flagged,
+)
+from scorestream.model.definitions.names import declared_types, structural_fields
+from scorestream.model.definitions.table import Table
+from scorestream.model.expressions.tree import DTYPES, Type
+
+_LOADED = "::loaded"  # whether TIME is that of a file's load
+
+
+class Decoder:
+    """Several threads may decode at once.
+
+    `columns` are the fields to keep; the table's key, time and sequence fields are kept in any case. A change that
+    is dated by a day alone counts from the start of that day among `days`. A bad value is a dead letter only in the
+    `used` fields, which by default are all.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Mapping[str, Type],
+        registry: Registry | None = None,
+        days: Periods | None = None,
+        used: Collection[str] | None = None,
+    ) -> None:
+        self._table, self._days = table, days or Periods(zone=table.timezone)
+        self._types = _with_own_fields(table, columns)
+        self._registry = registry or Registry()
+        self._used = set(self._types if used is None else used)
+        self._reader = Reader(table, self._types, self._used, self._registry)
+
+    def decode(self, batch: Messages | Rows) -> Decoded:
+        """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""
+        faults = Faults()
+        if isinstance(batch, Messages):  # once, for both the reader and the digests
+            batch = replace(batch, values=pl.Series(batch.values, dtype=pl.Binary))
+        changes = self._changes(self._reader, batch, faults)
+        if changes is None:
+            fields = {name: DTYPES[type] for name, type in self._types.items()}
+            return Decoded(pl.DataFrame(schema={**SCHEMA, **fields}), _rejected(batch, faults))
+        if self._table.deletes == "ignore":
+            changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(_moved(changes, batch)))
+        changes = self._keyed(changes, batch, faults)
+        changes = self._dated(changes.hstack(batch.places[changes[INDEX]].select(LOG, OFFSET, TIME)), faults)
+        if faults:
+            changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
+        changes = self._timed(self._marked(changes, batch))
+        presence = self._presence(changes, batch)
+        fields_kept = [name for name in changes.columns if not name.startswith("::")]
+        if changes[OLD_KEY].null_count() < changes.height:
+            changes = self._with_old_keys_deleted(changes, fields_kept)
+        changes = with_digests(changes, fields_kept, batch, self._table)
+        versions = _version_frame(changes, fields_kept)
+        return Decoded(versions, _rejected(batch, faults), self._notes(versions), presence)
+
+    def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
+        """For each message or row, a message key that names its (first) record; None if it names none."""
+        table = self._table.model_copy(update={"keep": (), "updated_at": None, "sequence": None})
+        reader = Reader(table, {name: self._types[name] for name in table.key}, (), self._registry)
+        keys = pl.Series(dtype=pl.String).clear(batch.places.height)
+        changes = self._changes(reader, batch, Faults())
+        if changes is not None:
+            firsts = changes.filter(pl.col(INDEX).is_first_distinct())
+            keys.scatter(firsts[INDEX], firsts[KEY])
+        return message_keys(keys, table)
+
+    def never_seen(self) -> dict[str, str | None]:
+        """The kept fields that no record has had so far, each with a near match. Empty until a record is read."""
+        return self._reader.census.never_seen()
+
+    @staticmethod
+    def _changes(reader: Reader, batch: Messages | Rows, faults: Faults) -> pl.DataFrame | None:
+        frames = [] if batch.places.is_empty() else reader.changes(batch, faults)
+        if not frames:
+            return None
+        changes = pl.concat(frames, how="diagonal")
+        return changes if changes[INDEX].is_sorted() else changes.sort(INDEX, maintain_order=True)
+
+    def _presence(self, changes: pl.DataFrame, batch: Messages | Rows) -> dict[str, Presence]:
+        """A header or schema says for itself what it lacks, and a partial update may lack anything."""
+        if isinstance(batch, Rows):
+            return {}
+        texts = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
+        whole = (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL] & ~texts.bin.head(1).is_in(FRAMES)
+        whole &= changes[MISSING].is_null() if MISSING in changes else True
+        fields = sorted(self._used.intersection(self._types).difference(self._table.key))
+        changes = changes.select(TIME, LOG, OFFSET, *fields)
+        return presence_in(changes.filter(whole), texts.filter(whole), fields, self._table.renamed)
+
+    def _notes(self, versions: pl.DataFrame) -> list[str]:
+        missing = sorted(named_in(versions, MISSING) & self._used)
+        return [*([notes.AHEAD] if STATED_AT in versions else []), *map(notes.missing, missing)]
+
+    def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
+        """A deletion that carries no row is about the record that the message's key names."""
+        keys, kinds = changes[KEY], changes[KIND]
+        if not keys.has_nulls() and kinds.max() != Kind.TRUNCATE:
+            return changes
+        keys = keys.set(kinds == Kind.TRUNCATE, "")
+        rowless = (keys.is_null() & (kinds >= Kind.DELETE)).arg_true()
+        if isinstance(batch, Messages) and batch.keys is not None and len(rowless):
+            keys.scatter(rowless, self._reader.keys([batch.keys[index] for index in changes[INDEX].gather(rowless)]))
+        changes = changes.with_columns(keys)
+        reasons = {kind: self._why_keyless(kind) for kind in Kind}
+        for index, kind in changes.filter(keys.is_null()).select(INDEX, KIND).iter_rows():
+            faults.add(index, causes.NO_KEY, reasons[kind])
+        return changes
+
+    def _why_keyless(self, kind: Kind) -> str:
+        key, envelope = " and ".join(self._table.key), self._table.envelope
+        if kind == Kind.TOMBSTONE:
+            return f"it is a tombstone, and the message's key does not give {key}"
+        if kind == Kind.DELETE:
+            advice = "; for PostgreSQL, see the table's REPLICA IDENTITY" if envelope == "debezium" else ""
+            return f"it is a deletion, and neither its row nor the message's key gives {key}{advice}"
+        return f"it has no value for the key, {key}; the table's envelope is {envelope}"
+
+    def _dated(self, changes: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+        """AT is the time that a change states, if any. One that cannot be used rejects the change."""
+        if (updated_at := self._table.updated_at) and self._types[updated_at] == "date":
+            changes = changes.with_columns(pl.coalesce(self._days.dawns(pl.col(updated_at)), AT).alias(AT))
+        at = changes[AT]
+        if updated_at and at.has_nulls():
+            undated = changes.filter(IS_VERSION & pl.col(AT).is_null())
+            faults.add_all(undated[INDEX], causes.NO_TIME, f"it has no value for {updated_at}")
+        ahead = at - changes[TIME]
+        late = ahead > MAX_AHEAD
+        if late.any():
+            for index, lead in zip(changes[INDEX].filter(late), ahead.filter(late), strict=True):
+                reason = (
+                    f"it is dated {lead // DAY:,} days after it was sent, which would hide its record's next changes"
+                )
+                faults.add(index, causes.FUTURE, reason)
+        return changes
+
+    def _marked(self, changes: pl.DataFrame, batch: Messages | Rows) -> pl.DataFrame:
+        """Adds _LOADED, and what else the messages' headers say, which are read only where they can matter."""
+        if isinstance(batch, Rows) or batch.loaded or batch.headers is None:
+            return changes.with_columns(pl.lit(marks.load_headers(batch) is not None).alias(_LOADED))
+        table, bare = self._table, IS_VERSION & ~flagged(Flag.LOGGED | Flag.SNAPSHOT)
+        emptied = [name for name in self._types if name not in table.key and changes[name].has_nulls()]
+        timeless = (pl.col(AT) - pl.col(TIME) > MAX_SKEW).fill_null(True)
+        # Flattened without its operation, Debezium's creation looks like any record.
+        new = (pl.col(KIND) == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
+        needy = pl.any_horizontal(timeless, new, *(bare & pl.col(name).is_null() for name in emptied))
+        rows = changes.select(needy.arg_true()).to_series()
+        found = marks.header_values(batch.headers, changes[INDEX].gather(rows), marks.LOADED, marks.OLD_KEY)
+        if all(values.null_count() == len(values) for values in found):
+            return changes.with_columns(pl.lit(False).alias(_LOADED))
+        places = pl.Series(dtype=pl.UInt32).clear(len(changes)).scatter(rows, pl.int_range(len(rows), eager=True))
+        loaded, old_key = (values.gather(places) for values in found)
+        rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
+        changes = changes.with_columns(loaded.is_not_null().alias(_LOADED), pl.col(FLAGS) | rekeyed)
+        whole_rows = loaded.is_in([marks.ROW]).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
+        if not whole_rows.any():
+            return changes
+        texts = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
+        missing = {name: self._lacks(texts, whole_rows & changes[name].is_null(), name) for name in emptied}
+        return with_names(changes, MISSING, missing)
+
+    def _lacks(self, rows: pl.Series, among: pl.Series, field: str) -> pl.Series:
+        """Which of a file's rows, as messages, have no column for the field. A cell's own quotes are escaped."""
+        for name in upstream_names(self._table.renamed, field):
+            at = among.arg_true()
+            among = among.clone().scatter(at, ~rows.gather(at).bin.contains(orjson.dumps(name) + b":"))
+        return among
+
+    def _timed(self, changes: pl.DataFrame) -> pl.DataFrame:
+        """A change takes its message's time if it states none, or one that had not come when it was sent."""
+        from_file = pl.col(_LOADED)
+        loaded = from_file & pl.col(AT).is_null()
+        flags = pl.col(FLAGS) | flag(loaded, Flag.LOADED)
+        if not self._table.updated_at:
+            flags |= flag(IS_VERSION & (loaded | flagged(Flag.SNAPSHOT)), Flag.UNDATED)
+        ahead = ~from_file & (pl.col(AT) - pl.col(TIME) > MAX_SKEW)
+        at = pl.when(ahead | pl.col(AT).is_null()).then(TIME).otherwise(AT)
+        return changes.with_columns(flags, at.alias(AT), pl.when(ahead).then(AT).alias(STATED_AT))
+
+    def _with_old_keys_deleted(self, changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
+        """An update that changes the key ends one record and starts another."""
+        changes = changes.with_row_index(ROW)
+        moved = pl.col(OLD_KEY).is_not_null()
+        ends = changes.filter(moved).with_columns(
+            pl.col(OLD_KEY).alias(KEY),
+            pl.lit(Kind.DELETE, pl.UInt8).alias(KIND),
+            pl.lit(LAST_IN_SEQUENCE).alias(SEQUENCE) if self._table.sequence else pl.col(SEQUENCE),
+            *(pl.lit(None, changes.schema[name]).alias(name) for name in (*NAME_LISTS, *fields) if name in changes),
+            pl.col(FLAGS) & int(Flag.LOGGED | Flag.LOADED),
+        )
+        starts = changes.with_columns(
+            pl.when(moved).then(pl.lit(Kind.CREATE, pl.UInt8)).otherwise(KIND).alias(KIND),
+            pl.col(FLAGS) | flag(moved, Flag.REKEYED),
+        )
+        return ends.vstack(starts).sort(ROW, maintain_order=True)
+
+
+def _version_frame(changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
+    """SCHEMA, those of OPTIONAL that some change needs, and the fields."""
+    row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
+    made = {ROW: row, SEQUENCE: pl.col(SEQUENCE).fill_null(0)}
+    ours = [made.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
+    changes = changes.with_columns(changes[FLAGS].set(changes[FLAGS] == 0, None))
+    needed = [name for name in OPTIONAL if name in changes and changes[name].null_count() < changes.height]
+    return changes.select(*ours, *needed, *fields)
+
+
+def _with_own_fields(table: Table, columns: Mapping[str, Type]) -> dict[str, Type]:
+    declared = declared_types(table)
+    return {**columns, **{name: declared.get(name, "text") for name in structural_fields(table) if name not in columns}}
+
+
+def _moved(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:
+    """The deletions by which Debezium changes a key. They are no purge: ignoring one would count its record twice."""
+    if isinstance(batch, Rows) or batch.headers is None:
+        return []
+    deletions = changes.filter(pl.col(KIND) == Kind.DELETE)[INDEX]
+    (new_keys,) = marks.header_values(batch.headers, deletions, marks.NEW_KEY)
+    return deletions.filter(new_keys.is_not_null()).to_list()
+
+
+def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
+    words = faults.bad_values | faults
+    if not words:
+        return []
+    indexes = sorted(words)
+    places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
+    originals = _originals(batch, indexes)
+    return [
+        Rejected(log, offset, time, *words[index], value, key, headers, counted=index not in faults)
+        for index, (log, offset, time), (value, key, headers) in zip(indexes, places, originals, strict=True)
+    ]
+
+
+def _originals(batch: Messages | Rows, indexes: list[int]) -> list[tuple[bytes | None, bytes | None, Headers | None]]:
+    """Each message's value, key and headers. A row is given as the message that would be read as it is."""
+    if isinstance(batch, Rows):
+        values = Rows(batch.places[indexes], batch.cells[indexes]).values
+        return [(value, None, marks.load_headers(batch)) for value in values]
+    keys, headers, marked = batch.keys, batch.headers, marks.load_headers(batch)
+    return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else marked) for at in indexes]

@@ -1,0 +1,211 @@
+"""Message bytes to JSON texts, freed of the schema that came with them."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import orjson
+import polars as pl
+
+from scorestream.connectors.formats import jsontext
+from scorestream.connectors.formats.batches import Values
+from scorestream.connectors.formats.faults import MAX_BYTES, NO_SCHEMA, NOT_JSON, TOO_LARGE, Faults, shown
+from scorestream.connectors.formats.jsontext import opens_with
+from scorestream.connectors.formats.logical import Layout, Logical, layout_of
+from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
+
+INDEX = "::index"  # a message's position in its batch
+
+_WRAPPED = r'^\{\s*(?:"schema"\s*:\s*[{n]|"payload"\s*:)'
+_PAYLOAD = '"payload":'
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a schema says of the fields that are kept."""
+
+    logical: frozenset[tuple[str, Logical]] = frozenset()
+    lacking: frozenset[str] | None = None  # None without a schema
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Texts whose schemas agree on the fields that are kept. A null text is a tombstone's."""
+
+    indexes: pl.Series
+    texts: pl.Series
+    faults: Faults
+    declared: Declared = Declared()
+
+    def read(self, schema: jsontext.Schema) -> pl.DataFrame:
+        """INDEX and these members of each text; nulls for a text that is rejected."""
+        frame, errors = jsontext.parse(self.texts.fill_null("{}") if self.texts.has_nulls() else self.texts, schema)
+        for position, error in errors.items():
+            self.faults.add(self.indexes[position], NOT_JSON, error)
+        return frame.hstack([self.indexes])
+
+    def mentions(self, text: str) -> bool:
+        return self.texts.str.contains(text, literal=True).any()
+
+    def filter(self, mask: pl.Series) -> "Documents":
+        return replace(self, indexes=self.indexes.filter(mask), texts=self.texts.filter(mask))
+
+    def rewrite(self, names: Collection[str] | None, value: str, replacement: str) -> "Documents":
+        """Replaces what matches `value` in the members with these names, or in all. `$2` is its first group."""
+        if names is not None and not names:
+            return self
+        # A quote that is not escaped and has a colon after it ends a member's name.
+        name = r'[^"\\]+' if names is None else "|".join(pl.escape_regex(name) for name in sorted(names))
+        member = rf'(?:{name})"\s*:\s*'
+        hits = self.texts.str.contains(member + value).arg_true()  # quicker without the opening quote
+        if hits.is_empty():
+            return self
+        rewritten = self.texts.gather(hits).str.replace_all(f'("{member}){value}', "${1}" + replacement)
+        return replace(self, texts=self.texts.clone().scatter(hits, rewritten))
+
+    def objects(self) -> "Documents":
+        """Rejects what is not an object, and puts each text on one line."""
+        documents = self
+        others = ~opens_with(self.texts, "{").fill_null(True)
+        if others.any():
+            for index, text in zip(self.indexes.filter(others), self.texts.filter(others), strict=True):
+                self.faults.add(index, NOT_JSON, f"it is not a JSON object: {shown(text)}" if text else "it is empty")
+            documents = self.filter(~others)
+        if not documents.mentions("\n"):
+            return documents
+        # A carriage return is, like a line feed, space between values and an error inside a string.
+        return replace(documents, texts=documents.texts.str.replace_all("\n", "\r", literal=True))
+
+
+Narrow = Callable[[Layout], Declared]
+
+
+def open_messages(
+    values: Values, faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
+) -> list[Documents]:
+    """The values as texts, grouped by what `narrow` picks from their schemas."""
+    binary = pl.Series(values, dtype=pl.Binary)
+    indexes = pl.int_range(len(binary), dtype=pl.UInt32, eager=True).alias(INDEX)
+    framed = binary.bin.head(1).is_in(FRAMES) if (binary <= pl.Series([b"{"])).any() else False
+    special = ((binary.bin.size() > MAX_BYTES) | framed).fill_null(False)
+    groups: list[Documents] = []
+    if special.any():
+        groups += _unframed(binary.filter(special).to_list(), indexes.filter(special), faults, registry, narrow)
+        indexes, binary = indexes.filter(~special), binary.filter(~special)
+    bare = _as_text(indexes, binary, faults)
+    groups += _unwrapped(bare, narrow) if unwrap else [bare]
+    return groups if len(groups) == 1 else _merged(groups)
+
+
+def _as_text(indexes: pl.Series, binary: pl.Series, faults: Faults) -> Documents:
+    try:
+        texts = binary.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        valid = pl.Series([value is None or value.isascii() or _is_utf8(value) for value in binary])
+        faults.add_all(indexes.filter(~valid), NOT_JSON, "it is not UTF-8 text")
+        indexes, texts = indexes.filter(valid), binary.filter(valid).cast(pl.String)
+    if not opens_with(texts, "{").all():
+        texts = texts.str.strip_chars_start("\ufeff \t\r\n")
+    return Documents(indexes, texts, faults)
+
+
+def _is_utf8(value: bytes) -> bool:
+    return value.decode(errors="ignore").encode() == value
+
+
+def _unframed(
+    values: Sequence[bytes], indexes: pl.Series, faults: Faults, registry: Registry, narrow: Narrow
+) -> list[Documents]:
+    """Those of the messages that are within the limit, read through the Schema Registry."""
+    by_schema: dict[bytes, tuple[list[int], list[bytes], Layout]] = {}
+    for index, value in zip(indexes.to_list(), values, strict=True):
+        if len(value) > MAX_BYTES:
+            faults.add(index, TOO_LARGE, f"it has {len(value):,} bytes, and the limit is {MAX_BYTES:,}")
+            continue
+        try:
+            schema, layout, text = registry.read(value)
+        except Unreadable as error:
+            faults.add(index, NO_SCHEMA, str(error))
+            continue
+        found, texts, _ = by_schema.setdefault(schema, ([], [], layout))
+        found.append(index)
+        texts.append(text)
+    return [
+        replace(_as_text(pl.Series(INDEX, found, pl.UInt32), pl.Series(texts), faults), declared=narrow(layout))
+        for found, texts, layout in by_schema.values()
+    ]
+
+
+def _unwrapped(documents: Documents, narrow: Narrow) -> Iterator[Documents]:
+    """Takes the payload out of Kafka Connect's `{"schema": ..., "payload": ...}`.
+
+    The schema is most of such a message and rarely changes, so it is cut off as text and parsed once.
+    """
+    texts = documents.texts
+    suspect = (texts < '{"') | opens_with(texts, '{"schema"') | opens_with(texts, '{"payload"')
+    if not suspect.any() or not (wrapped := texts.str.contains(_WRAPPED).fill_null(False)).any():
+        yield documents
+        return
+    yield documents.filter(~wrapped)
+    documents = documents.filter(wrapped)
+    texts = documents.texts
+    starts = texts.str.find(_PAYLOAD, literal=True)
+    unusual = starts.is_null() | ~texts.str.contains(r'^\{\s*"schema"')
+    if unusual.any():
+        texts = texts.clone().scatter(unusual.arg_true(), [_schema_first(text) for text in texts.filter(unusual)])
+        starts = texts.str.find(_PAYLOAD, literal=True)
+    binary, start = pl.lit(texts).cast(pl.Binary), pl.lit(starts)
+    head, tail = binary.bin.slice(0, start), binary.bin.slice(start + len(_PAYLOAD)).cast(pl.String)
+    parts = pl.DataFrame({INDEX: documents.indexes, "whole": documents.texts}).with_columns(head=head, tail=tail)
+    for (head_bytes,), group in parts.partition_by("head", as_dict=True).items():
+        try:
+            layout = _schema_in(head_bytes or b"")
+        except ValueError as error:
+            documents.faults.add_all(group[INDEX], NO_SCHEMA, f"its schema cannot be read: {error}")
+            continue
+        if layout is None:
+            yield Documents(group[INDEX], group["whole"], documents.faults)
+        else:
+            payloads = group["tail"].str.strip_chars_end().str.strip_suffix("}").str.strip_chars()
+            yield Documents(group[INDEX], payloads.set(payloads == "null", None), documents.faults, narrow(layout))
+
+
+def _schema_first(text: str) -> str:
+    """A wrapper that another tool has sorted or spaced, in Connect's own layout. Digits stay as they are."""
+    try:
+        members = jsontext.loads_exactly(text)
+        if "payload" not in members or members.keys() - {"schema", "payload"}:
+            return text
+        return orjson.dumps({"schema": members.get("schema"), "payload": members["payload"]}).decode()
+    except (ValueError, TypeError, RecursionError):
+        return text  # to be rejected with the other invalid texts
+
+
+@lru_cache(maxsize=256)
+def _schema_in(head: bytes) -> Layout | None:
+    """The layout in a wrapper's start, or None if it is a record with a field of that name."""
+    try:
+        members = orjson.loads(head + b'"payload":null}')
+    except orjson.JSONDecodeError:
+        return None
+    schema = members.get("schema", False)
+    if len(members) != 2 or not (schema is None or (isinstance(schema, dict) and "type" in schema)):
+        return None
+    return layout_of(schema) if schema else Layout()
+
+
+def _merged(groups: list[Documents]) -> list[Documents]:
+    """A topic may have many schemas, but they seldom differ in the fields that are kept."""
+    alike: dict[Declared, list[Documents]] = {}
+    for group in groups:
+        if len(group.texts):
+            alike.setdefault(group.declared, []).append(group)
+    return [
+        Documents(
+            pl.concat([group.indexes for group in same]),
+            pl.concat([group.texts for group in same]),
+            same[0].faults,
+            declared,
+        )
+        for declared, same in alike.items()
+    ]

@@ -1,0 +1,134 @@
+"""Text cells to typed fields, for messages and files alike."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import polars as pl
+
+from scorestream.connectors.formats import durations, faults, infinity, jsontext, numbers, times
+from scorestream.connectors.formats.spelling import Spelling, spelling_of
+from scorestream.engine.versions import SEPARATOR
+from scorestream.model.definitions.table import Table
+from scorestream.model.expressions.literals import TRUTHS
+from scorestream.model.expressions.tree import DTYPES, Type
+
+# Ends the text of a JSON object or array in a field that holds one value. Unicode sets it aside for such use.
+NESTED_MARK = "\ufdd0"
+
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
+_COUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[pl.Series, pl.Series]:
+    """Text cells as a field of `table`: the values, and a mask of the cells that do not fit, whose values are null."""
+    filled = cells.to_frame().select(unless_empty(pl.first(), table, type)).to_series()
+    values = read(filled, type, spelling_of(table, name, type))
+    return values, values.is_null() & filled.is_not_null()
+
+
+def unless_empty(cell: pl.Expr, table: Table, type: Type) -> pl.Expr:
+    """Null for a cell that holds no value."""
+    bare = cell if type == "text" else cell.str.strip_chars()
+    return pl.when(~bare.is_in(["", *table.null_values]) if table.null_values else bare != "").then(cell)
+
+
+def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
+    """Null where a cell is null or does not fit.
+
+    A quick reading takes the form that programs write. A thorough one takes each distinct cell that is left.
+    """
+    if type == "text":
+        nested = cells.str.ends_with(NESTED_MARK)
+        return cells.set(nested, None) if nested.any() else cells
+    if cells.null_count() == len(cells):
+        return pl.Series(cells.name, dtype=DTYPES[type]).clear(len(cells))
+    values, thorough = _quick(cells, type, spelling)
+    if values.null_count() > cells.null_count():
+        left = cells.filter(values.is_null()).drop_nulls().unique()
+        positions = cells.replace_strict(left, pl.int_range(len(left), eager=True), default=None)
+        values = values.zip_with(values.is_not_null(), thorough(left).gather(positions))
+    return values.alias(cells.name)
+
+
+def _quick(cells: pl.Series, type: Type, spelling: Spelling) -> tuple[pl.Series, Callable[[pl.Series], pl.Series]]:
+    """The quick reading, and the thorough one to go with it."""
+    mark = spelling.decimal_mark
+    match type:
+        case "integer":
+            return cells.cast(pl.Int64, strict=False), partial(numbers.spelled_integers, mark=mark)
+        case "datetime":
+            sample = cells.first(ignore_nulls=True)
+            return times.datetimes(cells, str(sample), spelling), partial(times.spelled_datetimes, spelling=spelling)
+        case "date":
+            return times.dates(cells), partial(times.spelled_dates, spelling=spelling)
+        case "duration":
+            return durations.durations(cells), partial(durations.spelled_durations, spelling=spelling)
+        case "boolean":
+            true = cells == "true"
+            return true.set(~true & (cells != "false"), None), _spelled_booleans
+        case "list":
+            return pl.Series(dtype=DTYPES["list"]).clear(len(cells)), _lists
+    dtype = DTYPES[type]
+    return numbers.decimals(cells, mark).cast(dtype), lambda left: numbers.spelled_decimals(left, mark).cast(dtype)
+
+
+def _spelled_booleans(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
+
+
+def _lists(cells: pl.Series) -> pl.Series:
+    """Elements that each end in SEPARATOR, a JSON array, or text with commas; each element once, and none empty."""
+    text = cells.str.strip_chars(" \t\r\n").str.replace(r'^\{([^"]*)\}$', "$1")  # as PostgreSQL writes an array
+    text = text.set(text.str.starts_with('{"') & ~text.str.ends_with(SEPARATOR), None)
+    elements = text.str.split(SEPARATOR).zip_with(text.str.ends_with(SEPARATOR), text.str.split(","))
+    arrays = text.str.contains(r'(?s)^\[\s*(?:(?:["{0-9]|null).*)?\]$').fill_null(False)
+    if arrays.any():
+        documents = '{"elements":' + text.str.replace_all("\n", "\r").set(~arrays, "null") + "}"
+        elements = jsontext.parse(documents, {"elements": DTYPES["list"]})[0]["elements"].zip_with(arrays, elements)
+    element = pl.element().str.strip_chars()
+    return elements.list.eval(element.filter(element != "")).list.unique(maintain_order=True)
+
+
+def explain(misfits: pl.Series, name: str, type: Type, spelling: Spelling) -> Iterator[tuple[str, str]]:
+    """A cause and a reason for each of a field's cells that `read` left null."""
+    ambiguous = misfits.is_null()
+    if type in ("date", "datetime") and spelling.date_order is None:
+        ambiguous = times.need_date_order(misfits)
+    elif type in ("integer", "decimal", "duration") and spelling.decimal_mark is None:
+        by_point, by_comma = (read(misfits, type, Spelling(decimal_mark=mark, unit=spelling.unit)) for mark in ".,")
+        ambiguous = by_point.is_not_null() & by_comma.is_not_null()
+    infinite = infinity.is_last(misfits, spelling.unit).is_not_null() & (type in ("date", "datetime"))
+    for cell, is_ambiguous, is_infinite in zip(misfits, ambiguous, infinite, strict=True):
+        if cell.endswith(NESTED_MARK):
+            advice = "an array; declare the field a list" if cell[0] == "[" else f"an object; read {name}.MEMBER"
+            yield faults.MISFIT, f"{name} is {faults.shown(cell[:-1])}, which is not one value but {advice}"
+        elif is_infinite:
+            yield faults.MISFIT, f"{name} is {faults.shown(cell)}, an infinite time, which cannot date a change"
+        else:
+            yield _explained(cell.removesuffix(numbers.NUMBER_MARK), name, type, spelling, is_ambiguous)
+
+
+def _explained(cell: str, name: str, type: Type, spelling: Spelling, ambiguous: bool) -> tuple[str, str]:
+    start = f"{name} is {faults.shown(cell)}"
+    timed = type in ("date", "datetime", "duration")
+    if ambiguous and type in ("date", "datetime"):
+        advice = "the order of day and month is ambiguous; set the table's date_order to dmy, mdy or ymd"
+        return faults.AMBIGUOUS_DATE, f"{start}: {advice}"
+    if ambiguous:
+        advice = 'its mark may start a fraction or separate thousands; set the table\'s decimal_mark to "." or ","'
+        return faults.AMBIGUOUS_NUMBER, f"{start}: {advice}"
+    if timed and spelling.unit is None and _COUNT.fullmatch(cell):
+        return faults.NO_UNIT, f"{start}, a number of unknown unit; set the table's epoch_unit to days, s, ms, us or ns"
+    reason = f"{start}, which is not {'an' if type == 'integer' else 'a'} {type}"
+    if type in ("integer", "decimal") and _BASE64.fullmatch(cell):
+        reason += (
+            "; a base64 decimal has no scale without its schema: send schemas, or set decimal.handling.mode=string"
+        )
+    elif timed and spelling.unit and _COUNT.fullmatch(cell):
+        reason += f" when counted in {spelling.unit}; see the table's epoch_unit"
+    elif type in ("date", "datetime") and spelling.date_order:
+        reason += f" (date_order is {spelling.date_order})"
+    elif type in ("integer", "decimal") and spelling.decimal_mark:
+        reason += f" (decimal_mark is {spelling.decimal_mark!r})"
+    return faults.MISFIT, reason

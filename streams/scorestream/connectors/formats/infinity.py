@@ -1,0 +1,31 @@
+"""PostgreSQL's `infinity` and `-infinity`, as Debezium's releases and time precision modes write them."""
+
+import polars as pl
+
+from scorestream.model.definitions.table import TimeUnit
+
+# PostgreSQL's JDBC driver has its own two numbers for them. Later connectors send the ends of a 64-bit integer.
+_DRIVER = {9_223_372_036_825_200_000: True, -9_223_372_036_832_400_000: False}
+_ANY_UNIT = {**_DRIVER, 2**63 - 1: True, -(2**63): False, 1 - 2**63: False}
+_MILLIS = {count // 1000: is_last for count, is_last in _ANY_UNIT.items()}
+_NANOS = {(count * 1000 + 2**63) % 2**64 - 2**63: is_last for count, is_last in _DRIVER.items()}  # overflowed
+# Some overflowed 32 bits, so the sign does not tell.
+_DAYS = {2_146_033_979: True, -2_147_472_692: True, -2_147_472_691: False, 2**31 - 1: True, -(2**31): False}
+_DAYS |= dict.fromkeys((-622_191_234, -622_191_233), True) | dict.fromkeys((-625_821_272, -625_821_271), False)
+_BY_UNIT: dict[TimeUnit | None, dict[int, bool]] = {None: _MILLIS, "ms": _MILLIS, "ns": _NANOS, "days": _MILLIS | _DAYS}
+
+_LAST = r"(?i)^\s*(?:\+?infinity\s*$|\+?(?:294247|292278994|5877611|999999999)-[0-9]{2}-|-5877611-06-21)"
+_FIRST = r"(?i)^\s*(?:-infinity\s*$|-(?:290308|292275055|5877611|999999999)-[0-9]{2}-|[-+]?292269055-12-)"
+
+
+def counts(unit: TimeUnit | None) -> dict[int, bool]:
+    """The numbers that are no count of this unit: True for `infinity`, and False for `-infinity`."""
+    return _ANY_UNIT | _BY_UNIT.get(unit, {})
+
+
+def is_last(cells: pl.Series, unit: TimeUnit | None) -> pl.Series:
+    """True for `infinity`, False for `-infinity`, and null for any other cell."""
+    cell, numbers = pl.first(), {str(count): last for count, last in counts(unit).items()}
+    counted = cell.replace_strict(numbers, default=None, return_dtype=pl.Boolean)
+    written = pl.when(cell.str.contains(_LAST)).then(True).when(cell.str.contains(_FIRST)).then(False)
+    return cells.to_frame().select(written.otherwise(counted)).to_series()

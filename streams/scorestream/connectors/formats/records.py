@@ -1,0 +1,195 @@
+"""Opened envelopes to typed, keyed and timed changes."""
+
+from collections.abc import Collection, Mapping
+
+import polars as pl
+
+from scorestream.connectors.formats import faults as causes
+from scorestream.connectors.formats import fields, logical, toast
+from scorestream.connectors.formats.cells import old
+from scorestream.connectors.formats.documents import INDEX, Declared
+from scorestream.connectors.formats.envelopes import (
+    EVENT,
+    OPERATION,
+    PARTIAL,
+    SKIP,
+    SNAPSHOT_OPERATIONS,
+    WHEN,
+    Envelope,
+)
+from scorestream.connectors.formats.faults import Faults, shown
+from scorestream.connectors.formats.name_lists import with_names
+from scorestream.connectors.formats.spelling import Spelling, spelling_of
+from scorestream.engine.versions import (
+    ABSENT,
+    AT,
+    FLAGS,
+    KIND,
+    LAST_IN_SEQUENCE,
+    MISSING,
+    POSITION,
+    SEQUENCE,
+    UNCHANGED,
+    UNKNOWN,
+    Flag,
+    Kind,
+    key_text,
+    plain_text,
+)
+from scorestream.model.definitions.table import Table
+from scorestream.model.expressions.tree import Type
+
+OLD_KEY = "::old_key"  # null unless an update changed the key
+
+_NO_KIND = 255
+IS_VERSION = pl.col(KIND) <= Kind.UPDATE
+
+
+def flag(condition: pl.Expr, value: Flag) -> pl.Expr:
+    """The flag where the condition holds, and else 0."""
+    return condition.fill_null(False).cast(pl.UInt8) * pl.lit(int(value), pl.UInt8)
+
+
+def classify(
+    cells: pl.DataFrame, envelope: Envelope, table: Table, tombstones: pl.Series, faults: Faults
+) -> pl.DataFrame:
+    """Adds KIND, and drops what is about no record. `tombstones` are the indexes of null values."""
+    kinds = {word: int(kind) for word, kind in envelope.kinds.items()}
+    operations = cells[OPERATION]
+    kind = operations.replace_strict(kinds, default=_NO_KIND, return_dtype=pl.UInt8).alias(KIND)
+    if len(tombstones):
+        kind = kind.set(cells[INDEX].is_in(tombstones.implode()) & (kind != Kind.DELETE), int(Kind.TOMBSTONE))
+    cells = cells.hstack([kind])
+    if (kind < SKIP).all():
+        return cells
+    for index, word in cells.filter(pl.col(KIND) == _NO_KIND).select(INDEX, OPERATION).iter_rows():
+        reason = f"its operation, {shown(word)}, is unknown" if word else "it names no operation"
+        faults.add(index, causes.BAD_ENVELOPE, f"{reason}; the table's envelope is {table.envelope}")
+    return cells.filter(pl.col(KIND) < SKIP)
+
+
+class Records:
+    """Types the changes of one group of messages, and notes in `faults` those that cannot be.
+
+    A bad value is a fault only in the `used` fields.
+    """
+
+    def __init__(
+        self, table: Table, types: Mapping[str, Type], used: Collection[str], declared: Declared, faults: Faults
+    ) -> None:
+        self._table = table
+        self._types = types
+        self._used = used
+        self._logical = dict(declared.logical)
+        self._lacking = declared.lacking or ()
+        self._faults = faults
+        self._vital = {*table.key, table.updated_at, table.sequence}  # a bad value in these rejects the change
+
+    def changes(self, cells: pl.DataFrame, envelope: Envelope, *, toasted: bool) -> pl.DataFrame:
+        """INDEX, KEY, OLD_KEY, KIND, PARTIAL, FLAGS, POSITION, the fields, and the lists of names that are needed.
+
+        Also AT and SEQUENCE, which are null where the record has none.
+        """
+        table = self._table
+        cells = self._filled(cells, toasted)
+        values = {name: self._typed(cells, name) for name in self._types}
+        unknown = {
+            name: value.is_null() & cells[name].is_not_null()
+            for name, value in values.items()
+            if value.null_count() > cells[name].null_count()
+        }
+        cells = with_names(cells, UNKNOWN, unknown)
+        key = key_text(values[name] for name in table.key)
+        spelling = Spelling(table.timezone, unit=envelope.unit, finite=True)
+        when = self._read(cells, cells[WHEN], "its change time", "datetime", spelling, vital=True)
+        named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
+        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, EVENT, OPERATION, *named]
+        frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
+        snapshot = pl.any_horizontal(pl.col(OPERATION) == word for word in SNAPSHOT_OPERATIONS) & pl.col(EVENT)
+        logged = pl.col(EVENT)
+        at, sequence = pl.col(WHEN), pl.col(SEQUENCE)
+        if table.updated_at:
+            logged &= ~(snapshot & pl.col(table.updated_at).is_not_null())
+            at = pl.coalesce(pl.when(IS_VERSION).then(pl.col(table.updated_at).cast(pl.Datetime("us"))), at)
+        if table.sequence:
+            sequence = pl.when(IS_VERSION).then(self._order(frame, table.sequence)).otherwise(LAST_IN_SEQUENCE)
+        lists = [name for name, type in self._types.items() if type == "list"]
+        frame = frame.with_columns(
+            at.to_physical().alias(AT),
+            sequence.alias(SEQUENCE),
+            (flag(logged, Flag.LOGGED) | flag(snapshot, Flag.SNAPSHOT)).alias(FLAGS),
+            *(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists),
+        )
+        return frame.drop(WHEN, EVENT, OPERATION)
+
+    def keys(self, cells: pl.DataFrame) -> pl.Series:
+        """KEY alone."""
+        key = self._table.key
+        cells = cells.with_columns(fields.unless_empty(pl.col(name), self._table, self._types[name]) for name in key)
+        return key_text(self._typed(cells, name) for name in key)
+
+    def _filled(self, cells: pl.DataFrame, toasted: bool) -> pl.DataFrame:
+        """Names the fields that a change says nothing of, and leaves text only in the cells that hold a value."""
+        table, version, partial = self._table, cells[KIND] <= Kind.UPDATE, cells[PARTIAL]
+        # A deletion has only an old row, and a partial update may name a field there alone.
+        olds = [name for name in self._types if old(name) in cells]
+        if olds:
+            cells = cells.with_columns(
+                pl.coalesce(name, pl.when(pl.col(PARTIAL) | ~IS_VERSION).then(old(name))) for name in olds
+            )
+        others = [name for name in self._types if name not in table.key]
+        if partial.any():
+            updates = partial & (cells[KIND] == Kind.UPDATE)
+            cells = with_names(cells, ABSENT, {name: updates & cells[name].is_null() for name in others})
+        missing = {name: version & ~partial & cells[name].is_null() for name in others if name in self._lacking}
+        unchanged = {name: version & toast.is_placeholder(cells[name]) for name in others if toasted}
+        for name in others:
+            if self._types[name] == "list" and table.envelope in toast.ENVELOPES:
+                unchanged[name] = (version & toast.is_placeholder_list(cells[name])) | unchanged.get(name, False)
+        cells = with_names(with_names(cells, MISSING, missing), UNCHANGED, unchanged)
+        only_versions, columns = version.all(), []
+        for name, type in self._types.items():
+            cell = pl.col(name)
+            if name in unchanged and unchanged[name].any():
+                cell = pl.when(pl.lit(~unchanged[name])).then(cell)
+            if not only_versions and name not in table.key:
+                cell = pl.when(IS_VERSION).then(cell)
+            columns.append(fields.unless_empty(cell, table, type).alias(name))
+        return cells.with_columns(columns)
+
+    def _typed(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        cells, type = frame[name], self._types[name]
+        spelling = spelling_of(self._table, name, type)
+        if name in self._logical:
+            cells, spelling = logical.apply(cells, self._logical[name], type, spelling)
+        return self._read(frame, cells, name, type, spelling, vital=name in self._vital)
+
+    def _read(
+        self, frame: pl.DataFrame, cells: pl.Series, name: str, type: Type, spelling: Spelling, *, vital: bool
+    ) -> pl.Series:
+        values = fields.read(cells, type, spelling)
+        if values.null_count() > cells.null_count() and (vital or name in self._used):
+            misfit = values.is_null() & cells.is_not_null()
+            reasons = fields.explain(cells.filter(misfit), name, type, spelling)
+            add = self._faults.add if vital else self._faults.add_bad_value
+            for index, (cause, reason) in zip(frame[INDEX].filter(misfit), reasons, strict=True):
+                add(index, cause, reason)
+        return values
+
+    def _old_key(self, cells: pl.DataFrame, key: pl.Series) -> pl.Series:
+        names = self._table.key
+        if all(old(name) not in cells or not (cells[old(name)] != cells[name]).any() for name in names):
+            return key.clear(len(key)).alias(OLD_KEY)
+        updated = pl.col(KIND) == Kind.UPDATE
+        before = self.keys(
+            cells.select(INDEX, *(pl.when(updated).then(pl.coalesce(old(n), n)).alias(n) for n in names))
+        )
+        return before.set((before == key).fill_null(True), None).alias(OLD_KEY)
+
+    def _order(self, frame: pl.DataFrame, name: str) -> pl.Expr:
+        """The table's own sequence field, as an integer."""
+        if frame[name].dtype.is_integer() or frame[name].dtype.is_temporal():
+            return pl.col(name).to_physical().cast(pl.Int64)
+        return pl.lit(
+            self._read(frame, plain_text(frame[name]), name, "integer", Spelling(decimal_mark="."), vital=True)
+        )

@@ -1,0 +1,188 @@
+"""Avro and JSON Schema messages, through a Schema Registry."""
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property, partial
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import orjson
+
+from scorestream.connectors.formats import infinity
+from scorestream.connectors.formats.logical import Layout, layout_of
+from scorestream.errors import ScorestreamError
+from scorestream.model.definitions.table import TimeUnit
+
+if TYPE_CHECKING:
+    from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+
+PREFIX = "SCORESTREAM_REGISTRY_"
+
+_FRAME_SIZES = {b"\x00": 5, b"\x01": 17}  # a magic byte, then the schema's number or GUID
+FRAMES = list(_FRAME_SIZES)
+
+_TIME_UNITS: dict[str, TimeUnit] = {"date": "days", "timestamp-millis": "ms", "timestamp-micros": "us"}
+_TIME_TYPE = re.compile(r'("logicalType"\s*:\s*")((?:date|(?:local-)?timestamp-m(?:illi|icro)s)")')
+
+
+class Unreadable(Exception):
+    """One message's fault. A registry that does not answer is a `ScorestreamError` instead, and rejects nothing."""
+
+
+@dataclass(frozen=True)
+class _Format:
+    layout: Layout
+    to_json: Callable[[bytes], bytes]  # given what follows the frame
+
+
+def configured() -> dict[str, str]:
+    """The client's settings: `SCORESTREAM_REGISTRY_BASIC_AUTH_USER_INFO` is `basic.auth.user.info`."""
+    named = {name.removeprefix(PREFIX): value for name, value in os.environ.items() if name.startswith(PREFIX)}
+    return {name.lower().replace("_", "."): value for name, value in named.items() if value}
+
+
+class Registry:
+    """Connects when the first message needs it."""
+
+    def __init__(self, settings: Mapping[str, Any] | None = None) -> None:
+        self._settings = dict(configured() if settings is None else settings)
+        self._formats: dict[bytes, _Format | str] = {}
+
+    def read(self, value: bytes) -> tuple[bytes, Layout, bytes]:
+        """The id of a message's schema, its layout, and the message as JSON."""
+        size = _FRAME_SIZES[value[:1]]
+        if len(value) < size:
+            raise Unreadable("it is neither JSON nor framed by a Schema Registry")
+        if "url" not in self._settings:
+            raise Unreadable(f"it is not JSON; if it is framed by a Schema Registry, set {PREFIX}URL")
+        frame = value[:size]
+        format = self._formats.get(frame) or self._formats.setdefault(frame, self._fetch(frame))
+        if isinstance(format, str):
+            raise Unreadable(format)
+        return frame, format.layout, format.to_json(value[size:])
+
+    def forget_failures(self) -> None:
+        """A schema that was missing may be there by the next batch."""
+        known = self._formats.copy()  # another thread may be adding to it
+        self._formats = {frame: format for frame, format in known.items() if not isinstance(format, str)}
+
+    @cached_property
+    def _client(self) -> "SchemaRegistryClient":
+        try:
+            from confluent_kafka.schema_registry import SchemaRegistryClient, avro  # noqa: F401
+        except ImportError as error:
+            raise ScorestreamError("A Schema Registry needs an extra: pip install 'scorestream[avro]'") from error
+        numeric = ("timeout", "max.retries", "retries.wait.ms", "retries.max.wait.ms", "cache.capacity")
+        try:
+            settings = {name: int(value) if name in numeric else value for name, value in self._settings.items()}
+            return SchemaRegistryClient.new_client(settings)
+        except (ValueError, TypeError, OSError) as error:
+            raise ScorestreamError(f"The {PREFIX}* settings are wrong: {self._without_secrets(error)}") from None
+
+    def _fetch(self, frame: bytes) -> _Format | str:
+        """The format of the messages that start with `frame`, or why they cannot be read."""
+        client = self._client
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+        id = int.from_bytes(frame[1:]) if len(frame) == 5 else str(UUID(bytes=frame[1:]))
+        try:
+            schema = client.get_schema(id) if isinstance(id, int) else client.get_schema_by_guid(id)
+            referred = self._referred(schema) if schema.schema_type in (None, "AVRO") else {}
+        except Exception as error:  # the client passes on whatever its HTTP library raises
+            # A plain 404 means a wrong address, unless the id is of a kind that the registry may have no route for.
+            unknown = (40403,) if isinstance(id, int) and id < 2**31 else (40403, 404)
+            if isinstance(error, SchemaRegistryError) and error.error_code in unknown:
+                return f"the Schema Registry has no schema {id}"
+            failure = self._without_secrets(error)
+            raise ScorestreamError(f"The Schema Registry did not give schema {id}: {failure}") from None
+        if schema.schema_type not in (None, "AVRO", "JSON"):
+            return f"schema {id} is {schema.schema_type}, and only Avro and JSON Schema can be read"
+        try:
+            declared = orjson.loads(schema.schema_str or "")
+            to_json = bytes if schema.schema_type == "JSON" else _avro_reader(declared, referred.values())
+            return _Format(layout_of(declared), to_json)
+        except ValueError as error:
+            return f"schema {id} cannot be read: {error}"
+
+    def _referred(self, schema: "Schema") -> dict[str, str]:
+        """By name, the texts of the schemas that it refers to, each after those that it refers to in turn."""
+        found: dict[str, str] = {}
+        for reference in schema.references or ():
+            other = self._client.get_version(reference.subject or "", reference.version or 0, deleted=True).schema
+            found |= self._referred(other) | {reference.name or "": other.schema_str or ""}
+        return found
+
+    def _without_secrets(self, error: Exception) -> str:
+        text = str(error) or type(error).__name__
+        for name, value in self._settings.items():
+            if "@" in str(value) or any(word in name for word in ("user.info", "password", "secret", "token")):
+                text = text.replace(str(value), "***")
+        return text
+
+
+def _avro_reader(declared: Any, referred: Iterable[str]) -> Callable[[bytes], bytes]:
+    """Raises `ValueError` for a malformed schema. Confluent's deserializer would expand it again for each message."""
+    from fastavro import schemaless_reader
+
+    # Only a record keeps the named types with it once parsed, and one around a value adds no bytes.
+    whole = orjson.dumps({"type": "record", "name": "_", "fields": [{"name": "value", "type": declared}]})
+    texts = [*referred, whole.decode()]
+    schema, with_any_time = _parsed(texts), _parsed(_with_any_time(texts))
+
+    def to_json(body: bytes) -> bytes:
+        try:
+            try:
+                read: Any = schemaless_reader(BytesIO(body), schema)
+            except (OverflowError, ValueError):
+                read = schemaless_reader(BytesIO(body), with_any_time)
+            # A copy, because orjson's own result keeps kilobytes of spare room, which a batch would multiply.
+            return bytes(memoryview(orjson.dumps(read["value"], default=_as_json)))
+        except Exception as error:
+            raise Unreadable(f"it does not follow its Avro schema ({type(error).__name__})") from error
+
+    return to_json
+
+
+def _parsed(texts: list[str]) -> Any:
+    """The last of the Avro schemas, which may refer to the others."""
+    from fastavro import parse_schema
+
+    named: dict[str, Any] = {}
+    try:
+        return [parse_schema(orjson.loads(text), named) for text in texts][-1]
+    except Exception as error:  # fastavro has no one kind of error
+        raise ValueError(f"it is not an Avro schema ({type(error).__name__}: {error})") from error
+
+
+def _with_any_time(texts: list[str]) -> list[str]:
+    """With logical types of our own, which also take the times that Python cannot hold, such as `infinity`."""
+    from fastavro.read import LOGICAL_READERS
+
+    for key, read in list(LOGICAL_READERS.items()):
+        base, _, name = key.partition("-")
+        if unit := _TIME_UNITS.get(name.removeprefix("local-")):
+            LOGICAL_READERS[f"{base}-scorestream-{name}"] = partial(_any_time, read, unit)
+    return [_TIME_TYPE.sub(r"\1scorestream-\2", text) for text in texts]
+
+
+def _any_time(read: Callable[..., object], unit: TimeUnit, count: int, *schemas: object) -> object:
+    try:
+        return read(count, *schemas)
+    except (OverflowError, ValueError):
+        return {True: "infinity", False: "-infinity", None: f"{count} {unit}"}[infinity.counts(unit).get(count)]
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, Decimal):
+        return orjson.Fragment(f"{value:f}")
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds()}s"
+    raise TypeError

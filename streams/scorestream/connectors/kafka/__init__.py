@@ -1,0 +1,1 @@
+"""All Kafka input and output."""

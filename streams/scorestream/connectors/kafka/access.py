@@ -1,0 +1,116 @@
+"""What Scorestream needs of a cluster, and whether it has it. Trying creates, writes and joins nothing."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from confluent_kafka import TopicCollection
+
+from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
+from scorestream.connectors.kafka.topics import Topic, check_apart, own_groups, own_topics
+from scorestream.errors import ScorestreamError
+from scorestream.settings import Settings
+
+
+@dataclass(frozen=True)
+class Acl:
+    resource: Literal["topic", "group"]
+    name: str
+    operations: tuple[str, ...]  # as kafka-acls.sh spells them
+
+
+@dataclass(frozen=True)
+class Finding:
+    acl: Acl
+    problem: str | None = None
+    remark: str = "ok"
+
+    def __str__(self) -> str:
+        return f"{self.acl.resource} {self.acl.name}: {self.problem or self.remark}"
+
+
+def needed_acls(settings: Settings, record_topics: Iterable[str]) -> list[Acl]:
+    """All that `run` needs. Read and Write each imply Describe."""
+    records = list(dict.fromkeys(record_topics))
+    check_apart(settings, records)
+    create = ("Create",) if settings.create_topics else ()
+    return [
+        *(Acl("topic", name, ("Read",)) for name in records),
+        *(Acl("topic", name, (*map(str.title, topic.access), *create)) for name, topic in own_topics(settings).items()),
+        *(Acl("group", name, ("Read",)) for name in own_groups(settings)),
+    ]
+
+
+def try_access(settings: Settings, record_topics: Iterable[str]) -> list[Finding]:
+    """One finding for each needed ACL. Raises if the cluster is away or refuses the login."""
+    acls = needed_acls(settings, record_topics)
+    with Admin(settings) as admin:
+        return [
+            *_try_topics(admin, settings, [acl for acl in acls if acl.resource == "topic"]),
+            *_try_groups(admin, [acl for acl in acls if acl.resource == "group"]),
+        ]
+
+
+def _try_topics(admin: Admin, settings: Settings, acls: list[Acl]) -> Iterator[Finding]:
+    if not acls:
+        return
+    names = TopicCollection([acl.name for acl in acls])
+    answers = admin.ask(
+        lambda seconds: admin.client.describe_topics(
+            names, include_authorized_operations=True, request_timeout=seconds
+        ),
+        lambda _: "describe it",
+    )
+    ours = own_topics(settings)
+    for acl in acls:
+        answer, topic = answers[acl.name], ours.get(acl.name)
+        if not isinstance(answer, TopicMissing):
+            problem = _refusal(acl, answer)
+            yield Finding(acl, problem or (topic.misfit(len(answer.partitions)) if topic else None))
+        elif topic is None:
+            yield Finding(acl, "does not exist")
+        elif not settings.create_topics:
+            yield Finding(acl, "does not exist, and SCORESTREAM_CREATE_TOPICS is off")
+        else:
+            yield _try_creating(admin, acl, topic)
+
+
+def _try_creating(admin: Admin, acl: Acl, topic: Topic) -> Finding:
+    new = admin.new_topic(acl.name, topic.partitions, topic.config)
+    answer = admin.ask(
+        lambda seconds: admin.client.create_topics([new], validate_only=True, request_timeout=seconds),
+        lambda _: "create it",
+    )[acl.name]
+    if isinstance(answer, AccessDenied):
+        return Finding(acl, "does not exist, and Create is denied")
+    if isinstance(answer, ScorestreamError):
+        return Finding(acl, str(answer))
+    return Finding(acl, remark="can be created; its other rights show once it exists")
+
+
+def _try_groups(admin: Admin, acls: list[Acl]) -> Iterator[Finding]:
+    if not acls:
+        return
+    names = [acl.name for acl in acls]
+    answers = admin.ask(
+        lambda seconds: admin.client.describe_consumer_groups(
+            names, include_authorized_operations=True, request_timeout=seconds
+        ),
+        lambda _: "describe it",
+    )
+    for acl in acls:
+        yield Finding(acl, _refusal(acl, answers[acl.name]))
+
+
+def _refusal(acl: Acl, answer: Any) -> str | None:
+    """`answer` is the description of the resource, or the error that asking for it gave."""
+    if isinstance(answer, AccessDenied):
+        allowed = set()
+    elif isinstance(answer, ScorestreamError):
+        return str(answer)
+    elif answer.authorized_operations is None:  # the cluster does not say
+        return None
+    else:
+        allowed = {operation.name.title() for operation in answer.authorized_operations} | {"Create"}  # it exists
+    denied = [operation for operation in acl.operations if operation not in allowed]
+    return f"denied: {', '.join(denied)}" if denied else None

@@ -1,0 +1,190 @@
+"""The one way in which agents read Kafka: whole batches, from offsets that the agent's own records give."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Generic
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from scorestream.clock import SECOND, Clock
+from scorestream.connectors.kafka.admin import AccessDenied, KafkaAway, Partition, explain
+from scorestream.connectors.kafka.batch import Batch, Context, Extent, Gathering
+from scorestream.connectors.kafka.config import client_config, open_client
+from scorestream.connectors.kafka.membership import Membership
+from scorestream.connectors.kafka.producers import consumer_meter
+from scorestream.connectors.kafka.topics import own_topics
+from scorestream.settings import Settings
+
+log = logging.getLogger(__name__)
+
+MOST_MESSAGES = 50_000
+MOST_BYTES = 48 << 20
+_QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
+_AT_A_TIME = 2_000  # few enough to stay in the processor's cache
+_LINGER = 0.05  # seconds that a message may wait for others
+_REFRESH = 2.0  # seconds between calls of `starts`
+
+
+class Feed(Generic[Context]):
+    """`starts` gives the partitions to read, each with its first offset, and anything that the agent needs with them.
+
+    It is asked again every few seconds, and reading starts anew whenever the partitions or that context differ. With
+    `shared`, the role's consumer group divides the partitions among workers. Only `nudge`, `rewind` and `done` may be
+    called from a second thread.
+
+    `vet` is asked whether the partitions may be read, each time that reading starts anew. With it, reading also starts
+    anew whenever a connection breaks, since the broker that comes back may hold other messages.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        role: str,
+        starts: Callable[[], tuple[Mapping[Partition, int], Context]],
+        clock: Clock,
+        shared: bool,
+        vet: Callable[[Context, Collection[Partition]], bool] | None = None,
+    ) -> None:
+        self._settings, self._role, self._starts, self._shared = settings, role, starts, shared
+        self._clock, self._vet = clock, vet
+        self._consumer: Consumer | None = None
+        self._membership: Membership | None = None
+        self._meter = consumer_meter(settings, settings.group(role), clock)
+        self._next: dict[Partition, int] = {}
+        self._context: Context | None = None
+        self._finished: dict[Partition, int] = {}
+        self._ends: dict[Partition, int] = {}
+        self._committed: dict[Partition, int] = {}
+        self._nudged, self._refreshed = threading.Event(), 0
+        self._rewinding = self._announced = False
+
+    def next_batch(self, wanted: threading.Event | None = None) -> Batch[Context] | None:
+        """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet."""
+        if self._due():
+            self._refresh()
+            return None  # rather than wait at once, since the nudge may have been the caller's signal to stop
+        if self._consumer is None or self._context is None or not self._next:
+            self._nudged.wait(_REFRESH)
+            return None
+        read = Gathering(list(self._next))
+        while read.is_empty and not self._due():
+            self._read(read, self._consumer, 1, 2 * _LINGER)
+        while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
+            if not self._read(read, self._consumer, _AT_A_TIME, _LINGER) and (not wanted or wanted.is_set()):
+                break
+        if read.is_empty or self._rewinding:
+            return None
+        batch = read.batch(self._context, self._next)
+        self._next |= {partition: span.stop for partition, span in batch.extent.spans.items()}
+        return batch
+
+    def done(self, extent: Extent) -> None:
+        """The agent has dealt with a batch. Its offsets go to the group, which is where lag tools look."""
+        self._finished.update({partition: span.stop for partition, span in extent.spans.items()})
+        for topic, (messages, size) in extent.sizes.items():
+            self._meter.record(topic, messages, size, self._lag(topic))
+
+    def nudge(self) -> None:
+        """Ends a wait for messages, and asks `starts` again."""
+        self._nudged.set()
+
+    def rewind(self) -> None:
+        """Drops what is read ahead, and starts again from what `starts` gives."""
+        self._rewinding = True
+        self.nudge()
+
+    def close(self) -> None:
+        self._commit()
+        for client in (self._membership, self._consumer, self._meter):
+            if client is not None:
+                client.close()
+
+    def _due(self) -> bool:
+        return self._nudged.is_set() or abs(self._clock() - self._refreshed) >= _REFRESH * SECOND
+
+    def _refresh(self) -> None:
+        self._nudged.clear()
+        self._commit()
+        if self._rewinding:
+            self._rewinding, self._context = False, None
+        offsets, context = self._starts()
+        topics = sorted({topic for topic, _ in offsets})
+        if self._shared and offsets:
+            self._membership = self._membership or Membership(self._settings, self._role, self.nudge)
+            offsets = {at: offsets[at] for at in self._membership.share(topics) if at in offsets}
+        if context != self._context or offsets.keys() != self._next.keys():
+            if self._vet and offsets:
+                self._context = None  # nothing is read until it has agreed
+                if not self._vet(context, offsets.keys()):
+                    return
+            self._next, self._context = dict(offsets), context
+            self._finished, self._committed = dict(offsets), dict(offsets)
+            self._assign()
+        if self._consumer is not None:
+            watermarks = partial(self._consumer.get_watermark_offsets, cached=True)
+            self._ends = {at: watermarks(TopicPartition(*at))[1] for at in self._next}
+            for topic in topics:
+                self._meter.record(topic, 0, 0, self._lag(topic))
+        self._refreshed = self._clock()
+
+    def _assign(self) -> None:
+        if self._consumer is None and self._next:
+            overrides = {"group.id": self._settings.group(self._role), "enable.partition.eof": True}
+            # It joins no group, so this only limits how long closing waits for a commit while Kafka is away.
+            overrides |= {"group.protocol": "classic", "session.timeout.ms": 2_000}
+            # Where an agent keeps its own offsets, one that is gone is for it to judge: never skip ahead.
+            overrides["auto.offset.reset"] = "error" if min(self._next.values()) >= 0 else "earliest"
+            if self._vet:
+                overrides["error_cb"] = lambda _: self.rewind()
+            config = client_config(self._settings, fetch_wait_max_ms=100, **overrides)
+            self._consumer = open_client(Consumer, _QUEUE | config)
+        if self._consumer is not None:
+            self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in self._next.items()])
+
+    def _read(self, read: Gathering, consumer: Consumer, most: int, seconds: float) -> bool:
+        """Whether there is a backlog: that many came, and no partition's end."""
+        chunk = consumer.consume(most, seconds)
+        if chunk and not self._announced:
+            self._announced, topics = True, sorted({topic for topic, _ in self._next})
+            level = logging.DEBUG if {*topics} <= own_topics(self._settings).keys() else logging.INFO
+            log.log(level, "%s is reading from %s", self._role.capitalize(), ", ".join(topics))
+        if any(map(Message.error, chunk)):
+            ends = filter(None, (self._event(event) for event in chunk if event.error()))
+            read.ends |= {partition: end for partition, end in ends if end > self._next[partition]}
+            chunk = [message for message in chunk if not message.error()]
+        read.add(chunk)
+        return len(chunk) == most
+
+    def _event(self, event: Message) -> tuple[Partition, int] | None:
+        """A partition's end, which may lie past its last message, since transaction markers take offsets."""
+        error, topic = event.error(), event.topic()
+        if error is None or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
+            return None
+        if error.code() == KafkaError._PARTITION_EOF:
+            return (topic or "", event.partition() or 0), event.offset() or 0
+        trouble = explain(error, f"read topic '{topic}'")
+        self.rewind()  # librdkafka may have skipped past what it could not read
+        if isinstance(trouble, AccessDenied) or error.fatal():
+            raise trouble
+        log.log(logging.DEBUG if isinstance(trouble, KafkaAway) else logging.WARNING, "%s", trouble)
+        time.sleep(_REFRESH / 2)
+        return None
+
+    def _lag(self, topic: str) -> dict[int, int]:
+        return {at[1]: max(0, end - self._finished.get(at, end)) for at, end in self._ends.items() if at[0] == topic}
+
+    def _commit(self) -> None:
+        offsets = dict(self._finished.copy().items() - self._committed.items())
+        self._committed |= offsets
+        if self._membership:
+            self._membership.commit(offsets)
+        elif offsets and self._consumer is not None and not self._settings.read_only:
+            try:
+                self._consumer.commit(
+                    offsets=[TopicPartition(*at, offset) for at, offset in offsets.items()], asynchronous=True
+                )
+            except KafkaException as error:
+                log.debug("Offsets were not committed: %s", error)

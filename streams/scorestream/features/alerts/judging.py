@@ -1,0 +1,199 @@
+"""Judging the rules on the scores of closed periods, and storing what fires."""
+
+import logging
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+
+from scorestream.clock import SECOND
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import VALUE
+from scorestream.errors import ScorestreamError
+from scorestream.features.alerts import tables
+from scorestream.features.alerts.rules import Chart, Hit, threshold_hits
+from scorestream.features.alerts.tables import Alert, Way
+from scorestream.features.targets.subjects import query_of
+from scorestream.model.definitions.alerts import Signal
+from scorestream.pipeline.materialize.due import final_until
+from scorestream.pipeline.materialize.scope import first_period
+from scorestream.query.display import formatted
+from scorestream.query.estimates import ONLY_UNKNOWN_VALUES
+from scorestream.query.query import MAX_PERIODS, REASON, STATUS
+from scorestream.query.scores import periods_of, scores
+from scorestream.query.snapshot import Reader, Snapshot
+from scorestream.storage import generations, reports
+from scorestream.storage.database import StoreAway
+
+log = logging.getLogger(__name__)
+
+STILL = 10 * SECOND  # for which ended periods must not change before an alert rests on them
+LONGEST_WAIT = 600 * SECOND  # for that
+
+# One bad cell must not silence an alert. Other estimates are of time that the data does not cover.
+_JUDGED = (pl.col(STATUS) == "final") | ((pl.col(STATUS) == "estimated") & ONLY_UNKNOWN_VALUES)
+
+_PHRASES = {
+    "above": "above the threshold of {}",
+    "below": "below the threshold of {}",
+    "all_time_high": "an all-time high; the highest before was {}",
+    "all_time_low": "an all-time low; the lowest before was {}",
+    "outlier": "outside the control limit of {}",
+    "short_run": "ending a run in which three of four scores lie past {}",
+    "long_run": "ending a run of at least seven scores on one side of the centre line, {}",
+    "quiet": "with no signal for twice the length of the baseline; the centre line is {}",
+}
+
+
+class Finding(NamedTuple):
+    alert: Alert
+    since: int | None  # the instant from which an earlier alert of its kind stands for it
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: list[Finding]  # that have not fired yet
+    until: int  # the rule's next mark
+    history: int  # a hash of all the scores behind it
+
+
+class _Wait(NamedTuple):
+    began: int
+    history: int
+    still_since: int
+
+
+class Judge:
+    """Any number may run at once: the store decides whether an alert is new.
+
+    When old changes are sent to a running worker, periods that are final already fill up bit by bit. So a `patient`
+    judge holds an alert back while the scores of ended periods keep changing.
+    """
+
+    def __init__(self, reader: Reader, ways: tuple[Way, ...] = tables.WAYS) -> None:
+        self._reader, self._ways = reader, ways
+        self._judged: dict[str, Hashable] = {}  # by rule, how far its indicator was collected at the time
+        self._waits: dict[str, _Wait] = {}
+        self._generation: int | None = None
+        self.problems: dict[str, str] = {}  # by rule, why it cannot be judged
+
+    def step(self, *, patient: bool = True) -> list[Alert]:
+        """Those that fired just now."""
+        with self._reader.snapshot() as snapshot:
+            rules, generation = snapshot.definitions.alerts.rules, snapshot.generation.id
+            if not rules and generation == self._generation:
+                return []
+            marks, progress = tables.judged_until(snapshot.connection), reports.progress(snapshot.connection)
+            verdicts, judged = {}, {}
+            for name, rule in rules.items():
+                collected = progress.get(rule.indicator)
+                if patient and self._judged.get(name) == (generation, collected):
+                    continue
+                verdict = self._try(snapshot, name, marks.get(name), collected.first if collected else None)
+                if verdict and verdict.findings and patient and self._must_wait(name, verdict, snapshot.now):
+                    self._judged.pop(name, None)
+                    continue
+                self._waits.pop(name, None)
+                judged[name] = (generation, collected)
+                if verdict and (verdict.findings or verdict.until != marks.get(name)):
+                    verdicts[name] = verdict
+        dropped = marks.keys() - rules.keys()
+        fired = self._record(generation, verdicts, dropped) if verdicts or dropped else []
+        self._judged, self._generation = self._judged | judged, generation
+        return fired
+
+    def _try(self, snapshot: Snapshot, name: str, mark: int | None, reported_from: int | None) -> Verdict | None:
+        try:
+            verdict = judge(snapshot, name, mark, reported_from)
+        except StoreAway:
+            raise
+        except ScorestreamError as error:
+            if self.problems.get(name) != str(error):
+                log.warning("The alert rule '%s' cannot be judged: %s", name, error)
+            self.problems[name] = str(error)
+            return None
+        self.problems.pop(name, None)
+        return verdict
+
+    def _must_wait(self, name: str, verdict: Verdict, now: int) -> bool:
+        wait = self._waits.setdefault(name, _Wait(now, verdict.history, now))
+        if wait.history != verdict.history:
+            wait = self._waits[name] = _Wait(wait.began, verdict.history, now)
+        return now < min(wait.still_since + STILL, wait.began + LONGEST_WAIT)
+
+    def _record(self, generation: int, verdicts: dict[str, Verdict], dropped: set[str]) -> list[Alert]:
+        fired = []
+        with self._reader.store.write() as connection:
+            if generations.served(connection).id != generation:
+                return []
+            tables.unmark(connection, dropped)
+            for name, verdict in verdicts.items():
+                tables.mark(connection, name, verdict.until)
+                for alert, since in verdict.findings:
+                    if not tables.has_fired(connection, alert, since):
+                        ways = [way for way in self._ways if way == "topic" or alert.channel]
+                        fired.append(tables.add(connection, alert, ways))
+        for alert in fired:
+            log.info("Alert '%s': %s", alert.rule, alert.text)
+        return fired
+
+
+def judge(snapshot: Snapshot, name: str, mark: int | None, reported_from: int | None) -> Verdict:
+    """Of the last `look_back` ended periods, and of all that have ended since the rule's mark."""
+    d = snapshot.definitions
+    rule = d.alerts.rules[name]
+    periods = periods_of(d, rule.indicator, rule.over_time)
+    recent = max(0, periods.holding(snapshot.now) - d.alerts.look_back)
+    due = recent if mark is None else min(recent, periods.holding(mark))
+    stop = periods.holding(final_until(snapshot, rule.indicator))
+
+    # Before its first record an indicator's scores are zero, which is neither low nor a baseline.
+    begins = periods_of(d, rule.indicator).start(first_period(snapshot, rule.indicator, reported_from))
+    first = max(periods.holding(begins), stop - MAX_PERIODS // 2)
+    if isinstance(rule, Signal) and rule.start:
+        first = max(first, periods.on(rule.start).start)
+    answer = scores(snapshot, query_of(snapshot, rule, range(first, stop))).drop_nulls(VALUE).sort(PERIOD)
+    # An imported score is an estimate, but a record must beat it too.
+    answer = answer.filter(_JUDGED if isinstance(rule, Signal) else pl.col(STATUS).is_in(["final", "estimated"]))
+    columns = answer.select(PERIOD, VALUE, REASON, _JUDGED)
+    numbers, values, reasons, judged = (column.to_list() for column in columns)
+    places = [place for place, period in enumerate(numbers) if period >= due and judged[place]]
+
+    hits = Chart(rule, values).hits if isinstance(rule, Signal) else partial(threshold_hits, rule, values)
+    findings = [
+        Finding(
+            _alert(snapshot, name, hit, numbers[hit.place], values[hit.place], reasons[hit.place]),
+            None if hit.since is None else periods.start(numbers[hit.since]),
+        )
+        for place in places
+        for hit in hits(place)
+    ]
+    new = [finding for finding in findings if not tables.has_fired(snapshot.connection, *finding)]
+    return Verdict(new, max(mark or 0, periods.start(max(due, stop))), hash((*numbers, *values)))
+
+
+def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float, reason: str | None) -> Alert:
+    d = snapshot.definitions
+    rule = d.alerts.rules[name]
+    indicator, periods = d.indicators[rule.indicator], periods_of(d, rule.indicator, rule.over_time)
+    phrase = _PHRASES[hit.kind].format(formatted(indicator, hit.limit))
+    doubt = f" It is an estimate: {reason}." if reason else ""
+    return Alert(
+        id=0,
+        at=snapshot.now,
+        rule=name,
+        kind=hit.kind,
+        indicator=rule.indicator,
+        elements=rule.elements,
+        series=str(rule.over_time) if rule.series else None,
+        domain=rule.domain,
+        period=periods.name(period),
+        start=periods.start(period),
+        value=value,
+        limit=hit.limit,
+        title=rule.title or name,
+        text=f"{rule.caption} was {formatted(indicator, value)} for {periods.name(period)}, {phrase}.{doubt}",
+        channel=rule.channel or d.alerts.channel,
+    )

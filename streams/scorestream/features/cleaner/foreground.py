@@ -1,0 +1,87 @@
+"""Runs the cleaner's rules without workers, for a command that waits for the result."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from typing import get_args
+
+from scorestream.clock import Clock
+from scorestream.errors import ScorestreamError
+from scorestream.features.cleaner import runs, tables
+from scorestream.features.cleaner.crew import Crew
+from scorestream.features.cleaner.tables import Run
+from scorestream.features.cleaner.targets import Opened
+from scorestream.features.cleaner.terms import Cleanable, terms_of
+from scorestream.features.cleaner.versions import renew
+from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.catching_up import catch_up
+from scorestream.storage import erasures, generations
+from scorestream.storage.database import Store
+
+_ATTEMPTS = 20  # under live traffic, the served generation may keep ahead of a new one for a while
+
+
+def clean(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> list[Run]:
+    """Runs the named rules, or all that are active, to their end. An interrupted run is finished first.
+
+    A run whose job is switched off meanwhile is given back open.
+    """
+    with store.read() as connection:
+        chosen = runs.chosen_rules(connection, d, names)
+        interrupted = [run.rule for run in tables.open_runs(connection) if run.rule in chosen]
+    numbers = _work(store, d, clock, interrupted) + _work(store, d, clock, chosen)
+    if any(d.cleaner.rules[name].kind != "rows" for name in chosen):
+        restate(store, clock)
+    with store.read() as connection:
+        return [run for number in dict.fromkeys(numbers) for run in tables.latest_runs(connection, id=number)]
+
+
+def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> dict[str, int]:
+    """By rule, what `clean` would delete. A named rule is counted even if it is switched off."""
+    with store.read() as connection:
+        chosen = runs.known_rules(d, names) or runs.active_rules(connection, d)
+    every = {name: terms_of(d, name, clock()) for name in chosen}
+    foreseen = dict(sorted(floor for terms in every.values() for floor in terms.floors.items()))
+    counts = {}
+    for name, terms in every.items():
+        try:
+            with closing(Opened(store, d, terms, foreseen)) as opened:
+                counts[name] = _count(opened.target)
+        except ScorestreamError as error:
+            raise ScorestreamError(f"rule '{name}': {error}") from None
+    return counts
+
+
+def restate(store: Store, clock: Clock) -> bool:
+    """Has tables leave out what was erased or cleaned. False if that must wait for a recollection."""
+    for _ in range(_ATTEMPTS):
+        renew(store, clock)
+        catch_up(store, clock)
+        if not renew(store, clock):
+            return True
+        with store.read() as connection:
+            if generations.active(connection)[-1].cause not in get_args(erasures.Cause):
+                break
+    return False
+
+
+def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> list[int]:
+    if not names:
+        return []
+    with store.write() as connection:
+        numbers = runs.begin(connection, d, names, clock(), by_hand=True)
+    woken = threading.Event()
+    with closing(Crew(store, clock, woken.set)) as pool:
+        while pool.step(d, numbers):
+            woken.wait(0.25)
+            woken.clear()
+    return numbers
+
+
+def _count(target: Cleanable) -> int:
+    total, position = 0, None
+    while True:
+        chunks, position = target.cut(position)
+        total += sum(target.clean(bounds, dry=True) for bounds in chunks)
+        if position is None:
+            return total

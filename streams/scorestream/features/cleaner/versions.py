@@ -1,0 +1,94 @@
+"""Cleaning kept versions. Scorers hold a served stream in memory, so the table gets a new stream without them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorestream.clock import DAY, Clock
+from scorestream.features.cleaner.control_traces import drop_from_controls
+from scorestream.features.cleaner.forgetting import drop_letters
+from scorestream.features.cleaner.scores import fold_to_floor
+from scorestream.features.cleaner.terms import Cut, Terms
+from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.pipeline.rebuild.retention import count_needless
+from scorestream.storage import erasures, floors, generations, streams
+from scorestream.storage.database import Store
+from scorestream.storage.generations import Generation
+
+
+class Versions:
+    """A chunk is a table. It raises the table's floor, and `renew` then has the versions left out."""
+
+    def __init__(self, store: Store, terms: Terms, foreseen: Mapping[str, int]) -> None:
+        """`foreseen` holds the floors that a dry run would have given indicators by now."""
+        self._store, self._terms, self._foreseen = store, terms, foreseen
+
+    def cut(self, position: Any) -> Cut:
+        with self._store.read() as connection:
+            tables = [table for served in generations.active(connection)[:1] for table in served.streams]
+        return Cut([[table] for table in tables if table in (self._terms.rule.only or tables)])
+
+    def clean(self, bounds: Any, *, dry: bool) -> int:
+        (table,) = bounds
+        with self._store.read() as connection:
+            served, floor = generations.served(connection), self._floor(connection, table)
+            stream = streams.find(connection, served.streams.get(table, 0))
+            awaited = any(name == table and cause == "cleaning" for name, cause, _ in erasures.wanted(connection))
+            if not stream or not floor or awaited:
+                return 0
+            needless = count_needless(connection, served.definitions, stream, floor)
+        if needless and not dry:
+            with self._store.write() as connection:
+                if self._floor(connection, table) < floor:  # an indicator was added meanwhile
+                    return 0
+                erasures.raise_floor(connection, table, floor)
+        return needless
+
+    def _floor(self, connection: sa.Connection, table: str) -> int:
+        """No later than any retained score that reads the table. In whole days, since each rise costs a rebuild."""
+        stored = floors.every(connection)
+        needed = [
+            max(stored.get(indicator, 0), self._foreseen.get(indicator, 0))
+            for generation in generations.active(connection)
+            for plan in map(generation.plan, generation.builds)
+            if any(part.table == table for part in plan.reach.walk())
+            for indicator in plan.tallies
+        ]
+        floor = min([self._terms.cutoff, *needed]) // DAY * DAY
+        return max(floor, erasures.version_floors(connection).get(table, 0))
+
+
+def renew(store: Store, clock: Clock) -> bool:
+    """Begins a generation for the tables whose streams hold what should be gone. False once there are none.
+
+    It waits for any generation that is building, and begins its own again if another has replaced it.
+    """
+    with store.read() as connection:
+        if not (wanted := erasures.wanted(connection)):
+            return False
+        served, *building = generations.active(connection)
+    left = []
+    for table, cause, through in wanted:
+        if served.streams.get(table, 0) > through:
+            _conclude(store, served, table, cause, through)
+        elif table in served.streams:
+            left.append((table, cause))
+    if left and not building:
+        cause = "erasure" if any(cause == "erasure" for _, cause in left) else "cleaning"
+        tables = {table for table, _ in left}
+        adopt(store, served.definitions, clock, replay=False, again=tables, cause=cause, after=served.id)
+    return bool(left)
+
+
+def _conclude(store: Store, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:
+    with store.read() as connection:
+        stream, reached = streams.find(connection, served.streams[table]), floors.every(connection)
+        erased = stream and erasures.of(connection, stream)
+    if erased and cause == "erasure":  # intake may have been setting one aside as the record was erased
+        drop_letters(store, erased)
+        drop_from_controls(store, erased)
+    for source in served.builds:  # the new builds have entries before the floors again
+        fold_to_floor(store, served, source, reached, dry=False)
+    with store.write() as connection:
+        erasures.fulfil(connection, table, cause, through)

@@ -1,0 +1,1 @@
+"""The tables in which controls keep their items, runs, results and tasks."""

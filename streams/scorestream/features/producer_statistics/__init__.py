@@ -1,0 +1,1 @@
+"""Hourly counts of the messages and bytes that producers and consumers report."""

@@ -1,0 +1,45 @@
+"""Totals of producers and consumers.
+
+They begin again each day, which Prometheus takes as a counter's reset. A total over all hours would instead fall a
+little whenever the cleaner deleted one, and be read as a burst of its whole size.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from scorestream.clock import DAY
+from scorestream.features.producer_statistics import tables
+from scorestream.features.producer_statistics.tables import Hour, Listed
+from scorestream.query.snapshot import Snapshot
+from scorestream.runtime.metrics.names import Metric, Sample
+
+
+def producer_samples(snapshot: Snapshot, domains: Collection[str] | None) -> Iterator[Sample]:
+    """Of the producers in those very domains, or with None of all."""
+    for producer, hours in _today(snapshot, "producer").items():
+        if domains is None or producer.domain in domains:
+            labels = (producer.type, producer.table, producer.id, producer.topic, producer.domain)
+            yield Metric.PRODUCER_MESSAGES_TOTAL, labels, sum(hour.messages for hour in hours)
+            yield Metric.PRODUCER_BYTES_TOTAL, labels, sum(hour.bytes for hour in hours)
+            yield Metric.PRODUCER_FAILED_MESSAGES_TOTAL, labels, sum(hour.failed for hour in hours)
+            yield Metric.PRODUCER_ABORTED_MESSAGES_TOTAL, labels, sum(hour.aborted for hour in hours)
+
+
+def consumer_samples(snapshot: Snapshot) -> Iterator[Sample]:
+    for consumer, hours in _today(snapshot, "consumer").items():
+        labels = (consumer.id, consumer.topic)
+        yield Metric.CONSUMER_MESSAGES_TOTAL, labels, sum(hour.messages for hour in hours)
+        yield Metric.CONSUMER_BYTES_TOTAL, labels, sum(hour.bytes for hour in hours)
+        if hours and hours[-1].lag is not None:
+            yield Metric.CONSUMER_LAG_MESSAGES, labels, hours[-1].lag
+        if hours and hours[-1].catch_up_seconds is not None:
+            yield Metric.CONSUMER_CATCH_UP_SECONDS, labels, hours[-1].catch_up_seconds
+
+
+def _today(snapshot: Snapshot, role: str) -> dict[Listed, list[Hour]]:
+    """Today's hours, oldest first, of all that have reported since yesterday began."""
+    midnight = snapshot.now // DAY * DAY
+    found: dict[Listed, list[Hour]] = defaultdict(list)
+    for hour in tables.hours(snapshot.connection, role, midnight - DAY, midnight + DAY):
+        found[hour.of] += [hour] if hour.start >= midnight else []
+    return found

@@ -1,0 +1,144 @@
+"""Sources, and the indicators of every kind."""
+
+from scorestream.features.servicenow_import.breakdowns import Breakdowns
+from scorestream.features.servicenow_import.draft import Draft, Entry, LeftOut, Remark, decoded
+from scorestream.features.servicenow_import.export import Record
+from scorestream.features.servicenow_import.formulas import translate
+from scorestream.features.servicenow_import.shipped import SYS_ID, UNITS
+from scorestream.features.servicenow_import.tables import Tables
+
+_FREQUENCIES = {"": "daily", "10": "daily", "20": "weekly", "40": "monthly"}
+_TYPES = {"": "automated", "1": "automated", "2": "formula", "3": "manual", "4": "external"}
+_AGGREGATES = {"1": "count", "2": "sum", "3": "average", "4": "min", "5": "max", "6": "count_distinct"}
+_DIRECTIONS = {"2": "minimize", "3": "maximize"}
+_SETTINGS_WITHOUT_A_PLACE = {
+    "forecast limits": (("forecast_lower_limit", "forecast_upper_limit"), "a forecast is set up when it is asked for"),
+    "default time series": (("default_aggregate",), "a series is chosen when scores are read"),
+    "access list": (("roles", "users", "groups"), "every viewer can read it"),
+}
+
+
+def add_sources(draft: Draft, tables: Tables) -> None:
+    for record in draft.export.all("pa_cubes"):
+        with draft.trying(record):
+            draft.admit(record)
+            table, overrides = tables.named_by(record), record["override_record_collection"] == "true"
+            entry = {
+                "title": record.name,
+                "description": record["description"],
+                "table": table,
+                "frequency": _frequency(record),
+                "query": tables.query(table, record),
+                "max_rows_per_source": record["max_record_fetch_count"] if overrides else None,
+            }
+            draft.add("sources", record, entry)
+            if entry["frequency"] == "weekly":
+                draft.note("weeks", "they start on Monday; set `week_starts_on` if yours do not")
+
+
+def add_indicators(draft: Draft, tables: Tables, breakdowns: Breakdowns) -> None:
+    """A formula comes after its components."""
+    waiting = {record.id: record for record in draft.export.all("pa_indicators")}
+    while ready := [record for record in waiting.values() if not any(id in waiting for id in _components(record))]:
+        for record in ready:
+            del waiting[record.id]
+            with draft.trying(record, *_links(draft, record), *_exclusions(draft, record)):
+                _add_indicator(draft, tables, breakdowns, record)
+    for record in waiting.values():
+        draft.leave_out(record, "its formula rests on a formula that leads back to itself")
+    if draft.sections["indicators"]:
+        reason = "the definitions have no place for them"
+        draft.left_out.append(Remark("the chart, forecast and snapshot retention settings of all indicators", reason))
+
+
+def _add_indicator(draft: Draft, tables: Tables, breakdowns: Breakdowns, record: Record) -> None:
+    draft.admit(record)
+    entry: Entry = {"title": record.name, "description": record["description"]}
+    match decoded(record, "type", _TYPES):
+        case "automated":
+            entry |= _automated(draft, tables, record)
+            table = draft.sections["sources"][entry["source"]]["table"]
+            entry |= _collected(draft, breakdowns, record, table)
+        case "manual":
+            entry |= {"manual": True, "frequency": _frequency(record)}
+            entry |= _collected(draft, breakdowns, record, None)
+        case "formula":
+            entry["formula"], shared = translate(draft, breakdowns, record)
+            entry["breakdowns"] = []
+            for link in _links(draft, record):
+                with draft.trying(link):
+                    entry["breakdowns"].append(breakdowns.among(shared, link["breakdown"], link.label("breakdown")))
+            entry["breakdowns"] = list(dict.fromkeys(entry["breakdowns"])) or shared
+        case _:
+            raise LeftOut("it is external; make it a manual indicator, and load its scores with `scorestream enter`")
+    entry |= {
+        "unit": _unit(draft, record),
+        "precision": record["precision"],
+        "direction": _DIRECTIONS.get(record["direction"]),
+        "value_when_nil": record["value_when_nil"],
+    }
+    if record["override_periods"] == "true" and record["score_periods"].strip("0").isdecimal():
+        entry["retention"] = record["score_periods"]
+    draft.add("indicators", record, entry)
+    for part, (fields, reason) in _SETTINGS_WITHOUT_A_PLACE.items():
+        if any(record[field] for field in fields):
+            draft.leave_out_part(part, record, reason)
+
+
+def _automated(draft: Draft, tables: Tables, record: Record) -> Entry:
+    source = draft.name_of("pa_cubes", record["cube"], record.label("cube"))
+    table, aggregate = draft.sections["sources"][source]["table"], decoded(record, "aggregate", _AGGREGATES)
+    has_value = aggregate != "count" or record["scripted"] == "true"
+    return {
+        "source": source,
+        "aggregate": aggregate,
+        "value": tables.value(table, record, is_number=aggregate != "count_distinct") if has_value else None,
+        "query": tables.query(table, record),
+        "collect_records": False if record["collect_records"] == "false" else None,
+    }
+
+
+def _collected(draft: Draft, breakdowns: Breakdowns, record: Record, table: str | None) -> Entry:
+    """An indicator keeps its meaning without one of its breakdowns, so only that is left out."""
+    names: list[str] = []
+    for link in _links(draft, record):
+        with draft.trying(link):
+            draft.admit(link)
+            breakdown = draft.needed("pa_breakdowns", link["breakdown"], link.label("breakdown"))
+            names.append(breakdowns.on_table(breakdown, table))
+    entry: Entry = {"breakdowns": list(dict.fromkeys(names))}
+    if record["collect_breakdown_matrix"] == "true" and len(entry["breakdowns"]) > 1:
+        entry |= {"matrix": True, "exclude_pairs": []}
+        for exclusion in _exclusions(draft, record):
+            with draft.trying(exclusion):
+                fields = ("breakdown", "breakdown_level2")
+                entry["exclude_pairs"].append([breakdowns.among(names, exclusion[field]) for field in fields])
+    return entry
+
+
+def _frequency(record: Record) -> str:
+    if record["calendar"] not in ("", "standard"):
+        raise LeftOut(f"its periods come from the business calendar {record.label('calendar')!r}")
+    return decoded(record, "frequency", _FREQUENCIES)
+
+
+def _unit(draft: Draft, record: Record) -> str | None:
+    unit = UNITS.get(record["unit"]) or record.labels.get("unit", "")
+    if exported := draft.export.get("pa_units", record["unit"]):
+        draft.accounted.add(exported)
+        unit = exported["format"] or exported.name
+    if unit == "Time" or (record["unit"] and not unit):
+        draft.leave_out_part(f"unit {record.label('unit')!r}", record, "scores are shown as plain numbers")
+    return None if unit in ("#", "Time") else unit
+
+
+def _components(record: Record) -> list[str]:
+    return SYS_ID.findall(record["formula"]) if record["type"] == "2" else []
+
+
+def _links(draft: Draft, record: Record) -> list[Record]:
+    return draft.export.pointing("pa_indicator_breakdowns", "indicator", record.id)
+
+
+def _exclusions(draft: Draft, record: Record) -> list[Record]:
+    return draft.export.pointing("pa_indicator_breakdown_excl", "indicator", record.id)

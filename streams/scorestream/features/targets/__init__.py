@@ -1,0 +1,1 @@
+"""Targets for scores, and forecasts of them."""

@@ -1,0 +1,47 @@
+"""The scores that a target, a threshold or a control chart is attached to."""
+
+from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+from scorestream.errors import UsageError
+from scorestream.model.definitions.alerts import ScoreSelector
+from scorestream.model.definitions.model import Definitions
+from scorestream.query.asking import spelled_elements
+from scorestream.query.domains import covered
+from scorestream.query.query import Query
+from scorestream.query.snapshot import Snapshot
+
+_S = TypeVar("_S", bound=ScoreSelector)
+
+
+def query_of(snapshot: Snapshot, subject: ScoreSelector, window: range = range(0)) -> Query:
+    """Raises `UsageError` for an element that its table does not hold."""
+    elements = tuple(
+        pair
+        for breakdown, word in subject.elements.items()
+        for pair in spelled_elements(snapshot, subject.indicator, breakdown, word or "")
+    )
+    domain = (subject.domain,) if subject.domain else None
+    return Query(subject.indicator, window, (), elements, domain, subject.over_time)
+
+
+def attached(snapshot: Snapshot, subjects: Mapping[str, _S], query: Query) -> dict[str, _S]:
+    """Those of exactly the query's indicator, elements, series and domain. A query with `by` has none."""
+    found, wanted = {}, _scope(snapshot, query)
+    for name, subject in subjects.items():
+        with suppress(UsageError):
+            if subject.indicator == query.indicator and _scope(snapshot, query_of(snapshot, subject)) == wanted:
+                found[name] = subject
+    return found
+
+
+def is_visible(d: Definitions, domain: str | None, allowed_domains: Collection[str] | None) -> bool:
+    """Whether a reader who is limited to those domains may know of something that is attached to `domain`."""
+    visible = covered(d, allowed_domains)
+    return visible is None or domain in visible
+
+
+def _scope(snapshot: Snapshot, query: Query) -> Hashable:
+    domains = covered(snapshot.definitions, query.domain)
+    return query.by, frozenset(query.elements), query.series, domains, query.children and bool(query.elements)

@@ -1,0 +1,1 @@
+"""`scorestream demo`, and the generated year of incidents that it and the benchmarks score."""

@@ -1,0 +1,1 @@
+"""What users define: the definitions file, and the language of its expressions."""

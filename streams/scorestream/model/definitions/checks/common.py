@@ -1,0 +1,32 @@
+"""Holds the checks that several sections share: of conditions, and of cycles."""
+
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from scorestream.model.definitions.problems import CheckReport
+from scorestream.model.definitions.scopes import ExpressionParser
+
+
+def check_condition(parser: ExpressionParser, where: str | None, query: str | None, report: CheckReport) -> None:
+    with report.trying("where"):
+        parser.condition(where=where)
+    with report.trying("query"):
+        parser.condition(query=query)
+
+
+def cycles(leads_to: Mapping[str, Iterable[str]]) -> list[list[str]]:
+    """Cycles that share no member, each in order and ending with the name that it starts with."""
+    graph, found = dict(leads_to), []
+    while True:
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            found.append(error.args[1][::-1])
+            graph = {name: others for name, others in graph.items() if name not in found[-1]}
+        else:
+            return found
+
+
+def check_parents(parents: Mapping[str, str | None], report: CheckReport) -> None:
+    for cycle in cycles({child: [parent] for child, parent in parents.items() if parent is not None}):
+        report.error(f"is its own ancestor: {' -> '.join(cycle)}", cycle[0])

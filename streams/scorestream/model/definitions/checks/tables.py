@@ -1,0 +1,85 @@
+"""Checks tables, their references, and the domains."""
+
+from scorestream.model.definitions.checks.common import check_parents
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.names import declared_types, name_fault, named_fields, structural_fields
+from scorestream.model.definitions.problems import CheckReport
+from scorestream.model.definitions.table import Domains, Reference, Table
+
+
+def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -> None:
+    types = declared_types(table)
+    for fault in filter(None, map(name_fault, named_fields(table))):
+        report.error(fault)
+    if len(set(table.key)) < len(table.key):
+        report.error("names a field twice", "key")
+    for name in table.key:
+        if types.get(name) == "list":
+            report.error(f"{name!r} is a list, so it cannot identify a record", "key")
+    milestones = [("milestones", name) for name in table.milestones or ()]
+    for role, field in (("updated_at", table.updated_at), ("created_at", table.created_at), *milestones):
+        if field and types[field] not in ("datetime", "date"):
+            report.error(f"{field!r} must be a datetime or a date, but is declared as {types[field]}", role)
+    if table.created_at in (table.milestones or ()):
+        report.error(f"{table.created_at!r} is created_at, which is never a milestone", "milestones")
+    if table.domain and types.get(table.domain) == "list":
+        report.error(f"{table.domain!r} is a list, but a record lies in one domain", "domain")
+    for name in table.exclude:
+        if name in structural_fields(table):
+            report.error(f"{name!r} identifies, orders or places the records, so it cannot be excluded", "exclude")
+    for name, reference in table.references.items():
+        _check_reference(d, table, name, reference, report.within("references", name))
+    for upstream, name in table.renamed.items():
+        _check_renaming(table, upstream, name, report.within("renamed", upstream))
+
+
+def _check_renaming(table: Table, upstream: str, name: str, report: CheckReport) -> None:
+    if fault := name_fault(upstream) or name_fault(name):
+        report.error(fault)
+    elif upstream == name:
+        report.error(f"{name!r} is read under its own name in any case; remove this entry")
+    elif name in table.renamed:
+        report.error(
+            f"{name!r} is renamed too, so it could mean two fields; give each upstream name its field directly"
+        )
+    elif upstream in named_fields(table) and name not in named_fields(table):
+        report.warn(
+            f"the table names the field {upstream!r}, but not {name!r}; the upstream name comes first, so if "
+            f"{upstream!r} is now sent as {name!r}, write {{{name}: {upstream}}}"
+        )
+
+
+def _check_reference(d: Definitions, table: Table, name: str, reference: Reference, report: CheckReport) -> None:
+    if not name or "." in name or "::" in name:
+        report.error("a reference's name cannot be empty or hold '.' or '::'")
+    for path in named_fields(table):
+        if path.startswith(f"{name}."):
+            report.error(
+                f"{path!r} is a nested path, so '{name}.x' could mean either that object or this reference; "
+                "rename the reference"
+            )
+            break
+    for field in reference.field:
+        if table.fields.get(field) == "list":
+            report.error(f"{field!r} is a list, but a reference leads to one record", "field")
+    if report.knows("tables", reference.table, d.tables, "table"):
+        key = d.tables[reference.table].key
+        if len(key) != len(reference.field) and report.elsewhere("tables", reference.table).is_readable("key"):
+            report.error(f"must name as many fields as the key of {reference.table!r}: {', '.join(key)}", "field")
+        for field, theirs in zip(reference.field, key, strict=False):
+            own_type = declared_types(table).get(field, "text")
+            key_type = declared_types(d.tables[reference.table]).get(theirs, "text")
+            if own_type not in (key_type, "list"):
+                report.warn(
+                    f"{field!r} is {own_type}, but the key {theirs!r} of {reference.table!r} is {key_type}, so a value "
+                    "spelt differently, such as 007 for 7, finds no record; declare one type for both under 'fields'",
+                    "field",
+                )
+
+
+def check_domains(d: Definitions, domains: Domains, name: str, report: CheckReport) -> None:
+    check_parents(domains.hierarchy, report.within("hierarchy"))
+    if domains.aggregate is not None and domains.aggregate in (*domains.hierarchy, *domains.hierarchy.values()):
+        report.error(f"{domains.aggregate!r} is a domain in the hierarchy; choose another name", "aggregate")
+    if (domains.hierarchy or domains.aggregate) and not any(table.domain for table in d.tables.values()):
+        report.warn("no table names its 'domain' field, so no record lies in a domain")

@@ -1,0 +1,60 @@
+"""Models the `tables` and `domains` sections: where a table's changes arrive, and how they are read."""
+
+import codecs
+from datetime import date
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from scorestream.model.definitions.values import Model, Names, Zone
+
+FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
+TimeUnit = Literal["days", "s", "ms", "us", "ns"]
+
+
+class Reference(Model):
+    table: str
+    field: Names = Field(min_length=1)
+
+
+class Table(Model):
+    topics: Names = ()
+    envelope: Literal["plain", "debezium", "maxwell", "canal", "goldengate", "servicenow", "sys_audit"] = "plain"
+    upstream_table: str | None = None  # the one to read from a topic that mixes tables
+    upstream_table_field: str = "__table"  # where a plain record names its table
+    partial_updates: bool = False
+    key: Names = Field(min_length=1)
+    updated_at: str | None = None
+    sequence: str | None = None
+    created_at: str | None = None
+    milestones: Names | None = None  # by default, the times that its sources bound by the period
+    timezone: Zone = "UTC"
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    epoch_unit: TimeUnit | dict[str, TimeUnit] | None = None  # of times sent as numbers, for all fields or each
+    decimal_mark: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    null_values: Names = ()
+    fields: dict[str, FieldType] = Field(default_factory=dict)
+    renamed: dict[str, str] = Field(default_factory=dict)  # the field that each upstream name is read as
+    keep: Literal["all"] | Names = ()
+    exclude: Names = ()
+    deletes: Literal["apply", "ignore"] = "apply"
+    complete_from: date | None = None
+    references: dict[str, Reference] = Field(default_factory=dict)
+    domain: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str) -> str:
+        try:
+            codecs.lookup(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding; try utf-8, utf-16 or windows-1252") from None
+        return encoding
+
+
+class Domains(Model):
+    """The tenants or units that records belong to."""
+
+    hierarchy: dict[str, str | None] = {}  # child: parent
+    aggregate: str | None = None  # the name of the domain that holds all others

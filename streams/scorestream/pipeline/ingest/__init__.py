@@ -1,0 +1,1 @@
+"""The first stage: messages become versions in the store."""

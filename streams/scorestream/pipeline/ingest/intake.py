@@ -1,0 +1,130 @@
+"""Intake: a batch's versions, its dead letters and the new offsets go into the store in one transaction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+import sqlalchemy as sa
+
+from scorestream.clock import Clock
+from scorestream.connectors.formats.batches import Decoded, Rejected
+from scorestream.connectors.formats.decoder import Decoder
+from scorestream.connectors.formats.presence import merged
+from scorestream.engine.periods import Periods
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import kept_columns, used_columns
+from scorestream.storage import dead_letters, erasures, logs, segments, streams, twins
+from scorestream.storage.database import Store
+from scorestream.storage.frames import pack
+
+
+class OutOfStep(Exception):
+    """The batch does not follow on from what is stored. Read again from the stored offsets."""
+
+
+@dataclass(frozen=True)
+class Taken:
+    versions: int
+    rejected: list[Rejected]
+    stopped: str | None = None  # why the error limit cut the batch short
+
+
+class Intake:
+    """Takes batches into one stream, each message exactly once, however often and by whomever it is offered."""
+
+    def __init__(self, store: Store, definitions: Definitions, stream: streams.Stream, clock: Clock) -> None:
+        self.stream = stream
+        self.columns = stream.columns | kept_columns(definitions, stream.table_name)
+        self._used = used_columns(definitions, stream.table_name)
+        self.decoder = decoder_for(definitions, stream)
+        self._store, self._definitions, self._clock = store, definitions, clock
+
+    def take(
+        self,
+        places: pl.DataFrame,
+        decoded: Decoded,
+        read: Mapping[int, range],
+        run_began: int | None = None,
+        last: Mapping[int, tuple[int, int]] | None = None,
+    ) -> Taken:
+        """`read` gives, by log, the offsets that `places` span. Errors count from `run_began`, else by the hour."""
+        while True:
+            with self._store.read() as connection:
+                stream, stored = self._state(connection, read)
+                if stream.stopped:
+                    return Taken(0, [], stream.stopped)
+                due = {log: range(stored[log], span.stop) for log, span in read.items() if stored[log] < span.stop}
+                rejected = [letter for letter in decoded.rejected if letter.offset in due.get(letter.log, ())]
+                erased = erasures.of(connection, stream)
+                rejected = dead_letters.unheard_of(connection, stream.table_name, erased.other_letters(rejected))
+                excess = self._excess(connection, stream, rejected, run_began)
+            for letter in excess:
+                due[letter.log] = range(stored[letter.log], min(due[letter.log].stop, letter.offset))
+            rejected = [letter for letter in rejected if letter.offset in due[letter.log]]
+            stopped = self._why_stopped(excess[0]) if excess else None
+            whole = due == read
+            versions = erased.other_versions(decoded.versions if whole else _within(decoded.versions, due))
+            packed = twins.pack(versions) if len(versions) else None
+            reread = None if stream.settled else pack(_within(places.select(LOG, OFFSET), due))
+
+            with self._store.write() as connection:
+                # The fence: a worker that stalled, or shares a partition for a moment, finds that it is too late.
+                now_stream, now_stored = self._state(connection, read)
+                if (now_stored, now_stream.settled) != (stored, stream.settled):
+                    continue
+                if packed:
+                    segments.add(connection, stream.id, packed)
+                    streams.add_notes(connection, stream.id, [n for n in decoded.notes if n not in now_stream.notes])
+                if (presence := merged(now_stream.fields_present, decoded.presence)) != now_stream.fields_present:
+                    streams.update(connection, stream.id, presence=presence)
+                if reread:
+                    segments.add_reread(connection, stream.id, reread)
+                dead_letters.add(connection, stream.table_name, rejected, self._clock())
+                logs.advance(connection, stream.id, {log: span.stop for log, span in due.items()}, last)
+                if stopped and run_began is None:
+                    streams.update(connection, stream.id, stopped=stopped)
+            return Taken(len(versions), rejected, stopped)
+
+    def unseen_fields(self) -> list[str]:
+        """A line for each field that the definitions use and no record has had so far."""
+        return [
+            f"no record of table '{self.stream.table_name}' has the field '{name}'"
+            + (f"; did you mean '{near}'?" if near else "")
+            for name, near in self.decoder.never_seen().items()
+            if name in self._used
+        ]
+
+    def _state(self, connection: sa.Connection, read: Mapping[int, range]) -> tuple[streams.Stream, dict[int, int]]:
+        stream, offsets = streams.find(connection, self.stream.id), logs.offsets(connection, self.stream.id)
+        stored = {log: offsets.get(log, 0) for log in read}
+        if stream is None or any(stored[log] < span.start for log, span in read.items()):
+            raise OutOfStep
+        return stream, stored
+
+    def _excess(
+        self, connection: sa.Connection, stream: streams.Stream, rejected: list[Rejected], run_began: int | None
+    ) -> list[Rejected]:
+        """The rejects that the error limit has no room for."""
+        if not rejected:
+            return []
+        since = stream.errors_count_from(self._clock(), run_began)
+        room = self._definitions.limits.max_errors - dead_letters.count(connection, stream.table_name, since)
+        return rejected[max(0, room) :]
+
+    def _why_stopped(self, letter: Rejected) -> str:
+        limit = self._definitions.limits.max_errors
+        return f"more than {limit:,} records could not be read (max_errors); the next one: {letter.reason}"
+
+
+def decoder_for(d: Definitions, stream: streams.Stream) -> Decoder:
+    table, days = stream.table_name, Periods.from_definitions(d, "daily")
+    return Decoder(d.tables[table], stream.columns | kept_columns(d, table), days=days, used=used_columns(d, table))
+
+
+def _within(frame: pl.DataFrame, spans: Mapping[int, range]) -> pl.DataFrame:
+    def edge(name: str) -> pl.Expr:
+        edges = {log: getattr(span, name) for log, span in spans.items()}
+        return pl.col(LOG).replace_strict(edges, default=0, return_dtype=pl.Int64)
+
+    return frame.filter(pl.col(OFFSET).is_between(edge("start"), edge("stop"), closed="left"))

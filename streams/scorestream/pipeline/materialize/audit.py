@@ -1,0 +1,154 @@
+"""The audit of closed periods: what changed and why, and the scores as they stood at an earlier time."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import polars as pl
+
+from scorestream.errors import UsageError
+from scorestream.pipeline.materialize import cells
+from scorestream.pipeline.materialize.cells import Elements
+from scorestream.pipeline.materialize.scope import cuts_of
+from scorestream.query.automated import empty_value
+from scorestream.query.domains import covered
+from scorestream.query.query import Query, answer_schema, check_size
+from scorestream.query.scores import periods_of, rests_on
+from scorestream.query.snapshot import Snapshot
+from scorestream.storage import reports, reports_audit
+from scorestream.storage.reports import WITHDRAWN, Report, Subject
+from scorestream.storage.reports_audit import Restatement
+
+
+class Entry(NamedTuple):
+    """A change to one score. A value is None where there was no cell, or a cell without a value."""
+
+    at: int
+    cause: str
+    fingerprint: str  # of the definitions
+    indicator: str
+    domain: str | None
+    period: str
+    breakdowns: tuple[str, ...]
+    elements: tuple[str | None, ...]  # None for Unmatched; empty if only the status of the whole report changed
+    before: float | None
+    after: float | None
+    status_before: str
+    status: str
+
+
+def entries(
+    snapshot: Snapshot,
+    indicator: str | None = None,
+    *,
+    cut: tuple[str, ...] | None = (),
+    domain: str | None = None,
+    starts: range | None = None,
+    since: int = 0,
+    cause: str | None = None,
+    limit: int = 100,
+) -> Iterator[Entry]:
+    """The latest first. `cut` None stands for every cut, and `domain` None for the scores of all records."""
+    equal = {"indicator": indicator, "cause": cause, "domain": domain or ""}
+    if cut is not None:
+        equal |= dict(zip(("breakdown", "second_breakdown"), (*sorted(cut), "", ""), strict=False))
+    wanted = {name: value for name, value in equal.items() if value is not None}
+    found = reports_audit.latest(snapshot.connection, wanted, starts, since, limit)
+    return islice((entry for restatement in found for entry in _entries(restatement)), limit)
+
+
+def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
+    """An answer of `answer_schema`, as the reports stood at the instant. It has no counts.
+
+    Live scores are not audited, so a period that was not yet reported as closed is `live`, without a value.
+    """
+    check_size(query.window)
+    periods, subject = periods_of(snapshot.definitions, query.indicator), _subject(snapshot, query)
+    time = (periods.start(query.window.start), periods.start(query.window.stop))
+    then = _stood(snapshot, subject, time, instant)
+    totals = reports.between(snapshot.connection, Subject(query.indicator, domain=subject.domain), *time, cells=False)
+    chosen = [{one or "" for name, one in query.elements if name == breakdown} for breakdown in subject.cut]
+    places, nobody = [subject.cut.index(name) for name in query.by], (None,) * len(query.by)
+    empty = _value_of_empty_cell(snapshot, query)
+    floor = max((snapshot.floor(name) or 0 for name in rests_on(snapshot.definitions, query.indicator)), default=0)
+    rows: list[tuple[object, ...]] = []
+    for period in query.window:
+        start = periods.start(period)
+        if start in then:
+            status, reason, scores = then[start]
+        elif (total := totals.get(start)) and _was_closed(total, instant) and subject.cut:
+            status, reason, scores = "final" if total.status == WITHDRAWN else total.status, total.reason, {}
+        elif start < floor:  # cleaned away
+            continue
+        else:
+            status, reason, scores = "live", None, {}
+        found = [
+            (*(elements[place] or None for place in places), value)
+            for elements, value in scores.items()
+            if all(not wanted or element in wanted for element, wanted in zip(elements, chosen, strict=True))
+        ]
+        if not found and (status == "withheld" or not query.by):
+            found = [(*nobody, None if status in ("withheld", "live") else empty)]
+        rows += [(period, *cell, None, status, reason) for cell in found]
+    return pl.DataFrame(rows, answer_schema(query.by), orient="row")
+
+
+def _entries(restatement: Restatement) -> Iterator[Entry]:
+    for elements, before, after in cells.unpack(restatement.changes) or [((), None, None)]:
+        yield Entry(
+            *(restatement.at, restatement.cause, restatement.fingerprint, restatement.indicator),
+            *(restatement.domain or None, restatement.period, restatement.subject.cut),
+            tuple(element or None for element in elements),
+            None if before is False else before,
+            None if after is False else after,
+            restatement.status_before,
+            restatement.status,
+        )
+
+
+def _subject(snapshot: Snapshot, query: Query) -> Subject:
+    """The one series of reports that answers the query."""
+    d, cut = snapshot.definitions, tuple(sorted(query.breakdowns))
+    summed = [name for name, _ in set(query.elements) if name not in query.by]
+    domains = () if covered(d, query.domain) is None else set(query.domain or ("", " "))
+    if query.series or query.children or len(summed) > len(set(summed)) or len(domains) > 1:
+        raise UsageError("scores as reported cannot be combined: give no series, and one element and domain at most")
+    subject = Subject(query.indicator, *cut[:2])._replace(domain=next(iter(domains), ""))
+    if len(cut) > 2 or (
+        cut not in cuts_of(d, query.indicator) and subject not in reports.subjects(snapshot.connection, query.indicator)
+    ):
+        raise UsageError(f"{query.indicator!r} is not collected by {' and '.join(cut)}, so that was never reported")
+    return subject
+
+
+def _stood(
+    snapshot: Snapshot, subject: Subject, time: tuple[int, int], instant: int
+) -> dict[int, tuple[str, str | None, dict[Elements, float | None]]]:
+    """By start, the status, reason and scores of the closed reports, with the later restatements undone."""
+    stored = reports.between(snapshot.connection, subject, *time)
+    then = {
+        start: (report.status, report.reason, cells.decode(report.cells))
+        for start, report in stored.items()
+        if _was_closed(report, instant)
+    }
+    for later in reports_audit.after(snapshot.connection, subject, *time, instant):
+        if later.period_start in then:
+            scores = then[later.period_start][2]
+            for elements, before, _ in cells.unpack(later.changes):
+                if before is False:
+                    del scores[elements]
+                else:
+                    scores[elements] = before
+            then[later.period_start] = (later.status_before, later.reason_before, scores)
+    return {start: state for start, state in then.items() if state[0] != WITHDRAWN}
+
+
+def _was_closed(report: Report, instant: int) -> bool:
+    return report.final_at is not None and report.final_at <= instant
+
+
+def _value_of_empty_cell(snapshot: Snapshot, query: Query) -> float | None:
+    indicator = snapshot.definitions.indicators[query.indicator]
+    if indicator.value_when_nil is not None:
+        return float(indicator.value_when_nil)
+    return empty_value(indicator) if indicator.source else None

@@ -1,0 +1,104 @@
+"""Reports as a snapshot's scores give them now."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeVar
+
+import polars as pl
+
+from scorestream.engine.periods import Periods
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import COUNT, VALUE
+from scorestream.pipeline.materialize import cells
+from scorestream.pipeline.materialize.scope import read_until
+from scorestream.query.query import REASON, STATUS, Query, TooLarge
+from scorestream.query.scores import periods_of, sheet_for
+from scorestream.query.sheets import STATUS_NAMES, Sheet, Status
+from scorestream.query.snapshot import Snapshot
+from scorestream.storage.reports import WITHDRAWN, Report, Subject
+
+_T = TypeVar("_T")
+
+_PERIODS_AT_ONCE = 1_000
+_AHEAD = 2  # sheets that wait to be put into text
+
+
+class Draft(NamedTuple):
+    """A breakdown has no report for a period in which none of its cells holds a record."""
+
+    subject: Subject
+    time: range
+    reports: dict[int, Report]  # by start; they have no revision yet
+
+
+def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[Draft]:
+    """For each subject, those of stretches of time that cover its window in order."""
+    # One sheet is put into text while the next is worked out. Only this thread may use the snapshot.
+    with ThreadPoolExecutor(1, "drafts") as helper:
+        waiting = deque[Future[Draft]]()
+        for subject, window in windows.items():
+            periods = periods_of(snapshot.definitions, subject.indicator)
+            closed_by = read_until(snapshot, subject.indicator)
+            for portion, sheet in in_portions(window, partial(sheet_of, snapshot, subject)):
+                waiting.append(helper.submit(_draft, subject, sheet, periods, portion, closed_by, snapshot.now))
+                if len(waiting) > _AHEAD:
+                    yield waiting.popleft().result()
+        yield from map(Future.result, waiting)
+
+
+def sheet_of(snapshot: Snapshot, subject: Subject, window: range) -> Sheet:
+    """As it is shown."""
+    query = Query(subject.indicator, window, subject.cut, domain=(subject.domain,) if subject.domain else None)
+    return sheet_for(snapshot, query).shown()
+
+
+def scores_in(sheet: Sheet, subject: Subject) -> pl.DataFrame | None:
+    """Those that a shown sheet gives the subject's reports: PERIOD, any elements, VALUE and COUNT."""
+    if subject.breakdown:
+        return sheet.cells
+    scored = sheet.periods[STATUS] != Status.WITHHELD
+    return pl.DataFrame([sheet.periods[name].filter(scored) for name in (PERIOD, VALUE, COUNT)])
+
+
+def in_portions(window: range, read: Callable[[range], _T]) -> Iterator[tuple[range, _T]]:
+    """Portions that cover the window in order, each short enough to be read."""
+    step = _PERIODS_AT_ONCE
+    while portion := window[:step]:
+        try:
+            found = read(portion)
+        except TooLarge:
+            if len(portion) == 1:
+                raise
+            step = len(portion) // 2
+        else:
+            yield portion, found
+            window = window[len(portion) :]
+
+
+def withdrawn(report: Report) -> Report:
+    return report._replace(status=WITHDRAWN, reason=None, digest="", size=0, parts=0, cells=cells.EMPTY)
+
+
+def _draft(subject: Subject, sheet: Sheet, periods: Periods, window: range, closed_by: int, now: int) -> Draft:
+    scores, described, found = scores_in(sheet, subject), _described(periods, window), {}
+    texts = {} if scores is None else cells.encode(scores, sheet.dimensions)
+    states = (sheet.periods[PERIOD], STATUS_NAMES[sheet.periods[STATUS]], sheet.periods[REASON])
+    for number, status, reason in zip(*(column.to_list() for column in states), strict=True):
+        text, size = texts.get(number, (cells.EMPTY, 0))
+        if size or status == "withheld":
+            start, end, name = described[number]
+            digest = hashlib.sha256(f"{end} {name} {status} {reason} {text}".encode()).hexdigest()[:16]
+            closed = end <= closed_by if status == "withheld" else status != "live"
+            parts = text.count("\n") + 1 if "\n" in text else 1
+            own = (start, end, name, status, reason, digest, size, parts, now if closed else None, 0, text)
+            found[start] = Report._make(subject + own)
+    return Draft(subject, range(periods.start(window.start), periods.start(window.stop)), found)
+
+
+@lru_cache(maxsize=16)
+def _described(periods: Periods, window: range) -> dict[int, tuple[int, int, str]]:
+    """The start, end and name of each."""
+    return {number: (periods.start(number), periods.end(number), periods.name(number)) for number in window}

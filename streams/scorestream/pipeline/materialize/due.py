@@ -1,0 +1,91 @@
+"""From when an indicator's reports may be out of date, and why."""
+
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from scorestream.clock import SECOND
+from scorestream.engine.fingerprint import stored_identity
+from scorestream.model.definitions.resolve import breakdowns_of
+from scorestream.pipeline.materialize import scope
+from scorestream.query.elements import catalogue
+from scorestream.query.scores import periods_of, rests_on, sources_of
+from scorestream.query.snapshot import Snapshot
+from scorestream.storage.reports import Progress
+
+ALL_TIME = range(-(2**62), 2**62)
+REFRESH = 30 * SECOND  # of live scores that follow the clock, or that a backlog is changing
+LATE_CHANGE, ENTERED_SCORE = "late change", "entered score"  # beside those of a generation
+
+Dirty = Mapping[int, tuple[int, int]]  # see `builds.dirty_from`
+
+
+class Basis(NamedTuple):
+    """What reports rest on beside their builds, each as a word that changes with it."""
+
+    entered: str
+    allowed: str  # the elements that tables allow, the starts of undated tables, and the floor
+    labels: str
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+
+FAILED = Basis("0", "failed", "")  # equals no other
+
+
+def basis_of(snapshot: Snapshot, indicator: str) -> Basis:
+    d = snapshot.definitions
+    used = {name for leaf in (indicator, *rests_on(d, indicator)) for name in breakdowns_of(d, leaf)}
+    origins = {name: origin for name in sorted(used) if (origin := d.breakdowns[name].elements_from)}
+    allowed = [_fingerprint(catalogue(snapshot, name).allowed) for name in origins]
+    starts = [str(at) for name in sorted(sources_of(d, indicator)) for _, at in sorted(snapshot.starts(name).items())]
+    return Basis(
+        str(snapshot.entered_revision if scope.entered_under(snapshot, indicator) else 0),
+        ",".join([*allowed, *starts, str(scope.floor_of(snapshot, indicator))]),
+        ",".join(str(snapshot.streams[origin.table].head) for origin in origins.values()),
+    )
+
+
+def due_from(snapshot: Snapshot, name: str, old: Progress | None, dirty: Dirty, busy: Collection[int]) -> int | None:
+    """An instant, or None if nothing is due. For the builds in `busy`, only the live period can be."""
+    d, now, generation = snapshot.definitions, snapshot.now, snapshot.generation
+    sources = {generation.builds[source]: source for source in sources_of(d, name)}
+    touched = [build for build in sources if build in dirty]
+    if old is None:
+        return ALL_TIME.start
+    basis, was = basis_of(snapshot, name), Basis(*old.basis.split(" "))
+    if old.generation != generation.id or (was.entered, was.allowed) != (basis.entered, basis.allowed):
+        return ALL_TIME.start
+    periods, starts = periods_of(d, name), []
+    for build in touched:
+        if build not in busy:
+            own = generation.plan(sources[build]).periods
+            starts.append(own.start(min(dirty[build][0], own.holding(now))))
+    if final_until(snapshot, name) > old.final_until:
+        starts.append(old.final_until)
+    moving = touched or scope.follows_clock(d, name)
+    if (
+        periods.holding(now) > periods.holding(old.collected_at)
+        or (moving and now >= old.collected_at + REFRESH)
+        or was.labels != basis.labels
+    ):
+        starts.append(min(now, old.collected_at))
+    return min(starts, default=None)
+
+
+def cause_of(snapshot: Snapshot, name: str, old: Progress | None) -> str:
+    if old is None or old.generation != snapshot.generation.id:
+        return snapshot.generation.cause
+    return LATE_CHANGE if Basis(*old.basis.split(" ")).entered == basis_of(snapshot, name).entered else ENTERED_SCORE
+
+
+def final_until(snapshot: Snapshot, name: str) -> int:
+    """The end of the indicator's last closed period."""
+    periods = periods_of(snapshot.definitions, name)
+    return periods.start(periods.holding(min(snapshot.now, scope.read_until(snapshot, name))))
+
+
+@lru_cache(maxsize=32)
+def _fingerprint(elements: frozenset[str] | None) -> str:
+    return stored_identity(repr(sorted(elements or ())))

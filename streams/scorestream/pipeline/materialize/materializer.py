@@ -1,0 +1,252 @@
+"""The collector: brings the reports up to the scores, redoing only the periods that may have changed."""
+
+import logging
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field
+
+from scorestream.clock import SECOND
+from scorestream.errors import ScorestreamError
+from scorestream.pipeline.materialize import scope
+from scorestream.pipeline.materialize.drafts import drafts
+from scorestream.pipeline.materialize.due import (
+    ALL_TIME,
+    FAILED,
+    REFRESH,
+    Dirty,
+    basis_of,
+    cause_of,
+    due_from,
+    final_until,
+)
+from scorestream.pipeline.materialize.writing import Counts, Overtaken, Writer
+from scorestream.query.caveats import notes
+from scorestream.query.elements import catalogue
+from scorestream.query.scores import periods_of, sources_of
+from scorestream.query.snapshot import Reader, Snapshot
+from scorestream.storage import builds, generations, reports, reports_notes
+from scorestream.storage.database import StoreError
+from scorestream.storage.reports import Progress, Subject
+
+log = logging.getLogger(__name__)
+
+QUIET = 10 * SECOND  # without a commit, after which a build is no longer taken to be in a backlog
+
+
+@dataclass
+class Outcome:
+    counts: dict[str, Counts] = field(default_factory=dict)  # for each indicator that was collected
+    closed: dict[str, range] = field(default_factory=dict)  # by indicator, the periods that have just become final
+    failed: dict[str, ScorestreamError] = field(default_factory=dict)  # by indicator, why it could not be collected
+
+    @property
+    def total(self) -> Counts:
+        return Counts(*map(sum, zip(*map(astuple, self.counts.values()), strict=True)))
+
+
+def collect_reports(reader: Reader) -> Outcome:
+    """Collects all that is due, backlog or not."""
+    return republish(reader, {})
+
+
+def republish(reader: Reader, windows: Mapping[str, range], without: Collection[str] = ()) -> Outcome:
+    """Collects all that is due and these periods of these indicators, and has those sent again, changed or not.
+
+    Cuts with a breakdown in `without` are not sent again. Periods before the first reported one extend the range.
+    If an indicator's scores cannot be had, it collects the others and then raises.
+    """
+    with reader.store.read() as connection:
+        if not generations.active(connection):
+            return Outcome()
+    while True:
+        with suppress(Overtaken), reader.snapshot() as snapshot:
+            outcome = _Collection(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
+            for failure in outcome.failed.values():
+                raise failure
+            return outcome
+
+
+def collect_notes(reader: Reader) -> None:
+    """Brings only the notes up to date."""
+    while True:
+        with suppress(Overtaken), reader.snapshot() as snapshot:
+            if noted := _changed_notes(snapshot):
+                with Writer(snapshot).turn() as (connection, revision):
+                    reports_notes.put(connection, noted, revision)
+            return
+
+
+class Collector:
+    """For a worker, which collects again and again. During a backlog it does only the live period, and seldom.
+
+    A build is in a backlog while commits keep coming and its input is read no further than at the last step.
+    An indicator whose scores cannot be had keeps its reports as they are, and is tried again now and then.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._collected_at = reader, reader.clock()
+        self._read_until: dict[int, int] = {}  # by build, when it was last collected
+        self._marks: dict[int, tuple[int, int]] = {}  # by build, its dirty mark and when that was first seen
+        self._failures: dict[str, tuple[int, str]] = {}  # by indicator, when it last failed and why
+
+    def step(self) -> Outcome:
+        with suppress(Overtaken), self._reader.snapshot() as snapshot:
+            dirty = builds.dirty_from(snapshot.connection)
+            read = {build.id: build.scored.read_until for build in snapshot.builds.values()}
+            self._marks = {
+                build: seen if (seen := self._marks.get(build)) and seen[0] == mark else (mark, snapshot.now)
+                for build, (_, mark) in dirty.items()
+            }
+            busy = {
+                build
+                for build in dirty.keys() & read.keys()
+                if read[build] <= self._read_until.get(build, 0) and snapshot.now < self._marks[build][1] + QUIET
+            }
+            if busy and snapshot.now < self._collected_at + QUIET and busy == dirty.keys() & read.keys():
+                return Outcome()
+            resting = [name for name, (at, _) in self._failures.items() if snapshot.now < at + REFRESH]
+            outcome = _Collection(snapshot, dirty, busy, resting).run({}, ())
+            self._read_until, self._collected_at = read, snapshot.now
+            self._note_failures(outcome)
+            return outcome
+        return Outcome()
+
+    def _note_failures(self, outcome: Outcome) -> None:
+        for name in outcome.counts.keys() - outcome.failed.keys():
+            self._failures.pop(name, None)
+        for name, failure in outcome.failed.items():
+            if name not in self._failures or self._failures[name][1] != str(failure):
+                log.error("Indicator '%s' is not being reported: %s", name, failure)
+            self._failures[name] = (self._reader.clock(), str(failure))
+
+
+class _Collection:
+    """Of one snapshot. The builds in `busy` stay dirty, and the indicators in `resting` are passed over."""
+
+    def __init__(
+        self, snapshot: Snapshot, dirty: Dirty, busy: Collection[int] = (), resting: Collection[str] = ()
+    ) -> None:
+        self._snapshot, self._dirty, self._busy, self._resting = snapshot, dirty, busy, resting
+        self._before = reports.progress(snapshot.connection)
+        self._outcome = Outcome()
+
+    def run(self, again: Mapping[str, range], without: Collection[str]) -> Outcome:
+        snapshot, before, d = self._snapshot, self._before, self._snapshot.definitions
+        # Another release's entries cannot be read, so its reports stand until the rebuild is swapped in.
+        if not generations.can_be_scored(snapshot.connection, snapshot.generation):
+            if again:
+                raise ScorestreamError("the store awaits its rebuild; 'scorestream run' or 'recollect' does that")
+            return self._outcome
+        due = {name: due_from(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
+        wanted = [name for name, start in due.items() if start is not None or name in again]
+        wanted = [name for name in wanted if name not in self._resting]
+        noted = _changed_notes(snapshot)
+        if not wanted and not noted and not before.keys() - due.keys():
+            return self._outcome
+        writer = Writer(snapshot)
+        reached = []
+        for name in wanted:
+            try:
+                reached.append(self._collect(writer, name, due[name], again.get(name, range(0))))
+            except StoreError:
+                raise
+            except ScorestreamError as failure:  # such as a user's script, or an answer past its size limit
+                self._outcome.failed[name] = failure
+        # The dirty marks are cleared for the others, so these are due for all time.
+        left_out = {*self._outcome.failed, *self._resting} & before.keys()
+        reached += [before[name]._replace(basis=str(FAILED)) for name in left_out]
+        if not before or any(old.generation != snapshot.generation.id for old in before.values()):
+            for subject in reports.subjects(snapshot.connection):
+                if subject.indicator not in d.indicators:
+                    writer.replace(subject, ALL_TIME, {}, snapshot.generation.cause, range(0))
+        labels = _changed_labels(snapshot)
+        resent = [
+            (subject, periods_of(d, name).start(window.start), periods_of(d, name).start(window.stop))
+            for name, window in again.items()
+            if name in d.indicators
+            for subject in scope.subjects_of(snapshot, name)
+            if not {*subject.cut} & {*without}
+        ]
+        floors = {name: floor for name in wanted if (floor := scope.floor_of(snapshot, name)) is not None}
+        with writer.turn() as (connection, revision):
+            reports.set_progress(connection, reached, list(d.indicators))
+            reports.set_labels(connection, labels)
+            reports_notes.put(connection, noted, revision)
+            for name, floor in floors.items():
+                reports.drop_before(connection, name, floor)
+            for subject, start, stop in resent:
+                reports.revise(connection, subject, start, stop, revision)
+            for build in {*snapshot.generation.builds.values()} & self._dirty.keys() - {*self._busy}:
+                builds.clear_dirty(connection, build, self._dirty[build][1])
+        self._outcome.counts = dict(writer.counts)
+        return self._outcome
+
+    def _collect(self, writer: Writer, name: str, due: int | None, again: range) -> Progress:
+        snapshot, old = self._snapshot, self._before.get(name)
+        periods, cause = periods_of(snapshot.definitions, name), cause_of(snapshot, name, old)
+        same = old is not None and old.generation == snapshot.generation.id
+        whole, window = self._ranges(name, due, again)
+        wanted, stored = scope.subjects_of(snapshot, name), reports.subjects(snapshot.connection, name)
+        closed = range(old.first, old.final_until) if old else range(0)
+        # A new domain, and what new definitions add, is reported for the first time rather than restated.
+        known = {one for one in wanted if one in stored or (same and Subject(name, domain=one.domain) in stored)}
+        for subject, time, found in drafts(snapshot, {one: window if one in known else whole for one in wanted}):
+            writer.replace(subject, time, found, cause, closed if subject in known else range(0))
+        kept = range(scope.floor_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
+        outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
+        for subject in stored:
+            for time in [kept] if subject not in wanted else [] if same else outside:
+                writer.replace(subject, time, {}, cause, range(0))
+
+        until = final_until(snapshot, name)
+        if closing := range(max(whole.start, periods.holding(old.final_until) if old else 0), periods.holding(until)):
+            self._outcome.closed[name] = closing
+        model = snapshot.definitions.indicators[name]
+        totals = (count + (getattr(old, kind) if old else 0) for kind, count in vars(writer.counts[name]).items())
+        reach = (periods.start(whole.start), until, scope.read_until(snapshot, name), snapshot.now)
+        about = (model.title or name, model.unit, periods.frequency)
+        return Progress._make((name, snapshot.generation.id, str(basis_of(snapshot, name)), *reach, *totals, *about))
+
+    def _ranges(self, name: str, due: int | None, again: range) -> tuple[range, range]:
+        """All periods that the indicator is to have reports for, and those of them to collect now."""
+        snapshot, old = self._snapshot, self._before.get(name)
+        periods = periods_of(snapshot.definitions, name)
+        stop = periods.holding(max(snapshot.now, old.collected_at if old else 0)) + 1
+        start = stop if due is None else periods.holding(due)
+        if old is None or old.generation != snapshot.generation.id:
+            first = reported = scope.first_period(snapshot, name, old.first if old else None)
+            # In a new store's backlog the builds stay dirty from their start, so the past follows once that is over.
+            own = {snapshot.builds[source].id for source in sources_of(snapshot.definitions, name)}
+            if not self._before and own & {*self._busy}:
+                first = stop - 1
+        else:
+            first = reported = periods.holding(old.first)
+            if start < reported:
+                first = min(first, scope.first_period(snapshot, name))
+        if again:
+            first, start = min(first, again.start), min(start, again.start)
+        first = min(stop, max(first, scope.first_kept(snapshot, name)))
+        last = stop if due is not None else min(stop, max(again.stop, reported))
+        return range(first, stop), range(max(start, first), last)
+
+
+def _changed_notes(snapshot: Snapshot) -> dict[str, list[str]]:
+    """By indicator. They quote no record, since readers of any domain get them."""
+    stored = reports_notes.every(snapshot.connection)
+    found = {name: list(map(_one_line, notes(snapshot, name))) for name in snapshot.definitions.indicators}
+    return {name: now for name in stored | found if (now := found.get(name, [])) != stored.get(name, [])}
+
+
+def _one_line(note: str) -> str:
+    return note.replace("\n", " ").replace("\0", "\ufffd")
+
+
+def _changed_labels(snapshot: Snapshot) -> dict[tuple[str, str], str | None]:
+    """By breakdown and element; None for one that has a label no longer."""
+    stored = reports.labels(snapshot.connection)
+    labels: dict[tuple[str, str], str] = {}
+    for name in snapshot.definitions.breakdowns:
+        found = catalogue(snapshot, name)
+        labels |= {(name, element): label for element, label in {**found.labels, "": found.unmatched}.items()}
+    labels = {key: label.replace("\0", "\ufffd") for key, label in labels.items() if "\0" not in key[1]}
+    return {key: labels.get(key) for key in stored.keys() | labels.keys() if stored.get(key) != labels.get(key)}

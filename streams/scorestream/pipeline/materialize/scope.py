@@ -1,0 +1,122 @@
+"""Which reports an indicator has: its cuts, its domains and its range of periods."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from scorestream.clock import to_instant
+from scorestream.engine.entries import net
+from scorestream.engine.numbering import Numbers
+from scorestream.engine.plan import DOMAIN, PERIOD, collected_plan
+from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.resolve import breakdowns_of, collected_cuts, components_of
+from scorestream.model.expressions.tree import Bound, bounds
+from scorestream.query.domains import has_domains
+from scorestream.query.entered import EnteredScores, entered_scores
+from scorestream.query.scores import periods_of, rests_on, sources_of
+from scorestream.query.snapshot import Snapshot
+from scorestream.storage.reports import Subject
+
+MOST_PERIODS = 5_000  # that a first collection goes back
+
+_LONGEST_DOMAIN = 1_000  # bytes; PostgreSQL indexes nothing much longer, and stores no NUL
+_PLAUSIBLE_FROM = to_instant(datetime(1971, 1, 1, tzinfo=UTC))  # earlier dates mostly stand for "not set"
+
+
+@memoized
+def cuts_of(d: Definitions, indicator: str) -> list[tuple[str, ...]]:
+    """A formula has its breakdowns, and the pairs of them that all of its `[[ ]]` components have."""
+    if not (parts := components_of(d, indicator)):
+        return collected_cuts(d, indicator)
+    names = breakdowns_of(d, indicator)
+    theirs = [set(cuts_of(d, part.indicator)) for part in parts if part.follows_breakdown]
+    pairs = [cut for cut in set.intersection(*theirs or [set()]) if len(cut) == 2 and {*cut} <= {*names}]
+    return [(), *((name,) for name in names), *sorted(pairs)]
+
+
+def subjects_of(snapshot: Snapshot, indicator: str) -> list[Subject]:
+    domains = ["", *sorted(_domains(snapshot, indicator))]
+    return [
+        Subject(indicator, *cut)._replace(domain=one)
+        for cut in cuts_of(snapshot.definitions, indicator)
+        for one in domains
+    ]
+
+
+def read_until(snapshot: Snapshot, indicator: str) -> int:
+    """The periods that end by this instant are closed."""
+    sources = sources_of(snapshot.definitions, indicator)
+    return min((snapshot.builds[source].scored.read_until for source in sources), default=snapshot.now)
+
+
+def first_period(snapshot: Snapshot, indicator: str, reported_from: int | None = None) -> int:
+    """The first with a record, within MOST_PERIODS of now. What is already reported stays, while it has records."""
+    periods = periods_of(snapshot.definitions, indicator)
+    live = periods.holding(snapshot.now)
+    floor = max(_PLAUSIBLE_FROM, periods.start(max(0, live - MOST_PERIODS + 1)))
+    changes = np.concatenate([[snapshot.now], *_changes(snapshot, indicator)])
+    first = int(changes[changes >= min(floor, snapshot.now)].min())
+    if reported_from is not None:
+        first = min(first, max(reported_from, int(changes.min())))
+    return max(periods.holding(first), first_kept(snapshot, indicator))
+
+
+def floor_of(snapshot: Snapshot, indicator: str) -> int | None:
+    """The instant before which its scores, or those of anything that it rests on, are cleaned away."""
+    floors = (snapshot.floor(name) for name in (indicator, *rests_on(snapshot.definitions, indicator)))
+    return max((floor for floor in floors if floor is not None), default=None)
+
+
+def first_kept(snapshot: Snapshot, indicator: str) -> int:
+    floor = floor_of(snapshot, indicator)
+    return 0 if floor is None else periods_of(snapshot.definitions, indicator).starts.search_sorted(floor)
+
+
+def entered_under(snapshot: Snapshot, indicator: str) -> dict[str, EnteredScores]:
+    """By indicator, the entered scores that it rests on."""
+    d = snapshot.definitions
+    found = {name: entered_scores(snapshot, name, periods_of(d, name)) for name in rests_on(d, indicator)}
+    return {name: scores for name, scores in found.items() if scores.span}
+
+
+@memoized
+def follows_clock(d: Definitions, indicator: str) -> bool:
+    """Whether its live scores change as time passes."""
+    plans = (collected_plan(d, source) for source in sources_of(d, indicator))
+    return any(Bound("as_of") in bounds(node) for plan in plans for node in (plan.condition, *plan.nodes))
+
+
+def _totals(snapshot: Snapshot, source: str) -> pl.DataFrame:
+    return snapshot.stored_entries(source, snapshot.generation.plan(source).cut(()))
+
+
+def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
+    """The totals as cleaning leaves them. A new build has the entries of cleaned periods again."""
+    totals = _totals(snapshot, source)
+    if (floor := floor_of(snapshot, indicator)) is None:
+        return totals
+    plan = snapshot.generation.plan(source)
+    return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(floor)))], plan.cut(()))
+
+
+def _changes(snapshot: Snapshot, indicator: str) -> Iterator[Numbers]:
+    """The starts of the periods in which something that it rests on changes."""
+    for source in sources_of(snapshot.definitions, indicator):
+        starts = snapshot.generation.plan(source).periods.starts.to_numpy()
+        numbers = _totals(snapshot, source)[PERIOD].to_numpy()
+        yield starts[numbers[numbers < len(starts)]]
+    for name, scores in entered_under(snapshot, indicator).items():
+        yield periods_of(snapshot.definitions, name).starts.to_numpy()[[scores.span.start, scores.span.stop - 1]]
+
+
+def _domains(snapshot: Snapshot, indicator: str) -> set[str]:
+    d = snapshot.definitions
+    if not has_domains(d, indicator):
+        return set()
+    frames = [_retained(snapshot, source, indicator) for source in sources_of(d, indicator)]
+    frames += [frame for scores in entered_under(snapshot, indicator).values() for frame in scores.cuts.values()]
+    held = {name for frame in frames for name in frame[DOMAIN].unique()}
+    named = (*held, *d.domains.hierarchy, *d.domains.hierarchy.values(), d.domains.aggregate)
+    return {name for name in named if name and "\0" not in name and len(name.encode()) <= _LONGEST_DOMAIN}

@@ -1,0 +1,1 @@
+"""The last stage: stored reports and dead letters go to our topics."""

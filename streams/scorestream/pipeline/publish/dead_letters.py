@@ -1,0 +1,53 @@
+"""Dead letters to their topic, at least once. `topics/dead-letters.yaml` describes the messages."""
+
+from base64 import b64decode
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorestream.pipeline.publish.sending import Headers, Outgoing, Sender
+from scorestream.storage import reports_letters
+from scorestream.storage.database import Store
+
+DEAD_LETTERS = "dead-letters"  # the role of the topic
+
+_PART_BYTES = 800_000  # with the headers, under the megabyte that Kafka takes by default
+_HEADER_BYTES = 100_000
+_LONGEST_REASON = 2_000
+
+
+def publish_letters(store: Store, sender: Sender) -> None:
+    while True:
+        with store.read() as connection:
+            letters = reports_letters.unpublished(connection)
+        if not letters:
+            return
+        sender.send(message for letter in letters for message in _messages(letter))
+        with store.write() as connection:
+            reports_letters.mark_published(connection, letters)
+
+
+def _messages(letter: sa.Row[Any]) -> Iterator[Outgoing]:
+    # An empty value stands for a missing one, which on a compacted topic would delete the letter.
+    value = letter.value or b""
+    starts = range(0, len(value) or 1, _PART_BYTES)
+    origin = (
+        {"file": letter.name} if letter.partition is None else {"topic": letter.name, "partition": letter.partition}
+    )
+    about = {"table": letter.table_name, **origin, "offset": letter.offset, "time": letter.message_time // 1000}
+    about |= {"cause": letter.cause, "reason": letter.reason[:_LONGEST_REASON], "parts": len(starts)}
+    if letter.value is None:
+        about["tombstone"] = "true"
+    ours = [(name, str(text)) for name, text in about.items()]
+    for part, start in enumerate(starts):
+        key = f"{letter.table_name}/{letter.identity}/{letter.offset}/{part}"
+        headers = [*ours, ("part", str(part)), *(() if part else _originals(letter))]
+        yield key.encode(), value[start : start + _PART_BYTES], headers
+
+
+def _originals(letter: sa.Row[Any]) -> Headers:
+    found = [(f"header.{name}", text if text is None else b64decode(text)) for name, text in letter.headers or ()]
+    found = found if letter.key is None else [("key", letter.key), *found]
+    fits = sum(len(name) + len(value or b"") + 10 for name, value in found) <= _HEADER_BYTES
+    return found if fits else [("omitted", "key and headers")]

@@ -1,0 +1,200 @@
+"""Changed definitions, and recollections, become a new generation beside the served one, and then replace it."""
+
+import logging
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from scorestream.clock import Clock
+from scorestream.engine.plan import collected_plan
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import kept_columns
+from scorestream.pipeline.compact import fold
+from scorestream.pipeline.goals import goals
+from scorestream.pipeline.rebuild import job as recollection
+from scorestream.pipeline.rebuild.carry_over import carry_over
+from scorestream.pipeline.rebuild.decision import decide, describe, last_served, reading_of
+from scorestream.pipeline.rebuild.letter_review import review
+from scorestream.storage import builds, generations, jobs, logs, streams
+from scorestream.storage.database import Store
+from scorestream.storage.generations import Cause, Generation
+
+log = logging.getLogger(__name__)
+
+
+def adopt(
+    store: Store,
+    definitions: Definitions,
+    clock: Clock,
+    *,
+    replay: bool | None,
+    again: Collection[str] = (),
+    since: int | None = None,
+    cause: Cause | None = None,
+    held: bool = False,
+    after: int | None = None,
+) -> Generation:
+    """The generation that has these definitions, which is begun if the newest one has others.
+
+    It shares every stream and build that is not affected. A table gets a new stream if it must be read differently,
+    or is named in `again`. With `replay`, that reads the table's topics anew, from `since` on; with None, only if
+    they have been read before. With `after`, nothing is begun unless that generation is still the newest.
+    """
+    plans = {source: collected_plan(definitions, source) for source in definitions.sources}
+    with store.write() as connection:
+        active = generations.active(connection)
+        if after is not None and active[-1].id != after:
+            return active[-1]
+        decision = decide(connection, definitions, again, replaying=replay is not False)
+        newest = next((generation for generation in reversed(active) if not generation.held), None)
+        unchanged = newest is not None and newest.fingerprint == generations.fingerprint_of(definitions)
+        if newest and unchanged and not decision.new_streams and not decision.new_builds:
+            return newest
+
+        with_topics = {table for table, spec in definitions.tables.items() if spec.topics and replay and active}
+        replayed = decision.from_topics if replay is None else with_topics
+        # Without a whole replay, a table is as outdated as it was.
+        unread = {
+            table: parent.reading_version
+            for table, parent in decision.parents.items()
+            if table in decision.from_topics and (table not in replayed or since is not None)
+        }
+        chosen = {
+            table: decision.streams.get(table)
+            or streams.create(
+                connection,
+                table_name=table,
+                reading=reading_of(definitions, table),
+                columns=kept_columns(definitions, table),
+                parent=decision.parents[table].id if table in decision.parents else None,
+                replay=table in replayed,
+                replay_since=since,
+                settled=not active,
+                reading_version=unread.get(table, streams.READING_VERSION),
+            )
+            for table in definitions.tables
+        }
+        built = {
+            source: decision.builds.get(source) or builds.create(connection, plan.fingerprint)
+            for source, plan in plans.items()
+        }
+        for building in active[1:]:
+            recollection.stop(connection, building, "Another recollection took its place", clock())
+        upgraded = any(parent.outdated for table, parent in decision.parents.items() if table in decision.new_streams)
+        upgraded |= bool(active) and not generations.can_be_scored(connection, active[0])
+        cause = cause or ("new definitions" if not unchanged else "upgrade" if upgraded else "replay")
+        generation = generations.begin(connection, definitions, chosen, built, cause, clock(), held)
+        if active:
+            recollection.begin(connection, generation, describe(definitions, decision, replayed), since)
+        drop_unused(connection)
+    return generation
+
+
+def settle(store: Store, clock: Clock | None = None) -> bool:
+    """Completes each new stream whose replay has caught up with what its parent held. False if there was none.
+
+    With a clock, it leaves alone a generation that a living collection is still adding files to.
+    """
+    with store.read() as connection:
+        building = generations.active(connection)[1:]
+        if not building or (clock and _awaits_files(connection, building[0], clock())):
+            return False
+        generation, every = building[0], streams.every(connection)
+    ready = [
+        stream
+        for stream in map(every.__getitem__, generation.streams.values())
+        if not stream.settled and (not stream.replay or stream.read_until >= generation.created_at)
+    ]
+    for stream in ready:
+        carry_over(store, generation.definitions, stream)
+    return bool(ready)
+
+
+def is_built(connection: sa.Connection, generation: Generation, now: int) -> bool:
+    """Whether it has scored its streams, and is read as far as the served generation, so that final stays final."""
+    by_build, served = {goal.build.id: goal for goal in goals(connection, now)}, generations.served(connection)
+    every_stream = streams.every(connection)
+    if not all(every_stream[number].settled for number in generation.streams.values()):
+        return False
+    for source, number in generation.builds.items():
+        if number not in by_build:
+            return False
+        goal, old = by_build[number], by_build.get(served.builds.get(source, 0))
+        scored, segment, read_until = goal.build.scored, goal.cursor.segment, 0
+        if old:
+            # Under live traffic there is always a last segment to score, for the served builds too.
+            segment = min(segment, old.build.scored.segment or segment)
+            # A table that nobody is going to read further must not hold up the swap for ever.
+            fed = [logs.reads_topics(connection, one.id) for one in goal.streams.values() if not one.stopped]
+            same_tables = goal.streams.keys() == old.streams.keys()
+            read_until = old.build.scored.read_until
+            read_until = read_until if any(fed) and same_tables else min(read_until, goal.cursor.read_until)
+        if scored.segment < segment or scored.read_until < read_until or not scored.horizon:
+            return False
+    return True
+
+
+def swap(store: Store, clock: Clock) -> bool:
+    """Serves the building generation, in one transaction, if it is ready. A dry run is reported and dropped."""
+    with store.read() as connection:
+        building = generations.active(connection)[1:]
+        if not building or not is_built(connection, generation := building[0], clock()):
+            return False
+        stays = generations.served(connection) if generation.held else generation
+        reviews = review(connection, stays)
+        job = recollection.uncompared_job(connection, generation)
+    if job is not None:
+        # Each cut that is read would otherwise be rolled up from the journal, and then once more by folding.
+        while fold(store):
+            pass
+        fold(store, wholly=True)
+        if recollection.compare(store, generation, job, clock):
+            return swap(store, clock)
+    with store.write() as connection:
+        if generations.active(connection)[1:] != building or not is_built(connection, generation, clock()):
+            return False
+        if _lacks_files(connection, generation):
+            abandon(connection, generation, "A file was collected meanwhile, which it would have lost", clock())
+            return True
+        for letters in reviews:
+            letters.apply(connection)
+        recollection.end(connection, generation, clock())
+        if generation.held:
+            generations.abandon(connection)
+        else:
+            generations.serve(connection, generation.id, clock())
+            log.info("Serving generation %d (%s)", generation.id, generation.cause)
+        drop_unused(connection)
+    return True
+
+
+def abandon(connection: sa.Connection, generation: Generation, why: str, now: int) -> None:
+    """Drops the building generation, with the dead letters that only its way of reading gave."""
+    for letters in review(connection, generations.served(connection)):
+        letters.apply(connection)
+    recollection.stop(connection, generation, why, now)
+    generations.abandon(connection)
+    drop_unused(connection)
+
+
+def drop_unused(connection: sa.Connection) -> None:
+    """Deletes the builds and streams that no generation uses, but for the last stream of a table that is left out."""
+    active = generations.active(connection)
+    used = {number for generation in active for number in generation.streams.values()}
+    builds.keep_only(connection, {number for generation in active for number in generation.builds.values()})
+    streams.keep_only(connection, used | {stream.id for stream in last_served(connection).values()})
+
+
+def _awaits_files(connection: sa.Connection, generation: Generation, now: int) -> bool:
+    wanted = ("collection", "collecting", generation.id)
+    return any((job.kind, job.state, job.generation) == wanted for job in jobs.unfinished(connection, now))
+
+
+def _lacks_files(connection: sa.Connection, generation: Generation) -> bool:
+    every, served = streams.every(connection), generations.served(connection)
+    for number in {*generation.streams.values()} - {*served.streams.values()}:
+        own = logs.offsets(connection, number)
+        theirs = logs.positions_of(connection, [every[number].parent or 0])
+        if any(at.log.partition is None and at.next_offset > own.get(at.log.id, 0) for at in theirs):
+            return True
+    return False

@@ -1,0 +1,112 @@
+"""Which scores differ between the served generation and the one that is building."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from scorestream.engine.numbering import Numbers, rows_at
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import VALUE
+from scorestream.pipeline.materialize import scope
+from scorestream.pipeline.materialize.cells import Change
+from scorestream.pipeline.materialize.drafts import in_portions, scores_in, sheet_of
+from scorestream.pipeline.materialize.writing import Counts
+from scorestream.query.scores import periods_of
+from scorestream.query.sheets import aligned
+from scorestream.query.snapshot import Reader, Snapshot
+from scorestream.storage import generations
+from scorestream.storage.reports import Subject
+
+_ABSENT = np.inf  # stands for a cell that a side lacks, as NaN does for one without a value; no score is infinite
+_BEFORE, _AFTER = "::before", "::after"
+_EXAMPLES = 10
+
+
+@dataclass
+class Difference(Counts):
+    """Of one indicator. A period that is withheld on one side has no scores on that side."""
+
+    periods: dict[int, str] = field(default_factory=dict)  # the names of those with a changed score, by start
+    examples: list[tuple[Subject, str, Change]] = field(default_factory=list)  # with the period's name; totals first
+
+
+class _Side:
+    """An indicator in one generation, from an instant on."""
+
+    def __init__(self, snapshot: Snapshot, indicator: str, since: int) -> None:
+        self._snapshot, self.subjects = snapshot, scope.subjects_of(snapshot, indicator)
+        self.periods = periods_of(snapshot.definitions, indicator)
+        self._first = self.periods.holding(since)
+        self.starts = self.periods.starts.to_numpy()[self._first : self.periods.holding(snapshot.now) + 1]
+
+    def scores(self, subject: Subject, starts: Numbers, portion: range) -> pl.DataFrame | None:
+        """The two sides' frequencies may differ, so `portion` and PERIOD are places among the starts of both."""
+        places = starts.searchsorted(self.starts).astype(np.int32)
+        window = range(*map(int, places.searchsorted([portion.start, portion.stop]) + self._first))
+        if not window or subject not in self.subjects:
+            return None
+        found = scores_in(sheet_of(self._snapshot, subject, window), subject)
+        if found is None:
+            return None
+        return found.with_columns(pl.Series(PERIOD, places[found[PERIOD].to_numpy() - self._first]))
+
+
+def compare_generations(reader: Reader) -> dict[str, Difference]:
+    """For each indicator with a changed score in any collected cut. Both sides are read from one snapshot."""
+    with (
+        reader.snapshot(building=True) as new,
+        closing(Snapshot(reader, new.connection, generations.served(new.connection), new.now)) as old,
+    ):
+        names = {**old.definitions.indicators, **new.definitions.indicators}
+        return {name: found for name in names if (found := _compared(name, old, new)).periods}
+
+
+def _compared(name: str, old: Snapshot, new: Snapshot) -> Difference:
+    held = {column: one for column, one in ((_BEFORE, old), (_AFTER, new)) if name in one.definitions.indicators}
+    since = min(periods_of(one.definitions, name).start(scope.first_period(one, name)) for one in held.values())
+    sides = {column: _Side(one, name, since) for column, one in held.items()}
+    calendars = {start: side.periods for side in sides.values() for start in side.starts.tolist()}
+    starts, found, touched = np.array(sorted(calendars), np.int64), Difference(), set[int]()
+
+    def period_name(start: int) -> str:
+        return calendars[start].name(calendars[start].holding(start))
+
+    for subject in dict.fromkeys(subject for side in sides.values() for subject in side.subjects):
+        for _, changed in in_portions(range(len(starts)), partial(_changed, sides, subject, starts)):
+            if changed is None:
+                continue
+            inserts, deletes = (int((changed[column] == _ABSENT).sum()) for column in (_BEFORE, _AFTER))
+            found.inserts += inserts
+            found.updates += len(changed) - inserts - deletes
+            found.deletes += deletes
+            touched.update(starts[changed[PERIOD].unique().to_numpy()].tolist())
+            for place, change in _first(changed, _EXAMPLES - len(found.examples)):
+                found.examples.append((subject, period_name(int(starts[place])), change))
+    found.periods = {start: period_name(start) for start in sorted(touched)}
+    return found
+
+
+def _changed(sides: dict[str, _Side], subject: Subject, starts: Numbers, portion: range) -> pl.DataFrame | None:
+    """PERIOD, the elements, _BEFORE and _AFTER, for the cells that differ. None if neither side has any."""
+    read = {column: side.scores(subject, starts, portion) for column, side in sides.items()}
+    if not (listed := {column: scores for column, scores in read.items() if scores is not None}):
+        return None
+    cells, places = aligned(list(listed.values()))
+    values = {column: np.full(len(cells), _ABSENT) for column in (_BEFORE, _AFTER)}
+    for (column, scores), at in zip(listed.items(), places, strict=True):
+        values[column][at] = scores[VALUE].to_numpy()
+    before, after = values.values()
+    rows = np.flatnonzero((before != after) & ~(np.isnan(before) & np.isnan(after)))
+    return cells[rows_at(rows)].hstack([pl.Series(name, one[rows], nan_to_null=True) for name, one in values.items()])
+
+
+def _first(changed: pl.DataFrame, most: int) -> Iterator[tuple[int, Change]]:
+    """In order of time and elements, each with its PERIOD."""
+    if most:
+        named = changed.with_columns(pl.exclude(PERIOD, _BEFORE, _AFTER).cast(pl.String).fill_null(""))
+        for place, *elements, before, after in named.sort(named.columns[:-2]).head(most).iter_rows():
+            yield place, (tuple(elements), before != _ABSENT and before, after != _ABSENT and after)

@@ -1,0 +1,143 @@
+"""What definitions can keep of a store's streams and builds, and what must be made anew."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorestream.engine.plan import collected_plan
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import frequency_of, kept_columns
+from scorestream.storage import builds, entered, generations, logs, streams
+from scorestream.storage.streams import Stream
+
+# These change what is done with versions, or where they come from, but not what a message means.
+_NOT_READING = {"topics", "created_at", "milestones", "fields", "keep", "complete_from", "references", "domain"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    streams: dict[str, int]  # by table, those that go on
+    builds: dict[str, int]  # by source, those that go on
+    new_streams: dict[str, str]  # by table, why it needs one
+    new_builds: dict[str, str]  # by source, why it needs one
+    parents: dict[str, Stream]  # by table, the stream that was served last
+    from_topics: set[str]  # the tables with topics, but for those that have had only files
+
+
+def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (), replaying: bool = True) -> Decision:
+    """The tables in `again` get a new stream in any case. Work under way is kept if it still serves.
+
+    So does a table that an earlier release read, unless that needs its topics and the caller is not `replaying` any.
+    """
+    active = [generation for generation in generations.active(connection) if not generation.held]
+    every, every_build, parents = streams.every(connection), builds.every(connection), last_served(connection)
+    positions = logs.positions_of(connection, [stream.id for stream in parents.values()])
+    fed = {every[at.stream].table_name for at in positions if at.log.partition is not None}
+    from_topics = {name for name, spec in d.tables.items() if spec.topics and (name in fed if name in parents else fed)}
+
+    def lacks(stream: Stream) -> str | None:
+        renewable = replaying or stream.table_name not in from_topics
+        return shortfall(stream, d) or ("an earlier release read it" if stream.outdated and renewable else None)
+
+    kept_streams, new_streams = {}, {}
+    for table in d.tables:
+        candidates = [parents[table]] if table in parents else []
+        if active[1:] and (begun := every.get(active[1].streams.get(table, 0))) and begun not in candidates:
+            # Where the served stream would have done, a new one was asked for, and an edit must not undo that.
+            asked_for = candidates and not shortfall(candidates[0], active[1].definitions)
+            candidates = [begun] if asked_for else [*candidates, begun]
+        if table in again:
+            new_streams[table] = "it was asked for"
+        elif enough := [stream for stream in candidates if not lacks(stream)]:
+            kept_streams[table] = enough[0].id
+        else:
+            new_streams[table] = (candidates and lacks(candidates[0])) or "it is new"
+
+    kept_builds, new_builds = {}, {}
+    for source in d.sources:
+        plan = collected_plan(d, source)
+        tables = {part.table for part in plan.reach.walk()}
+        earlier = [generation for generation in active if source in generation.builds]
+        alike = [
+            generation for generation in earlier if every_build[generation.builds[source]].plan == plan.fingerprint
+        ]
+        if same := [g for g in alike if all(g.streams.get(table) == kept_streams.get(table, 0) for table in tables)]:
+            kept_builds[source] = same[0].builds[source]
+        else:
+            changed = "what it collects, or how that is scored, has changed" if earlier else "it is new"
+            new_builds[source] = "a table that it reads is renewed" if alike else changed
+
+    return Decision(kept_streams, kept_builds, new_streams, new_builds, parents, from_topics)
+
+
+def describe(d: Definitions, decision: Decision, replayed: Collection[str]) -> list[str]:
+    """A sentence for each table and source that is made anew."""
+    lines = []
+    for table, why in decision.new_streams.items():
+        how = "is replayed from its topics" if table in replayed else "is renewed from its kept versions"
+        lines.append(f"Table '{table}' {how}: {why}" if table in decision.parents else f"Table '{table}' is new")
+        if parent := decision.parents.get(table):
+            needed = kept_columns(d, table)
+            if lacking := [name for name in needed if not parent.type_of(name)]:
+                where = "what Kafka no longer holds" if table in replayed else "files until they are collected again"
+                lines.append(f"Scores that need {', '.join(lacking)} of table '{table}' are withheld for {where}")
+            if d.tables[table].keep != "all" and (dropped := sorted(parent.columns.keys() - needed.keys())):
+                lines.append(f"Table '{table}' no longer keeps {', '.join(dropped)}")
+    return lines + [f"Source '{source}' is scored anew: {why}" for source, why in decision.new_builds.items()]
+
+
+def foresee(connection: sa.Connection, d: Definitions) -> list[str]:
+    """What deploying the definitions would do, in sentences."""
+    served, decision = generations.served(connection), decide(connection, d)
+    lines = describe(d, decision, decision.from_topics)
+    for kind, old, new in (("Table", served.streams, d.tables), ("Source", served.builds, d.sources)):
+        lines += [f"{kind} '{name}' is left out" for name in old if name not in new]
+    hidden = list(_hidden_entries(connection, served.definitions, d))
+    if generations.was_replaced(connection, d):
+        lines.append("The store has newer definitions than these; a worker takes these only with 'run --revert'")
+    same = served.fingerprint == generations.fingerprint_of(d)
+    return (lines or ["These definitions are being served" if same else "Nothing needs to be rebuilt"]) + hidden
+
+
+def _hidden_entries(connection: sa.Connection, old: Definitions, new: Definitions) -> Iterator[str]:
+    """Entered scores belong to an indicator's name and frequency, and no rebuild can make them again."""
+    for name in old.indicators:
+        frequency = frequency_of(old, name)
+        if name in new.indicators and frequency_of(new, name) == frequency:
+            continue
+        if entered.of(connection, name, frequency):
+            yield f"The {frequency} scores entered for '{name}' are kept, but not shown until it is {frequency} again"
+
+
+def reading_of(d: Definitions, table: str) -> dict[str, Any]:
+    """The settings that decide what a message means."""
+    spec = d.tables[table]
+    reading = spec.model_dump(mode="json", exclude=_NOT_READING, exclude_defaults=True)
+    if spec.fields.get(spec.updated_at or "") == "date":
+        reading["the day's start"] = f"{d.day_starts_at} {d.timezone}"
+    return reading | ({"keep": "all"} if spec.keep == "all" else {})
+
+
+def read_differently(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    return sorted(name for name in one | other if one.get(name) != other.get(name))
+
+
+def shortfall(stream: Stream, d: Definitions) -> str | None:
+    """Why its versions are not what these definitions would have kept, or more. None if they are."""
+    needed = kept_columns(d, stream.table_name)
+    if settings := read_differently(stream.reading, reading_of(d, stream.table_name)):
+        return f"{', '.join(settings)} changed"
+    if missing := [name for name in needed if not (name in stream.columns if stream.patchy else stream.type_of(name))]:
+        return f"it has not kept {', '.join(missing)}"
+    # A type that is no longer declared must stop rejecting records.
+    if retyped := [n for n in needed | stream.columns if stream.type_of(n) != needed.get(n, "text")]:
+        return f"the type of {', '.join(retyped)} changed"
+    return None
+
+
+def last_served(connection: sa.Connection) -> dict[str, Stream]:
+    """By table, the stream that was served last, also for a table that the definitions no longer have."""
+    every = streams.every(connection)
+    return {table: every[number] for table, number in generations.last_streams(connection).items() if number in every}

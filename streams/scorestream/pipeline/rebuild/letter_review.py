@@ -1,0 +1,81 @@
+"""Dead letters hold their messages, so another way of reading a table reads those again too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+import sqlalchemy as sa
+
+from scorestream.connectors.formats import marks
+from scorestream.connectors.formats.batches import TIME, Decoded, Messages, Rejected
+from scorestream.engine.versions import LOG, OFFSET
+from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.ingest.intake import decoder_for
+from scorestream.storage import dead_letters, generations, logs, segments, streams
+from scorestream.storage.dead_letters import Place
+from scorestream.storage.generations import Generation
+from scorestream.storage.streams import Stream
+
+AT_ONCE = 500
+
+
+@dataclass
+class Review:
+    """What becomes of one table's letters."""
+
+    table: str
+    gone: list[Place] = field(default_factory=list)
+    reworded: list[Rejected] = field(default_factory=list)
+
+    def apply(self, connection: sa.Connection) -> None:
+        dead_letters.remove(connection, self.table, self.gone)
+        dead_letters.reword(connection, self.table, self.reworded)
+
+
+def review(connection: sa.Connection, generation: Generation) -> list[Review]:
+    """For when the generation is the only one left. A letter goes if its message is a version without a bad value."""
+    every, found = streams.every(connection), []
+    others = [other.streams for other in generations.active(connection) if other.id != generation.id]
+    for table, number in generation.streams.items():
+        stream, outcome = every[number], Review(table)
+        held, counted = _held(connection, stream), set(dead_letters.places(connection, table, counted=True))
+        if all(reads_alike(every[other.get(table, number)], stream) for other in others):
+            outcome.gone += sorted(held - counted)
+        else:
+            for places, decoded in read_again(connection, generation.definitions, stream, sorted(held | counted)):
+                outcome.gone += sorted({*places} - {(letter.log, letter.offset) for letter in decoded.rejected})
+                outcome.reworded += decoded.rejected
+        found.append(outcome)
+    return found
+
+
+def reads_alike(one: Stream, other: Stream) -> bool:
+    """Whether they have the same dead letters."""
+    same = (one.reading, one.columns) == (other.reading, other.columns)
+    return one.id == other.id or (same and not one.outdated and not other.outdated)
+
+
+def read_again(
+    connection: sa.Connection, d: Definitions, stream: Stream, places: Sequence[Place]
+) -> Iterator[tuple[Sequence[Place], Decoded]]:
+    """What the letters at those places give, some at a time."""
+    decoder, files = decoder_for(d, stream), logs.plain_files(connection)
+    for start in range(0, len(places), AT_ONCE):
+        letters = dead_letters.originals(connection, stream.table_name, some := places[start : start + AT_ONCE])
+        rows = [(one.log, one.offset, one.time) for one in letters]
+        where = pl.DataFrame(rows, schema={LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
+        # The first release did not mark a file's letters as such.
+        headers = [one.headers or ([(marks.LOADED, marks.RECORD)] if one.log in files else None) for one in letters]
+        values, keys = [one.value for one in letters], [one.key for one in letters]
+        yield some, decoder.decode(Messages(where, values, keys, headers))
+
+
+def as_frame(places: Sequence[Place]) -> pl.DataFrame:
+    return pl.DataFrame(places, schema={LOG: pl.Int32, OFFSET: pl.Int64}, orient="row")
+
+
+def _held(connection: sa.Connection, stream: Stream) -> set[Place]:
+    """The letters whose messages the stream holds as versions."""
+    letters = as_frame(dead_letters.places(connection, stream.table_name))
+    frames = segments.read(connection, stream.id, [LOG, OFFSET]) if len(letters) else ()
+    return {place for frame in frames for place in letters.join(frame, on=[LOG, OFFSET], how="semi").iter_rows()}

@@ -1,0 +1,153 @@
+"""Watches the record topics: finds new partitions and lost messages, and notes how far in time each stream is read.
+
+A look notes the time and then asks for the end offsets. Once a stream's stored offsets have passed those, it holds
+all input from before that time. That is true of an idle stream at once, and of one with a backlog not until later.
+"""
+
+import logging
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from scorestream.clock import SECOND, Clock
+from scorestream.connectors.kafka.admin import AccessDenied, Admin, Partition, TopicMissing
+from scorestream.errors import ScorestreamError
+from scorestream.pipeline.ingest.losses import Extent, compaction, held_by, stop
+from scorestream.storage import generations, logs, streams
+from scorestream.storage.database import Store
+from scorestream.storage.streams import Stream
+
+log = logging.getLogger(__name__)
+
+LOOK_EVERY = 5 * SECOND
+
+
+@dataclass(frozen=True)
+class _Look:
+    at: int
+    ends: dict[int, int]  # by log
+
+
+class Watch:
+    """With `replaying`, it looks only after the streams that a recollection reads again."""
+
+    def __init__(self, store: Store, admin: Admin, clock: Clock, *, replaying: bool = False) -> None:
+        self._store, self._admin, self._clock, self._replaying = store, admin, clock, replaying
+        self._looked: dict[int, tuple[int, int]] = {}  # by stream: when, and its `resumed_at` then
+        self._unmet: defaultdict[int, deque[_Look]] = defaultdict(deque)
+        self._checked: set[int] = set()  # the streams whose last messages it has looked for
+        self.problems: dict[str, ScorestreamError] = {}  # by table: a topic is missing, or may not be read
+
+    def step(self) -> bool:
+        """True if a stream is now read further."""
+        with self._store.read() as connection:
+            active, every = generations.active(connection), streams.every(connection)
+            begun = {n for n in every if not self._replaying or logs.reads_topics(connection, n)}
+        passed_over = active[0].streams.values() if self._replaying else ()
+        topics = {
+            number: names
+            for generation in active
+            for table, number in generation.streams.items()
+            if (names := generation.definitions.tables[table].topics) and number not in passed_over
+            if every[number].replay or (every[number].settled and number in begun)
+        }
+        self._unmet = defaultdict(deque, {n: looks for n, looks in self._unmet.items() if n in topics})
+        now = self._clock()
+        # All share one time, so that a replay can come to be read exactly as far as the stream that it replaces.
+        if any(self._is_due(every[number], now) for number in topics):
+            for number, names in topics.items():
+                self._try_look(every[number], names, now)
+        return self._mark_read()
+
+    def _is_due(self, stream: Stream, now: int) -> bool:
+        at, resumed_at = self._looked.get(stream.id, (-LOOK_EVERY, 0))
+        return abs(now - at) >= LOOK_EVERY or resumed_at != stream.resumed_at
+
+    def _try_look(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
+        problem = None
+        try:
+            self._look(stream, names, now)
+            self.problems.pop(stream.table_name, None)
+        except (TopicMissing, AccessDenied) as error:  # the other tables go on
+            self.problems[stream.table_name], problem = error, str(error)
+        if problem != stream.problem:
+            with self._store.write() as connection:
+                streams.update(connection, stream.id, problem=problem)
+        self._looked[stream.id] = (now, stream.resumed_at)
+
+    def _look(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
+        # Until it settles, a replay leaves to its parent what it cannot read. So only the parent can have lost any.
+        judged = stream.id if stream.settled else stream.parent
+        with self._store.read() as connection:
+            before, held = held_by(connection, judged), held_by(connection, stream.id)
+        extent = Extent.of(self._admin, names)
+        # Intake checks whenever it starts to read, but a log that is as long as before would be taken as read by then.
+        truncated = extent.shortened(before) if stream.id in self._checked else extent.truncated(self._admin, before)
+        unknown = [name for name in names if (name, 0) not in held]
+        notes = [
+            f"topic '{name}' is compacted, so periods before it was first read rest on the versions that were left"
+            for name, compacted in (compaction(self._admin, unknown) if unknown else {}).items()
+            if compacted
+        ]
+        since = stream.replay_since if not held else None
+        skips = {} if since is None else self._admin.offsets_at(extent.starts, since)
+
+        with self._store.write() as connection:
+            current = streams.find(connection, stream.id)
+            if current is None or (current.settled, current.resumed_at) != (stream.settled, stream.resumed_at):
+                return
+            self._checked.add(stream.id)
+            if (losses := extent.losses(held_by(connection, judged), truncated)) or current.lost:
+                stop(connection, current, losses.values())
+                return
+            ends = _place(connection, current, extent, skips, notes, now)
+            for note in notes:
+                log.warning("Table '%s': %s", stream.table_name, note)
+            streams.add_notes(connection, stream.id, notes)
+        self._unmet[stream.id].append(_Look(now, ends))
+        if len(self._unmet[stream.id]) > 1_000:
+            del self._unmet[stream.id][-2]
+
+    def _mark_read(self) -> bool:
+        reached = {}
+        with self._store.read() as connection:
+            for number, looks in self._unmet.items():
+                offsets = logs.offsets(connection, number) if looks else {}
+                # An early look may never be met, if its topic has been created again since.
+                if met := [look for look in looks if all(offsets.get(n, 0) >= end for n, end in look.ends.items())]:
+                    reached[number] = met[-1].at
+                    while looks.popleft() is not met[-1]:
+                        pass
+        if reached:
+            with self._store.write() as connection:
+                for number, until in reached.items():
+                    streams.mark_read(connection, number, until)
+        return bool(reached)
+
+
+def _place(
+    connection: sa.Connection, stream: Stream, extent: Extent, skips: dict[Partition, int], notes: list[str], now: int
+) -> dict[int, int]:
+    """Gives the stream a position in every partition, and adds to `notes`. The result is each log's end."""
+    held, inherited = held_by(connection, stream.id), held_by(connection, stream.parent)
+    rows, expired = {}, []
+    for (name, number), start in extent.starts.items():
+        at, parents = held.get((name, number)), inherited.get((name, number))
+        topic_id = extent.topics[name].id
+        # A replay reads the log that its parent does, which is another one once a truncation has been resumed.
+        followed = (at,) if at and stream.settled else (at, parents)
+        same = [one.log.id for one in followed if one and one.log.topic_id == topic_id]
+        known = max(same) if same else logs.register_partition(connection, name, topic_id, number, now).id
+        if at and at.log.id == known:
+            offset = at.next_offset
+        else:
+            # A replay from a time must not skip what its parent has not read either.
+            offset = min(skips.get((name, number), 0), parents.next_offset if parents else 0)
+            if start and not parents:
+                expired.append(f"offsets 0 to {start - 1} of topic '{name}' partition {number}")
+        rows[known] = {"next_offset": max(offset, start), "end_offset": extent.ends[name, number]}
+    if expired:
+        notes.append(f"{', '.join(expired)} had expired before they were read; complete_from marks earlier scores")
+    logs.put(connection, stream.id, rows)
+    return {known: row["end_offset"] for known, row in rows.items()}

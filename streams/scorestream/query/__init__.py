@@ -1,0 +1,1 @@
+"""Reads scores, the records behind them, and their notes from a snapshot of the store."""

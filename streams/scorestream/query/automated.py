@@ -1,0 +1,115 @@
+"""The scores of an indicator that aggregates a source."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from scorestream.engine import totals
+from scorestream.engine.balances import Balances, Wanted
+from scorestream.engine.entries import net, roll_up
+from scorestream.engine.numbering import as_elements
+from scorestream.engine.plan import DOMAIN, PERIOD, ROWS
+from scorestream.model.definitions.indicator import Indicator
+from scorestream.query.estimates import incomplete_before, outdated_before, undated_before, unknown_values
+from scorestream.query.ledgers import Ledger, ledgers
+from scorestream.query.query import Query, check_size, every_period
+from scorestream.query.selection import selected
+from scorestream.query.sheets import Sheet, Status, joined, period_rows, sheet_of, status_of
+from scorestream.query.snapshot import Snapshot
+from scorestream.query.verdicts import withheld
+
+
+def automated_sheet(snapshot: Snapshot, source: str, query: Query) -> Sheet:
+    return joined([_from_ledger(snapshot, ledger, query) for ledger in ledgers(snapshot, source, query)])
+
+
+def empty_value(indicator: Indicator) -> float | None:
+    """What aggregating nothing gives."""
+    counts_or_sums = indicator.kind == "automated" and indicator.aggregate in ("count", "sum", "count_distinct")
+    return 0.0 if counts_or_sums else None
+
+
+def nil_value(indicator: Indicator) -> float | None:
+    """The score that is shown for a cell without records."""
+    return empty_value(indicator) if indicator.value_when_nil is None else float(indicator.value_when_nil)
+
+
+def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None = None) -> range:
+    """From the first period with a record to the last so far in which the totals changed; empty if there is none."""
+    key = ("recorded", source, None if domains is None else frozenset(domains))
+    return snapshot.once(key, partial(_recorded_periods, snapshot, source, domains))
+
+
+def _recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None) -> range:
+    plan = snapshot.generation.plan(source)
+    entries = snapshot.stored_entries(source, plan.cut(()))
+    if domains is not None and DOMAIN in entries.columns:
+        entries = entries.filter(pl.col(DOMAIN).is_in(list(domains)))
+    entries = net([entries.drop(DOMAIN, strict=False)], []).filter(pl.col(PERIOD) <= plan.periods.holding(snapshot.now))
+    # An undated record may count from the very first period, which the data does not name.
+    if (named := entries.filter(pl.col(PERIOD) > 0) if plan.reach.backfilled else entries).is_empty():
+        return range(0)
+    first, last = named.select(first=pl.col(PERIOD).min(), last=pl.col(PERIOD).max()).row(0)
+    return range(first, last + bool(entries[ROWS].sum()))  # if none are left, the last change only took them away
+
+
+def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
+    plan, tally, by = ledger.plan, ledger.plan.tallies[query.indicator], query.cell[1:]
+    reasons, empty = withheld(snapshot, ledger, query), empty_value(snapshot.definitions.indicators[query.indicator])
+    unknown = unknown_values(snapshot, ledger, query)
+    early = (
+        *outdated_before(snapshot, plan),
+        *incomplete_before(snapshot, plan),
+        *undated_before(snapshot, snapshot.generation.plan(plan.source), query.indicator),
+    )
+    work = partial(_periods, snapshot, ledger, empty, reasons, unknown, early)
+    periods = work() if reasons or unknown else snapshot.once((ledger, "periods", empty, early), work)
+    # A withheld period may hold far too many cells to work out.
+    wanted = Wanted(ledger.window, reasons if by else (), partial(check_size, query.window))
+    sums = _balances(snapshot, ledger, query)
+    return sheet_of(periods, totals.scores(tally, sums, by, replace(plan.periods, now=snapshot.now), wanted), by)
+
+
+def _balances(snapshot: Snapshot, ledger: Ledger, query: Query) -> Balances:
+    """Indicators that are read from one cut share them."""
+    tally, by = ledger.plan.tallies[query.indicator], query.cell[1:]
+    cut, dimensions = ledger.plan.cut(query.breakdowns, tally), (*by, *tally.dimensions)
+
+    def work() -> Balances:
+        if ledger.journal is None:
+            entries = selected(snapshot, query, ledger.entries(cut))
+        else:
+            entries = roll_up(selected(snapshot, query, ledger.journal), dimensions, ledger.plan.cuts[cut])
+        return Balances(as_elements(entries, by), dimensions, ledger.window)
+
+    return snapshot.memory.recall((ledger, cut, replace(query, indicator="")), None, work)
+
+
+def _periods(
+    snapshot: Snapshot,
+    ledger: Ledger,
+    empty: float | None,
+    withheld: dict[int, str],
+    unknown: dict[int, str],
+    early: Iterable[tuple[int, str]],
+) -> pl.DataFrame:
+    """`early` has reasons that hold for all periods before one."""
+    plan, period = ledger.plan, pl.col(PERIOD)
+    refusal, doubt = (
+        period.replace_strict(reasons, default=None) if reasons else pl.lit(None, pl.String)
+        for reasons in (withheld, unknown)
+    )
+    before = (pl.when(period < first).then(pl.lit(reason)) for first, reason in early)
+    estimate = pl.concat_str(doubt, *before, separator="; ", ignore_nulls=True).replace("", None)
+    status = (
+        pl.when(refusal.is_not_null())
+        .then(status_of(Status.WITHHELD))
+        .when(period >= plan.periods.holding(snapshot.builds[plan.source].scored.read_until))
+        .then(status_of(Status.LIVE))
+        .when(estimate.is_not_null())
+        .then(status_of(Status.ESTIMATED))
+        .otherwise(status_of(Status.FINAL))
+    )
+    return period_rows(every_period(ledger.window), empty, 0, status, pl.coalesce(refusal, estimate))

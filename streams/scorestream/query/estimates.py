@@ -1,0 +1,68 @@
+"""Which periods have scores that the data does not fully support, and why."""
+
+import polars as pl
+
+from scorestream.engine.periods import NEVER
+from scorestream.engine.plan import DOMAIN, DOUBTED, MARKS, PERIOD, Plan
+from scorestream.engine.totals import running
+from scorestream.engine.versions import SEPARATOR
+from scorestream.model.expressions.tree import Field, fields
+from scorestream.query.domains import covered
+from scorestream.query.ledgers import Ledger
+from scorestream.query.query import REASON, Query
+from scorestream.query.snapshot import Snapshot
+
+# Whether all of a score's REASON is from `unknown_values`.
+ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(r"^(?:'[^']*' is unknown for \d+ records?(?:; )?)+$").fill_null(False)
+
+
+def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
+    """For each of the source's tables with a `complete_from`, its first whole period and a reason for earlier ones."""
+    days = {part.table: snapshot.definitions.tables[part.table].complete_from for part in plan.reach.walk()}
+    return [
+        (plan.periods.first_from(day), f"table '{table}' is complete only from {day}")
+        for table, day in days.items()
+        if day
+    ]
+
+
+def outdated_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
+    """The same, for all periods, for each table that has not been rebuilt since an upgrade."""
+    reasons = {snapshot.streams[part.table].awaited_rebuild for part in plan.reach.walk()}
+    return [(NEVER, reason) for reason in sorted(filter(None, reasons))]
+
+
+def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple[int, str]]:
+    """The same for the start of each undated table that the conditions rest on, unless times decide them."""
+    if not (starts := snapshot.starts(plan.source)) or plan.times_decide(indicator):
+        return []
+    read = fields(plan.condition) | fields(plan.tallies[indicator].nodes[0])
+    ways = {(), *(field.via[:depth] for field in read for depth in range(len(field.via) + 1))}
+    return [
+        (start, f"table '{plan.reach.at(via).table}' has no history before {plan.periods.name(start)}")
+        for via, start in sorted(starts.items())
+        if via in ways
+    ]
+
+
+def unknown_values(snapshot: Snapshot, ledger: Ledger, query: Query) -> dict[int, str]:
+    """The reason for each period in which a record that may count has an unknown field that the score reads."""
+    plan = ledger.plan
+    marks = ledger.entries(plan.caveats)
+    if not marks[DOUBTED].count():
+        return {}
+    nodes = (plan.condition, *plan.tallies[query.indicator].nodes, *(plan.elements[name] for name in query.breakdowns))
+    read = {*plan.watched, *(field for node in nodes for field in fields(node))}
+    parts = pl.col(DOUBTED).str.split(SEPARATOR)
+    marks = marks.filter(parts.list.first() == query.indicator).with_columns(parts.list.slice(1))
+    if (domains := covered(snapshot.definitions, query.domain)) is not None:
+        domain = Field(snapshot.definitions.tables[plan.reach.table].domain or "", "text")
+        marks = marks.filter(pl.col(DOMAIN).is_in(list(domains)) | pl.col(DOUBTED).list.contains(domain.column))
+        read.add(domain)
+    names = {field.column: ".".join((*field.via, field.name)) for field in read}
+    named = pl.element().replace_strict(names, default=None, return_dtype=pl.String).drop_nulls().unique()
+    marks = marks.with_columns(pl.col(DOUBTED).list.eval(named)).explode(DOUBTED, empty_as_null=False)
+    plural = pl.when(pl.col(MARKS) != 1).then(pl.lit("s")).otherwise(pl.lit(""))
+    words = pl.format("'{}' is unknown for {} record{}", DOUBTED, MARKS, plural).alias(REASON)
+    counts = running(marks, [DOUBTED], MARKS, ledger.window).sort(DOUBTED)
+    return dict(counts.group_by(PERIOD).agg(words.str.join("; ")).iter_rows())

@@ -1,0 +1,61 @@
+"""Computes the scores of a formula, cell by cell, from those of its components."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from scorestream.engine.numbering import rows_at
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import COUNT, VALUE
+from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.resolve import components_of
+from scorestream.model.expressions.evaluate import compute
+from scorestream.model.expressions.formula import Component, Formula, parse_formula
+from scorestream.model.expressions.tree import Call, fields, walk
+from scorestream.query.query import REASON, STATUS
+from scorestream.query.sheets import Sheet, Status, aligned, period_rows
+
+
+def formula_sheet(formula: Formula, parts: Mapping[Component, Sheet]) -> Sheet:
+    """The sheets are of one window. The formula has each cell that one of them has."""
+    sheets = list(parts.values())
+    own = sheets[0].periods.select(PERIOD)
+    own = own.with_columns(_evaluated(formula, {part: sheet.periods[VALUE] for part, sheet in parts.items()}))
+    status = pl.max_horizontal(sheet.periods[STATUS] for sheet in sheets)
+    refusals = (pl.when(sheet.periods[STATUS] == Status.WITHHELD).then(sheet.periods[REASON]) for sheet in sheets)
+    reason = pl.coalesce(*refusals, _all_reasons(sheets))
+    periods = period_rows(own, pl.col(VALUE), 0, status, reason)
+
+    if not (listed := {part: sheet.cells for part, sheet in parts.items() if sheet.cells is not None}):
+        return Sheet(periods)
+    cells, places = aligned(list(listed.values()))
+    values = {part: sheet.at(VALUE, cells) for part, sheet in parts.items()}
+    for (part, theirs), at in zip(listed.items(), places, strict=True):
+        values[part].scatter(rows_at(at), theirs[VALUE])
+    return Sheet(periods, cells.with_columns(_evaluated(formula, values), pl.lit(0, pl.Int64).alias(COUNT)))
+
+
+@memoized
+def is_ratio(d: Definitions, indicator: str) -> bool:
+    """Whether it is an average, divides by a score, or rests on one that does. Such scores cannot be averaged."""
+    if (formula := d.indicators[indicator].formula) is None:
+        return d.indicators[indicator].aggregate == "average"
+    return _divides(parse_formula(formula)) or any(is_ratio(d, part.indicator) for part in components_of(d, indicator))
+
+
+def _divides(formula: Formula) -> bool:
+    return any(isinstance(node, Call) and node.op == "/" and fields(node.args[1]) for node in walk(formula.tree))
+
+
+def _evaluated(formula: Formula, values: Mapping[Component, pl.Series]) -> pl.Series:
+    frame = pl.DataFrame({str(index): values[part] for index, part in enumerate(formula.components)})
+    return compute(formula.tree, frame).alias(VALUE)
+
+
+def _all_reasons(sheets: list[Sheet]) -> pl.Expr:
+    """Those of the components, each once."""
+    given = [sheet.periods[REASON] for sheet in sheets if sheet.periods[REASON].count()]
+    if len(given) < 2:
+        return pl.lit(given[0] if given else None, pl.String)
+    parts = pl.concat_str(given, separator="; ", ignore_nulls=True).str.split("; ")
+    return parts.list.unique(maintain_order=True).list.join("; ").replace("", None)

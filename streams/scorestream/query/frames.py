@@ -1,0 +1,78 @@
+"""Scores as a Polars frame, for notebooks and scripts."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from scorestream.clock import system_clock
+from scorestream.query.asking import ask
+from scorestream.query.caveats import notes
+from scorestream.query.rows import rows
+from scorestream.query.scores import periods_of
+from scorestream.query.snapshot import Reader
+from scorestream.settings import load_settings
+from scorestream.storage.database import Store
+
+_Words = str | Iterable[str | None] | None
+_OWN_COLUMNS = ("period", "start", "value", "status", "reason")
+
+
+def read_scores(
+    indicator: str,
+    *,
+    by: _Words = (),
+    elements: Mapping[str, _Words] | None = None,
+    first: str | date | None = None,
+    last: str | date | None = None,
+    series: str | None = None,
+    domain: _Words = (),
+    children: bool = False,
+    store: str | None = None,
+    config: str | Path | None = None,
+    with_notes: bool = False,
+) -> pl.DataFrame:
+    """What `scorestream scores` prints: `period`, `start`, a column for each of `by`, `value`, `status` and `reason`.
+
+    Each note on the indicator's scores is a `UserWarning`, or `with_notes` a line in a last column, `notes`.
+    `elements` gives breakdowns their chosen elements, with None for Unmatched. The store is found as by the command,
+    unless `store` (a URL) or `config` is given. Raises `ScorestreamError`.
+    """
+    settings = load_settings(**{name: given for name, given in (("store", store), ("config", config)) if given})
+    with Store(settings.store_url, create=False) as opened, Reader(opened, system_clock).snapshot() as snapshot:
+        query = ask(
+            snapshot,
+            indicator,
+            by=_listed(by or ()),
+            elements=[f"{name}={word}" for name, words in (elements or {}).items() for word in _listed(words)],
+            first=str(first or ""),
+            last=str(last or ""),
+            series=series,
+            domain=_listed(domain),
+            children=children,
+        )
+        found, periods = rows(snapshot, query), periods_of(snapshot.definitions, indicator, query.series)
+        remarks = notes(snapshot, indicator, in_full=True)
+    starts = periods.starts.gather([row.period for row in found]).cast(pl.Datetime("us", "UTC"))
+    names = [f"by_{name}" if name in _OWN_COLUMNS + ("notes",) * with_notes else name for name in query.by]
+    frame = pl.DataFrame(
+        [
+            pl.Series("period", [row.name for row in found], pl.String),
+            starts.dt.convert_time_zone(periods.zone).alias("start"),
+            *(pl.Series(name, [row.elements[at].cell for row in found], pl.String) for at, name in enumerate(names)),
+            pl.Series("value", [row.value for row in found], pl.Float64),
+            pl.Series("status", [row.status for row in found], pl.String),
+            pl.Series("reason", [row.reason for row in found], pl.String),
+        ]
+    )
+    if with_notes:
+        return frame.with_columns(notes=pl.lit("\n".join(remarks) or None, pl.String))
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=2)
+    return frame
+
+
+def _listed(words: _Words) -> list[str]:
+    return [word or "" for word in ([words] if words is None or isinstance(words, str) else words)]

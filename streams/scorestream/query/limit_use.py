@@ -1,0 +1,84 @@
+"""How much of each row, element and matrix limit is used: for warnings in status, job logs and metrics."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import COUNT
+from scorestream.model.definitions.resolve import collected_cuts, element_limit, matrix_limit
+from scorestream.query.automated import recorded_periods
+from scorestream.query.ledgers import collected_breakdowns, ledgers
+from scorestream.query.query import Query
+from scorestream.query.snapshot import Snapshot
+from scorestream.query.verdicts import Gauge, gauges
+
+WARNING_PERCENT = 80
+
+_SCHEMA = pl.Schema(
+    {"period": pl.Int32, "limit": pl.String, "subject": pl.String, "used": pl.Int64, "allowed": pl.Int64}
+)
+
+
+class Use(NamedTuple):
+    """Of one limit, in the latest of the periods that use the most of it."""
+
+    source: str
+    limit: str  # the setting's name
+    subject: str
+    period: str  # its name
+    used: int
+    allowed: int
+    withheld: int  # how many periods are past the limit
+    text: str  # all of that in a sentence
+
+
+def limit_use(snapshot: Snapshot, window: range | None, source: str) -> pl.DataFrame:
+    """`period`, `limit`, `subject`, `used` and `allowed`, for each limit in force and each period that uses any of it.
+
+    It covers the source, its collected breakdowns and their collected pairs; without a window, all periods so far.
+    A runaway breakdown is counted from the kept versions, again whenever more have been scored.
+    """
+    frames = [
+        counts.select(period=PERIOD, limit=pl.lit(g.limit), subject=pl.lit(g.subject), used=COUNT, allowed=g.allowed)
+        for g, counts in _readings(snapshot, window, source)
+    ]
+    return pl.concat([pl.DataFrame(schema=_SCHEMA), *(frame.cast(_SCHEMA) for frame in frames)])
+
+
+def near_limits(snapshot: Snapshot, window: range | None = None, source: str | None = None) -> list[Use]:
+    """The limits of which some period uses WARNING_PERCENT or more, for one source or for all."""
+    found = []
+    for name in [source] if source else snapshot.definitions.sources:
+        for gauge, counts in _readings(snapshot, window, name):
+            if len(near := counts.filter(pl.col(COUNT) * 100 >= gauge.allowed * WARNING_PERCENT)):
+                period, used = near.sort(COUNT, PERIOD).select(PERIOD, COUNT).row(-1)
+                when, past = (
+                    snapshot.generation.plan(name).periods.name(period),
+                    int((near[COUNT] > gauge.allowed).sum()),
+                )
+                outcome = f"{past:,} period{'s' * (past > 1)} withheld" if past else "near the limit"
+                text = f"on {when}, {gauge.sentence(used)} ({outcome})"
+                found.append(Use(name, gauge.limit, gauge.subject, when, used, gauge.allowed, past, text))
+    return found
+
+
+def _readings(snapshot: Snapshot, window: range | None, source: str) -> Iterator[tuple[Gauge, pl.DataFrame]]:
+    d, plan = snapshot.definitions, snapshot.generation.plan(source)
+    if window is None:
+        recorded, current = recorded_periods(snapshot, source), plan.periods.holding(snapshot.now)
+        window = range(recorded.start if recorded else current, current + 1)
+    cuts: dict[tuple[str, ...], str] = {(): min(plan.tallies)} if plan.tallies else {}
+    for breakdown, name in collected_breakdowns(d, source).items():
+        if element_limit(d, breakdown) is not None:
+            cuts[(breakdown,)] = name
+    if matrix_limit(d) is not None:
+        cuts |= {cut: name for name in plan.tallies for cut in collected_cuts(d, name) if len(cut) == 2}
+    seen = set()
+    for cut, name in cuts.items():
+        covering = ledgers(snapshot, source, Query(name, window, cut))
+        for parts in zip(*(gauges(snapshot, ledger, cut) for ledger in covering), strict=True):
+            if parts[0].subject not in seen:
+                seen.add(parts[0].subject)
+                yield parts[0], pl.concat(part.counts().select(PERIOD, COUNT) for part in parts)

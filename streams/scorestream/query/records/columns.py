@@ -1,0 +1,69 @@
+"""The columns of a record list, in types that CSV and JSON can hold."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from scorestream.engine.plan import Plan
+from scorestream.engine.scripts import compiled
+from scorestream.engine.spans import FIRST
+from scorestream.errors import UsageError
+from scorestream.model.definitions import resolve
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.expressions.kernels import convert
+from scorestream.model.expressions.tree import CHANGED_AT, Field, Type, bounds, fields
+from scorestream.suggest import did_you_mean
+
+VALUE = "value"  # what the record gives to the aggregate: 1 for a count
+BEFORE = "value_before"
+MOVEMENT = "movement"
+
+_OURS = (VALUE, BEFORE, MOVEMENT, "indicator", "period")
+
+
+def shown_fields(d: Definitions, indicator: str, source: str, chosen: Collection[str] = ()) -> dict[str, Field]:
+    """By column: the key, the table's kept fields, and those that the indicator reads from elsewhere."""
+    spec = d.sources[source]
+    kept, key = resolve.kept_columns(d, spec.table), d.tables[spec.table].key
+    found = [Field(name, kept[name]) for name in key]
+    if spec.changes_of:
+        found += Field(CHANGED_AT, "datetime"), Field(spec.changes_of, kept[spec.changes_of], previous=True)
+    found += (Field(name, kind) for name, kind in kept.items())
+    read = [
+        resolve.source_condition(d, source),
+        resolve.indicator_condition(d, indicator),
+        resolve.indicator_value(d, indicator),
+        *(resolve.breakdown_element(d, name, source) for name in d.indicators[indicator].breakdowns),
+    ]
+    found += sorted({field for node in read if node for field in fields(node)}, key=_name)
+    named = {_name(field): field for field in found}
+    for name in chosen:
+        if name not in named:
+            raise UsageError(f"the records of {indicator!r} have no kept field {name!r}{did_you_mean(name, named)}")
+    return {name: named[name] for name in (*list(named)[: len(key)], *chosen)} if chosen else named
+
+
+def with_values(d: Definitions, indicator: str, plan: Plan, spans: pl.DataFrame) -> pl.DataFrame:
+    """Adds `::value`, as of each span's first period."""
+    if (node := resolve.indicator_value(d, indicator)) is None:
+        return spans.with_columns(pl.lit(1, pl.Int64).alias("::value"))
+    spans = spans.with_columns(plan.periods.bound(bound, spans[FIRST]) for bound in bounds(node))
+    exact = d.indicators[indicator].aggregate == "count_distinct" or node.type == "integer"
+    value = plain(compiled(node), node.type, d.timezone) if exact else compiled(node).cast(pl.Float64)
+    return spans.with_columns(value.alias("::value"))
+
+
+def plain(value: pl.Expr, kind: Type, zone: str) -> pl.Expr:
+    """Times are ISO 8601 in the zone, durations are seconds, and decimals are text, so that they keep their digits."""
+    if kind == "datetime":
+        return value.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z")
+    if kind == "duration":
+        return value.dt.total_microseconds() / 1e6
+    return convert(value, kind, "text") if kind in ("decimal", "date", "list") else value
+
+
+def _name(field: Field) -> str:
+    name = ".".join((*field.via, field.name.removeprefix("::")))
+    if field.previous:
+        return f"previous({name})"
+    return f"record.{name}" if name in _OURS else name

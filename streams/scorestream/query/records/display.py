@@ -1,0 +1,62 @@
+"""Record lists and word counts as commands and the API present them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scorestream.query.records.columns import BEFORE, VALUE
+from scorestream.query.records.lists import Comparison, RecordList
+from scorestream.query.records.words import Term
+from scorestream.query.rows import Row
+
+
+def stated(score: Row) -> str:
+    return (
+        f"{score.formatted or 'no value'} in {score.name} ({score.status}{f': {score.reason}' if score.reason else ''})"
+    )
+
+
+def summary(found: RecordList | Comparison, most: int) -> str:
+    """A line with the score and the full counts."""
+    chosen = "".join(f" {breakdown}={element or ''}" for breakdown, element in found.query.elements)
+    subject = f"{found.query.indicator}{chosen}"
+    if found.refusal:
+        return f"{subject} has no record list: {found.refusal}"
+    if isinstance(found, RecordList):
+        line = f"{subject}: {stated(found.score)}, from {found.count:,} record{'s' * (found.count != 1)}"
+    else:
+        counts = ", ".join(f"{count:,} {movement.replace('_', ' ')}" for movement, count in found.counts.items())
+        line = f"{subject}: from {stated(found.before)} to {stated(found.after)}; {counts}"
+    line += f"; the list is cut at {most:,} (max_snapshot_records)" if found.cut else ""
+    return line + (f"; not kept at the time, and so empty: {', '.join(found.unknown)}" if found.unknown else "")
+
+
+def table_of(
+    lists: Sequence[RecordList | Comparison], formula: bool, as_text: bool = False
+) -> tuple[list[str], list[list[Any]]]:
+    """The lists as one. With `as_text`, a field's number is shown as it is, rather than as an amount."""
+    names = dict.fromkeys(name for found in lists for name in found.rows.columns)
+    columns = [*(["indicator", "period"] if formula else []), *sorted(names, key=lambda name: name in (BEFORE, VALUE))]
+    table = []
+    for found in lists:
+        score = found.score if isinstance(found, RecordList) else found.after
+        for row in found.rows.iter_rows(named=True):
+            row |= {"indicator": found.query.indicator, "period": score.name}
+            cells = ((row.get(name), as_text and name not in (BEFORE, VALUE)) for name in columns)
+            table.append([str(cell) if text and cell is not None else cell for cell, text in cells])
+    return columns, table
+
+
+def table_of_terms(
+    terms: Sequence[Term], by: Sequence[str], labelled: bool = False
+) -> tuple[list[str], list[tuple[object, ...]]]:
+    """With `labelled`, elements are given as people read them, Unmatched included."""
+    return [*by, "term", "kind", "occurrences", "records"], [
+        (
+            *(one.label if labelled else one.cell for one in term.elements),
+            term.text,
+            "phrase" if term.phrase else "word",
+            term.occurrences,
+            term.records,
+        )
+        for term in terms
+    ]

@@ -1,0 +1,179 @@
+"""The records behind a score, and how they differ between two periods."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
+
+import polars as pl
+
+from scorestream.engine.history import lacks
+from scorestream.engine.versions import AT, KEY, LOG, OFFSET, ROW
+from scorestream.errors import UsageError
+from scorestream.model.expressions.tree import Field
+from scorestream.query.entered import entered_scores
+from scorestream.query.query import Query
+from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE, plain, shown_fields, with_values
+from scorestream.query.records.components import leaves
+from scorestream.query.records.members import members, plan_for
+from scorestream.query.rows import Row, rows
+from scorestream.query.scores import periods_of
+from scorestream.query.snapshot import Snapshot
+
+Movement = Literal["moved_in", "moved_out", "shared"]
+MOVEMENTS: tuple[Movement, ...] = get_args(Movement)
+
+_VALUE, _BEFORE = "::value", "::before"
+
+
+@dataclass(frozen=True)
+class Page:
+    """A part of the list, as cut at `max_snapshot_records`. The key is shown whatever the `fields`."""
+
+    offset: int = 0
+    limit: int | None = None
+    fields: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.offset < 0 or (self.limit or 0) < 0:
+            raise UsageError("an offset or a limit cannot be negative")
+
+    def of(self, listed: pl.DataFrame, most: int) -> pl.DataFrame:
+        size = min(most, len(listed))
+        return listed.head(size).slice(min(self.offset, size), size if self.limit is None else min(self.limit, size))
+
+
+@dataclass(frozen=True)
+class RecordList:
+    query: Query  # for a formula, that of one component
+    score: Row
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)  # the fields, then VALUE
+    count: int = 0  # of all its records, listed or not
+    cut: bool = False  # only the first `max_snapshot_records` can be listed
+    unknown: tuple[str, ...] = ()  # fields that are empty in some rows because they were not kept then
+    refusal: str | None = None  # why there is no list
+
+
+@dataclass(frozen=True)
+class Comparison:
+    query: Query  # for the later period
+    before: Row
+    after: Row
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)  # MOVEMENT, the fields, BEFORE and VALUE
+    counts: dict[Movement, int] = field(default_factory=dict)
+    cut: bool = False  # of some movement, only the first `max_snapshot_records` can be listed
+    unknown: tuple[str, ...] = ()
+    refusal: str | None = None
+
+
+def record_lists(snapshot: Snapshot, query: Query, page: Page = Page()) -> list[RecordList]:
+    """One list for the query's one period, or for a formula one for each component. They are in order of key."""
+    return [_listed(snapshot, leaf, page) for leaf in dict.fromkeys(leaves(snapshot, query))]
+
+
+def comparisons(
+    snapshot: Snapshot,
+    query: Query,
+    other: int,
+    page: Page = Page(),
+    movements: Collection[Movement] = MOVEMENTS,
+) -> list[Comparison]:
+    """With the period `other`, whichever is the earlier. The page is taken from each of the `movements`.
+
+    A record that moved out has its fields from the earlier period, and the others from the later.
+    """
+    earlier, later = (leaves(snapshot, one) for one in in_order(query, other))
+    pairs = dict.fromkeys(zip(earlier, later, strict=True))
+    return [_compared(snapshot, before, after, page, movements) for before, after in pairs]
+
+
+def in_order(query: Query, other: int) -> list[Query]:
+    """The query for its own period and for `other`, the earlier first."""
+    return sorted((query, replace(query, window=range(other, other + 1))), key=lambda one: one.window.start)
+
+
+def score_of(snapshot: Snapshot, query: Query) -> Row:
+    """Without `by`. A period that has no score is withheld."""
+    period = query.window.start
+    if period >= 0 and (found := rows(snapshot, replace(query, by=()))):
+        return found[0]
+    name = periods_of(snapshot.definitions, query.indicator, query.series).name(max(0, period))
+    return Row(period, name, (), None, "", "withheld", "no score is kept for that period")
+
+
+def is_entered(snapshot: Snapshot, query: Query) -> bool:
+    periods = periods_of(snapshot.definitions, query.indicator)
+    return query.window.start in entered_scores(snapshot, query.indicator, periods).span
+
+
+def _listed(snapshot: Snapshot, query: Query, page: Page) -> RecordList:
+    score = score_of(snapshot, query)
+    if refusal := _refusal(snapshot, query, score):
+        return RecordList(query, score, refusal=refusal)
+    shown, most = _shown(snapshot, query, page), snapshot.definitions.limits.max_snapshot_records
+    found = _valued(snapshot, query, shown)
+    listed = page.of(found, most)
+    table = listed.select(*_cells(snapshot, shown), pl.col(_VALUE).alias(VALUE))
+    return RecordList(query, score, table, len(found), len(found) > most, _unknown(listed, shown))
+
+
+def _compared(
+    snapshot: Snapshot, earlier: Query, later: Query, page: Page, movements: Collection[Movement]
+) -> Comparison:
+    before, after = score_of(snapshot, earlier), score_of(snapshot, later)
+    if refusal := _refusal(snapshot, earlier, before) or _refusal(snapshot, later, after):
+        return Comparison(later, before, after, refusal=refusal)
+    d, shown = snapshot.definitions, _shown(snapshot, later, page)
+    old, new = _valued(snapshot, earlier, shown).rename({_VALUE: _BEFORE}), _valued(snapshot, later, shown)
+    # A change belongs to one period, so two periods share none, though they may have changes of the same record.
+    same = [KEY, LOG, OFFSET, ROW] if d.sources[_source(snapshot, later)].changes_of else [KEY]
+    groups: dict[Movement, pl.DataFrame] = {
+        "moved_in": new.join(old, on=same, how="anti", maintain_order="left"),
+        "moved_out": old.join(new, on=same, how="anti", maintain_order="left"),
+        "shared": new.join(old.select(*same, _BEFORE), on=same, maintain_order="left"),
+    }
+    most = d.limits.max_snapshot_records
+    pages = (
+        page.of(group, most if name in movements else 0).with_columns(pl.lit(name).alias("::movement"))
+        for name, group in groups.items()
+    )
+    listed = pl.concat(pages, how="diagonal")
+    values = pl.col(_BEFORE).alias(BEFORE), pl.col(_VALUE).alias(VALUE)
+    table = listed.select(pl.col("::movement").alias(MOVEMENT), *_cells(snapshot, shown), *values)
+    counts = {name: len(group) for name, group in groups.items()}
+    cut = any(counts[name] > most for name in movements)
+    return Comparison(later, before, after, table, counts, cut, _unknown(listed, shown))
+
+
+def _refusal(snapshot: Snapshot, query: Query, score: Row) -> str | None:
+    indicator = snapshot.definitions.indicators[query.indicator]
+    if not indicator.collect_records:
+        return "it has `collect_records: false`"
+    if query.series:
+        return f"'{query.series}' spans several periods; ask for the records of one of them"
+    if indicator.source is None or is_entered(snapshot, query):
+        return "its score was entered, not counted from records"
+    return f"{score.name} is withheld: {score.reason}" if score.is_withheld else None
+
+
+def _source(snapshot: Snapshot, query: Query) -> str:
+    return snapshot.definitions.indicators[query.indicator].source or ""
+
+
+def _shown(snapshot: Snapshot, query: Query, page: Page) -> dict[str, Field]:
+    return shown_fields(snapshot.definitions, query.indicator, _source(snapshot, query), page.fields)
+
+
+def _valued(snapshot: Snapshot, query: Query, shown: dict[str, Field]) -> pl.DataFrame:
+    plan = plan_for(snapshot, _source(snapshot, query), query, shown.values())
+    found = with_values(snapshot.definitions, query.indicator, plan, members(snapshot, plan, query))
+    return found.sort(pl.col(KEY).str.len_bytes(), KEY, AT, LOG, OFFSET, ROW)  # 9 before 10
+
+
+def _cells(snapshot: Snapshot, shown: dict[str, Field]) -> list[pl.Expr]:
+    zone = snapshot.definitions.timezone
+    return [plain(pl.col(field.column), field.type, zone).alias(name) for name, field in shown.items()]
+
+
+def _unknown(listed: pl.DataFrame, shown: dict[str, Field]) -> tuple[str, ...]:
+    lacking = listed.select(lacks([field.name]).any().alias(name) for name, field in shown.items())
+    return tuple(name for name in shown if lacking[name].item())

@@ -1,0 +1,44 @@
+"""Finds the records behind a score in the kept versions, by the steps that scoring takes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import polars as pl
+
+from scorestream.engine.entries import counted
+from scorestream.engine.plan import Plan, plan_source
+from scorestream.engine.versions import UNKEPT
+from scorestream.model.expressions.tree import Field
+from scorestream.query.ledgers import counts_every_backfill
+from scorestream.query.query import Query
+from scorestream.query.selection import selected
+from scorestream.query.snapshot import Snapshot
+
+_MATCHED = "::matched"
+
+
+def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterable[Field] = ()) -> Plan:
+    """Without a query, for the source's own records."""
+    periods = replace(snapshot.generation.plan(source).periods, now=snapshot.now)
+    cuts = {query.indicator: [query.breakdowns]} if query else {}
+    return plan_source(snapshot.definitions, source, cuts, also=also, periods=periods)
+
+
+def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
+    """The spans that the query's one period counts, with the fields that the plan reads: each once, or once a cell."""
+    every = counts_every_backfill(snapshot.generation.plan(plan.source), query.indicator)
+    spans = spans_of(snapshot, plan, query.window.start, every_backfill=every)
+    # As a column, since Polars cannot filter a frame of several chunks by a constant.
+    spans = spans.with_columns(plan.measures[plan.tallies[query.indicator].matched].alias(_MATCHED))
+    spans = spans.filter(pl.col(_MATCHED) == 1).drop(_MATCHED)
+    dimensions = {name: plan.dimensions[name] for name in (UNKEPT, *plan.cut(query.breakdowns))}
+    return selected(snapshot, query, spans.with_columns(**dimensions))
+
+
+def spans_of(snapshot: Snapshot, plan: Plan, period: int, *, every_backfill: bool = False) -> pl.DataFrame:
+    """Those that meet the source's own condition in that period."""
+    window = range(period, period + 1)
+    portions = snapshot.kept_versions(plan, window)
+    parts = [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)]
+    found = pl.concat(parts, how="diagonal")
+    return found if every_backfill else snapshot.without_later_backfill(plan.source, found)

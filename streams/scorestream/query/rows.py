@@ -1,0 +1,107 @@
+"""An answer as rows to show: named, labelled, formatted and in order."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+import polars as pl
+
+from scorestream.engine.plan import PERIOD, dimension
+from scorestream.engine.totals import VALUE
+from scorestream.query.display import formatted
+from scorestream.query.elements import Catalogue, catalogue
+from scorestream.query.query import REASON, STATUS, Query
+from scorestream.query.scores import periods_of, scores
+from scorestream.query.snapshot import Snapshot
+
+
+class Element(NamedTuple):
+    value: str | None  # None for Unmatched
+    label: str  # to show; the value itself where the breakdown has no label for it
+
+    @property
+    def cell(self) -> str | None:
+        """For CSV, where Unmatched is empty."""
+        return None if self.value is None else self.label
+
+
+class Row(NamedTuple):
+    period: int
+    name: str  # the period's
+    elements: tuple[Element, ...]  # one for each of the query's `by`
+    value: float | None
+    formatted: str  # with precision and unit
+    status: str
+    reason: str | None  # why it is withheld, or why its value is an estimate
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.status == "withheld"
+
+
+_NUMBER = r"^-?[0-9]+(?:\.[0-9]+)?"
+_WHOLE_PERIOD = Element(None, "")  # a withheld period has one row, which is not that of Unmatched
+
+
+def rows(snapshot: Snapshot, query: Query, answer: pl.DataFrame | None = None) -> list[Row]:
+    """By period, then by element. `answer` is `scores(snapshot, query)`, or a part of it, if that is at hand."""
+    d = snapshot.definitions
+    answer = scores(snapshot, query) if answer is None else answer
+    indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator, query.series)
+    places, elements = [], []
+    for breakdown in query.by:
+        column = answer[dimension(breakdown)]
+        found = ordered(catalogue(snapshot, breakdown), column.unique())
+        values = pl.Series([element.value for element in found], dtype=pl.String)
+        place = column.replace_strict(values, pl.int_range(len(found), eager=True))
+        places.append(place.cast(pl.Int64).set(answer[STATUS] == "withheld", len(found)))
+        elements.append([*found, _WHOLE_PERIOD])
+    if query.by or not answer[PERIOD].is_sorted():
+        answer = answer.with_columns(places).sort(query.cell)
+    numbers, scored = answer[PERIOD].to_list(), answer[VALUE].to_list()
+    names = {period: periods.name(period) for period in set(numbers)}
+    texts = {value: formatted(indicator, value) for value in set(scored)}
+    columns = [map(of.__getitem__, answer[place.name].to_list()) for of, place in zip(elements, places, strict=True)]
+    cells = zip(*columns, strict=True) if columns else [()] * len(answer)
+    states = answer[STATUS].to_list(), answer[REASON].to_list()
+    return list(
+        map(Row, numbers, map(names.__getitem__, numbers), cells, scored, map(texts.__getitem__, scored), *states)
+    )
+
+
+def why_withheld(answer: pl.DataFrame) -> str | None:
+    """The reason of an answer's first withheld row, if it has one."""
+    return next(iter(answer[REASON].filter(answer[STATUS] == "withheld")), None)
+
+
+def reasons_in_words(found: Iterable[Row]) -> list[str]:
+    """A line for each run of periods that share a status and a reason."""
+    periods = {row.period: row for row in found}.values()
+    runs = (list(run) for _, run in groupby(periods, lambda row: (row.status, row.reason)))
+    return [
+        f"{f'{first.name} to {rest[-1].name} are' if rest else f'{first.name} is'} {first.status}: {first.reason}"
+        for first, *rest in runs
+        if first.reason
+    ]
+
+
+def ordered(elements: Catalogue, values: Iterable[str | None]) -> list[Element]:
+    """Those that the definitions list in that order, then others by label with 2 before 10, and Unmatched last."""
+    places = {value: place for place, value in enumerate(elements.listed)}
+    found = [Element(value, elements.label(value)) for value in values]
+    keys = pl.DataFrame(
+        {
+            "place": [None if value is None else places.get(value, len(places)) for value, _ in found],
+            "label": [label.casefold() for _, label in found],
+            "value": [value for value, _ in found],
+        },
+        {"place": pl.Int64, "label": pl.String, "value": pl.String},
+    )
+    order = keys.select(pl.arg_sort_by("place", *_natural(pl.col("label")), "value", nulls_last=True)).to_series()
+    return [found[at] for at in order.to_list()]
+
+
+def _natural(label: pl.Expr) -> list[pl.Expr]:
+    """The number that it begins with, and the rest with its runs of digits padded to one length."""
+    padded = label.str.replace(_NUMBER, "").str.replace_all("[0-9]+", "\x01" + "0" * 20 + "${0}")
+    return [label.str.extract(_NUMBER, 0).cast(pl.Float64), padded.str.replace_all("\x010*([0-9]{20})", "\x01${1}")]

@@ -1,0 +1,197 @@
+"""Scores of any indicator: the one way in for commands, pages and the publisher."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from datetime import date, datetime
+from functools import partial, reduce
+
+import polars as pl
+
+from scorestream.engine.periods import Periods
+from scorestream.engine.totals import COUNT, VALUE
+from scorestream.engine.versions import SEPARATOR
+from scorestream.errors import UsageError
+from scorestream.model.definitions.indicator import Indicator
+from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.resolve import components_of, frequency_of, shifts_of
+from scorestream.model.expressions.formula import Component, parse_formula
+from scorestream.model.expressions.series import Series
+from scorestream.query.automated import automated_sheet, recorded_periods
+from scorestream.query.domains import covered, has_domains
+from scorestream.query.elements import catalogue
+from scorestream.query.entered import entered_scores, entered_sheet
+from scorestream.query.formulas import formula_sheet, is_ratio
+from scorestream.query.query import Query, check_size
+from scorestream.query.selection import chosen
+from scorestream.query.series import periods_after, series_sheet
+from scorestream.query.sheets import Sheet, absent, joined
+from scorestream.query.snapshot import Snapshot
+from scorestream.suggest import known
+
+RECENT = 14  # periods, where no range is given
+
+_Steps = tuple[Series | int, ...]  # applied in order to an indicator's scores; a number looks that far back
+_NO_ELEMENT = SEPARATOR  # no record has it
+
+
+def scores(snapshot: Snapshot, query: Query) -> pl.DataFrame:
+    """A frame of `answer_schema`, in no particular order. Raises `UsageError`."""
+    answer = sheet_for(snapshot, query).answer(query.by)
+    check_size(query.window, len(answer))
+    return answer
+
+
+def sheet_for(snapshot: Snapshot, query: Query) -> Sheet:
+    """The same scores, for those who go on working in columns."""
+    d = snapshot.definitions
+    indicator = d.indicators[known("indicator", query.indicator, d.indicators)]
+    for breakdown in query.breakdowns:
+        known("breakdown", breakdown, d.breakdowns)
+    if covered(d, query.domain) is not None and not has_domains(d, query.indicator):
+        raise UsageError(f"{query.indicator!r} cannot be read by domain: its table names no 'domain' field")
+    if not query.window:
+        return absent(query.window)
+    return _with_nil(_sheet(snapshot, replace(query, series=None), (query.series,) if query.series else ()), indicator)
+
+
+@memoized
+def periods_of(d: Definitions, indicator: str, series: Series | None = None) -> Periods:
+    known("indicator", indicator, d.indicators)
+    own = Periods.from_definitions(d, frequency_of(d, indicator), shifts_of(d, indicator))
+    return periods_after(series, own) if series else own
+
+
+@memoized
+def rests_on(d: Definitions, indicator: str) -> frozenset[str]:
+    """The automated and manual indicators that it is made of, or itself if it is one."""
+    parts = components_of(d, indicator)
+    return frozenset().union(*(rests_on(d, part.indicator) for part in parts)) if parts else frozenset([indicator])
+
+
+def sources_of(d: Definitions, indicator: str) -> set[str]:
+    return {source for name in rests_on(d, indicator) if (source := d.indicators[name].source)}
+
+
+def component_query(snapshot: Snapshot, query: Query, part: Component) -> Query:
+    """What a formula's query, without a series of its own, asks of one of its components."""
+    window = range(query.window.start - part.periods_back, query.window.stop - part.periods_back)
+    return replace(_asked_of(snapshot, part, query), window=window, series=part.series)
+
+
+def window_of(
+    snapshot: Snapshot,
+    indicator: str,
+    first: date | datetime | None,
+    last: date | datetime | None,
+    series: Series | None = None,
+    domain: Collection[str] | None = None,
+) -> range:
+    """The periods from `first` to `last`, both included. By default they end now, or with the data if that is old."""
+    periods = periods_of(snapshot.definitions, indicator, series)
+    start = periods.on(first).start if first else None
+    stop = periods.on(last).stop if last else periods.holding(snapshot.now) + 1
+    if not last and (instants := list(_last_changes(snapshot, indicator, domain))):
+        newest = periods.holding(max(instants))
+        if (start or 0) <= newest < stop - RECENT:
+            stop = newest + 1
+    if start is not None and start >= stop:
+        raise UsageError("the range ends before it starts" if last else "the range starts in the future; give its end")
+    return range(max(0, stop - RECENT) if start is None else start, stop)
+
+
+def _last_changes(snapshot: Snapshot, indicator: str, domain: Collection[str] | None) -> Iterator[int]:
+    d = snapshot.definitions
+    for name in rests_on(d, indicator):
+        periods, source = periods_of(d, name), d.indicators[name].source
+        recorded = recorded_periods(snapshot, source, covered(d, domain)) if source else None
+        if span := recorded or entered_scores(snapshot, name, periods).span:
+            yield periods.start(span[-1])
+
+
+def _sheet(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
+    """The query's window is in the periods that the steps lead to."""
+    check_size(query.window)
+    return snapshot.memory.recall((query, steps), None, partial(_worked_out, snapshot, query, steps))
+
+
+def _worked_out(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
+    d, window = snapshot.definitions, query.window
+    indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator)
+    formula, floor = indicator.formula, snapshot.floor(query.indicator)
+    if window.start < 0:  # it looks back past the first period there is
+        early, rest = range(window.start, min(0, window.stop)), range(window.stop)
+        return joined([absent(early), *([_sheet(snapshot, replace(query, window=rest), steps)] if rest else [])])
+    if not steps:
+        sheet = _formula(snapshot, formula, query, ()) if formula else _own_sheet(snapshot, query, indicator, periods)
+        return sheet if floor is None else sheet.absent_before(periods.starts.search_sorted(floor))
+    if not formula or not is_ratio(d, query.indicator):
+        return _stepped(snapshot, query, steps)
+    sheet = _formula(snapshot, formula, query, steps)
+    # The components know nothing of the formula's own floor.
+    return sheet if floor is None else sheet.with_statuses_of(_stepped(snapshot, query, steps))
+
+
+def _formula(snapshot: Snapshot, formula: str, query: Query, steps: _Steps) -> Sheet:
+    """With the steps applied to each component."""
+    parts = {
+        part: _sheet(snapshot, _asked_of(snapshot, part, query), (*_steps_of(part), *steps))
+        for part in components_of(snapshot.definitions, query.indicator)
+    }
+    return formula_sheet(parse_formula(formula), parts)
+
+
+def _stepped(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
+    """With the last step applied to the indicator's scores."""
+    d, window, step = snapshot.definitions, query.window, steps[-1]
+
+    def read(window: range) -> Sheet:
+        return _sheet(snapshot, replace(query, window=window), steps[:-1])
+
+    if isinstance(step, int):
+        return read(range(window.start - step, window.stop - step)).later(step)
+    earlier = (series for series in steps[:-1] if isinstance(series, Series))
+    periods = reduce(lambda periods, series: periods_after(series, periods), earlier, periods_of(d, query.indicator))
+    return series_sheet(step, periods, window, read, snapshot.now, d.indicators[query.indicator].aggregate == "average")
+
+
+def _own_sheet(snapshot: Snapshot, query: Query, indicator: Indicator, periods: Periods) -> Sheet:
+    if indicator.source is None:
+        if others := [name for name in query.breakdowns if name not in indicator.breakdowns]:
+            raise UsageError(f"the manual indicator {query.indicator!r} has no breakdown {others[0]!r}")
+        return entered_sheet(snapshot, query, periods)
+    imported, window = entered_scores(snapshot, query.indicator, periods).span, query.window
+    start, stop = (min(max(edge, window.start), window.stop) for edge in (imported.start, imported.stop))
+    scored, old = (
+        partial(automated_sheet, snapshot, indicator.source),
+        partial(entered_sheet, snapshot, periods=periods),
+    )
+    parts = ((scored, range(window.start, start)), (old, range(start, stop)), (scored, range(stop, window.stop)))
+    return joined([read(replace(query, window=part)) for read, part in parts if part])
+
+
+def _steps_of(part: Component) -> _Steps:
+    return tuple(step for step in (part.series, part.periods_back) if step)
+
+
+def _asked_of(snapshot: Snapshot, part: Component, query: Query) -> Query:
+    """A pinned element narrows the reader's choice. `{{ }}` sets that choice aside, but never the domain."""
+    query = replace(query, indicator=part.indicator)
+    if not part.follows_breakdown:
+        query = replace(query, by=(), elements=())
+    for breakdown, word in part.pinned:
+        elements = catalogue(snapshot, breakdown)
+        pinned = elements.named(word)
+        if theirs := chosen(query, breakdown, elements):
+            pinned = list(theirs.intersection(elements.with_children(pinned) if query.children else pinned))
+        others = (pair for pair in query.elements if pair[0] != breakdown)
+        query = replace(query, elements=(*others, *((breakdown, element) for element in pinned or [_NO_ELEMENT])))
+    return query
+
+
+def _with_nil(sheet: Sheet, indicator: Indicator) -> Sheet:
+    """`value_when_nil` is for show: formulas and series have worked without it."""
+    if indicator.value_when_nil is None:
+        return sheet
+    nothing = pl.col(VALUE).is_null() if indicator.formula is not None else pl.col(COUNT) == 0
+    nil = pl.when(nothing).then(float(indicator.value_when_nil)).otherwise(VALUE).alias(VALUE)
+    return Sheet(sheet.periods.with_columns(nil), None if sheet.cells is None else sheet.cells.with_columns(nil))

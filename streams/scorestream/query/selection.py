@@ -1,0 +1,61 @@
+"""Keeps the rows that a query's domains and elements choose. It serves entries and the spans of records alike."""
+
+import polars as pl
+
+from scorestream.engine.plan import DOMAIN, dimension
+from scorestream.query.domains import covered
+from scorestream.query.elements import Catalogue, catalogue
+from scorestream.query.query import Query
+from scorestream.query.snapshot import Snapshot
+
+_ROW, _ABOVE = "::selected row", "::above"
+
+
+def selected(snapshot: Snapshot, query: Query, frame: pl.DataFrame) -> pl.DataFrame:
+    """`frame` has a dimension, of texts or lists, for each of the query's breakdowns, and DOMAIN if it names any.
+
+    A chosen row is given once, or with `by` once for each cell in which it counts. The dimensions are then texts.
+    """
+    if (domains := covered(snapshot.definitions, query.domain)) is not None:
+        frame = frame.filter(_among(DOMAIN, {*domains}))
+    for breakdown in query.breakdowns:
+        frame = _by_element(frame, query, breakdown, catalogue(snapshot, breakdown))
+    return frame
+
+
+def merges_elements(snapshot: Snapshot, query: Query, breakdown: str) -> bool:
+    """Whether several of its values can fall into one cell. A list's entries for each value cannot answer that."""
+    elements = catalogue(snapshot, breakdown)
+    several = breakdown not in query.by and len(chosen(query, breakdown, elements)) > 1
+    return several or elements.allowed is not None or (query.children and bool(elements.parents))
+
+
+def chosen(query: Query, breakdown: str, elements: Catalogue) -> set[str | None]:
+    """Empty if the query takes all of the breakdown's elements."""
+    named = {element for name, element in query.elements if name == breakdown}
+    return elements.with_children(named) if query.children and named else named
+
+
+def allowed_only(name: str, elements: Catalogue) -> pl.Expr:
+    """The column, with null for each value that is no element."""
+    return pl.col(name) if elements.allowed is None else pl.when(_among(name, {*elements.allowed})).then(name)
+
+
+def _by_element(frame: pl.DataFrame, query: Query, breakdown: str, elements: Catalogue) -> pl.DataFrame:
+    name, wanted = dimension(breakdown), chosen(query, breakdown, elements)
+    if listed := frame.schema[name] == pl.List:
+        frame = frame.with_row_index(_ROW).explode(name, empty_as_null=True, keep_nulls=True)
+    frame = frame.with_columns(allowed_only(name, elements))
+    if listed:  # a list is Unmatched only if none of its values is an element
+        frame = frame.filter(pl.col(name).is_not_null() | pl.col(name).is_null().all().over(_ROW))
+    if query.children and elements.parents and breakdown in query.by:
+        pairs = [(value, above) for value in frame[name].drop_nulls().unique() for above in elements.lineage(value)]
+        lines = pl.DataFrame(pairs, {name: pl.String, _ABOVE: pl.String}, orient="row")
+        frame = frame.join(lines, on=name, how="left").with_columns(pl.col(_ABOVE).alias(name)).drop(_ABOVE)
+    if wanted:
+        frame = frame.filter(_among(name, wanted))
+    return frame.unique([_ROW, name] if breakdown in query.by else _ROW).drop(_ROW) if listed else frame
+
+
+def _among(name: str, values: set[str | None]) -> pl.Expr:
+    return pl.col(name).is_in(pl.Series(list(values), dtype=pl.String).implode(), nulls_equal=True)

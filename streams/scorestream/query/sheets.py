@@ -1,0 +1,131 @@
+"""Scores while they are worked on: formulas and series take sheets and give sheets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+
+from scorestream.engine.balances import slots_of
+from scorestream.engine.numbering import Numbers, as_elements, begins, replaced, rows_at, sorting
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import COUNT, VALUE
+from scorestream.query.query import REASON, STATUS, answer_schema, every_period
+
+
+class Status(IntEnum):
+    """From the most certain to the least. What rests on several scores has the highest of theirs."""
+
+    FINAL = 0
+    ESTIMATED = 1
+    LIVE = 2
+    WITHHELD = 3
+    ABSENT = 4  # the period is left out of the answer
+
+
+STATUS_NAMES = pl.Series(STATUS, [status.name.lower() for status in Status])
+_PERIODS = {PERIOD: pl.Int32, VALUE: pl.Float64, COUNT: pl.Int64, STATUS: pl.UInt8, REASON: pl.String}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`periods` has a row for each period of a window, in order. Its VALUE is that of every cell that `cells` does not
+    list, and so the score itself where there are no `cells`.
+    """
+
+    periods: pl.DataFrame  # PERIOD, VALUE, COUNT, STATUS and REASON
+    cells: pl.DataFrame | None = None  # PERIOD, the elements as `as_elements` gives them, VALUE and COUNT
+
+    @property
+    def dimensions(self) -> list[str]:
+        return [] if self.cells is None else self.cells.drop(PERIOD, VALUE, COUNT).columns
+
+    def estimated_size(self) -> float:
+        return self.periods.estimated_size() + (0 if self.cells is None else self.cells.estimated_size())
+
+    def later(self, periods: int) -> "Sheet":
+        moved = pl.col(PERIOD) + periods
+        return Sheet(self.periods.with_columns(moved), None if self.cells is None else self.cells.with_columns(moved))
+
+    def absent_before(self, period: int) -> "Sheet":
+        status = pl.when(pl.col(PERIOD) < period).then(status_of(Status.ABSENT)).otherwise(STATUS)
+        return replace(self, periods=self.periods.with_columns(status.alias(STATUS)))
+
+    def with_statuses_of(self, other: "Sheet") -> "Sheet":
+        return replace(self, periods=self.periods.with_columns(other.periods[STATUS, REASON]))
+
+    def shown(self) -> "Sheet":
+        """Without absent periods, and without the scores of withheld ones. It is not to be worked on further."""
+        own = self.periods[STATUS]
+        if (own < Status.WITHHELD).all():
+            return self
+        periods = self.periods.with_columns(pl.when(own < Status.WITHHELD).then(pl.col(VALUE, COUNT)))
+        cells = None if self.cells is None else self.cells.filter(self.at(STATUS, self.cells) < Status.WITHHELD)
+        return Sheet(periods.filter(own != Status.ABSENT), cells)
+
+    def answer(self, by: Sequence[str]) -> pl.DataFrame:
+        """A frame of `answer_schema`."""
+        shown = self.shown()
+        rows = replaced(shown.periods, STATUS_NAMES[shown.periods[STATUS]])
+        if not by:
+            return rows
+        parts = [pl.DataFrame(schema=answer_schema(by)), rows.filter(shown.periods[STATUS] == Status.WITHHELD)]
+        if shown.cells is not None:
+            statuses, reasons = STATUS_NAMES[self.at(STATUS, shown.cells)], self.at(REASON, shown.cells)
+            parts.append(shown.cells.with_columns(statuses, reasons, pl.col(self.dimensions).cast(pl.String)))
+        return pl.concat(parts, how="diagonal")
+
+    def at(self, name: str, cells: pl.DataFrame) -> pl.Series:
+        """A column of `periods`, for each of the cells."""
+        return self.periods[name][rows_at(cells[PERIOD].to_numpy() - self.periods[PERIOD][0])]
+
+
+def aligned(listed: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Numbers]]:
+    """The distinct cells among those of several sheets, without scores, and for each sheet where its own are."""
+    cells = pl.concat(one.drop(VALUE, COUNT) for one in listed)
+    periods = cells[PERIOD].to_numpy()
+    window = range(periods.min(), periods.max() + 1) if len(cells) else range(0)
+    order, slots = sorting(slots_of(cells, cells.drop(PERIOD).columns, window))
+    places, distinct = np.empty_like(order), begins(slots)
+    places[order] = distinct.cumsum() - 1
+    return cells[rows_at(order[distinct])], np.split(places, np.cumsum([len(one) for one in listed[:-1]], dtype=int))
+
+
+def status_of(status: Status) -> pl.Expr:
+    return pl.lit(status.value, pl.UInt8)
+
+
+def period_rows(
+    frame: pl.DataFrame,
+    value: pl.Expr | float | None = None,
+    count: pl.Expr | int = 0,
+    status: pl.Expr | None = None,
+    reason: pl.Expr | None = None,
+) -> pl.DataFrame:
+    """A sheet's `periods`, from a frame with a row for each."""
+    status = status_of(Status.ABSENT) if status is None else status
+    return frame.select(PERIOD, **{VALUE: value, COUNT: count, STATUS: status, REASON: reason}).cast(
+        pl.Schema(_PERIODS)
+    )
+
+
+def absent(window: range) -> Sheet:
+    return Sheet(period_rows(every_period(window)))
+
+
+def joined(sheets: Sequence[Sheet]) -> Sheet:
+    """Those of consecutive windows, as one."""
+    if len(sheets) == 1:
+        return sheets[0]
+    cells = [sheet.cells for sheet in sheets if sheet.cells is not None]
+    return Sheet(pl.concat(sheet.periods for sheet in sheets), pl.concat(cells) if cells else None)
+
+
+def sheet_of(periods: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str]) -> Sheet:
+    """Without dimensions in `by`, the `cells` are the periods' own scores, where they have one."""
+    scores = (cells[VALUE].cast(pl.Float64), cells[COUNT].cast(pl.Int64))
+    if by:
+        return Sheet(periods, replaced(as_elements(cells, by), *scores))
+    places = rows_at(cells[PERIOD].to_numpy() - periods[PERIOD][0])
+    return Sheet(replaced(periods, *(periods[own.name].clone().scatter(places, own) for own in scores)))

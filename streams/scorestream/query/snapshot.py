@@ -1,0 +1,183 @@
+"""The store as it is at one moment, for reading scores."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import polars as pl
+import sqlalchemy as sa
+
+from scorestream.clock import Clock
+from scorestream.engine.caveats import starts_in
+from scorestream.engine.codes import decoded
+from scorestream.engine.entries import entries, net, roll_up
+from scorestream.engine.plan import PERIOD, Cut, Plan
+from scorestream.engine.reach import Reach
+from scorestream.engine.scripts import RunScript
+from scorestream.engine.spans import BACKFILL
+from scorestream.engine.thinning import thinned
+from scorestream.engine.versions import Versions
+from scorestream.model.definitions.model import Definitions
+from scorestream.query.memory import Memory
+from scorestream.query.scripts import script_runner
+from scorestream.storage import builds, entered, erasures, floors, generations, ledger, streams
+from scorestream.storage.builds import Build
+from scorestream.storage.database import Store
+from scorestream.storage.generations import Generation
+from scorestream.storage.kept import Indexes, Kept
+
+_T = TypeVar("_T")
+
+
+class Reader:
+    """Gives snapshots, to any number of threads. Keep it: it holds the pages and versions that were last needed."""
+
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self.store, self.clock = store, clock
+        self.indexes, self.indexes_lock = Indexes(), threading.RLock()
+        self.memory = Memory()
+
+    @contextmanager
+    def snapshot(self, *, building: bool = False) -> Iterator["Snapshot"]:
+        """Of the served generation, or with `building` of the newest."""
+        with self.store.read() as connection:
+            generation = generations.active(connection)[-1] if building else generations.served(connection)
+            with closing(Snapshot(self, connection, generation, self.clock())) as snapshot:
+                yield snapshot
+
+
+@dataclass
+class Snapshot:
+    reader: Reader
+    connection: sa.Connection
+    generation: Generation
+    now: int
+    memory: Memory = field(default_factory=Memory)  # like `once`, for results too large to keep them all
+    _known: dict[Hashable, Any] = field(default_factory=dict)
+
+    def close(self) -> None:
+        """Lets go of its results. Some refer back to it, so all would otherwise wait for the cycle collector."""
+        self.memory, self._known = Memory(), {}
+
+    def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
+        """The result of `work`, which is done only the first time that this snapshot sees the key."""
+        if key not in self._known:
+            self._known[key] = work()
+        result: _T = self._known[key]
+        return result
+
+    @property
+    def definitions(self) -> Definitions:
+        return self.generation.definitions
+
+    @cached_property
+    def builds(self) -> dict[str, Build]:
+        """By source."""
+        every = builds.every(self.connection, self.generation.builds.values())
+        return {source: every[number] for source, number in self.generation.builds.items()}
+
+    @cached_property
+    def streams(self) -> dict[str, streams.Stream]:
+        """By table."""
+        every = streams.every(self.connection)
+        return {table: every[number] for table, number in self.generation.streams.items()}
+
+    @cached_property
+    def run_script(self) -> RunScript:
+        return script_runner(self.reader.store, self.definitions, self.reader.clock)
+
+    @cached_property
+    def entered_revision(self) -> int:
+        return entered.revision(self.connection)
+
+    def floor(self, indicator: str) -> int | None:
+        """It has no score for a period that starts before this instant: by its own floor, or one of its tables'."""
+        own, by_table = self.once(
+            "floors", lambda: (floors.every(self.connection), erasures.version_floors(self.connection))
+        )
+        source = self.definitions.indicators[indicator].source
+        tables = (part.table for part in self.generation.plan(source).reach.walk()) if source else ()
+        return max(filter(None, (own.get(indicator), *map(by_table.get, tables))), default=None)
+
+    def stored_entries(self, source: str, cut: Cut, *, every_backfill: bool = False) -> pl.DataFrame:
+        """Those of one of the cuts in the source's plan, folded or not. They may cancel each other."""
+        found = self.once(("entries", source, cut), partial(self._stored_entries, source, cut))
+        return found if every_backfill else self.without_later_backfill(source, found)
+
+    def starts(self, source: str) -> dict[tuple[str, ...], int]:
+        """The period of the start of each undated table that the source reads, by the references that lead to it."""
+        plan = self.generation.plan(source)
+
+        marks = partial(self.stored_entries, source, plan.caveats, every_backfill=True)
+        undated = any(part.undated for part in plan.reach.walk())
+        return self.once(("starts", source), lambda: starts_in(marks())) if undated else {}
+
+    def without_later_backfill(self, source: str, frame: pl.DataFrame) -> pl.DataFrame:
+        """Of entries or spans: a record that was first seen after its table's start did not exist before that."""
+        if BACKFILL not in frame.columns or BACKFILL not in self.generation.plan(source).dimensions:
+            return frame
+        start = self.starts(source).get(())
+        return frame if start is None else frame.filter((frame[BACKFILL] == start).fill_null(True))
+
+    def current_versions(self, reach: Reach) -> Iterator[Versions]:
+        """All that a table has taken in, in at least one portion of whole records."""
+        with self._kept(reach) as kept:
+            yield from kept.portions(kept.touched(0))
+
+    def segments(self, source: str) -> dict[int, int]:
+        """By shard, the last that the source has scored."""
+        return {shard: cursor.segment for shard, cursor in self.builds[source].cursors.items()}
+
+    def kept_versions(
+        self, plan: Plan, window: range, *, after: int = 0, keys: pl.Series | None = None
+    ) -> Iterator[Versions]:
+        """Those that the plan's source has scored and that bear on the window, in at least one portion of records.
+
+        The records are those with the `keys`, or else those that the segments after `after` touch.
+        """
+        thin, segments = partial(thinned, plan, window), self.segments(plan.source)
+        with self._kept(plan.reach) as kept:
+            index = kept.indexes[plan.reach.table]
+            wanted = kept.touched(after) if keys is None else index.named(keys)
+            for segment in set(segments.values()):
+                records = index.in_shards(wanted, [shard for shard, at in segments.items() if at == segment])
+                yield from (portion.through(segment) for portion in kept.portions(records, thin, segment))
+
+    def computed_entries(self, plan: Plan, window: range, keys: pl.Series | None = None) -> pl.DataFrame:
+        """The journal of any plan for the source, from the kept versions of all records or of those with the keys."""
+        portions = self.kept_versions(plan, window, keys=keys)
+        return pl.concat(entries(plan, portion, window, self.run_script) for portion in portions)
+
+    @contextmanager
+    def _kept(self, reach: Reach) -> Iterator[Kept]:
+        with self.reader.indexes_lock:
+            self.reader.indexes.keep_only({stream.id for stream in self.streams.values()})
+            yield self.reader.indexes.prepare(self.connection, [(reach, self.streams)])[0]
+
+    def _stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
+        # A page never changes and its number is never given again, so the numbers say whether a result still holds.
+        plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.memory.recall
+        if self.builds[source].plan != plan.fingerprint:  # another release made them, so they wait for a rebuild
+            window = range(plan.periods.holding(self.now) + 1)
+            version = (plan.fingerprint, window, self.segments(source))
+            computed = recall(("unstored", build), version, partial(self.computed_entries, plan, window))
+            return roll_up(computed, cut, plan.cuts[cut])
+        pages = self.once(("pages", build), lambda: ledger.contents(self.connection, build))
+        own, waiting = ([page for page in pages if page.cut == wanted] for wanted in (cut, ledger.JOURNAL))
+        columns = [*plan.stored(cut), PERIOD, *sorted(plan.cuts[cut])]
+
+        def folded() -> pl.DataFrame:
+            frames = [frame.select(columns) for frame in ledger.read(self.connection, own, columns)]
+            # The totals say in which periods and domains there are records, so there nothing that cancels may stay.
+            return net(frames, cut) if len(frames) > 1 and cut == plan.cut(()) else pl.concat(frames, rechunk=True)
+
+        def rolled_up(page: ledger.Page) -> pl.DataFrame:
+            journal = recall(("journal", page.id), None, lambda: ledger.read_as_stored(self.connection, [page])[0])
+            return decoded(roll_up(journal, cut, plan.cuts[cut]))
+
+        parts = [recall(("folded", build, cut), own, folded)] if own else []
+        parts += [recall(("journal", page.id, cut), None, partial(rolled_up, page)) for page in waiting]
+        return pl.concat(parts) if parts else plan.no_entries(cut)

@@ -1,0 +1,33 @@
+"""Reading jobs and their logs, for commands, pages and metrics."""
+
+from typing import get_args
+
+from scorestream.errors import UsageError
+from scorestream.query.snapshot import Snapshot
+from scorestream.storage import jobs
+from scorestream.storage.jobs import Job, Kind, Line
+
+_LARGEST_ID = 2**31 - 1
+
+
+def list_jobs(snapshot: Snapshot, limit: int = 20, kind: str | None = None, before: int | None = None) -> list[Job]:
+    """Newest first. `before` is a job's id, to page on."""
+    if kind is not None and kind not in get_args(Kind):
+        raise UsageError(f"there is no kind of job {kind!r}; the kinds are {', '.join(get_args(Kind))}")
+    before = None if before is None else max(0, min(before, _LARGEST_ID))
+    return jobs.latest(snapshot.connection, snapshot.now, max(0, min(limit, jobs.MOST_KEPT)), kind, before)
+
+
+def show_job(snapshot: Snapshot, number: int) -> tuple[Job, list[Line]]:
+    job = jobs.find(snapshot.connection, number, snapshot.now) if 0 < number <= _LARGEST_ID else None
+    if job is None:
+        raise UsageError(f"there is no job {number}; 'scorestream jobs' lists them")
+    lines = jobs.log_of(snapshot.connection, number)
+    if job.state == "stopped" and job in jobs.unfinished(snapshot.connection, snapshot.now):
+        lines.append(Line(job.alive_at, "error", "Its process has given no sign of life since then"))
+    return job, lines
+
+
+def count_jobs(snapshot: Snapshot) -> dict[tuple[str, str], int]:
+    """By kind and state."""
+    return jobs.counts(snapshot.connection, snapshot.now)

@@ -1,0 +1,25 @@
+"""What one worker counts as it works."""
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+
+from scorestream.runtime.metrics.names import Metric
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)  # seconds
+
+
+class Meters:
+    """Safe to share between threads. Count by the batch, never by the message."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        timed = Metric.STEP_DURATION_SECONDS
+        self.steps = Histogram(str(timed), timed.meaning, timed.labels, registry=self.registry, buckets=_BUCKETS)
+        self.errors = self._counter(Metric.STEP_ERRORS_TOTAL)
+        self.messages = self._counter(Metric.MESSAGES_READ_TOTAL)
+        self.bytes = self._counter(Metric.READ_BYTES_TOTAL)
+        self.versions = self._counter(Metric.VERSIONS_STORED_TOTAL)
+        self.rejected = self._counter(Metric.MESSAGES_REJECTED_TOTAL)
+
+    def _counter(self, metric: Metric) -> Counter:
+        return Counter(str(metric), metric.meaning, metric.labels, registry=self.registry)

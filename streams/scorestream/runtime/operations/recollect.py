@@ -1,0 +1,108 @@
+"""Recollecting in the foreground. Running workers do the same steps, and the two share the work safely."""
+
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing
+
+from scorestream.clock import Clock
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.errors import ScorestreamError, UsageError
+from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline.job_log import alive
+from scorestream.pipeline.rebuild import job as recollection
+from scorestream.pipeline.rebuild.adoption import abandon, adopt
+from scorestream.pipeline.steps import Ingest, Steps, drive
+from scorestream.pipeline.watermarks import Watch
+from scorestream.runtime.operations.status import Rebuild, rebuild
+from scorestream.settings import Settings
+from scorestream.storage import generations, jobs, logs, streams
+from scorestream.storage.database import Store
+from scorestream.suggest import known
+
+
+def begin(
+    store: Store,
+    definitions: Definitions,
+    clock: Clock,
+    tables: Collection[str] = (),
+    since: int | None = None,
+    dry_run: bool = False,
+) -> int:
+    """Begins to recollect the tables, or all, and gives the job's id. The same request again resumes it."""
+    again = {known("table", table, definitions.tables) for table in tables}
+    with store.read() as connection:
+        served, newest = generations.served(connection), generations.active(connection)[-1]
+        every, resumable = streams.every(connection), newest != served and generations.can_be_scored(connection, newest)
+    if resumable:
+        fresh = {table: every[n] for table, n in newest.streams.items() if n not in served.streams.values()}
+        same = newest.fingerprint == generations.fingerprint_of(definitions)
+        same_start = since is None or all(stream.replay_since == since for stream in fresh.values())
+        if same and newest.held == dry_run and again <= fresh.keys() and same_start:
+            return _job_of(store, newest, clock)
+        if not newest.held and (same or dry_run):
+            raise ScorestreamError("another recollection is under way; 'scorestream recollect' ends it, or --cancel")
+    chosen = again or definitions.tables
+    begun = adopt(store, definitions, clock, replay=None, again=chosen, since=since, held=dry_run, after=newest.id)
+    return _job_of(store, begun, clock)
+
+
+def apply_edits(store: Store, definitions: Definitions, clock: Clock) -> int | None:
+    """Begins only what an edit or an upgrade needs. None if the definitions are served, or older than the store's."""
+    with store.read() as connection:
+        served = generations.served(connection)
+        same = served.fingerprint == generations.fingerprint_of(definitions)
+        current = same and generations.can_be_scored(connection, served)
+        if current or generations.was_replaced(connection, definitions):
+            return None
+    generation = adopt(store, definitions, clock, replay=None)
+    return _job_of(store, generation, clock) if generation.state == "building" else None
+
+
+def cancel(store: Store, clock: Clock) -> None:
+    with store.write() as connection:
+        if not (building := generations.active(connection)[1:]):
+            raise UsageError("no recollection is under way")
+        abandon(connection, building[0], "It was cancelled", clock())
+
+
+def finish(
+    store: Store, settings: Settings, clock: Clock, job: int, on_progress: Callable[[Rebuild], None] = lambda _: None
+) -> None:
+    """Works until the job has ended. If a table or a script holds it up it raises, and drops only a dry run."""
+    steps, stack = Steps(store, clock), ExitStack()
+    ingest: Ingest | None = None
+    sequence: list[Callable[[], bool]] = [steps.score, steps.rebuild]
+
+    def has_ended() -> bool:
+        nonlocal ingest
+        with store.read() as connection:
+            state, every = rebuild(connection, clock()), streams.every(connection)
+            newest = generations.active(connection)[-1]
+            fresh = [every[newest.streams[table]] for table in (state.tables if state else ())]
+            needs_kafka = any(stream.replay or logs.reads_topics(connection, stream.id) for stream in fresh)
+        if state is None or state.job != job:
+            return True
+        halts = (steps.scorer.halted.get(newest.builds[source]) for source in state.sources)
+        if needs_kafka and not ingest:
+            watch = Watch(store, stack.enter_context(Admin(settings)), clock, replaying=True)
+            ingest = stack.enter_context(closing(Ingest(settings, store, clock, "replay")))
+            sequence[:0] = [watch.step, ingest.step]
+        elif hindrance := state.hindrance or next(filter(None, halts), None):
+            if state.dry_run:
+                cancel(store, clock)
+            raise ScorestreamError(f"the recollection cannot go on: {hindrance}")
+        on_progress(state)
+        return False
+
+    with store.write() as connection:
+        jobs.touch(connection, job, clock())
+    with alive(store, clock, job), stack:
+        drive(sequence, has_ended)
+    catch_up(store, clock, scorer=steps.scorer)
+
+
+def _job_of(store: Store, generation: generations.Generation, clock: Clock) -> int:
+    with store.read() as connection:
+        if (job := recollection.job_of(connection, generation)) is None:
+            raise ScorestreamError("the store's definitions changed meanwhile; try again")
+    return job

@@ -1,0 +1,121 @@
+"""Starts a worker, and runs it as a process of its own."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from scorestream.clock import SECOND, Clock
+from scorestream.connectors.kafka.admin import Admin
+from scorestream.errors import ScorestreamError, UsageError
+from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.pipeline.watermarks import Watch
+from scorestream.progress import OnProgress
+from scorestream.runtime.app import Agent, find_agents, serve
+from scorestream.runtime.channels import Every, Ticks
+from scorestream.runtime.worker import Stopped, Worker
+from scorestream.settings import Settings
+from scorestream.signals import on_signals
+from scorestream.storage import generations, logs, streams
+from scorestream.storage.database import Store
+
+log = logging.getLogger(__name__)
+
+_LOG_EVERY = 30 * SECOND  # while it waits to catch up
+
+
+def run(
+    settings: Settings,
+    definitions: Definitions,
+    clock: Clock,
+    *,
+    until_caught_up: bool = False,
+    revert: bool = False,
+    on_progress: OnProgress = lambda done, total: None,
+    on_start: Callable[[Worker], None] = lambda worker: None,
+) -> None:
+    """Runs the pipeline until it is stopped, or until all that the topics hold now is scored and published."""
+    if until_caught_up and (lacking := {"intake", "scoring", "upkeep"} - {*settings.roles}):
+        raise UsageError(f"--until-caught-up needs every role, and lacks {', '.join(sorted(lacking))}")
+    worker = Worker(settings, clock, retries=not until_caught_up)
+    finish = _Finish(worker, on_progress)
+    with on_signals(worker.stop), worker.closing, suppress(Stopped):
+        start(worker, definitions, revert, on_start)
+        agents = find_agents(settings)
+        serve(worker, [*agents, Agent(Every(0.25))(finish.finish)] if until_caught_up else agents)
+        if finish.reached:
+            catch_up(worker.store, clock, scorer=worker.steps.scorer)
+            for one in agents:
+                if one.last and (not one.when or one.when(worker)):
+                    one.last(worker)
+            if finish.hindrances:
+                raise ScorestreamError("; ".join(finish.hindrances))
+            log.info("All is caught up")
+
+
+def start(
+    worker: Worker, definitions: Definitions, revert: bool = False, on_open: Callable[[Worker], None] = lambda _: None
+) -> None:
+    """Opens the store, creates our topics and stores the definitions. Raises `Stopped` if it is told to stop first."""
+    worker.use(worker.closing.enter_context(worker.retry("start", lambda: Store(worker.settings.store_url))))
+    on_open(worker)
+    worker.retry("start", lambda: _prepare(worker, definitions, revert))
+
+
+def _prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
+    """Checks the topics before the definitions are stored, so that a mistyped one changes nothing."""
+    with worker.store.read() as connection:
+        active = generations.active(connection)
+        if generations.was_replaced(connection, definitions) and not revert:
+            log.warning("The store has newer definitions than these, and they stay; --revert goes back to these")
+            definitions = [generation for generation in active if not generation.held][-1].definitions
+    topics = [topic for table in definitions.tables.values() for topic in table.topics]
+    if not topics:
+        raise UsageError("no table has topics to read; 'scorestream collect' scores files")
+    with Admin(worker.settings) as admin:
+        admin.describe(topics)
+        admin.ensure_own_topics(record_topics=topics)
+        adopted = adopt(worker.store, definitions, worker.clock, replay=True, after=active[-1].id if active else None)
+        if adopted.fingerprint != generations.fingerprint_of(definitions):  # another worker brought others meanwhile
+            return _prepare(worker, definitions, revert)
+        Watch(worker.store, admin, worker.clock).step()
+    with worker.store.read() as connection:
+        for stream in streams.every(connection).values():
+            if stream.stopped and worker.retries:
+                log.error("%s", stream.hindrance)
+    return None
+
+
+class _Finish:
+    """Stops the worker once the topics are read as far as they reached when it began, and new definitions are served.
+
+    If a table cannot be read, the others are finished first, and then the worker fails.
+    """
+
+    def __init__(self, worker: Worker, on_progress: OnProgress) -> None:
+        self._worker, self._on_progress, self._most_lag = worker, on_progress, 0
+        self.reached, self._logged = False, worker.began
+        self.hindrances: list[str] = []
+
+    async def finish(self, ticks: Ticks, worker: Worker) -> None:
+        async for _ in ticks:
+            await worker.call(self._check)
+
+    def _check(self) -> None:
+        with self._worker.store.read() as connection:
+            active, every = generations.active(connection), streams.every(connection)
+            newest = active[-1]
+            read = [every[n] for table, n in newest.streams.items() if newest.definitions.tables[table].topics]
+            awaited = [stream for stream in read if stream.read_until < self._worker.began and not stream.hindrance]
+            lag = sum(at.lag for at in logs.positions_of(connection, [stream.id for stream in awaited]))
+        self.hindrances = [stream.hindrance for stream in read if stream.hindrance]
+        self._most_lag = max(self._most_lag, lag)
+        self._on_progress(self._most_lag - lag, self._most_lag)
+        if not awaited and (self.hindrances or self._worker.steps.scorer.halted or len(active) == 1):
+            self.reached = True
+            self._worker.stop()
+        elif self._worker.clock() >= self._logged + _LOG_EVERY:
+            self._logged = self._worker.clock()
+            tables = ", ".join(stream.table_name for stream in awaited)
+            log.info("Still %s", f"reading {tables}: {lag:,} offsets to go" if awaited else "scoring new definitions")

@@ -1,0 +1,171 @@
+"""The pipeline's own agents, in the order in which a change passes them."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from scorestream.clock import SECOND
+from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
+from scorestream.errors import ScorestreamError
+from scorestream.pipeline.materialize.due import REFRESH
+from scorestream.pipeline.materialize.materializer import Collector
+from scorestream.pipeline.publish.dead_letters import DEAD_LETTERS, publish_letters
+from scorestream.pipeline.publish.scores import Publisher
+from scorestream.pipeline.publish.sending import Sender
+from scorestream.pipeline.steps import Ingest
+from scorestream.pipeline.watermarks import Watch
+from scorestream.runtime.app import Agent
+from scorestream.runtime.channels import Batches, Decoded, Every, Stream, Ticks
+from scorestream.runtime.jobs.closing import log_closed_periods
+from scorestream.runtime.jobs.defined import run_job
+from scorestream.runtime.jobs.schedule import fires
+from scorestream.runtime.worker import Worker
+from scorestream.storage import generations, jobs
+from scorestream.storage.database import StoreAway
+
+log = logging.getLogger(__name__)
+
+_RECORDS = Batches(lambda worker, name: Ingest(worker.settings, worker.store, worker.clock, name, worker.shared))
+
+
+@Agent(_RECORDS, role="intake")
+async def intake(batches: Stream, worker: Worker) -> None:
+    """Stores the changes in the tables' topics."""
+    async for batch in batches:
+        await worker.call(_store, worker, batch)
+        worker.wake("scoring", "watch")
+
+
+@Agent(_RECORDS, role="intake")
+async def replay(batches: Stream, worker: Worker) -> None:
+    """Reads topics again for a recollection."""
+    await intake.body(batches, worker)
+
+
+@Agent(Every(2.5))
+async def watch(ticks: Ticks, worker: Worker) -> None:
+    """Advances the watermarks that make periods final."""
+    watermarks = Watch(worker.store, _admin(worker), worker.clock)
+    async for _ in ticks:
+        known = set(watermarks.problems)
+        if await worker.lead(watermarks.step):
+            worker.wake("finish", "scoring", "upkeep")
+        for table in watermarks.problems.keys() - known:
+            log.error("Table '%s' is not being read: %s", table, watermarks.problems[table])
+
+
+@Agent(Every(2.0), role="scoring")
+async def scoring(ticks: Ticks, worker: Worker) -> None:
+    """Scores the stored changes of this worker's shards."""
+    idle_ticks = 0
+    async for tick in ticks:
+        if await worker.tolerate(lambda: worker.steps.score(worker.shards("scoring"))):
+            idle_ticks = tick.pause = 0
+            worker.wake("upkeep")
+        elif worker.shared:  # another process's intake cannot wake this agent, so it polls
+            idle_ticks += 1
+            tick.pause = 0.1 if idle_ticks < 10 else 0.5
+
+
+@Agent(Every(5.0))
+async def upkeep(ticks: Ticks, worker: Worker) -> None:
+    """Serves new generations, and compacts the store."""
+    async for tick in ticks:
+        if rebuilt := await worker.lead(worker.steps.rebuild):
+            worker.wake("finish", "scoring", "watch", "intake", "replay")
+        if await worker.lead(worker.steps.compact) or rebuilt:
+            tick.pause = 0
+
+
+@Agent(Every(2.0))
+async def collector(ticks: Ticks, worker: Worker) -> None:
+    """Turns scores into reports."""
+    reports, not_before = Collector(worker.reader), time.monotonic() + 1
+    async for _ in ticks:
+        if (
+            (began := time.monotonic()) >= not_before
+            and (outcome := await worker.lead(reports.step))
+            and outcome.counts
+        ):
+            worker.wake("publisher")
+            # It takes at most a tenth of the time, so that scoring keeps most of the processor.
+            not_before = began + min(10 * (time.monotonic() - began), REFRESH / SECOND)
+
+
+def _publishing(worker: Worker) -> list[Callable[[], object]]:
+    """The steps that send reports and dead letters."""
+    settings, own = worker.settings, worker.closing.enter_context
+    scores = own(closing(Publisher(settings, worker.store, _admin(worker), worker.clock)))
+    letters = own(closing(Sender(settings, DEAD_LETTERS)))
+    return [scores.step, partial(publish_letters, worker.store, letters)]
+
+
+@Agent(Every(5.0), writes=True, last=lambda worker: [send() for send in worker.resource(_publishing)])
+async def publisher(ticks: Ticks, worker: Worker) -> None:
+    """Sends reports and dead letters to their topics."""
+    async for _ in ticks:
+        for send in worker.resource(_publishing):
+            try:
+                await worker.lead(send)
+            except (TopicMissing, AccessDenied) as trouble:  # a topic holds up only its own messages
+                worker.warn_once(f"Publishing is held up: {trouble}")
+
+
+@Agent(Every(5.0), name="jobs", last=lambda worker: log_closed_periods(worker.reader))
+async def scheduler(ticks: Ticks, worker: Worker) -> None:
+    """Logs the periods that close, and runs scheduled jobs."""
+    async for _ in ticks:
+        await worker.lead(_run_jobs, worker)
+
+
+@Agent(Every(15.0))
+async def heartbeat(ticks: Ticks, worker: Worker) -> None:
+    """Marks a running recollection as alive."""
+    async for _ in ticks:
+        await worker.call(_touch_recollections, worker)
+
+
+@Agent(Every(5.0), role=None)
+async def health(ticks: Ticks, worker: Worker) -> None:
+    """Checks that Kafka answers."""
+    # Consumers only fall silent when it does not. A worker that always leads finds out through `watch`.
+    if worker.retries and (worker.shared or "upkeep" not in worker.settings.roles):
+        admin = _admin(worker)
+        describe = partial(admin.ask, lambda seconds: {"": admin.client.describe_cluster(request_timeout=seconds)})
+        async for _ in ticks:
+            await worker.call(describe, lambda _: "connect")
+
+
+def _store(worker: Worker, batch: Decoded) -> None:
+    for table, taken in batch.source.store(batch.value).items():
+        worker.meters.versions.labels(batch.source.role, table).inc(taken.versions)
+        worker.meters.rejected.labels(batch.source.role, table).inc(len(taken.rejected))
+
+
+def _run_jobs(worker: Worker) -> None:
+    log_closed_periods(worker.reader)
+    with worker.store.read() as connection:
+        d = generations.served(connection).definitions
+    for name, job in d.jobs.items():
+        if job.schedule and fires(worker.store, f"job {name}", job.schedule, d.timezone, worker.clock()):
+            try:
+                run_job(worker.reader, name, job, "scheduled")
+            except StoreAway:
+                raise
+            except ScorestreamError as error:
+                log.error("Job '%s' stopped: %s", name, error)
+            worker.wake("publisher")
+
+
+def _touch_recollections(worker: Worker) -> None:
+    with worker.store.read() as connection:
+        under_way = [job.id for job in jobs.unfinished(connection, worker.clock()) if job.kind == "recollection"]
+    for job in under_way:
+        with worker.store.write() as connection:
+            jobs.touch(connection, job, worker.clock())
+
+
+def _admin(worker: Worker) -> Admin:
+    return worker.closing.enter_context(Admin(worker.settings))

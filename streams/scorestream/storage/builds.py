@@ -1,0 +1,131 @@
+"""Builds: the entries of one source under one plan, and how far each shard of its records is scored."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from scorestream.storage.counters import next_number
+from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.statements import upsert
+
+SHARDS = range(16)
+
+builds = sa.Table(
+    "builds",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("plan", sa.Text, nullable=False),
+    sa.Column("runaway", sa.JSON, nullable=False, default=[]),
+)
+
+
+def build_column(primary_key: bool = False) -> sa.Column[int]:
+    """For a table whose rows go when their build does."""
+    owner = sa.ForeignKey(builds.c.id, ondelete="CASCADE")
+    return sa.Column("build", sa.Integer, owner, nullable=False, primary_key=primary_key)
+
+
+cursors = sa.Table(
+    "cursors",
+    metadata,
+    build_column(primary_key=True),
+    sa.Column("shard", sa.Integer, primary_key=True),
+    sa.Column("segment", sa.BigInteger, nullable=False, default=0),
+    sa.Column("horizon", sa.Integer, nullable=False, default=0),
+    sa.Column("read_until", Instant, nullable=False, default=0),
+    sa.Column("halted", sa.Text),  # why a script keeps it from advancing
+)
+
+# Scores from `period` on may have changed. `mark` rises with every commit, so a reader clears only what it has seen.
+dirty = sa.Table(
+    "dirty",
+    metadata,
+    build_column(primary_key=True),
+    sa.Column("period", sa.Integer, primary_key=True),
+    sa.Column("mark", sa.BigInteger, nullable=False),
+)
+
+
+class Cursor(NamedTuple):
+    segment: int  # every version up to this segment is scored
+    horizon: int  # for the periods before this one
+    read_until: int  # and those versions are all the input from before this instant
+
+
+@dataclass(frozen=True)
+class Build:
+    id: int
+    plan: str  # its fingerprint
+    runaway: list[str]  # the dimensions that passed their limit, so that no cut with one of them is stored
+    cursors: dict[int, Cursor]  # by shard
+    halted: dict[int, str] = field(default_factory=dict)  # the shards that a script holds up, with the reason
+
+    @property
+    def hindrance(self) -> str | None:
+        return next(iter(self.halted.values()), None)
+
+    @property
+    def scored(self) -> Cursor:
+        """How far all shards are."""
+        return Cursor(*map(min, zip(*self.cursors.values(), strict=True)))
+
+
+def every(connection: sa.Connection, only: Collection[int] | None = None) -> dict[int, Build]:
+    heads, marks = sa.select(builds), sa.select(cursors)
+    if only is not None:
+        heads, marks = heads.where(builds.c.id.in_(only)), marks.where(cursors.c.build.in_(only))
+    found = {row.id: Build(row.id, row.plan, row.runaway, {}) for row in connection.execute(heads)}
+    for build, shard, *cursor, halted in connection.execute(marks):
+        found[build].cursors[shard] = Cursor(*cursor)
+        if halted:
+            found[build].halted[shard] = halted
+    return found
+
+
+def create(connection: sa.Connection, plan: str) -> int:
+    number = next_number(connection, "build")
+    connection.execute(builds.insert(), {"id": number, "plan": plan})
+    connection.execute(cursors.insert(), [{"build": number, "shard": shard} for shard in SHARDS])
+    return number
+
+
+def advance(connection: sa.Connection, build: int, shards: Collection[int], old: Cursor, new: Cursor) -> bool:
+    """Moves the cursors of all the shards, or of none if another worker has moved one since it was `old`."""
+    ours = (cursors.c.build == build, cursors.c.shard.in_(shards))
+    unmoved = sa.select(sa.func.count()).where(*ours, *(cursors.c[name] == at for name, at in old._asdict().items()))
+    if connection.scalar(unmoved) != len(shards):
+        return False
+    connection.execute(cursors.update().where(*ours), {**new._asdict(), "halted": None})
+    return True
+
+
+def halt(connection: sa.Connection, build: int, shards: Collection[int], reason: str) -> None:
+    """The reason stands until the shards advance."""
+    ours = (cursors.c.build == build, cursors.c.shard.in_(shards))
+    connection.execute(cursors.update().where(*ours).values(halted=reason.replace("\0", "")))
+
+
+def set_runaway(connection: sa.Connection, build: int, dimensions: Collection[str]) -> None:
+    connection.execute(builds.update().where(builds.c.id == build).values(runaway=sorted(dimensions)))
+
+
+def mark_dirty(connection: sa.Connection, build: int, period: int) -> None:
+    mark = next_number(connection, "dirty")
+    insert = upsert(connection, dirty).values(build=build, period=period, mark=mark)
+    connection.execute(insert.on_conflict_do_update(index_elements=["build", "period"], set_={"mark": mark}))
+
+
+def dirty_from(connection: sa.Connection) -> dict[int, tuple[int, int]]:
+    """By build, the first period that may have changed, and the mark to give `clear_dirty` once it is dealt with."""
+    query = sa.select(dirty.c.build, sa.func.min(dirty.c.period), sa.func.max(dirty.c.mark)).group_by(dirty.c.build)
+    return {build: (period, mark) for build, period, mark in connection.execute(query)}
+
+
+def clear_dirty(connection: sa.Connection, build: int, mark: int) -> None:
+    connection.execute(dirty.delete().where(dirty.c.build == build, dirty.c.mark <= mark))
+
+
+def keep_only(connection: sa.Connection, wanted: Collection[int]) -> None:
+    connection.execute(builds.delete().where(builds.c.id.not_in(wanted)))

@@ -1,0 +1,27 @@
+"""Floors: an indicator has no score for a period that starts before its floor."""
+
+import sqlalchemy as sa
+
+from scorestream.storage.entered import revise
+from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.statements import upsert
+
+floors = sa.Table(
+    "floors",
+    metadata,
+    sa.Column("indicator", sa.Text, primary_key=True),
+    sa.Column("floor", Instant, nullable=False),
+)
+
+
+def raise_to(connection: sa.Connection, indicator: str, floor: int) -> None:
+    """A floor never goes down, since what lay below it may be gone."""
+    insert = upsert(connection, floors).values(indicator=indicator, floor=floor)
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=["indicator"], set_={"floor": floor}, where=floors.c.floor < floor)
+    )
+    revise(connection)
+
+
+def every(connection: sa.Connection) -> dict[str, int]:
+    return {row.indicator: row.floor for row in connection.execute(sa.select(floors))}

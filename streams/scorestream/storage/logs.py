@@ -1,0 +1,158 @@
+"""Logs, which are partitions and files, and how far each stream has read them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from scorestream.storage.counters import next_number
+from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.statements import upsert
+from scorestream.storage.streams import READING_VERSION, reading_version_column, stream_column
+
+logs = sa.Table(
+    "logs",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("identity", sa.Text, nullable=False, unique=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("partition", sa.Integer),
+    sa.Column("first_seen", Instant, nullable=False),
+)
+
+positions = sa.Table(
+    "positions",
+    metadata,
+    stream_column(primary_key=True),
+    sa.Column("log", sa.Integer, sa.ForeignKey(logs.c.id), primary_key=True),
+    sa.Column("next_offset", sa.BigInteger, nullable=False),
+    sa.Column("end_offset", sa.BigInteger),
+    sa.Column("carried", sa.Boolean, nullable=False, default=False),
+    sa.Column("last_offset", sa.BigInteger),  # of the last message read
+    sa.Column("last_digest", sa.BigInteger),
+    reading_version_column(),
+)
+
+
+@dataclass(frozen=True)
+class Log:
+    id: int
+    identity: str  # a topic's id, the partition and any log that it succeeds, or a digest of a file's content
+    name: str  # of the topic or file
+    partition: int | None  # None for a file
+    first_seen: int
+
+    @property
+    def topic_id(self) -> str:
+        return self.identity.rpartition("/")[0].rpartition(":")[2]
+
+
+@dataclass(frozen=True)
+class Position:
+    log: Log
+    stream: int
+    next_offset: int
+    end_offset: int | None  # of a partition, when it was last asked for
+    carried: bool  # the stream has this log's versions from its parent, and has not read them itself
+    last_offset: int | None  # of the last message read from a partition
+    last_digest: int | None
+    reading_version: int  # the earliest under which any of the stream's versions from this log was read
+
+    @property
+    def outdated(self) -> bool:
+        return self.reading_version < READING_VERSION
+
+    @property
+    def lag(self) -> int:
+        return max(0, (self.end_offset or 0) - self.next_offset)
+
+
+def register(connection: sa.Connection, identity: str, name: str, partition: int | None, now: int) -> Log:
+    """The log with that identity, which is added if it is new."""
+    if row := connection.execute(sa.select(logs).where(logs.c.identity == identity)).first():
+        return Log(*row)
+    log = Log(next_number(connection, "log"), identity, name, partition, now)
+    connection.execute(logs.insert(), vars(log))
+    return log
+
+
+def register_partition(
+    connection: sa.Connection, topic: str, topic_id: str, partition: int, now: int, after: int = 0
+) -> Log:
+    """The partition's newest log, which is added unless one is newer than the log `after`.
+
+    A partition that was truncated gives its offsets to other messages, so it goes on as another log.
+    """
+    query = sa.select(logs).where(logs.c.name == topic, logs.c.partition == partition, logs.c.id > after)
+    newer = (Log(*row) for row in connection.execute(query.order_by(logs.c.id.desc())).all())
+    identity = f"{topic}:{topic_id}/{partition}" + (f"+{after}" if after else "")
+    found = next((log for log in newer if log.topic_id == topic_id), None)
+    return found or register(connection, identity, topic, partition, now)
+
+
+def positions_of(connection: sa.Connection, streams: Collection[int]) -> list[Position]:
+    columns = (column for column in positions.c if column.name != "log")
+    query = sa.select(logs, *columns).join_from(positions, logs).where(positions.c.stream.in_(streams))
+    width = len(logs.c)
+    return [Position(Log(*row[:width]), *row[width:]) for row in connection.execute(query.order_by(logs.c.id))]
+
+
+def newest_logs(held: Sequence[Position]) -> list[Position]:
+    """Those in partitions, and of a topic that was created again or a partition that was truncated only the latest."""
+    topics = {(at.stream, at.log.name): at.log.topic_id for at in held if at.log.partition is not None}
+    current = (at for at in held if topics.get((at.stream, at.log.name)) == at.log.topic_id)
+    return list({(at.stream, at.log.name, at.log.partition): at for at in current}.values())
+
+
+def reads_topics(connection: sa.Connection, stream: int) -> bool:
+    return any(at.log.partition is not None for at in positions_of(connection, [stream]))
+
+
+def offsets(connection: sa.Connection, stream: int) -> dict[int, int]:
+    """The next offset to read, by log."""
+    query = sa.select(positions.c.log, positions.c.next_offset).where(positions.c.stream == stream)
+    return dict(connection.execute(query).all())
+
+
+def advance(
+    connection: sa.Connection,
+    stream: int,
+    next_offsets: Mapping[int, int],
+    last: Mapping[int, tuple[int, int]] | None = None,
+) -> None:
+    """`last` has the offset and digest of the last message, for the logs that had one."""
+    rows = {log: {"next_offset": offset} for log, offset in next_offsets.items()}
+    marked = {
+        log: rows.pop(log) | {"last_offset": offset, "last_digest": digest}
+        for log, (offset, digest) in (last or {}).items()
+        if log in rows
+    }
+    put(connection, stream, rows)
+    put(connection, stream, marked)
+
+
+def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str, Any]]) -> None:
+    """Adds or changes the stream's positions, by log. Each gives the same columns, `next_offset` among them."""
+    if values:
+        insert = upsert(connection, positions)
+        changed = {name: insert.excluded[name] for name in next(iter(values.values()))}
+        statement = insert.on_conflict_do_update(index_elements=["stream", "log"], set_=changed)
+        connection.execute(statement, [{"stream": stream, "log": log, **given} for log, given in values.items()])
+
+
+def mark_outdated(connection: sa.Connection, stream: int, reading_versions: Mapping[int, int]) -> None:
+    for log, version in reading_versions.items():
+        connection.execute(positions.update().filter_by(stream=stream, log=log).values(reading_version=version))
+
+
+def plain_files(connection: sa.Connection) -> set[int]:
+    """The logs of files, but for the partitions in a dump of topics."""
+    return set(
+        connection.scalars(sa.select(logs.c.id).where(logs.c.partition.is_(None), ~logs.c.identity.contains("#")))
+    )
+
+
+def forget(connection: sa.Connection, stream: int, gone: Collection[int]) -> None:
+    """The versions from those logs stay."""
+    connection.execute(positions.delete().where(positions.c.stream == stream, positions.c.log.in_(gone)))

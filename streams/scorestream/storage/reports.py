@@ -1,0 +1,215 @@
+"""Reports: the scores as they were last collected, in one row for each indicator, cut, domain and period."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from scorestream.storage.counters import counters
+from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.statements import put_rows
+
+WITHDRAWN = "withdrawn"  # the status of a report that has ceased to exist
+
+
+class Subject(NamedTuple):
+    """What a series of reports is about. An empty text stands for no breakdown, and for the records of all domains."""
+
+    indicator: str
+    breakdown: str = ""
+    second_breakdown: str = ""
+    domain: str = ""
+
+    @property
+    def cut(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.breakdown, self.second_breakdown)))
+
+
+class Report(NamedTuple):
+    indicator: str
+    breakdown: str
+    second_breakdown: str
+    domain: str
+    period_start: int
+    period_end: int
+    period: str  # its name
+    status: str
+    reason: str | None
+    digest: str  # differs if anything that is published does
+    size: int  # its scores
+    parts: int  # its messages
+    final_at: int | None  # when it was first reported after its period had closed
+    revision: int
+    cells: str  # see publishing/cells.py
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(*self[:4])
+
+
+class Progress(NamedTuple):
+    """How far an indicator is collected. The counts are of scores, since the store began."""
+
+    indicator: str
+    generation: int
+    basis: str  # differs when scores may have changed though no build is dirty
+    first: int  # the start of its first reported period
+    final_until: int  # the end of its last closed one
+    read_until: int  # all input from before this instant was in its last collection
+    collected_at: int
+    inserts: int
+    updates: int
+    deletes: int
+    title: str
+    unit: str | None
+    frequency: str
+
+
+def subject_columns(primary_key: bool = False) -> list[sa.Column[Any]]:
+    named = [sa.Column(name, sa.Text, nullable=False, primary_key=primary_key) for name in Subject._fields]
+    return [*named, sa.Column("period_start", Instant, nullable=False, primary_key=primary_key)]
+
+
+reports = sa.Table(
+    "reports",
+    metadata,
+    *subject_columns(primary_key=True),
+    sa.Column("period_end", Instant, nullable=False),
+    sa.Column("period", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("reason", sa.Text),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("parts", sa.Integer, nullable=False),
+    sa.Column("final_at", Instant),
+    sa.Column("revision", sa.BigInteger, nullable=False, index=True),
+    sa.Column("cells", sa.Text, nullable=False),  # last, so that SQLite reads the others without it
+)
+
+reported_indicators = sa.Table(
+    "reported_indicators",
+    metadata,
+    sa.Column("indicator", sa.Text, primary_key=True),
+    sa.Column("generation", sa.Integer, nullable=False),
+    sa.Column("basis", sa.Text, nullable=False),
+    *(sa.Column(name, Instant, nullable=False) for name in ("first", "final_until", "read_until", "collected_at")),
+    *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("inserts", "updates", "deletes")),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("unit", sa.Text),
+    sa.Column("frequency", sa.Text, nullable=False),
+)
+
+reported_labels = sa.Table(
+    "reported_labels",
+    metadata,
+    sa.Column("breakdown", sa.Text, primary_key=True),
+    sa.Column("element", sa.Text, primary_key=True),  # empty for Unmatched
+    sa.Column("label", sa.Text, nullable=False),
+)
+
+_KEY = list(reports.primary_key)
+_HEAD = [*reports.c[:-1], sa.literal_column("''", sa.Text)]
+_ROWS_AT_ONCE = 500
+
+# Building these takes longer than running them.
+_ABOUT = [reports.c[name] == sa.bindparam(name) for name in Subject._fields]
+_DURING = [reports.c.period_start >= sa.bindparam("start"), reports.c.period_start < sa.bindparam("stop")]
+_BETWEEN = {cells: sa.select(*(reports.c if cells else _HEAD)).where(*_ABOUT, *_DURING) for cells in (False, True)}
+_SUBJECTS = sa.select(*_KEY[:4]).distinct()
+_SUBJECTS_OF = _SUBJECTS.where(_ABOUT[0])
+_STARTING = sa.select(reports).where(*_ABOUT, reports.c.period_start.in_(sa.bindparam("starts")))
+
+
+def revision(connection: sa.Connection) -> int:
+    """That of the latest change to any report, label or progress."""
+    return connection.scalar(sa.select(counters.c.value).where(counters.c.name == "revision")) or 0
+
+
+def next_revision(connection: sa.Connection, now: int) -> int:
+    """It follows the clock, so that it goes on rising after the store is restored from a backup."""
+    value = max(revision(connection) + 1, now)
+    put_rows(connection, counters, [("revision", value)])
+    return value
+
+
+def between(
+    connection: sa.Connection, subject: Subject, start: int, stop: int, *, cells: bool = True
+) -> dict[int, Report]:
+    """By start, those that start in that time, withdrawn ones included. Without `cells`, that field is empty."""
+    rows = connection.execute(_BETWEEN[cells], subject._asdict() | {"start": start, "stop": stop}).all()
+    return {row[4]: Report._make(row) for row in rows}
+
+
+def subjects(connection: sa.Connection, indicator: str | None = None) -> set[Subject]:
+    """Those that have, or had, a report."""
+    query = _SUBJECTS if indicator is None else _SUBJECTS_OF
+    return {Subject(*row) for row in connection.execute(query, {"indicator": indicator})}
+
+
+def since(connection: sa.Connection, after: int, *, cells: bool = True) -> Iterator[Report]:
+    """Those with a later revision. They are fetched as they are asked for."""
+    query = sa.select(*(reports.c if cells else _HEAD)).where(reports.c.revision > after).order_by(reports.c.revision)
+    # A server's cursor needs a transaction, and the driver does not know of the one that the store began.
+    if connection.dialect.name == "sqlite" or not cells:
+        for rows in connection.execute(query).partitions(_ROWS_AT_ONCE // 10):
+            yield from map(Report._make, rows)
+        return
+    heads = list(since(connection, after, cells=False))
+    yield from whole(connection, heads)
+
+
+def whole(connection: sa.Connection, heads: Sequence[Report]) -> Iterator[Report]:
+    """The same reports with their cells, in no particular order, a few at a time."""
+    for subject, theirs in groupby(sorted(heads), lambda head: head[:4]):
+        wanted = [head.period_start for head in theirs]
+        for first in range(0, len(wanted), _ROWS_AT_ONCE):
+            these = Subject(*subject)._asdict() | {"starts": wanted[first : first + _ROWS_AT_ONCE]}
+            yield from map(Report._make, connection.execute(_STARTING, these))
+
+
+def put(connection: sa.Connection, changed: Sequence[Report], revision: int) -> None:
+    put_rows(connection, reports, [(*report[:-2], revision, report.cells) for report in changed])
+
+
+def revise(connection: sa.Connection, subject: Subject, start: int, stop: int, revision: int) -> None:
+    """Has the reports that start in that time published again."""
+    chosen = reports.update().where(*about(reports, subject), *starting(reports, start, stop))
+    connection.execute(chosen, {"revision": revision})
+
+
+def drop_before(connection: sa.Connection, indicator: str, start: int) -> None:
+    """They leave no withdrawn report behind. The publisher notices, since the indicator's `first` has moved."""
+    connection.execute(reports.delete().where(reports.c.indicator == indicator, reports.c.period_start < start))
+
+
+def progress(connection: sa.Connection) -> dict[str, Progress]:
+    """By indicator, for those that have been collected."""
+    return {row.indicator: Progress(*row) for row in connection.execute(sa.select(reported_indicators))}
+
+
+def set_progress(connection: sa.Connection, reached: Sequence[Progress], indicators: Collection[str]) -> None:
+    """Forgets that of any indicator which is not among `indicators`."""
+    put_rows(connection, reported_indicators, reached)
+    connection.execute(reported_indicators.delete().where(reported_indicators.c.indicator.not_in(indicators)))
+
+
+def labels(connection: sa.Connection) -> dict[tuple[str, str], str]:
+    """By breakdown and element."""
+    return {(name, element): label for name, element, label in connection.execute(sa.select(reported_labels))}
+
+
+def set_labels(connection: sa.Connection, changed: Mapping[tuple[str, str], str | None]) -> None:
+    """None removes a label."""
+    put_rows(connection, reported_labels, [(*key, label) for key, label in changed.items() if label is not None])
+    if gone := [{"name": name, "value": value} for (name, value), label in changed.items() if label is None]:
+        these = {"breakdown": sa.bindparam("name", type_=sa.Text), "element": sa.bindparam("value", type_=sa.Text)}
+        connection.execute(reported_labels.delete().filter_by(**these), gone)
+
+
+def about(table: sa.Table, subject: Subject) -> list[sa.ColumnElement[bool]]:
+    return [table.c[name] == value for name, value in subject._asdict().items()]
+
+
+def starting(table: sa.Table, start: int, stop: int) -> list[sa.ColumnElement[bool]]:
+    return [table.c.period_start >= start, table.c.period_start < stop]

@@ -1,1 +1,0 @@
-"""The only truth: one schema on SQLite and PostgreSQL, one module a subject."""

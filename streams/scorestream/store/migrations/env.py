@@ -1,8 +1,0 @@
-"""Alembic's entry point. It runs within the write transaction that the store has begun."""
-
-from alembic import context
-
-from scorestream.store.migrate import VERSION_TABLE
-
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
-context.run_migrations()
