@@ -19,7 +19,7 @@ from scorestream.local.demo import workload
 
 CHANGES_A_SECOND = 10_000
 _PROBE_EVERY = 100
-_PATIENCE = 120
+_TIMEOUT = 120
 
 
 class Probes:
@@ -56,10 +56,10 @@ class Probes:
             self._seen[partition] = count
 
     def wait_for(self, probes: int) -> None:
-        deadline = time.perf_counter() + _PATIENCE
+        deadline = time.perf_counter() + _TIMEOUT
         while len(self.delays) < probes:
             if time.perf_counter() > deadline:
-                raise ScorestreamError(f"Only {len(self.delays)} of {probes} probes were scored in {_PATIENCE} s.")
+                raise ScorestreamError(f"Only {len(self.delays)} of {probes} probes were scored in {_TIMEOUT} s.")
             time.sleep(0.01)
             self.look()
 

@@ -16,7 +16,7 @@ from benchmarks.figures import RATE, Sample
 from scorestream.errors import ScorestreamError
 
 STARTED, FINISHED = "reading from", "caught up"
-PATIENCE = 1800
+TIMEOUT = 1800
 _ROOT = Path(__file__).parent.parent
 
 
@@ -75,7 +75,7 @@ class Watched:
 
     def said(self, words: str) -> Reading:
         """Waits for the first line of output that holds `words`, and gives the reading taken when it came."""
-        deadline = time.perf_counter() + PATIENCE
+        deadline = time.perf_counter() + TIMEOUT
         while True:
             over = self._ended.wait(0.05) or time.perf_counter() > deadline
             for line, reading in self._lines:
@@ -91,7 +91,7 @@ class Watched:
 
     def ended(self) -> Reading:
         """Waits for the process to end by itself, and well."""
-        if not self._ended.wait(PATIENCE) or self._child.wait() != 0:
+        if not self._ended.wait(TIMEOUT) or self._child.wait() != 0:
             raise self._failure("did not end well")
         return self._last
 

@@ -35,7 +35,7 @@ indicators:
     breakdowns: [before, above]
 """)
 START = instant("2024-01-01")
-FLOOR = START + 14 * DAY
+CUTOFF = START + 14 * DAY
 FIELDS = {"team": pl.String, "state": pl.String, "up": pl.String, "id": pl.String, "made": pl.Datetime("us")}
 RECORDS = 400
 
@@ -56,7 +56,7 @@ def histories(chance, offsets, partial):
 
 def differing(source, one, other):
     plan = collected_plan(DEFINITIONS, source)
-    first = plan.periods.holding(FLOOR)
+    first = plan.periods.holding(CUTOFF)
     both = (Versions(frame, {"parent": Versions(frame)}) for frame in (one, other))
     before, after = (entries(plan, versions, range(first, first + 10), None) for versions in both)
     return len(net([before.with_columns(pl.col(*plan.measures) * -1), after], list(plan.dimensions)))
@@ -68,7 +68,7 @@ def test_retained_scores_do_not_change(source, partial):
     chance = random.Random(f"{source} {partial}")
     whole, late = histories(chance, range(4000), partial), histories(chance, range(4000, 4600), partial)
     timed = timed_fields(DEFINITIONS, "ticket") if source == "moves" else ()
-    kept = in_tails(whole, tails(whole.filter(pl.col(AT) < FLOOR), timed))
+    kept = in_tails(whole, tails(whole.filter(pl.col(AT) < CUTOFF), timed))
     assert len(kept) < 0.85 * len(whole)
     gone = whole.join(kept, on="::offset", how="anti")
 
@@ -76,5 +76,5 @@ def test_retained_scores_do_not_change(source, partial):
     assert not differing(source, pl.concat([whole, late]), pl.concat([kept, late]))
     assert not differing(source, pl.concat([whole, late]), pl.concat([kept, late, gone.gather_every(2)]))
     if partial or timed:  # the last version alone would not do
-        last = whole.filter((pl.col(AT) >= pl.when(pl.col(AT) < FLOOR).then(AT).max().over(KEY)).fill_null(True))
+        last = whole.filter((pl.col(AT) >= pl.when(pl.col(AT) < CUTOFF).then(AT).max().over(KEY)).fill_null(True))
         assert differing(source, whole, last)

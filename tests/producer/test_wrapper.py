@@ -192,7 +192,7 @@ def test_reports_wait_for_their_topic_and_sends_do_not(config, topic, kafka_sett
 
 
 def test_close_gives_up_on_a_broker_that_is_away(monkeypatch, caplog, closed_address):
-    monkeypatch.setattr("scorestream.producer.reporter.PATIENCE", 0.05)
+    monkeypatch.setattr("scorestream.producer.reporter.REPORT_TIMEOUT", 0.05)
     with Producer({"bootstrap.servers": closed_address, "log_level": 0}) as producer:
         producer.produce("t", "abc")
         producer.purge()

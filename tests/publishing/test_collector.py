@@ -11,7 +11,7 @@ from scorestream.pipeline.rebuild.adoption import adopt, settle
 from scorestream.pipeline.rebuild.comparison import compare_generations
 from scorestream.pipeline.score import Scorer
 from scorestream.query.scores import periods_of
-from scorestream.storage import builds, floors, reports
+from scorestream.storage import builds, cutoffs, reports
 from scorestream.storage.reports import Subject
 from tests.support.desk import instant
 
@@ -83,9 +83,9 @@ def test_an_earlier_record_and_republishing_extend_the_range(desk, change):
     assert [name for name in after if after[name] != before.get(name)] == ["2024-05-26", "2024-05-27"]
 
 
-def test_a_floor_drops_earlier_reports_without_a_trace(desk):
+def test_a_cutoff_drops_earlier_reports_without_a_trace(desk):
     with desk.store.write() as connection:
-        floors.raise_to(connection, "cost", instant("2024-05-31"))
+        cutoffs.raise_to(connection, "cost", instant("2024-05-31"))
     collect_reports(desk.reader)
     assert list(stored(desk, "cost")) == list(stored(desk, "mean", "team")) == ["2024-05-31", "2024-06-01"]
     assert audited(desk, None, cut=None) == []

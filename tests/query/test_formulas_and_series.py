@@ -2,7 +2,7 @@ import pytest
 
 from scorestream.errors import UsageError
 from scorestream.model.expressions.series import parse_series
-from scorestream.storage import floors
+from scorestream.storage import cutoffs
 from tests.support.desk import instant
 
 FORMULAS = {
@@ -149,11 +149,11 @@ def test_a_series_on_a_component_sets_the_formulas_frequency(desk):
         desk.values("monthly", "2024-02-01", series=parse_series("7d running SUM"))
 
 
-def test_periods_before_a_floor_are_absent_and_so_is_all_that_needs_them(desk_of):
+def test_periods_before_a_cutoff_are_absent_and_so_is_all_that_needs_them(desk_of):
     desk = desk_of(DEFINITIONS, RECORDS)
     with desk.store.write() as connection:
-        floors.raise_to(connection, "n", instant("2024-01-02"))
-        floors.raise_to(connection, "n", instant("2023-01-01"))
+        cutoffs.raise_to(connection, "n", instant("2024-01-02"))
+        cutoffs.raise_to(connection, "n", instant("2023-01-01"))
     days = ("2024-01-01", "2024-01-03")
     assert desk.rows("n", *days) == [("2024-01-02", 1, "final"), ("2024-01-03", 0, "final")]
     assert desk.rows("n", *days, by=["g"]) == [("2024-01-02", "a", 1, "final")]
@@ -161,5 +161,5 @@ def test_periods_before_a_floor_are_absent_and_so_is_all_that_needs_them(desk_of
     assert desk.values("n", *days, series=parse_series("2d running SUM")) == [1]
     assert desk.values("total", *days) == [0.3, 9, 0]
     with desk.store.write() as connection:
-        floors.raise_to(connection, "scaled", instant("2024-01-02"))
+        cutoffs.raise_to(connection, "scaled", instant("2024-01-02"))
     assert desk.values("scaled", *days, series=parse_series("2d running AVG")) == [90]

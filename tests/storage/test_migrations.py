@@ -44,8 +44,8 @@ def test_a_current_sqlite_store_is_written_without_loading_postgresqls_dialect(t
     url = f"sqlite:///{tmp_path}/s.db"
     Store(url).close()
     script = (
-        "import sys; from scorestream.storage import database, floors\n"
-        "with database.Store(sys.argv[1]).write() as connection: floors.raise_to(connection, 'open', 1)\n"
+        "import sys; from scorestream.storage import database, cutoffs\n"
+        "with database.Store(sys.argv[1]).write() as connection: cutoffs.raise_to(connection, 'open', 1)\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", script, url], capture_output=True, text=True, check=True).stdout

@@ -17,7 +17,7 @@ from scorestream.producer.report import Identity, Report, Totals
 log = logging.getLogger("scorestream.producer")
 
 REPORT_EVERY = 5.0
-PATIENCE = 3.0  # seconds that one round of reports, and so `close`, waits for the broker
+REPORT_TIMEOUT = 3.0  # seconds that one round of reports, and so `close`, waits for the broker
 RETRY_FOR = 7 * DAY
 
 # How to reach the cluster is taken from the user's configuration; tuning, transactions and callbacks are not.
@@ -73,7 +73,7 @@ class Reporter:
     def close(self) -> None:
         """Asks for a last report and waits for it, a few seconds at most."""
         self.stop()
-        self._thread.join(PATIENCE + 1)
+        self._thread.join(REPORT_TIMEOUT + 1)
 
     def _disown(self) -> None:
         self._stopping = threading.Event()  # the parent's thread may have held its lock
@@ -106,7 +106,7 @@ class Reporter:
         for key, counts in changed.items():
             report = self._report(self._sequence, now, *key, counts)
             self._client.produce(self._topic, report.encode(), report.key, callback=partial(self._note, key, counts))
-        if self._client.flush(PATIENCE):
+        if self._client.flush(REPORT_TIMEOUT):
             self._warn("the broker did not answer in time")
 
     def _note(self, key: Key, counts: Totals, error: confluent_kafka.KafkaError | None, _: object) -> None:

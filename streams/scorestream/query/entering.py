@@ -100,7 +100,7 @@ def _period(snapshot: Snapshot, indicator: str, words: str, removing: bool) -> s
     period, *others = named_periods(periods, words, snapshot.now)
     if others:
         raise UsageError(f"{words!r} is more than one period: {indicator!r} is {periods.frequency}")
-    if not removing and periods.start(period) < (snapshot.floor(indicator) or 0):
+    if not removing and periods.start(period) < (snapshot.cutoff(indicator) or 0):
         raise UsageError(f"the table cleaner has removed {periods.name(period)} of {indicator!r}, so it takes no score")
     if (
         source

@@ -117,18 +117,18 @@ def _sheet(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
 def _worked_out(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
     d, window = snapshot.definitions, query.window
     indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator)
-    formula, floor = indicator.formula, snapshot.floor(query.indicator)
+    formula, cutoff = indicator.formula, snapshot.cutoff(query.indicator)
     if window.start < 0:  # it looks back past the first period there is
         early, rest = range(window.start, min(0, window.stop)), range(window.stop)
         return joined([absent(early), *([_sheet(snapshot, replace(query, window=rest), steps)] if rest else [])])
     if not steps:
         sheet = _formula(snapshot, formula, query, ()) if formula else _own_sheet(snapshot, query, indicator, periods)
-        return sheet if floor is None else sheet.absent_before(periods.starts.search_sorted(floor))
+        return sheet if cutoff is None else sheet.absent_before(periods.starts.search_sorted(cutoff))
     if not formula or not is_ratio(d, query.indicator):
         return _stepped(snapshot, query, steps)
     sheet = _formula(snapshot, formula, query, steps)
-    # The components know nothing of the formula's own floor.
-    return sheet if floor is None else sheet.with_statuses_of(_stepped(snapshot, query, steps))
+    # The components know nothing of the formula's own cutoff.
+    return sheet if cutoff is None else sheet.with_statuses_of(_stepped(snapshot, query, steps))
 
 
 def _formula(snapshot: Snapshot, formula: str, query: Query, steps: _Steps) -> Sheet:

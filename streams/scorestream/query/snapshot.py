@@ -23,7 +23,7 @@ from scorestream.engine.versions import Versions
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.memory import Memory
 from scorestream.query.scripts import script_runner
-from scorestream.storage import builds, entered, erasures, floors, generations, ledger, streams
+from scorestream.storage import builds, cutoffs, entered, erasures, generations, ledger, streams
 from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
@@ -93,10 +93,10 @@ class Snapshot:
     def entered_revision(self) -> int:
         return entered.revision(self.connection)
 
-    def floor(self, indicator: str) -> int | None:
-        """It has no score for a period that starts before this instant: by its own floor, or one of its tables'."""
+    def cutoff(self, indicator: str) -> int | None:
+        """It has no score for a period that starts before this instant: by its own cutoff, or one of its tables'."""
         own, by_table = self.once(
-            "floors", lambda: (floors.every(self.connection), erasures.version_floors(self.connection))
+            "cutoffs", lambda: (cutoffs.every(self.connection), erasures.version_cutoffs(self.connection))
         )
         source = self.definitions.indicators[indicator].source
         tables = (part.table for part in self.generation.plan(source).reach.walk()) if source else ()

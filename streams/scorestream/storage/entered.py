@@ -72,7 +72,7 @@ def of(connection: sa.Connection, indicator: str, frequency: str) -> list[Entere
 
 
 def revision(connection: sa.Connection) -> int:
-    """It rises whenever entered scores or floors change, and is 0 until they first do."""
+    """It rises whenever entered scores or cutoffs change, and is 0 until they first do."""
     return connection.scalar(sa.select(counters.c.value).where(counters.c.name == "entered")) or 0
 
 

@@ -1,4 +1,4 @@
-"""What a table's streams must leave out: erased records, and the versions that no period from its floor on needs."""
+"""What a table's streams must leave out: erased records, and the versions that no period from its cutoff on needs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ erasures = sa.Table(
     sa.Column("erased_at", Instant, nullable=False),
 )
 
-floors = sa.Table(
+cutoffs = sa.Table(
     "version_floors",
     metadata,
     sa.Column("table_name", sa.Text, primary_key=True),
@@ -57,15 +57,17 @@ def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str
     _outdate(connection, table, "erasure")
 
 
-def version_floors(connection: sa.Connection) -> dict[str, int]:
+def version_cutoffs(connection: sa.Connection) -> dict[str, int]:
     """By table, the instant before which no period can be scored from its versions any more."""
-    return dict(connection.execute(sa.select(floors)).all())
+    return dict(connection.execute(sa.select(cutoffs)).all())
 
 
-def raise_floor(connection: sa.Connection, table: str, floor: int) -> None:
-    insert = upsert(connection, floors).values(table_name=table, floor=floor)
+def raise_cutoff(connection: sa.Connection, table: str, cutoff: int) -> None:
+    insert = upsert(connection, cutoffs).values(table_name=table, floor=cutoff)
     connection.execute(
-        insert.on_conflict_do_update(index_elements=["table_name"], set_={"floor": floor}, where=floors.c.floor < floor)
+        insert.on_conflict_do_update(
+            index_elements=["table_name"], set_={"floor": cutoff}, where=cutoffs.c.floor < cutoff
+        )
     )
     _outdate(connection, table, "cleaning")
 

@@ -41,7 +41,7 @@ def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ())
     with store.read() as connection:
         chosen = runs.known_rules(d, names) or runs.active_rules(connection, d)
     every = {name: terms_of(d, name, clock()) for name in chosen}
-    foreseen = dict(sorted(floor for terms in every.values() for floor in terms.floors.items()))
+    foreseen = dict(sorted(cutoff for terms in every.values() for cutoff in terms.floors.items()))
     counts = {}
     for name, terms in every.items():
         try:

@@ -1,4 +1,4 @@
-"""Cleaning scores: an indicator's floor rises, and the entries before it become one opening balance."""
+"""Cleaning scores: an indicator's cutoff rises, and the entries before it become one opening balance."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from scorestream.engine.plan import PERIOD
 from scorestream.features.cleaner.terms import Cut, Terms
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.scores import periods_of
-from scorestream.storage import builds, floors, generations, ledger
+from scorestream.storage import builds, cutoffs, generations, ledger
 from scorestream.storage.database import Store
 from scorestream.storage.entered import entered_scores
 from scorestream.storage.frames import pack
@@ -23,39 +23,39 @@ class Scores:
     """A chunk is the indicators of one source, or all that have none. What is counted is stored entries."""
 
     def __init__(self, store: Store, terms: Terms) -> None:
-        self._store, self._floors = store, terms.floors
+        self._store, self._cutoffs = store, terms.floors
 
     def cut(self, position: Any) -> Cut:
         with self._store.read() as connection:
             served = generations.active(connection)[:1]
         indicators = served[0].definitions.indicators if served else {}
         return Cut(
-            [[source] for source in dict.fromkeys(indicators[n].source for n in self._floors if n in indicators)]
+            [[source] for source in dict.fromkeys(indicators[n].source for n in self._cutoffs if n in indicators)]
         )
 
     def clean(self, bounds: Any, *, dry: bool) -> int:
         (source,), gone = bounds, 0
         with self._store.read() if dry else self._store.write() as connection:
             generation = generations.served(connection)
-            stored = floors.every(connection)
+            stored = cutoffs.every(connection)
             own = [name for name, one in generation.definitions.indicators.items() if one.source == source]
-            reached = {name: max(stored.get(name, 0), self._floors.get(name, 0)) for name in own}
-            for name, floor in reached.items():
-                if floor > stored.get(name, 0) and not dry:
-                    floors.raise_to(connection, name, floor)
+            reached = {name: max(stored.get(name, 0), self._cutoffs.get(name, 0)) for name in own}
+            for name, cutoff in reached.items():
+                if cutoff > stored.get(name, 0) and not dry:
+                    cutoffs.raise_to(connection, name, cutoff)
                     audit = restatements.delete().filter_by(indicator=name)
-                    connection.execute(audit.where(restatements.c.period_start < floor))
-                gone += _drop_entered(connection, generation.definitions, name, floor, dry) if floor else 0
-        return gone + (fold_to_floor(self._store, generation, source, reached, dry=dry) if source else 0)
+                    connection.execute(audit.where(restatements.c.period_start < cutoff))
+                gone += _drop_entered(connection, generation.definitions, name, cutoff, dry) if cutoff else 0
+        return gone + (fold_to_cutoff(self._store, generation, source, reached, dry=dry) if source else 0)
 
 
-def fold_to_floor(store: Store, generation: Generation, source: str, reached: Mapping[str, int], *, dry: bool) -> int:
-    """A later entry for a period before the floor is as good as folded, since scores are running sums."""
+def fold_to_cutoff(store: Store, generation: Generation, source: str, reached: Mapping[str, int], *, dry: bool) -> int:
+    """A later entry for a period before the cutoff is as good as folded, since scores are running sums."""
     plan, build, gone = generation.plan(source), generation.builds[source], 0
     # Indicators of a source share entries, which can be folded only as far as the one with the longest memory.
-    if not (floor := min((reached.get(name, 0) for name in plan.tallies), default=0)):
+    if not (cutoff := min((reached.get(name, 0) for name in plan.tallies), default=0)):
         return 0
-    first = plan.periods.holding(floor)
+    first = plan.periods.holding(cutoff)
     for cut in (*plan.cuts, ledger.JOURNAL):
         with store.read() as connection:
             if not any(one.plan == plan.fingerprint for one in builds.every(connection, [build]).values()):
@@ -77,10 +77,10 @@ def fold_to_floor(store: Store, generation: Generation, source: str, reached: Ma
     return gone
 
 
-def _drop_entered(connection: sa.Connection, d: Definitions, name: str, floor: int, dry: bool) -> int:
+def _drop_entered(connection: sa.Connection, d: Definitions, name: str, cutoff: int, dry: bool) -> int:
     """Scores that were entered or imported are kept by their period's name, which begins with its date."""
     periods = periods_of(d, name)
-    day = periods.name(periods.holding(floor))[:10]
+    day = periods.name(periods.holding(cutoff))[:10]
     cells = entered_scores.c
     old = (cells.indicator == name, cells.frequency == periods.frequency, cells.period < day)
     if dry:

@@ -30,7 +30,7 @@ class Terms(Model):
     rule: CleanerRule
     database: Database | None
     now: int
-    floors: dict[str, int]  # by indicator, the start of its first retained period
+    floors: dict[str, int]  # each indicator's retention cutoff; the name is that in stored runs
 
     @property
     def cutoff(self) -> int:
@@ -55,17 +55,17 @@ class Cleanable(Protocol):
 
 def terms_of(d: Definitions, name: str, now: int) -> Terms:
     rule = d.cleaner.rules[name]
-    floors = {
-        indicator: _floor(d, indicator, rule, now)
+    cutoffs = {
+        indicator: _cutoff(d, indicator, rule, now)
         for indicator in ((rule.only or d.indicators) if rule.kind == "scores" else ())
         # A formula has no scores of its own, and follows its components unless it is singled out.
         if d.indicators[indicator].kind != "formula" or d.indicators[indicator].retention or rule.only
         if d.indicators[indicator].retention != "forever"
     }
-    return Terms(rule=rule, database=d.cleaner.databases.get(rule.database or ""), now=now, floors=floors)
+    return Terms(rule=rule, database=d.cleaner.databases.get(rule.database or ""), now=now, floors=cutoffs)
 
 
-def _floor(d: Definitions, indicator: str, rule: CleanerRule, now: int) -> int:
+def _cutoff(d: Definitions, indicator: str, rule: CleanerRule, now: int) -> int:
     """A number of periods counts those that have ended. An age is measured from a period's end."""
     frequency = frequency_of(d, indicator)
     periods = Periods.from_definitions(d, frequency, shifts_of(d, indicator))

@@ -8,20 +8,20 @@ import sqlalchemy as sa
 from scorestream.clock import DAY, Clock
 from scorestream.features.cleaner.control_traces import drop_from_controls
 from scorestream.features.cleaner.forgetting import drop_letters
-from scorestream.features.cleaner.scores import fold_to_floor
+from scorestream.features.cleaner.scores import fold_to_cutoff
 from scorestream.features.cleaner.terms import Cut, Terms
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.rebuild.retention import count_needless
-from scorestream.storage import erasures, floors, generations, streams
+from scorestream.storage import cutoffs, erasures, generations, streams
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
 
 
 class Versions:
-    """A chunk is a table. It raises the table's floor, and `renew` then has the versions left out."""
+    """A chunk is a table. It raises the table's cutoff, and `renew` then has the versions left out."""
 
     def __init__(self, store: Store, terms: Terms, foreseen: Mapping[str, int]) -> None:
-        """`foreseen` holds the floors that a dry run would have given indicators by now."""
+        """`foreseen` holds the cutoffs that a dry run would have given indicators by now."""
         self._store, self._terms, self._foreseen = store, terms, foreseen
 
     def cut(self, position: Any) -> Cut:
@@ -32,22 +32,22 @@ class Versions:
     def clean(self, bounds: Any, *, dry: bool) -> int:
         (table,) = bounds
         with self._store.read() as connection:
-            served, floor = generations.served(connection), self._floor(connection, table)
+            served, cutoff = generations.served(connection), self._cutoff(connection, table)
             stream = streams.find(connection, served.streams.get(table, 0))
             awaited = any(name == table and cause == "cleaning" for name, cause, _ in erasures.wanted(connection))
-            if not stream or not floor or awaited:
+            if not stream or not cutoff or awaited:
                 return 0
-            needless = count_needless(connection, served.definitions, stream, floor)
+            needless = count_needless(connection, served.definitions, stream, cutoff)
         if needless and not dry:
             with self._store.write() as connection:
-                if self._floor(connection, table) < floor:  # an indicator was added meanwhile
+                if self._cutoff(connection, table) < cutoff:  # an indicator was added meanwhile
                     return 0
-                erasures.raise_floor(connection, table, floor)
+                erasures.raise_cutoff(connection, table, cutoff)
         return needless
 
-    def _floor(self, connection: sa.Connection, table: str) -> int:
+    def _cutoff(self, connection: sa.Connection, table: str) -> int:
         """No later than any retained score that reads the table. In whole days, since each rise costs a rebuild."""
-        stored = floors.every(connection)
+        stored = cutoffs.every(connection)
         needed = [
             max(stored.get(indicator, 0), self._foreseen.get(indicator, 0))
             for generation in generations.active(connection)
@@ -55,8 +55,8 @@ class Versions:
             if any(part.table == table for part in plan.reach.walk())
             for indicator in plan.tallies
         ]
-        floor = min([self._terms.cutoff, *needed]) // DAY * DAY
-        return max(floor, erasures.version_floors(connection).get(table, 0))
+        cutoff = min([self._terms.cutoff, *needed]) // DAY * DAY
+        return max(cutoff, erasures.version_cutoffs(connection).get(table, 0))
 
 
 def renew(store: Store, clock: Clock) -> bool:
@@ -83,12 +83,12 @@ def renew(store: Store, clock: Clock) -> bool:
 
 def _conclude(store: Store, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:
     with store.read() as connection:
-        stream, reached = streams.find(connection, served.streams[table]), floors.every(connection)
+        stream, reached = streams.find(connection, served.streams[table]), cutoffs.every(connection)
         erased = stream and erasures.of(connection, stream)
     if erased and cause == "erasure":  # intake may have been setting one aside as the record was erased
         drop_letters(store, erased)
         drop_from_controls(store, erased)
-    for source in served.builds:  # the new builds have entries before the floors again
-        fold_to_floor(store, served, source, reached, dry=False)
+    for source in served.builds:  # the new builds have entries before the cutoffs again
+        fold_to_cutoff(store, served, source, reached, dry=False)
     with store.write() as connection:
         erasures.fulfil(connection, table, cause, through)

@@ -70,7 +70,7 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
     chosen = [{one or "" for name, one in query.elements if name == breakdown} for breakdown in subject.cut]
     places, nobody = [subject.cut.index(name) for name in query.by], (None,) * len(query.by)
     empty = _value_of_empty_cell(snapshot, query)
-    floor = max((snapshot.floor(name) or 0 for name in rests_on(snapshot.definitions, query.indicator)), default=0)
+    cutoff = max((snapshot.cutoff(name) or 0 for name in rests_on(snapshot.definitions, query.indicator)), default=0)
     rows: list[tuple[object, ...]] = []
     for period in query.window:
         start = periods.start(period)
@@ -78,7 +78,7 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
             status, reason, scores = then[start]
         elif (total := totals.get(start)) and _was_closed(total, instant) and subject.cut:
             status, reason, scores = "final" if total.status == WITHDRAWN else total.status, total.reason, {}
-        elif start < floor:  # cleaned away
+        elif start < cutoff:  # cleaned away
             continue
         else:
             status, reason, scores = "live", None, {}

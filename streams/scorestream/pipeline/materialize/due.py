@@ -24,7 +24,7 @@ class Basis(NamedTuple):
     """What reports rest on beside their builds, each as a word that changes with it."""
 
     entered: str
-    allowed: str  # the elements that tables allow, the starts of undated tables, and the floor
+    allowed: str  # the elements that tables allow, the starts of undated tables, and the cutoff
     labels: str
 
     def __str__(self) -> str:
@@ -42,7 +42,7 @@ def basis_of(snapshot: Snapshot, indicator: str) -> Basis:
     starts = [str(at) for name in sorted(sources_of(d, indicator)) for _, at in sorted(snapshot.starts(name).items())]
     return Basis(
         str(snapshot.entered_revision if scope.entered_under(snapshot, indicator) else 0),
-        ",".join([*allowed, *starts, str(scope.floor_of(snapshot, indicator))]),
+        ",".join([*allowed, *starts, str(scope.cutoff_of(snapshot, indicator))]),
         ",".join(str(snapshot.streams[origin.table].head) for origin in origins.values()),
     )
 

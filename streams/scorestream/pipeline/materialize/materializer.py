@@ -167,13 +167,13 @@ class _Collection:
             for subject in scope.subjects_of(snapshot, name)
             if not {*subject.cut} & {*without}
         ]
-        floors = {name: floor for name in wanted if (floor := scope.floor_of(snapshot, name)) is not None}
+        cutoffs = {name: cutoff for name in wanted if (cutoff := scope.cutoff_of(snapshot, name)) is not None}
         with writer.turn() as (connection, revision):
             reports.set_progress(connection, reached, list(d.indicators))
             reports.set_labels(connection, labels)
             reports_notes.put(connection, noted, revision)
-            for name, floor in floors.items():
-                reports.drop_before(connection, name, floor)
+            for name, cutoff in cutoffs.items():
+                reports.drop_before(connection, name, cutoff)
             for subject, start, stop in resent:
                 reports.revise(connection, subject, start, stop, revision)
             for build in {*snapshot.generation.builds.values()} & self._dirty.keys() - {*self._busy}:
@@ -192,7 +192,7 @@ class _Collection:
         known = {one for one in wanted if one in stored or (same and Subject(name, domain=one.domain) in stored)}
         for subject, time, found in drafts(snapshot, {one: window if one in known else whole for one in wanted}):
             writer.replace(subject, time, found, cause, closed if subject in known else range(0))
-        kept = range(scope.floor_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
+        kept = range(scope.cutoff_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
         outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
         for subject in stored:
             for time in [kept] if subject not in wanted else [] if same else outside:

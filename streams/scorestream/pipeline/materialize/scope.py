@@ -55,23 +55,23 @@ def first_period(snapshot: Snapshot, indicator: str, reported_from: int | None =
     """The first with a record, within MOST_PERIODS of now. What is already reported stays, while it has records."""
     periods = periods_of(snapshot.definitions, indicator)
     live = periods.holding(snapshot.now)
-    floor = max(_PLAUSIBLE_FROM, periods.start(max(0, live - MOST_PERIODS + 1)))
+    cutoff = max(_PLAUSIBLE_FROM, periods.start(max(0, live - MOST_PERIODS + 1)))
     changes = np.concatenate([[snapshot.now], *_changes(snapshot, indicator)])
-    first = int(changes[changes >= min(floor, snapshot.now)].min())
+    first = int(changes[changes >= min(cutoff, snapshot.now)].min())
     if reported_from is not None:
         first = min(first, max(reported_from, int(changes.min())))
     return max(periods.holding(first), first_kept(snapshot, indicator))
 
 
-def floor_of(snapshot: Snapshot, indicator: str) -> int | None:
+def cutoff_of(snapshot: Snapshot, indicator: str) -> int | None:
     """The instant before which its scores, or those of anything that it rests on, are cleaned away."""
-    floors = (snapshot.floor(name) for name in (indicator, *rests_on(snapshot.definitions, indicator)))
-    return max((floor for floor in floors if floor is not None), default=None)
+    cutoffs = (snapshot.cutoff(name) for name in (indicator, *rests_on(snapshot.definitions, indicator)))
+    return max((cutoff for cutoff in cutoffs if cutoff is not None), default=None)
 
 
 def first_kept(snapshot: Snapshot, indicator: str) -> int:
-    floor = floor_of(snapshot, indicator)
-    return 0 if floor is None else periods_of(snapshot.definitions, indicator).starts.search_sorted(floor)
+    cutoff = cutoff_of(snapshot, indicator)
+    return 0 if cutoff is None else periods_of(snapshot.definitions, indicator).starts.search_sorted(cutoff)
 
 
 def entered_under(snapshot: Snapshot, indicator: str) -> dict[str, EnteredScores]:
@@ -95,10 +95,10 @@ def _totals(snapshot: Snapshot, source: str) -> pl.DataFrame:
 def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
     """The totals as cleaning leaves them. A new build has the entries of cleaned periods again."""
     totals = _totals(snapshot, source)
-    if (floor := floor_of(snapshot, indicator)) is None:
+    if (cutoff := cutoff_of(snapshot, indicator)) is None:
         return totals
     plan = snapshot.generation.plan(source)
-    return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(floor)))], plan.cut(()))
+    return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(cutoff)))], plan.cut(()))
 
 
 def _changes(snapshot: Snapshot, indicator: str) -> Iterator[Numbers]:

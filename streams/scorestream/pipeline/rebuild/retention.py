@@ -1,4 +1,4 @@
-"""Which kept versions can go without changing any score from a floor on, whatever arrives later.
+"""Which kept versions can go without changing any score from a cutoff on, whatever arrives later.
 
 A record keeps an unbroken tail of its history. A late change can only be put into that tail or before it, and a
 replay can only bring back what lay before it, so neither gives a retained period a reason to look further back.
@@ -40,29 +40,29 @@ def carried(
 ) -> Callable[[pl.DataFrame], pl.DataFrame]:
     """The filter for the versions that a new stream takes over from its parent."""
     erased = erasures.of(connection, parent)
-    floor = erasures.version_floors(connection).get(parent.table_name)
+    cutoff = erasures.version_cutoffs(connection).get(parent.table_name)
     # Versions that are read differently may fall into another order, or need other ones.
-    if floor is None or stream.reading != parent.reading or not stream.columns.items() <= parent.columns.items():
+    if cutoff is None or stream.reading != parent.reading or not stream.columns.items() <= parent.columns.items():
         return erased.other_versions
-    starts = tails(versions_before(connection, d, parent, floor), timed_fields(d, parent.table_name))
+    starts = tails(versions_before(connection, d, parent, cutoff), timed_fields(d, parent.table_name))
     return lambda versions: in_tails(erased.other_versions(versions), starts)
 
 
-def count_needless(connection: sa.Connection, d: Definitions, stream: Stream, floor: int) -> int:
-    old = versions_before(connection, d, stream, floor)
+def count_needless(connection: sa.Connection, d: Definitions, stream: Stream, cutoff: int) -> int:
+    old = versions_before(connection, d, stream, cutoff)
     return len(old) - len(in_tails(old, tails(old, timed_fields(d, stream.table_name))))
 
 
-def versions_before(connection: sa.Connection, d: Definitions, stream: Stream, floor: int) -> pl.DataFrame:
+def versions_before(connection: sa.Connection, d: Definitions, stream: Stream, cutoff: int) -> pl.DataFrame:
     """With the columns that `tails` reads. A record whose times are not its order has none here, and so keeps all."""
     schema = pl.Schema({**SCHEMA, **{name: OPTIONAL[name] for name in (FLAGS, ABSENT, UNKEPT)}})
     frames = segments.read(connection, stream.id, [*schema, *timed_fields(d, stream.table_name)])
-    needed = (pl.col(AT) < floor) | flagged(Flag.LOGGED)
+    needed = (pl.col(AT) < cutoff) | flagged(Flag.LOGGED)
     versions = pl.concat(
         [schema.to_frame(), *(pl.concat([schema.to_frame(), one], how="diagonal").filter(needed) for one in frames)],
         how="diagonal",
     )
-    return versions.filter(pl.col(AT) < floor, ~pl.col(KEY).is_in(out_of_order(versions, KEY).implode()))
+    return versions.filter(pl.col(AT) < cutoff, ~pl.col(KEY).is_in(out_of_order(versions, KEY).implode()))
 
 
 def timed_fields(d: Definitions, table: str) -> set[str]:
@@ -77,7 +77,7 @@ def timed_fields(d: Definitions, table: str) -> set[str]:
 
 
 def tails(old: pl.DataFrame, timed: Collection[str]) -> pl.DataFrame:
-    """For each record, the instant from which it keeps its versions, given those before the floor.
+    """For each record, the instant from which it keeps its versions, given those before the cutoff.
 
     The tail holds the last of them, the last with a time of its own, the last to give each field that others leave
     absent, and for a field in `timed` the last with another value. Past a deletion, it holds only the last version.

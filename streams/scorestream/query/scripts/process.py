@@ -100,12 +100,12 @@ class ScriptProcess:
     def _started(self, timeout: float) -> ProcessPool:
         self.close()
         pool = self._pool = ProcessPool(1, initializer=child.start, initargs=(self._calling,), context=self._context)
-        patience = max(timeout, _LOADING_SECONDS)
+        limit = max(timeout, _LOADING_SECONDS)
         try:
-            self._group = pool.schedule(os.getpid).result(patience)
-            problem = pool.schedule(child.load, (self._code,)).result(patience)
+            self._group = pool.schedule(os.getpid).result(limit)
+            problem = pool.schedule(child.load, (self._code,)).result(limit)
         except TimeoutError:
-            problem = f"loading it took more than {patience:g} s"
+            problem = f"loading it took more than {limit:g} s"
         except (ProcessExpired, BrokenProcessPool):
             problem = "its process ended"
         if problem:
