@@ -18,7 +18,7 @@ from scorestream.producer.forks import disown_in_children
 from scorestream.producer.ledger import Ledger, OnDelivery, counter
 from scorestream.producer.limits import Allowance, ProducerLimitError
 from scorestream.producer.report import Identity, default_topic
-from scorestream.producer.reporter import REPORT_TIMEOUT, REPORT_EVERY, Reporter
+from scorestream.producer.reporter import REPORT_EVERY, REPORT_TIMEOUT, Reporter
 from scorestream.producer.sizes import size_of, size_of_headers
 
 _produce: Callable[..., None] = confluent_kafka.Producer.produce
