@@ -22,7 +22,7 @@ from scorestream.features.controls.tables.results import results
 from scorestream.local.demo.lifecycle import sys_ids
 from scorestream.model.definitions.load import loads
 from scorestream.query.snapshot import Reader
-from scorestream.runtime.operations.load import collect
+from scorestream.runtime.operations.load import load_files
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack, unpack
 
@@ -46,7 +46,7 @@ def run(bench: Bench) -> Iterator[Sample]:
     files = _files(bench.folder("controls"), bench.changes, assets)
     for _ in range(bench.runs):
         with Store(f"sqlite:///{bench.folder('controls')}/store.db") as store:
-            collect(store, loads(DEFINITIONS), files, system_clock)
+            load_files(store, loads(DEFINITIONS), files, system_clock)
             reader = Reader(store, system_clock)
             began, cpu_before = time.perf_counter(), time.process_time()
             context = begin_run(reader, queued=False)

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from scorestream.producer.aio import AIOProducer
     from scorestream.producer.limits import ProducerLimitError
     from scorestream.producer.wrapper import Producer
-    from scorestream.query.frames import read_scores
+    from scorestream.query.notebook import read_scores
     from scorestream.runtime.hosting import install
 
 __all__ = ["AIOProducer", "Producer", "ProducerLimitError", "install", "read_scores"]
@@ -18,7 +18,7 @@ _MODULES = {
     "Producer": "producer.wrapper",
     "ProducerLimitError": "producer.limits",
     "install": "runtime.hosting",
-    "read_scores": "query.frames",
+    "read_scores": "query.notebook",
 }
 
 

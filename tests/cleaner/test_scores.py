@@ -15,7 +15,7 @@ from scorestream.features.cleaner.terms import terms_of
 from scorestream.features.cleaner.versions import renew
 from scorestream.features.producer_statistics import tables
 from scorestream.pipeline.rebuild.adoption import adopt
-from scorestream.runtime.operations.load import collect
+from scorestream.runtime.operations.load import load_files
 from scorestream.storage import dead_letters, entered, generations, ledger, reports, reports_audit, segments
 from tests.support.desk import Desk, instant
 
@@ -93,14 +93,14 @@ def test_late_changes_and_collecting_again_give_what_an_uncleaned_store_gives(de
         {"id": 3, "at": "2024-05-10T12:00", "state": "open", "team": "after it"},
     ]
     file = desk.file(TICKETS)
-    collect(desk.store, desk.definitions, [(file, "ticket")], desk.clock)
+    load_files(desk.store, desk.definitions, [(file, "ticket")], desk.clock)
     clean(desk)
     desk.collect(late)
     with Desk(tmp_path_factory.mktemp("whole"), DEFINITIONS) as whole:
         whole.collect(TICKETS + late)
         expected = [row for row in may(whole, by=["team"]) if row[0] >= "2024-05-22"]
     assert may(desk, by=["team"]) == expected
-    collect(desk.store, desk.definitions, [(file, "ticket")], desk.clock)
+    load_files(desk.store, desk.definitions, [(file, "ticket")], desk.clock)
     assert may(desk, by=["team"]) == expected
 
 
@@ -175,7 +175,7 @@ def test_an_hour_of_statistics_goes_with_its_reports_once_it_is_published(desk):
 def test_a_forgotten_record_leaves_the_scores_and_does_not_come_back(desk, cli):
     desk.now = instant("2024-06-01")
     file = desk.file([*TICKETS, {"id": 2, "at": "never"}, {"id": 22, "at": "never"}])
-    collect(desk.store, desk.definitions, [(file, "ticket")], desk.clock)
+    load_files(desk.store, desk.definitions, [(file, "ticket")], desk.clock)
     before = desk.values("open", "2024-05-31")
 
     asked = ("clean", "--forget", "ticket", "002", "--format", "json")
@@ -189,7 +189,7 @@ def test_a_forgotten_record_leaves_the_scores_and_does_not_come_back(desk, cli):
         assert {one.cause for one in reports_audit.latest(connection, {}, None, 0, 100)} == {"erasure"}
 
     for again in (file, desk.file([*TICKETS, {"id": 2, "at": "never"}])):
-        collect(desk.store, desk.definitions, [(again, "ticket")], desk.clock)
+        load_files(desk.store, desk.definitions, [(again, "ticket")], desk.clock)
         assert desk.values("open", "2024-05-31") == [before[0] - 1]
         assert "2" not in kept(desk)[KEY]
     with desk.store.read() as connection:

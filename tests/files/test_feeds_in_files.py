@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scorestream.query.caveats import notes
+from scorestream.query.notes import notes
 from tests.support.desk import Desk
 
 SHOP = """

@@ -14,7 +14,7 @@ from scorestream.runtime.jobs.history import list_jobs, show_job
 from scorestream.runtime.jobs.schedule import fires
 from scorestream.runtime.operations import recollect
 from scorestream.runtime.operations.letters import group_letters, list_letters
-from scorestream.runtime.operations.load import collect
+from scorestream.runtime.operations.load import load_files
 from scorestream.runtime.operations.retry import retry
 from scorestream.storage import generations, segments
 from scorestream.storage.dead_letters import dead_letters
@@ -100,11 +100,11 @@ def test_max_errors_stops_one_table_of_a_collection(small_desk, errors):
     files = [(tickets, "ticket"), (desk.file([ticket("u")]), "user")]
     if errors > 2:
         with pytest.raises(ScorestreamError, match="max_errors"):
-            collect(desk.store, desk.definitions, files, desk.clock)
+            load_files(desk.store, desk.definitions, files, desk.clock)
         assert desk.rows("open", ON) == [(ON, 1, "live")] and desk.rows("users", ON) == [(ON, 1, "final")]
         assert jobs(desk, "collection")[0][0].state == "stopped"
         desk.now += 1
-    collect(desk.store, desk.definitions, files, desk.clock)
+    load_files(desk.store, desk.definitions, files, desk.clock)
     assert desk.rows("open", ON) == [(ON, 2, "final")] and len(letters(desk)) == errors
     assert jobs(desk, "collection")[0][0].state == "collected with errors"
 

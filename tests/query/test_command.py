@@ -6,9 +6,9 @@ import pytest
 
 import scorestream
 from scorestream.model.definitions.indicator import Indicator
-from scorestream.query.asking import ask
+from scorestream.query.cache import Cache
 from scorestream.query.display import formatted, sparkline, trend
-from scorestream.query.memory import Memory
+from scorestream.query.parsing import parse_query
 from scorestream.query.period_names import named_periods
 from scorestream.query.scores import periods_of
 from tests.support.desk import instant
@@ -105,7 +105,7 @@ def test_the_default_range_ends_now_with_recent_data_and_the_live_period_follows
     assert desk.rows("overdue", "2024-06-01", by=["g"]) == [("2024-06-01", "a", 1, "live")]
     desk.collect("id,at,g,x,due\n1,2024-05-25,a,1,")
     with desk.reader.snapshot() as snapshot:
-        assert periods_of(desk.definitions, "n").name(ask(snapshot, "n").window[-1]) == "2024-06-01"
+        assert periods_of(desk.definitions, "n").name(parse_query(snapshot, "n").window[-1]) == "2024-06-01"
 
 
 @pytest.mark.parametrize(
@@ -208,12 +208,12 @@ def test_trends():
 
 
 def test_memory_keeps_one_version_a_slot_and_drops_the_least_used():
-    memory = Memory(most_bytes=2 * 2**16)
+    cache = Cache(most_bytes=2 * 2**16)
     calls = [("a", 1), ("b", 1), ("a", 1), ("c", 1), ("a", 1), ("b", 1), ("a", 2)]
-    assert [memory.recall(*call, lambda at=at: at) for at, call in enumerate(calls)] == [0, 1, 0, 3, 0, 5, 6]
+    assert [cache.recall(*call, lambda at=at: at) for at, call in enumerate(calls)] == [0, 1, 0, 3, 0, 5, 6]
     too_large = pl.int_range(2**16, eager=True)
-    assert memory.recall("a", 3, lambda: too_large) is too_large
-    assert (memory.last("a"), memory.last("b")) == (None, 5)
+    assert cache.recall("a", 3, lambda: too_large) is too_large
+    assert (cache.last("a"), cache.last("b")) == (None, 5)
 
 
 def test_as_reported_gives_the_score_from_before_a_late_change(desk_of):

@@ -1,5 +1,5 @@
 from scorestream.features.targets.targets import standings
-from scorestream.query.asking import ask
+from scorestream.query.parsing import parse_query
 from scorestream.query.rows import rows
 from tests.support.desk import Desk
 
@@ -16,7 +16,7 @@ def test_an_element_is_read_as_its_breakdowns_type(tmp_path):
     with Desk(tmp_path, DEFINITIONS) as desk:
         desk.collect([{"id": 1, "at": "2024-05-30 10:00:00", "d": 1.5, "i": 10, "b": True, "code": "010"}])
         with desk.reader.snapshot() as snapshot:
-            found = {words: rows(snapshot, ask(snapshot, "n", elements=[words]))[-1].value for words in COUNTS}
+            found = {words: rows(snapshot, parse_query(snapshot, "n", elements=[words]))[-1].value for words in COUNTS}
     assert found == COUNTS
 
 
@@ -57,7 +57,7 @@ def test_a_time_is_an_element_in_the_definitions_zone(tmp_path):
         with desk.reader.snapshot() as snapshot:
 
             def read(**asked):
-                return rows(snapshot, ask(snapshot, "n", first="2024-05-31", last="2024-05-31", **asked))
+                return rows(snapshot, parse_query(snapshot, "n", first="2024-05-31", last="2024-05-31", **asked))
 
             for name, counts in ELEMENTS.items():
                 assert [(row.elements[0].label, row.value) for row in read(by=[name])] == list(counts.items())

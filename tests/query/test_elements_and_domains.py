@@ -1,7 +1,7 @@
 import pytest
 
-from scorestream.query.asking import ask
 from scorestream.query.domains import ForeignDomain
+from scorestream.query.parsing import parse_query
 from scorestream.query.rows import rows
 
 DEFINITIONS = """
@@ -52,7 +52,7 @@ def desk(shared_desk_of):
 
 def cells(desk, indicator, by=None, **words):
     with desk.reader.snapshot() as snapshot:
-        found = rows(snapshot, ask(snapshot, indicator, by=[by] if by else [], first=DAY, last=DAY, **words))
+        found = rows(snapshot, parse_query(snapshot, indicator, by=[by] if by else [], first=DAY, last=DAY, **words))
     return {row.elements[0].label: row.value for row in found} if by else found[0].value
 
 

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from scorestream.errors import UsageError
-from scorestream.query.records.asking import ask_one, one_period
-from scorestream.query.records.lists import Page, comparisons, record_lists
+from scorestream.query.parsing import one_period, parse_period_query
+from scorestream.query.records.lists import RecordPage, comparisons, record_lists
 from scorestream.query.records.words import words as counted_words
 from tests.support.desk import Desk
 
@@ -83,10 +83,10 @@ id,at,state,team,value
 
 def listed(desk, indicator, period, page=None, compare=None, **words):
     with desk.reader.snapshot() as snapshot:
-        query = ask_one(snapshot, indicator, period, **words)
+        query = parse_period_query(snapshot, indicator, period, **words)
         if compare:
-            return comparisons(snapshot, query, one_period(snapshot, indicator, compare), page or Page())
-        return record_lists(snapshot, query, page or Page())
+            return comparisons(snapshot, query, one_period(snapshot, indicator, compare), page or RecordPage())
+        return record_lists(snapshot, query, page or RecordPage())
 
 
 @pytest.fixture(scope="module")
@@ -186,11 +186,13 @@ def test_the_list_is_cut_past_the_limit(small, elements, period, count, cut):
 
 
 def test_pages_end_at_the_cut(small):
-    pages = [listed(small, "open", "2024-05-03", Page(offset, 2))[0].rows["id"].to_list() for offset in (0, 2, 10**30)]
+    pages = [
+        listed(small, "open", "2024-05-03", RecordPage(offset, 2))[0].rows["id"].to_list() for offset in (0, 2, 10**30)
+    ]
     assert pages == [["2", "4"], ["5"], []]
-    assert listed(small, "open", "2024-05-03", Page(fields=["team"]))[0].rows.columns == ["id", "team", "value"]
+    assert listed(small, "open", "2024-05-03", RecordPage(fields=["team"]))[0].rows.columns == ["id", "team", "value"]
     with pytest.raises(UsageError, match="did you mean 'team'"):
-        listed(small, "open", "2024-05-03", Page(fields=["teams"]))
+        listed(small, "open", "2024-05-03", RecordPage(fields=["teams"]))
 
 
 @pytest.mark.parametrize("periods", [("2024-05-02", "2024-05-01"), ("2024-05-01", "2024-05-02")])

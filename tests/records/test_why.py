@@ -1,7 +1,7 @@
 import orjson
 import pytest
 
-from scorestream.query.records.asking import ask_one
+from scorestream.query.parsing import parse_period_query
 from scorestream.query.records.why import why
 from tests.support.desk import Desk
 
@@ -39,7 +39,7 @@ def desk(tmp_path_factory):
 
 def explained(desk, indicator, period="2024-05-02"):
     with desk.reader.snapshot() as snapshot:
-        query = ask_one(snapshot, indicator, period)
+        query = parse_period_query(snapshot, indicator, period)
         return why(snapshot, query, query.window.start - 1)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from scorestream.query.records.asking import ask_one, one_period
+from scorestream.query.parsing import one_period, parse_period_query
 from scorestream.query.records.words import index_size, words
 from tests.support.desk import Desk
 
@@ -40,7 +40,7 @@ def desk(tmp_path_factory):
 
 def counted(desk, indicator, period, elements=(), **more):
     with desk.reader.snapshot() as snapshot:
-        found = words(snapshot, ask_one(snapshot, indicator, period, elements=elements), **more)
+        found = words(snapshot, parse_period_query(snapshot, indicator, period, elements=elements), **more)
     return found.refusal or {term.text: (term.occurrences, term.records) for term in found.terms}
 
 

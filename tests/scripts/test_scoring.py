@@ -11,7 +11,7 @@ from scorestream.engine.scripts import RESULT
 from scorestream.model.definitions.load import load
 from scorestream.pipeline.materialize.materializer import collect_reports
 from scorestream.pipeline.score import Scorer
-from scorestream.query.records.asking import ask_one
+from scorestream.query.parsing import parse_period_query
 from scorestream.query.records.lists import record_lists
 from scorestream.query.scripts import ScriptHalted, script_runner
 from scorestream.runtime.operations import load as collection
@@ -134,7 +134,7 @@ def test_up_to_the_error_limit_a_failing_record_is_skipped(open_desk, failing):
     assert (desk.rows("total", DAY), errors(desk)) == ([(DAY, 5, "final")], failing)
     with desk.reader.snapshot() as snapshot:
         for indicator in ("total", "count"):
-            (found,) = record_lists(snapshot, ask_one(snapshot, indicator, DAY))
+            (found,) = record_lists(snapshot, parse_period_query(snapshot, indicator, DAY))
             assert found.rows["value"].sum() == found.score.value
 
 

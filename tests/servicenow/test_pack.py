@@ -8,7 +8,7 @@ import pytest
 
 from scorestream.features.servicenow_import.pack import pack_text
 from scorestream.model.definitions.load import load_with_warnings
-from scorestream.runtime.operations.load import collect
+from scorestream.runtime.operations.load import load_files
 from tests.support.desk import Desk
 
 EXPORTS = Path(__file__).parents[3] / "shared/data/servicenow-exports"
@@ -122,5 +122,5 @@ def test_an_incident_that_ends_between_two_exports_counts_on_its_days(tmp_path):
 def test_a_real_export_scores_like_a_plain_count(tmp_path):
     records = json.loads((EXPORTS / "incident.json").read_text())["records"]
     with Desk(tmp_path, pack_text("servicenow-incident"), now="2024-12-01") as desk:
-        collect(desk.store, desk.definitions, [(EXPORTS / "incident.xml", "incident")], desk.clock)
+        load_files(desk.store, desk.definitions, [(EXPORTS / "incident.xml", "incident")], desk.clock)
         assert_scores_match(desk, records, "2023-11-01", "2024-05-31")

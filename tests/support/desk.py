@@ -12,7 +12,7 @@ from scorestream.model.definitions.load import load
 from scorestream.query.query import STATUS, Query
 from scorestream.query.scores import periods_of, scores, window_of
 from scorestream.query.snapshot import Reader
-from scorestream.runtime.operations.load import CollectionFailed, collect
+from scorestream.runtime.operations.load import LoadFailed, load_files
 from scorestream.storage.database import Store
 
 
@@ -43,7 +43,7 @@ class Desk:
         return self.now
 
     def define(self, definitions):
-        """They reach the store with the next `collect`."""
+        """They reach the store with the next `load_files`."""
         self.config.write_text(dedent(definitions))
         self.definitions = load(self.config)
 
@@ -61,8 +61,8 @@ class Desk:
         """Without records, it only takes up the definitions. That most records are rejected raises nothing."""
         files = [] if records is None else [(self.file(records), table or next(iter(self.definitions.tables)))]
         try:
-            return collect(self.store, self.definitions, files, self.clock)
-        except CollectionFailed as failure:
+            return load_files(self.store, self.definitions, files, self.clock)
+        except LoadFailed as failure:
             if any(result.stopped for result in failure.results):
                 raise
             return failure.results

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scorestream.features.targets.forecasts import forecast
-from scorestream.query.asking import ask
+from scorestream.query.parsing import parse_query
 from scorestream.query.rows import rows
-from scorestream.runtime.operations.load import collect
+from scorestream.runtime.operations.load import load_files
 from tests.support.desk import Desk
 
 SHARED = Path(__file__).parents[3] / "shared"
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
 def real_desk(folder):
     desk = Desk(folder, DEFINITIONS.read_text())
-    collect(desk.store, desk.definitions, [(LOG, "incident")], desk.clock)
+    load_files(desk.store, desk.definitions, [(LOG, "incident")], desk.clock)
     return desk
 
 
@@ -40,7 +40,7 @@ def backtest(desk, indicator, first, last, step=1):
     """Every `step` days it forecasts a week, from the scores until then."""
     found = []
     with desk.reader.snapshot() as snapshot:
-        query = ask(snapshot, indicator, first=first, last=last)
+        query = parse_query(snapshot, indicator, first=first, last=last)
         start, stop = query.window.start, query.window.stop
         actual = {row.period: row.value for row in rows(snapshot, replace(query, window=range(start - WEEK, stop)))}
         for today in range(start, stop - WEEK + 1, step):

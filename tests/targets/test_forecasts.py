@@ -6,7 +6,7 @@ import pytest
 from scorestream.features.targets.forecast_methods import METHODS
 from scorestream.features.targets.forecasting import NoForecast, predict
 from scorestream.features.targets.forecasts import forecast
-from scorestream.query.asking import ask
+from scorestream.query.parsing import parse_query
 from tests.support.desk import Desk
 from tests.support.sales import definitions, sales
 from tests.support.web import bearer, client_of
@@ -74,9 +74,9 @@ def test_every_length_from_the_least_gives_finite_numbers(without_statsmodels):
 def test_it_rests_on_ended_periods_since_the_first_record(desk):
     desk.collect(sales(WEEK * 5) + sales([1], "2024-06-01"))
     with desk.reader.snapshot() as snapshot:
-        found = forecast(snapshot, ask(snapshot, "takings"))
+        found = forecast(snapshot, parse_query(snapshot, "takings"))
         with pytest.raises(NoForecast, match="there are 7"):
-            forecast(snapshot, ask(snapshot, "takings", last="2024-05-03"))
+            forecast(snapshot, parse_query(snapshot, "takings", last="2024-05-03"))
     assert (len(found.basis), found.points[0].name) == (35, "2024-06-01")
     assert [point.value for point in found.points] == pytest.approx(WEEK)
 
@@ -84,7 +84,7 @@ def test_it_rests_on_ended_periods_since_the_first_record(desk):
 def test_what_was_never_negative_is_not_forecast_to_be(desk):
     desk.collect(sales(range(40, 0, -2)))
     with desk.reader.snapshot() as snapshot:
-        assert forecast(snapshot, ask(snapshot, "takings")).points[-1][2:] == (0, 0, 0)
+        assert forecast(snapshot, parse_query(snapshot, "takings")).points[-1][2:] == (0, 0, 0)
 
 
 def test_the_command_and_the_route_work_without_statsmodels(desk, cli):

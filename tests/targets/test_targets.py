@@ -2,7 +2,7 @@ import pytest
 
 from scorestream.features.targets.targets import standings, targets
 from scorestream.model.definitions.load import DefinitionsError, load_with_warnings, loads
-from scorestream.query.asking import ask
+from scorestream.query.parsing import parse_query
 from tests.support.desk import Desk
 from tests.support.sales import definitions, sales
 from tests.support.web import bearer, client_of
@@ -27,7 +27,7 @@ def desk(tmp_path_factory):
 
 def aims(desk, indicator="takings", first="2024-05-27", **words):
     with desk.reader.snapshot() as snapshot:
-        query = ask(snapshot, indicator, first=first, last="2024-05-31", **words)
+        query = parse_query(snapshot, indicator, first=first, last="2024-05-31", **words)
         return list(map(targets(snapshot, query).get, query.window))
 
 

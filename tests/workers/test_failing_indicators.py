@@ -19,7 +19,7 @@ indicators: {good: {source: all}, bad: {source: all}}
 
 
 def test_it_is_left_as_it_was_and_made_up_for_later(tmp_path, monkeypatch, caplog):
-    def failing(snapshot, query, scores=drafts.sheet_for):
+    def failing(snapshot, query, scores=drafts.score_frame):
         if query.indicator == "bad":
             raise TooLarge("too many rows")
         return scores(snapshot, query)
@@ -37,7 +37,7 @@ def test_it_is_left_as_it_was_and_made_up_for_later(tmp_path, monkeypatch, caplo
         feed.offer("ticket", [(0, 0, None, b'{"id": 2, "at": "2024-05-29"}', desk.now)])
         Scorer(desk.store, desk.clock).step()
         with monkeypatch.context() as patch:
-            patch.setattr(drafts, "sheet_for", failing)
+            patch.setattr(drafts, "score_frame", failing)
             during = [step() for _ in range(3)][-1]
             with pytest.raises(TooLarge):
                 collect_reports(desk.reader)

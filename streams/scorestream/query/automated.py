@@ -12,17 +12,17 @@ from scorestream.engine.entries import net, roll_up
 from scorestream.engine.numbering import as_elements
 from scorestream.engine.plan import DOMAIN, PERIOD, ROWS
 from scorestream.model.definitions.indicator import Indicator
+from scorestream.query.delta_sources import DeltaSource, delta_sources
 from scorestream.query.estimates import incomplete_before, outdated_before, undated_before, unknown_values
-from scorestream.query.ledgers import Ledger, ledgers
 from scorestream.query.query import Query, check_size, every_period
+from scorestream.query.score_frames import ScoreFrame, Status, frame_from, joined, period_rows, status_of
 from scorestream.query.selection import selected
-from scorestream.query.sheets import Sheet, Status, joined, period_rows, sheet_of, status_of
 from scorestream.query.snapshot import Snapshot
-from scorestream.query.verdicts import withheld
+from scorestream.query.withholding import withheld
 
 
-def automated_sheet(snapshot: Snapshot, source: str, query: Query) -> Sheet:
-    return joined([_from_ledger(snapshot, ledger, query) for ledger in ledgers(snapshot, source, query)])
+def automated_frame(snapshot: Snapshot, source: str, query: Query) -> ScoreFrame:
+    return joined([_from_deltas(snapshot, deltas, query) for deltas in delta_sources(snapshot, source, query)])
 
 
 def empty_value(indicator: Indicator) -> float | None:
@@ -55,48 +55,48 @@ def _recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] 
     return range(first, last + bool(entries[ROWS].sum()))  # if none are left, the last change only took them away
 
 
-def _from_ledger(snapshot: Snapshot, ledger: Ledger, query: Query) -> Sheet:
-    plan, tally, by = ledger.plan, ledger.plan.tallies[query.indicator], query.cell[1:]
-    reasons, empty = withheld(snapshot, ledger, query), empty_value(snapshot.definitions.indicators[query.indicator])
-    unknown = unknown_values(snapshot, ledger, query)
+def _from_deltas(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> ScoreFrame:
+    plan, tally, by = deltas.plan, deltas.plan.tallies[query.indicator], query.cell[1:]
+    reasons, empty = withheld(snapshot, deltas, query), empty_value(snapshot.definitions.indicators[query.indicator])
+    unknown = unknown_values(snapshot, deltas, query)
     early = (
         *outdated_before(snapshot, plan),
         *incomplete_before(snapshot, plan),
         *undated_before(snapshot, snapshot.generation.plan(plan.source), query.indicator),
     )
-    work = partial(_periods, snapshot, ledger, empty, reasons, unknown, early)
-    periods = work() if reasons or unknown else snapshot.once((ledger, "periods", empty, early), work)
+    work = partial(_periods, snapshot, deltas, empty, reasons, unknown, early)
+    periods = work() if reasons or unknown else snapshot.once((deltas, "periods", empty, early), work)
     # A withheld period may hold far too many cells to work out.
-    wanted = Wanted(ledger.window, reasons if by else (), partial(check_size, query.window))
-    sums = _balances(snapshot, ledger, query)
-    return sheet_of(periods, totals.scores(tally, sums, by, replace(plan.periods, now=snapshot.now), wanted), by)
+    wanted = Wanted(deltas.window, reasons if by else (), partial(check_size, query.window))
+    sums = _balances(snapshot, deltas, query)
+    return frame_from(periods, totals.scores(tally, sums, by, replace(plan.periods, now=snapshot.now), wanted), by)
 
 
-def _balances(snapshot: Snapshot, ledger: Ledger, query: Query) -> Balances:
+def _balances(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> Balances:
     """Indicators that are read from one cut share them."""
-    tally, by = ledger.plan.tallies[query.indicator], query.cell[1:]
-    cut, dimensions = ledger.plan.cut(query.breakdowns, tally), (*by, *tally.dimensions)
+    tally, by = deltas.plan.tallies[query.indicator], query.cell[1:]
+    cut, dimensions = deltas.plan.cut(query.breakdowns, tally), (*by, *tally.dimensions)
 
     def work() -> Balances:
-        if ledger.journal is None:
-            entries = selected(snapshot, query, ledger.entries(cut))
+        if deltas.journal is None:
+            entries = selected(snapshot, query, deltas.entries(cut))
         else:
-            entries = roll_up(selected(snapshot, query, ledger.journal), dimensions, ledger.plan.cuts[cut])
-        return Balances(as_elements(entries, by), dimensions, ledger.window)
+            entries = roll_up(selected(snapshot, query, deltas.journal), dimensions, deltas.plan.cuts[cut])
+        return Balances(as_elements(entries, by), dimensions, deltas.window)
 
-    return snapshot.memory.recall((ledger, cut, replace(query, indicator="")), None, work)
+    return snapshot.cache.recall((deltas, cut, replace(query, indicator="")), None, work)
 
 
 def _periods(
     snapshot: Snapshot,
-    ledger: Ledger,
+    deltas: DeltaSource,
     empty: float | None,
     withheld: dict[int, str],
     unknown: dict[int, str],
     early: Iterable[tuple[int, str]],
 ) -> pl.DataFrame:
     """`early` has reasons that hold for all periods before one."""
-    plan, period = ledger.plan, pl.col(PERIOD)
+    plan, period = deltas.plan, pl.col(PERIOD)
     refusal, doubt = (
         period.replace_strict(reasons, default=None) if reasons else pl.lit(None, pl.String)
         for reasons in (withheld, unknown)
@@ -112,4 +112,4 @@ def _periods(
         .then(status_of(Status.ESTIMATED))
         .otherwise(status_of(Status.FINAL))
     )
-    return period_rows(every_period(ledger.window), empty, 0, status, pl.coalesce(refusal, estimate))
+    return period_rows(every_period(deltas.window), empty, 0, status, pl.coalesce(refusal, estimate))

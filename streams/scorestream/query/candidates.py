@@ -36,9 +36,9 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | No
         return None
     loose = Plan(source, plan.periods, condition, plan.restated, plan.changes_of)
     loose.reach = plan.reach
-    slot, memory = ("candidates", build.id, plan.fingerprint, window), snapshot.reader.memory
-    work = partial(_extended, snapshot, loose, window, memory.last(slot))
-    return memory.recall(slot, snapshot.segments(source), work).keys
+    slot, cache = ("candidates", build.id, plan.fingerprint, window), snapshot.reader.cache
+    work = partial(_extended, snapshot, loose, window, cache.last(slot))
+    return cache.recall(slot, snapshot.segments(source), work).keys
 
 
 def _extended(snapshot: Snapshot, loose: Plan, window: range, known: _Found | None) -> _Found:

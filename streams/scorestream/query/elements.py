@@ -96,7 +96,7 @@ def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed:
         return replace(fixed, labels=labels, parents=_within(parents, allowed), allowed=allowed)
 
     heads = [snapshot.streams[part.table].head for part in plan.reach.walk()]
-    return snapshot.reader.memory.recall(("elements", breakdown), (snapshot.generation.id, heads, today), work)
+    return snapshot.reader.cache.recall(("elements", breakdown), (snapshot.generation.id, heads, today), work)
 
 
 def _within(parents: Mapping[str, str], allowed: frozenset[str]) -> dict[str, str]:

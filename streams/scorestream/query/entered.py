@@ -14,8 +14,8 @@ from scorestream.query.automated import empty_value
 from scorestream.query.domains import covered
 from scorestream.query.period_names import named_periods
 from scorestream.query.query import Query, every_period
+from scorestream.query.score_frames import ScoreFrame, Status, frame_from, period_rows, status_of
 from scorestream.query.selection import selected
-from scorestream.query.sheets import Sheet, Status, period_rows, sheet_of, status_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import entered
 
@@ -30,10 +30,10 @@ def entered_scores(snapshot: Snapshot, indicator: str, periods: Periods) -> Ente
     if not snapshot.entered_revision:
         return EnteredScores(range(0), {})
     version = (snapshot.entered_revision, periods)
-    return snapshot.reader.memory.recall(("entered", indicator), version, lambda: _loaded(snapshot, indicator, periods))
+    return snapshot.reader.cache.recall(("entered", indicator), version, lambda: _loaded(snapshot, indicator, periods))
 
 
-def entered_sheet(snapshot: Snapshot, query: Query, periods: Periods) -> Sheet:
+def entered_frame(snapshot: Snapshot, query: Query, periods: Periods) -> ScoreFrame:
     """A cell has a score only if one was entered by exactly the query's breakdowns."""
     indicator, cut, period = snapshot.definitions.indicators[query.indicator], sorted(query.breakdowns), pl.col(PERIOD)
     scores = entered_scores(snapshot, query.indicator, periods).cuts.get(tuple(cut), _frame(cut, []))
@@ -47,7 +47,7 @@ def entered_sheet(snapshot: Snapshot, query: Query, periods: Periods) -> Sheet:
     empty = pl.when(period.is_in(scores[PERIOD].implode())).then(pl.lit(empty_value(indicator), pl.Float64))
     ended = status_of(Status.FINAL if indicator.manual else Status.ESTIMATED)
     status = pl.when(period < periods.holding(snapshot.now)).then(ended).otherwise(status_of(Status.LIVE))
-    return sheet_of(period_rows(every_period(query.window), empty, 0, status), cells, query.cell[1:])
+    return frame_from(period_rows(every_period(query.window), empty, 0, status), cells, query.cell[1:])
 
 
 def _merged(indicator: Indicator) -> pl.Expr:

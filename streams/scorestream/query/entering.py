@@ -9,10 +9,11 @@ import polars as pl
 
 from scorestream.engine.plan import LARGEST
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.query.asking import named_elements, named_periods
 from scorestream.query.automated import recorded_periods
 from scorestream.query.domains import covered, has_domains
 from scorestream.query.estimates import incomplete_before
+from scorestream.query.parsing import named_elements
+from scorestream.query.period_names import named_periods
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import entered
@@ -26,7 +27,7 @@ _COLUMNS = ("period", "value", "domain", "count", "status")
 
 
 @dataclass(frozen=True)
-class Entry:
+class WrittenScore:
     """A score in a user's words. An empty value takes the score away."""
 
     period: str
@@ -37,7 +38,7 @@ class Entry:
     place: str = ""  # where it was written, for errors
 
 
-def enter(reader: Reader, indicator: str, entries: Iterable[Entry]) -> list[Entered]:
+def enter(reader: Reader, indicator: str, entries: Iterable[WrittenScore]) -> list[Entered]:
     """Stores all of the scores, or raises `UsageError` for the first that is wrong and stores none."""
     with reader.snapshot() as snapshot:
         d = snapshot.definitions
@@ -57,7 +58,7 @@ def enter(reader: Reader, indicator: str, entries: Iterable[Entry]) -> list[Ente
     return list(scores.values())
 
 
-def csv_entries(data: bytes, name: str) -> Iterator[Entry]:
+def csv_scores(data: bytes, name: str) -> Iterator[WrittenScore]:
     """From the columns `period` and `value`, perhaps `domain` and `count`, and breakdowns. `status` is passed over."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{name} is larger than {MAX_BYTES >> 20} MB; enter it in parts")
@@ -73,10 +74,10 @@ def csv_entries(data: bytes, name: str) -> Iterator[Entry]:
     for number, row in enumerate(frame.iter_rows(named=True), 2):
         if any(row.values()):
             elements, more = {b: row[b] for b in breakdowns}, (row.get("domain", ""), row.get("count", ""))
-            yield Entry(row["period"], row["value"], elements, *more, place=f"{name}, row {number}: ")
+            yield WrittenScore(row["period"], row["value"], elements, *more, place=f"{name}, row {number}: ")
 
 
-def _understood(snapshot: Snapshot, indicator: str, entry: Entry) -> Entered:
+def _understood(snapshot: Snapshot, indicator: str, entry: WrittenScore) -> Entered:
     d, value = snapshot.definitions, _number(entry.value)
     elements, listed = {}, d.indicators[indicator].breakdowns
     for breakdown, word in entry.elements.items():

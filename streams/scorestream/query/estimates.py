@@ -7,8 +7,8 @@ from scorestream.engine.plan import DOMAIN, DOUBTED, MARKS, PERIOD, Plan
 from scorestream.engine.totals import running
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.expressions.tree import Field, fields
+from scorestream.query.delta_sources import DeltaSource
 from scorestream.query.domains import covered
-from scorestream.query.ledgers import Ledger
 from scorestream.query.query import REASON, Query
 from scorestream.query.snapshot import Snapshot
 
@@ -45,10 +45,10 @@ def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple
     ]
 
 
-def unknown_values(snapshot: Snapshot, ledger: Ledger, query: Query) -> dict[int, str]:
+def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dict[int, str]:
     """The reason for each period in which a record that may count has an unknown field that the score reads."""
-    plan = ledger.plan
-    marks = ledger.entries(plan.caveats)
+    plan = deltas.plan
+    marks = deltas.entries(plan.caveats)
     if not marks[DOUBTED].count():
         return {}
     nodes = (plan.condition, *plan.tallies[query.indicator].nodes, *(plan.elements[name] for name in query.breakdowns))
@@ -64,5 +64,5 @@ def unknown_values(snapshot: Snapshot, ledger: Ledger, query: Query) -> dict[int
     marks = marks.with_columns(pl.col(DOUBTED).list.eval(named)).explode(DOUBTED, empty_as_null=False)
     plural = pl.when(pl.col(MARKS) != 1).then(pl.lit("s")).otherwise(pl.lit(""))
     words = pl.format("'{}' is unknown for {} record{}", DOUBTED, MARKS, plural).alias(REASON)
-    counts = running(marks, [DOUBTED], MARKS, ledger.window).sort(DOUBTED)
+    counts = running(marks, [DOUBTED], MARKS, deltas.window).sort(DOUBTED)
     return dict(counts.group_by(PERIOD).agg(words.str.join("; ")).iter_rows())

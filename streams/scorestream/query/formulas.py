@@ -13,26 +13,26 @@ from scorestream.model.expressions.evaluate import compute
 from scorestream.model.expressions.formula import Component, Formula, parse_formula
 from scorestream.model.expressions.tree import Call, fields, walk
 from scorestream.query.query import REASON, STATUS
-from scorestream.query.sheets import Sheet, Status, aligned, period_rows
+from scorestream.query.score_frames import ScoreFrame, Status, aligned, period_rows
 
 
-def formula_sheet(formula: Formula, parts: Mapping[Component, Sheet]) -> Sheet:
-    """The sheets are of one window. The formula has each cell that one of them has."""
-    sheets = list(parts.values())
-    own = sheets[0].periods.select(PERIOD)
-    own = own.with_columns(_evaluated(formula, {part: sheet.periods[VALUE] for part, sheet in parts.items()}))
-    status = pl.max_horizontal(sheet.periods[STATUS] for sheet in sheets)
-    refusals = (pl.when(sheet.periods[STATUS] == Status.WITHHELD).then(sheet.periods[REASON]) for sheet in sheets)
-    reason = pl.coalesce(*refusals, _all_reasons(sheets))
+def formula_frame(formula: Formula, parts: Mapping[Component, ScoreFrame]) -> ScoreFrame:
+    """The score frames are of one window. The formula has each cell that one of them has."""
+    frames = list(parts.values())
+    own = frames[0].periods.select(PERIOD)
+    own = own.with_columns(_evaluated(formula, {part: frame.periods[VALUE] for part, frame in parts.items()}))
+    status = pl.max_horizontal(frame.periods[STATUS] for frame in frames)
+    refusals = (pl.when(frame.periods[STATUS] == Status.WITHHELD).then(frame.periods[REASON]) for frame in frames)
+    reason = pl.coalesce(*refusals, _all_reasons(frames))
     periods = period_rows(own, pl.col(VALUE), 0, status, reason)
 
-    if not (listed := {part: sheet.cells for part, sheet in parts.items() if sheet.cells is not None}):
-        return Sheet(periods)
+    if not (listed := {part: frame.cells for part, frame in parts.items() if frame.cells is not None}):
+        return ScoreFrame(periods)
     cells, places = aligned(list(listed.values()))
-    values = {part: sheet.at(VALUE, cells) for part, sheet in parts.items()}
+    values = {part: frame.at(VALUE, cells) for part, frame in parts.items()}
     for (part, theirs), at in zip(listed.items(), places, strict=True):
         values[part].scatter(rows_at(at), theirs[VALUE])
-    return Sheet(periods, cells.with_columns(_evaluated(formula, values), pl.lit(0, pl.Int64).alias(COUNT)))
+    return ScoreFrame(periods, cells.with_columns(_evaluated(formula, values), pl.lit(0, pl.Int64).alias(COUNT)))
 
 
 @memoized
@@ -52,9 +52,9 @@ def _evaluated(formula: Formula, values: Mapping[Component, pl.Series]) -> pl.Se
     return compute(formula.tree, frame).alias(VALUE)
 
 
-def _all_reasons(sheets: list[Sheet]) -> pl.Expr:
+def _all_reasons(frames: list[ScoreFrame]) -> pl.Expr:
     """Those of the components, each once."""
-    given = [sheet.periods[REASON] for sheet in sheets if sheet.periods[REASON].count()]
+    given = [frame.periods[REASON] for frame in frames if frame.periods[REASON].count()]
     if len(given) < 2:
         return pl.lit(given[0] if given else None, pl.String)
     parts = pl.concat_str(given, separator="; ", ignore_nulls=True).str.split("; ")

@@ -9,10 +9,10 @@ from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT
 from scorestream.model.definitions.resolve import collected_cuts, element_limit, matrix_limit
 from scorestream.query.automated import recorded_periods
-from scorestream.query.ledgers import collected_breakdowns, ledgers
+from scorestream.query.delta_sources import collected_breakdowns, delta_sources
 from scorestream.query.query import Query
 from scorestream.query.snapshot import Snapshot
-from scorestream.query.verdicts import Gauge, gauges
+from scorestream.query.withholding import LimitCheck, limit_checks
 
 WARNING_PERCENT = 80
 
@@ -51,20 +51,20 @@ def near_limits(snapshot: Snapshot, window: range | None = None, source: str | N
     """The limits of which some period uses WARNING_PERCENT or more, for one source or for all."""
     found = []
     for name in [source] if source else snapshot.definitions.sources:
-        for gauge, counts in _readings(snapshot, window, name):
-            if len(near := counts.filter(pl.col(COUNT) * 100 >= gauge.allowed * WARNING_PERCENT)):
+        for check, counts in _readings(snapshot, window, name):
+            if len(near := counts.filter(pl.col(COUNT) * 100 >= check.allowed * WARNING_PERCENT)):
                 period, used = near.sort(COUNT, PERIOD).select(PERIOD, COUNT).row(-1)
                 when, past = (
                     snapshot.generation.plan(name).periods.name(period),
-                    int((near[COUNT] > gauge.allowed).sum()),
+                    int((near[COUNT] > check.allowed).sum()),
                 )
                 outcome = f"{past:,} period{'s' * (past > 1)} withheld" if past else "near the limit"
-                text = f"on {when}, {gauge.sentence(used)} ({outcome})"
-                found.append(Use(name, gauge.limit, gauge.subject, when, used, gauge.allowed, past, text))
+                text = f"on {when}, {check.sentence(used)} ({outcome})"
+                found.append(Use(name, check.limit, check.subject, when, used, check.allowed, past, text))
     return found
 
 
-def _readings(snapshot: Snapshot, window: range | None, source: str) -> Iterator[tuple[Gauge, pl.DataFrame]]:
+def _readings(snapshot: Snapshot, window: range | None, source: str) -> Iterator[tuple[LimitCheck, pl.DataFrame]]:
     d, plan = snapshot.definitions, snapshot.generation.plan(source)
     if window is None:
         recorded, current = recorded_periods(snapshot, source), plan.periods.holding(snapshot.now)
@@ -77,8 +77,8 @@ def _readings(snapshot: Snapshot, window: range | None, source: str) -> Iterator
         cuts |= {cut: name for name in plan.tallies for cut in collected_cuts(d, name) if len(cut) == 2}
     seen = set()
     for cut, name in cuts.items():
-        covering = ledgers(snapshot, source, Query(name, window, cut))
-        for parts in zip(*(gauges(snapshot, ledger, cut) for ledger in covering), strict=True):
+        covering = delta_sources(snapshot, source, Query(name, window, cut))
+        for parts in zip(*(limit_checks(snapshot, deltas, cut) for deltas in covering), strict=True):
             if parts[0].subject not in seen:
                 seen.add(parts[0].subject)
                 yield parts[0], pl.concat(part.counts().select(PERIOD, COUNT) for part in parts)

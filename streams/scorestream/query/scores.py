@@ -16,15 +16,15 @@ from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.resolve import components_of, frequency_of, shifts_of
 from scorestream.model.expressions.formula import Component, parse_formula
 from scorestream.model.expressions.series import Series
-from scorestream.query.automated import automated_sheet, recorded_periods
+from scorestream.query.automated import automated_frame, recorded_periods
 from scorestream.query.domains import covered, has_domains
 from scorestream.query.elements import catalogue
-from scorestream.query.entered import entered_scores, entered_sheet
-from scorestream.query.formulas import formula_sheet, is_ratio
+from scorestream.query.entered import entered_frame, entered_scores
+from scorestream.query.formulas import formula_frame, is_ratio
 from scorestream.query.query import Query, check_size
+from scorestream.query.score_frames import ScoreFrame, absent, joined
 from scorestream.query.selection import chosen
-from scorestream.query.series import periods_after, series_sheet
-from scorestream.query.sheets import Sheet, absent, joined
+from scorestream.query.series import periods_after, series_frame
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known
 
@@ -36,12 +36,12 @@ _NO_ELEMENT = SEPARATOR  # no record has it
 
 def scores(snapshot: Snapshot, query: Query) -> pl.DataFrame:
     """A frame of `answer_schema`, in no particular order. Raises `UsageError`."""
-    answer = sheet_for(snapshot, query).answer(query.by)
+    answer = score_frame(snapshot, query).answer(query.by)
     check_size(query.window, len(answer))
     return answer
 
 
-def sheet_for(snapshot: Snapshot, query: Query) -> Sheet:
+def score_frame(snapshot: Snapshot, query: Query) -> ScoreFrame:
     """The same scores, for those who go on working in columns."""
     d = snapshot.definitions
     indicator = d.indicators[known("indicator", query.indicator, d.indicators)]
@@ -51,7 +51,7 @@ def sheet_for(snapshot: Snapshot, query: Query) -> Sheet:
         raise UsageError(f"{query.indicator!r} cannot be read by domain: its table names no 'domain' field")
     if not query.window:
         return absent(query.window)
-    return _with_nil(_sheet(snapshot, replace(query, series=None), (query.series,) if query.series else ()), indicator)
+    return _with_nil(_frame(snapshot, replace(query, series=None), (query.series,) if query.series else ()), indicator)
 
 
 @memoized
@@ -108,62 +108,62 @@ def _last_changes(snapshot: Snapshot, indicator: str, domain: Collection[str] | 
             yield periods.start(span[-1])
 
 
-def _sheet(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
+def _frame(snapshot: Snapshot, query: Query, steps: _Steps) -> ScoreFrame:
     """The query's window is in the periods that the steps lead to."""
     check_size(query.window)
-    return snapshot.memory.recall((query, steps), None, partial(_worked_out, snapshot, query, steps))
+    return snapshot.cache.recall((query, steps), None, partial(_worked_out, snapshot, query, steps))
 
 
-def _worked_out(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
+def _worked_out(snapshot: Snapshot, query: Query, steps: _Steps) -> ScoreFrame:
     d, window = snapshot.definitions, query.window
     indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator)
     formula, cutoff = indicator.formula, snapshot.cutoff(query.indicator)
     if window.start < 0:  # it looks back past the first period there is
         early, rest = range(window.start, min(0, window.stop)), range(window.stop)
-        return joined([absent(early), *([_sheet(snapshot, replace(query, window=rest), steps)] if rest else [])])
+        return joined([absent(early), *([_frame(snapshot, replace(query, window=rest), steps)] if rest else [])])
     if not steps:
-        sheet = _formula(snapshot, formula, query, ()) if formula else _own_sheet(snapshot, query, indicator, periods)
-        return sheet if cutoff is None else sheet.absent_before(periods.starts.search_sorted(cutoff))
+        frame = _formula(snapshot, formula, query, ()) if formula else _own_frame(snapshot, query, indicator, periods)
+        return frame if cutoff is None else frame.absent_before(periods.starts.search_sorted(cutoff))
     if not formula or not is_ratio(d, query.indicator):
         return _stepped(snapshot, query, steps)
-    sheet = _formula(snapshot, formula, query, steps)
+    frame = _formula(snapshot, formula, query, steps)
     # The components know nothing of the formula's own cutoff.
-    return sheet if cutoff is None else sheet.with_statuses_of(_stepped(snapshot, query, steps))
+    return frame if cutoff is None else frame.with_statuses_of(_stepped(snapshot, query, steps))
 
 
-def _formula(snapshot: Snapshot, formula: str, query: Query, steps: _Steps) -> Sheet:
+def _formula(snapshot: Snapshot, formula: str, query: Query, steps: _Steps) -> ScoreFrame:
     """With the steps applied to each component."""
     parts = {
-        part: _sheet(snapshot, _asked_of(snapshot, part, query), (*_steps_of(part), *steps))
+        part: _frame(snapshot, _asked_of(snapshot, part, query), (*_steps_of(part), *steps))
         for part in components_of(snapshot.definitions, query.indicator)
     }
-    return formula_sheet(parse_formula(formula), parts)
+    return formula_frame(parse_formula(formula), parts)
 
 
-def _stepped(snapshot: Snapshot, query: Query, steps: _Steps) -> Sheet:
+def _stepped(snapshot: Snapshot, query: Query, steps: _Steps) -> ScoreFrame:
     """With the last step applied to the indicator's scores."""
     d, window, step = snapshot.definitions, query.window, steps[-1]
 
-    def read(window: range) -> Sheet:
-        return _sheet(snapshot, replace(query, window=window), steps[:-1])
+    def read(window: range) -> ScoreFrame:
+        return _frame(snapshot, replace(query, window=window), steps[:-1])
 
     if isinstance(step, int):
         return read(range(window.start - step, window.stop - step)).later(step)
     earlier = (series for series in steps[:-1] if isinstance(series, Series))
     periods = reduce(lambda periods, series: periods_after(series, periods), earlier, periods_of(d, query.indicator))
-    return series_sheet(step, periods, window, read, snapshot.now, d.indicators[query.indicator].aggregate == "average")
+    return series_frame(step, periods, window, read, snapshot.now, d.indicators[query.indicator].aggregate == "average")
 
 
-def _own_sheet(snapshot: Snapshot, query: Query, indicator: Indicator, periods: Periods) -> Sheet:
+def _own_frame(snapshot: Snapshot, query: Query, indicator: Indicator, periods: Periods) -> ScoreFrame:
     if indicator.source is None:
         if others := [name for name in query.breakdowns if name not in indicator.breakdowns]:
             raise UsageError(f"the manual indicator {query.indicator!r} has no breakdown {others[0]!r}")
-        return entered_sheet(snapshot, query, periods)
+        return entered_frame(snapshot, query, periods)
     imported, window = entered_scores(snapshot, query.indicator, periods).span, query.window
     start, stop = (min(max(edge, window.start), window.stop) for edge in (imported.start, imported.stop))
     scored, old = (
-        partial(automated_sheet, snapshot, indicator.source),
-        partial(entered_sheet, snapshot, periods=periods),
+        partial(automated_frame, snapshot, indicator.source),
+        partial(entered_frame, snapshot, periods=periods),
     )
     parts = ((scored, range(window.start, start)), (old, range(start, stop)), (scored, range(stop, window.stop)))
     return joined([read(replace(query, window=part)) for read, part in parts if part])
@@ -188,10 +188,10 @@ def _asked_of(snapshot: Snapshot, part: Component, query: Query) -> Query:
     return query
 
 
-def _with_nil(sheet: Sheet, indicator: Indicator) -> Sheet:
+def _with_nil(frame: ScoreFrame, indicator: Indicator) -> ScoreFrame:
     """`value_when_nil` is for show: formulas and series have worked without it."""
     if indicator.value_when_nil is None:
-        return sheet
+        return frame
     nothing = pl.col(VALUE).is_null() if indicator.formula is not None else pl.col(COUNT) == 0
     nil = pl.when(nothing).then(float(indicator.value_when_nil)).otherwise(VALUE).alias(VALUE)
-    return Sheet(sheet.periods.with_columns(nil), None if sheet.cells is None else sheet.cells.with_columns(nil))
+    return ScoreFrame(frame.periods.with_columns(nil), None if frame.cells is None else frame.cells.with_columns(nil))

@@ -13,7 +13,7 @@ from scorestream.engine.totals import COUNT, VALUE
 from scorestream.model.expressions.kernels import finite
 from scorestream.model.expressions.series import Series
 from scorestream.query.query import REASON, STATUS, check_size, every_period
-from scorestream.query.sheets import Sheet, Status, absent, period_rows
+from scorestream.query.score_frames import ScoreFrame, Status, absent, period_rows
 
 _Numbers = NDArray[np.int64]
 _COLUMN = "::column"
@@ -25,9 +25,9 @@ def periods_after(series: Series, periods: Periods) -> Periods:
     return periods if frequency == periods.frequency else _spans(series, periods)
 
 
-def series_sheet(
-    series: Series, periods: Periods, window: range, read: Callable[[range], Sheet], now: int, weighted: bool
-) -> Sheet:
+def series_frame(
+    series: Series, periods: Periods, window: range, read: Callable[[range], ScoreFrame], now: int, weighted: bool
+) -> ScoreFrame:
     """`read` gives the scores that it is made of, which have `periods`. `weighted` ones are averages themselves."""
     first, stop = _runs(series, periods, window)
     unended = np.zeros(len(window), bool)
@@ -38,44 +38,44 @@ def series_sheet(
     if not shown.any():
         return absent(window)
     start, end = int(first[shown].min()), int(stop[shown].max())
-    sheet = read(range(start, end))
+    frame = read(range(start, end))
     runs = np.column_stack([np.where(shown, edge - start, 0) for edge in (first, stop)]).ravel()
 
     def folded(how: np.ufunc, table: NDArray[np.generic]) -> NDArray[np.float64]:
         """Each run is summed afresh, since a sliding sum leaves a residue."""
         return how.reduceat(np.concatenate([table, table[:1]]), runs)[::2].astype(np.float64)
 
-    elements, values, counts, held = _tables(sheet, range(start, end))
+    elements, values, counts, held = _tables(frame, range(start, end))
     weights = ~np.isnan(values) * (counts if weighted and series.aggregate == "average" else 1.0)
     with np.errstate(all="ignore"):
         total, weight = folded(np.add, np.nan_to_num(values) * weights), folded(np.add, weights)
         results = total / weight if series.aggregate == "average" else np.where(weight > 0, total, np.nan)
     records, value = folded(np.add, counts).astype(np.int64), _tidied(series)
 
-    statuses = sheet.periods[STATUS].to_numpy()
+    statuses = frame.periods[STATUS].to_numpy()
     status = np.where(shown, np.maximum(folded(np.maximum, statuses), unended * Status.LIVE), Status.ABSENT)
-    reasons = _reasons(sheet, status, runs)
+    reasons = _reasons(frame, status, runs)
     own = every_period(window).with_columns(
         pl.Series(VALUE, results[:, 0]), pl.Series(COUNT, records[:, 0]), pl.Series(STATUS, status), reasons
     )
     own = period_rows(own, value, pl.col(COUNT), pl.col(STATUS), pl.col(REASON))
     if elements is None:
-        return Sheet(own)
+        return ScoreFrame(own)
     rows, columns = np.nonzero(folded(np.maximum, held))
     cells = elements[columns - 1].with_columns(
         pl.Series(PERIOD, rows + window.start, pl.Int32),
         pl.Series(VALUE, results[rows, columns]),
         pl.Series(COUNT, records[rows, columns]),
     )
-    return Sheet(own, cells.select(PERIOD, *elements.columns, value, COUNT))
+    return ScoreFrame(own, cells.select(PERIOD, *elements.columns, value, COUNT))
 
 
-def _reasons(sheet: Sheet, status: NDArray[np.float64], runs: _Numbers) -> pl.Series:
+def _reasons(frame: ScoreFrame, status: NDArray[np.float64], runs: _Numbers) -> pl.Series:
     """For each run, the reason of its first withheld period, or else its first reason of any kind."""
-    reasons, first, stop = sheet.periods[REASON], runs[::2], runs[1::2]
+    reasons, first, stop = frame.periods[REASON], runs[::2], runs[1::2]
     withheld, explained = (
         np.append(np.flatnonzero(which.to_numpy()), len(reasons))
-        for which in (sheet.periods[STATUS] == Status.WITHHELD, reasons.is_not_null())
+        for which in (frame.periods[STATUS] == Status.WITHHELD, reasons.is_not_null())
     )
     at = np.where(status == Status.WITHHELD, *(places[places.searchsorted(first)] for places in (withheld, explained)))
     return reasons.extend_constant(None, 1).gather(np.where(at < stop, at, len(reasons)))
@@ -100,21 +100,21 @@ def _runs(series: Series, periods: Periods, window: range) -> tuple[_Numbers, _N
 
 
 def _tables(
-    sheet: Sheet, window: range
+    frame: ScoreFrame, window: range
 ) -> tuple[pl.DataFrame | None, NDArray[np.float64], NDArray[np.float64], NDArray[np.bool_]]:
-    """The elements, then tables of their values, their counts and whether the sheet lists them.
+    """The elements, then tables of their values, their counts and whether the score frame lists them.
 
-    A table has a row for each period, a first column for what the sheet does not list, and one for each element.
+    A table has a row for each period, a first column for what the frame does not list, and one for each element.
     """
-    elements = None if sheet.cells is None else sheet.cells.select(sheet.dimensions).unique()
+    elements = None if frame.cells is None else frame.cells.select(frame.dimensions).unique()
     width = 1 if elements is None else 1 + len(elements)
     check_size(window, len(window) * (width - 1))
     values, counts = (
-        np.repeat(sheet.periods[name].cast(pl.Float64).to_numpy()[:, None], width, axis=1) for name in (VALUE, COUNT)
+        np.repeat(frame.periods[name].cast(pl.Float64).to_numpy()[:, None], width, axis=1) for name in (VALUE, COUNT)
     )
     held = np.zeros(values.shape, bool)
-    if sheet.cells is not None and elements is not None:
-        cells = sheet.cells.join(elements.with_row_index(_COLUMN, 1), on=elements.columns, nulls_equal=True)
+    if frame.cells is not None and elements is not None:
+        cells = frame.cells.join(elements.with_row_index(_COLUMN, 1), on=elements.columns, nulls_equal=True)
         places = cells[PERIOD].to_numpy() - window.start, cells[_COLUMN].to_numpy()
         values[places], counts[places], held[places] = cells[VALUE].to_numpy(), cells[COUNT].to_numpy(), True
     return elements, values, counts, held

@@ -21,7 +21,7 @@ from scorestream.engine.spans import BACKFILL
 from scorestream.engine.thinning import thinned
 from scorestream.engine.versions import Versions
 from scorestream.model.definitions.model import Definitions
-from scorestream.query.memory import Memory
+from scorestream.query.cache import Cache
 from scorestream.query.scripts import script_runner
 from scorestream.storage import builds, cutoffs, entered, erasures, generations, ledger, streams
 from scorestream.storage.builds import Build
@@ -38,7 +38,7 @@ class Reader:
     def __init__(self, store: Store, clock: Clock) -> None:
         self.store, self.clock = store, clock
         self.indexes, self.indexes_lock = Indexes(), threading.RLock()
-        self.memory = Memory()
+        self.cache = Cache()
 
     @contextmanager
     def snapshot(self, *, building: bool = False) -> Iterator["Snapshot"]:
@@ -55,12 +55,12 @@ class Snapshot:
     connection: sa.Connection
     generation: Generation
     now: int
-    memory: Memory = field(default_factory=Memory)  # like `once`, for results too large to keep them all
+    cache: Cache = field(default_factory=Cache)  # like `once`, for results too large to keep them all
     _known: dict[Hashable, Any] = field(default_factory=dict)
 
     def close(self) -> None:
         """Lets go of its results. Some refer back to it, so all would otherwise wait for the cycle collector."""
-        self.memory, self._known = Memory(), {}
+        self.cache, self._known = Cache(), {}
 
     def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
         """The result of `work`, which is done only the first time that this snapshot sees the key."""
@@ -159,7 +159,7 @@ class Snapshot:
 
     def _stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
         # A page never changes and its number is never given again, so the numbers say whether a result still holds.
-        plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.memory.recall
+        plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.cache.recall
         if self.builds[source].plan != plan.fingerprint:  # another release made them, so they wait for a rebuild
             window = range(plan.periods.holding(self.now) + 1)
             version = (plan.fingerprint, window, self.segments(source))

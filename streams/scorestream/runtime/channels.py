@@ -57,7 +57,7 @@ class Every:
 
 
 @dataclass
-class Decoded:
+class DecodedBatch:
     """A batch as its source decoded it. It counts as consumed once the agent asks for the next."""
 
     source: Any
@@ -66,7 +66,7 @@ class Decoded:
 
 
 Ticks = AsyncIterable[Tick]
-Stream = AsyncIterable[Decoded]
+Stream = AsyncIterable[DecodedBatch]
 
 
 @dataclass(frozen=True)
@@ -78,26 +78,26 @@ class Batches:
     def __str__(self) -> str:
         return "(batches from Kafka)"
 
-    async def values(self, worker: Worker, name: str) -> AsyncGenerator[Decoded, None]:
+    async def values(self, worker: Worker, name: str) -> AsyncGenerator[DecodedBatch, None]:
         """Reading, decoding and the agent's own step overlap, so that a backlog keeps the cores busy."""
         source = worker.resource(self.source, name)
         worker.feeds.append(feed := source.feed)
         worker.alarms[name], decoder = feed.nudge, getattr(source, "decode", lambda batch: batch)
-        ahead: asyncio.Queue[asyncio.Task[Decoded]] = asyncio.Queue()
+        ahead: asyncio.Queue[asyncio.Task[DecodedBatch]] = asyncio.Queue()
         room, decoding = asyncio.Semaphore(_DECODERS + 1), 0
         idle = threading.Event()  # nothing is being decoded, so even a small batch is welcome
         idle.set()
 
-        async def decode(batch: Batch[Any]) -> Decoded:
+        async def decode(batch: Batch[Any]) -> DecodedBatch:
             nonlocal decoding
             idle.clear()
             decoding += 1
             value = await worker.call(decoder, batch, name=f"{name} decoding", threads=_DECODERS)
             if not (decoding := decoding - 1):
                 idle.set()
-            return Decoded(source, batch.extent, value)
+            return DecodedBatch(source, batch.extent, value)
 
-        async def read() -> Decoded:
+        async def read() -> DecodedBatch:
             while True:
                 await room.acquire()
                 while not (batch := await worker.call(feed.next_batch, idle, name=f"{name} feed", timed=False)):

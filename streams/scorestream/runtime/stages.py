@@ -17,7 +17,7 @@ from scorestream.pipeline.publish.sending import Sender
 from scorestream.pipeline.steps import Ingest
 from scorestream.pipeline.watermarks import Watch
 from scorestream.runtime.app import Agent
-from scorestream.runtime.channels import Batches, Decoded, Every, Stream, Ticks
+from scorestream.runtime.channels import Batches, DecodedBatch, Every, Stream, Ticks
 from scorestream.runtime.jobs.closing import log_closed_periods
 from scorestream.runtime.jobs.defined import run_job
 from scorestream.runtime.jobs.schedule import fires
@@ -138,7 +138,7 @@ async def health(ticks: Ticks, worker: Worker) -> None:
             await worker.call(describe, lambda _: "connect")
 
 
-def _store(worker: Worker, batch: Decoded) -> None:
+def _store(worker: Worker, batch: DecodedBatch) -> None:
     for table, taken in batch.source.store(batch.value).items():
         worker.meters.versions.labels(batch.source.role, table).inc(taken.versions)
         worker.meters.rejected.labels(batch.source.role, table).inc(len(taken.rejected))

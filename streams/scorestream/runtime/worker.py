@@ -16,7 +16,7 @@ from scorestream.connectors.kafka.feed import Feed
 from scorestream.connectors.kafka.membership import Membership
 from scorestream.pipeline.score import Scorer
 from scorestream.pipeline.steps import Steps
-from scorestream.query.memory import Memory
+from scorestream.query.cache import Cache
 from scorestream.query.query import TooLarge
 from scorestream.query.scripts import ScriptHalted
 from scorestream.query.snapshot import Reader
@@ -168,7 +168,7 @@ class Worker:
             with self._lock:
                 if era != self._era:
                     self._era, self.steps.scorer = era, Scorer(self.store, self.clock)
-                    self.reader.memory, self.reader.indexes = Memory(), Indexes()
+                    self.reader.cache, self.reader.indexes = Cache(), Indexes()
                     for feed in self.feeds:
                         feed.rewind()
             return step()

@@ -26,7 +26,7 @@ from scorestream.web import pages, routes
 from scorestream.web.access import Needs, anyone
 from scorestream.web.guard import Guard
 from scorestream.web.listing import json_answer
-from scorestream.web.rendering import Link, render
+from scorestream.web.rendering import NavigationLink, render
 from scorestream.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def make_app(site: Site) -> FastAPI:
         responses={"4XX": {"model": Failure, "description": "Refused, with the reason"}},
     )
     app.state.site, app.state.rules = site, []
-    links: list[Link] = []
+    links: list[NavigationLink] = []
     for package in (routes, pages):
         for module in _modules(package):
             app.include_router(module.router, include_in_schema=package is routes)

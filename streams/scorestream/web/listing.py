@@ -21,7 +21,7 @@ _HEADER_SIZE = 2_000
 Item = TypeVar("Item")
 
 
-class Rows(BaseModel):
+class RowPage(BaseModel):
     """One page of a list. Some lists have more keys."""
 
     columns: list[str]
@@ -30,7 +30,7 @@ class Rows(BaseModel):
     next: str | None = Field(description="The address of the next page.")
 
 
-ROWS: dict[int | str, dict[str, Any]] = {200: {"model": Rows, "content": {"text/csv": {}}}}
+ROWS: dict[int | str, dict[str, Any]] = {200: {"model": RowPage, "content": {"text/csv": {}}}}
 
 
 def json_answer(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

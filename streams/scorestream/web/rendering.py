@@ -16,7 +16,7 @@ PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
 
 
 @dataclass(frozen=True)
-class Link:
+class NavigationLink:
     """An entry in the navigation, shown to those whom its page's rule lets in."""
 
     title: str

@@ -9,7 +9,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import breakdowns_of, collected_cuts
 from scorestream.query.query import Query
 from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE
-from scorestream.query.records.lists import Comparison, Page, RecordList, record_lists
+from scorestream.query.records.lists import Comparison, RecordList, RecordPage, record_lists
 from scorestream.query.records.why import why
 from scorestream.query.records.words import indexed_source, words
 from scorestream.query.rows import Element, Row, rows
@@ -100,7 +100,7 @@ def matrix(asked: Asked) -> Values:
 
 
 def records(asked: Asked) -> Values:
-    lists = record_lists(asked.snapshot, asked.query, Page((asked.page - 1) * PAGE, PAGE))
+    lists = record_lists(asked.snapshot, asked.query, RecordPage((asked.page - 1) * PAGE, PAGE))
     most = asked.snapshot.definitions.limits.max_snapshot_records
     longest = max((found.count for found in lists), default=0)
     return {"lists": lists, "most": most, "paging": (asked.page, PAGE, min(most, longest))}
@@ -108,7 +108,7 @@ def records(asked: Asked) -> Values:
 
 def comparison(asked: Asked) -> Values:
     other = other_period(asked.snapshot, asked.query.indicator, asked.query.window.start, asked.compare)
-    found = why(asked.snapshot, asked.query, other, page=Page(limit=_MOVED))
+    found = why(asked.snapshot, asked.query, other, page=RecordPage(limit=_MOVED))
     largest = max((abs(one.contribution) for one in found.contributions), default=0)
     return {"why": found, "largest": largest, "other": found.before if found.before.period == other else found.after}
 

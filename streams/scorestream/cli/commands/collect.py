@@ -9,7 +9,7 @@ from scorestream.cli.output import note
 from scorestream.cli.progress import progress
 
 if TYPE_CHECKING:
-    from scorestream.runtime.operations.load import Collected
+    from scorestream.runtime.operations.load import Load
 
 
 def command(
@@ -21,7 +21,7 @@ def command(
     from scorestream.clock import system_clock
     from scorestream.connectors.files.tables import pick_tables
     from scorestream.model.definitions.load import load
-    from scorestream.runtime.operations.load import CollectionFailed, collect
+    from scorestream.runtime.operations.load import LoadFailed, load_files
     from scorestream.storage.database import Store
 
     settings = current_settings()
@@ -29,13 +29,13 @@ def command(
     chosen = [(path, name) for path in files for name in pick_tables(definitions, table, path)]
     with Store(settings.store_url) as store:
         try:
-            _report(collect(store, definitions, chosen, system_clock, progress, strict=strict))
-        except CollectionFailed as failure:
+            _report(load_files(store, definitions, chosen, system_clock, progress, strict=strict))
+        except LoadFailed as failure:
             _report(failure.results)
             raise
 
 
-def _report(results: list["Collected"]) -> None:
+def _report(results: list["Load"]) -> None:
     for result in results:
         again = f", {result.repeated:,} collected before" if result.repeated else ""
         changes = f"{result.versions:,} change{'s' * (result.versions != 1)}"

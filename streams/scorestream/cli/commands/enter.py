@@ -20,16 +20,16 @@ def command(
 ) -> None:
     """Enter a manual indicator's scores, or import an automated one's old scores."""
     from scorestream.cli.reading import opened
-    from scorestream.query.asking import element_words
-    from scorestream.query.entering import MAX_BYTES, Entry, csv_entries, enter
+    from scorestream.query.entering import MAX_BYTES, WrittenScore, csv_scores, enter
+    from scorestream.query.parsing import element_words
 
     if file and period is None and value is None and not element and not domain:
-        entries = list(csv_entries(file.read(MAX_BYTES + 1), getattr(file, "name", "standard input")))
+        entries = list(csv_scores(file.read(MAX_BYTES + 1), getattr(file, "name", "standard input")))
     elif not file and period is not None and value is not None:
         elements = dict(map(element_words, element or ()))
         if len(elements) < len(element or ()):
             raise UsageError("a score has one element of each breakdown")
-        entries = [Entry(period, value, elements, domain)]
+        entries = [WrittenScore(period, value, elements, domain)]
     else:
         raise UsageError("give --period and --value for one score, or --file alone for many")
     with opened(current_settings()) as reader:

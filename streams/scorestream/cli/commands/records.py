@@ -22,15 +22,17 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print the records behind a score, as they were then."""
-    from scorestream.query.caveats import notes
-    from scorestream.query.records.asking import ask_one, one_period
+    from scorestream.query.notes import notes
+    from scorestream.query.parsing import one_period, parse_period_query
     from scorestream.query.records.display import summary, table_of
-    from scorestream.query.records.lists import Page, comparisons, record_lists
+    from scorestream.query.records.lists import RecordPage, comparisons, record_lists
 
-    page = Page(offset, limit, field or ())
+    page = RecordPage(offset, limit, field or ())
     with reading() as snapshot:
         d = snapshot.definitions
-        query = ask_one(snapshot, indicator, period, elements=element or (), domain=domain or (), children=children)
+        query = parse_period_query(
+            snapshot, indicator, period, elements=element or (), domain=domain or (), children=children
+        )
         lists = (
             record_lists(snapshot, query, page)
             if compare is None

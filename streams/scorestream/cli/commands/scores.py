@@ -29,15 +29,15 @@ def command(
     """Print an indicator's scores."""
     from scorestream.cli.reading import opened
     from scorestream.cli.score_output import print_scores
-    from scorestream.query.asking import ask
-    from scorestream.query.caveats import notes
+    from scorestream.query.notes import notes
+    from scorestream.query.parsing import parse_query
     from scorestream.query.period_names import named_instant
     from scorestream.query.rows import rows
     from scorestream.query.scores import periods_of
 
     with opened(current_settings()) as reader, reader.snapshot() as snapshot:
         d, answer = snapshot.definitions, None
-        query = ask(
+        query = parse_query(
             snapshot,
             indicator,
             by=by or (),

@@ -5,7 +5,7 @@ from scorestream.cli.output import Format, FormatOption, print_rows
 from scorestream.errors import UsageError
 
 if TYPE_CHECKING:
-    from scorestream.runtime.operations.status import Status
+    from scorestream.runtime.operations.status import PipelineStatus
 
 
 def command(form: FormatOption = Format.table) -> None:
@@ -27,7 +27,7 @@ def command(form: FormatOption = Format.table) -> None:
         _print(found)
 
 
-def _print(found: "Status") -> None:
+def _print(found: "PipelineStatus") -> None:
     from scorestream.clock import utc
     from scorestream.logs import printable
 

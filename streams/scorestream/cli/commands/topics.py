@@ -8,7 +8,7 @@ import typer
 from scorestream.cli.options import current_settings
 
 
-class Format(StrEnum):
+class TopicsFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     SHELL = "shell"
@@ -16,8 +16,9 @@ class Format(StrEnum):
 
 def command(
     form: Annotated[
-        Format, typer.Option("--format", help="json adds the message schemas; shell is a script for Kafka's tools.")
-    ] = Format.TEXT,
+        TopicsFormat,
+        typer.Option("--format", help="json adds the message schemas; shell is a script for Kafka's tools."),
+    ] = TopicsFormat.TEXT,
     principal: Annotated[
         str | None, typer.Option(metavar="User:NAME", help="Whom the script grants the ACLs (default: the SASL user).")
     ] = None,
@@ -34,9 +35,9 @@ def command(
     settings = current_settings()
     acls = needed_acls(settings, [topic for table in load(settings.config).tables.values() for topic in table.topics])
     match form:
-        case Format.TEXT:
+        case TopicsFormat.TEXT:
             print(printable(topics_report.as_text(settings, acls)))
-        case Format.JSON:
+        case TopicsFormat.JSON:
             print(topics_report.as_json(settings, acls))
-        case Format.SHELL:
+        case TopicsFormat.SHELL:
             print(printable(topics_report.as_shell(settings, acls, principal)))

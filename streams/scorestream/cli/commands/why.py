@@ -27,19 +27,19 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Explain why a score moved: the elements that contribute most, and the records that moved in and out."""
-    from scorestream.query.caveats import notes
-    from scorestream.query.records.asking import ask_one, one_period
+    from scorestream.query.notes import notes
+    from scorestream.query.parsing import one_period, parse_period_query
     from scorestream.query.records.display import stated, summary, table_of
-    from scorestream.query.records.lists import Page
+    from scorestream.query.records.lists import RecordPage
     from scorestream.query.records.why import why
 
     with reading() as snapshot:
         d = snapshot.definitions
-        query = ask_one(
+        query = parse_period_query(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children
         )
         other = max(0, query.window.start - 1) if compare is None else one_period(snapshot, indicator, compare)
-        found = why(snapshot, query, other, top=top, page=Page(limit=top, fields=field or ()))
+        found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field or ()))
         remarks = notes(snapshot, indicator, in_full=True)
     for score in (found.before, found.after):
         if score.is_withheld:

@@ -19,13 +19,13 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """Count the words and phrases in the records behind a score."""
-    from scorestream.query.caveats import notes
-    from scorestream.query.records.asking import ask_one
+    from scorestream.query.notes import notes
+    from scorestream.query.parsing import parse_period_query
     from scorestream.query.records.display import table_of_terms
     from scorestream.query.records.words import words
 
     with reading() as snapshot:
-        query = ask_one(
+        query = parse_period_query(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children
         )
         found = words(snapshot, query, top=top, phrases=phrase or ())

@@ -5,10 +5,10 @@ from fastapi import APIRouter, Request, Response
 from scorestream.features.alerts.listing import list_alerts
 from scorestream.features.targets.targets import standings
 from scorestream.web.access import DomainViewer
-from scorestream.web.rendering import Link, render
+from scorestream.web.rendering import NavigationLink, render
 
 router = APIRouter()
-NAVIGATION = [Link("Alerts", "/alerts", 20)]
+NAVIGATION = [NavigationLink("Alerts", "/alerts", 20)]
 
 _SHOWN = 100
 

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query, Request, Response
 from scorestream.features.cleaner import overview, runs, tables
 from scorestream.storage import erasures
 from scorestream.web.access import Viewer
-from scorestream.web.rendering import Link, render
+from scorestream.web.rendering import NavigationLink, render
 
 router = APIRouter()
-NAVIGATION = [Link("Cleaner", "/cleaner", 60)]
+NAVIGATION = [NavigationLink("Cleaner", "/cleaner", 60)]
 
 
 @router.get("/cleaner")

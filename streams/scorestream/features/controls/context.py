@@ -10,7 +10,7 @@ import polars as pl
 from scorestream.errors import ScorestreamError
 from scorestream.features.controls.records import Records, records_at
 from scorestream.features.controls.tables.runs import Run
-from scorestream.query.scripts.process import Outcome, ScriptProcess
+from scorestream.query.scripts.process import ScriptProcess, ScriptResult
 from scorestream.query.snapshot import Reader
 from scorestream.storage import generations
 from scorestream.storage.database import StoreAway
@@ -38,7 +38,7 @@ class Context:
                     self._records[table] = records_at(connection, self._generation, self.run, table)
             return self._records[table]
 
-    def call(self, script: str, calls: Sequence[Sequence[object]]) -> list[Outcome]:
+    def call(self, script: str, calls: Sequence[Sequence[object]]) -> list[ScriptResult]:
         """Raises `ScorestreamError` if the function cannot be loaded. Its process lasts as long as this context."""
         with self._lock:
             if script not in self._processes:

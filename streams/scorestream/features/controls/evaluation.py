@@ -17,7 +17,7 @@ from scorestream.model.expressions.evaluate import to_polars
 from scorestream.query.elements import catalogue
 from scorestream.query.query import REASON, STATUS, Query
 from scorestream.query.scores import periods_of, scores
-from scorestream.query.scripts.process import Outcome
+from scorestream.query.scripts.process import ScriptResult
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known
 
@@ -93,7 +93,7 @@ def _scripted(context: Context, template: Template, subjects: pl.DataFrame) -> p
     return subjects.hstack(pl.DataFrame(list(map(_read_answer, answers)), FOUND, orient="row"))
 
 
-def _read_answer(called: Outcome) -> tuple[str, float | None, None, str | None]:
+def _read_answer(called: ScriptResult) -> tuple[str, float | None, None, str | None]:
     answer, error = called
     if error:
         return "error", None, None, error

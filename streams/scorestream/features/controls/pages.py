@@ -9,10 +9,10 @@ from scorestream.features.controls.lists import counts, listed
 from scorestream.features.controls.routes import Text
 from scorestream.features.controls.tables.items import items
 from scorestream.web.access import Viewer
-from scorestream.web.rendering import Link, render
+from scorestream.web.rendering import NavigationLink, render
 
 router = APIRouter()
-NAVIGATION = [Link("Controls", "/controls", 40)]
+NAVIGATION = [NavigationLink("Controls", "/controls", 40)]
 
 _ROWS = 25
 

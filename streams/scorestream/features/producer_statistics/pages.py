@@ -14,10 +14,10 @@ from scorestream.features.producer_statistics.listing import (
 )
 from scorestream.features.producer_statistics.routes import Id, matching, visible
 from scorestream.web.access import DomainKafkaAdmin
-from scorestream.web.rendering import Link, render
+from scorestream.web.rendering import NavigationLink, render
 
 router = APIRouter()
-NAVIGATION = [Link("Producers", "/producers", 80)]
+NAVIGATION = [NavigationLink("Producers", "/producers", 80)]
 
 _NAMED_BARS = 5
 _BAR_WIDTH = 50 * 60_000

@@ -23,11 +23,11 @@ def command(
     """Forecast an indicator's scores, with a 95% interval."""
     from scorestream.cli.reading import opened
     from scorestream.features.targets.forecasts import COLUMNS, beside_targets, forecast
-    from scorestream.query.asking import ask
-    from scorestream.query.caveats import notes
+    from scorestream.query.notes import notes
+    from scorestream.query.parsing import parse_query
 
     with opened(current_settings()) as reader, reader.snapshot() as snapshot:
-        query = ask(
+        query = parse_query(
             snapshot,
             indicator,
             elements=element or (),

@@ -8,8 +8,8 @@ from scorestream.features.alerts.listing import Listed, list_alerts
 from scorestream.features.targets.forecasts import COLUMNS, beside_targets, forecast
 from scorestream.features.targets.targets import Standing, standings
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import Chosen, First, Last, SeriesName, notes_for
 from scorestream.web.listing import ROWS, Listing
+from scorestream.web.parameters import Chosen, First, Last, SeriesName, notes_for
 
 router = APIRouter(tags=["targets and alerts"], responses=ROWS)
 
@@ -39,7 +39,7 @@ def indicator_forecast(
 ) -> Response:
     """As `scorestream forecast`. JSON adds the `method`, and the hold-out `errors` of all that were tried."""
     with visitor.site.snapshot() as snapshot:
-        query = chosen.ask(visitor, snapshot, indicator, last=last, series=series)
+        query = chosen.query(visitor, snapshot, indicator, last=last, series=series)
         found = forecast(snapshot, query, periods, method, basis)
         rows, notes = beside_targets(snapshot, query, found), notes_for(visitor, snapshot, indicator)
     return listing.of(COLUMNS, rows, method=found.method, errors=found.errors, notes=notes)

@@ -7,8 +7,8 @@ from typing import TypeVar
 from scorestream.errors import UsageError
 from scorestream.model.definitions.alerts import ScoreSelector
 from scorestream.model.definitions.model import Definitions
-from scorestream.query.asking import spelled_elements
 from scorestream.query.domains import covered
+from scorestream.query.parsing import spelled_elements
 from scorestream.query.query import Query
 from scorestream.query.snapshot import Snapshot
 

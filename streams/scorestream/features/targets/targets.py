@@ -11,7 +11,7 @@ from scorestream.errors import UsageError
 from scorestream.features.targets.subjects import attached, is_visible, query_of
 from scorestream.model.definitions.alerts import Baseline, Target
 from scorestream.model.definitions.indicator import Indicator
-from scorestream.query.asking import ask
+from scorestream.query.parsing import parse_query
 from scorestream.query.query import Query
 from scorestream.query.rows import rows
 from scorestream.query.scores import periods_of, scores
@@ -72,7 +72,9 @@ def standings(
 def _standings(snapshot: Snapshot, subject: Target, first: str | None, last: str | None) -> list[Standing]:
     d, name = snapshot.definitions, subject.indicator
     about = (name, subject.caption, subject.domain)
-    window = ask(snapshot, name, first=first, last=last, series=subject.series, domain=[subject.domain or ""]).window
+    window = parse_query(
+        snapshot, name, first=first, last=last, series=subject.series, domain=[subject.domain or ""]
+    ).window
     try:
         query = query_of(snapshot, subject, window)
     except UsageError:

@@ -19,7 +19,7 @@ def command(
     """Print scores beside their targets. A positive gap is better than the target."""
     from scorestream.cli.reading import opened
     from scorestream.features.targets.targets import Standing, standings
-    from scorestream.query.caveats import notes
+    from scorestream.query.notes import notes
 
     with opened(current_settings()) as reader, reader.snapshot() as snapshot:
         found = standings(snapshot, indicator, first, last)

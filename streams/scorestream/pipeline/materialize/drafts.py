@@ -15,8 +15,8 @@ from scorestream.engine.totals import COUNT, VALUE
 from scorestream.pipeline.materialize import cells
 from scorestream.pipeline.materialize.scope import read_until
 from scorestream.query.query import REASON, STATUS, Query, TooLarge
-from scorestream.query.scores import periods_of, sheet_for
-from scorestream.query.sheets import STATUS_NAMES, Sheet, Status
+from scorestream.query.score_frames import STATUS_NAMES, ScoreFrame, Status
+from scorestream.query.scores import periods_of, score_frame
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage.reports import WITHDRAWN, Report, Subject
 
@@ -49,13 +49,13 @@ def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[Dra
         yield from map(Future.result, waiting)
 
 
-def sheet_of(snapshot: Snapshot, subject: Subject, window: range) -> Sheet:
+def sheet_of(snapshot: Snapshot, subject: Subject, window: range) -> ScoreFrame:
     """As it is shown."""
     query = Query(subject.indicator, window, subject.cut, domain=(subject.domain,) if subject.domain else None)
-    return sheet_for(snapshot, query).shown()
+    return score_frame(snapshot, query).shown()
 
 
-def scores_in(sheet: Sheet, subject: Subject) -> pl.DataFrame | None:
+def scores_in(sheet: ScoreFrame, subject: Subject) -> pl.DataFrame | None:
     """Those that a shown sheet gives the subject's reports: PERIOD, any elements, VALUE and COUNT."""
     if subject.breakdown:
         return sheet.cells
@@ -82,7 +82,7 @@ def withdrawn(report: Report) -> Report:
     return report._replace(status=WITHDRAWN, reason=None, digest="", size=0, parts=0, cells=cells.EMPTY)
 
 
-def _draft(subject: Subject, sheet: Sheet, periods: Periods, window: range, closed_by: int, now: int) -> Draft:
+def _draft(subject: Subject, sheet: ScoreFrame, periods: Periods, window: range, closed_by: int, now: int) -> Draft:
     scores, described, found = scores_in(sheet, subject), _described(periods, window), {}
     texts = {} if scores is None else cells.encode(scores, sheet.dimensions)
     states = (sheet.periods[PERIOD], STATUS_NAMES[sheet.periods[STATUS]], sheet.periods[REASON])

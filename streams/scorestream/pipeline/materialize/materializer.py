@@ -20,8 +20,8 @@ from scorestream.pipeline.materialize.due import (
     final_until,
 )
 from scorestream.pipeline.materialize.writing import Counts, Overtaken, Writer
-from scorestream.query.caveats import notes
 from scorestream.query.elements import catalogue
+from scorestream.query.notes import notes
 from scorestream.query.scores import periods_of, sources_of
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import builds, generations, reports, reports_notes

@@ -15,8 +15,8 @@ from scorestream.pipeline.materialize import scope
 from scorestream.pipeline.materialize.cells import Change
 from scorestream.pipeline.materialize.drafts import in_portions, scores_in, sheet_of
 from scorestream.pipeline.materialize.writing import Counts
+from scorestream.query.score_frames import aligned
 from scorestream.query.scores import periods_of
-from scorestream.query.sheets import aligned
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import generations
 from scorestream.storage.reports import Subject

@@ -5,7 +5,7 @@ from typing import Any
 
 from scorestream.query.records.columns import BEFORE, VALUE
 from scorestream.query.records.lists import Comparison, RecordList
-from scorestream.query.records.words import Term
+from scorestream.query.records.words import WordCount
 from scorestream.query.rows import Row
 
 
@@ -47,7 +47,7 @@ def table_of(
 
 
 def table_of_terms(
-    terms: Sequence[Term], by: Sequence[str], labelled: bool = False
+    terms: Sequence[WordCount], by: Sequence[str], labelled: bool = False
 ) -> tuple[list[str], list[tuple[object, ...]]]:
     """With `labelled`, elements are given as people read them, Unmatched included."""
     return [*by, "term", "kind", "occurrences", "records"], [

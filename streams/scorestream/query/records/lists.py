@@ -26,7 +26,7 @@ _VALUE, _BEFORE = "::value", "::before"
 
 
 @dataclass(frozen=True)
-class Page:
+class RecordPage:
     """A part of the list, as cut at `max_snapshot_records`. The key is shown whatever the `fields`."""
 
     offset: int = 0
@@ -65,7 +65,7 @@ class Comparison:
     refusal: str | None = None
 
 
-def record_lists(snapshot: Snapshot, query: Query, page: Page = Page()) -> list[RecordList]:
+def record_lists(snapshot: Snapshot, query: Query, page: RecordPage = RecordPage()) -> list[RecordList]:
     """One list for the query's one period, or for a formula one for each component. They are in order of key."""
     return [_listed(snapshot, leaf, page) for leaf in dict.fromkeys(leaves(snapshot, query))]
 
@@ -74,7 +74,7 @@ def comparisons(
     snapshot: Snapshot,
     query: Query,
     other: int,
-    page: Page = Page(),
+    page: RecordPage = RecordPage(),
     movements: Collection[Movement] = MOVEMENTS,
 ) -> list[Comparison]:
     """With the period `other`, whichever is the earlier. The page is taken from each of the `movements`.
@@ -105,7 +105,7 @@ def is_entered(snapshot: Snapshot, query: Query) -> bool:
     return query.window.start in entered_scores(snapshot, query.indicator, periods).span
 
 
-def _listed(snapshot: Snapshot, query: Query, page: Page) -> RecordList:
+def _listed(snapshot: Snapshot, query: Query, page: RecordPage) -> RecordList:
     score = score_of(snapshot, query)
     if refusal := _refusal(snapshot, query, score):
         return RecordList(query, score, refusal=refusal)
@@ -117,7 +117,7 @@ def _listed(snapshot: Snapshot, query: Query, page: Page) -> RecordList:
 
 
 def _compared(
-    snapshot: Snapshot, earlier: Query, later: Query, page: Page, movements: Collection[Movement]
+    snapshot: Snapshot, earlier: Query, later: Query, page: RecordPage, movements: Collection[Movement]
 ) -> Comparison:
     before, after = score_of(snapshot, earlier), score_of(snapshot, later)
     if refusal := _refusal(snapshot, earlier, before) or _refusal(snapshot, later, after):
@@ -159,7 +159,7 @@ def _source(snapshot: Snapshot, query: Query) -> str:
     return snapshot.definitions.indicators[query.indicator].source or ""
 
 
-def _shown(snapshot: Snapshot, query: Query, page: Page) -> dict[str, Field]:
+def _shown(snapshot: Snapshot, query: Query, page: RecordPage) -> dict[str, Field]:
     return shown_fields(snapshot.definitions, query.indicator, _source(snapshot, query), page.fields)
 
 

@@ -9,7 +9,7 @@ from scorestream.engine.entries import counted
 from scorestream.engine.plan import Plan, plan_source
 from scorestream.engine.versions import UNKEPT
 from scorestream.model.expressions.tree import Field
-from scorestream.query.ledgers import counts_every_backfill
+from scorestream.query.delta_sources import counts_every_backfill
 from scorestream.query.query import Query
 from scorestream.query.selection import selected
 from scorestream.query.snapshot import Snapshot

@@ -10,13 +10,16 @@ from scorestream.engine.totals import COUNT, VALUE
 from scorestream.model.definitions.resolve import breakdowns_of
 from scorestream.query.elements import catalogue
 from scorestream.query.query import Query
-from scorestream.query.records.lists import Comparison, Page, comparisons, in_order, score_of
+from scorestream.query.records.lists import Comparison, RecordPage, comparisons, in_order, score_of
 from scorestream.query.rows import Element, Row, why_withheld
 from scorestream.query.scores import scores
 from scorestream.query.snapshot import Snapshot
 
 _ELEMENT, _EFFECT = "::element", "::effect"
 _MOST_TRIED = 10  # elements of each breakdown, where each costs two more scores
+
+
+_FIRST_TEN = RecordPage(limit=10)
 
 
 class Contribution(NamedTuple):
@@ -38,7 +41,7 @@ class Explanation:
     records: list[Comparison]  # those that moved in and out
 
 
-def why(snapshot: Snapshot, query: Query, other: int, *, top: int = 10, page: Page = Page(limit=10)) -> Explanation:  # noqa: B008
+def why(snapshot: Snapshot, query: Query, other: int, *, top: int = 10, page: RecordPage = _FIRST_TEN) -> Explanation:
     """Between the query's one period and `other`. It looks at each breakdown in `by`, or else at all that are free.
 
     For a count, a sum or an average, the change is divided among the elements. For anything else, an element's

@@ -32,7 +32,7 @@ _WORD = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:['_-][\p{L}\p{N}\p{M}]+)*"
 _TERM, _PHRASE, _COUNT, _RECORDS, _TEXT = "::term", "::phrase", "::count", "::records", "::text"
 
 
-class Term(NamedTuple):
+class WordCount(NamedTuple):
     elements: tuple[Element, ...]  # one for each of the query's `by`
     text: str
     phrase: bool
@@ -42,7 +42,7 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Words:
-    terms: list[Term] = field(default_factory=list)  # by element, then the most frequent first
+    terms: list[WordCount] = field(default_factory=list)  # by element, then the most frequent first
     refusal: str | None = None  # why the period is withheld
 
 
@@ -82,7 +82,7 @@ def words(snapshot: Snapshot, query: Query, *, top: int = 50, phrases: Sequence[
         for row in counts.select(*by, _TERM, _PHRASE, _COUNT, _RECORDS).iter_rows()
     ]
     placed.sort(key=lambda pair: pair[0])
-    return Words([Term(tuple(element for _, element in cell), *rest) for cell, rest in placed])
+    return Words([WordCount(tuple(element for _, element in cell), *rest) for cell, rest in placed])
 
 
 def indexed_source(d: Definitions, indicator: str) -> str | None:

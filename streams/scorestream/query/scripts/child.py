@@ -38,7 +38,7 @@ _TYPES: dict[str | None, Any] = {
 }
 
 
-class Outcome(NamedTuple):
+class ScriptResult(NamedTuple):
     value: Any = None
     error: str | None = None
 

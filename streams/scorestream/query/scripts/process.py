@@ -14,9 +14,9 @@ from pebble import ProcessExpired, ProcessPool
 
 from scorestream.model.definitions.script import Script
 from scorestream.query.scripts import ScriptHalted, child
-from scorestream.query.scripts.child import Outcome
+from scorestream.query.scripts.child import ScriptResult
 
-__all__ = ["Outcome", "ScriptProcess"]
+__all__ = ["ScriptProcess", "ScriptResult"]
 
 _BATCH = 5000
 _LOADING_SECONDS = 60
@@ -46,7 +46,7 @@ class ScriptProcess:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, calls: Sequence[Sequence[object]], timeout: float) -> Iterator[Outcome]:
+    def run(self, calls: Sequence[Sequence[object]], timeout: float) -> Iterator[ScriptResult]:
         """An outcome for each tuple of arguments, in order. Calls are made as their outcomes are asked for.
 
         A call that takes more than `timeout` seconds is stopped, and the few just before it are made again.
@@ -57,7 +57,7 @@ class ScriptProcess:
         suspected = set()
         while done < len(calls):
             if done in fatal:
-                yield Outcome(error=fatal.pop(done))
+                yield ScriptResult(error=fatal.pop(done))
                 done += 1
                 continue
             batch = calls[done : min([done + _BATCH, *fatal])]
@@ -72,7 +72,7 @@ class ScriptProcess:
                     if (place := done + self._calling.value) in suspected:
                         fatal[place] = "it ended its process"
                     suspected.add(place)
-            yield from map(Outcome._make, outcomes)
+            yield from map(ScriptResult._make, outcomes)
             done += len(outcomes)
 
     def close(self) -> None:

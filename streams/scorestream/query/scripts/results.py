@@ -14,7 +14,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.script import Script
 from scorestream.model.expressions.tree import DECIMAL_PLACES, DTYPES
 from scorestream.query.scripts.failures import Failures
-from scorestream.query.scripts.process import Outcome, ScriptProcess
+from scorestream.query.scripts.process import ScriptProcess, ScriptResult
 from scorestream.storage import script_results
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
@@ -72,7 +72,7 @@ class _Memory:
                 self._process = ScriptProcess(self._script, folder=self._folder)
                 weakref.finalize(store, self._process.close)
         missing = missing.head(_AT_ONCE)
-        outcomes: list[Outcome] = []
+        outcomes: list[ScriptResult] = []
         failed, until = 0, time.monotonic() + _UNSAVED_SECONDS
         for outcome in self._process.run(list(_calls(self._script, missing.drop(_CALL))), timeout):
             outcomes.append(outcome)

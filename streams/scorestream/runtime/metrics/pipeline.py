@@ -28,7 +28,7 @@ def pipeline_samples(snapshot: Snapshot) -> Iterator[Sample]:
             yield Metric.SOURCE_SCORED_TIMESTAMP_SECONDS, (source.name,), until / SECOND
     for group in dead_letters.groups(snapshot.connection, dismissed=False):
         yield Metric.DEAD_LETTERS, (group.table, group.cause), group.count
-    yield from snapshot.reader.memory.recall(
+    yield from snapshot.reader.cache.recall(
         "limit metrics",
         (state.generation, snapshot.now // _LIMITS_KEPT),
         lambda: [sample for source in d.sources for sample in _limits(snapshot, source)],

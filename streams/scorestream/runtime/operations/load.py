@@ -40,7 +40,7 @@ Progress = Callable[[str], AbstractContextManager[OnProgress | None]]
 
 
 @dataclass
-class Collected:
+class Load:
     name: str
     table: str
     versions: int = 0
@@ -79,13 +79,13 @@ class Collected:
         return "; ".join(found) or None
 
 
-class CollectionFailed(ScorestreamError):
-    def __init__(self, failures: Iterable[str], results: list[Collected]) -> None:
+class LoadFailed(ScorestreamError):
+    def __init__(self, failures: Iterable[str], results: list[Load]) -> None:
         super().__init__("; ".join(failures))
         self.results = results
 
 
-def collect(
+def load_files(
     store: Store,
     definitions: Definitions,
     files: Sequence[tuple[str | Path, str]],
@@ -93,14 +93,14 @@ def collect(
     progress: Progress = lambda _: nullcontext(),
     *,
     strict: bool = False,
-) -> list[Collected]:
+) -> list[Load]:
     """Adds each file to its table and scores it. A file is known by its content, so a second time adds nothing.
 
     If a file fails, what was read before it is kept and scored, but no period of its table becomes final. Where it
     passes max_errors, is mostly rejected, or is not faultless under `strict`, the other files are collected before
-    `CollectionFailed` is raised; past max_errors, only those of other tables.
+    `LoadFailed` is raised; past max_errors, only those of other tables.
     """
-    began, results = clock(), [Collected(name_of(path), table) for path, table in files]
+    began, results = clock(), [Load(name_of(path), table) for path, table in files]
     name = ", ".join(result.name for result in results)[:200] or "no file"
     with running(store, definitions, clock, "collection", name) as log, ExitStack() as stack:
         job_steps.opening(log, definitions, job_steps.every_indicator(definitions))
@@ -136,7 +136,7 @@ def collect(
                 job_steps.tally(log, catch_up(store, clock, on_progress, scorer).total)
             _log_scoring(log, store, results, began)
         if failures := [failure for result in results if (failure := result.failure(strict))]:
-            raise CollectionFailed(failures, results)
+            raise LoadFailed(failures, results)
     return results
 
 
@@ -148,7 +148,7 @@ def _mark_read(store: Store, read: list[streams.Stream], until: int) -> None:
                 streams.mark_read(connection, stream.id, until)
 
 
-def _log_file(log: Log, result: Collected) -> None:
+def _log_file(log: Log, result: Load) -> None:
     log.say(f"Read {result.name}: {result.versions:,} changes to {result.table}, {result.repeated:,} collected before")
     for cause, count in Counter(letter.cause for letter in result.rejected).items():
         log.reject(f"Rejected {count:,} as '{cause}'", count)
@@ -156,7 +156,7 @@ def _log_file(log: Log, result: Collected) -> None:
         log.say(warning, "warning")
 
 
-def _log_scoring(log: Log, store: Store, results: list[Collected], began: int) -> None:
+def _log_scoring(log: Log, store: Store, results: list[Load], began: int) -> None:
     reader = Reader(store, log.clock)
     log_closed_periods(reader)
     with reader.snapshot() as snapshot:
@@ -183,7 +183,7 @@ def _naming(path: Path, name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _hearing(result: Collected) -> Iterator[None]:
+def _hearing(result: Load) -> Iterator[None]:
     """What the readers log becomes the file's warnings, whatever the log level."""
 
     class Handler(logging.Handler):
@@ -207,7 +207,7 @@ def _take_in(
     intake: Intake,
     path: Path,
     digest: str,
-    result: Collected,
+    result: Load,
     began: int,
     on_progress: OnProgress | None,
 ) -> None:

@@ -6,8 +6,8 @@ from typing import Literal
 import sqlalchemy as sa
 
 from scorestream.pipeline.goals import goals
-from scorestream.query.caveats import halted_sources
 from scorestream.query.limit_use import Use, limit_use, near_limits
+from scorestream.query.notes import halted_sources
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import builds, dead_letters, generations, jobs, logs, segments, streams
 from scorestream.storage.builds import SHARDS
@@ -66,7 +66,7 @@ class Rebuild:
 
 
 @dataclass(frozen=True)
-class Status:
+class PipelineStatus:
     generation: int
     fingerprint: str
     served_at: int | None
@@ -76,7 +76,7 @@ class Status:
     warnings: list[str]  # all that needs a person, each in a sentence
 
 
-def status(snapshot: Snapshot, *, limits: bool = True) -> Status:
+def status(snapshot: Snapshot, *, limits: bool = True) -> PipelineStatus:
     """Without `limits` it reads no entries, and costs only a few small queries."""
     generation, d = snapshot.generation, snapshot.definitions
     tables = [_table(snapshot, stream) for stream in snapshot.streams.values()]
@@ -98,7 +98,9 @@ def status(snapshot: Snapshot, *, limits: bool = True) -> Status:
         )
         waits = dict.fromkeys([building.hindrance, *(build.hindrance for build in others)])
         warnings += [f"the recollection waits: {why}" for why in waits if why]
-    return Status(generation.id, generation.fingerprint, generation.served_at, tables, sources, building, warnings)
+    return PipelineStatus(
+        generation.id, generation.fingerprint, generation.served_at, tables, sources, building, warnings
+    )
 
 
 def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:

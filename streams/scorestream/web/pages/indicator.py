@@ -16,8 +16,8 @@ from scorestream.query.rows import Element, rows
 from scorestream.query.scores import periods_of
 from scorestream.web import views
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import Chosen, First, Last, notes_for, open_domains, series_names, shown_elements
 from scorestream.web.charts import guide_traces, trend_traces
+from scorestream.web.parameters import Chosen, First, Last, notes_for, open_domains, series_names, shown_elements
 from scorestream.web.rendering import PageNumber, render
 from scorestream.web.scorecards import recent, scorecard
 from scorestream.web.wording import heading
@@ -57,7 +57,7 @@ def indicator_page(
     page: PageNumber = 1,
 ) -> Response:
     with visitor.site.snapshot() as snapshot:
-        d, query = snapshot.definitions, chosen.ask(visitor, snapshot, name, (), first, last, series)
+        d, query = snapshot.definitions, chosen.query(visitor, snapshot, name, (), first, last, series)
         periods = periods_of(d, name, query.series)
         unit, lengths = _RANGES.get(periods.frequency.removeprefix("fiscal_"), _OTHER_RANGES)
         length = length or lengths[1]

@@ -9,12 +9,12 @@ from scorestream.runtime.operations.letters import group_letters, list_letters
 from scorestream.runtime.operations.status import status
 from scorestream.storage.jobs import Kind
 from scorestream.web.access import Admin
-from scorestream.web.rendering import Link, PageNumber, render
+from scorestream.web.rendering import NavigationLink, PageNumber, render
 from scorestream.web.routes.operations import letter_count, letter_with_message
 from scorestream.web.wording import heading, moment
 
 router = APIRouter()
-NAVIGATION = [Link("Operations", "/operations", 70)]
+NAVIGATION = [NavigationLink("Operations", "/operations", 70)]
 
 _LIMITS, _JOBS, _LETTERS = 6, 10, 25  # on a page
 

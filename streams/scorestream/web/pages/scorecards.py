@@ -3,13 +3,13 @@
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import Choice, Domains, Last, notes_for, open_domains, open_indicators
 from scorestream.web.charts import sparkline
-from scorestream.web.rendering import Link, PageNumber, render
+from scorestream.web.parameters import Choice, Domains, Last, notes_for, open_domains, open_indicators
+from scorestream.web.rendering import NavigationLink, PageNumber, render
 from scorestream.web.scorecards import prepare_outlooks, recent, scorecard
 
 router = APIRouter()
-NAVIGATION = [Link("Scorecards", "/", 10)]
+NAVIGATION = [NavigationLink("Scorecards", "/", 10)]
 
 _PAGE = 25
 
@@ -28,7 +28,7 @@ def scorecard_list(
         d = snapshot.definitions
         names = open_indicators(visitor, d, domain, find)
         queries = (
-            Choice(domain=domain).ask(visitor, snapshot, name, last=last)
+            Choice(domain=domain).query(visitor, snapshot, name, last=last)
             for name in names[(page - 1) * _PAGE :][:_PAGE]
         )
         cards = [scorecard(snapshot, recent(query)) for query in queries]

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from scorestream.query.entering import Entry, enter
+from scorestream.query.entering import WrittenScore, enter
 from scorestream.query.period_names import named_instant
 from scorestream.storage import generations
 from scorestream.web.access import Admin
@@ -33,7 +33,7 @@ class Recollection(Body):
     dry_run: bool = False
 
 
-class Table(Body):
+class TableBody(Body):
     table: str
 
 
@@ -55,7 +55,8 @@ class Dismissal(Letters):
 def enter_scores(visitor: Admin, indicator: str, scores: list[Score]) -> Response:
     """As `scorestream enter`. All of the scores are stored, or none."""
     entries = (
-        Entry(one.period, "" if one.value is None else str(one.value), one.elements, one.domain) for one in scores
+        WrittenScore(one.period, "" if one.value is None else str(one.value), one.elements, one.domain)
+        for one in scores
     )
     return json_answer({"entered": len(enter(visitor.site.reader, indicator, entries))})
 
@@ -84,7 +85,7 @@ def cancel_recollection(visitor: Admin, _: Body) -> Response:
 
 
 @router.post("/api/resume")
-def resume_table(visitor: Admin, asked: Table) -> Response:
+def resume_table(visitor: Admin, asked: TableBody) -> Response:
     """As `scorestream resume`."""
     from scorestream.runtime.operations.resume import resume
 

@@ -11,8 +11,8 @@ from scorestream.query.domains import covered
 from scorestream.query.period_names import named_instant
 from scorestream.query.scores import periods_of
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import By, Choice, Domains, First, Last
 from scorestream.web.listing import MAX_PAGE, ROWS, Listing
+from scorestream.web.parameters import By, Choice, Domains, First, Last
 
 router = APIRouter(tags=["scores"], responses=ROWS)
 
@@ -32,7 +32,7 @@ def restatements(
 ) -> Response:
     """What changed in closed periods and why, latest first. `total` counts one row past the page at most."""
     with visitor.site.snapshot() as snapshot:
-        d, query = snapshot.definitions, Choice(domain=domain).ask(visitor, snapshot, indicator, by, first, last)
+        d, query = snapshot.definitions, Choice(domain=domain).query(visitor, snapshot, indicator, by, first, last)
         domains = () if covered(d, query.domain) is None else query.domain or ()
         if len(domains) > 1 or len(query.by) > 2:
             raise UsageError("the audit is read for one domain, and by two breakdowns at most")

@@ -6,16 +6,24 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from scorestream.errors import UsageError
-from scorestream.query.records.asking import one_period
+from scorestream.query.parsing import one_period
 from scorestream.query.records.display import summary, table_of, table_of_terms
-from scorestream.query.records.lists import MOVEMENTS, Comparison, Movement, Page, RecordList, comparisons, record_lists
+from scorestream.query.records.lists import (
+    MOVEMENTS,
+    Comparison,
+    Movement,
+    RecordList,
+    RecordPage,
+    comparisons,
+    record_lists,
+)
 from scorestream.query.records.why import why
 from scorestream.query.records.words import words
 from scorestream.query.rows import Row
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import By, Chosen, Period, notes_for
 from scorestream.web.listing import ROWS, Listing
+from scorestream.web.parameters import By, Chosen, Period, notes_for
 
 router = APIRouter(tags=["records"], responses=ROWS)
 
@@ -35,9 +43,9 @@ def records(
     field: Fields = (),
 ) -> Response:
     """As `scorestream records`. `lists` holds the score and the full counts, for a formula those of each component."""
-    page = Page(0, listing.size and listing.offset + listing.size, field)
+    page = RecordPage(0, listing.size and listing.offset + listing.size, field)
     with visitor.site.snapshot() as snapshot:
-        d, query = snapshot.definitions, chosen.ask_one(visitor, snapshot, indicator, period)
+        d, query = snapshot.definitions, chosen.period_query(visitor, snapshot, indicator, period)
         lists: Sequence[RecordList | Comparison] = (
             comparisons(snapshot, query, one_period(snapshot, indicator, compare), page, movement)
             if compare
@@ -70,9 +78,9 @@ def explanation(
 ) -> Response:
     """As `scorestream why`: a row for each contribution to the change, and in `records` what moved in and out."""
     with visitor.site.snapshot() as snapshot:
-        query = chosen.ask_one(visitor, snapshot, indicator, period, by)
+        query = chosen.period_query(visitor, snapshot, indicator, period, by)
         other = other_period(snapshot, indicator, query.window.start, compare)
-        found = why(snapshot, query, other, top=top, page=Page(limit=top, fields=field))
+        found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field))
         notes = notes_for(visitor, snapshot, indicator)
     return listing.of(
         ["breakdown", "element", "before", "after", "contribution"],
@@ -100,7 +108,7 @@ def word_counts(
 ) -> Response:
     """As `scorestream words`."""
     with visitor.site.snapshot() as snapshot:
-        query = chosen.ask_one(visitor, snapshot, indicator, period, by)
+        query = chosen.period_query(visitor, snapshot, indicator, period, by)
         found = words(snapshot, query, top=top, phrases=phrase)
         notes = notes_for(visitor, snapshot, indicator)
     if found.refusal:

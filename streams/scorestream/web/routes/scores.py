@@ -18,8 +18,8 @@ from scorestream.query.rows import Row, rows
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
-from scorestream.web.asking import By, Choice, Chosen, Domains, First, Last, SeriesName, notes_for, open_indicators
 from scorestream.web.listing import ROWS, Listing
+from scorestream.web.parameters import By, Choice, Chosen, Domains, First, Last, SeriesName, notes_for, open_indicators
 from scorestream.web.scorecards import recent, scorecard
 
 router = APIRouter(tags=["scores"], responses=ROWS)
@@ -47,7 +47,7 @@ def scorecards(
     """For each indicator, its last ended period with the change and the target, and the value of the live one."""
     with visitor.site.snapshot() as snapshot:
         names = open_indicators(visitor, snapshot.definitions, domain, contains)
-        queries = (Choice(domain=domain).ask(visitor, snapshot, name, last=last) for name in listing.cut(names))
+        queries = (Choice(domain=domain).query(visitor, snapshot, name, last=last) for name in listing.cut(names))
         cards = [scorecard(snapshot, recent(query)) for query in queries]
         notes = [notes_for(visitor, snapshot, card.query.indicator) for card in cards]
     found = [
@@ -81,7 +81,7 @@ def indicator_scores(
 ) -> Response:
     """As `scorestream scores`. JSON adds each period's `start`."""
     with visitor.site.snapshot() as snapshot:
-        d, query = snapshot.definitions, chosen.ask(visitor, snapshot, indicator, by, first, last, series)
+        d, query = snapshot.definitions, chosen.query(visitor, snapshot, indicator, by, first, last, series)
         then = named_instant(as_reported, d.timezone) if as_reported else None
         answer = scores(snapshot, query) if then is None else audit.as_reported(snapshot, query, then)
         found, notes = _page_of(snapshot, query, answer, listing), notes_for(visitor, snapshot, indicator)

@@ -17,8 +17,8 @@ from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
-from scorestream.web.asking import Choice, notes_for, open_indicators, series_names, shown_elements
 from scorestream.web.listing import json_answer
+from scorestream.web.parameters import Choice, notes_for, open_indicators, series_names, shown_elements
 from scorestream.web.scorecards import Scorecard, fraction, outlook, recent, scorecard
 from scorestream.web.servicenow import Cell, Document, Uuid, reference
 
@@ -97,7 +97,7 @@ def _cards(visitor: Visitor, snapshot: Snapshot, uuid: Uuid, asked: Parameters) 
     for name in [uuid.indicator] if uuid.indicator else open_indicators(visitor, d, chosen.domain, asked.contains):
         if asked.breakdown and not uuid.indicator and asked.breakdown not in breakdowns_of(d, name):
             continue
-        query = recent(chosen.ask(visitor, snapshot, name, series=uuid.series))
+        query = recent(chosen.query(visitor, snapshot, name, series=uuid.series))
         cell = tuple(
             (key, element)
             for key, word in dict.fromkeys(uuid.elements)
@@ -154,7 +154,7 @@ def _document(
     if asked.include_realtime:
         found |= {"realtime_enabled": True, "realtime_value": card.live and card.live.value}
     if asked.include_scores:
-        span = Choice(domain=uuid.domains).ask(visitor, snapshot, name, (), asked.from_, asked.to, uuid.series)
+        span = Choice(domain=uuid.domains).query(visitor, snapshot, name, (), asked.from_, asked.to, uuid.series)
         query = replace(card.query, window=span.window)
         found |= _scores(snapshot, card, query if asked.from_ else recent(query, max(_SCORES, asked.limit + 1)), asked)
     return found

@@ -1,4 +1,4 @@
-"""Scores while they are worked on: formulas and series take sheets and give sheets."""
+"""Scores while they are worked on: formulas and series take score frames and give score frames."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ _PERIODS = {PERIOD: pl.Int32, VALUE: pl.Float64, COUNT: pl.Int64, STATUS: pl.UIn
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ScoreFrame:
     """`periods` has a row for each period of a window, in order. Its VALUE is that of every cell that `cells` does not
     list, and so the score itself where there are no `cells`.
     """
@@ -44,25 +44,27 @@ class Sheet:
     def estimated_size(self) -> float:
         return self.periods.estimated_size() + (0 if self.cells is None else self.cells.estimated_size())
 
-    def later(self, periods: int) -> "Sheet":
+    def later(self, periods: int) -> "ScoreFrame":
         moved = pl.col(PERIOD) + periods
-        return Sheet(self.periods.with_columns(moved), None if self.cells is None else self.cells.with_columns(moved))
+        return ScoreFrame(
+            self.periods.with_columns(moved), None if self.cells is None else self.cells.with_columns(moved)
+        )
 
-    def absent_before(self, period: int) -> "Sheet":
+    def absent_before(self, period: int) -> "ScoreFrame":
         status = pl.when(pl.col(PERIOD) < period).then(status_of(Status.ABSENT)).otherwise(STATUS)
         return replace(self, periods=self.periods.with_columns(status.alias(STATUS)))
 
-    def with_statuses_of(self, other: "Sheet") -> "Sheet":
+    def with_statuses_of(self, other: "ScoreFrame") -> "ScoreFrame":
         return replace(self, periods=self.periods.with_columns(other.periods[STATUS, REASON]))
 
-    def shown(self) -> "Sheet":
+    def shown(self) -> "ScoreFrame":
         """Without absent periods, and without the scores of withheld ones. It is not to be worked on further."""
         own = self.periods[STATUS]
         if (own < Status.WITHHELD).all():
             return self
         periods = self.periods.with_columns(pl.when(own < Status.WITHHELD).then(pl.col(VALUE, COUNT)))
         cells = None if self.cells is None else self.cells.filter(self.at(STATUS, self.cells) < Status.WITHHELD)
-        return Sheet(periods.filter(own != Status.ABSENT), cells)
+        return ScoreFrame(periods.filter(own != Status.ABSENT), cells)
 
     def answer(self, by: Sequence[str]) -> pl.DataFrame:
         """A frame of `answer_schema`."""
@@ -82,7 +84,7 @@ class Sheet:
 
 
 def aligned(listed: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Numbers]]:
-    """The distinct cells among those of several sheets, without scores, and for each sheet where its own are."""
+    """The distinct cells among those of several frames, without scores, and for each frame where its own are."""
     cells = pl.concat(one.drop(VALUE, COUNT) for one in listed)
     periods = cells[PERIOD].to_numpy()
     window = range(periods.min(), periods.max() + 1) if len(cells) else range(0)
@@ -103,29 +105,29 @@ def period_rows(
     status: pl.Expr | None = None,
     reason: pl.Expr | None = None,
 ) -> pl.DataFrame:
-    """A sheet's `periods`, from a frame with a row for each."""
+    """A score frame's `periods`, from a frame with a row for each."""
     status = status_of(Status.ABSENT) if status is None else status
     return frame.select(PERIOD, **{VALUE: value, COUNT: count, STATUS: status, REASON: reason}).cast(
         pl.Schema(_PERIODS)
     )
 
 
-def absent(window: range) -> Sheet:
-    return Sheet(period_rows(every_period(window)))
+def absent(window: range) -> ScoreFrame:
+    return ScoreFrame(period_rows(every_period(window)))
 
 
-def joined(sheets: Sequence[Sheet]) -> Sheet:
+def joined(frames: Sequence[ScoreFrame]) -> ScoreFrame:
     """Those of consecutive windows, as one."""
-    if len(sheets) == 1:
-        return sheets[0]
-    cells = [sheet.cells for sheet in sheets if sheet.cells is not None]
-    return Sheet(pl.concat(sheet.periods for sheet in sheets), pl.concat(cells) if cells else None)
+    if len(frames) == 1:
+        return frames[0]
+    cells = [frame.cells for frame in frames if frame.cells is not None]
+    return ScoreFrame(pl.concat(frame.periods for frame in frames), pl.concat(cells) if cells else None)
 
 
-def sheet_of(periods: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str]) -> Sheet:
+def frame_from(periods: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str]) -> ScoreFrame:
     """Without dimensions in `by`, the `cells` are the periods' own scores, where they have one."""
     scores = (cells[VALUE].cast(pl.Float64), cells[COUNT].cast(pl.Int64))
     if by:
-        return Sheet(periods, replaced(as_elements(cells, by), *scores))
+        return ScoreFrame(periods, replaced(as_elements(cells, by), *scores))
     places = rows_at(cells[PERIOD].to_numpy() - periods[PERIOD][0])
-    return Sheet(replaced(periods, *(periods[own.name].clone().scatter(places, own) for own in scores)))
+    return ScoreFrame(replaced(periods, *(periods[own.name].clone().scatter(places, own) for own in scores)))

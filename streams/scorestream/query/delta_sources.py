@@ -27,14 +27,14 @@ _AS_OF = Bound("as_of")
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
+class DeltaSource:
     plan: Plan
     window: range  # where it holds
     entries: Callable[[Cut], pl.DataFrame]  # of a cut of the plan
     journal: pl.DataFrame | None = None  # where they are computed: with all dimensions, and lists still whole
 
 
-def ledgers(snapshot: Snapshot, source: str, query: Query) -> Iterator[Ledger]:
+def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[DeltaSource]:
     """Up to three, which cover the query's window in order. A snapshot gives the same ones to like questions."""
     d, plan, window = snapshot.definitions, snapshot.generation.plan(source), query.window
     tally = plan.tallies[query.indicator]
@@ -45,7 +45,7 @@ def ledgers(snapshot: Snapshot, source: str, query: Query) -> Iterator[Ledger]:
     reach = _stored_until(snapshot, plan, query, _reads_now(*read)) if collected and not whole_lists else 0
     every = counts_every_backfill(plan, query.indicator)
 
-    def computed(part: range) -> Ledger:
+    def computed(part: range) -> DeltaSource:
         # Beside what is stored, one pass over the versions serves all that the source collects.
         cuts = None if reach else _cuts_for(d, plan, query)
         now = snapshot.now if _reads_now(*read, *plan.nodes) else None
@@ -59,7 +59,7 @@ def ledgers(snapshot: Snapshot, source: str, query: Query) -> Iterator[Ledger]:
     if window.start < stored.start:
         yield computed(range(window.start, stored.start))
     entries = partial(snapshot.stored_entries, source, every_backfill=every)
-    yield snapshot.once(("stored", source, stored, every), lambda: Ledger(plan, stored, entries))
+    yield snapshot.once(("stored", source, stored, every), lambda: DeltaSource(plan, stored, entries))
     if stored.stop < window.stop:
         yield computed(range(stored.stop, window.stop))
 
@@ -102,7 +102,7 @@ def _cuts_for(d: Definitions, collected: Plan, query: Query) -> _Cuts:
 
 def _computed(
     snapshot: Snapshot, source: str, cuts: _Cuts | None, window: range, now: int | None, every_backfill: bool
-) -> Ledger:
+) -> DeltaSource:
     d, build = snapshot.definitions, snapshot.builds[source]
     periods = replace(snapshot.generation.plan(source).periods, now=now)
     plan = plan_source(d, source, None if cuts is None else dict(cuts), periods=periods)
@@ -115,9 +115,9 @@ def _computed(
         return snapshot.computed_entries(plan, needed, None if now is None else candidates(snapshot, source, needed))
 
     version = (plan.fingerprint, now, snapshot.segments(source))
-    journal = snapshot.reader.memory.recall(("computed", build.id, cuts, window), version, work)
+    journal = snapshot.reader.cache.recall(("computed", build.id, cuts, window), version, work)
     journal = journal if every_backfill else snapshot.without_later_backfill(source, journal)
-    return Ledger(plan, window, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])), journal)
+    return DeltaSource(plan, window, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])), journal)
 
 
 def _stored_from(snapshot: Snapshot, plan: Plan, every_backfill: bool) -> int:

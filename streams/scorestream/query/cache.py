@@ -12,7 +12,7 @@ _MOST_BYTES = 96 * 2**20
 _LEAST_BYTES = 64 * 2**10  # so that small results are bounded in number
 
 
-class Memory:
+class Cache:
     """One result a slot, each with the version of what it was made from. The least recently used go first."""
 
     def __init__(self, most_bytes: int = _MOST_BYTES) -> None:

@@ -13,9 +13,9 @@ from scorestream.engine.totals import COUNT, elements_held, running
 from scorestream.engine.versions import SEPARATOR, UNKEPT
 from scorestream.model.definitions.resolve import element_limit, matrix_limit, row_limit
 from scorestream.model.expressions.tree import fields
+from scorestream.query.delta_sources import DeltaSource
 from scorestream.query.domains import covered
 from scorestream.query.elements import catalogue
-from scorestream.query.ledgers import Ledger
 from scorestream.query.query import REASON, Query, every_period
 from scorestream.query.selection import allowed_only
 from scorestream.query.snapshot import Snapshot
@@ -23,7 +23,7 @@ from scorestream.query.snapshot import Snapshot
 _COUNTED = {"max_rows_per_source": "rows", "max_breakdown_elements": "elements", "max_matrix_elements": "cells"}
 
 
-class Gauge(NamedTuple):
+class LimitCheck(NamedTuple):
     limit: str  # the setting's name
     subject: str  # what it is applied to, in words
     allowed: int
@@ -33,69 +33,69 @@ class Gauge(NamedTuple):
         return f"{self.subject} has {used} {_COUNTED[self.limit]}; {self.limit} is {self.allowed}"
 
 
-def withheld(snapshot: Snapshot, ledger: Ledger, query: Query) -> dict[int, str]:
+def withheld(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dict[int, str]:
     """The reason for each withheld period. Limits count all domains, so a reader of some is told no count."""
     whole = covered(snapshot.definitions, query.domain) is None
-    reasons = _unknown(ledger, query.indicator, query.breakdowns)
-    for gauge in gauges(snapshot, ledger, query.breakdowns):
-        for period, used in snapshot.once((ledger, gauge.subject), partial(_over, gauge)):
-            reasons.setdefault(period, gauge.sentence(used if whole else "too many"))
+    reasons = _unknown(deltas, query.indicator, query.breakdowns)
+    for check in limit_checks(snapshot, deltas, query.breakdowns):
+        for period, used in snapshot.once((deltas, check.subject), partial(_over, check)):
+            reasons.setdefault(period, check.sentence(used if whole else "too many"))
     return reasons
 
 
-def gauges(snapshot: Snapshot, ledger: Ledger, breakdowns: Sequence[str]) -> Iterator[Gauge]:
+def limit_checks(snapshot: Snapshot, deltas: DeltaSource, breakdowns: Sequence[str]) -> Iterator[LimitCheck]:
     """One for each limit that bears on scores by those breakdowns."""
-    d, source = snapshot.definitions, ledger.plan.source
+    d, source = snapshot.definitions, deltas.plan.source
 
     def elements(name: str) -> pl.DataFrame:
-        return snapshot.once((ledger, dimension(name)), lambda: _element_counts(snapshot, ledger, name))
+        return snapshot.once((deltas, dimension(name)), lambda: _element_counts(snapshot, deltas, name))
 
     def cells(one: str, other: str) -> pl.DataFrame:
         return elements(one).join(elements(other), on=PERIOD).select(PERIOD, pl.col(COUNT) * pl.col(f"{COUNT}_right"))
 
     if (limit := row_limit(d, source)) is not None:
-        yield Gauge("max_rows_per_source", f"source '{source}'", limit, partial(row_counts, ledger))
+        yield LimitCheck("max_rows_per_source", f"source '{source}'", limit, partial(row_counts, deltas))
     for name in breakdowns:
         if (limit := element_limit(d, name)) is not None:
-            yield Gauge("max_breakdown_elements", f"breakdown '{name}'", limit, partial(elements, name))
+            yield LimitCheck("max_breakdown_elements", f"breakdown '{name}'", limit, partial(elements, name))
     if (limit := matrix_limit(d)) is not None:
         for one, other in combinations(sorted(breakdowns), 2):
-            yield Gauge(
+            yield LimitCheck(
                 "max_matrix_elements", f"the matrix of '{one}' and '{other}'", limit, partial(cells, one, other)
             )
 
 
-def row_counts(ledger: Ledger) -> pl.DataFrame:
+def row_counts(deltas: DeltaSource) -> pl.DataFrame:
     """PERIOD and COUNT: the records that meet the source's own condition, where there are any."""
-    return running(ledger.entries(ledger.plan.cut(())), [], ROWS, ledger.window).rename({ROWS: COUNT})
+    return running(deltas.entries(deltas.plan.cut(())), [], ROWS, deltas.window).rename({ROWS: COUNT})
 
 
-def _element_counts(snapshot: Snapshot, ledger: Ledger, breakdown: str) -> pl.DataFrame:
+def _element_counts(snapshot: Snapshot, deltas: DeltaSource, breakdown: str) -> pl.DataFrame:
     """The elements with a score, or without `nested_collection` all that are known by then."""
     elements, name = catalogue(snapshot, breakdown), dimension(breakdown)
-    entries = ledger.entries(ledger.plan.cut([breakdown])).with_columns(allowed_only(name, elements))
+    entries = deltas.entries(deltas.plan.cut([breakdown])).with_columns(allowed_only(name, elements))
     if snapshot.definitions.limits.nested_collection:
-        return elements_held(entries, name, ledger.window)
+        return elements_held(entries, name, deltas.window)
     if listed := elements.listed or elements.allowed:
-        return every_period(ledger.window).with_columns(pl.lit(len(listed), pl.Int64).alias(COUNT))
+        return every_period(deltas.window).with_columns(pl.lit(len(listed), pl.Int64).alias(COUNT))
     entries = net([entries.drop(DOMAIN, strict=False).drop_nulls(name)], [name])
     first_seen = entries.group_by(name).agg(pl.col(PERIOD).min(), pl.lit(1, pl.Int64).alias(COUNT))
-    return running(first_seen, [], COUNT, ledger.window)
+    return running(first_seen, [], COUNT, deltas.window)
 
 
-def _over(gauge: Gauge) -> list[tuple[int, int]]:
-    return gauge.counts().filter(pl.col(COUNT) > gauge.allowed).select(PERIOD, COUNT).rows()
+def _over(check: LimitCheck) -> list[tuple[int, int]]:
+    return check.counts().filter(pl.col(COUNT) > check.allowed).select(PERIOD, COUNT).rows()
 
 
-def _unknown(ledger: Ledger, indicator: str, breakdowns: Sequence[str]) -> dict[int, str]:
-    plan, entries = ledger.plan, ledger.entries((UNKEPT,))
+def _unknown(deltas: DeltaSource, indicator: str, breakdowns: Sequence[str]) -> dict[int, str]:
+    plan, entries = deltas.plan, deltas.entries((UNKEPT,))
     if entries[UNKEPT].null_count() == len(entries):
         return {}
     read = (plan.condition, *plan.tallies[indicator].nodes, *(plan.elements[name] for name in breakdowns))
     needed = {field.name for node in read for field in fields(node)} | plan.structural_fields
     reasons = {name: f"the field '{name}' was not kept, or not readable, at that time" for name in needed}
     reasons[too_large(indicator)] = f"a record's value is {LARGEST:.0e} or more"
-    unsure = running(entries.drop_nulls(UNKEPT), [UNKEPT], ROWS, ledger.window)
+    unsure = running(entries.drop_nulls(UNKEPT), [UNKEPT], ROWS, deltas.window)
     unsure = unsure.with_columns(pl.col(UNKEPT).str.split(SEPARATOR)).explode(UNKEPT).sort(UNKEPT, descending=True)
     reason = pl.col(UNKEPT).replace_strict(reasons, default=None).alias(REASON)
     return dict(unsure.select(PERIOD, reason).drop_nulls().iter_rows())

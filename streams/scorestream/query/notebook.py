@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from scorestream.clock import system_clock
-from scorestream.query.asking import ask
-from scorestream.query.caveats import notes
+from scorestream.query.notes import notes
+from scorestream.query.parsing import parse_query
 from scorestream.query.rows import rows
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Reader
@@ -42,7 +42,7 @@ def read_scores(
     """
     settings = load_settings(**{name: given for name, given in (("store", store), ("config", config)) if given})
     with Store(settings.store_url, create=False) as opened, Reader(opened, system_clock).snapshot() as snapshot:
-        query = ask(
+        query = parse_query(
             snapshot,
             indicator,
             by=_listed(by or ()),

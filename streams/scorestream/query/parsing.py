@@ -16,21 +16,19 @@ from scorestream.model.expressions.kernels import convert
 from scorestream.model.expressions.scope import ExpressionError
 from scorestream.model.expressions.series import parse_series
 from scorestream.model.expressions.tree import Type
+from scorestream.query.delta_sources import element_node
 from scorestream.query.domains import ForeignDomain, covered, has_domains, permitted
 from scorestream.query.elements import catalogue
-from scorestream.query.ledgers import element_node
 from scorestream.query.period_names import named_periods
 from scorestream.query.query import Query
 from scorestream.query.scores import periods_of, sources_of, window_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import did_you_mean, known
 
-__all__ = ["ask", "element_words", "named_elements", "named_periods", "spelled_elements"]
-
 _READ_AS: dict[Type, Type] = {"integer": "decimal", "decimal": "decimal", "float": "float", "boolean": "boolean"}
 
 
-def ask(
+def parse_query(
     snapshot: Snapshot,
     indicator: str,
     *,
@@ -120,3 +118,38 @@ def named_elements(snapshot: Snapshot, breakdown: str, word: str | None) -> list
         names = (*elements.listed, *snapshot.definitions.breakdowns[breakdown].labels.values())
         raise UsageError(f"the breakdown {breakdown!r} has no element {word!r}{did_you_mean(word or '', names)}")
     return found
+
+
+def parse_period_query(
+    snapshot: Snapshot,
+    indicator: str,
+    period: str,
+    *,
+    by: Iterable[str] = (),
+    elements: Iterable[str] = (),
+    domain: Iterable[str] = (),
+    children: bool = False,
+    allowed_domains: Collection[str] | None = None,
+) -> Query:
+    """As `analytics.asking.ask`, for words that name exactly one period."""
+    one_period(snapshot, indicator, period)
+    return parse_query(
+        snapshot,
+        indicator,
+        by=by,
+        elements=elements,
+        first=period,
+        last=period,
+        domain=domain,
+        children=children,
+        allowed_domains=allowed_domains,
+    )
+
+
+def one_period(snapshot: Snapshot, indicator: str, words: str) -> int:
+    periods = periods_of(snapshot.definitions, indicator)
+    if len(found := named_periods(periods, words, snapshot.now)) != 1:
+        raise UsageError(
+            f"{words!r} covers {len(found)} periods of {indicator!r}; name one, such as {periods.name(found[0])!r}"
+        )
+    return found[0]

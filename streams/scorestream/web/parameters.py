@@ -11,12 +11,11 @@ import fastapi
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.series import parse_series
-from scorestream.query.asking import ask, element_words
-from scorestream.query.caveats import notes
 from scorestream.query.domains import covered, has_domains, permitted
 from scorestream.query.elements import catalogue
+from scorestream.query.notes import notes
+from scorestream.query.parsing import element_words, parse_period_query, parse_query
 from scorestream.query.query import Query
-from scorestream.query.records.asking import ask_one
 from scorestream.query.rows import Element, rows
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import Visitor
@@ -45,7 +44,7 @@ class Choice:
     domain: Domains = ()
     children: Annotated[bool, fastapi.Query(description="An element includes those below it.")] = False
 
-    def ask(
+    def query(
         self,
         visitor: Visitor,
         snapshot: Snapshot,
@@ -55,8 +54,8 @@ class Choice:
         last: str | None = None,
         series: str | None = None,
     ) -> Query:
-        asking = partial(
-            ask,
+        parse = partial(
+            parse_query,
             snapshot,
             indicator,
             by=by,
@@ -67,13 +66,13 @@ class Choice:
             children=self.children,
             allowed_domains=visitor.allowed_domains,
         )
-        return self._narrowed(visitor, snapshot, asking)
+        return self._narrowed(visitor, snapshot, parse)
 
-    def ask_one(
+    def period_query(
         self, visitor: Visitor, snapshot: Snapshot, indicator: str, period: str, by: Iterable[str] = ()
     ) -> Query:
-        asking = partial(
-            ask_one,
+        parse = partial(
+            parse_period_query,
             snapshot,
             indicator,
             period,
@@ -82,9 +81,9 @@ class Choice:
             children=self.children,
             allowed_domains=visitor.allowed_domains,
         )
-        return self._narrowed(visitor, snapshot, asking)
+        return self._narrowed(visitor, snapshot, parse)
 
-    def _narrowed(self, visitor: Visitor, snapshot: Snapshot, asking: Callable[..., Query]) -> Query:
+    def _narrowed(self, visitor: Visitor, snapshot: Snapshot, parse: Callable[..., Query]) -> Query:
         """A table of elements spans all domains. To a limited visitor, one that it lacks is one without records."""
         pairs = {words: element_words(words) for words in self.element}
         lacking = {
@@ -92,7 +91,7 @@ class Choice:
             for words, (name, word) in pairs.items()
             if _is_private(visitor, snapshot, name) and not catalogue(snapshot, name).named(word)
         }
-        query = asking(elements=[words for words in pairs if words not in lacking])
+        query = parse(elements=[words for words in pairs if words not in lacking])
         return replace(query, elements=(*query.elements, *lacking.values()))
 
 
