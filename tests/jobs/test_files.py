@@ -11,11 +11,10 @@ from scorestream.clock import DAY, HOUR, MINUTE
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.job_log import running
 from scorestream.runtime.jobs.history import list_jobs, show_job
-from scorestream.runtime.jobs.schedule import fires
+from scorestream.runtime.jobs.running import fires
 from scorestream.runtime.operations import recollect
-from scorestream.runtime.operations.letters import group_letters, list_letters
+from scorestream.runtime.operations.letters import group_letters, list_letters, retry
 from scorestream.runtime.operations.load import load_files
-from scorestream.runtime.operations.retry import retry
 from scorestream.storage import generations, segments
 from scorestream.storage.dead_letters import dead_letters
 from tests.jobs.conftest import DEFINITIONS, ticket

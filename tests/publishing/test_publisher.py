@@ -11,7 +11,7 @@ from scorestream.pipeline.materialize import cells
 from scorestream.pipeline.publish.dead_letters import publish_letters
 from scorestream.pipeline.publish.scores import Publisher
 from scorestream.pipeline.publish.sending import Sender
-from scorestream.runtime.operations.dismiss import dismiss
+from scorestream.runtime.operations.letters import dismiss
 from tests.publishing.conftest import TICKETS
 from tests.support.desk import Desk
 from tests.support.kafka import read_all, send, unique

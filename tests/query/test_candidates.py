@@ -1,7 +1,7 @@
 """A reader that is kept gives live scores from few records, and they are those of the whole table."""
 
 from scorestream.clock import HOUR
-from scorestream.query.candidates import candidates
+from scorestream.query.delta_sources import candidates
 from scorestream.query.scores import periods_of
 
 DEFINITIONS = """

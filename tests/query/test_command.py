@@ -7,9 +7,9 @@ import pytest
 import scorestream
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.cache import Cache
-from scorestream.query.display import formatted, sparkline, trend
 from scorestream.query.parsing import parse_query
 from scorestream.query.period_names import named_periods
+from scorestream.query.rows import formatted, sparkline, trend
 from scorestream.query.scores import periods_of
 from tests.support.desk import instant
 

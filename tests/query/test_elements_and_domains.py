@@ -1,8 +1,8 @@
 import pytest
 
-from scorestream.query.domains import ForeignDomain
 from scorestream.query.parsing import parse_query
 from scorestream.query.rows import rows
+from scorestream.query.selection import ForeignDomain
 
 DEFINITIONS = """
 tables:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import scorestream
-from scorestream.runtime.operations.retry import retry
+from scorestream.runtime.operations.letters import retry
 from scorestream.storage import reports, streams
 from tests.support.desk import Desk
 from tests.support.web import bearer, client_of

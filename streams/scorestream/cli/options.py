@@ -1,13 +1,26 @@
-"""The flags that every command takes, before or after its name. A command only calls `current_settings()`."""
+"""The flags that every command takes, before or after its name, and the options that several commands share."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
+    from scorestream.query.snapshot import Snapshot
     from scorestream.settings import Settings
 
 _given: dict[str, str] = {}
+
+FilesArgument = Annotated[list[str], typer.Argument(metavar="FILE...", help="Exports or dumps; - is standard input.")]
+TableOption = Annotated[str | None, typer.Option(metavar="NAME", help="The files' table, if there are several.")]
+
+Period = Annotated[str, typer.Option("--period", metavar="DATE", help="The period, or a day or time within it.")]
+Elements = Annotated[list[str] | None, typer.Option("--element", metavar="BREAKDOWN=VALUE", help="Only this element.")]
+Domains = Annotated[
+    list[str] | None, typer.Option("--domain", metavar="NAME", help="Only this domain and those below.")
+]
+Children = Annotated[bool, typer.Option("--children", help="An element includes those below it.")]
 
 
 def current_settings(**overrides: Any) -> "Settings":
@@ -52,3 +65,12 @@ def _flag(metavar: str, text: str) -> Any:
 def _remember(parameter: typer.CallbackParam, value: str | None) -> None:
     if value is not None and parameter.name:
         _given[parameter.name] = value
+
+
+@contextmanager
+def reading() -> Iterator["Snapshot"]:
+    """A snapshot of this command line's store."""
+    from scorestream.cli.reading import opened
+
+    with opened(current_settings()) as reader, reader.snapshot() as snapshot:
+        yield snapshot

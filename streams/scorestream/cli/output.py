@@ -1,13 +1,15 @@
-"""Results on stdout: a table for people, CSV or JSON for programs."""
+"""What commands print: results on stdout as a table, CSV or JSON, and notes and progress on stderr."""
 
 import csv
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from scorestream.progress import OnProgress
 from scorestream.spreadsheets import csv_cell
 
 
@@ -64,3 +66,19 @@ def _print_table(columns: Sequence[str], rows: list[Sequence[object]]) -> None:
         wide = {cell: pad(cell, len(cell) + width - length) for cell, length in lengths.items()}
         padded.append(map(wide.__getitem__, cells))
     sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
+
+
+@contextmanager
+def progress(label: str) -> Iterator[OnProgress]:
+    """The bar goes when the block ends."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("".join(filter(str.isprintable, label)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

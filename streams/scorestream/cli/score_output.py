@@ -7,9 +7,8 @@ import orjson
 
 from scorestream.cli.output import Figure, Format, note, print_rows
 from scorestream.model.definitions.indicator import Indicator
-from scorestream.query.display import formatted, sparkline
 from scorestream.query.query import Query
-from scorestream.query.rows import Element, Row, reasons_in_words
+from scorestream.query.rows import Element, Row, formatted, reasons_in_words, sparkline
 
 _MOST_BARS = 60
 _MOST_LINES = 20  # of trends, and of reasons

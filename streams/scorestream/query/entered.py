@@ -11,11 +11,10 @@ from scorestream.engine.plan import DOMAIN, PERIOD, dimension
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.automated import empty_value
-from scorestream.query.domains import covered
 from scorestream.query.period_names import named_periods
 from scorestream.query.query import Query, every_period
 from scorestream.query.score_frames import ScoreFrame, Status, frame_from, period_rows, status_of
-from scorestream.query.selection import selected
+from scorestream.query.selection import covered, selected
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import entered
 

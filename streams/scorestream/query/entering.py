@@ -10,11 +10,11 @@ import polars as pl
 from scorestream.engine.plan import LARGEST
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.query.automated import recorded_periods
-from scorestream.query.domains import covered, has_domains
 from scorestream.query.estimates import incomplete_before
 from scorestream.query.parsing import named_elements
 from scorestream.query.period_names import named_periods
 from scorestream.query.scores import periods_of
+from scorestream.query.selection import covered, has_domains
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import entered
 from scorestream.storage.entered import Entered

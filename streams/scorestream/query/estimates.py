@@ -8,8 +8,8 @@ from scorestream.engine.totals import running
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.expressions.tree import Field, fields
 from scorestream.query.delta_sources import DeltaSource
-from scorestream.query.domains import covered
 from scorestream.query.query import REASON, Query
+from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 
 # Whether all of a score's REASON is from `unknown_values`.

@@ -1,4 +1,4 @@
-"""From a user's words to a query, for commands, the API and the pages alike."""
+"""Parses a user's request into a query, for commands, the API and the pages alike."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -17,11 +17,11 @@ from scorestream.model.expressions.scope import ExpressionError
 from scorestream.model.expressions.series import parse_series
 from scorestream.model.expressions.tree import Type
 from scorestream.query.delta_sources import element_node
-from scorestream.query.domains import ForeignDomain, covered, has_domains, permitted
 from scorestream.query.elements import catalogue
 from scorestream.query.period_names import named_periods
 from scorestream.query.query import Query
 from scorestream.query.scores import periods_of, sources_of, window_of
+from scorestream.query.selection import ForeignDomain, covered, has_domains, permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import did_you_mean, known
 

@@ -1,4 +1,4 @@
-"""Scores while they are worked on: formulas and series take score frames and give score frames."""
+"""Holds scores in columns while they are worked on. Formulas and series take score frames and give new ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

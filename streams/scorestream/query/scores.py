@@ -17,13 +17,12 @@ from scorestream.model.definitions.resolve import components_of, frequency_of, s
 from scorestream.model.expressions.formula import Component, parse_formula
 from scorestream.model.expressions.series import Series
 from scorestream.query.automated import automated_frame, recorded_periods
-from scorestream.query.domains import covered, has_domains
 from scorestream.query.elements import catalogue
 from scorestream.query.entered import entered_frame, entered_scores
 from scorestream.query.formulas import formula_frame, is_ratio
 from scorestream.query.query import Query, check_size
 from scorestream.query.score_frames import ScoreFrame, absent, joined
-from scorestream.query.selection import chosen
+from scorestream.query.selection import chosen, covered, has_domains
 from scorestream.query.series import periods_after, series_frame
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known

@@ -1,9 +1,13 @@
-"""Keeps the rows that a query's domains and elements choose. It serves entries and the spans of records alike."""
+"""Works out which domains and elements a query chooses, and keeps the deltas or spans that belong to them."""
+
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
 from scorestream.engine.plan import DOMAIN, dimension
-from scorestream.query.domains import covered
+from scorestream.errors import UsageError
+from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.resolve import components_of
 from scorestream.query.elements import Catalogue, catalogue
 from scorestream.query.query import Query
 from scorestream.query.snapshot import Snapshot
@@ -59,3 +63,33 @@ def _by_element(frame: pl.DataFrame, query: Query, breakdown: str, elements: Cat
 
 def _among(name: str, values: set[str | None]) -> pl.Expr:
     return pl.col(name).is_in(pl.Series(list(values), dtype=pl.String).implode(), nulls_equal=True)
+
+
+class ForeignDomain(UsageError):
+    """The reader is limited to some domains, and has asked for something outside them."""
+
+
+def covered(d: Definitions, names: Iterable[str] | None) -> frozenset[str] | None:
+    """The named domains and all below them. None stands for every record, as the aggregate domain does."""
+    if names is None or d.domains.aggregate in (found := set(names)):
+        return None
+    while below := {child for child, parent in d.domains.hierarchy.items() if parent in found} - found:
+        found |= below
+    return frozenset(found)
+
+
+def permitted(d: Definitions, asked: Collection[str], allowed: Collection[str] | None) -> tuple[str, ...] | None:
+    """A query's `domain`, for a reader who may see only `allowed`, or everything if that is None."""
+    if (visible := covered(d, allowed)) is None:
+        return tuple(asked) or None
+    if foreign := sorted(set(asked) - visible):
+        raise ForeignDomain(f"you have no access to the domain {foreign[0]!r}")
+    return tuple(asked or allowed or ())
+
+
+@memoized
+def has_domains(d: Definitions, indicator: str) -> bool:
+    """Whether all that it rests on can be read by domain. Entered scores can."""
+    if (source := d.indicators[indicator].source) is not None:
+        return d.tables[d.sources[source].table].domain is not None
+    return all(has_domains(d, part.indicator) for part in components_of(d, indicator))

@@ -1,4 +1,4 @@
-"""Which periods are withheld, and why. A verdict follows from the current counts alone, so order cannot change it."""
+"""Decides which periods are withheld, and why. Only the current counts decide, so the order of changes cannot."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,10 +14,9 @@ from scorestream.engine.versions import SEPARATOR, UNKEPT
 from scorestream.model.definitions.resolve import element_limit, matrix_limit, row_limit
 from scorestream.model.expressions.tree import fields
 from scorestream.query.delta_sources import DeltaSource
-from scorestream.query.domains import covered
 from scorestream.query.elements import catalogue
 from scorestream.query.query import REASON, Query, every_period
-from scorestream.query.selection import allowed_only
+from scorestream.query.selection import allowed_only, covered
 from scorestream.query.snapshot import Snapshot
 
 _COUNTED = {"max_rows_per_source": "rows", "max_breakdown_elements": "elements", "max_matrix_elements": "cells"}

@@ -18,9 +18,7 @@ from scorestream.pipeline.steps import Ingest
 from scorestream.pipeline.watermarks import Watch
 from scorestream.runtime.app import Agent
 from scorestream.runtime.channels import Batches, DecodedBatch, Every, Stream, Ticks
-from scorestream.runtime.jobs.closing import log_closed_periods
-from scorestream.runtime.jobs.defined import run_job
-from scorestream.runtime.jobs.schedule import fires
+from scorestream.runtime.jobs.running import fires, log_closed_periods, run_job
 from scorestream.runtime.worker import Worker
 from scorestream.storage import generations, jobs
 from scorestream.storage.database import StoreAway

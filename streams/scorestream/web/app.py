@@ -20,7 +20,7 @@ from starlette.staticfiles import StaticFiles
 
 from scorestream import features
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.query.domains import ForeignDomain
+from scorestream.query.selection import ForeignDomain
 from scorestream.storage.database import StoreAway
 from scorestream.web import pages, routes
 from scorestream.web.access import Needs, anyone

@@ -11,12 +11,12 @@ import fastapi
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.series import parse_series
-from scorestream.query.domains import covered, has_domains, permitted
 from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
 from scorestream.query.parsing import element_words, parse_period_query, parse_query
 from scorestream.query.query import Query
 from scorestream.query.rows import Element, rows
+from scorestream.query.selection import covered, has_domains, permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import Visitor
 

@@ -7,9 +7,8 @@ from scorestream.features.targets.forecasting import predict
 from scorestream.features.targets.forecasts import NoForecast, Point, forecast
 from scorestream.features.targets.targets import gap, targets
 from scorestream.model.definitions.indicator import Indicator
-from scorestream.query.display import formatted, trend
 from scorestream.query.query import Query
-from scorestream.query.rows import Row, rows
+from scorestream.query.rows import Row, formatted, rows, trend
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.wording import heading

@@ -3,10 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorestream.cli.file_options import FilesArgument, TableOption
-from scorestream.cli.options import current_settings
-from scorestream.cli.output import note
-from scorestream.cli.progress import progress
+from scorestream.cli.options import FilesArgument, TableOption, current_settings
+from scorestream.cli.output import note, progress
 
 if TYPE_CHECKING:
     from scorestream.runtime.operations.load import Load

@@ -88,7 +88,8 @@ def retry(letters: Ids = None, table: Table = None, cause: Cause = None, dismiss
     """Read dead letters again, and score those that can now be read. Edited definitions are applied first."""
     from scorestream.clock import system_clock
     from scorestream.model.definitions.load import load
-    from scorestream.runtime.operations import recollect, retry
+    from scorestream.runtime.operations import letters as retry
+    from scorestream.runtime.operations import recollect
     from scorestream.storage import dead_letters
     from scorestream.storage.database import Store
 
@@ -118,7 +119,7 @@ def dismiss(
     """Do without some dead letters, so that scores no longer carry a note on them. Their bytes are kept."""
     from scorestream.clock import system_clock
     from scorestream.query.snapshot import Reader
-    from scorestream.runtime.operations.dismiss import dismiss
+    from scorestream.runtime.operations.letters import dismiss
     from scorestream.storage.database import Store
 
     with Store(current_settings().store_url, create=False) as store:

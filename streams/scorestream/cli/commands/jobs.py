@@ -60,7 +60,7 @@ def run(name: str, form: FormatOption = Format.table) -> None:
     from scorestream.clock import system_clock
     from scorestream.model.definitions.load import load
     from scorestream.query.snapshot import Reader
-    from scorestream.runtime.jobs.defined import run_job
+    from scorestream.runtime.jobs.running import run_job
     from scorestream.storage.database import Store
     from scorestream.suggest import known
 

@@ -1,7 +1,5 @@
-from scorestream.cli.file_options import FilesArgument, TableOption
-from scorestream.cli.options import current_settings
-from scorestream.cli.output import note
-from scorestream.cli.progress import progress
+from scorestream.cli.options import FilesArgument, TableOption, current_settings
+from scorestream.cli.output import note, progress
 
 
 def command(files: FilesArgument, table: TableOption = None) -> None:

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scorestream.cli.options import current_settings
-from scorestream.cli.output import note
-from scorestream.cli.progress import progress
+from scorestream.cli.output import note, progress
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.progress import OnProgress
 

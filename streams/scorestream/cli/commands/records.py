@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
+from scorestream.cli.options import Children, Domains, Elements, Period, reading
 from scorestream.cli.output import Format, FormatOption, note, print_rows
-from scorestream.cli.record_lists import Children, Domains, Elements, Period, reading
 from scorestream.errors import ScorestreamError
 
 

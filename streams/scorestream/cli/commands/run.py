@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from scorestream.cli.options import current_settings
-from scorestream.cli.progress import progress
+from scorestream.cli.output import progress
 from scorestream.signals import on_signals
 
 

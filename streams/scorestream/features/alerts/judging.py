@@ -19,9 +19,9 @@ from scorestream.features.targets.subjects import query_of
 from scorestream.model.definitions.alerts import Signal
 from scorestream.pipeline.materialize.due import final_until
 from scorestream.pipeline.materialize.scope import first_period
-from scorestream.query.display import formatted
 from scorestream.query.estimates import ONLY_UNKNOWN_VALUES
 from scorestream.query.query import MAX_PERIODS, REASON, STATUS
+from scorestream.query.rows import formatted
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import generations, reports

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scorestream.clock import utc
 from scorestream.features.alerts import tables
 from scorestream.features.alerts.tables import Delivery
-from scorestream.query.domains import covered
+from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known
 

@@ -13,7 +13,7 @@ from scorestream.features.producer_statistics.listing import (
     producer_list,
     producer_statistics,
 )
-from scorestream.query.domains import covered, permitted
+from scorestream.query.selection import covered, permitted
 from scorestream.web.access import DomainKafkaAdmin, KafkaAdmin, Visitor
 from scorestream.web.listing import ROWS, Listing
 

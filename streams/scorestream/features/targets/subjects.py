@@ -7,9 +7,9 @@ from typing import TypeVar
 from scorestream.errors import UsageError
 from scorestream.model.definitions.alerts import ScoreSelector
 from scorestream.model.definitions.model import Definitions
-from scorestream.query.domains import covered
 from scorestream.query.parsing import spelled_elements
 from scorestream.query.query import Query
+from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 
 _S = TypeVar("_S", bound=ScoreSelector)

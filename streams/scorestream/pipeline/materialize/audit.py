@@ -11,9 +11,9 @@ from scorestream.pipeline.materialize import cells
 from scorestream.pipeline.materialize.cells import Elements
 from scorestream.pipeline.materialize.scope import cuts_of
 from scorestream.query.automated import empty_value
-from scorestream.query.domains import covered
 from scorestream.query.query import Query, answer_schema, check_size
 from scorestream.query.scores import periods_of, rests_on
+from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import reports, reports_audit
 from scorestream.storage.reports import WITHDRAWN, Report, Subject

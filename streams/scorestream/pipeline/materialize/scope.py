@@ -13,9 +13,9 @@ from scorestream.engine.plan import DOMAIN, PERIOD, collected_plan
 from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.resolve import breakdowns_of, collected_cuts, components_of
 from scorestream.model.expressions.tree import Bound, bounds
-from scorestream.query.domains import has_domains
 from scorestream.query.entered import EnteredScores, entered_scores
 from scorestream.query.scores import periods_of, rests_on, sources_of
+from scorestream.query.selection import has_domains
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage.reports import Subject
 

@@ -13,8 +13,7 @@ from scorestream.model.expressions.tree import Field
 from scorestream.query.entered import entered_scores
 from scorestream.query.query import Query
 from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE, plain, shown_fields, with_values
-from scorestream.query.records.components import leaves
-from scorestream.query.records.members import members, plan_for
+from scorestream.query.records.members import leaves, members, plan_for
 from scorestream.query.rows import Row, rows
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot

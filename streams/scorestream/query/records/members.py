@@ -1,4 +1,4 @@
-"""Finds the records behind a score in the kept versions, by the steps that scoring takes."""
+"""Finds the records behind a score, or behind a formula's components, by the steps that scoring takes."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,11 +8,15 @@ import polars as pl
 from scorestream.engine.entries import counted
 from scorestream.engine.plan import Plan, plan_source
 from scorestream.engine.versions import UNKEPT
+from scorestream.errors import UsageError
+from scorestream.model.definitions.resolve import components_of
 from scorestream.model.expressions.tree import Field
 from scorestream.query.delta_sources import counts_every_backfill
 from scorestream.query.query import Query
+from scorestream.query.scores import component_query
 from scorestream.query.selection import selected
 from scorestream.query.snapshot import Snapshot
+from scorestream.suggest import known
 
 _MATCHED = "::matched"
 
@@ -42,3 +46,22 @@ def spans_of(snapshot: Snapshot, plan: Plan, period: int, *, every_backfill: boo
     parts = [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)]
     found = pl.concat(parts, how="diagonal")
     return found if every_backfill else snapshot.without_later_backfill(plan.source, found)
+
+
+def leaves(snapshot: Snapshot, query: Query) -> list[Query]:
+    """The query itself, or for a formula those for its components at any depth, each for one period."""
+    if len(query.window) != 1:
+        raise UsageError("records belong to one period")
+    known("indicator", query.indicator, snapshot.definitions.indicators)
+    return _leaves(snapshot, replace(query, by=()))
+
+
+def _leaves(snapshot: Snapshot, query: Query) -> list[Query]:
+    d = snapshot.definitions
+    if (
+        query.series
+        or not d.indicators[query.indicator].collect_records
+        or not (parts := components_of(d, query.indicator))
+    ):
+        return [query]
+    return [leaf for part in parts for leaf in _leaves(snapshot, component_query(snapshot, query, part))]

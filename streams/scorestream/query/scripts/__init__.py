@@ -32,8 +32,7 @@ def script_runner(
     """
 
     def run(name: str, arguments: "pl.DataFrame", versions: "pl.DataFrame | None" = None) -> "pl.DataFrame":
-        from scorestream.query.scripts.failures import Failures
-        from scorestream.query.scripts.results import results_of
+        from scorestream.query.scripts.results import Failures, results_of
 
         failures = None
         if stream is not None and versions is not None:

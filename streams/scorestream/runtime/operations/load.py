@@ -32,7 +32,7 @@ from scorestream.pipeline.score import Scorer
 from scorestream.progress import OnProgress
 from scorestream.query.limit_use import near_limits
 from scorestream.query.snapshot import Reader
-from scorestream.runtime.jobs.closing import log_closed_periods
+from scorestream.runtime.jobs.running import log_closed_periods
 from scorestream.storage import dead_letters, generations, jobs, logs, streams
 from scorestream.storage.database import Store
 

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request, Response
 
 from scorestream.errors import UsageError
 from scorestream.model.definitions.resolve import frequency_of
-from scorestream.query.domains import has_domains
 from scorestream.query.period_names import named_periods
 from scorestream.query.records.lists import score_of
 from scorestream.query.rows import Element, rows
 from scorestream.query.scores import periods_of
+from scorestream.query.selection import has_domains
 from scorestream.web import views
 from scorestream.web.access import DomainViewer
 from scorestream.web.charts import guide_traces, trend_traces

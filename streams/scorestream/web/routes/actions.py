@@ -95,7 +95,7 @@ def resume_table(visitor: Admin, asked: TableBody) -> Response:
 @router.post("/api/dead-letters/retry")
 def retry_letters(visitor: Admin, asked: Retry) -> Response:
     """Reads dead letters again, by the present definitions."""
-    from scorestream.runtime.operations.retry import retry
+    from scorestream.runtime.operations.letters import retry
 
     retried = retry(visitor.site.store, visitor.site.clock, asked.table, asked.cause, asked.ids, asked.dismissed)
     result = f"{retried.taken:,} taken in; {retried.left:,} still cannot be read"
@@ -105,7 +105,7 @@ def retry_letters(visitor: Admin, asked: Retry) -> Response:
 @router.post("/api/dead-letters/dismiss")
 def dismiss_letters(visitor: Admin, asked: Dismissal) -> Response:
     """As `scorestream dead-letters dismiss`."""
-    from scorestream.runtime.operations.dismiss import dismiss
+    from scorestream.runtime.operations.letters import dismiss
 
     count = dismiss(visitor.site.reader, asked.table, asked.cause, asked.ids, asked.all)
     return json_answer({"dismissed": count, "result": f"{count:,} dismissed"})

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Response
 from scorestream.clock import to_datetime
 from scorestream.errors import UsageError
 from scorestream.pipeline.materialize.audit import Entry, entries
-from scorestream.query.domains import covered
 from scorestream.query.period_names import named_instant
 from scorestream.query.scores import periods_of
+from scorestream.query.selection import covered
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import MAX_PAGE, ROWS, Listing
 from scorestream.web.parameters import By, Choice, Domains, First, Last

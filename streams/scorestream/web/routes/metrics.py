@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 from scorestream.features.cleaner.metrics import cleaner_samples
 from scorestream.features.controls.metrics import control_samples
 from scorestream.features.producer_statistics.metrics import consumer_samples, producer_samples
-from scorestream.query.domains import covered, permitted
+from scorestream.query.selection import covered, permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.runtime.metrics.exposition import CONTENT_TYPE, exposition
 from scorestream.runtime.metrics.names import Sample
