@@ -31,7 +31,7 @@ def box(monkeypatch):
 
 def fire(desk):
     """As a worker that has just started."""
-    return [(alert.kind, alert.period) for alert in Judge(Reader(desk.store, desk.clock)).step(patient=False)]
+    return [(alert.kind, alert.period) for alert in Judge(Reader(desk.store, desk.clock)).step(debounce=False)]
 
 
 def listed(desk):
@@ -141,7 +141,7 @@ def test_a_rule_that_cannot_be_judged_stops_no_other(desk, cli):
     )
     desk.collect(sales([20]))
     judge = Judge(desk.reader)
-    assert [alert.rule for alert in judge.step(patient=False)] == ["high"]
+    assert [alert.rule for alert in judge.step(debounce=False)] == ["high"]
     assert "no element 'none'" in judge.problems["lost"]
     assert cli("alerts", "--judge", env=desk.env).code == 1
 

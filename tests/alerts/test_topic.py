@@ -6,9 +6,8 @@ import pytest
 
 from scorestream.connectors.kafka.admin import Admin, KafkaAway
 from scorestream.connectors.kafka.topics import declared_topics
-from scorestream.features.alerts.delivery import LEASE, send_to_topic
+from scorestream.features.alerts.delivery import LEASE, publish, send_to_topic
 from scorestream.features.alerts.judging import STILL, Judge
-from scorestream.features.alerts.topic import publish
 from scorestream.runtime.run import run
 from tests.support.desk import Desk
 from tests.support.kafka import read_all, send, unique
@@ -56,14 +55,14 @@ def test_an_outage_and_a_death_just_after_sending_leave_one_message(tmp_path, ka
     away = kafka_settings.model_copy(update={"brokers": closed_address, "broker_timeout": 0.3})
     with Desk(tmp_path, definitions(RULES)) as desk:
         desk.collect(sales([20]))
-        Judge(desk.reader).step(patient=False)
+        Judge(desk.reader).step(debounce=False)
         with pytest.raises(KafkaAway):
             send_to_topic(desk.store, desk.clock, partial(publish, away))
         with pytest.raises(SystemExit):
             send_to_topic(desk.store, desk.clock, send_and_die)
         desk.now += LEASE
         desk.collect(sales([20, 20], n=1))
-        Judge(desk.reader).step(patient=False)
+        Judge(desk.reader).step(debounce=False)
         send_to_topic(desk.store, desk.clock, partial(publish, kafka_settings))
     keys = [orjson.loads(message.key()) for message in read_all(kafka_settings, kafka_settings.topic("alerts"))]
     assert keys == [["high", "above", "2024-05-31T00:00:00Z"], ["high", "above", "2024-05-30T00:00:00Z"]]

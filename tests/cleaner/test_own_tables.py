@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from scorestream.clock import DAY
 from scorestream.features.cleaner import foreground
 from scorestream.features.cleaner.forgetting import forget
-from scorestream.features.controls.audit import evidence_of
+from scorestream.features.controls.evidence import evidence_of
 from scorestream.features.controls.tables.results import evidence
 from scorestream.storage import jobs
 from scorestream.storage.schema import metadata

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import HOUR, MINUTE
 from scorestream.features.cleaner import runs, tables
-from scorestream.features.cleaner.crew import Crew
+from scorestream.features.cleaner.pool import WorkerPool
 from tests.support.waiting import wait_for
 
 sqlite_only = pytest.mark.parametrize("shop", ["sqlite"], indirect=True)
@@ -22,20 +22,20 @@ def stored(desk):
         return every, tables.chunks_of(connection, every[-1].id) if every else []
 
 
-def crew_of(desk):
-    return closing(Crew(desk.store, desk.clock, lambda: None))
+def pool_of(desk):
+    return closing(WorkerPool(desk.store, desk.clock, lambda: None))
 
 
 def finish(desk):
-    with crew_of(desk) as crew:
-        wait_for(lambda: not crew.step(desk.definitions), interval=0.005)
+    with pool_of(desk) as pool:
+        wait_for(lambda: not pool.step(desk.definitions), interval=0.005)
 
 
-def cut_only(shop):
+def split_only(shop):
     """A scheduled run whose first chunks are made and not yet taken."""
     runs.schedule(shop.desk.store, shop.desk.definitions, shop.desk.now)
-    with crew_of(shop.desk) as crew:
-        crew.step(shop.desk.definitions)
+    with pool_of(shop.desk) as pool:
+        pool.step(shop.desk.definitions)
 
 
 def test_the_scheduler_makes_one_run_an_hour_however_many_ask(shop):
@@ -56,7 +56,7 @@ def test_the_scheduler_makes_one_run_an_hour_however_many_ask(shop):
 def test_a_chunk_checks_its_rule_again(shop, where):
     shop.orders(15)
     shop.rule(where=where)
-    cut_only(shop)
+    split_only(shop)
     shop.sql("UPDATE orders SET made = '2024-06-01', state = 'closed' WHERE id = 12")
     shop.sql("UPDATE orders SET state = 'open' WHERE id = 14")
     finish(shop.desk)
@@ -67,10 +67,10 @@ def test_a_chunk_checks_its_rule_again(shop, where):
 def test_a_row_that_changes_while_its_chunk_waits_for_it_stays(shop):
     shop.orders(15)
     shop.rule(where="state = 'closed'")
-    cut_only(shop)
-    with shop.engine.connect() as writer, crew_of(shop.desk) as crew:
+    split_only(shop)
+    with shop.engine.connect() as writer, pool_of(shop.desk) as pool:
         writer.execute(sa.text("UPDATE orders SET state = 'open' WHERE id = 14"))
-        crew.step(shop.desk.definitions)
+        pool.step(shop.desk.definitions)
         wait_for(
             lambda: shop.sql(
                 "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
@@ -85,7 +85,7 @@ def test_a_run_ends_when_its_rule_changes_and_waits_while_it_is_off(shop):
     desk = shop.desk
     shop.orders(15)
     shop.rule()
-    cut_only(shop)
+    split_only(shop)
     runs.switch(desk.store, desk.definitions, [], False)
     finish(desk)
     assert stored(desk)[0][0].state == "processing"
@@ -101,12 +101,12 @@ def test_leases_limit_consumers_and_pass_on_when_they_run_out(shop):
     desk = shop.desk
     shop.orders(30)
     shop.rule(chunk_size=5)
-    cut_only(shop)
+    split_only(shop)
     with desk.store.write() as connection:
         assert len(tables.lease_chunks(connection, [1], 3, "dead", desk.now, desk.now + MINUTE)) == 3
-    with crew_of(desk) as crew:
-        assert crew.step(desk.definitions)
-        assert not crew.busy
+    with pool_of(desk) as pool:
+        assert pool.step(desk.definitions)
+        assert not pool.busy
     desk.now += MINUTE
     finish(desk)
     (run,), chunks = stored(desk)
@@ -139,7 +139,7 @@ def test_one_chunks_time_out_leaves_the_others_going(shop):
 def test_a_run_that_has_used_its_time_ends_and_the_next_goes_on(shop):
     shop.orders(30)
     shop.rule()
-    cut_only(shop)
+    split_only(shop)
     with shop.desk.store.write() as connection:
         tables.update_run(connection, 1, spent=HOUR)
     assert shop.clean().deleted == 19

@@ -11,7 +11,7 @@ from scorestream.engine.plan import PERIOD
 from scorestream.engine.versions import KEY
 from scorestream.features.cleaner import foreground
 from scorestream.features.cleaner.forgetting import forget
-from scorestream.features.cleaner.terms import terms_of
+from scorestream.features.cleaner.spec import spec_of
 from scorestream.features.cleaner.versions import renew
 from scorestream.features.producer_statistics import tables
 from scorestream.pipeline.rebuild.adoption import adopt
@@ -133,7 +133,7 @@ def test_entered_scores_go_with_their_periods(desk):
 def test_the_preset_keeps_as_many_periods_as_servicenow(desk):
     manual = "".join(f"  {name}: {{manual: true, frequency: {name}}}\n" for name in ("monthly", "yearly"))
     desk.define(DEFINITIONS + manual + "cleaner: {rules: {r: {table: scores, preset: servicenow}}}")
-    assert terms_of(desk.definitions, "r", desk.now).floors == {
+    assert spec_of(desk.definitions, "r", desk.now).floors == {
         "open": desk.now - 732 * DAY,
         "monthly": instant("2019-06-01"),
         "yearly": instant("2014-01-01"),

@@ -1,7 +1,6 @@
 from scorestream.clock import system_clock
 from scorestream.connectors.kafka.admin import Admin
-from scorestream.features.controls.planning import begin_run
-from scorestream.features.controls.schedule import Schedule
+from scorestream.features.controls.planning import Schedule, begin_run
 from scorestream.model.definitions.load import loads
 from scorestream.runtime.run import run
 from tests.controls.office import CRITICAL, definitions

@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from scorestream.errors import ScorestreamError
-from scorestream.features.controls.audit import evidence_of
+from scorestream.features.controls.evidence import evidence_of
 from scorestream.features.controls.planning import begin_run
 from scorestream.features.controls.queues import work_through
 from scorestream.features.controls.tables.results import evidence

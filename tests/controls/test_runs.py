@@ -4,12 +4,11 @@ import pytest
 
 from scorestream.clock import DAY, HOUR
 from scorestream.errors import UsageError
-from scorestream.features.controls.audit import evidence_of
-from scorestream.features.controls.issues import close_issue
-from scorestream.features.controls.planning import batch_size, begin_run
+from scorestream.features.controls.evidence import evidence_of
+from scorestream.features.controls.planning import Schedule, batch_size, begin_run
 from scorestream.features.controls.queues import SEND_AGAIN_AFTER, routes, work_through
-from scorestream.features.controls.schedule import Schedule
 from scorestream.features.controls.stages import Stages
+from scorestream.features.controls.statuses import close_issue
 from scorestream.features.controls.tables import results, runs
 from scorestream.features.controls.tables.runs import STAGES, Pending
 from scorestream.model.definitions.controls import Controls

@@ -5,8 +5,7 @@ from confluent_kafka.admin import AdminClient
 
 from scorestream.clock import system_clock
 from scorestream.connectors.kafka.admin import Admin
-from scorestream.features.controls.planning import begin_run
-from scorestream.features.controls.schedule import Schedule
+from scorestream.features.controls.planning import Schedule, begin_run
 from scorestream.features.controls.tables.results import evidence
 from scorestream.features.controls.tasks import complete_task
 from tests.controls.office import CRITICAL, Office

@@ -92,7 +92,7 @@ def test_the_hourly_table_equals_what_a_consumer_reads_back(config, kafka_settin
     assert {hour.start: (hour.messages, hour.bytes) for hour in table} == read_back
     assert [(hour.messages, hour.failed, hour.aborted) for hour in table] == [(400, 1, 11), (600, 0, 0)]
     assert {hour.of for hour in table} == {
-        tables.Listed(1, "producer", "SCRIPT_V2", "incident", "desk", topic, "global")
+        tables.Client(1, "producer", "SCRIPT_V2", "incident", "desk", topic, "global")
     }
 
 

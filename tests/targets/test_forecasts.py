@@ -3,8 +3,7 @@ import sys
 import numpy as np
 import pytest
 
-from scorestream.features.targets.forecast_methods import METHODS
-from scorestream.features.targets.forecasting import NoForecast, predict
+from scorestream.features.targets.forecasting import METHODS, NoForecast, predict
 from scorestream.features.targets.forecasts import forecast
 from scorestream.query.parsing import parse_query
 from tests.support.desk import Desk

@@ -18,8 +18,8 @@ from faust.exceptions import ValueDecodeError
 import scorestream
 from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import UsageError
-from scorestream.features.alerts.tables import Alert
-from scorestream.features.alerts.topic import publish
+from scorestream.features.alerts.delivery import publish
+from scorestream.features.alerts.tables import StoredAlert
 from scorestream.runtime import models
 from tests.support.kafka import send, unique
 from tests.support.waiting import wait_for
@@ -72,7 +72,7 @@ def test_the_example_follows_our_topics_and_stops_on_sigterm(site):
     with desk(site, "worker", "--without-web", more=MORE) as host:
         host.says("] ticket_open")
         host.says("letter ticket 3 b'k' b'\\xff{'")
-        publish(site.settings, [Alert(**dict.fromkeys(Alert._fields) | ALERT)])
+        publish(site.settings, [StoredAlert(**dict.fromkeys(StoredAlert._fields) | ALERT)])
         host.says("alert many above True UTC")
         send(site.settings, site.settings.topic("scores"), [None], key='["gone",[],null,"2020-01-01T00:00:00Z",0]')
         host.says("withdrawn gone 2020")

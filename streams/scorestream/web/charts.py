@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from scorestream.clock import to_datetime
 from scorestream.engine.periods import Periods
-from scorestream.features.alerts.lines import threshold_lines
+from scorestream.features.alerts.listing import threshold_lines
 from scorestream.features.targets.targets import targets
 from scorestream.query.rows import Row
 from scorestream.query.snapshot import Snapshot

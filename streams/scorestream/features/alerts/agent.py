@@ -3,10 +3,9 @@
 from functools import partial
 
 from scorestream.connectors.kafka.admin import AccessDenied, TopicMissing
-from scorestream.features.alerts.delivery import send_notices, send_to_topic
+from scorestream.features.alerts.delivery import publish, send_notices, send_to_topic
 from scorestream.features.alerts.judging import Judge
 from scorestream.features.alerts.tables import WAYS
-from scorestream.features.alerts.topic import publish
 from scorestream.runtime.app import Agent
 from scorestream.runtime.channels import Every, Ticks
 from scorestream.runtime.worker import Worker
@@ -16,8 +15,8 @@ def _judge(worker: Worker) -> Judge:
     return Judge(worker.reader, ("notice",) if worker.settings.read_only else WAYS)
 
 
-def _judge_and_notify(worker: Worker, *, patient: bool = True) -> None:
-    if worker.resource(_judge).step(patient=patient):
+def _judge_and_notify(worker: Worker, *, debounce: bool = True) -> None:
+    if worker.resource(_judge).step(debounce=debounce):
         worker.wake("alerts-topic")
     send_notices(worker.store, worker.clock)
 
@@ -26,7 +25,7 @@ def _publish(worker: Worker) -> None:
     send_to_topic(worker.store, worker.clock, partial(publish, worker.settings))
 
 
-@Agent(Every(5.0), last=partial(_judge_and_notify, patient=False))
+@Agent(Every(5.0), last=partial(_judge_and_notify, debounce=False))
 async def alerts(ticks: Ticks, worker: Worker) -> None:
     """Judges thresholds and control charts, and sends notices."""
     async for _ in ticks:

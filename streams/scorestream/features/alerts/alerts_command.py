@@ -20,17 +20,17 @@ def command(
     from scorestream.cli.reading import opened
     from scorestream.features.alerts.delivery import send_notices
     from scorestream.features.alerts.judging import Judge
-    from scorestream.features.alerts.listing import Listed, list_alerts
+    from scorestream.features.alerts.listing import AlertRow, list_alerts
 
     with opened(current_settings()) as reader:
         judging = Judge(reader)
         if judge:
-            judging.step(patient=False)
+            judging.step(debounce=False)
             send_notices(reader.store, reader.clock)
         with reader.snapshot() as snapshot:
             found, total = list_alerts(snapshot, limit, indicator=indicator)
             rules = snapshot.definitions.alerts.rules
-    columns = _IN_A_TABLE if form == Format.table else Listed._fields
+    columns = _IN_A_TABLE if form == Format.table else AlertRow._fields
     print_rows(columns, [[getattr(alert, column) for column in columns] for alert in found], form)
     if total > limit:
         note(f"There are {total:,}; --limit shows more.")

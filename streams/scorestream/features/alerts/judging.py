@@ -14,7 +14,7 @@ from scorestream.engine.totals import VALUE
 from scorestream.errors import ScorestreamError
 from scorestream.features.alerts import tables
 from scorestream.features.alerts.rules import Chart, Hit, threshold_hits
-from scorestream.features.alerts.tables import Alert, Way
+from scorestream.features.alerts.tables import StoredAlert, Way
 from scorestream.features.targets.subjects import query_of
 from scorestream.model.definitions.alerts import Signal
 from scorestream.pipeline.materialize.due import final_until
@@ -47,15 +47,15 @@ _PHRASES = {
 }
 
 
-class Finding(NamedTuple):
-    alert: Alert
+class Candidate(NamedTuple):
+    alert: StoredAlert
     since: int | None  # the instant from which an earlier alert of its kind stands for it
 
 
 @dataclass(frozen=True)
-class Verdict:
-    findings: list[Finding]  # that have not fired yet
-    until: int  # the rule's next mark
+class Evaluation:
+    candidates: list[Candidate]  # that have not fired yet
+    until: int  # the instant before which the rule has then been judged
     history: int  # a hash of all the scores behind it
 
 
@@ -68,45 +68,45 @@ class _Wait(NamedTuple):
 class Judge:
     """Any number may run at once: the store decides whether an alert is new.
 
-    When old changes are sent to a running worker, periods that are final already fill up bit by bit. So a `patient`
+    When old changes are sent to a running worker, periods that are final already fill up bit by bit. So a `debounce`
     judge holds an alert back while the scores of ended periods keep changing.
     """
 
     def __init__(self, reader: Reader, ways: tuple[Way, ...] = tables.WAYS) -> None:
         self._reader, self._ways = reader, ways
-        self._judged: dict[str, Hashable] = {}  # by rule, how far its indicator was collected at the time
+        self._judged: dict[str, Hashable] = {}  # by rule, how far its indicator was materialized at the time
         self._waits: dict[str, _Wait] = {}
         self._generation: int | None = None
         self.problems: dict[str, str] = {}  # by rule, why it cannot be judged
 
-    def step(self, *, patient: bool = True) -> list[Alert]:
+    def step(self, *, debounce: bool = True) -> list[StoredAlert]:
         """Those that fired just now."""
         with self._reader.snapshot() as snapshot:
             rules, generation = snapshot.definitions.alerts.rules, snapshot.generation.id
             if not rules and generation == self._generation:
                 return []
-            marks, progress = tables.judged_until(snapshot.connection), reports.progress(snapshot.connection)
-            verdicts, judged = {}, {}
+            judged_until, progress = tables.judged_until(snapshot.connection), reports.progress(snapshot.connection)
+            results, judged = {}, {}
             for name, rule in rules.items():
-                collected = progress.get(rule.indicator)
-                if patient and self._judged.get(name) == (generation, collected):
+                reported = progress.get(rule.indicator)
+                if debounce and self._judged.get(name) == (generation, reported):
                     continue
-                verdict = self._try(snapshot, name, marks.get(name), collected.first if collected else None)
-                if verdict and verdict.findings and patient and self._must_wait(name, verdict, snapshot.now):
+                result = self._try(snapshot, name, judged_until.get(name), reported.first if reported else None)
+                if result and result.candidates and debounce and self._must_wait(name, result, snapshot.now):
                     self._judged.pop(name, None)
                     continue
                 self._waits.pop(name, None)
-                judged[name] = (generation, collected)
-                if verdict and (verdict.findings or verdict.until != marks.get(name)):
-                    verdicts[name] = verdict
-        dropped = marks.keys() - rules.keys()
-        fired = self._record(generation, verdicts, dropped) if verdicts or dropped else []
+                judged[name] = (generation, reported)
+                if result and (result.candidates or result.until != judged_until.get(name)):
+                    results[name] = result
+        dropped = judged_until.keys() - rules.keys()
+        fired = self._record(generation, results, dropped) if results or dropped else []
         self._judged, self._generation = self._judged | judged, generation
         return fired
 
-    def _try(self, snapshot: Snapshot, name: str, mark: int | None, reported_from: int | None) -> Verdict | None:
+    def _try(self, snapshot: Snapshot, name: str, until: int | None, reported_from: int | None) -> Evaluation | None:
         try:
-            verdict = judge(snapshot, name, mark, reported_from)
+            result = judge(snapshot, name, until, reported_from)
         except StoreAway:
             raise
         except ScorestreamError as error:
@@ -115,23 +115,23 @@ class Judge:
             self.problems[name] = str(error)
             return None
         self.problems.pop(name, None)
-        return verdict
+        return result
 
-    def _must_wait(self, name: str, verdict: Verdict, now: int) -> bool:
-        wait = self._waits.setdefault(name, _Wait(now, verdict.history, now))
-        if wait.history != verdict.history:
-            wait = self._waits[name] = _Wait(wait.began, verdict.history, now)
+    def _must_wait(self, name: str, result: Evaluation, now: int) -> bool:
+        wait = self._waits.setdefault(name, _Wait(now, result.history, now))
+        if wait.history != result.history:
+            wait = self._waits[name] = _Wait(wait.began, result.history, now)
         return now < min(wait.still_since + STILL, wait.began + LONGEST_WAIT)
 
-    def _record(self, generation: int, verdicts: dict[str, Verdict], dropped: set[str]) -> list[Alert]:
+    def _record(self, generation: int, results: dict[str, Evaluation], dropped: set[str]) -> list[StoredAlert]:
         fired = []
         with self._reader.store.write() as connection:
             if generations.served(connection).id != generation:
                 return []
             tables.unmark(connection, dropped)
-            for name, verdict in verdicts.items():
-                tables.mark(connection, name, verdict.until)
-                for alert, since in verdict.findings:
+            for name, result in results.items():
+                tables.mark(connection, name, result.until)
+                for alert, since in result.candidates:
                     if not tables.has_fired(connection, alert, since):
                         ways = [way for way in self._ways if way == "topic" or alert.channel]
                         fired.append(tables.add(connection, alert, ways))
@@ -140,13 +140,13 @@ class Judge:
         return fired
 
 
-def judge(snapshot: Snapshot, name: str, mark: int | None, reported_from: int | None) -> Verdict:
-    """Of the last `look_back` ended periods, and of all that have ended since the rule's mark."""
+def judge(snapshot: Snapshot, name: str, until: int | None, reported_from: int | None) -> Evaluation:
+    """Of the last `look_back` ended periods, and of all that have ended since the rule was last judged."""
     d = snapshot.definitions
     rule = d.alerts.rules[name]
     periods = periods_of(d, rule.indicator, rule.over_time)
     recent = max(0, periods.holding(snapshot.now) - d.alerts.look_back)
-    due = recent if mark is None else min(recent, periods.holding(mark))
+    due = recent if until is None else min(recent, periods.holding(until))
     stop = periods.holding(final_until(snapshot, rule.indicator))
 
     # Before its first record an indicator's scores are zero, which is neither low nor a baseline.
@@ -159,28 +159,28 @@ def judge(snapshot: Snapshot, name: str, mark: int | None, reported_from: int | 
     answer = answer.filter(_JUDGED if isinstance(rule, Signal) else pl.col(STATUS).is_in(["final", "estimated"]))
     columns = answer.select(PERIOD, VALUE, REASON, _JUDGED)
     numbers, values, reasons, judged = (column.to_list() for column in columns)
-    places = [place for place, period in enumerate(numbers) if period >= due and judged[place]]
+    positions = [position for position, period in enumerate(numbers) if period >= due and judged[position]]
 
     hits = Chart(rule, values).hits if isinstance(rule, Signal) else partial(threshold_hits, rule, values)
-    findings = [
-        Finding(
-            _alert(snapshot, name, hit, numbers[hit.place], values[hit.place], reasons[hit.place]),
+    candidates = [
+        Candidate(
+            _alert(snapshot, name, hit, numbers[hit.position], values[hit.position], reasons[hit.position]),
             None if hit.since is None else periods.start(numbers[hit.since]),
         )
-        for place in places
-        for hit in hits(place)
+        for position in positions
+        for hit in hits(position)
     ]
-    new = [finding for finding in findings if not tables.has_fired(snapshot.connection, *finding)]
-    return Verdict(new, max(mark or 0, periods.start(max(due, stop))), hash((*numbers, *values)))
+    new = [candidate for candidate in candidates if not tables.has_fired(snapshot.connection, *candidate)]
+    return Evaluation(new, max(until or 0, periods.start(max(due, stop))), hash((*numbers, *values)))
 
 
-def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float, reason: str | None) -> Alert:
+def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float, reason: str | None) -> StoredAlert:
     d = snapshot.definitions
     rule = d.alerts.rules[name]
     indicator, periods = d.indicators[rule.indicator], periods_of(d, rule.indicator, rule.over_time)
     phrase = _PHRASES[hit.kind].format(formatted(indicator, hit.limit))
-    doubt = f" It is an estimate: {reason}." if reason else ""
-    return Alert(
+    note = f" It is an estimate: {reason}." if reason else ""
+    return StoredAlert(
         id=0,
         at=snapshot.now,
         rule=name,
@@ -194,6 +194,6 @@ def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float, r
         value=value,
         limit=hit.limit,
         title=rule.title or name,
-        text=f"{rule.caption} was {formatted(indicator, value)} for {periods.name(period)}, {phrase}.{doubt}",
+        text=f"{rule.caption} was {formatted(indicator, value)} for {periods.name(period)}, {phrase}.{note}",
         channel=rule.channel or d.alerts.channel,
     )

@@ -51,7 +51,7 @@ marks = sa.Table(
 )
 
 
-class Alert(NamedTuple):
+class StoredAlert(NamedTuple):
     id: int
     at: int
     rule: str
@@ -69,13 +69,13 @@ class Alert(NamedTuple):
     channel: str | None
 
 
-class Delivery(NamedTuple):
+class AlertDelivery(NamedTuple):
     due: int | None
     tries: int
     problem: str | None
 
 
-def has_fired(connection: sa.Connection, alert: Alert, since: int | None) -> bool:
+def has_fired(connection: sa.Connection, alert: StoredAlert, since: int | None) -> bool:
     """For the alert's period, or with `since` for any that starts from then on."""
     when = alerts.c.start == alert.start if since is None else alerts.c.start >= since
     return bool(
@@ -83,7 +83,7 @@ def has_fired(connection: sa.Connection, alert: Alert, since: int | None) -> boo
     )
 
 
-def add(connection: sa.Connection, alert: Alert, ways: Collection[Way]) -> Alert:
+def add(connection: sa.Connection, alert: StoredAlert, ways: Collection[Way]) -> StoredAlert:
     """Gives it its id."""
     alert = alert._replace(id=next_number(connection, "alerts"))
     connection.execute(alerts.insert(), alert._asdict())
@@ -98,30 +98,32 @@ def latest(
     skip: int = 0,
     indicator: str | None = None,
     domains: Collection[str] | None = None,
-) -> tuple[list[tuple[Alert, dict[Way, Delivery]]], int]:
+) -> tuple[list[tuple[StoredAlert, dict[Way, AlertDelivery]]], int]:
     """A page of them, the latest first, and the number on all pages."""
     chosen = sa.select(alerts)
     chosen = chosen if indicator is None else chosen.where(alerts.c.indicator == indicator)
     chosen = chosen if domains is None else chosen.where(alerts.c.domain.in_(domains))
-    page = [Alert(*row) for row in connection.execute(chosen.order_by(alerts.c.id.desc()).limit(limit).offset(skip))]
-    made: dict[int, dict[Way, Delivery]] = {}
+    page = [
+        StoredAlert(*row) for row in connection.execute(chosen.order_by(alerts.c.id.desc()).limit(limit).offset(skip))
+    ]
+    made: dict[int, dict[Way, AlertDelivery]] = {}
     if page:
         within = deliveries.c.alert.between(page[-1].id, page[0].id)
         for alert, way, *delivery in connection.execute(sa.select(deliveries).where(within)):
-            made.setdefault(alert, {})[way] = Delivery(*delivery)
+            made.setdefault(alert, {})[way] = AlertDelivery(*delivery)
     total = connection.scalar(sa.select(sa.func.count()).select_from(chosen.subquery()))
     return [(alert, made.get(alert.id, {})) for alert in page], total or 0
 
 
-def due(connection: sa.Connection, way: Way, now: int, most: int) -> list[tuple[Alert, int]]:
+def due(connection: sa.Connection, way: Way, now: int, most: int) -> list[tuple[StoredAlert, int]]:
     """The oldest whose delivery is due, each with its tries so far."""
     query = (
         sa.select(alerts, deliveries.c.tries).join(deliveries).where(deliveries.c.way == way, deliveries.c.due <= now)
     )
-    return [(Alert(*row), tries) for *row, tries in connection.execute(query.order_by(alerts.c.id).limit(most))]
+    return [(StoredAlert(*row), tries) for *row, tries in connection.execute(query.order_by(alerts.c.id).limit(most))]
 
 
-def set_delivery(connection: sa.Connection, way: Way, some: Sequence[Alert], delivery: Delivery) -> None:
+def set_delivery(connection: sa.Connection, way: Way, some: Sequence[StoredAlert], delivery: AlertDelivery) -> None:
     chosen = deliveries.c.way == way, deliveries.c.alert.in_([alert.id for alert in some])
     connection.execute(deliveries.update().where(*chosen), delivery._asdict())
 

@@ -9,7 +9,7 @@ from scorestream.runtime.worker import Worker
 from scorestream.storage import erasures
 
 if TYPE_CHECKING:
-    from scorestream.features.cleaner.crew import Crew
+    from scorestream.features.cleaner.pool import WorkerPool
 
 
 @Agent(Every(2.0))  # within the shortest lease
@@ -34,7 +34,7 @@ def _step(worker: Worker, working: bool) -> bool:
     return bool(begun or waiting or working) and worker.resource(_pool).step(d)
 
 
-def _pool(worker: Worker) -> "Crew":
-    from scorestream.features.cleaner.crew import Crew
+def _pool(worker: Worker) -> "WorkerPool":
+    from scorestream.features.cleaner.pool import WorkerPool
 
-    return Crew(worker.store, worker.clock, lambda: worker.wake("cleaner"))
+    return WorkerPool(worker.store, worker.clock, lambda: worker.wake("cleaner"))

@@ -16,12 +16,12 @@ _SQLITE_ACTION = sa.text(
 )
 
 
-class Link(NamedTuple):
+class ForeignKey(NamedTuple):
     fields: Columns  # of the table that refers
     to: Columns
 
 
-def foreign_keys(connection: sa.Connection, tables: Iterable[sa.Table]) -> list[Link]:
+def foreign_keys(connection: sa.Connection, tables: Iterable[sa.Table]) -> list[ForeignKey]:
     """But for those that tell the database to keep the referring row."""
 
     def on_delete(key: sa.ForeignKeyConstraint) -> str:
@@ -32,7 +32,7 @@ def foreign_keys(connection: sa.Connection, tables: Iterable[sa.Table]) -> list[
         return str(connection.scalar(_SQLITE_ACTION, named))
 
     return [
-        Link([element.parent for element in key.elements], [element.column for element in key.elements])
+        ForeignKey([element.parent for element in key.elements], [element.column for element in key.elements])
         for table in tables
         for key in table.foreign_key_constraints
         if not on_delete(key).startswith("SET")
@@ -50,8 +50,8 @@ def among(columns: Columns, keys: Sequence[Sequence[Any]]) -> Iterator[sa.Column
 
 
 class Cascade:
-    def __init__(self, links: Iterable[Link]) -> None:
-        self._links: dict[sa.Table, list[Link]] = defaultdict(list)
+    def __init__(self, links: Iterable[ForeignKey]) -> None:
+        self._links: dict[sa.Table, list[ForeignKey]] = defaultdict(list)
         for link in links:
             self._links[link.to[0].table].append(link)
 

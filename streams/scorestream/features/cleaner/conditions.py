@@ -12,7 +12,7 @@ from scorestream.clock import DAY, SECOND, to_datetime
 from scorestream.connectors.formats.fields import type_field
 from scorestream.engine.periods import Periods
 from scorestream.errors import ScorestreamError
-from scorestream.features.cleaner.terms import Terms
+from scorestream.features.cleaner.spec import RunSpec
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.scopes import ExpressionParser, scope_of
 from scorestream.model.definitions.table import Table
@@ -43,15 +43,15 @@ def column_of(table: sa.Table, name: str) -> sa.Column[Any]:
 
 
 def old_enough(
-    column: sa.Column[Any], kind: Type, terms: Terms, unit: str | None, dialect: str
+    column: sa.Column[Any], kind: Type, spec: RunSpec, unit: str | None, dialect: str
 ) -> sa.ColumnElement[bool]:
     """A date is old enough once all of its day is. An empty or unreadable time never is."""
     if unit:
         if kind not in ("integer", "decimal"):
             raise ScorestreamError(f"'{column.name}' is not a number, so 'epoch_unit' does not apply to it")
-        return column < sa.literal(terms.cutoff * 1000 // _NANOSECONDS[unit], sa.BigInteger)
-    moment = to_datetime(terms.cutoff)
-    local = moment.astimezone(ZoneInfo(terms.rule.timezone)).replace(tzinfo=None)
+        return column < sa.literal(spec.cutoff * 1000 // _NANOSECONDS[unit], sa.BigInteger)
+    moment = to_datetime(spec.cutoff)
+    local = moment.astimezone(ZoneInfo(spec.rule.timezone)).replace(tzinfo=None)
     if dialect == "sqlite" and kind in ("datetime", "date", "text"):
         # SQLite would take a bare number for a day before Christ, and a bare time for one in the year 2000.
         cell = sa.cast(column, sa.Text)
@@ -72,16 +72,16 @@ def old_enough(
 class Condition:
     """A rule's `where` and `query`, in which the period is the day of the run."""
 
-    def __init__(self, d: Definitions, table: sa.Table, types: Mapping[str, Type], terms: Terms) -> None:
+    def __init__(self, d: Definitions, table: sa.Table, types: Mapping[str, Type], spec: RunSpec) -> None:
         def resolve(parts: tuple[str, ...]) -> Field:
             name = column_of(table, ".".join(parts)).name
             return Field(name, types[name])
 
-        rule = terms.rule
+        rule = spec.rule
         node = ExpressionParser(scope_of(d, resolve, rule.timezone)).condition(rule.where, rule.query)
-        days = Periods(zone=d.timezone, day_starts_at=d.day_starts_at, now=terms.now)
+        days = Periods(zone=d.timezone, day_starts_at=d.day_starts_at, now=spec.now)
         self._bounds = [
-            pl.lit(days.bound(bound, pl.Series([days.holding(terms.now)]))).first() for bound in bounds(node)
+            pl.lit(days.bound(bound, pl.Series([days.holding(spec.now)]))).first() for bound in bounds(node)
         ]
         self._test, self._fields = to_polars(node), sorted(fields(node), key=lambda field: field.name)
         self._reading = Table(key=("",), timezone=rule.timezone, epoch_unit=rule.epoch_unit if rule.database else "us")

@@ -8,10 +8,10 @@ from typing import get_args
 from scorestream.clock import Clock
 from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner import runs, tables
-from scorestream.features.cleaner.crew import Crew
-from scorestream.features.cleaner.tables import Run
-from scorestream.features.cleaner.targets import Opened
-from scorestream.features.cleaner.terms import Cleanable, terms_of
+from scorestream.features.cleaner.opening import LazyCleanable
+from scorestream.features.cleaner.pool import WorkerPool
+from scorestream.features.cleaner.spec import Cleanable, spec_of
+from scorestream.features.cleaner.tables import CleanerRun
 from scorestream.features.cleaner.versions import renew
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.catching_up import catch_up
@@ -21,7 +21,7 @@ from scorestream.storage.database import Store
 _ATTEMPTS = 20  # under live traffic, the served generation may keep ahead of a new one for a while
 
 
-def clean(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> list[Run]:
+def clean(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> list[CleanerRun]:
     """Runs the named rules, or all that are active, to their end. An interrupted run is finished first.
 
     A run whose job is switched off meanwhile is given back open.
@@ -40,12 +40,12 @@ def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ())
     """By rule, what `clean` would delete. A named rule is counted even if it is switched off."""
     with store.read() as connection:
         chosen = runs.known_rules(d, names) or runs.active_rules(connection, d)
-    every = {name: terms_of(d, name, clock()) for name in chosen}
-    foreseen = dict(sorted(cutoff for terms in every.values() for cutoff in terms.floors.items()))
+    every = {name: spec_of(d, name, clock()) for name in chosen}
+    foreseen = dict(sorted(cutoff for spec in every.values() for cutoff in spec.floors.items()))
     counts = {}
-    for name, terms in every.items():
+    for name, spec in every.items():
         try:
-            with closing(Opened(store, d, terms, foreseen)) as opened:
+            with closing(LazyCleanable(store, d, spec, foreseen)) as opened:
                 counts[name] = _count(opened.target)
         except ScorestreamError as error:
             raise ScorestreamError(f"rule '{name}': {error}") from None
@@ -71,7 +71,7 @@ def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> l
     with store.write() as connection:
         numbers = runs.begin(connection, d, names, clock(), by_hand=True)
     woken = threading.Event()
-    with closing(Crew(store, clock, woken.set)) as pool:
+    with closing(WorkerPool(store, clock, woken.set)) as pool:
         while pool.step(d, numbers):
             woken.wait(0.25)
             woken.clear()
@@ -81,7 +81,7 @@ def _work(store: Store, d: Definitions, clock: Clock, names: Sequence[str]) -> l
 def _count(target: Cleanable) -> int:
     total, position = 0, None
     while True:
-        chunks, position = target.cut(position)
+        chunks, position = target.split(position)
         total += sum(target.clean(bounds, dry=True) for bounds in chunks)
         if position is None:
             return total

@@ -45,11 +45,11 @@ def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:
     """Deletes the dead letters of the records."""
     table = erased.stream.table_name
     with store.read() as connection:
-        places = dead_letters.places_where(connection, table, erased.named_in)
-    if places and not dry:
+        offsets = dead_letters.places_where(connection, table, erased.named_in)
+    if offsets and not dry:
         with store.write() as connection:
-            dead_letters.remove(connection, table, places)
-    return len(places)
+            dead_letters.remove(connection, table, offsets)
+    return len(offsets)
 
 
 def _key(spec: Table, stream: streams.Stream, parts: Sequence[str]) -> str:

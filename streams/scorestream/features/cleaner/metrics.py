@@ -15,7 +15,7 @@ def cleaner_samples(snapshot: Snapshot) -> Iterator[Sample]:
         return
     active, jobs, last = active_rules(connection, d), tables.every_job(connection), tables.last_runs(connection)
     for rule in d.cleaner.rules:
-        job = jobs.get(rule, tables.Job(rule))
+        job = jobs.get(rule, tables.RuleJob(rule))
         yield Metric.CLEANER_RULE_ACTIVE, (rule,), rule in active
         yield Metric.CLEANER_DELETED_ROWS_TOTAL, (rule,), job.deleted
         yield Metric.CLEANER_FAILED_CHUNKS_TOTAL, (rule,), job.chunks_failed

@@ -8,7 +8,7 @@ from scorestream.clock import SECOND, utc
 from scorestream.errors import UsageError
 from scorestream.features.cleaner import tables
 from scorestream.features.cleaner.runs import active_rules
-from scorestream.features.cleaner.tables import Job, Run
+from scorestream.features.cleaner.tables import CleanerRun, RuleJob
 from scorestream.model.definitions.model import Definitions
 
 Rows = tuple[Sequence[str], list[Sequence[object]]]
@@ -28,11 +28,11 @@ def rule_list(connection: sa.Connection, d: Definitions) -> Rows:
             run and run.state,
         )
         for name, rule in d.cleaner.rules.items()
-        for job, run in [(jobs.get(name, Job(name)), last.get(name))]
+        for job, run in [(jobs.get(name, RuleJob(name)), last.get(name))]
     ]
 
 
-def run_list(runs: Iterable[Run]) -> Rows:
+def run_list(runs: Iterable[CleanerRun]) -> Rows:
     counts = ("chunks", "chunks_done", "chunks_failed", "deleted", "message")
     return ("run", "rule", "state", "began_at", "seconds", *counts), [
         (

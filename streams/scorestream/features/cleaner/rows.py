@@ -6,45 +6,45 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.errors import ScorestreamError
-from scorestream.features.cleaner.cascade import Cascade, Link, Selection, among, foreign_keys
+from scorestream.features.cleaner.cascade import Cascade, ForeignKey, Selection, among, foreign_keys
 from scorestream.features.cleaner.conditions import Condition, column_of, old_enough, type_of
 from scorestream.features.cleaner.databases import UserDatabase
-from scorestream.features.cleaner.stretches import ByKey, ByPage, stretches_of
-from scorestream.features.cleaner.terms import Cut, Terms
+from scorestream.features.cleaner.key_ranges import ByKey, ByPage, ranges_of
+from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.model.definitions.model import Definitions
 from scorestream.storage.database import Store
 from scorestream.suggest import did_you_mean
 
 CHUNK = 50_000  # rows, where one statement deletes them
 SMALL_CHUNK = 2_000  # where each is looked at first, or all writers wait for the deletion
-_STRETCHES_AT_ONCE = 8
+_RANGES_AT_ONCE = 8
 
 
-class Rows:
+class OldRows:
     def __init__(
         self,
         database: Store | UserDatabase,
         table: sa.Table,
-        stretches: ByKey | ByPage,
+        ranges: ByKey | ByPage,
         due: sa.ColumnElement[bool],
         condition: Condition | None,
         cascade: Cascade,
     ) -> None:
-        self._database, self._table, self._stretches = database, table, stretches
+        self._database, self._table, self._ranges = database, table, ranges
         self._due, self._condition, self._cascade = due, condition, cascade
 
-    def cut(self, position: Any) -> Cut:
-        """Stretches that hold nothing old enough give no chunk."""
+    def split(self, position: Any) -> Split:
+        """Ranges that hold nothing old enough give no chunk."""
         chunks = []
-        for _ in range(_STRETCHES_AT_ONCE):
+        for _ in range(_RANGES_AT_ONCE):
             with self._database.read() as connection:
-                end = self._stretches.end(connection, position)
+                end = self._ranges.end(connection, position)
                 any_old = sa.select(1).select_from(self._table).where(self._within(position, end)).limit(1)
                 if connection.execute(any_old).first():
                     chunks.append([position, end])
             if (position := end) is None:
                 break
-        return Cut(chunks, position)
+        return Split(chunks, position)
 
     def clean(self, bounds: Any, *, dry: bool) -> int:
         with self._database.read() if dry else self._database.write() as connection:
@@ -55,7 +55,7 @@ class Rows:
             return sum(connection.execute(table.delete().where(which)).rowcount for table, which in selections)
 
     def _within(self, start: Any, end: Any) -> sa.ColumnElement[bool]:
-        return sa.and_(self._stretches.between(start, end), self._due)
+        return sa.and_(self._ranges.between(start, end), self._due)
 
     def _selections(self, connection: sa.Connection, old: sa.ColumnElement[bool], lock: bool) -> Iterator[Selection]:
         chosen, key = [old], list(self._table.primary_key)
@@ -81,9 +81,9 @@ class Rows:
         return [row[:width] for row, holds in zip(rows, condition.holds(rows), strict=True) if holds]
 
 
-def user_rows(database: UserDatabase, d: Definitions, terms: Terms) -> Rows:
+def user_rows(database: UserDatabase, d: Definitions, spec: RunSpec) -> OldRows:
     """Names in the rule are only ever looked up among those that the database itself gives."""
-    rule, schema = terms.rule, sa.MetaData()
+    rule, schema = spec.rule, sa.MetaData()
     with database.read() as connection:
         inspector = sa.inspect(connection)
 
@@ -100,17 +100,17 @@ def user_rows(database: UserDatabase, d: Definitions, terms: Terms) -> Rows:
             if len(table.primary_key) != 1:
                 raise ScorestreamError(f"'{path}' cannot refer to '{rule.table}', whose primary key is not one field")
             name, _, field = path.rpartition(".")
-            links.append(Link([column_of(reflected(name), field)], list(table.primary_key)))
+            links.append(ForeignKey([column_of(reflected(name), field)], list(table.primary_key)))
         cascade, conditional = Cascade(links), bool(rule.where or rule.query)
         careful = conditional or cascade.reaches_beyond(table)
-        stretches = stretches_of(connection, table, rule.chunk_size or (SMALL_CHUNK if careful else CHUNK))
+        ranges = ranges_of(connection, table, rule.chunk_size or (SMALL_CHUNK if careful else CHUNK))
         dialect = connection.dialect.name
-    if not table.primary_key and (careful or isinstance(stretches, ByKey)):
+    if not table.primary_key and (careful or isinstance(ranges, ByKey)):
         raise ScorestreamError(f"table '{rule.table}' needs a primary key to be cleaned by this rule")
     types = {column.name: type_of(column) for column in table.c}
     match = column_of(table, rule.match or "")
-    due = old_enough(match, types[match.name], terms, rule.epoch_unit, dialect)
+    due = old_enough(match, types[match.name], spec, rule.epoch_unit, dialect)
     if dialect == "sqlite":  # its values need not be of their column's type, so keys go back as they came
         for column in (column for one in schema.tables.values() for column in one.c):
             column.type = sa.types.NullType()
-    return Rows(database, table, stretches, due, Condition(d, table, types, terms) if conditional else None, cascade)
+    return OldRows(database, table, ranges, due, Condition(d, table, types, spec) if conditional else None, cascade)

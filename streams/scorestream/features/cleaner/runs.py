@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from scorestream.clock import HOUR, SECOND
 from scorestream.errors import UsageError
 from scorestream.features.cleaner import tables
-from scorestream.features.cleaner.tables import WHOLE_CLEANER, Run
-from scorestream.features.cleaner.terms import terms_of
+from scorestream.features.cleaner.spec import spec_of
+from scorestream.features.cleaner.tables import WHOLE_CLEANER, CleanerRun
 from scorestream.model.definitions.model import Definitions
 from scorestream.storage import claims, generations
 from scorestream.storage.database import Store
@@ -52,12 +52,12 @@ def switch(store: Store, d: Definitions, names: Sequence[str], active: bool) -> 
             tables.switch(connection, name, active)
 
 
-def is_current(d: Definitions, run: Run) -> bool:
-    """Whether these definitions would have given the run the same terms."""
-    return run.rule in d.cleaner.rules and terms_of(d, run.rule, run.began_at).model_dump_json() == run.terms
+def is_current(d: Definitions, run: CleanerRun) -> bool:
+    """Whether these definitions would have given the run the same spec."""
+    return run.rule in d.cleaner.rules and spec_of(d, run.rule, run.began_at).model_dump_json() == run.terms
 
 
-def needs_work(connection: sa.Connection, d: Definitions, run: Run) -> bool:
+def needs_work(connection: sa.Connection, d: Definitions, run: CleanerRun) -> bool:
     """Whether the workers should carry an open run on, or end it."""
     return not run.by_hand and (run.rule in active_rules(connection, d) or not is_current(d, run))
 
@@ -73,7 +73,7 @@ def begin(connection: sa.Connection, d: Definitions, names: Sequence[str], now: 
                 numbers.append(run.id)
                 continue
             tables.end_run(connection, run.id, "error", CHANGED, now)
-        numbers.append(tables.add_run(connection, name, terms_of(d, name, now).model_dump_json(), by_hand, now))
+        numbers.append(tables.add_run(connection, name, spec_of(d, name, now).model_dump_json(), by_hand, now))
     return numbers
 
 

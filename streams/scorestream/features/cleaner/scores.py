@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from scorestream.engine.entries import net
 from scorestream.engine.plan import PERIOD
-from scorestream.features.cleaner.terms import Cut, Terms
+from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.scores import periods_of
 from scorestream.storage import builds, cutoffs, generations, ledger
@@ -19,17 +19,17 @@ from scorestream.storage.generations import Generation
 from scorestream.storage.reports_audit import restatements
 
 
-class Scores:
+class OldScores:
     """A chunk is the indicators of one source, or all that have none. What is counted is stored entries."""
 
-    def __init__(self, store: Store, terms: Terms) -> None:
-        self._store, self._cutoffs = store, terms.floors
+    def __init__(self, store: Store, spec: RunSpec) -> None:
+        self._store, self._cutoffs = store, spec.floors
 
-    def cut(self, position: Any) -> Cut:
+    def split(self, position: Any) -> Split:
         with self._store.read() as connection:
             served = generations.active(connection)[:1]
         indicators = served[0].definitions.indicators if served else {}
-        return Cut(
+        return Split(
             [[source] for source in dict.fromkeys(indicators[n].source for n in self._cutoffs if n in indicators)]
         )
 

@@ -62,7 +62,7 @@ chunks = sa.Table(
 
 
 @dataclass(frozen=True)
-class Job:
+class RuleJob:
     rule: str
     active: bool = True
     deleted: int = 0
@@ -70,7 +70,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Run:
+class CleanerRun:
     id: int
     rule: str
     terms: str  # what it may delete, as JSON
@@ -107,8 +107,8 @@ class Chunk:
     leased_until: int
 
 
-def every_job(connection: sa.Connection) -> dict[str, Job]:
-    return {row.rule: Job(*row) for row in connection.execute(sa.select(jobs))}
+def every_job(connection: sa.Connection) -> dict[str, RuleJob]:
+    return {row.rule: RuleJob(*row) for row in connection.execute(sa.select(jobs))}
 
 
 def switch(connection: sa.Connection, rule: str, active: bool) -> None:
@@ -124,20 +124,20 @@ def add_run(connection: sa.Connection, rule: str, terms: str, by_hand: bool, now
     return int(connection.execute(runs.insert().returning(runs.c.id), row).scalar_one())
 
 
-def open_runs(connection: sa.Connection) -> list[Run]:
+def open_runs(connection: sa.Connection) -> list[CleanerRun]:
     """Oldest first."""
-    return [Run(*row) for row in connection.execute(_OPEN_RUNS)]
+    return [CleanerRun(*row) for row in connection.execute(_OPEN_RUNS)]
 
 
-def latest_runs(connection: sa.Connection, limit: int | None = None, **equal: object) -> list[Run]:
+def latest_runs(connection: sa.Connection, limit: int | None = None, **equal: object) -> list[CleanerRun]:
     query = sa.select(runs).filter_by(**equal).order_by(runs.c.id.desc()).limit(limit)
-    return [Run(*row) for row in connection.execute(query)]
+    return [CleanerRun(*row) for row in connection.execute(query)]
 
 
-def last_runs(connection: sa.Connection) -> dict[str, Run]:
+def last_runs(connection: sa.Connection) -> dict[str, CleanerRun]:
     """By rule."""
     last = sa.select(sa.func.max(runs.c.id)).group_by(runs.c.rule)
-    return {row.rule: Run(*row) for row in connection.execute(sa.select(runs).where(runs.c.id.in_(last)))}
+    return {row.rule: CleanerRun(*row) for row in connection.execute(sa.select(runs).where(runs.c.id.in_(last)))}
 
 
 def update_run(connection: sa.Connection, run: int, **values: Any) -> None:
@@ -151,7 +151,7 @@ def end_run(connection: sa.Connection, run: int, state: State, message: str | No
     connection.execute(left.values(state=state, message=message))
 
 
-def add_chunks(connection: sa.Connection, run: Run, bounds: Sequence[Any]) -> None:
+def add_chunks(connection: sa.Connection, run: CleanerRun, bounds: Sequence[Any]) -> None:
     if bounds:
         rows = [{"run": run.id, "number": n, "bounds": one} for n, one in enumerate(bounds, run.chunks + 1)]
         connection.execute(chunks.insert(), rows)
@@ -180,7 +180,13 @@ def renew(connection: sa.Connection, owner: str, until: int) -> None:
 
 
 def end_chunk(
-    connection: sa.Connection, run: Run, chunk: Chunk, owner: str, state: State, deleted: int, message: str | None
+    connection: sa.Connection,
+    run: CleanerRun,
+    chunk: Chunk,
+    owner: str,
+    state: State,
+    deleted: int,
+    message: str | None,
 ) -> None:
     """What it deleted is counted even if the lease has passed to another owner, who then finds those rows gone."""
     outcome = {"state": state, "deleted": deleted, "message": message, "owner": None, "leased_until": 0}

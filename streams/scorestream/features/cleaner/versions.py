@@ -6,10 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.clock import DAY, Clock
-from scorestream.features.cleaner.control_traces import drop_from_controls
 from scorestream.features.cleaner.forgetting import drop_letters
 from scorestream.features.cleaner.scores import fold_to_cutoff
-from scorestream.features.cleaner.terms import Cut, Terms
+from scorestream.features.cleaner.spec import RunSpec, Split
+from scorestream.features.controls.erasure import drop_from_controls
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.rebuild.retention import count_needless
 from scorestream.storage import cutoffs, erasures, generations, streams
@@ -17,17 +17,17 @@ from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
 
 
-class Versions:
+class OldVersions:
     """A chunk is a table. It raises the table's cutoff, and `renew` then has the versions left out."""
 
-    def __init__(self, store: Store, terms: Terms, foreseen: Mapping[str, int]) -> None:
+    def __init__(self, store: Store, spec: RunSpec, foreseen: Mapping[str, int]) -> None:
         """`foreseen` holds the cutoffs that a dry run would have given indicators by now."""
-        self._store, self._terms, self._foreseen = store, terms, foreseen
+        self._store, self._spec, self._foreseen = store, spec, foreseen
 
-    def cut(self, position: Any) -> Cut:
+    def split(self, position: Any) -> Split:
         with self._store.read() as connection:
             tables = [table for served in generations.active(connection)[:1] for table in served.streams]
-        return Cut([[table] for table in tables if table in (self._terms.rule.only or tables)])
+        return Split([[table] for table in tables if table in (self._spec.rule.only or tables)])
 
     def clean(self, bounds: Any, *, dry: bool) -> int:
         (table,) = bounds
@@ -55,7 +55,7 @@ class Versions:
             if any(part.table == table for part in plan.reach.walk())
             for indicator in plan.tallies
         ]
-        cutoff = min([self._terms.cutoff, *needed]) // DAY * DAY
+        cutoff = min([self._spec.cutoff, *needed]) // DAY * DAY
         return max(cutoff, erasures.version_cutoffs(connection).get(table, 0))
 
 

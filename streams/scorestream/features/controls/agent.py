@@ -21,12 +21,12 @@ def _has_controls(worker: Worker) -> bool:
 
 class _Controls:
     def __init__(self, worker: Worker) -> None:
-        from scorestream.features.controls.relay import Relay
-        from scorestream.features.controls.schedule import Schedule
+        from scorestream.features.controls.planning import Schedule
+        from scorestream.features.controls.queues import KafkaQueues
 
         self._worker, self._schedule = worker, Schedule(worker.reader, worker.began)
-        self.relay = Relay(worker.settings, worker.reader)
-        self.close = self.relay.close
+        self.queues = KafkaQueues(worker.settings, worker.reader)
+        self.close = self.queues.close
 
     def begin_and_remind(self, *, unaided: bool = False) -> bool:
         """Begins a run that is due, and sends a reminder: False if none is owed. `unaided`, it does all stages too."""
@@ -51,14 +51,14 @@ class _Controls:
 
 class _Queue:
     def __init__(self, worker: Worker, name: str) -> None:
-        self._worker, self._relay = worker, worker.resource(_Controls).relay
+        self._worker, self._queues = worker, worker.resource(_Controls).queues
         [stage] = (stage for stage in control_runs.STAGES if name.endswith(stage))
-        self.feed = Feed(worker.settings, name, partial(self._relay.starts, stage), worker.clock, worker.shared)
+        self.feed = Feed(worker.settings, name, partial(self._queues.starts, stage), worker.clock, worker.shared)
         self.close = self.feed.close
 
     def work(self, batch: Batch[str]) -> None:
         for message in batch.values:
-            self._relay.take(message, stopping=self._worker.stopping)
+            self._queues.take(message, stopping=self._worker.stopping)
             self._worker.wake("control-relay")
 
 
@@ -77,7 +77,7 @@ async def control_schedule(ticks: Ticks, worker: Worker) -> None:
 async def control_relay(ticks: Ticks, worker: Worker) -> None:
     """Sends batches of control indicators to their queues."""
     async for _ in ticks:
-        await worker.call(worker.resource(_Controls).relay.send)
+        await worker.call(worker.resource(_Controls).queues.send)
 
 
 @_agent(Batches(_Queue))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import polars as pl
 
 from scorestream.errors import ScorestreamError
-from scorestream.features.controls.records import Records, records_at
+from scorestream.features.controls.records import RunRecords, records_at
 from scorestream.features.controls.tables.runs import Run
 from scorestream.query.scripts.process import ScriptProcess, ScriptResult
 from scorestream.query.snapshot import Reader
@@ -27,11 +27,11 @@ class Context:
             ).one()
         self._generation = generations.Generation(*row)
         self.definitions = self._generation.definitions
-        self._records: dict[str, Records] = {}
+        self._records: dict[str, RunRecords] = {}
         self._processes: dict[str, ScriptProcess] = {}
         self._lock = threading.Lock()
 
-    def records(self, table: str) -> Records:
+    def records(self, table: str) -> RunRecords:
         with self._lock:
             if table not in self._records:
                 with self.reader.store.read() as connection:

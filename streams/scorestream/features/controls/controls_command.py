@@ -143,7 +143,7 @@ def complete(
 @command.command()
 def close(issue: Number, by: By = None, form: FormatOption = Format.table) -> None:
     """Close an issue."""
-    from scorestream.features.controls.issues import close_issue
+    from scorestream.features.controls.statuses import close_issue
 
     with _reader() as reader:
         close_issue(reader.store, issue, by or getpass.getuser(), reader.clock())
@@ -160,7 +160,7 @@ def evidence(
     """Print an indicator's latest evidence, as JSON."""
     import json
 
-    from scorestream.features.controls.audit import evidence_of
+    from scorestream.features.controls.evidence import evidence_of
 
     with _reader() as reader:
         print(json.dumps(evidence_of(reader, item, template, run, verify=verify), indent=2))

@@ -10,7 +10,7 @@ from scorestream.engine.totals import VALUE
 from scorestream.engine.versions import KEY
 from scorestream.errors import ScorestreamError
 from scorestream.features.controls.context import Context, contained
-from scorestream.features.controls.evidence import ENTITY, doubts, entity_of, matching, shown_fields
+from scorestream.features.controls.evidence import ENTITY, entity_of, matching, shown_fields, warnings
 from scorestream.model.definitions.controls import Template
 from scorestream.model.definitions.resolve import filter_condition
 from scorestream.model.expressions.evaluate import to_polars
@@ -38,7 +38,7 @@ def evaluate(context: Context, template: Template, subjects: pl.DataFrame) -> pl
         if template.table is not None:
             context.records(template.table).check_current()
         if len(sound):
-            parts.append(_with_doubts(context, template, _BY_TYPE[template.type](context, template, sound)))
+            parts.append(_with_warnings(context, template, _BY_TYPE[template.type](context, template, sound)))
     parts.append(subjects.filter(problem.is_not_null()).with_columns(outcome=pl.lit("error"), detail=problem))
     parts += [sound.with_columns(outcome=pl.lit("error"), detail=pl.lit(reason)) for reason in reasons]
     return pl.concat(parts, how="diagonal_relaxed").select(parts[0].columns).sort("item")
@@ -52,15 +52,15 @@ def judged(template: Template, frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(value, outcome=outcome.otherwise(pl.lit("empty")), target=pl.lit(target))
 
 
-def _with_doubts(context: Context, template: Template, results: pl.DataFrame) -> pl.DataFrame:
+def _with_warnings(context: Context, template: Template, results: pl.DataFrame) -> pl.DataFrame:
     """A verdict that may rest on an unknown value stands, as an alert does, and its detail says so."""
     if template.type not in ("basic", "script") or not template.table:
         return results
-    if not (found := doubts(context, template, results)):
+    if not (found := warnings(context, template, results)):
         return results
-    doubt = entity_of(template).replace_strict(found, default=None)
+    warning = entity_of(template).replace_strict(found, default=None)
     return results.with_columns(
-        detail=pl.concat_str("detail", doubt, separator="; ", ignore_nulls=True).replace("", None)
+        detail=pl.concat_str("detail", warning, separator="; ", ignore_nulls=True).replace("", None)
     )
 
 

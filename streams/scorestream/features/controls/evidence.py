@@ -1,20 +1,27 @@
 """The records that an indicator looks at, and seeded samples of them."""
 
 from decimal import Decimal
+from typing import Any
 
+import orjson
 import polars as pl
 
+from scorestream.clock import utc
 from scorestream.engine.versions import KEY, UNKNOWN, lists
+from scorestream.errors import ScorestreamError, UsageError
 from scorestream.features.controls.context import Context
 from scorestream.features.controls.records import as_text
+from scorestream.features.controls.tables import runs
+from scorestream.features.controls.tables.results import evidence
 from scorestream.model.definitions.controls import LARGEST_SAMPLE, EvidenceSample, Template
 from scorestream.model.definitions.resolve import filter_condition, template_nodes
 from scorestream.model.definitions.scopes import table_parser
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.model.expressions.tree import Field, fields
+from scorestream.query.snapshot import Reader
 
 ENTITY = "::entity"
-ROW = "::place"  # in `Records.frame`
+ROW = "::row"  # in `RunRecords.frame`
 
 
 def entity_of(template: Template) -> pl.Expr:
@@ -29,7 +36,7 @@ def matching(context: Context, template: Template, subjects: pl.DataFrame) -> pl
     return _belonging(context, template, subjects).filter(to_polars(criteria))
 
 
-def doubts(context: Context, template: Template, subjects: pl.DataFrame) -> dict[str, str]:
+def warnings(context: Context, template: Template, subjects: pl.DataFrame) -> dict[str, str]:
     """By ENTITY, which of the fields that the template reads are unknown, and for how many of its records."""
     assert template.table is not None
     found: dict[str, list[str]] = {}
@@ -60,14 +67,14 @@ def shown_fields(context: Context, template: Template) -> dict[str, Field]:
 
 
 def samples(context: Context, template: Template, subjects: pl.DataFrame) -> pl.DataFrame:
-    """The subjects with `population` and `records`, a JSON list of those with the lowest lots, in order of key."""
+    """The subjects with `population` and `records`, a JSON list of those with the lowest hashes, in order of key."""
     assert template.table is not None
     found = matching(context, template, subjects).collect()
     found = found.with_columns(pl.len().over(ENTITY).cast(pl.Int64).alias("::population"))
     size = _size(template.sample, pl.col("::population"))
     if found.select((pl.col("::population") > size).any()).item():
-        lots = context.records(template.table).lots.gather(found[ROW]).alias("::lot")
-        found = found.with_columns(lots).sort("::lot", KEY).filter(pl.int_range(pl.len()).over(ENTITY) < size)
+        hashes = context.records(template.table).hashes.gather(found[ROW]).alias("::hash")
+        found = found.with_columns(hashes).sort("::hash", KEY).filter(pl.int_range(pl.len()).over(ENTITY) < size)
     record = pl.struct(_for_json(field).alias(name) for name, field in shown_fields(context, template).items())
     drawn = (
         found.sort(KEY)
@@ -97,3 +104,25 @@ def _for_json(field: Field) -> pl.Expr:
     if field.type == "decimal":  # as text, since a JSON number may lose digits in its reader
         return column.cast(pl.String).str.replace(r"\.?0*$", "")
     return column
+
+
+def evidence_of(reader: Reader, item: str, template: str, run: int | None = None, *, verify: bool = False) -> Any:
+    """That of the run, or else the latest. With `verify`, raises unless the kept versions give the same again."""
+    query = evidence.select().where(evidence.c.item == item, evidence.c.template == template)
+    query = query if run is None else query.where(evidence.c.run == run)
+    with reader.store.read() as connection:
+        row = connection.execute(query.order_by(evidence.c.run.desc()).limit(1)).first()
+        found = runs.find(connection, row.run) if row else None
+    if row is None or found is None:
+        raise UsageError(f"there is no evidence of {template!r} for {item!r}" + (f" in run {run}" if run else ""))
+    if row.problem:
+        raise ScorestreamError(f"run {row.run} could not collect this evidence: {row.problem}")
+    records = orjson.loads(row.records)
+    if verify:
+        context = Context(reader, found)
+        subject = pl.DataFrame({"entity": [row.entity]}, {"entity": pl.String})
+        again = samples(context, context.definitions.controls.templates[template], subject).row(0, named=True)
+        if (again["population"], orjson.loads(again["records"])) != (row.population, records):
+            raise ScorestreamError(f"the kept versions no longer give the evidence that run {row.run} stored")
+    facts = {"run": row.run, "at": utc(row.at), "item": item, "template": template, "entity": row.entity}
+    return facts | {"seed": found.seed, "population": row.population, "records": records}

@@ -14,7 +14,7 @@ from scorestream.features.controls.tables.tasks import tasks
 Subject = Literal["items", "indicators", "runs", "results", "issues", "tasks"]
 
 
-class Listed(NamedTuple):
+class ControlList(NamedTuple):
     columns: list[str]
     rows: list[tuple[Any, ...]]
     total: int
@@ -44,7 +44,7 @@ _QUERIES: dict[Subject, sa.Select[Any]] = {
 
 def listed(
     connection: sa.Connection, subject: Subject, equal: Mapping[str, object], limit: int | None = None, offset: int = 0
-) -> Listed:
+) -> ControlList:
     """The rows whose columns have the values in `equal`, of which None is any. Times are text, in UTC."""
     query = _QUERIES[subject]
     columns = list(map(str, query.selected_columns.keys()))
@@ -55,7 +55,7 @@ def listed(
         tuple(utc(value) if is_time and value else value for value, is_time in zip(row, timed, strict=True))
         for row in connection.execute(query.limit(limit).offset(offset))
     ]
-    return Listed(columns, rows, total)
+    return ControlList(columns, rows, total)
 
 
 def counts(connection: sa.Connection, *columns: sa.Column[Any]) -> dict[Any, int]:

@@ -4,10 +4,13 @@ import hashlib
 import secrets
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import sqlalchemy as sa
+from cronsim import CronSim
 
+from scorestream.clock import MINUTE, to_datetime, to_instant
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import KEY, SEPARATOR
 from scorestream.errors import UsageError
@@ -21,6 +24,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import filter_condition, item_nodes, item_texts
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.query.snapshot import Reader
+from scorestream.storage import claims
 from scorestream.storage.frames import pack
 from scorestream.suggest import known
 
@@ -32,6 +36,9 @@ SUBJECT = pl.Schema(
 PAIR = ["item", "template"]
 
 _LONGEST_NAME = 300  # characters: PostgreSQL cannot index much more
+
+_CLAIM = "controls"
+LONGEST_WAIT = 30 * MINUTE  # for the topics to be read
 
 
 def begin_run(
@@ -152,3 +159,42 @@ def _retire(connection: sa.Connection, stored: pl.DataFrame, every: pl.DataFrame
 def _family() -> pl.Expr:
     """The name in the definitions that an item comes from."""
     return pl.col("item").str.split("/").list.first()
+
+
+class _Taken(Exception):
+    pass
+
+
+class Schedule:
+    """It counts from when it is first asked. Times missed while no worker ran make one run."""
+
+    def __init__(self, reader: Reader, started: int | None = None) -> None:
+        self._reader, self._started = reader, started or reader.clock()
+
+    def begin_if_due(self) -> Context | None:
+        with self._reader.snapshot() as snapshot:
+            d, now = snapshot.definitions, snapshot.now
+            if not (d.controls.items and d.controls.schedule):
+                return None
+            if (seen := claims.claimed_until(snapshot.connection, _CLAIM)) is not None:
+                coming = next(CronSim(d.controls.schedule, to_datetime(seen).astimezone(ZoneInfo(d.timezone))), None)
+                if coming is None or (due := to_instant(coming)) > now:
+                    return None
+                # After an outage, a run at once would judge stale records.
+                due = max(due, self._started)
+                read = (stream for table, stream in snapshot.streams.items() if d.tables[table].topics)
+                if now < due + LONGEST_WAIT and any(not one.stopped and one.read_until < due for one in read):
+                    return None
+        if seen is None:
+            with self._reader.store.write() as connection:
+                claims.claim(connection, _CLAIM, None, now)
+            return None
+
+        def claim(connection: sa.Connection) -> None:
+            if not claims.claim(connection, _CLAIM, seen, now):
+                raise _Taken
+
+        try:
+            return begin_run(self._reader, "schedule", claim=claim)
+        except (_Taken, UsageError):  # another worker was first, or the controls have just been taken out
+            return None

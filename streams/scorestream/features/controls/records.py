@@ -38,18 +38,18 @@ class _Until(Periods):
 
 
 @dataclass
-class Records:
+class RunRecords:
     """A row for each record in force, with KEY and every field that the controls read."""
 
     frame: pl.DataFrame
     definitions: Definitions
     run: Run
-    doubt: str | None  # why they may be out of date
+    stale: str | None  # why they may be out of date
 
     def check_current(self) -> None:
         """A verdict on stale records could pass a control that is failing."""
-        if self.doubt:
-            raise ScorestreamError(self.doubt)
+        if self.stale:
+            raise ScorestreamError(self.stale)
 
     def ready_for(self, nodes: Iterable[Node], frequency: str = "daily") -> pl.DataFrame:
         """The frame, with the bounds of the period that holds the run. Raises if a field was not kept."""
@@ -67,28 +67,28 @@ class Records:
         return frame
 
     @cached_property
-    def lots(self) -> pl.Series:
+    def hashes(self) -> pl.Series:
         """For each record, the first eight bytes of the SHA-256 of SEED:KEY, which any auditor can work out."""
         texts = self.frame.select(pl.concat_str(pl.lit(f"{self.run.seed}:"), KEY).cast(pl.Binary)).to_series()
         digests = b"".join(map(methodcaller("digest"), map(hashlib.sha256, texts.to_list())))
         return pl.Series(np.frombuffer(digests, ">u8")[::4].astype(np.uint64))
 
 
-def records_at(connection: sa.Connection, generation: Generation, run: Run, table: str) -> Records:
+def records_at(connection: sa.Connection, generation: Generation, run: Run, table: str) -> RunRecords:
     """Raises `ScorestreamError` if the versions that the run saw are gone."""
     d, every = generation.definitions, streams.every(connection)
     read = {
         field for owner, node in nodes_read_by(d, d.controls, "controls") if owner == table for field in fields(node)
     }
     reach = Reach.of(d, table, read)
-    held, doubt = {}, None
+    held, stale = {}, None
     for part in reach.walk():
         if not (stream := every.get(generation.streams[part.table])):
             raise ScorestreamError(f"table '{part.table}' has been collected anew since the run began")
         if stream.stopped:
-            doubt = f"table '{part.table}' is stopped: {stream.stopped}"
+            stale = f"table '{part.table}' is stopped: {stream.stopped}"
         elif not (stream.head or stream.read_until):
-            doubt = f"table '{part.table}' has not been read yet"
+            stale = f"table '{part.table}' has not been read yet"
         held[part.table] = stream
     (kept,) = Indexes().prepare(connection, [(reach, held)])
     columns = {KEY, UNKEPT, UNKNOWN, *(field.column for field in read)}
@@ -96,7 +96,7 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
         standing(reach, portion.through(run.segment), _Until(instant=run.at), False).frame.select(sorted(columns))
         for portion in kept.portions(kept.touched(0))
     )
-    return Records(pl.concat(portions, rechunk=True), d, run, doubt)
+    return RunRecords(pl.concat(portions, rechunk=True), d, run, stale)
 
 
 def as_text(node: Node) -> pl.Expr:

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
-from scorestream.features.controls.audit import evidence_of
-from scorestream.features.controls.issues import close_issue
+from scorestream.features.controls.evidence import evidence_of
 from scorestream.features.controls.lists import Subject, listed
 from scorestream.features.controls.planning import begin_run
+from scorestream.features.controls.statuses import close_issue
 from scorestream.features.controls.tasks import complete_task
 from scorestream.web.access import Admin, Viewer, Visitor
 from scorestream.web.listing import ROWS, Listing, json_answer

@@ -3,11 +3,14 @@
 import polars as pl
 import sqlalchemy as sa
 
+from scorestream.errors import UsageError
 from scorestream.features.controls.tables import items as control_items
 from scorestream.features.controls.tables import results as control_results
 from scorestream.features.controls.tables import runs
+from scorestream.features.controls.tables.items import close_issues, issues
 from scorestream.features.controls.tables.runs import Run
 from scorestream.storage.bulk import insert_frame
+from scorestream.storage.database import Store
 
 STATUSES = {"control": ("compliant", "non-compliant"), "risk": ("normal", "elevated")}
 NOT_ASSESSED = "not assessed"
@@ -64,10 +67,22 @@ def _with_counts(connection: sa.Connection, items: pl.DataFrame) -> pl.DataFrame
 
 
 def _set_status(connection: sa.Connection, items: pl.DataFrame) -> None:
-    def word(place: int) -> pl.Expr:
-        return pl.col("kind").replace({kind: words[place] for kind, words in STATUSES.items()})
+    def word(index: int) -> pl.Expr:
+        return pl.col("kind").replace({kind: words[index] for kind, words in STATUSES.items()})
 
     items = items.join(control_items.open_issues(connection, items["item"]), on="item", how="left")
     troubled = (pl.col("failing") > 0) | pl.col("issue").is_not_null()
     status = pl.when(troubled).then(word(1)).when(pl.col("passing") > 0).then(word(0)).otherwise(pl.lit(NOT_ASSESSED))
     control_items.put_items(connection, items.with_columns(status=status))
+
+
+def close_issue(store: Store, number: int, by: str, now: int) -> None:
+    """Its control stays non-compliant for as long as an indicator's latest verdict is a failure."""
+    if len(by) > 200 or not by.isprintable():
+        raise UsageError("a name has at most 200 characters, all of them printable")
+    with store.write() as connection:
+        issue = connection.execute(issues.select().where(issues.c.id == number)).first()
+        if issue is None or issue.state != "open":
+            raise UsageError(f"issue {number} is closed already" if issue else f"there is no issue {number}")
+        close_issues(connection, pl.Series([issue.item]), now, by)
+        refresh_items(connection, pl.Series([issue.item]))

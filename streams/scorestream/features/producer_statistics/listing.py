@@ -33,5 +33,5 @@ def consumer_statistics(connection: sa.Connection, equal: Mapping[str, str], sin
     ]
 
 
-def _producer(row: tables.Listed) -> tuple[object, ...]:
+def _producer(row: tables.Client) -> tuple[object, ...]:
     return tuple(getattr(row, column) for column in _PRODUCER)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 
 from scorestream.clock import DAY
 from scorestream.features.producer_statistics import tables
-from scorestream.features.producer_statistics.tables import Hour, Listed
+from scorestream.features.producer_statistics.tables import Client, Hour
 from scorestream.query.snapshot import Snapshot
 from scorestream.runtime.metrics.names import Metric, Sample
 
@@ -36,10 +36,10 @@ def consumer_samples(snapshot: Snapshot) -> Iterator[Sample]:
             yield Metric.CONSUMER_CATCH_UP_SECONDS, labels, hours[-1].catch_up_seconds
 
 
-def _today(snapshot: Snapshot, role: str) -> dict[Listed, list[Hour]]:
+def _today(snapshot: Snapshot, role: str) -> dict[Client, list[Hour]]:
     """Today's hours, oldest first, of all that have reported since yesterday began."""
     midnight = snapshot.now // DAY * DAY
-    found: dict[Listed, list[Hour]] = defaultdict(list)
+    found: dict[Client, list[Hour]] = defaultdict(list)
     for hour in tables.hours(snapshot.connection, role, midnight - DAY, midnight + DAY):
         found[hour.of] += [hour] if hour.start >= midnight else []
     return found

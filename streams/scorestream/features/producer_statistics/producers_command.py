@@ -51,8 +51,8 @@ def command(
         if shown != Shown.list:
             read = consumer_statistics if shown == Shown.consumers else producer_statistics
             tables.append(read(connection, equal, since, until))
-    for place, (columns, rows) in enumerate(tables):
-        if place:
+    for index, (columns, rows) in enumerate(tables):
+        if index:
             print()
         print_rows(columns, rows, form)
     if not any(rows for _, rows in tables):

@@ -62,7 +62,7 @@ positions = sa.Table(
 
 
 @dataclass(frozen=True)
-class Listed:
+class Client:
     """A producer or a consumer, with one of its topics."""
 
     number: int
@@ -76,7 +76,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class Hour:
-    of: Listed
+    of: Client
     start: int
     messages: int
     bytes: int
@@ -116,10 +116,10 @@ def add(connection: sa.Connection, arrived: Sequence[Report]) -> None:
     connection.execute(first.on_conflict_do_update(index_elements=list(key), set_=changed))
 
 
-def listed(connection: sa.Connection, role: str, **equal: str) -> list[Listed]:
+def listed(connection: sa.Connection, role: str, **equal: str) -> list[Client]:
     """`equal` holds values for columns of `producers`, such as `topic`."""
     query = sa.select(producers).filter_by(role=role, **equal).order_by(producers.c.number)
-    return [Listed(*row) for row in connection.execute(query)]
+    return [Client(*row) for row in connection.execute(query)]
 
 
 def hours(connection: sa.Connection, role: str, since: int = 0, until: int = _LARGEST, **equal: str) -> list[Hour]:
@@ -178,4 +178,4 @@ def _hours(connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit
     query = sa.select(producers, *figures).join_from(statistics, producers).where(*conditions)
     rows = connection.execute(query.order_by(statistics.c.hour, producers.c.number).limit(limit))
     width = len(producers.c)
-    return [Hour(Listed(*row[:width]), *row[width:]) for row in rows]
+    return [Hour(Client(*row[:width]), *row[width:]) for row in rows]

@@ -2,8 +2,8 @@
 
 from decimal import Decimal, InvalidOperation
 
-from scorestream.features.servicenow_import.draft import Draft, Entry, LeftOut, subject
-from scorestream.features.servicenow_import.export import Record
+from scorestream.features.servicenow_import.draft import Definition, ImportDraft, LeftOut, subject
+from scorestream.features.servicenow_import.export import XmlRecord
 from scorestream.features.servicenow_import.shipped import SYS_ID, choice_labels
 from scorestream.features.servicenow_import.tables import Tables
 from scorestream.features.starter.writing import identifier
@@ -15,11 +15,11 @@ _WHOLE_CHOICE_LIST = {"name", "element", "language", "inactive"}
 class Breakdowns:
     """They are added to the draft when an indicator first uses them."""
 
-    def __init__(self, draft: Draft, tables: Tables) -> None:
+    def __init__(self, draft: ImportDraft, tables: Tables) -> None:
         self._draft, self._tables = draft, tables
-        self._names: dict[Record, dict[str, str]] = {}  # by the value's expression
+        self._names: dict[XmlRecord, dict[str, str]] = {}  # by the value's expression
 
-    def on_table(self, breakdown: Record, table: str | None) -> str:
+    def on_table(self, breakdown: XmlRecord, table: str | None) -> str:
         """Its name for the indicators of a table, or for manual ones, which have none."""
         draft = self._draft
         draft.accounted.add(breakdown)
@@ -80,7 +80,7 @@ class Breakdowns:
             return id
         raise LeftOut(f"the export does not say which stored value the element {label or id!r} stands for")
 
-    def _elements(self, breakdown: Record, mapping: Record) -> Entry:
+    def _elements(self, breakdown: XmlRecord, mapping: XmlRecord) -> Definition:
         """The settings that say which values are elements."""
         draft = self._draft
         id, label = breakdown["dimension"], breakdown.label("dimension")
@@ -94,7 +94,7 @@ class Breakdowns:
             return {"labels": labels}
         source = draft.needed("pa_dimensions", id, label)
         draft.accounted.add(source)
-        entry: Entry = {"unmatched_label": source["empty_value"]}
+        entry: Definition = {"unmatched_label": source["empty_value"]}
         if source["facts_table"] == "pa_buckets":
             return entry | {"buckets": self._buckets(source)}
         if source["facts_table"] == "sys_choice":
@@ -110,7 +110,7 @@ class Breakdowns:
         draft.note(breakdown, f"its elements are records of {table}; until those arrive, all is Unmatched")
         return entry | {"elements_from": {"table": table, "query": self._tables.query(table, source)}}
 
-    def _buckets(self, source: Record) -> dict[str, list[Decimal | None]]:
+    def _buckets(self, source: XmlRecord) -> dict[str, list[Decimal | None]]:
         export = self._draft.export
         match terms_of(source["conditions"]):
             case [("bucket_group", "=", group)] if buckets := export.pointing("pa_buckets", "bucket_group", group):

@@ -8,10 +8,10 @@ from itertools import count
 from typing import Any
 
 from scorestream.errors import ScorestreamError
-from scorestream.features.servicenow_import.export import Export, Record
+from scorestream.features.servicenow_import.export import Export, XmlRecord
 from scorestream.features.starter.writing import COLUMNS_OF_SCORES, identifier
 
-Entry = dict[str, Any]
+Definition = dict[str, Any]
 
 KINDS = {
     "pa_cubes": "source",
@@ -46,22 +46,22 @@ class Remark:
         return "".join(char if char.isprintable() else repr(char)[1:-1] for char in f"{self.subject}: {self.text}")
 
 
-class Draft:
+class ImportDraft:
     """`refused` holds the records that failed the check of an earlier draft, each with the problem."""
 
-    def __init__(self, export: Export, refused: Mapping[Record, str]) -> None:
+    def __init__(self, export: Export, refused: Mapping[XmlRecord, str]) -> None:
         self.export = export
-        self.sections: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
-        self.origins: dict[tuple[str, str], Record] = {}  # by section and name
-        self.unfinished: dict[str, Entry] = {}  # breakdowns that lack only a value
+        self.sections: defaultdict[str, dict[str, Definition]] = defaultdict(dict)
+        self.origins: dict[tuple[str, str], XmlRecord] = {}  # by section and name
+        self.unfinished: dict[str, Definition] = {}  # breakdowns that lack only a value
         self.left_out: list[Remark] = []
         self.to_check: list[Remark] = []
-        self.accounted: set[Record] = set()
+        self.accounted: set[XmlRecord] = set()
         self._names: dict[tuple[str, str], str] = {}  # by table and sys_id
         self._refused = refused
 
     @contextmanager
-    def trying(self, record: Record, *parts: Record) -> Iterator[None]:
+    def trying(self, record: XmlRecord, *parts: XmlRecord) -> Iterator[None]:
         """Lists the record as left out if the block fails. Its `parts` share its fate."""
         self.accounted.update((record, *parts))
         try:
@@ -69,13 +69,13 @@ class Draft:
         except ScorestreamError as error:
             self.leave_out(record, str(error))
 
-    def admit(self, record: Record) -> None:
+    def admit(self, record: XmlRecord) -> None:
         if record in self._refused:
             raise LeftOut(self._refused[record])
         if record["active"] == "false":
             raise LeftOut("it is inactive")
 
-    def add(self, section: str, record: Record, entry: Entry, name: str | None = None) -> str:
+    def add(self, section: str, record: XmlRecord, entry: Definition, name: str | None = None) -> str:
         """Gives the entry a name of its own, and drops its empty settings."""
         stem = identifier((name or record.name).replace("%", " percent "), section.removesuffix("s"))
         taken, reserved = self.sections[section], COLUMNS_OF_SCORES if section == "breakdowns" else ()
@@ -96,29 +96,29 @@ class Draft:
             raise LeftOut(f"it needs {subject(self.needed(table, id, label))}, which is left out")
         return self._names[table, id]
 
-    def needed(self, table: str, id: str, label: str = "") -> Record:
+    def needed(self, table: str, id: str, label: str = "") -> XmlRecord:
         if not id:
             raise LeftOut(f"it names no {KINDS[table]}")
         if (record := self.export.get(table, id)) is None:
             raise LeftOut(f"it needs {KINDS[table]} {label or id!r}, which is not in the export")
         return record
 
-    def leave_out(self, record: Record, reason: str) -> None:
+    def leave_out(self, record: XmlRecord, reason: str) -> None:
         self.accounted.add(record)
         self.left_out.append(Remark(subject(record), reason))
 
-    def leave_out_part(self, part: str, record: Record, reason: str) -> None:
+    def leave_out_part(self, part: str, record: XmlRecord, reason: str) -> None:
         self.left_out.append(Remark(f"the {part} of {subject(record)}", reason))
 
-    def note(self, about: Record | str, text: str) -> None:
+    def note(self, about: XmlRecord | str, text: str) -> None:
         self.to_check.append(Remark(about if isinstance(about, str) else subject(about), text))
 
 
-def subject(record: Record) -> str:
+def subject(record: XmlRecord) -> str:
     return f"{KINDS.get(record.table, record.table)} {record.name[:200]!r}"
 
 
-def decoded(record: Record, field: str, meanings: Mapping[str, str]) -> str:
+def decoded(record: XmlRecord, field: str, meanings: Mapping[str, str]) -> str:
     """What the code in a field stands for. An unknown one is never guessed at."""
     if record[field] not in meanings:
         raise LeftOut(f"its {field} is {record[field]!r}, which is not a known code")

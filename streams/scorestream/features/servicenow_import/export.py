@@ -17,7 +17,7 @@ _BOOKKEEPING = ("sys_remote_update_set", "sys_update_version", "sys_translated_t
 
 
 @dataclass(eq=False)
-class Record:
+class XmlRecord:
     table: str
     id: str
     fields: dict[str, str]
@@ -44,21 +44,21 @@ class Record:
 class Export:
     """One version of each record. Deleted ones are in `records`, but are not found by look-ups."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Iterable[XmlRecord]) -> None:
         self.records = list(records)
-        self._tables: defaultdict[str, dict[str, Record]] = defaultdict(dict)
-        self._links: dict[tuple[str, str], defaultdict[str, list[Record]]] = {}
+        self._tables: defaultdict[str, dict[str, XmlRecord]] = defaultdict(dict)
+        self._links: dict[tuple[str, str], defaultdict[str, list[XmlRecord]]] = {}
         for record in sorted(self.records, key=lambda record: (_order(record), record.name, record.id)):
             if not record.is_deleted:
                 self._tables[record.table][record.id] = record
 
-    def all(self, table: str) -> list[Record]:
+    def all(self, table: str) -> list[XmlRecord]:
         return list(self._tables[table].values())
 
-    def get(self, table: str, id: str) -> Record | None:
+    def get(self, table: str, id: str) -> XmlRecord | None:
         return self._tables[table].get(id)
 
-    def pointing(self, table: str, reference: str, id: str) -> list[Record]:
+    def pointing(self, table: str, reference: str, id: str) -> list[XmlRecord]:
         """The records of `table` whose field `reference` holds `id`."""
         if (table, reference) not in self._links:
             self._links[table, reference] = defaultdict(list)
@@ -67,7 +67,7 @@ class Export:
         return self._links[table, reference][id]
 
 
-def read_records(path: Path) -> list[Record]:
+def read_records(path: Path) -> list[XmlRecord]:
     """The latest version of each record in a file, or in the XML files under a folder."""
     paths = [path]
     if path.is_dir() and not (paths := sorted(p for p in path.rglob("*.[xX][mM][lL]") if p.is_file())):
@@ -76,7 +76,7 @@ def read_records(path: Path) -> list[Record]:
     return list({(record.table, record.id): record for _, record in versions}.values())
 
 
-def _versions_in(path: Path) -> Iterator[tuple[tuple[str, str], Record]]:
+def _versions_in(path: Path) -> Iterator[tuple[tuple[str, str], XmlRecord]]:
     """Each record, after the time at which it was written."""
     try:
         with path.open("rb") as file:
@@ -94,7 +94,7 @@ def _versions_in(path: Path) -> Iterator[tuple[tuple[str, str], Record]]:
                 yield (record["sys_updated_on"], record["sys_recorded_at"]), carried
 
 
-def _records(content: bytes | str, origin: str) -> Iterator[Record]:
+def _records(content: bytes | str, origin: str) -> Iterator[XmlRecord]:
     try:
         root = ElementTree.fromstring(content)
     except DefusedXmlException:
@@ -106,12 +106,12 @@ def _records(content: bytes | str, origin: str) -> Iterator[Record]:
             yield _record(element, f"{origin}, record {place + 1}")
 
 
-def _record(element: Element, place: str) -> Record:
+def _record(element: Element, place: str) -> XmlRecord:
     # A condition is its element's leading text; the <item> children only repeat it.
     fields = {child.tag: (child.text or "").strip() for child in element}
     labels = {child.tag: label for child in element if (label := child.get("display_value"))}
-    return Record(element.tag, fields.get("sys_id") or place, fields, labels, element.get("action") == "DELETE")
+    return XmlRecord(element.tag, fields.get("sys_id") or place, fields, labels, element.get("action") == "DELETE")
 
 
-def _order(record: Record) -> int:
+def _order(record: XmlRecord) -> int:
     return int(record["order"]) if record["order"].isdecimal() and len(record["order"]) < 10 else 0

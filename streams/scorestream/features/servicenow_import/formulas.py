@@ -4,8 +4,8 @@ import re
 
 from scorestream.errors import ScorestreamError
 from scorestream.features.servicenow_import.breakdowns import Breakdowns
-from scorestream.features.servicenow_import.draft import Draft, LeftOut
-from scorestream.features.servicenow_import.export import Record
+from scorestream.features.servicenow_import.draft import ImportDraft, LeftOut
+from scorestream.features.servicenow_import.export import XmlRecord
 from scorestream.features.servicenow_import.shipped import SERIES
 from scorestream.model.expressions.formula import parse_formula
 from scorestream.model.expressions.scope import MAX_LENGTH
@@ -20,7 +20,7 @@ _SHARED_WORDS = {
 _ALWAYS_SCORED = ("count", "sum", "count_distinct")
 
 
-def translate(draft: Draft, breakdowns: Breakdowns, record: Record) -> tuple[str, list[str]]:
+def translate(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord) -> tuple[str, list[str]]:
     """The formula, and the breakdowns that its components share."""
     if len(record["formula"]) > MAX_LENGTH:
         raise LeftOut(f"its formula is longer than {MAX_LENGTH:,} characters")
@@ -56,7 +56,7 @@ def translate(draft: Draft, breakdowns: Breakdowns, record: Record) -> tuple[str
     return formula, [name for name in (followed or [[]])[0] if all(name in others for others in followed)]
 
 
-def series_of(draft: Draft, indicator: str, id: str, label: str = "") -> str:
+def series_of(draft: ImportDraft, indicator: str, id: str, label: str = "") -> str:
     """The name of the time series with this sys_id, if it means the same here for that indicator."""
     entry, origin = draft.sections["indicators"][indicator], draft.origins["indicators", indicator]
     if "formula" in entry and origin["formula_aggregate_whole"] == "true":
@@ -70,7 +70,7 @@ def series_of(draft: Draft, indicator: str, id: str, label: str = "") -> str:
         raise LeftOut(f"its time series {label or id!r} is not a known one") from None
 
 
-def _component(draft: Draft, breakdowns: Breakdowns, stored: str) -> tuple[str, str]:
+def _component(draft: ImportDraft, breakdowns: Breakdowns, stored: str) -> tuple[str, str]:
     """The indicator's name, and the component as we write it."""
     scores, _, series = (part.strip() for part in stored[2:-2].partition("/"))
     id, *pins = (part.strip() for part in scores.split(">"))

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from scorestream.errors import ScorestreamError
 from scorestream.features.servicenow_import.breakdowns import Breakdowns
-from scorestream.features.servicenow_import.draft import KINDS, Draft, Remark
-from scorestream.features.servicenow_import.export import Export, Record, read_records
-from scorestream.features.servicenow_import.indicators import add_indicators, add_sources
+from scorestream.features.servicenow_import.draft import KINDS, ImportDraft, Remark
+from scorestream.features.servicenow_import.export import Export, XmlRecord, read_records
+from scorestream.features.servicenow_import.indicators import add_indicators, add_sources, add_targets, add_thresholds
 from scorestream.features.servicenow_import.jobs import add_jobs, timezone_of
 from scorestream.features.servicenow_import.shipped import with_shipped
 from scorestream.features.servicenow_import.tables import Tables, milestones
-from scorestream.features.servicenow_import.targets import add_targets, add_thresholds
 from scorestream.features.servicenow_import.writing import SECTIONS, account, as_yaml
 from scorestream.model.definitions.load import DefinitionsError, loads
 
@@ -33,9 +32,9 @@ def import_definitions(path: Path) -> Imported:
             "to score a table's records, use `scorestream init` and `scorestream collect`"
         )
     export = Export(with_shipped(records))
-    refused: dict[Record, str] = {}
+    refused: dict[XmlRecord, str] = {}
     while True:
-        draft = Draft(export, refused)
+        draft = ImportDraft(export, refused)
         zone = timezone_of(draft)
         _convert(draft, zone)
         try:
@@ -49,7 +48,7 @@ def import_definitions(path: Path) -> Imported:
             return Imported(as_yaml(draft, zone), counts, list(account(draft)))
 
 
-def _convert(draft: Draft, zone: str) -> None:
+def _convert(draft: ImportDraft, zone: str) -> None:
     tables = Tables(draft)
     breakdowns = Breakdowns(draft, tables)
     add_sources(draft, tables)
@@ -63,7 +62,7 @@ def _convert(draft: Draft, zone: str) -> None:
     _list_the_rest(draft)
 
 
-def _list_the_rest(draft: Draft) -> None:
+def _list_the_rest(draft: ImportDraft) -> None:
     others: Counter[str] = Counter()
     for record in draft.export.records:
         if record in draft.accounted or record.is_shipped:
@@ -83,7 +82,7 @@ def _list_the_rest(draft: Draft) -> None:
         draft.left_out.append(Remark("records that are no part of Performance Analytics", counts))
 
 
-def _at_fault(draft: Draft, error: DefinitionsError) -> dict[Record, str]:
+def _at_fault(draft: ImportDraft, error: DefinitionsError) -> dict[XmlRecord, str]:
     """Only those of the earliest section, since problems in later ones may follow from theirs."""
     for section in SECTIONS:
         faults = {}
@@ -96,7 +95,7 @@ def _at_fault(draft: Draft, error: DefinitionsError) -> dict[Record, str]:
     raise ScorestreamError(f"the export does not make valid definitions: {error}")
 
 
-def _is_analytics(record: Record) -> bool:
+def _is_analytics(record: XmlRecord) -> bool:
     if record.table == "sys_properties":
         return record["name"].startswith(("com.snc.pa.", "glide.ui.filter.first_day_of_week"))
     return record.table in KINDS or record.table.startswith("pa_")

@@ -1,9 +1,11 @@
 """Sources, and the indicators of every kind."""
 
+import re
+
 from scorestream.features.servicenow_import.breakdowns import Breakdowns
-from scorestream.features.servicenow_import.draft import Draft, Entry, LeftOut, Remark, decoded
-from scorestream.features.servicenow_import.export import Record
-from scorestream.features.servicenow_import.formulas import translate
+from scorestream.features.servicenow_import.draft import Definition, ImportDraft, LeftOut, Remark, decoded
+from scorestream.features.servicenow_import.export import XmlRecord
+from scorestream.features.servicenow_import.formulas import series_of, translate
 from scorestream.features.servicenow_import.shipped import SYS_ID, UNITS
 from scorestream.features.servicenow_import.tables import Tables
 
@@ -17,8 +19,10 @@ _SETTINGS_WITHOUT_A_PLACE = {
     "access list": (("roles", "users", "groups"), "every viewer can read it"),
 }
 
+_CONDITIONS = {"more_than": "above", "less_than": "below", "all_time_high": "high", "all_time_low": "low"}
 
-def add_sources(draft: Draft, tables: Tables) -> None:
+
+def add_sources(draft: ImportDraft, tables: Tables) -> None:
     for record in draft.export.all("pa_cubes"):
         with draft.trying(record):
             draft.admit(record)
@@ -36,7 +40,7 @@ def add_sources(draft: Draft, tables: Tables) -> None:
                 draft.note("weeks", "they start on Monday; set `week_starts_on` if yours do not")
 
 
-def add_indicators(draft: Draft, tables: Tables, breakdowns: Breakdowns) -> None:
+def add_indicators(draft: ImportDraft, tables: Tables, breakdowns: Breakdowns) -> None:
     """A formula comes after its components."""
     waiting = {record.id: record for record in draft.export.all("pa_indicators")}
     while ready := [record for record in waiting.values() if not any(id in waiting for id in _components(record))]:
@@ -51,9 +55,9 @@ def add_indicators(draft: Draft, tables: Tables, breakdowns: Breakdowns) -> None
         draft.left_out.append(Remark("the chart, forecast and snapshot retention settings of all indicators", reason))
 
 
-def _add_indicator(draft: Draft, tables: Tables, breakdowns: Breakdowns, record: Record) -> None:
+def _add_indicator(draft: ImportDraft, tables: Tables, breakdowns: Breakdowns, record: XmlRecord) -> None:
     draft.admit(record)
-    entry: Entry = {"title": record.name, "description": record["description"]}
+    entry: Definition = {"title": record.name, "description": record["description"]}
     match decoded(record, "type", _TYPES):
         case "automated":
             entry |= _automated(draft, tables, record)
@@ -85,7 +89,7 @@ def _add_indicator(draft: Draft, tables: Tables, breakdowns: Breakdowns, record:
             draft.leave_out_part(part, record, reason)
 
 
-def _automated(draft: Draft, tables: Tables, record: Record) -> Entry:
+def _automated(draft: ImportDraft, tables: Tables, record: XmlRecord) -> Definition:
     source = draft.name_of("pa_cubes", record["cube"], record.label("cube"))
     table, aggregate = draft.sections["sources"][source]["table"], decoded(record, "aggregate", _AGGREGATES)
     has_value = aggregate != "count" or record["scripted"] == "true"
@@ -98,7 +102,7 @@ def _automated(draft: Draft, tables: Tables, record: Record) -> Entry:
     }
 
 
-def _collected(draft: Draft, breakdowns: Breakdowns, record: Record, table: str | None) -> Entry:
+def _collected(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord, table: str | None) -> Definition:
     """An indicator keeps its meaning without one of its breakdowns, so only that is left out."""
     names: list[str] = []
     for link in _links(draft, record):
@@ -106,7 +110,7 @@ def _collected(draft: Draft, breakdowns: Breakdowns, record: Record, table: str 
             draft.admit(link)
             breakdown = draft.needed("pa_breakdowns", link["breakdown"], link.label("breakdown"))
             names.append(breakdowns.on_table(breakdown, table))
-    entry: Entry = {"breakdowns": list(dict.fromkeys(names))}
+    entry: Definition = {"breakdowns": list(dict.fromkeys(names))}
     if record["collect_breakdown_matrix"] == "true" and len(entry["breakdowns"]) > 1:
         entry |= {"matrix": True, "exclude_pairs": []}
         for exclusion in _exclusions(draft, record):
@@ -116,13 +120,13 @@ def _collected(draft: Draft, breakdowns: Breakdowns, record: Record, table: str 
     return entry
 
 
-def _frequency(record: Record) -> str:
+def _frequency(record: XmlRecord) -> str:
     if record["calendar"] not in ("", "standard"):
         raise LeftOut(f"its periods come from the business calendar {record.label('calendar')!r}")
     return decoded(record, "frequency", _FREQUENCIES)
 
 
-def _unit(draft: Draft, record: Record) -> str | None:
+def _unit(draft: ImportDraft, record: XmlRecord) -> str | None:
     unit = UNITS.get(record["unit"]) or record.labels.get("unit", "")
     if exported := draft.export.get("pa_units", record["unit"]):
         draft.accounted.add(exported)
@@ -132,13 +136,58 @@ def _unit(draft: Draft, record: Record) -> str | None:
     return None if unit in ("#", "Time") else unit
 
 
-def _components(record: Record) -> list[str]:
+def _components(record: XmlRecord) -> list[str]:
     return SYS_ID.findall(record["formula"]) if record["type"] == "2" else []
 
 
-def _links(draft: Draft, record: Record) -> list[Record]:
+def _links(draft: ImportDraft, record: XmlRecord) -> list[XmlRecord]:
     return draft.export.pointing("pa_indicator_breakdowns", "indicator", record.id)
 
 
-def _exclusions(draft: Draft, record: Record) -> list[Record]:
+def _exclusions(draft: ImportDraft, record: XmlRecord) -> list[XmlRecord]:
     return draft.export.pointing("pa_indicator_breakdown_excl", "indicator", record.id)
+
+
+def add_targets(draft: ImportDraft, breakdowns: Breakdowns) -> None:
+    for record in draft.export.all("pa_targets"):
+        values = draft.export.pointing("pa_target_values", "target", record.id)
+        with draft.trying(record, *values):
+            subject = _subject(draft, breakdowns, record)
+            if not values:
+                raise LeftOut("it has no value in the export")
+            for value in sorted(values, key=lambda value: value["target_at"]):
+                with draft.trying(value):
+                    draft.admit(value)
+                    entry = subject | {"start": iso_date(value["target_at"]), "value": value["value"]}
+                    draft.add("targets", value, entry, f"{subject['indicator'][:50]} {value['target_at']}")
+
+
+def add_thresholds(draft: ImportDraft, breakdowns: Breakdowns) -> None:
+    for record in draft.export.all("pa_thresholds"):
+        with draft.trying(record):
+            subject, condition = _subject(draft, breakdowns, record), decoded(record, "condition", _CONDITIONS)
+            test = {"all_time": condition} if condition in ("high", "low") else {condition: record["value"]}
+            draft.add("thresholds", record, subject | test, f"{subject['indicator'][:50]} {condition}")
+
+
+def iso_date(stored: str) -> str:
+    """From `YYYYMMDD`; empty for `00000000`."""
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", stored) if stored.strip("0") else ""
+
+
+def _subject(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord) -> Definition:
+    draft.admit(record)
+    if record["owner"]:
+        raise LeftOut(f"it is personal, for {record.label('owner')!r}, and here it would hold for everyone")
+    if record["sys_domain"] not in ("", "global"):
+        raise LeftOut(f"it is for the domain {record.label('sys_domain')!r}, and domains are not imported")
+    indicator = draft.name_of("pa_indicators", record["indicator"], record.label("indicator"))
+    has, elements = draft.sections["indicators"][indicator].get("breakdowns", []), {}
+    for breakdown, element in (("breakdown", "element"), ("breakdown_level2", "element_level2")):
+        if record[breakdown] or record[element]:
+            if not record[element]:
+                raise LeftOut(f"it names the breakdown {record.label(breakdown)!r} but no element")
+            name = breakdowns.among(has, record[breakdown], record.label(breakdown))
+            elements[name] = breakdowns.element(name, record[element], record.label(element))
+    series = record["aggregate"] and series_of(draft, indicator, record["aggregate"], record.label("aggregate"))
+    return {"indicator": indicator, "elements": elements, "series": series}

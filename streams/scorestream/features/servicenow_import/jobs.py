@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, available_timezones
 
 from scorestream.features.servicenow_import.breakdowns import Breakdowns
-from scorestream.features.servicenow_import.draft import Draft, Entry, LeftOut, decoded
-from scorestream.features.servicenow_import.export import Record
-from scorestream.features.servicenow_import.targets import iso_date
+from scorestream.features.servicenow_import.draft import Definition, ImportDraft, LeftOut, decoded
+from scorestream.features.servicenow_import.export import XmlRecord
+from scorestream.features.servicenow_import.indicators import iso_date
 
 _COLLECT = {"": "both", "scores": "scores", "scores_text": "both", "text": "text_index"}
 _INTERVALS = {"days": "daily", "weeks": "weekly", "months": "monthly"}
 _DAYS = {"daily": (1, 1), "weekly": (7, 7), "monthly": (28, 31)}  # the fewest and the most in a period
 
 
-def timezone_of(draft: Draft) -> str:
+def timezone_of(draft: ImportDraft) -> str:
     zones = sorted({job["run_as_tz"] for job in draft.export.all("sysauto_pa") if job["active"] != "false"} - {""})
     if len(zones) == 1 and zones[0] in available_timezones():
         return zones[0]
@@ -23,7 +23,7 @@ def timezone_of(draft: Draft) -> str:
     return "UTC"
 
 
-def add_jobs(draft: Draft, breakdowns: Breakdowns, zone: str) -> None:
+def add_jobs(draft: ImportDraft, breakdowns: Breakdowns, zone: str) -> None:
     """A job of ours has one range in periods and one list of exclusions, so one of ServiceNow's may become several."""
     for job in draft.export.all("sysauto_pa"):
         links = draft.export.pointing("pa_job_indicators", "job", job.id)
@@ -45,7 +45,7 @@ def add_jobs(draft: Draft, breakdowns: Breakdowns, zone: str) -> None:
                 draft.add("jobs", job, entry, f"{job.name[:50]} {frequency}" if len(groups) > 1 else None)
 
 
-def _collected(draft: Draft, breakdowns: Breakdowns, link: Record) -> tuple[str, str, tuple[str, ...]]:
+def _collected(draft: ImportDraft, breakdowns: Breakdowns, link: XmlRecord) -> tuple[str, str, tuple[str, ...]]:
     """The indicator, its frequency, and the breakdowns that the job skips."""
     draft.admit(link)
     name = draft.name_of("pa_indicators", link["indicator"], link.label("indicator"))
@@ -62,7 +62,7 @@ def _collected(draft: Draft, breakdowns: Breakdowns, link: Record) -> tuple[str,
     return name, draft.sections["sources"][entry["source"]]["frequency"], tuple(sorted(skipped))
 
 
-def _schedule(job: Record, zone: str) -> str | None:
+def _schedule(job: XmlRecord, zone: str) -> str | None:
     days = {
         "daily": "* * *",
         "weekly": f"* * {job['run_dayofweek'].replace('7', '0')}",
@@ -82,7 +82,7 @@ def _schedule(job: Record, zone: str) -> str | None:
     return f"{at.minute} {at.hour} {days[job['run_type']]}"
 
 
-def _range(draft: Draft, job: Record, frequency: str) -> Entry:
+def _range(draft: ImportDraft, job: XmlRecord, frequency: str) -> Definition:
     if decoded(job, "score_operator", {"fixed": "fixed", "relative": "relative"}) == "fixed":
         dates = {edge: iso_date(job[f"score_fixed_{edge}"]) for edge in ("start", "end")}
         if not all(dates.values()):
@@ -103,5 +103,5 @@ def _range(draft: Draft, job: Record, frequency: str) -> Entry:
     return entry
 
 
-def _exclusions(draft: Draft, link: Record) -> list[Record]:
+def _exclusions(draft: ImportDraft, link: XmlRecord) -> list[XmlRecord]:
     return draft.export.pointing("pa_job_indicator_breakdown_ex", "job_indicator", link.id)

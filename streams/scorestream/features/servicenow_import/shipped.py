@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from scorestream.features.servicenow_import.export import Record
+from scorestream.features.servicenow_import.export import XmlRecord
 from scorestream.features.servicenow_import.pack import pack_text
 from scorestream.model.definitions.load import loads
 from scorestream.model.definitions.model import Definitions
@@ -33,7 +33,7 @@ _BREAKDOWNS = {
 _OPEN_INCIDENTS = "fb007202d7130100b96d45a3ce6103b4"
 
 
-def with_shipped(records: list[Record]) -> list[Record]:
+def with_shipped(records: list[XmlRecord]) -> list[XmlRecord]:
     """Adds the shipped records that these point to, directly or not. An exported version takes their place."""
     exported = {record.id for record in records}
     wanted = {id for record in records if not record.is_deleted for id in _ids_in(record)}
@@ -59,7 +59,7 @@ def script_value(name: str) -> str | None:
     }.get(name)
 
 
-def _shipped() -> Iterator[list[Record]]:
+def _shipped() -> Iterator[list[XmlRecord]]:
     """Each record with those that belong to it, ahead of the records that they point to."""
     source = next(id for id, name in _SOURCES.items() if name == "open")
     title = _pack().indicators["open"].title
@@ -77,11 +77,11 @@ def _shipped() -> Iterator[list[Record]]:
         ]
 
 
-def _record(table: str, id: str, **fields: str | None) -> Record:
-    return Record(table, id, {name: value or "" for name, value in fields.items()}, is_shipped=True)
+def _record(table: str, id: str, **fields: str | None) -> XmlRecord:
+    return XmlRecord(table, id, {name: value or "" for name, value in fields.items()}, is_shipped=True)
 
 
-def _ids_in(record: Record) -> list[str]:
+def _ids_in(record: XmlRecord) -> list[str]:
     return [id for value in record.fields.values() for id in SYS_ID.findall(value)]
 
 

@@ -8,8 +8,8 @@ import re
 from collections import defaultdict
 
 from scorestream.engine.reach import milestones_of
-from scorestream.features.servicenow_import.draft import Draft, Entry, LeftOut
-from scorestream.features.servicenow_import.export import Record
+from scorestream.features.servicenow_import.draft import Definition, ImportDraft, LeftOut
+from scorestream.features.servicenow_import.export import XmlRecord
 from scorestream.features.servicenow_import.shipped import script_value
 from scorestream.features.starter.writing import sql_name
 from scorestream.model.definitions.model import Definitions
@@ -45,7 +45,7 @@ _NUMBERS = re.compile(r"-?\d+(\.\d+)?(@-?\d+(\.\d+)?)?")
 
 
 class Tables:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ImportDraft) -> None:
         self._draft = draft
         self._uses: defaultdict[str, dict[str, str | None]] = defaultdict(dict)  # by table and field, the type implied
         self._dictionary = {
@@ -57,7 +57,7 @@ class Tables:
         """A field type or `reference`."""
         return self._dictionary.get((table, field)) or _STANDARD.get(field.rpartition(".")[2])
 
-    def query(self, table: str, record: Record) -> str:
+    def query(self, table: str, record: XmlRecord) -> str:
         """The record's conditions, as an encoded query that means the same here."""
         query = re.sub(r"((?:^|\^)\s*[\w.]+)\.sys_id(?=[=!A-Z])", r"\1", record["conditions"])
         for field, operator, value in terms_of(query):
@@ -77,7 +77,7 @@ class Tables:
                 self._use(table, other, implied)
         return query.removesuffix("^EQ")
 
-    def value(self, table: str, record: Record, *, is_number: bool) -> str:
+    def value(self, table: str, record: XmlRecord, *, is_number: bool) -> str:
         """The expression for the field or script of an indicator or a breakdown mapping."""
         if record["scripted"] == "true":
             script = record.label("script")
@@ -93,12 +93,12 @@ class Tables:
             self._draft.note(record, f"{field} is a duration, which counts in seconds here")
         return ".".join(map(sql_name, field.split(".")))
 
-    def named_by(self, record: Record) -> str:
+    def named_by(self, record: XmlRecord) -> str:
         if not re.fullmatch(r"\w{1,200}", table := record["facts_table"], re.ASCII):
             raise LeftOut(f"{table!r} is not the name of a table")
         return table
 
-    def entry(self, table: str) -> Entry:
+    def entry(self, table: str) -> Definition:
         """Call it last, when all uses are known."""
         uses, fields, guessed = self._uses[table], {}, []
         for field, implied in sorted(uses.items()):

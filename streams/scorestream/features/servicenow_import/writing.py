@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from scorestream.features.servicenow_import.draft import Draft, Entry
+from scorestream.features.servicenow_import.draft import Definition, ImportDraft
 
 SECTIONS = ("tables", "sources", "breakdowns", "indicators", "targets", "thresholds", "jobs")
 
@@ -34,7 +34,7 @@ _Dumper.add_representer(Decimal, _Dumper.text)
 _Dumper.add_representer(list, _Dumper.items)
 
 
-def as_yaml(draft: Draft, zone: str) -> str:
+def as_yaml(draft: ImportDraft, zone: str) -> str:
     parts = [
         "# Imported from ServiceNow. The end of this file lists what to check and what was left out.\n"
         "# Records are read with their stored values, as XML exports and the Table API give them by default.\n",
@@ -50,7 +50,7 @@ def as_yaml(draft: Draft, zone: str) -> str:
     return "\n".join([*parts, "".join(f"# {line}\n" for line in account(draft))])
 
 
-def account(draft: Draft) -> Iterator[str]:
+def account(draft: ImportDraft) -> Iterator[str]:
     """Lines that are safe in a comment and on a terminal."""
     if draft.left_out:
         yield "Left out:"
@@ -61,5 +61,5 @@ def account(draft: Draft) -> Iterator[str]:
         yield from (f"- {remark}" for remark in dict.fromkeys(draft.to_check))
 
 
-def _dumped(data: Entry) -> str:
+def _dumped(data: Definition) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**9)

@@ -16,8 +16,7 @@ def command(
 ) -> None:
     """Write starting definitions, guessed from a sample, from a pack, or else a small example."""
     from scorestream.features.servicenow_import.pack import pack_text
-    from scorestream.features.starter.sample import sample_file, sample_topic
-    from scorestream.features.starter.warnings import defaults_warning
+    from scorestream.features.starter.sample import defaults_warning, sample_file, sample_topic
     from scorestream.features.starter.writing import definitions_for, example, refuse_existing, write_new
     from scorestream.logs import printable
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -20,6 +20,9 @@ from scorestream.connectors.formats.batches import RAGGED, Headers, Messages, Ro
 from scorestream.connectors.kafka.admin import Admin, KafkaAway
 from scorestream.connectors.kafka.reading import read_to_end
 from scorestream.errors import ScorestreamError
+from scorestream.logs import printable
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import used_columns
 from scorestream.model.definitions.table import FieldType, Table
 from scorestream.settings import Settings
 
@@ -37,6 +40,8 @@ _SCHEMA_TYPES: dict[str, FieldType] = {
 }
 
 Message = tuple[bytes | None, bytes | None, Headers | None]  # value, key and headers
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -228,3 +233,27 @@ def _row_members(schema: Any) -> list[dict[str, Any]]:
     members = [member for member in fields if isinstance(member, dict)] if isinstance(fields, list) else []
     rows = (member for member in members if member.get("field") == "after" and "fields" in member)
     return next(map(_row_members, rows), members)
+
+
+def defaults_warning(origin: str, fields: Sequence[str]) -> str:
+    named = ", ".join(map(repr, fields[:_MOST_NAMED]))
+    if len(fields) > _MOST_NAMED:
+        named += f" and {len(fields) - _MOST_NAMED} more"
+    return printable(
+        f"{origin}: Kafka Connect sends the column's default in place of a null in {named}, unless the connector has "
+        "value.converter.replace.null.with.default=false. The messages that were read do not show whether it has"
+    )
+
+
+def topic_warnings(settings: Settings, definitions: Definitions, readable: Collection[str]) -> Iterator[str]:
+    """About the fields that the definitions use, from the latest messages of the `readable` topics."""
+    used: dict[str, set[str]] = {}
+    for name, table in definitions.tables.items():
+        columns = used_columns(definitions, name)
+        for topic in table.topics:
+            if topic in readable:
+                names = used.setdefault(topic, set())
+                names.update(columns, (upstream for upstream, field in table.renamed.items() if field in columns))
+    for topic, names in used.items():
+        if fields := [name for name in defaulted_fields(latest_messages(settings, topic)) if name in names]:
+            yield defaults_warning(f"topic {topic}", fields)

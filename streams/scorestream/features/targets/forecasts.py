@@ -11,8 +11,7 @@ import polars as pl
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import VALUE
 from scorestream.errors import UsageError
-from scorestream.features.targets.forecast_methods import METHODS
-from scorestream.features.targets.forecasting import LEAST, NoForecast, check_enough, predict
+from scorestream.features.targets.forecasting import LEAST, METHODS, NoForecast, check_enough, predict
 from scorestream.features.targets.targets import targets
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.query import STATUS, Query

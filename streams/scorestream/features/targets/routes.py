@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from scorestream.features.alerts.listing import Listed, list_alerts
+from scorestream.features.alerts.listing import AlertRow, list_alerts
 from scorestream.features.targets.forecasts import COLUMNS, beside_targets, forecast
 from scorestream.features.targets.targets import Standing, standings
 from scorestream.web.access import DomainViewer
@@ -50,4 +50,4 @@ def alerts(visitor: DomainViewer, listing: Listing, indicator: str | None = None
     """As `scorestream alerts`: those that have fired, the latest first."""
     with visitor.site.snapshot() as snapshot:
         found, total = list_alerts(snapshot, listing.size, listing.offset, indicator, visitor.allowed_domains)
-    return listing.page(Listed._fields, found, total)
+    return listing.page(AlertRow._fields, found, total)

@@ -1,10 +1,16 @@
 """What one worker counts as it works."""
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import TYPE_CHECKING
 
-from scorestream.runtime.metrics.names import Metric
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+
+from scorestream.runtime.metrics.names import Metric, Sample, exposition
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)  # seconds
+
+_VERSION = version("scorestream")
 
 
 class Meters:
@@ -23,3 +29,19 @@ class Meters:
 
     def _counter(self, metric: Metric) -> Counter:
         return Counter(str(metric), metric.meaning, metric.labels, registry=self.registry)
+
+
+if TYPE_CHECKING:
+    from scorestream.runtime.worker import Worker
+
+
+def worker_metrics(worker: "Worker") -> bytes:
+    return exposition(_state(worker)) + generate_latest(worker.meters.registry)
+
+
+def _state(worker: "Worker") -> Iterator[Sample]:
+    yield Metric.WORKER_INFO, (_VERSION, ",".join(sorted(worker.settings.roles))), 1
+    yield Metric.WORKER_LEADS, (), worker.led
+    troubled = {*worker.trouble.copy()}
+    for agent in sorted({*worker.agent_names, *troubled}):
+        yield Metric.AGENT_BLOCKED, (agent,), agent in troubled

@@ -1,12 +1,19 @@
 """Every metric, declared once. The table in docs/reference/metrics.md is made from this list."""
 
+from collections.abc import Iterable
 from enum import Enum, unique
 from typing import Literal
+
+from prometheus_client import disable_created_metrics, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 Kind = Literal["counter", "gauge", "histogram"]
 
 _PRODUCER = "type table id topic domain"
 _LIMIT = "limit source subject"
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 @unique
@@ -85,3 +92,23 @@ class Metric(Enum):
 
 
 Sample = tuple[Metric, tuple[str, ...], float]  # with the values of its labels, in their order
+
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+def exposition(samples: Iterable[Sample]) -> bytes:
+    return generate_latest(_Families(samples))
+
+
+class _Families(Collector):
+    def __init__(self, samples: Iterable[Sample]) -> None:
+        self._families: dict[Metric, CounterMetricFamily | GaugeMetricFamily] = {}
+        for metric, labels, value in samples:
+            if metric not in self._families:
+                family = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
+                self._families[metric] = family(str(metric), metric.meaning, labels=metric.labels)
+            self._families[metric].add_metric(labels, value)
+
+    def collect(self) -> Iterable[CounterMetricFamily | GaugeMetricFamily]:
+        return self._families.values()

@@ -11,11 +11,10 @@ from scorestream.features.controls.metrics import control_samples
 from scorestream.features.producer_statistics.metrics import consumer_samples, producer_samples
 from scorestream.query.selection import covered, permitted
 from scorestream.query.snapshot import Snapshot
-from scorestream.runtime.metrics.exposition import CONTENT_TYPE, exposition
-from scorestream.runtime.metrics.names import Sample
+from scorestream.runtime.metrics.meters import worker_metrics
+from scorestream.runtime.metrics.names import CONTENT_TYPE, Sample, exposition
 from scorestream.runtime.metrics.pipeline import pipeline_samples
 from scorestream.runtime.metrics.scores import score_samples
-from scorestream.runtime.metrics.worker import worker_metrics
 from scorestream.web.access import DomainViewer, Visitor
 
 router = APIRouter(tags=["metrics"])

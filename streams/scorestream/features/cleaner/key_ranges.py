@@ -1,4 +1,4 @@
-"""A table as a row of stretches of about equal size, each of which the database finds without a scan."""
+"""A table as a row of ranges of about equal size, each of which the database finds without a scan."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-Edge = Any  # between two stretches, fit for JSON; None at either end of the table
+Edge = Any  # between two ranges, fit for JSON; None at either end of the table
 
 _MOST_PAGES = 2_000
 _PLAIN_TABLE = sa.text(
@@ -48,7 +48,7 @@ class ByKey:
 class ByPage:
     """In PostgreSQL's physical order, so that each page is read once however the keys are scattered.
 
-    A row that an update moves into a stretch that is done waits for the next run.
+    A row that an update moves into a range that is done waits for the next run.
     """
 
     def __init__(self, pages: int, step: int) -> None:
@@ -63,7 +63,7 @@ class ByPage:
         return sa.literal_column(f"ctid >= '({int(start or 0)},0)' AND ctid < '({int(last)},0)'")
 
 
-def stretches_of(connection: sa.Connection, table: sa.Table, rows: int) -> ByKey | ByPage:
+def ranges_of(connection: sa.Connection, table: sa.Table, rows: int) -> ByKey | ByPage:
     if connection.dialect.name == "postgresql":
         # The preparer doubles percent signs for a statement's text, but this name is a parameter.
         name = connection.dialect.identifier_preparer.format_table(table).replace("%%", "%")

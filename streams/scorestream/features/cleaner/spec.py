@@ -26,7 +26,7 @@ SERVICENOW = {
 _SNAPSHOTS = 183 * DAY  # how long it keeps daily lists of records, which is the least age of versions
 
 
-class Terms(Model):
+class RunSpec(Model):
     rule: CleanerRule
     database: Database | None
     now: int
@@ -38,7 +38,7 @@ class Terms(Model):
         return self.now - (self.rule.age * SECOND if self.rule.age else _SNAPSHOTS)
 
 
-class Cut(NamedTuple):
+class Split(NamedTuple):
     chunks: list[Any]  # the bounds of each, fit for JSON
     position: Any = None  # where to go on; None at the end
 
@@ -46,14 +46,14 @@ class Cut(NamedTuple):
 class Cleanable(Protocol):
     """What a rule cleans. Both methods are brief, safe to repeat, and called from several threads at once."""
 
-    def cut(self, position: Any) -> Cut:
+    def split(self, position: Any) -> Split:
         """The next chunks. The first call is given None."""
 
     def clean(self, bounds: Any, *, dry: bool) -> int:
         """Deletes what is due within a chunk just now, or with `dry` only counts it."""
 
 
-def terms_of(d: Definitions, name: str, now: int) -> Terms:
+def spec_of(d: Definitions, name: str, now: int) -> RunSpec:
     rule = d.cleaner.rules[name]
     cutoffs = {
         indicator: _cutoff(d, indicator, rule, now)
@@ -62,7 +62,7 @@ def terms_of(d: Definitions, name: str, now: int) -> Terms:
         if d.indicators[indicator].kind != "formula" or d.indicators[indicator].retention or rule.only
         if d.indicators[indicator].retention != "forever"
     }
-    return Terms(rule=rule, database=d.cleaner.databases.get(rule.database or ""), now=now, floors=cutoffs)
+    return RunSpec(rule=rule, database=d.cleaner.databases.get(rule.database or ""), now=now, floors=cutoffs)
 
 
 def _cutoff(d: Definitions, indicator: str, rule: CleanerRule, now: int) -> int:

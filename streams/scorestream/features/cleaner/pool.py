@@ -14,9 +14,9 @@ from scorestream.clock import SECOND, Clock
 from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner import runs, tables
 from scorestream.features.cleaner.databases import TimedOut
-from scorestream.features.cleaner.tables import Chunk, Run, State
-from scorestream.features.cleaner.targets import Opened
-from scorestream.features.cleaner.terms import Terms
+from scorestream.features.cleaner.opening import LazyCleanable
+from scorestream.features.cleaner.spec import RunSpec
+from scorestream.features.cleaner.tables import Chunk, CleanerRun, State
 from scorestream.model.definitions.model import Definitions
 from scorestream.storage.database import Store, StoreAway
 
@@ -27,12 +27,12 @@ _MOST_THREADS = 64
 
 class _Outcome(NamedTuple):
     state: State
-    result: Any  # a Cut, or how many were deleted; None after a failure
+    result: Any  # a Split, or how many were deleted; None after a failure
     message: str | None
     spent: int
 
 
-class Crew:
+class WorkerPool:
     """Any number may share a store: leases keep them within `max_producers` and `max_consumers` between them."""
 
     def __init__(self, store: Store, clock: Clock, wake: Callable[[], object]) -> None:
@@ -41,7 +41,7 @@ class Crew:
         self._owner = uuid.uuid4().hex
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "cleaner")
         self._working: dict[Future[_Outcome], tuple[int, Chunk | None]] = {}  # without a chunk, it produces
-        self._opened: dict[int, Opened] = {}  # by run
+        self._opened: dict[int, LazyCleanable] = {}  # by run
         self._renewed = 0
 
     @property
@@ -101,7 +101,7 @@ class Crew:
                 values |= {"failure": outcome.state, "message": outcome.message}
             tables.update_run(connection, number, **values)
 
-    def _ends(self, connection: sa.Connection, d: Definitions, run: Run, now: int) -> bool:
+    def _ends(self, connection: sa.Connection, d: Definitions, run: CleanerRun, now: int) -> bool:
         state: State
         if run.cut and run.chunks_done == run.chunks:
             state, message = run.failure or "complete", run.message
@@ -117,35 +117,41 @@ class Crew:
         return True
 
     def _take(
-        self, connection: sa.Connection, d: Definitions, every: list[Run], ours: list[Run], now: int, until: int
-    ) -> list[tuple[Run, Chunk | None]]:
+        self,
+        connection: sa.Connection,
+        d: Definitions,
+        every: list[CleanerRun],
+        ours: list[CleanerRun],
+        now: int,
+        until: int,
+    ) -> list[tuple[CleanerRun, Chunk | None]]:
         kinds = {run.id: d.cleaner.rules[run.rule].kind for run in ours}
         # Versions go only as far as the scores have, so they wait for them.
         awaited = "scores" in kinds.values()
         ready = {run.id: run for run in ours if not (awaited and kinds[run.id] == "versions")}
         room = d.cleaner.max_producers - sum(run.leased_until > now for run in every)
-        uncut = [run for run in ready.values() if not run.cut and run.leased_until <= now]
+        unsplit = [run for run in ready.values() if not run.cut and run.leased_until <= now]
         # The one that has had least time goes first, so that a huge table does not hold up the others.
-        producing = sorted(uncut, key=lambda run: run.spent)[: max(0, room)]
+        producing = sorted(unsplit, key=lambda run: run.spent)[: max(0, room)]
         for run in producing:
             tables.update_run(connection, run.id, state="processing", owner=self._owner, leased_until=until)
         chunks = tables.lease_chunks(connection, ready, d.cleaner.max_consumers, self._owner, now, until)
         return [*((run, None) for run in producing), *((ready[chunk.run], chunk) for chunk in chunks)]
 
-    def _hand_out(self, d: Definitions, run: Run, chunk: Chunk | None) -> None:
+    def _hand_out(self, d: Definitions, run: CleanerRun, chunk: Chunk | None) -> None:
         if run.id not in self._opened:
-            self._opened[run.id] = Opened(self._store, d, Terms.model_validate_json(run.terms))
+            self._opened[run.id] = LazyCleanable(self._store, d, RunSpec.model_validate_json(run.terms))
         future = self._threads.submit(_work, self._opened[run.id], run, chunk)
         self._working[future] = (run.id, chunk)
         future.add_done_callback(lambda _: self._wake())
 
 
-def _work(opened: Opened, run: Run, chunk: Chunk | None) -> _Outcome:
+def _work(opened: LazyCleanable, run: CleanerRun, chunk: Chunk | None) -> _Outcome:
     """Never raises: another database's fault stops neither the other chunks nor the worker."""
     began, result, message = time.monotonic_ns(), None, None
     state: State = "complete"
     try:
-        result = opened.target.clean(chunk.bounds, dry=False) if chunk else opened.target.cut(run.position)
+        result = opened.target.clean(chunk.bounds, dry=False) if chunk else opened.target.split(run.position)
     except Exception as error:
         state = "timeout" if isinstance(error, TimedOut) else "error"
         message = str(error) if isinstance(error, ScorestreamError) else f"{type(error).__name__}: {error}"

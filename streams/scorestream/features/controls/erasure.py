@@ -61,18 +61,18 @@ def _cut_samples(
     )
     with store.read() as connection:
         found = connection.execute(query.execution_options(yield_per=_AT_ONCE))
-        places = [
+        affected = [
             dict(zip(("run", "item", "template"), row, strict=False))
             for row in found
             if _without(row.records, fields, keys)
         ]
-    for start in range(0, len(places), _AT_ONCE):
+    for start in range(0, len(affected), _AT_ONCE):
         with store.write() as connection:
-            for place in places[start : start + _AT_ONCE]:
+            for row_key in affected[start : start + _AT_ONCE]:
                 # Read again, since another erasure may have cut it meanwhile.
-                records = connection.scalar(sa.select(evidence.c.records).filter_by(**place))
+                records = connection.scalar(sa.select(evidence.c.records).filter_by(**row_key))
                 if records and (cut := _without(records, fields, keys)):
-                    connection.execute(evidence.update().filter_by(**place).values(records=cut))
+                    connection.execute(evidence.update().filter_by(**row_key).values(records=cut))
 
 
 def _without(sample: str, fields: Sequence[str], keys: Collection[str]) -> str | None:
