@@ -26,7 +26,7 @@ def read():
         found = {}
         for batch in read_file(path, Table(key="id", **settings), columns, log=7, loaded_at=5, name=name):
             records = batch.cells.select(map(pl.col, columns)).rows() if isinstance(batch, Rows) else batch.values
-            found |= zip(batch.places[OFFSET], records, strict=True)
+            found |= zip(batch.offsets[OFFSET], records, strict=True)
         return found
 
     return read

@@ -20,7 +20,7 @@ SENT = instant("2025-01-01")
 MS = 1709287200000  # 2024-03-01 10:00
 
 
-def places(count):
+def offsets(count):
     columns = {LOG: [1] * count, OFFSET: range(count), TIME: [SENT] * count}
     return pl.DataFrame(columns, schema={LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64})
 
@@ -30,11 +30,11 @@ def encoded(value):
 
 
 def messages(*values, keys=None, headers=None):
-    return Messages(places(len(values)), [encoded(v) for v in values], keys and [encoded(k) for k in keys], headers)
+    return Messages(offsets(len(values)), [encoded(v) for v in values], keys and [encoded(k) for k in keys], headers)
 
 
 def rows(*records):
-    return Rows(places(len(records)), pl.DataFrame(records, schema=dict.fromkeys(records[0], pl.String)))
+    return Rows(offsets(len(records)), pl.DataFrame(records, schema=dict.fromkeys(records[0], pl.String)))
 
 
 def decoder(fields=None, registry=None, **settings):

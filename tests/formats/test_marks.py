@@ -5,7 +5,11 @@ from base64 import b64encode
 import pytest
 
 from scorestream.clock import MINUTE
-from scorestream.connectors.formats import marks, notes
+from scorestream.connectors.formats.marks import (
+    OLD_KEY_HEADER,
+    load_headers,
+)
+from scorestream.connectors.formats.notes import AHEAD_NOTE, missing_note
 from scorestream.engine.versions import ABSENT, AT, DIGEST, FLAGS, MISSING, POSITION, STATED_AT, UNCHANGED, Flag
 from tests.formats.feeding import SENT, accepted, debezium, decoder, messages, rows, with_schema
 
@@ -64,12 +68,12 @@ def test_a_files_row_is_marked_alike_as_a_message():
     table, batch = decoder({"state": "text", "team": "text"}), rows({"id": "1", "team": None})
     versions = accepted(table, batch)
     assert versions.select(FLAGS, MISSING).row(0) == (Flag.LOADED | Flag.UNDATED, "state")
-    assert accepted(table, messages(*batch.values, headers=[marks.load_headers(batch)])).equals(versions)
+    assert accepted(table, messages(*batch.values, headers=[load_headers(batch)])).equals(versions)
 
 
 def test_a_first_version_under_a_changed_key_is_marked():
     created, moved = debezium("c", {"id": 2}), debezium("u", {"id": 2}, {"id": 1})
-    batch = messages(created, created, moved, headers=[None, [(marks.OLD_KEY, b'{"id":1}')], None])
+    batch = messages(created, created, moved, headers=[None, [(OLD_KEY_HEADER, b'{"id":1}')], None])
     flags = accepted(decoder(envelope="debezium"), batch)[FLAGS]
     assert [Flag.REKEYED in Flag(one) for one in flags] == [False, True, False, True]
 
@@ -79,7 +83,7 @@ def test_a_change_dated_after_its_message_takes_the_messages_time():
     records = [{"id": "1", "at": str(at)} for at in stated]
     decoded = table.decode(messages(*records))
     assert decoded.versions.select(AT, STATED_AT).rows() == [(stated[0], None), (SENT, stated[1])]
-    assert decoded.notes == [notes.AHEAD]
+    assert decoded.notes == [AHEAD_NOTE]
     assert accepted(table, rows(*records))[AT].to_list() == stated
 
 
@@ -97,5 +101,5 @@ def test_a_field_that_a_schema_lacks_is_missing_unless_updates_are_partial():
     batch = messages(with_schema(event, **columns), event, with_schema(debezium("d", before={"id": 1}), **columns))
     decoded = decoder(fields, envelope="debezium").decode(batch)
     assert decoded.versions.select(MISSING, ABSENT).rows() == [("gone\x1fwho.gone",) * 2, (None, None), (None, None)]
-    assert (decoded.rejected, decoded.notes) == ([], [notes.missing("gone"), notes.missing("who.gone")])
+    assert (decoded.rejected, decoded.notes) == ([], [missing_note("gone"), missing_note("who.gone")])
     assert MISSING not in accepted(decoder(fields, envelope="debezium", partial_updates=True), batch)

@@ -12,7 +12,7 @@ import pytest
 from scorestream.connectors.formats import faults
 from scorestream.connectors.formats.batches import Rows
 from scorestream.engine.versions import AT, KEY, KIND, OFFSET, ROW, SEQUENCE, Kind
-from tests.formats.feeding import accepted, causes, decoder, instant, messages, places
+from tests.formats.feeding import accepted, causes, decoder, instant, messages, offsets
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 pytestmark = pytest.mark.skipif(not DATA.exists(), reason="the sample files are not here")
@@ -88,7 +88,7 @@ def test_the_servicenow_export():
 def read_as_python_does(cells, format, **settings):
     cells = cells.with_columns(id=pl.lit("1"))
     times = [name for name in cells.columns if name != "id"]
-    versions = accepted(decoder(dict.fromkeys(times, "datetime"), **settings), Rows(places(cells.height), cells))
+    versions = accepted(decoder(dict.fromkeys(times, "datetime"), **settings), Rows(offsets(cells.height), cells))
     for name in times:
         assert versions[name].to_list() == [
             None if cell in (None, "?") else datetime.strptime(cell, format) for cell in cells[name]

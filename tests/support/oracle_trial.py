@@ -44,7 +44,7 @@ class Feed:
         frame = pl.DataFrame(places, {LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
         batch, intake = Messages(frame, [m[3] for m in messages], [m[2] for m in messages]), self._intakes[table]
         read = {log: range(offset + 1) for log, offset, _ in sorted(places)}
-        rejected = intake.take(batch.places, intake.decoder.decode(batch), read).rejected
+        rejected = intake.take(batch.offsets, intake.decoder.decode(batch), read).rejected
         assert not rejected, rejected[0].reason
 
     def mark_read(self):

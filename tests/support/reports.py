@@ -2,7 +2,7 @@
 
 from scorestream.clock import HOUR
 from scorestream.producer.fold import hour_totals, read_report
-from scorestream.producer.report import Identity, Report, Totals
+from scorestream.producer.report import HourReport, Identity, Totals
 from tests.support.kafka import read_all
 
 NOON = 494_340 * HOUR  # 2026-05-24 12:00 UTC
@@ -10,7 +10,7 @@ DESK = Identity("SCRIPT_V2", "incident", "desk", "global")
 
 
 def report(process="a", sequence=1, *, role="producer", identity=DESK, topic="orders", hour=NOON, at=None, **totals):
-    return Report(role, identity, process, sequence, at or hour + sequence, topic, hour, Totals(**totals))
+    return HourReport(role, identity, process, sequence, at or hour + sequence, topic, hour, Totals(**totals))
 
 
 def reports_in(settings):

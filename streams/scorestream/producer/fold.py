@@ -7,16 +7,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from scorestream.clock import HOUR
 from scorestream.errors import ScorestreamError
-from scorestream.producer.report import Report, Totals
+from scorestream.producer.report import HourReport, Totals
 
 MAX_REPORT_BYTES = 1_000_000
 MAX_COUNT = 2**53  # exact in JSON, and a thousand of them add up within 64 bits
 LAST_INSTANT = 200_000_000_000 * 1_000_000  # before the year 9999
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
-decode = TypeAdapter(Report).validate_json  # enough for a report that has been checked before
+decode = TypeAdapter(HourReport).validate_json  # enough for a report that has been checked before
 
 
-def read_report(value: bytes) -> Report:
+def read_report(value: bytes) -> HourReport:
     """Any program can write to the topic, so everything is checked. Raises `ScorestreamError`."""
     if len(value) > MAX_REPORT_BYTES:
         raise ScorestreamError(f"it is over {MAX_REPORT_BYTES:,} bytes")
@@ -36,12 +36,12 @@ def read_report(value: bytes) -> Report:
     return report
 
 
-def latest(reports: Iterable[Report]) -> list[Report]:
+def latest(reports: Iterable[HourReport]) -> list[HourReport]:
     """The last report of each process, topic and hour."""
     return list({report.key: report for report in sorted(reports, key=lambda report: report.sequence)}.values())
 
 
-def hour_totals(reports: Iterable[Report]) -> Totals:
+def hour_totals(reports: Iterable[HourReport]) -> Totals:
     """Of the reports of one identity, topic and hour.
 
     Counts add up over processes. A partition's lag is that of whoever reported on it last, so a restart or a

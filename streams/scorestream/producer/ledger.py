@@ -14,13 +14,13 @@ _MESSAGE = 1 << 48  # more bytes than a producer sends in an hour
 
 
 @dataclass(slots=True, eq=False)
-class Tally:
+class Counts:
     acknowledged: int = 0  # _MESSAGE for each message, plus its bytes: one sum is quicker to keep than two
     failed: int = 0
     aborted: int = 0
 
 
-def counter(tally: Tally, header_bytes: int, callback: OnDelivery | None, only_errors: bool) -> OnDelivery:
+def counter(tally: Counts, header_bytes: int, callback: OnDelivery | None, only_errors: bool) -> OnDelivery:
     """A delivery callback that counts, then calls the user's. Delivery reports lack headers, hence `header_bytes`."""
     on_success, fixed = None if only_errors else callback, _MESSAGE + header_bytes
 
@@ -38,17 +38,17 @@ def counter(tally: Tally, header_bytes: int, callback: OnDelivery | None, only_e
     return count
 
 
-class Ledger:
+class HourlyCounts:
     """Hands out tallies, and keeps those of an open transaction aside until it ends."""
 
     def __init__(self) -> None:
-        self._settled: dict[tuple[str, int], Tally] = {}
-        self._transaction: dict[tuple[str, int], Tally] | None = None
+        self._settled: dict[tuple[str, int], Counts] = {}
+        self._transaction: dict[tuple[str, int], Counts] | None = None
         self._lock = threading.Lock()
 
-    def tally(self, topic: str, hour: int) -> Tally:
+    def tally(self, topic: str, hour: int) -> Counts:
         tallies = self._settled if self._transaction is None else self._transaction
-        return tallies.get((topic, hour)) or tallies.setdefault((topic, hour), Tally())
+        return tallies.get((topic, hour)) or tallies.setdefault((topic, hour), Counts())
 
     def begin(self) -> None:
         self.end(committed=False)

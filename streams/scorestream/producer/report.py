@@ -54,7 +54,7 @@ class Totals:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class HourReport:
     """Replaces every report with the same `key` and a lower `sequence`. `hour` and `at` are instants."""
 
     role: Literal["producer", "consumer"]

@@ -12,7 +12,7 @@ import confluent_kafka
 
 from scorestream.clock import DAY, Clock
 from scorestream.producer.forks import disown_in_children
-from scorestream.producer.report import Identity, Report, Totals
+from scorestream.producer.report import HourReport, Identity, Totals
 
 log = logging.getLogger("scorestream.producer")
 
@@ -50,7 +50,7 @@ class Reporter:
     ) -> None:
         self._config = {name: value for name, value in config.items() if name.startswith(_CONNECTION)} | _OWN
         self._topic, self._totals, self._clock, self._every = topic, totals, clock, every
-        self._report = partial(Report, role, identity, os.urandom(16).hex())
+        self._report = partial(HourReport, role, identity, os.urandom(16).hex())
         self._sequence = 0
         self._delivered: dict[Key, Totals] = {}
         self._client: confluent_kafka.Producer | None = None

@@ -15,7 +15,7 @@ from confluent_kafka import KafkaException
 from scorestream.clock import HOUR, SECOND, Clock, system_clock
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.producer.forks import disown_in_children
-from scorestream.producer.ledger import Ledger, OnDelivery, counter
+from scorestream.producer.ledger import HourlyCounts, OnDelivery, counter
 from scorestream.producer.limits import Allowance, ProducerLimitError
 from scorestream.producer.report import Identity, default_topic
 from scorestream.producer.reporter import REPORT_EVERY, REPORT_TIMEOUT, Reporter
@@ -81,7 +81,7 @@ class Producer(confluent_kafka.Producer):
         super().__init__(config)
 
         self._seconds = time.time if clock is None else lambda: clock() / SECOND
-        self._ledger = Ledger()
+        self._ledger = HourlyCounts()
         self._inherited = False
         self._start_hour()
         self._reporter = None

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.clock import HOUR
-from scorestream.connectors.formats.notes import vanished
+from scorestream.connectors.formats.notes import vanished_note
 from scorestream.connectors.formats.presence import Presence
 from scorestream.model.expressions.tree import Type
 from scorestream.storage.counters import next_number
@@ -72,7 +72,7 @@ class Stream:
 
     @property
     def all_notes(self) -> list[str]:
-        return [*self.notes, *(vanished(field) for field, one in self.fields_present.items() if one.vanished)]
+        return [*self.notes, *(vanished_note(field) for field, one in self.fields_present.items() if one.vanished)]
 
     @property
     def outdated(self) -> bool:

@@ -15,7 +15,7 @@ from typing import IO
 import polars as pl
 
 from scorestream.connectors.files import opening
-from scorestream.connectors.files.header import HEAD_ROWS, Wanted, find_header, matches, usual_width
+from scorestream.connectors.files.header import HEAD_ROWS, WantedFields, find_header, matches, usual_width
 from scorestream.connectors.files.numbers import with_decimal_points
 from scorestream.connectors.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text
 from scorestream.connectors.files.tabular import records
@@ -75,7 +75,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Layout:
     dialect: Dialect
     header: list[str]
     header_line: int
@@ -85,7 +85,7 @@ Ragged = list[tuple[int, str]]  # the line and text of rows with more or fewer c
 
 
 def read_delimited(
-    stream: IO[bytes], encoding: str, wanted: Wanted, decimal_mark: str | None
+    stream: IO[bytes], encoding: str, wanted: WantedFields, decimal_mark: str | None
 ) -> Iterator[pl.DataFrame]:
     """The records, with OFFSET. Ragged rows keep their places among them, as a text in RAGGED."""
     layout = _layout(next(_blocks(stream, encoding, _HEAD), ""), wanted)
@@ -120,7 +120,7 @@ def _blocks(stream: IO[bytes], encoding: str, size: int) -> Iterator[str]:
         raise FileError(f"the table's `encoding`, {encoding!r}, is not a known text encoding") from None
 
 
-def _layout(head: str, wanted: Wanted) -> Layout | None:
+def _layout(head: str, wanted: WantedFields) -> _Layout | None:
     """None for a file with nothing in it."""
     told = re.match(r'"?sep=([\t !#-~])"?[,;\t]*\n', head, re.IGNORECASE)
     readings = []
@@ -133,7 +133,7 @@ def _layout(head: str, wanted: Wanted) -> Layout | None:
         header = _fitted(cells[at], cells[at + 1 :])
         fitting = sum(len(row) == len(header) for row in cells[at:]) if len(header) > 1 else 0
         merit = matches(header, wanted), fitting, len(header)
-        readings.append((merit, Layout(dialect, header, rows[OFFSET][at])))
+        readings.append((merit, _Layout(dialect, header, rows[OFFSET][at])))
     return max(readings, key=lambda reading: reading[0])[1]
 
 
@@ -151,7 +151,7 @@ def _fitted(header: list[str], rows: list[list[str]]) -> list[str]:
     return header[:width] if width and not any(header[width:]) else header
 
 
-def _grids(blocks: Iterator[str], layout: Layout, ragged: Ragged) -> Iterator[pl.DataFrame]:
+def _grids(blocks: Iterator[str], layout: _Layout, ragged: Ragged) -> Iterator[pl.DataFrame]:
     rest, line = "", 1
     block = next(blocks, "")
     while block:
@@ -166,7 +166,7 @@ def _grids(blocks: Iterator[str], layout: Layout, ragged: Ragged) -> Iterator[pl
         block = following
 
 
-def _grid(rows: pl.DataFrame, layout: Layout, ragged: Ragged) -> pl.DataFrame:
+def _grid(rows: pl.DataFrame, layout: _Layout, ragged: Ragged) -> pl.DataFrame:
     """The rows that fit the header. The others are added to `ragged`."""
     schema = {str(index): pl.String() for index in range(len(layout.header))}
     irregular = rows.with_row_index().filter(~layout.dialect.is_regular(len(schema)))
@@ -183,7 +183,7 @@ def _grid(rows: pl.DataFrame, layout: Layout, ragged: Ragged) -> pl.DataFrame:
     return rows.select(OFFSET).hstack(cells)
 
 
-def _requoted(line: int, row: str, layout: Layout) -> str | None:
+def _requoted(line: int, row: str, layout: _Layout) -> str | None:
     """None for a ragged row. One that spans lines stops the file, as two stray quotes may enclose other records."""
     if layout.dialect.has_open_quote(row):
         raise FileError(f"a quote in the row on line {line} is not closed; a quote within a cell is written twice")
@@ -195,7 +195,7 @@ def _requoted(line: int, row: str, layout: Layout) -> str | None:
     return None
 
 
-def _misfit(line: int, row: str, layout: Layout, advice: str) -> FileError:
+def _misfit(line: int, row: str, layout: _Layout, advice: str) -> FileError:
     count = len(layout.dialect.cells(row))
     return FileError(
         f"line {line} has {count} cell{'s' * (count != 1)} where the header on line {layout.header_line} has "

@@ -17,7 +17,7 @@ HEAD_ROWS = 50  # the header is looked for among this many rows that are not bla
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedFields:
     """The fields that a table keeps, those of them that the definitions use, and those that a file must have."""
 
     columns: Mapping[str, Type] = field(default_factory=dict)
@@ -37,11 +37,11 @@ def is_name(text: str) -> bool:
     return not re.fullmatch(r"|::.*|\*|\^.*\$", text, re.DOTALL)
 
 
-def matches(row: Sequence[str], wanted: Wanted) -> int:
+def matches(row: Sequence[str], wanted: WantedFields) -> int:
     return len(set(map(folded, row)) & set(map(folded, (*wanted.columns, *wanted.renamed))))
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> int:
+def find_header(rows: Sequence[Sequence[str]], wanted: WantedFields) -> int:
     """The first row that names most of the wanted fields; failing that, the first that is as full as a header is."""
     found = [matches(row, wanted) for row in rows]
     filled = [sum(map(bool, row)) for row in rows]
@@ -50,7 +50,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> int:
     return next(index for index, count in enumerate(filled) if count > 0.75 * max(filled))
 
 
-def field_names(header: Sequence[str], wanted: Wanted) -> list[str]:
+def field_names(header: Sequence[str], wanted: WantedFields) -> list[str]:
     """A name for each column, the definitions' own where one matches. Names may repeat."""
     names = [name.strip() if is_name(name.strip()) else f"column_{number}" for number, name in enumerate(header, 1)]
     known = dict.fromkeys((*wanted.renamed, *wanted.columns))
@@ -64,7 +64,7 @@ def field_names(header: Sequence[str], wanted: Wanted) -> list[str]:
     return [renamed.get(name, name) for name in names]
 
 
-def require(names: Collection[str], wanted: Wanted) -> None:
+def require(names: Collection[str], wanted: WantedFields) -> None:
     """Refuses a header without a needed field, or with another name so close to a used one that it may be meant."""
     spare = [name for name in names if name not in wanted.columns]
     given = {*names, *(wanted.renamed.get(name) for name in names)}
@@ -74,7 +74,7 @@ def require(names: Collection[str], wanted: Wanted) -> None:
         raise FileError(f"the definitions need a column {' and a column '.join(lacking)} (the file has {listed})")
 
 
-def named(grid: pl.DataFrame, header: Sequence[str], wanted: Wanted) -> pl.DataFrame:
+def named(grid: pl.DataFrame, header: Sequence[str], wanted: WantedFields) -> pl.DataFrame:
     """Names the columns of `grid`, which has OFFSET and then a column for each cell of `header`."""
     names = field_names(header, wanted)
     require(names, wanted)
@@ -84,7 +84,7 @@ def named(grid: pl.DataFrame, header: Sequence[str], wanted: Wanted) -> pl.DataF
     return grid.select(OFFSET, *(cell for name, at in places.items() for cell in _cells(grid, name, at, wanted)))
 
 
-def _cells(grid: pl.DataFrame, name: str, places: list[int], wanted: Wanted) -> Iterator[pl.Expr]:
+def _cells(grid: pl.DataFrame, name: str, places: list[int], wanted: WantedFields) -> Iterator[pl.Expr]:
     cells = [pl.nth(place) for place in places]
     if len(places) == 1:
         yield cells[0].alias(name)

@@ -12,8 +12,11 @@ import polars as pl
 
 from scorestream.connectors.files.json_text import read_json
 from scorestream.connectors.files.opening import FileError, OpenFile, peek
-from scorestream.connectors.formats import marks
 from scorestream.connectors.formats.batches import TIME, Headers, Messages
+from scorestream.connectors.formats.marks import (
+    FILE_RECORD,
+    LOADED,
+)
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.model.definitions.table import Table
 
@@ -62,7 +65,7 @@ def dumped_messages(
     loaded_at: int,
 ) -> Messages:
     """Those of the topics. `log_of` gives a partition's log. A message without a time gets `loaded_at`, and says so."""
-    places: list[tuple[int, int, int]] = []
+    offsets: list[tuple[int, int, int]] = []
     values: list[bytes | None] = []
     keys: list[bytes | None] = []
     headers: list[Headers | None] = []
@@ -75,13 +78,13 @@ def dumped_messages(
         if message["topic"] not in topics:
             continue
         sent = message.get("ts") or 0
-        places.append((log_of(message["topic"], message["partition"]), number, sent * 1000 if sent > 0 else loaded_at))
+        offsets.append((log_of(message["topic"], message["partition"]), number, sent * 1000 if sent > 0 else loaded_at))
         values.append(_bytes(message["payload"]))
         keys.append(_bytes(message.get("key")))
         own = _headers(message.get("headers"))
-        headers.append(own if sent > 0 else [(marks.LOADED, marks.RECORD), *(own or ())])
+        headers.append(own if sent > 0 else [(LOADED, FILE_RECORD), *(own or ())])
     schema = {LOG: pl.Int32(), OFFSET: pl.Int64(), TIME: pl.Int64()}
-    return Messages(pl.DataFrame(places, schema=schema, orient="row"), values, keys, headers)
+    return Messages(pl.DataFrame(offsets, schema=schema, orient="row"), values, keys, headers)
 
 
 def _parsed(line: bytes) -> dict[str, Any] | None:

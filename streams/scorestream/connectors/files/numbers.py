@@ -14,7 +14,7 @@ from scorestream.engine.versions import OFFSET
 from scorestream.model.expressions.tree import Type
 
 _OTHER = {".": ",", ",": "."}
-_WITNESSES = 1000  # of a batch's cells with each mark
+_SAMPLES = 1000  # of a batch's cells with each mark
 
 
 def with_decimal_points(
@@ -45,7 +45,7 @@ class _Marks:
 
     def learn(self, cells: pl.Series) -> None:
         cells = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(EITHER_MARK))
-        cells = pl.concat(cells.filter(_has(cells, mark)).head(_WITNESSES) for mark in _OTHER)
+        cells = pl.concat(cells.filter(_has(cells, mark)).head(_SAMPLES) for mark in _OTHER)
         if cells.is_empty():
             return
         fits = {mark: spelled_decimals(cells, mark).is_not_null() for mark in _OTHER}

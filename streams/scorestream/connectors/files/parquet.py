@@ -6,14 +6,14 @@ from typing import IO
 
 import polars as pl
 
-from scorestream.connectors.files.header import Wanted, named
+from scorestream.connectors.files.header import WantedFields, named
 from scorestream.connectors.files.opening import FileError
 from scorestream.engine.versions import OFFSET
 
 _BATCH = 50_000
 
 
-def read_parquet(stream: IO[bytes], wanted: Wanted, decimal_mark: str) -> Iterator[pl.DataFrame]:
+def read_parquet(stream: IO[bytes], wanted: WantedFields, decimal_mark: str) -> Iterator[pl.DataFrame]:
     """Nested columns get dotted names. OFFSET counts rows from 1."""
     try:
         scan = pl.scan_parquet(stream if isinstance(stream, io.BufferedReader | io.BufferedRandom) else stream.read())

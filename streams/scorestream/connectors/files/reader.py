@@ -10,7 +10,7 @@ import polars as pl
 
 from scorestream.connectors.files import kcat
 from scorestream.connectors.files.delimited import read_delimited
-from scorestream.connectors.files.header import Wanted
+from scorestream.connectors.files.header import WantedFields
 from scorestream.connectors.files.json_text import read_json
 from scorestream.connectors.files.opening import FileError, OpenFile, name_of, open_file
 from scorestream.connectors.files.parquet import read_parquet
@@ -46,8 +46,8 @@ def read_file(
     """
     wanted = _wanted(table, columns, columns if used is None else used)
 
-    def places(offsets: pl.Series) -> pl.DataFrame:
-        return offsets.to_frame(OFFSET).select(
+    def offsets(numbers: pl.Series) -> pl.DataFrame:
+        return numbers.to_frame(OFFSET).select(
             pl.lit(log, pl.Int32).alias(LOG), pl.col(OFFSET).cast(pl.Int64), pl.lit(loaded_at, pl.Int64).alias(TIME)
         )
 
@@ -61,7 +61,7 @@ def read_file(
                         name_of(path),
                         ", ".join(lacking),
                     )
-                yield Rows(places(frame[OFFSET]), frame.drop(OFFSET))
+                yield Rows(offsets(frame[OFFSET]), frame.drop(OFFSET))
             return
         log_of, topics = cache(partition_log or (lambda topic, partition: log)), _topics(file, table, name)
         for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
@@ -70,16 +70,16 @@ def read_file(
             elif table.envelope == "debezium" and b"null" in values:
                 # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
                 kept = [value != b"null" for value in values]
-                yield Messages(places(numbers.filter(kept)), list(compress(values, kept)), loaded=True)
+                yield Messages(offsets(numbers.filter(kept)), list(compress(values, kept)), loaded=True)
             else:
-                yield Messages(places(numbers), values, loaded=True)
+                yield Messages(offsets(numbers), values, loaded=True)
 
     with open_file(path) as file:
         if not file.progress()[1]:
             logger.warning("%s is empty", name_of(path))
             return
         for batch in batches(file):
-            if batch.places.height:
+            if batch.offsets.height:
                 yield batch
             if on_progress:
                 on_progress(*file.progress())
@@ -95,14 +95,16 @@ def _topics(file: OpenFile, table: Table, name: str | None) -> set[str]:
     raise FileError(f"it holds the topics {', '.join(map(repr, sorted(dumped)[:12]))}; {advice}")
 
 
-def _wanted(table: Table, columns: Mapping[str, Type], used: Collection[str]) -> Wanted:
+def _wanted(table: Table, columns: Mapping[str, Type], used: Collection[str]) -> WantedFields:
     if table.envelope == "sys_audit":  # its rows name the fields in their cells
-        return Wanted(columns)
+        return WantedFields(columns)
     renamed = {name: own for own in columns for name in upstream_names(table.renamed, own)[:-1]}
-    return Wanted(columns, table.key if table.partial_updates else used, (*table.key, table.updated_at or ""), renamed)
+    return WantedFields(
+        columns, table.key if table.partial_updates else used, (*table.key, table.updated_at or ""), renamed
+    )
 
 
-def _frames(file: OpenFile, table: Table, wanted: Wanted, name: str | None) -> Iterator[pl.DataFrame]:
+def _frames(file: OpenFile, table: Table, wanted: WantedFields, name: str | None) -> Iterator[pl.DataFrame]:
     if file.format == "parquet":
         return read_parquet(file.stream, wanted, table.decimal_mark or ".")
     if file.format == "workbook":

@@ -78,7 +78,7 @@ def _ensure_topics(settings: Settings, topic: str) -> None:
 
 def _keyed(batch: Messages | Rows, decoder: Decoder) -> Messages:
     """A dump's own keys stay, as its tombstones must reach the partitions of their records."""
-    messages = Messages(batch.places, batch.values) if isinstance(batch, Rows) else batch
+    messages = Messages(batch.offsets, batch.values) if isinstance(batch, Rows) else batch
     keys = messages.keys
     if keys is None:
         keys = decoder.keys_of(batch)
@@ -123,7 +123,7 @@ class _Sender:
 
     def _queue(self, batch: Messages) -> None:
         produce, topic = self._producer.produce, self._topic
-        times = (batch.places[TIME] // 1000).to_list()
+        times = (batch.offsets[TIME] // 1000).to_list()
         sends = zip(batch.values, batch.keys or repeat(None), times, batch.headers or repeat(None), strict=False)
         for index, (value, key, time, headers) in enumerate(sends):
             while True:
@@ -135,7 +135,7 @@ class _Sender:
                     self._check()
                 except KafkaException as error:
                     self._check()
-                    record = f"record {batch.places[OFFSET][index]} of {self._file} ({len(value or b''):,} bytes)"
+                    record = f"record {batch.offsets[OFFSET][index]} of {self._file} ({len(value or b''):,} bytes)"
                     raise self._refusal(error.args[0], record) from None
         self._producer.poll(0)
         self._check()

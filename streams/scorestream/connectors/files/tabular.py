@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from scorestream.connectors.files.header import Wanted, field_names, named, require
+from scorestream.connectors.files.header import WantedFields, field_names, named, require
 from scorestream.engine.versions import OFFSET
 
 logger = logging.getLogger(__name__)
@@ -14,7 +14,7 @@ _CELLS = pl.exclude(OFFSET)
 _TOTAL = r"(?i)^((grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal):?$"
 
 
-def records(grids: Iterable[pl.DataFrame], header: Sequence[str], wanted: Wanted) -> Iterator[pl.DataFrame]:
+def records(grids: Iterable[pl.DataFrame], header: Sequence[str], wanted: WantedFields) -> Iterator[pl.DataFrame]:
     """Grids that people saved, without blank rows, repeats of the header and a last row of totals."""
     require(field_names(header, wanted), wanted)
     held: pl.DataFrame | None = None

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 import polars as pl
 from defusedxml import DefusedXmlException, ElementTree
 
-from scorestream.connectors.files.header import Wanted, named
+from scorestream.connectors.files.header import WantedFields, named
 from scorestream.connectors.files.opening import FileError
 from scorestream.connectors.files.tabular import trimmed
 from scorestream.engine.versions import OFFSET
@@ -20,7 +20,7 @@ _BLOCK = 1 << 16
 _DEEPEST = 64
 
 
-def read_unload(stream: IO[bytes], wanted: Wanted, name: str | None) -> Iterator[pl.DataFrame]:
+def read_unload(stream: IO[bytes], wanted: WantedFields, name: str | None) -> Iterator[pl.DataFrame]:
     """The records of table `name`, or else of the one table that was exported. OFFSET counts them from 1.
 
     A reference's label is in the column `FIELD.display_value`.

@@ -10,7 +10,7 @@ import fastexcel
 import polars as pl
 from defusedxml import ElementTree
 
-from scorestream.connectors.files.header import HEAD_ROWS, Wanted, field_names, find_header, matches
+from scorestream.connectors.files.header import HEAD_ROWS, WantedFields, field_names, find_header, matches
 from scorestream.connectors.files.numbers import with_decimal_points
 from scorestream.connectors.files.opening import FileError
 from scorestream.connectors.files.tabular import records, trimmed
@@ -26,7 +26,7 @@ _ERROR = re.compile(_CELL + rb'[^>]* t="e"[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?
 _UNCALCULATED = re.compile(_CELL + rb'(?![^>]* t="str")[^>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def read_workbook(stream: IO[bytes], wanted: Wanted, decimal_mark: str | None) -> Iterator[pl.DataFrame]:
+def read_workbook(stream: IO[bytes], wanted: WantedFields, decimal_mark: str | None) -> Iterator[pl.DataFrame]:
     """Reads the one sheet whose header names most of the wanted fields. OFFSET is its row number."""
     content = stream.read()
     try:
@@ -50,7 +50,7 @@ def read_workbook(stream: IO[bytes], wanted: Wanted, decimal_mark: str | None) -
     return with_decimal_points(frames, wanted.columns, separator=";") if has_commas else frames
 
 
-def _find_table(book: fastexcel.ExcelReader, wanted: Wanted) -> tuple[int, fastexcel.ExcelSheet, list[str], int]:
+def _find_table(book: fastexcel.ExcelReader, wanted: WantedFields) -> tuple[int, fastexcel.ExcelSheet, list[str], int]:
     """The sheet's index, the sheet, its header and the header's row number."""
     found = []
     for index in range(len(book.sheet_names)):

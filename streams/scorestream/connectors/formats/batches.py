@@ -35,9 +35,9 @@ class LazyParts(Sequence[Part]):
 
 @dataclass(frozen=True)
 class Messages:
-    """Messages from one table's topics or from a file. `places` has LOG, OFFSET and TIME, a row a value."""
+    """Messages from one table's topics or from a file. `offsets` has LOG, OFFSET and TIME, a row a value."""
 
-    places: pl.DataFrame
+    offsets: pl.DataFrame
     values: Values
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers | None] | None = None
@@ -46,9 +46,9 @@ class Messages:
 
 @dataclass(frozen=True)
 class Rows:
-    """Flat records from a tabular file: text cells under the definitions' field names, and `places` as above."""
+    """Flat records from a tabular file: text cells under the definitions' field names, and `offsets` as above."""
 
-    places: pl.DataFrame
+    offsets: pl.DataFrame
     cells: pl.DataFrame
 
     @property

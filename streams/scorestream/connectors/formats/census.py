@@ -12,7 +12,7 @@ from scorestream.connectors.formats.renaming import field_name, upstream_names
 from scorestream.suggest import closest
 
 
-class Census:
+class FieldTracker:
     """Several threads may use it, so it iterates only over copies of its sets."""
 
     def __init__(self, kept: Collection[str], nests: tuple[str, ...], renamed: Mapping[str, str]) -> None:

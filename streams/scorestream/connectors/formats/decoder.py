@@ -8,16 +8,24 @@ import polars as pl
 
 from scorestream.clock import DAY
 from scorestream.connectors.formats import faults as causes
-from scorestream.connectors.formats import marks, notes
 from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
 from scorestream.connectors.formats.digests import with_digests
 from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import PARTIAL
 from scorestream.connectors.formats.faults import MAX_AHEAD, MAX_SKEW, Faults
 from scorestream.connectors.formats.keys import message_keys
+from scorestream.connectors.formats.marks import (
+    FILE_ROW,
+    LOADED,
+    NEW_KEY_HEADER,
+    OLD_KEY_HEADER,
+    header_values,
+    load_headers,
+)
 from scorestream.connectors.formats.name_lists import named_in, with_names
+from scorestream.connectors.formats.notes import AHEAD_NOTE, missing_note
 from scorestream.connectors.formats.presence import Presence, presence_in
-from scorestream.connectors.formats.reading import Reader
+from scorestream.connectors.formats.reading import ChangeReader
 from scorestream.connectors.formats.records import IS_VERSION, OLD_KEY, flag
 from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.connectors.formats.renaming import upstream_names
@@ -68,7 +76,7 @@ class Decoder:
         self._types = _with_own_fields(table, columns)
         self._registry = registry or Registry()
         self._used = set(self._types if used is None else used)
-        self._reader = Reader(table, self._types, self._used, self._registry)
+        self._reader = ChangeReader(table, self._types, self._used, self._registry)
 
     def decode(self, batch: Messages | Rows) -> Decoded:
         """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""
@@ -82,7 +90,7 @@ class Decoder:
         if self._table.deletes == "ignore":
             changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(_moved(changes, batch)))
         changes = self._keyed(changes, batch, faults)
-        changes = self._dated(changes.hstack(batch.places[changes[INDEX]].select(LOG, OFFSET, TIME)), faults)
+        changes = self._dated(changes.hstack(batch.offsets[changes[INDEX]].select(LOG, OFFSET, TIME)), faults)
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
         changes = self._timed(self._marked(changes, batch))
@@ -97,8 +105,8 @@ class Decoder:
     def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
         """For each message or row, a message key that names its (first) record; None if it names none."""
         table = self._table.model_copy(update={"keep": (), "updated_at": None, "sequence": None})
-        reader = Reader(table, {name: self._types[name] for name in table.key}, (), self._registry)
-        keys = pl.Series(dtype=pl.String).clear(batch.places.height)
+        reader = ChangeReader(table, {name: self._types[name] for name in table.key}, (), self._registry)
+        keys = pl.Series(dtype=pl.String).clear(batch.offsets.height)
         changes = self._changes(reader, batch, Faults())
         if changes is not None:
             firsts = changes.filter(pl.col(INDEX).is_first_distinct())
@@ -107,11 +115,11 @@ class Decoder:
 
     def never_seen(self) -> dict[str, str | None]:
         """The kept fields that no record has had so far, each with a near match. Empty until a record is read."""
-        return self._reader.census.never_seen()
+        return self._reader.field_tracker.never_seen()
 
     @staticmethod
-    def _changes(reader: Reader, batch: Messages | Rows, faults: Faults) -> pl.DataFrame | None:
-        frames = [] if batch.places.is_empty() else reader.changes(batch, faults)
+    def _changes(reader: ChangeReader, batch: Messages | Rows, faults: Faults) -> pl.DataFrame | None:
+        frames = [] if batch.offsets.is_empty() else reader.changes(batch, faults)
         if not frames:
             return None
         changes = pl.concat(frames, how="diagonal")
@@ -130,7 +138,7 @@ class Decoder:
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
         missing = sorted(named_in(versions, MISSING) & self._used)
-        return [*([notes.AHEAD] if STATED_AT in versions else []), *map(notes.missing, missing)]
+        return [*([AHEAD_NOTE] if STATED_AT in versions else []), *map(missing_note, missing)]
 
     def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
         """A deletion that carries no row is about the record that the message's key names."""
@@ -177,7 +185,7 @@ class Decoder:
     def _marked(self, changes: pl.DataFrame, batch: Messages | Rows) -> pl.DataFrame:
         """Adds _LOADED, and what else the messages' headers say, which are read only where they can matter."""
         if isinstance(batch, Rows) or batch.loaded or batch.headers is None:
-            return changes.with_columns(pl.lit(marks.load_headers(batch) is not None).alias(_LOADED))
+            return changes.with_columns(pl.lit(load_headers(batch) is not None).alias(_LOADED))
         table, bare = self._table, IS_VERSION & ~flagged(Flag.LOGGED | Flag.SNAPSHOT)
         emptied = [name for name in self._types if name not in table.key and changes[name].has_nulls()]
         timeless = (pl.col(AT) - pl.col(TIME) > MAX_SKEW).fill_null(True)
@@ -185,14 +193,14 @@ class Decoder:
         new = (pl.col(KIND) == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
         needy = pl.any_horizontal(timeless, new, *(bare & pl.col(name).is_null() for name in emptied))
         rows = changes.select(needy.arg_true()).to_series()
-        found = marks.header_values(batch.headers, changes[INDEX].gather(rows), marks.LOADED, marks.OLD_KEY)
+        found = header_values(batch.headers, changes[INDEX].gather(rows), LOADED, OLD_KEY_HEADER)
         if all(values.null_count() == len(values) for values in found):
             return changes.with_columns(pl.lit(False).alias(_LOADED))
-        places = pl.Series(dtype=pl.UInt32).clear(len(changes)).scatter(rows, pl.int_range(len(rows), eager=True))
-        loaded, old_key = (values.gather(places) for values in found)
+        offsets = pl.Series(dtype=pl.UInt32).clear(len(changes)).scatter(rows, pl.int_range(len(rows), eager=True))
+        loaded, old_key = (values.gather(offsets) for values in found)
         rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
         changes = changes.with_columns(loaded.is_not_null().alias(_LOADED), pl.col(FLAGS) | rekeyed)
-        whole_rows = loaded.is_in([marks.ROW]).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
+        whole_rows = loaded.is_in([FILE_ROW]).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
         if not whole_rows.any():
             return changes
         texts = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
@@ -255,7 +263,7 @@ def _moved(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:
     if isinstance(batch, Rows) or batch.headers is None:
         return []
     deletions = changes.filter(pl.col(KIND) == Kind.DELETE)[INDEX]
-    (new_keys,) = marks.header_values(batch.headers, deletions, marks.NEW_KEY)
+    (new_keys,) = header_values(batch.headers, deletions, NEW_KEY_HEADER)
     return deletions.filter(new_keys.is_not_null()).to_list()
 
 
@@ -264,18 +272,18 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
     if not words:
         return []
     indexes = sorted(words)
-    places = batch.places[indexes].select(LOG, OFFSET, TIME).rows()
+    offsets = batch.offsets[indexes].select(LOG, OFFSET, TIME).rows()
     originals = _originals(batch, indexes)
     return [
         Rejected(log, offset, time, *words[index], value, key, headers, counted=index not in faults)
-        for index, (log, offset, time), (value, key, headers) in zip(indexes, places, originals, strict=True)
+        for index, (log, offset, time), (value, key, headers) in zip(indexes, offsets, originals, strict=True)
     ]
 
 
 def _originals(batch: Messages | Rows, indexes: list[int]) -> list[tuple[bytes | None, bytes | None, Headers | None]]:
     """Each message's value, key and headers. A row is given as the message that would be read as it is."""
     if isinstance(batch, Rows):
-        values = Rows(batch.places[indexes], batch.cells[indexes]).values
-        return [(value, None, marks.load_headers(batch)) for value in values]
-    keys, headers, marked = batch.keys, batch.headers, marks.load_headers(batch)
+        values = Rows(batch.offsets[indexes], batch.cells[indexes]).values
+        return [(value, None, load_headers(batch)) for value in values]
+    keys, headers, marked = batch.keys, batch.headers, load_headers(batch)
     return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else marked) for at in indexes]

@@ -37,5 +37,5 @@ def _contents(changes: pl.DataFrame, fields: list[str]) -> list[bytes]:
 
 def _messages(batch: Messages | Rows, indexes: pl.Series) -> list[bytes]:
     if isinstance(batch, Rows):
-        return Rows(batch.places, batch.cells[indexes]).values
+        return Rows(batch.offsets, batch.cells[indexes]).values
     return pl.Series(batch.values, dtype=pl.Binary).gather(indexes).fill_null(b"").to_list()

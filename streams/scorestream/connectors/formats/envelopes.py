@@ -27,7 +27,7 @@ _TEXT = pl.String()
 _NOTHING = pl.lit(None, pl.String)
 
 
-class Source(Protocol):
+class Readable(Protocol):
     """Messages, or a file's rows."""
 
     def read(self, schema: Schema) -> pl.DataFrame: ...
@@ -98,7 +98,7 @@ def _binlog_position(file: pl.Expr, position: pl.Expr, row: pl.Expr) -> pl.Expr:
     return (number * 2**32 + position.clip(0, 2**32 - 1)) * 2**11 + row.fill_null(0).clip(0, 2**11 - 1)
 
 
-def _plain(source: Source, request: Request) -> pl.DataFrame:
+def _plain(source: Readable, request: Request) -> pl.DataFrame:
     """A bare record, with the fields that Debezium adds when it flattens an event."""
     added = ("__deleted", "__op", "__source_ts_ms", "__ts_ms", "__lsn", "__source_lsn")
     named_by = request.table.upstream_table_field
@@ -244,7 +244,7 @@ def _servicenow(documents: Documents, request: Request) -> pl.DataFrame:
     return _changes(documents.read(request.new), request, operation, _row(request), when=time, origin=[table])
 
 
-def _sys_audit(source: Source, request: Request) -> pl.DataFrame:
+def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
     """Rows that each set one field, among whole records."""
     table = request.table
     own = ("documentkey", "fieldname", "newvalue", "sys_created_on", "record_checkpoint", "tablename")

@@ -6,7 +6,8 @@ from functools import partial
 
 import polars as pl
 
-from scorestream.connectors.formats import durations, faults, infinity, jsontext, numbers, times
+from scorestream.connectors.formats import durations, faults, jsontext, numbers, times
+from scorestream.connectors.formats.infinity import is_last_time
 from scorestream.connectors.formats.spelling import Spelling, spelling_of
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
@@ -98,7 +99,7 @@ def explain(misfits: pl.Series, name: str, type: Type, spelling: Spelling) -> It
     elif type in ("integer", "decimal", "duration") and spelling.decimal_mark is None:
         by_point, by_comma = (read(misfits, type, Spelling(decimal_mark=mark, unit=spelling.unit)) for mark in ".,")
         ambiguous = by_point.is_not_null() & by_comma.is_not_null()
-    infinite = infinity.is_last(misfits, spelling.unit).is_not_null() & (type in ("date", "datetime"))
+    infinite = is_last_time(misfits, spelling.unit).is_not_null() & (type in ("date", "datetime"))
     for cell, is_ambiguous, is_infinite in zip(misfits, ambiguous, infinite, strict=True):
         if cell.endswith(NESTED_MARK):
             advice = "an array; declare the field a list" if cell[0] == "[" else f"an object; read {name}.MEMBER"

@@ -18,14 +18,14 @@ _LAST = r"(?i)^\s*(?:\+?infinity\s*$|\+?(?:294247|292278994|5877611|999999999)-[
 _FIRST = r"(?i)^\s*(?:-infinity\s*$|-(?:290308|292275055|5877611|999999999)-[0-9]{2}-|[-+]?292269055-12-)"
 
 
-def counts(unit: TimeUnit | None) -> dict[int, bool]:
+def infinite_counts(unit: TimeUnit | None) -> dict[int, bool]:
     """The numbers that are no count of this unit: True for `infinity`, and False for `-infinity`."""
     return _ANY_UNIT | _BY_UNIT.get(unit, {})
 
 
-def is_last(cells: pl.Series, unit: TimeUnit | None) -> pl.Series:
+def is_last_time(cells: pl.Series, unit: TimeUnit | None) -> pl.Series:
     """True for `infinity`, False for `-infinity`, and null for any other cell."""
-    cell, numbers = pl.first(), {str(count): last for count, last in counts(unit).items()}
+    cell, numbers = pl.first(), {str(count): last for count, last in infinite_counts(unit).items()}
     counted = cell.replace_strict(numbers, default=None, return_dtype=pl.Boolean)
     written = pl.when(cell.str.contains(_LAST)).then(True).when(cell.str.contains(_FIRST)).then(False)
     return cells.to_frame().select(written.otherwise(counted)).to_series()

@@ -7,18 +7,18 @@ import polars as pl
 from scorestream.connectors.formats.batches import Headers, LazyParts, Messages, Rows
 
 LOADED = "scorestream.loaded"  # the message came from a file, and its time is that of the load
-ROW = b"row"  # a value of LOADED: the message's members are the file's columns
-RECORD = b"record"  # a value of LOADED: the file had no header
+FILE_ROW = b"row"  # a value of LOADED: the message's members are the file's columns
+FILE_RECORD = b"record"  # a value of LOADED: the file had no header
 
-OLD_KEY = "__debezium.oldkey"  # on the creation by which Debezium changes a key
-NEW_KEY = "__debezium.newkey"  # on the deletion before it
+OLD_KEY_HEADER = "__debezium.oldkey"  # on the creation by which Debezium changes a key
+NEW_KEY_HEADER = "__debezium.newkey"  # on the deletion before it
 
 
 def load_headers(batch: Messages | Rows) -> Headers | None:
     """The headers with which each of a file's own records is read as it was in the file."""
     if isinstance(batch, Rows):
-        return [(LOADED, ROW)]
-    return [(LOADED, RECORD)] if batch.loaded else None
+        return [(LOADED, FILE_ROW)]
+    return [(LOADED, FILE_RECORD)] if batch.loaded else None
 
 
 def header_values(headers: Sequence[Headers | None], indexes: pl.Series, *names: str) -> list[pl.Series]:

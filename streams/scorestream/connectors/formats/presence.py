@@ -46,7 +46,7 @@ def presence_in(
     return found
 
 
-def merged(known: Mapping[str, Presence], new: Mapping[str, Presence]) -> dict[str, Presence]:
+def merged_presence(known: Mapping[str, Presence], new: Mapping[str, Presence]) -> dict[str, Presence]:
     """It leaves a field as it is while there is no doubt about it, so that most batches need not store anything."""
     result = dict(known)
     for field, (last_with, first_without) in new.items():

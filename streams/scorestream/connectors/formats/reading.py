@@ -8,15 +8,15 @@ import polars as pl
 from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.batches import Headers, Messages, Rows, Values
 from scorestream.connectors.formats.cells import read_cells
-from scorestream.connectors.formats.census import Census
 from scorestream.connectors.formats.documents import INDEX, Declared, Documents, open_messages
-from scorestream.connectors.formats.envelopes import ENVELOPES, Envelope, Request, Source
+from scorestream.connectors.formats.envelopes import ENVELOPES, Envelope, Readable, Request
 from scorestream.connectors.formats.faults import RAGGED_ROW, Faults, shown
+from scorestream.connectors.formats.field_tracker import Census
 from scorestream.connectors.formats.jsontext import Schema
 from scorestream.connectors.formats.keys import as_record
 from scorestream.connectors.formats.logical import Layout
 from scorestream.connectors.formats.numbers import NUMBER_MARK
-from scorestream.connectors.formats.records import Records, classify
+from scorestream.connectors.formats.records import ChangeBuilder, classify
 from scorestream.connectors.formats.registry import Registry
 from scorestream.connectors.formats.renaming import field_name, upstream_names
 from scorestream.connectors.formats.rows import RowSource
@@ -30,7 +30,7 @@ _PLAIN = ENVELOPES["plain"]
 _NO_INDEXES = pl.Series(dtype=pl.UInt32)
 
 
-class Reader:
+class ChangeReader:
     def __init__(self, table: Table, types: Mapping[str, Type], used: Collection[str], registry: Registry) -> None:
         self._table = table
         self._types = types
@@ -41,17 +41,17 @@ class Reader:
         self._unwrap = not self._has_payload(types) or table.envelope != "plain"
         self._unions = Unions(self._names(types), self._envelope.nests)
         self._upstream = UpstreamFilter(table)
-        self.census = Census(types, self._envelope.nests, table.renamed)
+        self.field_tracker = Census(types, self._envelope.nests, table.renamed)
 
     def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
-        """Frames as `Records.changes` gives them. Those of rejected messages are still among them."""
+        """Frames as `ChangeBuilder.changes` gives them. Those of rejected messages are still among them."""
         if isinstance(batch, Rows):
             for index, text in batch.ragged:
                 faults.add(index, RAGGED_ROW, f"it has more or fewer cells than the header: {shown(text)}")
             return [self._of_rows(batch.cells, faults)]
         self._registry.forget_failures()
         groups = [group.objects() for group in self._open(batch.values, faults, unwrap=self._unwrap)]
-        extras = (name for group in groups for name in self.census.all_fields(group))
+        extras = (name for group in groups for name in self.field_tracker.all_fields(group))
         types = self._with_extras(extras)
         return [self._of_documents(self._prepared(group), types, batch.headers) for group in groups]
 
@@ -64,7 +64,7 @@ class Reader:
             documents = self._prepared(replace(group, texts=texts).objects())
             types = {name: self._types[name] for name in table.key}
             cells = self._cells(documents, _PLAIN, types, None)
-            found.scatter(cells[INDEX], Records(table, types, (), group.declared, faults).keys(cells))
+            found.scatter(cells[INDEX], ChangeBuilder(table, types, (), group.declared, faults).keys(cells))
         return found
 
     def _open(self, values: Values, faults: Faults, *, unwrap: bool) -> list[Documents]:
@@ -134,8 +134,8 @@ class Reader:
         toasted = table.envelope in toast.ENVELOPES and toast.is_mentioned(texts)
         cells = self._cells(documents, self._envelope, types, headers, toasted=toasted)
         cells = classify(self._upstream.keep(cells, tombstones, faults), self._envelope, table, tombstones, faults)
-        self.census.note(cells, documents)
-        records = Records(table, types, self._used, documents.declared, faults)
+        self.field_tracker.note(cells, documents)
+        records = ChangeBuilder(table, types, self._used, documents.declared, faults)
         return records.changes(cells, self._envelope, toasted=toasted)
 
     def _of_rows(self, given: pl.DataFrame, faults: Faults) -> pl.DataFrame:
@@ -143,16 +143,16 @@ class Reader:
         envelope = self._envelope if table.envelope == "sys_audit" else _PLAIN
         cells = self._cells(RowSource(given, table.partial_updates), envelope, types, None)
         cells = classify(self._upstream.keep(cells, _NO_INDEXES, faults), envelope, table, _NO_INDEXES, faults)
-        self.census.note_names(given.columns)
-        self.census.note(cells, None)
+        self.field_tracker.note_names(given.columns)
+        self.field_tracker.note(cells, None)
         lacking = frozenset(field for field in self._types if self._names([field]).isdisjoint(given.columns))
-        return Records(table, types, self._used, Declared(lacking=lacking), faults).changes(
+        return ChangeBuilder(table, types, self._used, Declared(lacking=lacking), faults).changes(
             cells, envelope, toasted=False
         )
 
     def _cells(
         self,
-        source: Source,
+        source: Readable,
         envelope: Envelope,
         types: Mapping[str, Type],
         headers: Sequence[Headers | None] | None,

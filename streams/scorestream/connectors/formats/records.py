@@ -68,7 +68,7 @@ def classify(
     return cells.filter(pl.col(KIND) < SKIP)
 
 
-class Records:
+class ChangeBuilder:
     """Types the changes of one group of messages, and notes in `faults` those that cannot be.
 
     A bad value is a fault only in the `used` fields.

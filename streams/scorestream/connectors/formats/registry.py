@@ -14,7 +14,7 @@ from uuid import UUID
 
 import orjson
 
-from scorestream.connectors.formats import infinity
+from scorestream.connectors.formats.infinity import infinite_counts
 from scorestream.connectors.formats.logical import Layout, layout_of
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.table import TimeUnit
@@ -175,7 +175,7 @@ def _any_time(read: Callable[..., object], unit: TimeUnit, count: int, *schemas:
     try:
         return read(count, *schemas)
     except (OverflowError, ValueError):
-        return {True: "infinity", False: "-infinity", None: f"{count} {unit}"}[infinity.counts(unit).get(count)]
+        return {True: "infinity", False: "-infinity", None: f"{count} {unit}"}[infinite_counts(unit).get(count)]
 
 
 def _as_json(value: object) -> object:

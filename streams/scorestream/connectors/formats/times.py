@@ -7,7 +7,8 @@ from zoneinfo import available_timezones
 import polars as pl
 
 from scorestream.clock import HOUR, MINUTE, SECOND
-from scorestream.connectors.formats import infinity, numbers
+from scorestream.connectors.formats import numbers
+from scorestream.connectors.formats.infinity import infinite_counts, is_last_time
 from scorestream.connectors.formats.spelling import Spelling
 from scorestream.model.expressions.calendars import local_to_utc
 
@@ -51,7 +52,7 @@ def datetimes(cells: pl.Series, sample: str, spelling: Spelling) -> pl.Series:
     if spelling.unit and sample.isdecimal():
         counts = cells.cast(pl.Int64, strict=False)
         if spelling.unit == "ns":  # in the other units, the infinities are out of range
-            counts = counts.set(counts.is_in(list(infinity.counts("ns"))), None)
+            counts = counts.set(counts.is_in(list(infinite_counts("ns"))), None)
         return _from_epoch(counts, spelling)
     form = _COMMON.fullmatch(sample)
     if form is None or not (form["iso"] or spelling.date_order in ("dmy", "mdy")):
@@ -112,7 +113,7 @@ def _or_counted(values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.S
 
 def _or_infinite(values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.Series:
     """The last and first times are the same in every zone."""
-    is_last = infinity.is_last(cells, spelling.unit)
+    is_last = is_last_time(cells, spelling.unit)
     if spelling.finite:
         return values.set(is_last.is_not_null(), None)
     ends = is_last.replace_strict({True: _LATEST, False: _EARLIEST}, default=None, return_dtype=pl.Int64)

@@ -20,7 +20,7 @@ class Acl:
 
 
 @dataclass(frozen=True)
-class Finding:
+class AccessCheck:
     acl: Acl
     problem: str | None = None
     remark: str = "ok"
@@ -41,7 +41,7 @@ def needed_acls(settings: Settings, record_topics: Iterable[str]) -> list[Acl]:
     ]
 
 
-def try_access(settings: Settings, record_topics: Iterable[str]) -> list[Finding]:
+def try_access(settings: Settings, record_topics: Iterable[str]) -> list[AccessCheck]:
     """One finding for each needed ACL. Raises if the cluster is away or refuses the login."""
     acls = needed_acls(settings, record_topics)
     with Admin(settings) as admin:
@@ -51,7 +51,7 @@ def try_access(settings: Settings, record_topics: Iterable[str]) -> list[Finding
         ]
 
 
-def _try_topics(admin: Admin, settings: Settings, acls: list[Acl]) -> Iterator[Finding]:
+def _try_topics(admin: Admin, settings: Settings, acls: list[Acl]) -> Iterator[AccessCheck]:
     if not acls:
         return
     names = TopicCollection([acl.name for acl in acls])
@@ -66,29 +66,29 @@ def _try_topics(admin: Admin, settings: Settings, acls: list[Acl]) -> Iterator[F
         answer, topic = answers[acl.name], ours.get(acl.name)
         if not isinstance(answer, TopicMissing):
             problem = _refusal(acl, answer)
-            yield Finding(acl, problem or (topic.misfit(len(answer.partitions)) if topic else None))
+            yield AccessCheck(acl, problem or (topic.misfit(len(answer.partitions)) if topic else None))
         elif topic is None:
-            yield Finding(acl, "does not exist")
+            yield AccessCheck(acl, "does not exist")
         elif not settings.create_topics:
-            yield Finding(acl, "does not exist, and SCORESTREAM_CREATE_TOPICS is off")
+            yield AccessCheck(acl, "does not exist, and SCORESTREAM_CREATE_TOPICS is off")
         else:
             yield _try_creating(admin, acl, topic)
 
 
-def _try_creating(admin: Admin, acl: Acl, topic: Topic) -> Finding:
+def _try_creating(admin: Admin, acl: Acl, topic: Topic) -> AccessCheck:
     new = admin.new_topic(acl.name, topic.partitions, topic.config)
     answer = admin.ask(
         lambda seconds: admin.client.create_topics([new], validate_only=True, request_timeout=seconds),
         lambda _: "create it",
     )[acl.name]
     if isinstance(answer, AccessDenied):
-        return Finding(acl, "does not exist, and Create is denied")
+        return AccessCheck(acl, "does not exist, and Create is denied")
     if isinstance(answer, ScorestreamError):
-        return Finding(acl, str(answer))
-    return Finding(acl, remark="can be created; its other rights show once it exists")
+        return AccessCheck(acl, str(answer))
+    return AccessCheck(acl, remark="can be created; its other rights show once it exists")
 
 
-def _try_groups(admin: Admin, acls: list[Acl]) -> Iterator[Finding]:
+def _try_groups(admin: Admin, acls: list[Acl]) -> Iterator[AccessCheck]:
     if not acls:
         return
     names = [acl.name for acl in acls]
@@ -99,7 +99,7 @@ def _try_groups(admin: Admin, acls: list[Acl]) -> Iterator[Finding]:
         lambda _: "describe it",
     )
     for acl in acls:
-        yield Finding(acl, _refusal(acl, answers[acl.name]))
+        yield AccessCheck(acl, _refusal(acl, answers[acl.name]))
 
 
 def _refusal(acl: Acl, answer: Any) -> str | None:

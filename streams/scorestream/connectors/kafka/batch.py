@@ -32,14 +32,14 @@ class Batch(Generic[Context]):
     context: Context  # as it was when the messages were asked for
     extent: Extent
     partitions: list[Partition]
-    places: NDArray[np.int64]  # of each message's partition in `partitions`
+    partition_indexes: NDArray[np.int64]  # of each message's partition in `partitions`
     offsets: NDArray[np.int64]
     times: NDArray[np.int64]  # in milliseconds; negative where a message has none
     values: pl.Series
     messages: list[Message]  # for their keys and headers, which are seldom needed; they hold no value
 
 
-class Gathering:
+class BatchBuilder:
     """A batch that is being read from these partitions."""
 
     def __init__(self, partitions: list[Partition]) -> None:
@@ -79,14 +79,14 @@ class Gathering:
         topics, numbers, offsets, times = np.concatenate(self._numbers, axis=1)
         values = pl.concat(self._values, rechunk=True)
         table = np.zeros((len(self._topics), 1 + max(number for _, number in self._partitions)), np.int64)
-        for place, (topic, number) in enumerate(self._partitions):
-            table[self._topics[topic], number] = place
-        places = table[topics, numbers]
+        for index, (topic, number) in enumerate(self._partitions):
+            table[self._topics[topic], number] = index
+        partition_indexes = table[topics, numbers]
 
         stops = np.array([self.ends.get(partition, starts[partition]) for partition in self._partitions])
-        np.maximum.at(stops, places, offsets + 1)
+        np.maximum.at(stops, partition_indexes, offsets + 1)
         spans = {at: range(starts[at], stop) for at, stop in zip(self._partitions, stops.tolist(), strict=True)}
         counts, lengths = np.bincount(topics), np.bincount(topics, values.bin.size().fill_null(0).to_numpy())
         sizes = {topic: (int(n), int(size)) for topic, n, size in zip(self._topics, counts, lengths, strict=False) if n}
         extent = Extent({partition: span for partition, span in spans.items() if span}, sizes)
-        return Batch(context, extent, self._partitions, places, offsets, times, values, self._messages)
+        return Batch(context, extent, self._partitions, partition_indexes, offsets, times, values, self._messages)

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from scorestream.clock import SECOND, Clock
 from scorestream.connectors.kafka.admin import AccessDenied, KafkaAway, Partition, explain
-from scorestream.connectors.kafka.batch import Batch, Context, Extent, Gathering
+from scorestream.connectors.kafka.batch import Batch, BatchBuilder, Context, Extent
 from scorestream.connectors.kafka.config import client_config, open_client
 from scorestream.connectors.kafka.membership import Membership
 from scorestream.connectors.kafka.producers import consumer_meter
@@ -69,7 +69,7 @@ class Feed(Generic[Context]):
         if self._consumer is None or self._context is None or not self._next:
             self._nudged.wait(_REFRESH)
             return None
-        read = Gathering(list(self._next))
+        read = BatchBuilder(list(self._next))
         while read.is_empty and not self._due():
             self._read(read, self._consumer, 1, 2 * _LINGER)
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
@@ -144,7 +144,7 @@ class Feed(Generic[Context]):
         if self._consumer is not None:
             self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in self._next.items()])
 
-    def _read(self, read: Gathering, consumer: Consumer, most: int, seconds: float) -> bool:
+    def _read(self, read: BatchBuilder, consumer: Consumer, most: int, seconds: float) -> bool:
         """Whether there is a backlog: that many came, and no partition's end."""
         chunk = consumer.consume(most, seconds)
         if chunk and not self._announced:

@@ -18,23 +18,23 @@ from scorestream.connectors.kafka.reading import reader_config
 from scorestream.settings import Settings
 
 
-class Mark(NamedTuple):
+class MessageDigest(NamedTuple):
     offset: int
     digest: int  # of the message's time, key and value
 
 
-def last_marks(batch: Batch[Any]) -> dict[Partition, Mark]:
+def last_digests(batch: Batch[Any]) -> dict[Partition, MessageDigest]:
     """Of each partition's last message in the batch."""
     last = np.full(len(batch.partitions), -1)
-    np.maximum.at(last, batch.places, np.arange(len(batch.places)))
+    np.maximum.at(last, batch.partition_indexes, np.arange(len(batch.partition_indexes)))
     return {
-        partition: _mark(int(batch.offsets[row]), int(batch.times[row]), batch.messages[row].key(), batch.values[row])
+        partition: _digest(int(batch.offsets[row]), int(batch.times[row]), batch.messages[row].key(), batch.values[row])
         for partition, row in zip(batch.partitions, last.tolist(), strict=True)
         if row >= 0
     }
 
 
-def marks_at(settings: Settings, offsets: Mapping[Partition, int]) -> dict[Partition, Mark]:
+def digests_at(settings: Settings, offsets: Mapping[Partition, int]) -> dict[Partition, MessageDigest]:
     """Of the messages that are at those offsets now. A partition that has none there is left out."""
     found, unread = {}, dict(offsets)
     with open_client(Consumer, reader_config(settings, "intake")) as consumer:
@@ -54,10 +54,10 @@ def marks_at(settings: Settings, offsets: Mapping[Partition, int]) -> dict[Parti
                 consumer.pause([TopicPartition(*partition)])
                 offset, heard = unread.pop(partition), time.monotonic()
                 if not error and message.offset() == offset:
-                    found[partition] = _mark(offset, message.timestamp()[1], message.key(), message.value())
+                    found[partition] = _digest(offset, message.timestamp()[1], message.key(), message.value())
     return found
 
 
-def _mark(offset: int, time: int, key: bytes | None, value: bytes | None) -> Mark:
+def _digest(offset: int, time: int, key: bytes | None, value: bytes | None) -> MessageDigest:
     content = b"%d %b %b" % (time, key or b"", value or b"")
-    return Mark(offset, int.from_bytes(hashlib.sha256(content).digest()[:7]))
+    return MessageDigest(offset, int.from_bytes(hashlib.sha256(content).digest()[:7]))

@@ -24,7 +24,7 @@ class _Declared(BaseModel):
     purpose: str
 
 
-class Group(_Declared):
+class ConsumerGroup(_Declared):
     pass
 
 
@@ -51,8 +51,8 @@ def declared_topics() -> Mapping[str, Topic]:
 
 
 @cache
-def declared_groups() -> Mapping[str, Group]:
-    return {role: Group(role=role, **fields) for role, fields in _read(FOLDER / "groups")}
+def declared_groups() -> Mapping[str, ConsumerGroup]:
+    return {role: ConsumerGroup(role=role, **fields) for role, fields in _read(FOLDER / "groups")}
 
 
 def own_topics(settings: Settings) -> dict[str, Topic]:
@@ -61,7 +61,7 @@ def own_topics(settings: Settings) -> dict[str, Topic]:
     return {} if settings.read_only else {name: declared_topics()[role] for name, role in names.items()}
 
 
-def own_groups(settings: Settings) -> dict[str, Group]:
+def own_groups(settings: Settings) -> dict[str, ConsumerGroup]:
     """By their names on the cluster. A read-only worker has none."""
     names = _names("group", settings.group_names, {role: settings.group(role) for role in declared_groups()})
     return {} if settings.read_only else {name: declared_groups()[role] for name, role in names.items()}

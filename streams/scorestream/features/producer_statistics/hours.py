@@ -13,7 +13,7 @@ from scorestream.connectors.kafka.admin import KafkaAway, explain
 from scorestream.errors import ScorestreamError
 from scorestream.features.producer_statistics import tables
 from scorestream.producer.fold import read_report
-from scorestream.producer.report import Report
+from scorestream.producer.report import HourReport
 from scorestream.storage.database import Store
 
 STATISTICS = "producer-statistics"  # the role of the topic
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def apply_reports(store: Store, values: Iterable[bytes | None]) -> None:
     """Safe to repeat, in any order and from several workers. Whatever is no report is skipped, with a warning."""
-    by_hour: defaultdict[object, list[Report]] = defaultdict(list)
+    by_hour: defaultdict[object, list[HourReport]] = defaultdict(list)
     faults = []
     for value in filter(None, values):
         try:

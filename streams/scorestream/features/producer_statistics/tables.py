@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import DAY
 from scorestream.producer.fold import decode, hour_totals, latest
-from scorestream.producer.report import Report
+from scorestream.producer.report import HourReport
 from scorestream.storage.counters import next_number
 from scorestream.storage.schema import Instant, metadata
 from scorestream.storage.statements import upsert
@@ -87,7 +87,7 @@ class Hour:
     revision: int
 
 
-def add(connection: sa.Connection, arrived: Sequence[Report]) -> None:
+def add(connection: sa.Connection, arrived: Sequence[HourReport]) -> None:
     """Takes in reports of one role, identity, topic and hour. Those that bring nothing new change nothing."""
     key = {"producer": _number(connection, arrived[0]), "hour": arrived[0].hour}
     kept = [decode(value) for value in connection.scalars(sa.select(reports.c.report).filter_by(**key))]
@@ -156,7 +156,7 @@ def advance(connection: sa.Connection, topic_id: str, next_offsets: Mapping[int,
         )
 
 
-def _number(connection: sa.Connection, report: Report) -> int:
+def _number(connection: sa.Connection, report: HourReport) -> int:
     identity = report.identity
     row = {
         "role": report.role,

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import Decoded, Rejected
 from scorestream.connectors.formats.decoder import Decoder
-from scorestream.connectors.formats.presence import merged
+from scorestream.connectors.formats.presence import merged_presence
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.model.definitions.model import Definitions
@@ -76,7 +76,9 @@ class Intake:
                 if packed:
                     segments.add(connection, stream.id, packed)
                     streams.add_notes(connection, stream.id, [n for n in decoded.notes if n not in now_stream.notes])
-                if (presence := merged(now_stream.fields_present, decoded.presence)) != now_stream.fields_present:
+                if (
+                    presence := merged_presence(now_stream.fields_present, decoded.presence)
+                ) != now_stream.fields_present:
                     streams.update(connection, stream.id, presence=presence)
                 if reread:
                     segments.add_reread(connection, stream.id, reread)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from confluent_kafka.admin import ConfigResource  # type: ignore[attr-defined]
 
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, Partition, TopicInfo, TopicMissing
-from scorestream.connectors.kafka.marks import Mark, marks_at
+from scorestream.connectors.kafka.marks import MessageDigest, digests_at
 from scorestream.errors import ScorestreamError
 from scorestream.settings import Settings
 from scorestream.storage import logs, streams
@@ -62,12 +62,12 @@ class Extent:
     def truncated(self, admin: Admin, before: Held) -> dict[int, str]:
         """Those that are `shortened`, and those that have grown again since: their last message read is not there."""
         marks = {
-            partition: Mark(at.last_offset, at.last_digest)
+            partition: MessageDigest(at.last_offset, at.last_digest)
             for partition, at in self._still_there(before).items()
             if at.last_offset is not None and at.last_digest is not None
             if self.starts[partition] <= at.last_offset < self.ends[partition]
         }
-        found = marks_at(admin.settings, {at: mark.offset for at, mark in marks.items()}) if marks else {}
+        found = digests_at(admin.settings, {at: mark.offset for at, mark in marks.items()}) if marks else {}
         changed = [partition for partition, mark in found.items() if mark != marks[partition]]
         if gone := marks.keys() - found.keys():
             # Compaction may have taken the message, and so may retention since the extent was asked for.

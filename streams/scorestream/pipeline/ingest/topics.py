@@ -14,7 +14,7 @@ from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import TIME, Decoded, LazyParts, Messages
 from scorestream.connectors.kafka.admin import Partition
 from scorestream.connectors.kafka.batch import Batch
-from scorestream.connectors.kafka.marks import Mark, last_marks
+from scorestream.connectors.kafka.marks import MessageDigest, last_digests
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.pipeline.ingest import losses
 from scorestream.pipeline.ingest.intake import Intake, Taken
@@ -43,7 +43,7 @@ class Delivery(NamedTuple):
     decoded: Decoded
     read: dict[int, range]  # by log
     partitions: dict[int, Partition]
-    last: dict[int, Mark]  # by log
+    last: dict[int, MessageDigest]  # by log
     resumed_at: int
 
 
@@ -81,11 +81,13 @@ class TopicIntake:
     def decode(self, batch: Batch[Routes]) -> list[Delivery]:
         """One for each stream that the batch feeds. It writes nothing, so several may run ahead of `take`."""
         times = np.where(batch.times < 0, self._clock(), batch.times * 1000)
-        deliveries, marks = [], last_marks(batch)
+        deliveries, marks = [], last_digests(batch)
         for stream, log_of in batch.context.logs.items():
             read = {log_of[at]: span for at, span in batch.extent.spans.items() if at in log_of}
             if read and (intake := self._intake(batch.context.generation, stream)):
-                numbers = np.array([log_of.get(partition, 0) for partition in batch.partitions], np.int32)[batch.places]
+                numbers = np.array([log_of.get(partition, 0) for partition in batch.partitions], np.int32)[
+                    batch.partition_indexes
+                ]
                 rows = np.flatnonzero(numbers)
                 places = pl.DataFrame({LOG: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
                 keys = LazyParts(batch.messages, rows, Message.key)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.connectors.formats.presence import merged
+from scorestream.connectors.formats.presence import merged_presence
 from scorestream.engine.versions import LOG, OFFSET, SEGMENT
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.rebuild import retention
@@ -112,7 +112,7 @@ def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, carried:
         streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost)
         if stream.reading == parent.reading:
             earlier = {name: one for name, one in parent.fields_present.items() if name in stream.columns}
-            streams.update(connection, stream.id, presence=merged(earlier, stream.fields_present))
+            streams.update(connection, stream.id, presence=merged_presence(earlier, stream.fields_present))
 
 
 def _outside(frame: pl.DataFrame, ordered: pl.Series) -> pl.DataFrame:

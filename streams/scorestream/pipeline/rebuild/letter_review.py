@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.connectors.formats import marks
 from scorestream.connectors.formats.batches import TIME, Decoded, Messages, Rejected
+from scorestream.connectors.formats.marks import (
+    FILE_RECORD,
+    LOADED,
+)
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.ingest.intake import decoder_for
@@ -65,7 +68,7 @@ def read_again(
         rows = [(one.log, one.offset, one.time) for one in letters]
         where = pl.DataFrame(rows, schema={LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
         # The first release did not mark a file's letters as such.
-        headers = [one.headers or ([(marks.LOADED, marks.RECORD)] if one.log in files else None) for one in letters]
+        headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.log in files else None) for one in letters]
         values, keys = [one.value for one in letters], [one.key for one in letters]
         yield some, decoder.decode(Messages(where, values, keys, headers))
 

@@ -233,9 +233,9 @@ def _take_in(
             if letter.cause in AMBIGUOUS:
                 raise ScorestreamError(f"{result.name}, line {letter.offset}: {letter.reason}")
         result.count(decoded)
-        ends = batch.places.group_by(LOG).agg(pl.col(OFFSET).max() + 1)
+        ends = batch.offsets.group_by(LOG).agg(pl.col(OFFSET).max() + 1)
         try:
-            taken = intake.take(batch.places, decoded, {log: range(end) for log, end in ends.iter_rows()}, began)
+            taken = intake.take(batch.offsets, decoded, {log: range(end) for log, end in ends.iter_rows()}, began)
         except OutOfStep:
             raise ScorestreamError("the definitions were replaced meanwhile; collect the file again") from None
         result.versions += taken.versions
