@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scorestream.features.cleaner import foreground
-from scorestream.local.demo.cleaning import cleaner_section
+from scorestream.local.demo.tour import cleaner_section
 from tests.support.desk import Desk
 from tests.support.web import bearer, client_of
 

@@ -5,7 +5,7 @@ import pytest
 from scorestream.connectors.files import opening
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.batches import TIME
-from scorestream.connectors.formats.marks import FILE_RECORD, LOADED
+from scorestream.connectors.formats.headers import FILE_RECORD, LOADED
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.table import Table

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scorestream.connectors.files.tables import pick_table
+from scorestream.connectors.files.reader import pick_table
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import UsageError
 from scorestream.model.definitions.load import loads

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scorestream.connectors.formats import faults
 from scorestream.connectors.formats.decoder import Decoder
-from scorestream.connectors.formats.fields import type_field
+from scorestream.connectors.formats.values.fields import type_field
 from scorestream.engine.versions import ABSENT, UNKNOWN
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import DTYPES

@@ -1,7 +1,7 @@
 """Producer reports: making them, and reading back what they should say."""
 
 from scorestream.clock import HOUR
-from scorestream.producer.fold import hour_totals, read_report
+from scorestream.producer.hourly import hour_totals, read_report
 from scorestream.producer.report import HourReport, Identity, Totals
 from tests.support.kafka import read_all
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from scorestream.producer.ledger import OnDelivery
+from scorestream.producer.counting import OnDelivery
 from scorestream.producer.wrapper import Producer
 
 T = TypeVar("T")

@@ -1,17 +1,18 @@
 """Sends totals from a thread and a Kafka client of its own, so that it shares no queue or transaction with the user."""
 
+import ctypes
 import logging
 import os
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
 from multiprocessing.util import Finalize
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import confluent_kafka
 
 from scorestream.clock import DAY, Clock
-from scorestream.producer.forks import disown_in_children
 from scorestream.producer.report import HourReport, Identity, Totals
 
 log = logging.getLogger("scorestream.producer")
@@ -33,6 +34,8 @@ _OWN = {
 }
 
 Key = tuple[str, int]
+
+_owners: "weakref.WeakValueDictionary[int, Owner]" = weakref.WeakValueDictionary()
 
 
 class Reporter:
@@ -122,3 +125,23 @@ class Reporter:
                 "Statistics are not reaching the topic %s: %s. Other messages are not affected.", self._topic, cause
             )
         self._troubled = True
+
+
+class Owner(Protocol):
+    def _disown(self) -> None:
+        """Called in the child, right after the fork."""
+
+
+def disown_in_children(owner: Owner) -> None:
+    _owners[id(owner)] = owner
+
+
+def _after_fork() -> None:
+    for owner in _owners.values():
+        # Never freed, not even at exit. Freeing a client joins its threads, whose ids the child's own threads reuse.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+        owner._disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

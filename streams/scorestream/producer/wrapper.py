@@ -14,12 +14,10 @@ from confluent_kafka import KafkaException
 
 from scorestream.clock import HOUR, SECOND, Clock, system_clock
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.producer.forks import disown_in_children
-from scorestream.producer.ledger import HourlyCounts, OnDelivery, counter
+from scorestream.producer.counting import HourlyCounts, OnDelivery, counter, size_of, size_of_headers
 from scorestream.producer.limits import Allowance, ProducerLimitError
 from scorestream.producer.report import Identity, default_topic
-from scorestream.producer.reporter import REPORT_EVERY, REPORT_TIMEOUT, Reporter
-from scorestream.producer.sizes import size_of, size_of_headers
+from scorestream.producer.reporter import REPORT_EVERY, REPORT_TIMEOUT, Reporter, disown_in_children
 
 _produce: Callable[..., None] = confluent_kafka.Producer.produce
 

@@ -10,8 +10,8 @@ import orjson
 import polars as pl
 
 from scorestream.connectors.formats.batches import Rejected
+from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.keys import as_record
-from scorestream.connectors.formats.renaming import upstream_names
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.model.definitions.table import Table
 from scorestream.storage.streams import Stream

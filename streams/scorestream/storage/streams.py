@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.clock import HOUR
-from scorestream.connectors.formats.notes import vanished_note
-from scorestream.connectors.formats.presence import Presence
+from scorestream.connectors.formats.faults import vanished_note
+from scorestream.connectors.formats.field_tracker import Presence
 from scorestream.model.expressions.tree import Type
 from scorestream.storage.counters import next_number
 from scorestream.storage.schema import Instant, metadata

@@ -17,7 +17,7 @@ def command(
 ) -> None:
     """Score files, with no broker. It adds to what the store holds, and fails if most of a file is rejected."""
     from scorestream.clock import system_clock
-    from scorestream.connectors.files.tables import pick_tables
+    from scorestream.connectors.files.reader import pick_tables
     from scorestream.model.definitions.load import load
     from scorestream.runtime.operations.load import LoadFailed, load_files
     from scorestream.storage.database import Store

@@ -5,8 +5,8 @@ from scorestream.cli.output import note, progress
 def command(files: FilesArgument, table: TableOption = None) -> None:
     """Send the records of files to their table's first topic."""
     from scorestream.connectors.files.opening import name_of
+    from scorestream.connectors.files.reader import pick_tables
     from scorestream.connectors.files.sending import send_file, topic_of
-    from scorestream.connectors.files.tables import pick_tables
     from scorestream.model.definitions.load import load
 
     settings = current_settings()

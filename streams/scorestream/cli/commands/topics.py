@@ -27,7 +27,7 @@ def command(
 
     Reads the definitions and the settings, and does not connect. `check --connect` tries them.
     """
-    from scorestream.connectors.kafka import topics_report
+    from scorestream.connectors.kafka import access
     from scorestream.connectors.kafka.access import needed_acls
     from scorestream.logs import printable
     from scorestream.model.definitions.load import load
@@ -36,8 +36,8 @@ def command(
     acls = needed_acls(settings, [topic for table in load(settings.config).tables.values() for topic in table.topics])
     match form:
         case TopicsFormat.TEXT:
-            print(printable(topics_report.as_text(settings, acls)))
+            print(printable(access.as_text(settings, acls)))
         case TopicsFormat.JSON:
-            print(topics_report.as_json(settings, acls))
+            print(access.as_json(settings, acls))
         case TopicsFormat.SHELL:
-            print(printable(topics_report.as_shell(settings, acls, principal)))
+            print(printable(access.as_shell(settings, acls, principal)))

@@ -15,10 +15,9 @@ from typing import IO
 import polars as pl
 
 from scorestream.connectors.files import opening
-from scorestream.connectors.files.header import HEAD_ROWS, WantedFields, find_header, matches, usual_width
 from scorestream.connectors.files.numbers import with_decimal_points
 from scorestream.connectors.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text
-from scorestream.connectors.files.tabular import records
+from scorestream.connectors.files.tabular import HEAD_ROWS, WantedFields, find_header, matches, records, usual_width
 from scorestream.connectors.formats.batches import RAGGED
 from scorestream.engine.versions import OFFSET
 

@@ -13,7 +13,7 @@ import polars as pl
 from scorestream.connectors.files.json_text import read_json
 from scorestream.connectors.files.opening import FileError, OpenFile, peek
 from scorestream.connectors.formats.batches import TIME, Headers, Messages
-from scorestream.connectors.formats.marks import (
+from scorestream.connectors.formats.headers import (
     FILE_RECORD,
     LOADED,
 )

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import polars as pl
 
 from scorestream.connectors.files.opening import FileError
-from scorestream.connectors.formats.numbers import EITHER_MARK, spelled_decimals
+from scorestream.connectors.formats.values.numbers import EITHER_MARK, spelled_decimals
 from scorestream.engine.versions import OFFSET
 from scorestream.model.expressions.tree import Type
 

@@ -6,8 +6,8 @@ from typing import IO
 
 import polars as pl
 
-from scorestream.connectors.files.header import WantedFields, named
 from scorestream.connectors.files.opening import FileError
+from scorestream.connectors.files.tabular import WantedFields, named
 from scorestream.engine.versions import OFFSET
 
 _BATCH = 50_000

@@ -10,18 +10,22 @@ import polars as pl
 
 from scorestream.connectors.files import kcat
 from scorestream.connectors.files.delimited import read_delimited
-from scorestream.connectors.files.header import WantedFields
 from scorestream.connectors.files.json_text import read_json
+from scorestream.connectors.files.kcat import topics_in, topics_of
 from scorestream.connectors.files.opening import FileError, OpenFile, name_of, open_file
 from scorestream.connectors.files.parquet import read_parquet
+from scorestream.connectors.files.tabular import WantedFields
 from scorestream.connectors.files.unload import read_unload
 from scorestream.connectors.files.workbook import read_workbook
 from scorestream.connectors.formats.batches import TIME, Messages, Rows
-from scorestream.connectors.formats.renaming import upstream_names
+from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.engine.versions import LOG, OFFSET
+from scorestream.errors import UsageError
+from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import Type
 from scorestream.progress import OnProgress
+from scorestream.suggest import did_you_mean
 
 logger = logging.getLogger(__name__)
 
@@ -112,3 +116,31 @@ def _frames(file: OpenFile, table: Table, wanted: WantedFields, name: str | None
     if file.format == "xml":
         return read_unload(file.stream, wanted, table.upstream_table or name)
     return read_delimited(file.stream, table.encoding, wanted, table.decimal_mark)
+
+
+def pick_tables(definitions: Definitions, given: str | None, path: str | Path) -> list[str]:
+    """As `pick_table`, but without `--table` a dump of several topics is for each table that reads one of them."""
+    if given is None and len(definitions.tables) > 1 and Path(path).is_file():
+        with open_file(path) as file:
+            dumped = topics_in(file)
+        if len(dumped) > 1 and (own := [n for n, table in definitions.tables.items() if topics_of(table, n, dumped)]):
+            return own
+    return [pick_table(definitions, given, path)]
+
+
+def pick_table(definitions: Definitions, given: str | None, path: str | Path) -> str:
+    """The table that `--table` gives; else the only one, or the one that the file is named after."""
+    tables = definitions.tables
+    if given is not None:
+        if given not in tables:
+            raise UsageError(f"there is no table {given!r}{did_you_mean(given, tables) or _choice(definitions)}")
+        return given
+    stem = Path(path).name.partition(".")[0].casefold()
+    fitting = [name for name in tables if len(tables) == 1 or name.casefold() == stem]
+    if len(fitting) != 1:
+        raise UsageError(f"say with --table which table {name_of(path)} is for{_choice(definitions)}")
+    return fitting[0]
+
+
+def _choice(definitions: Definitions) -> str:
+    return f"; the definitions have {', '.join(definitions.tables) or 'none'}"

@@ -14,7 +14,7 @@ from scorestream.connectors.files.opening import name_of
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.batches import TIME, Messages, Rows
 from scorestream.connectors.formats.decoder import Decoder
-from scorestream.connectors.formats.marks import load_headers
+from scorestream.connectors.formats.headers import load_headers
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, KafkaAway, TopicMissing, explain
 from scorestream.connectors.kafka.config import user_properties
 from scorestream.connectors.kafka.producers import system_producer

@@ -1,17 +1,116 @@
-"""What all tabular files share: tidy cells under the definitions' names."""
+"""Finding a table's header among its first rows, and giving its columns the definitions' names."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import polars as pl
 
-from scorestream.connectors.files.header import WantedFields, field_names, named, require
+from scorestream.connectors.files.opening import FileError
 from scorestream.engine.versions import OFFSET
+from scorestream.model.expressions.tree import Type
+from scorestream.suggest import did_you_mean
+
+HEAD_ROWS = 50  # the header is looked for among this many rows that are not blank
 
 logger = logging.getLogger(__name__)
 
 _CELLS = pl.exclude(OFFSET)
 _TOTAL = r"(?i)^((grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal):?$"
+
+
+@dataclass(frozen=True)
+class WantedFields:
+    """The fields that a table keeps, those of them that the definitions use, and those that a file must have."""
+
+    columns: Mapping[str, Type] = field(default_factory=dict)
+    used: Collection[str] = ()
+    needed: Collection[str] = ()
+    renamed: Mapping[str, str] = field(default_factory=dict)  # the field that each upstream name is read as
+
+
+@lru_cache(maxsize=1 << 14)
+def folded(name: str) -> str:
+    """A name without its case, spaces and punctuation: `Opened At` and `opened_at` fold alike."""
+    return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+def is_name(text: str) -> bool:
+    """Names that start with :: are ours, and Polars takes * and ^...$ for patterns."""
+    return not re.fullmatch(r"|::.*|\*|\^.*\$", text, re.DOTALL)
+
+
+def matches(row: Sequence[str], wanted: WantedFields) -> int:
+    return len(set(map(folded, row)) & set(map(folded, (*wanted.columns, *wanted.renamed))))
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: WantedFields) -> int:
+    """The first row that names most of the wanted fields; failing that, the first that is as full as a header is."""
+    found = [matches(row, wanted) for row in rows]
+    filled = [sum(map(bool, row)) for row in rows]
+    if max(found):
+        return max(range(len(rows)), key=lambda index: (found[index], filled[index] > 2))
+    return next(index for index, count in enumerate(filled) if count > 0.75 * max(filled))
+
+
+def field_names(header: Sequence[str], wanted: WantedFields) -> list[str]:
+    """A name for each column, the definitions' own where one matches. Names may repeat."""
+    names = [name.strip() if is_name(name.strip()) else f"column_{number}" for number, name in enumerate(header, 1)]
+    known = dict.fromkeys((*wanted.renamed, *wanted.columns))
+    absent = [name for name in known if name not in names]
+    # Case alone is tried first, so that `a_b` and `ab` can both be fields.
+    for fold in (str.casefold, folded):
+        spelled = {fold(name): name for name in absent if name not in names}
+        names = [name if name in known else spelled.get(fold(name), name) for name in names]
+    # Where a file has both names, or both are fields, the decoder chooses between them as it does for a message.
+    renamed = {name: own for name, own in wanted.renamed.items() if own not in names and name not in wanted.columns}
+    return [renamed.get(name, name) for name in names]
+
+
+def require(names: Collection[str], wanted: WantedFields) -> None:
+    """Refuses a header without a needed field, or with another name so close to a used one that it may be meant."""
+    spare = [name for name in names if name not in wanted.columns]
+    given = {*names, *(wanted.renamed.get(name) for name in names)}
+    hints = {name: did_you_mean(name, spare) for name in wanted.used if name not in given}
+    if lacking := [f"{name!r}{hint}" for name, hint in hints.items() if hint or name in wanted.needed]:
+        listed = ", ".join(repr(name[:40]) for name in list(names)[:12]) + (", ..." if len(names) > 12 else "")
+        raise FileError(f"the definitions need a column {' and a column '.join(lacking)} (the file has {listed})")
+
+
+def named(grid: pl.DataFrame, header: Sequence[str], wanted: WantedFields) -> pl.DataFrame:
+    """Names the columns of `grid`, which has OFFSET and then a column for each cell of `header`."""
+    names = field_names(header, wanted)
+    require(names, wanted)
+    places: dict[str, list[int]] = {}
+    for index, name in enumerate(names, 1):
+        places.setdefault(name, []).append(index)
+    return grid.select(OFFSET, *(cell for name, at in places.items() for cell in _cells(grid, name, at, wanted)))
+
+
+def _cells(grid: pl.DataFrame, name: str, places: list[int], wanted: WantedFields) -> Iterator[pl.Expr]:
+    cells = [pl.nth(place) for place in places]
+    if len(places) == 1:
+        yield cells[0].alias(name)
+    elif name not in wanted.columns or wanted.columns[name] == "list":
+        # Jira writes a list as one column an item, all under the same name.
+        yield pl.concat_str(cells, separator=",", ignore_nulls=True).replace("", None).alias(name)
+    else:
+        differing = grid.filter(pl.any_horizontal(cell != pl.coalesce(cells) for cell in cells))
+        if differing.height:
+            raise FileError(
+                f"columns {' and '.join(map(str, places))} both stand for {name!r} and differ in row "
+                f"{differing[OFFSET][0]}; rename one, or declare the field as a list"
+            )
+        yield pl.coalesce(cells).alias(name)
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it."""
+    counts = Counter(map(len, rows))
+    return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
 def records(grids: Iterable[pl.DataFrame], header: Sequence[str], wanted: WantedFields) -> Iterator[pl.DataFrame]:

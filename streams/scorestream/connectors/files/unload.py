@@ -8,9 +8,8 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 import polars as pl
 from defusedxml import DefusedXmlException, ElementTree
 
-from scorestream.connectors.files.header import WantedFields, named
 from scorestream.connectors.files.opening import FileError
-from scorestream.connectors.files.tabular import trimmed
+from scorestream.connectors.files.tabular import WantedFields, named, trimmed
 from scorestream.engine.versions import OFFSET
 
 # What ServiceNow exports along with the records that were asked for.

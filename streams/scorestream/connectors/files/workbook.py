@@ -10,10 +10,17 @@ import fastexcel
 import polars as pl
 from defusedxml import ElementTree
 
-from scorestream.connectors.files.header import HEAD_ROWS, WantedFields, field_names, find_header, matches
 from scorestream.connectors.files.numbers import with_decimal_points
 from scorestream.connectors.files.opening import FileError
-from scorestream.connectors.files.tabular import records, trimmed
+from scorestream.connectors.files.tabular import (
+    HEAD_ROWS,
+    WantedFields,
+    field_names,
+    find_header,
+    matches,
+    records,
+    trimmed,
+)
 from scorestream.engine.versions import OFFSET
 from scorestream.model.expressions.tree import Type
 

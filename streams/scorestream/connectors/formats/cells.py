@@ -7,10 +7,10 @@ import polars as pl
 
 from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.envelopes import NEW, OLD
-from scorestream.connectors.formats.fields import NESTED_MARK
+from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.jsontext import Schema, opens_with
-from scorestream.connectors.formats.logical import scaled
-from scorestream.connectors.formats.renaming import upstream_names
+from scorestream.connectors.formats.values.fields import NESTED_MARK
+from scorestream.connectors.formats.values.logical import scaled
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.expressions.tree import Type
 

@@ -1,5 +1,6 @@
 """A batch of one table's messages or rows to a version frame, and the rejects."""
 
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -9,12 +10,13 @@ import polars as pl
 from scorestream.clock import DAY
 from scorestream.connectors.formats import faults as causes
 from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
-from scorestream.connectors.formats.digests import with_digests
+from scorestream.connectors.formats.changes import IS_VERSION, OLD_KEY, flag
 from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import PARTIAL
-from scorestream.connectors.formats.faults import MAX_AHEAD, MAX_SKEW, Faults
-from scorestream.connectors.formats.keys import message_keys
-from scorestream.connectors.formats.marks import (
+from scorestream.connectors.formats.faults import AHEAD_NOTE, MAX_AHEAD, MAX_SKEW, Faults, missing_note
+from scorestream.connectors.formats.field_names import upstream_names
+from scorestream.connectors.formats.field_tracker import Presence, presence_in
+from scorestream.connectors.formats.headers import (
     FILE_ROW,
     LOADED,
     NEW_KEY_HEADER,
@@ -22,16 +24,14 @@ from scorestream.connectors.formats.marks import (
     header_values,
     load_headers,
 )
+from scorestream.connectors.formats.keys import message_keys
 from scorestream.connectors.formats.name_lists import named_in, with_names
-from scorestream.connectors.formats.notes import AHEAD_NOTE, missing_note
-from scorestream.connectors.formats.presence import Presence, presence_in
-from scorestream.connectors.formats.reading import ChangeReader
-from scorestream.connectors.formats.records import IS_VERSION, OLD_KEY, flag
+from scorestream.connectors.formats.reader import ChangeReader
 from scorestream.connectors.formats.registry import FRAMES, Registry
-from scorestream.connectors.formats.renaming import upstream_names
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
     AT,
+    DIGEST,
     FLAGS,
     KEY,
     KIND,
@@ -41,13 +41,16 @@ from scorestream.engine.versions import (
     NAME_LISTS,
     OFFSET,
     OPTIONAL,
+    POSITION,
     ROW,
     SCHEMA,
+    SEPARATOR,
     SEQUENCE,
     STATED_AT,
     Flag,
     Kind,
     flagged,
+    plain_text,
 )
 from scorestream.model.definitions.names import declared_types, structural_fields
 from scorestream.model.definitions.table import Table
@@ -287,3 +290,34 @@ def _originals(batch: Messages | Rows, indexes: list[int]) -> list[tuple[bytes |
         return [(value, None, load_headers(batch)) for value in values]
     keys, headers, marked = batch.keys, batch.headers, load_headers(batch)
     return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else marked) for at in indexes]
+
+
+def with_digests(changes: pl.DataFrame, fields: list[str], batch: Messages | Rows, table: Table) -> pl.DataFrame:
+    """Adds DIGEST if a change needs one. Stores keep it, so what goes into it must stay as it is.
+
+    A record's is of its message. An event's is of its content, since an envelope is stamped anew when it is sent again.
+    """
+    logged = (changes[FLAGS] & int(Flag.LOGGED)) > 0
+    events = (logged & changes[POSITION].is_null()).arg_true()
+    records = (~logged & changes[SEQUENCE].is_null()).arg_true()
+    texts = _contents(changes[events], fields) if len(events) else []
+    if len(records) and (isinstance(batch, Rows) or table.envelope in ("plain", "servicenow")):
+        events, texts = pl.concat([events, records]), texts + _messages(batch, changes[INDEX].gather(records))
+    if not texts:
+        return changes
+    digests = pl.Series(DIGEST, dtype=pl.UInt32).clear(len(changes))
+    return changes.with_columns(digests.scatter(events, list(map(zlib.crc32, texts))))
+
+
+def _contents(changes: pl.DataFrame, fields: list[str]) -> list[bytes]:
+    """Empty fields are left out, because under `keep: all` a batch's other messages decide which there are."""
+    names = sorted((KIND, *fields))
+    parts = pl.DataFrame([(f"{name}=" + plain_text(changes[name])).alias(name) for name in names])
+    joined = parts.select(pl.concat_str(pl.all(), separator=SEPARATOR, ignore_nulls=True))
+    return joined.to_series().cast(pl.Binary).to_list()
+
+
+def _messages(batch: Messages | Rows, indexes: pl.Series) -> list[bytes]:
+    if isinstance(batch, Rows):
+        return Rows(batch.offsets, batch.cells[indexes]).values
+    return pl.Series(batch.values, dtype=pl.Binary).gather(indexes).fill_null(b"").to_list()

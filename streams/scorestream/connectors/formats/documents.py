@@ -11,8 +11,8 @@ from scorestream.connectors.formats import jsontext
 from scorestream.connectors.formats.batches import Values
 from scorestream.connectors.formats.faults import MAX_BYTES, NO_SCHEMA, NOT_JSON, TOO_LARGE, Faults, shown
 from scorestream.connectors.formats.jsontext import opens_with
-from scorestream.connectors.formats.logical import Layout, Logical, layout_of
 from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
+from scorestream.connectors.formats.values.logical import Layout, Logical, layout_of
 
 INDEX = "::index"  # a message's position in its batch
 

@@ -26,6 +26,27 @@ SKIP = 254  # beside `Kind`: a message that is about no record
 _TEXT = pl.String()
 _NOTHING = pl.lit(None, pl.String)
 
+_NOT_A_RECORD = (
+    r'^\{\s*"ts_ms"\s*:\s*[0-9]+\s*\}\s*$'  # a heartbeat
+    r'|^\{\s*"status"\s*:\s*"(?:BEGIN|END)".*"event_count"'  # a transaction's bounds
+    r'|"source"\s*:\s*\{.*"databaseName"\s*:'  # a change of schema
+)
+
+_PLAIN = {"c": Kind.CREATE, "r": Kind.UPDATE, "u": Kind.UPDATE, "d": Kind.DELETE, "t": Kind.TRUNCATE, "m": SKIP}
+_WORDS = {"insert": Kind.CREATE, "update": Kind.UPDATE, "delete": Kind.DELETE}
+_MAXWELL = {
+    **_WORDS,
+    "bootstrap-insert": Kind.UPDATE,
+    **dict.fromkeys(("bootstrap-start", "bootstrap-complete", "heartbeat", "ddl"), SKIP),
+    **{f"{thing}-{verb}": SKIP for thing in ("database", "table") for verb in ("create", "alter", "drop")},
+}
+_CANAL = {
+    **{word.upper(): kind for word, kind in _WORDS.items()},
+    "TRUNCATE": Kind.TRUNCATE,
+    **dict.fromkeys(("QUERY", "GTID", "MHEARTBEAT", "TIDB_WATERMARK"), SKIP),
+}
+_GOLDENGATE = {"I": Kind.CREATE, "U": Kind.UPDATE, "D": Kind.DELETE, "T": Kind.TRUNCATE}
+
 
 class Readable(Protocol):
     """Messages, or a file's rows."""
@@ -126,13 +147,6 @@ def _debezium_time(database: pl.Expr, connector: pl.Expr) -> pl.Expr:
     # MySQL's times are whole seconds, so a finer time would put a snapshot row after the update that followed it.
     second = (connector.cast(pl.Int64, strict=False) // 1000 * 1000).cast(pl.String)
     return pl.when(database != "0").then(database).otherwise(second)
-
-
-_NOT_A_RECORD = (
-    r'^\{\s*"ts_ms"\s*:\s*[0-9]+\s*\}\s*$'  # a heartbeat
-    r'|^\{\s*"status"\s*:\s*"(?:BEGIN|END)".*"event_count"'  # a transaction's bounds
-    r'|"source"\s*:\s*\{.*"databaseName"\s*:'  # a change of schema
-)
 
 
 def _debezium(documents: Documents, request: Request) -> pl.DataFrame:
@@ -268,21 +282,6 @@ def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
     )
 
 
-_PLAIN = {"c": Kind.CREATE, "r": Kind.UPDATE, "u": Kind.UPDATE, "d": Kind.DELETE, "t": Kind.TRUNCATE, "m": SKIP}
-_WORDS = {"insert": Kind.CREATE, "update": Kind.UPDATE, "delete": Kind.DELETE}
-_MAXWELL = {
-    **_WORDS,
-    "bootstrap-insert": Kind.UPDATE,
-    **dict.fromkeys(("bootstrap-start", "bootstrap-complete", "heartbeat", "ddl"), SKIP),
-    **{f"{thing}-{verb}": SKIP for thing in ("database", "table") for verb in ("create", "alter", "drop")},
-}
-_CANAL = {
-    **{word.upper(): kind for word, kind in _WORDS.items()},
-    "TRUNCATE": Kind.TRUNCATE,
-    **dict.fromkeys(("QUERY", "GTID", "MHEARTBEAT", "TIDB_WATERMARK"), SKIP),
-}
-_GOLDENGATE = {"I": Kind.CREATE, "U": Kind.UPDATE, "D": Kind.DELETE, "T": Kind.TRUNCATE}
-
 ENVELOPES = {
     "plain": Envelope(_plain, _PLAIN, "ms"),
     "debezium": Envelope(_debezium, _PLAIN, "ms", nests=("after", "before")),
@@ -292,3 +291,21 @@ ENVELOPES = {
     "servicenow": Envelope(_servicenow, _WORDS, "ms"),
     "sys_audit": Envelope(_sys_audit, _PLAIN),
 }
+
+
+@dataclass(frozen=True)
+class RowSource:
+    cells: pl.DataFrame
+    partial: bool
+
+    def read(self, schema: Schema) -> pl.DataFrame:
+        def column(name: str, dtype: pl.DataType) -> pl.Series:
+            if name not in self.cells or dtype != pl.String:
+                return pl.Series(name, dtype=dtype).clear(self.cells.height)
+            # An empty cell is an empty value; only a missing column is left out of a partial update.
+            return self.cells[name].fill_null("") if self.partial else self.cells[name]
+
+        return pl.DataFrame([column(name, dtype) for name, dtype in schema.items()]).with_row_index(INDEX)
+
+    def mentions(self, text: str) -> bool:
+        return any(text in f'"{name}"' for name in self.cells.columns)

@@ -26,6 +26,11 @@ AMBIGUOUS_NUMBER = "ambiguous number"
 # A setting would let these be read, so a file that has them is better stopped than loaded in part.
 AMBIGUOUS = frozenset({AMBIGUOUS_DATE, AMBIGUOUS_NUMBER})
 
+AHEAD_NOTE = (
+    "some changes are dated more than five minutes after their messages were sent, and count from the sending; "
+    "if the feed writes local times, set the table's timezone"
+)
+
 
 class Faults(dict[int, tuple[str, str]]):
     """The first cause and reason found for each rejected message, by its index in the batch."""
@@ -50,3 +55,17 @@ class Faults(dict[int, tuple[str, str]]):
 def shown(text: str) -> str:
     """A user's value as a reason may quote it: short, and with no control character."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def missing_note(field: str) -> str:
+    return (
+        f"the schema or header of some changes lacks the field '{field}', so it is unknown in the records that had "
+        "it and empty in the others; if it has another name now, see the table's `renamed`"
+    )
+
+
+def vanished_note(field: str) -> str:
+    return (
+        f"the feed always had the field '{field}' and now lacks it, so it is read as empty; "
+        "if it has another name now, see the table's `renamed`"
+    )

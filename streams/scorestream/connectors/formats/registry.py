@@ -14,8 +14,8 @@ from uuid import UUID
 
 import orjson
 
-from scorestream.connectors.formats.infinity import infinite_counts
-from scorestream.connectors.formats.logical import Layout, layout_of
+from scorestream.connectors.formats.values.logical import Layout, layout_of
+from scorestream.connectors.formats.values.spelling import infinite_counts
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.table import TimeUnit
 

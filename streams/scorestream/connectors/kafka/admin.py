@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
-from scorestream.connectors.kafka.admin_errors import AccessDenied, KafkaAway, LoginFailed, TopicMissing, explain
 from scorestream.connectors.kafka.config import client_config, open_client
+from scorestream.connectors.kafka.errors import AccessDenied, KafkaAway, LoginFailed, TopicMissing, explain
 from scorestream.connectors.kafka.topics import check_apart, own_topics
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.settings import Settings

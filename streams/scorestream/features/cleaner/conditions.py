@@ -9,7 +9,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import DAY, SECOND, to_datetime
-from scorestream.connectors.formats.fields import type_field
+from scorestream.connectors.formats.values.fields import type_field
 from scorestream.engine.periods import Periods
 from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner.spec import RunSpec

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from scorestream.clock import Clock
-from scorestream.connectors.formats.fields import type_field
+from scorestream.connectors.formats.values.fields import type_field
 from scorestream.engine.versions import KEY, key_text
 from scorestream.errors import UsageError
 from scorestream.model.definitions.table import Table

@@ -12,7 +12,7 @@ from scorestream.clock import HOUR, SECOND, to_datetime
 from scorestream.connectors.kafka.admin import KafkaAway, explain
 from scorestream.errors import ScorestreamError
 from scorestream.features.producer_statistics import tables
-from scorestream.producer.fold import read_report
+from scorestream.producer.hourly import read_report
 from scorestream.producer.report import HourReport
 from scorestream.storage.database import Store
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from scorestream.clock import DAY
-from scorestream.producer.fold import decode, hour_totals, latest
+from scorestream.producer.hourly import decode, hour_totals, latest
 from scorestream.producer.report import HourReport
 from scorestream.storage.counters import next_number
 from scorestream.storage.schema import Instant, metadata

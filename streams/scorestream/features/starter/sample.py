@@ -13,9 +13,9 @@ from typing import Any, cast
 import polars as pl
 from confluent_kafka import OFFSET_BEGINNING
 
-from scorestream.connectors.files.header import is_name
 from scorestream.connectors.files.opening import name_of
 from scorestream.connectors.files.reader import read_file
+from scorestream.connectors.files.tabular import is_name
 from scorestream.connectors.formats.batches import RAGGED, Headers, Messages, Rows
 from scorestream.connectors.kafka.admin import Admin, KafkaAway
 from scorestream.connectors.kafka.reading import read_to_end

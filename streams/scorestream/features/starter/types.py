@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from scorestream.connectors.formats.fields import type_field
-from scorestream.connectors.formats.numbers import EITHER_MARK
+from scorestream.connectors.formats.values.fields import type_field
+from scorestream.connectors.formats.values.numbers import EITHER_MARK
 from scorestream.features.starter.sample import Sample
 from scorestream.model.definitions.table import FieldType, Table, TimeUnit
 from scorestream.model.expressions.tree import DECIMAL_PLACES

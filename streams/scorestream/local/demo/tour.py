@@ -3,27 +3,30 @@
 import os
 import shlex
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import yaml
 
-from scorestream.clock import DAY, Clock, to_datetime
+from scorestream.clock import DAY, SECOND, Clock, to_datetime
 from scorestream.errors import ScorestreamError
 from scorestream.local.broker import BrokerUnavailable, LocalBroker
 from scorestream.local.demo import workload
-from scorestream.local.demo.cleaning import cleaner_section
 from scorestream.producer.wrapper import Producer
 from scorestream.settings import PREFIX
 
 _EXTRAS = workload.DEFINITIONS.with_name("extras.yaml")
 _PAUSE = 0.25  # seconds between live changes
+
+_EMAILS = 60_000  # one every two minutes, so that about two thirds are due
 
 
 def tour(changes: int, clock: Clock, http: str | None = None) -> None:
@@ -123,3 +126,25 @@ def _send_live(brokers: str, topic: str, changes: Iterator[tuple[str, str]], wor
 
 def _say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+def cleaner_section(folder: Path, now: int) -> dict[str, Any]:
+    """Makes a service desk's mail database in the folder, and gives the `cleaner` section that thins it out.
+
+    A worker with that section begins its first run as it starts.
+    """
+    database, url = folder.resolve() / "mail.db", folder.resolve() / "mail.url"
+    database.unlink(missing_ok=True)
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("CREATE TABLE emails (id integer PRIMARY KEY, sent_at timestamp, state text)")
+        connection.execute("CREATE TABLE attachments (id integer PRIMARY KEY, email integer REFERENCES emails)")
+        connection.execute("CREATE INDEX attached ON attachments (email)")
+        emails = ((n, now // SECOND - 120 * (_EMAILS - n), "sent" if n % 50 else "held") for n in range(_EMAILS))
+        connection.executemany("INSERT INTO emails VALUES (?, datetime(?, 'unixepoch'), ?)", emails)
+        connection.execute("INSERT INTO attachments (email) SELECT id FROM emails WHERE id % 7 = 0")
+    url.write_text(f"sqlite:///{database}")
+    old_mail = {"table": "emails", "match": "sent_at", "age": "30 days", "where": "state = 'sent'", "cascade": True}
+    return {
+        "databases": {"mail": {"url_file": str(url)}},
+        "rules": {"old_mail": {"database": "mail", **old_mail}, "job_logs": {"table": "job_logs", "age": "90 days"}},
+    }

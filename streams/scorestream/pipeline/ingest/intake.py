@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import Decoded, Rejected
 from scorestream.connectors.formats.decoder import Decoder
-from scorestream.connectors.formats.presence import merged_presence
+from scorestream.connectors.formats.field_tracker import merged_presence
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.model.definitions.model import Definitions

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from confluent_kafka.admin import ConfigResource  # type: ignore[attr-defined]
 
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, Partition, TopicInfo, TopicMissing
-from scorestream.connectors.kafka.marks import MessageDigest, digests_at
+from scorestream.connectors.kafka.reading import MessageDigest, digests_at
 from scorestream.errors import ScorestreamError
 from scorestream.settings import Settings
 from scorestream.storage import logs, streams

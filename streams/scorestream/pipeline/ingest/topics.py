@@ -14,7 +14,7 @@ from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import TIME, Decoded, LazyParts, Messages
 from scorestream.connectors.kafka.admin import Partition
 from scorestream.connectors.kafka.batch import Batch
-from scorestream.connectors.kafka.marks import MessageDigest, last_digests
+from scorestream.connectors.kafka.reading import MessageDigest, last_digests
 from scorestream.engine.versions import LOG, OFFSET
 from scorestream.pipeline.ingest import losses
 from scorestream.pipeline.ingest.intake import Intake, Taken

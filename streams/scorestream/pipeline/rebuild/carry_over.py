@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.connectors.formats.presence import merged_presence
+from scorestream.connectors.formats.field_tracker import merged_presence
 from scorestream.engine.versions import LOG, OFFSET, SEGMENT
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.rebuild import retention

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from scorestream.connectors.formats.faults import MAX_SKEW
-from scorestream.connectors.formats.fields import type_field
+from scorestream.connectors.formats.values.fields import type_field
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
     ABSENT,

@@ -7,7 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.connectors.formats.batches import TIME, Decoded, Messages, Rejected
-from scorestream.connectors.formats.marks import (
+from scorestream.connectors.formats.headers import (
     FILE_RECORD,
     LOADED,
 )

@@ -5,11 +5,11 @@ from base64 import b64encode
 import pytest
 
 from scorestream.clock import MINUTE
-from scorestream.connectors.formats.marks import (
+from scorestream.connectors.formats.faults import AHEAD_NOTE, missing_note
+from scorestream.connectors.formats.headers import (
     OLD_KEY_HEADER,
     load_headers,
 )
-from scorestream.connectors.formats.notes import AHEAD_NOTE, missing_note
 from scorestream.engine.versions import ABSENT, AT, DIGEST, FLAGS, MISSING, POSITION, STATED_AT, UNCHANGED, Flag
 from tests.formats.feeding import SENT, accepted, debezium, decoder, messages, rows, with_schema
 

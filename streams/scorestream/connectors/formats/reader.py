@@ -1,5 +1,6 @@
 """One table's messages or rows to changes, before they are placed in the log."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,26 +9,26 @@ import polars as pl
 from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.batches import Headers, Messages, Rows, Values
 from scorestream.connectors.formats.cells import read_cells
+from scorestream.connectors.formats.changes import ChangeBuilder, classify
 from scorestream.connectors.formats.documents import INDEX, Declared, Documents, open_messages
-from scorestream.connectors.formats.envelopes import ENVELOPES, Envelope, Readable, Request
-from scorestream.connectors.formats.faults import RAGGED_ROW, Faults, shown
-from scorestream.connectors.formats.field_tracker import Census
+from scorestream.connectors.formats.envelopes import ENVELOPES, ORIGIN, Envelope, Readable, Request, RowSource
+from scorestream.connectors.formats.faults import NO_KEY, RAGGED_ROW, Faults, shown
+from scorestream.connectors.formats.field_names import field_name, upstream_names
+from scorestream.connectors.formats.field_tracker import FieldTracker
 from scorestream.connectors.formats.jsontext import Schema
 from scorestream.connectors.formats.keys import as_record
-from scorestream.connectors.formats.logical import Layout
-from scorestream.connectors.formats.numbers import NUMBER_MARK
-from scorestream.connectors.formats.records import ChangeBuilder, classify
 from scorestream.connectors.formats.registry import Registry
-from scorestream.connectors.formats.renaming import field_name, upstream_names
-from scorestream.connectors.formats.rows import RowSource
 from scorestream.connectors.formats.unions import Unions
-from scorestream.connectors.formats.upstream import UpstreamFilter
+from scorestream.connectors.formats.values.logical import Layout
+from scorestream.connectors.formats.values.numbers import NUMBER_MARK
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import Type
 
 _PLAIN = ENVELOPES["plain"]
 _NO_INDEXES = pl.Series(dtype=pl.UInt32)
+
+log = logging.getLogger(__name__)
 
 
 class ChangeReader:
@@ -41,7 +42,7 @@ class ChangeReader:
         self._unwrap = not self._has_payload(types) or table.envelope != "plain"
         self._unions = Unions(self._names(types), self._envelope.nests)
         self._upstream = UpstreamFilter(table)
-        self.field_tracker = Census(types, self._envelope.nests, table.renamed)
+        self.field_tracker = FieldTracker(types, self._envelope.nests, table.renamed)
 
     def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
         """Frames as `ChangeBuilder.changes` gives them. Those of rejected messages are still among them."""
@@ -173,3 +174,30 @@ class ChangeReader:
             partial=self._partial,
             toasted=toasted,
         )
+
+
+class UpstreamFilter:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._may_be_mistyped = True
+
+    def keep(self, cells: pl.DataFrame, tombstones: pl.Series, faults: Faults) -> pl.DataFrame:
+        """The changes that name the table or none. `tombstones` are the indexes of null values."""
+        table = self._table
+        if not table.upstream_table:
+            return cells
+        origins = cells[ORIGIN].fill_null("")
+        unnamed = origins == ""
+        ours = ("." + origins).str.to_lowercase().str.ends_with(f".{table.upstream_table}".lower())
+        if self._may_be_mistyped and not unnamed.all():
+            self._may_be_mistyped = False
+            if not ours.any():
+                others = ", ".join(shown(name) for name in origins.filter(~unnamed).unique().sort().head(5))
+                log.warning("No change so far is of upstream_table %r; they are of %s", table.upstream_table, others)
+        # Tables may share key values, so a tombstone that names none is not applied.
+        # A database's feed has sent the deletion before it; elsewhere it may be the only word of one.
+        stray = unnamed & cells[INDEX].is_in(tombstones.implode())
+        if not ENVELOPES[table.envelope].nests and table.deletes == "apply":
+            reason = "it is a tombstone that names no table, on a topic that mixes tables"
+            faults.add_all(cells[INDEX].filter(stray), NO_KEY, reason)
+        return cells.filter((ours | unnamed) & ~stray)

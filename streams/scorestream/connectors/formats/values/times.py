@@ -7,9 +7,8 @@ from zoneinfo import available_timezones
 import polars as pl
 
 from scorestream.clock import HOUR, MINUTE, SECOND
-from scorestream.connectors.formats import numbers
-from scorestream.connectors.formats.infinity import infinite_counts, is_last_time
-from scorestream.connectors.formats.spelling import Spelling
+from scorestream.connectors.formats.values import numbers
+from scorestream.connectors.formats.values.spelling import Spelling, infinite_counts, is_last_time
 from scorestream.model.expressions.calendars import local_to_utc
 
 _DATETIME = pl.Datetime("us")

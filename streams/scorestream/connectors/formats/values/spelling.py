@@ -1,8 +1,11 @@
-"""PostgreSQL's `infinity` and `-infinity`, as Debezium's releases and time precision modes write them."""
+"""How a table writes one field's values."""
+
+from dataclasses import dataclass
 
 import polars as pl
 
-from scorestream.model.definitions.table import TimeUnit
+from scorestream.model.definitions.table import Table, TimeUnit
+from scorestream.model.expressions.tree import Type
 
 # PostgreSQL's JDBC driver has its own two numbers for them. Later connectors send the ends of a 64-bit integer.
 _DRIVER = {9_223_372_036_825_200_000: True, -9_223_372_036_832_400_000: False}
@@ -11,11 +14,37 @@ _MILLIS = {count // 1000: is_last for count, is_last in _ANY_UNIT.items()}
 _NANOS = {(count * 1000 + 2**63) % 2**64 - 2**63: is_last for count, is_last in _DRIVER.items()}  # overflowed
 # Some overflowed 32 bits, so the sign does not tell.
 _DAYS = {2_146_033_979: True, -2_147_472_692: True, -2_147_472_691: False, 2**31 - 1: True, -(2**31): False}
-_DAYS |= dict.fromkeys((-622_191_234, -622_191_233), True) | dict.fromkeys((-625_821_272, -625_821_271), False)
 _BY_UNIT: dict[TimeUnit | None, dict[int, bool]] = {None: _MILLIS, "ms": _MILLIS, "ns": _NANOS, "days": _MILLIS | _DAYS}
 
 _LAST = r"(?i)^\s*(?:\+?infinity\s*$|\+?(?:294247|292278994|5877611|999999999)-[0-9]{2}-|-5877611-06-21)"
 _FIRST = r"(?i)^\s*(?:-infinity\s*$|-(?:290308|292275055|5877611|999999999)-[0-9]{2}-|[-+]?292269055-12-)"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    zone: str = "UTC"
+    date_order: str | None = None
+    decimal_mark: str | None = None
+    unit: TimeUnit | None = None  # of a time or duration that is sent as a number
+    wall_clock: bool = False  # such a number counts from 1970 in `zone`, not in UTC
+    finite: bool = False  # `infinity` and `-infinity` do not fit
+
+
+def spelling_of(table: Table, name: str, type: Type) -> Spelling:
+    debezium = table.envelope == "debezium"
+    unit = table.epoch_unit.get(name) if isinstance(table.epoch_unit, dict) else None
+    if unit is None and type == "duration":
+        unit = None if debezium else "s"
+    elif unit is None and type == "date" and debezium:
+        unit = "days"
+    elif isinstance(table.epoch_unit, str):
+        unit = table.epoch_unit
+    finite = name in (table.updated_at, table.sequence)
+    # Debezium sends an instant as text with an offset, and as a number only what has no zone in the database.
+    return Spelling(table.timezone, table.date_order, table.decimal_mark, unit, wall_clock=debezium, finite=finite)
+
+
+_DAYS |= dict.fromkeys((-622_191_234, -622_191_233), True) | dict.fromkeys((-625_821_272, -625_821_271), False)
 
 
 def infinite_counts(unit: TimeUnit | None) -> dict[int, bool]:

@@ -8,7 +8,7 @@ from scorestream.clock import MINUTE, SECOND
 from scorestream.connectors.kafka.producers import consumer_meter
 from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import ScorestreamError
-from scorestream.producer.fold import hour_totals, read_report
+from scorestream.producer.hourly import hour_totals, read_report
 from scorestream.producer.report import Totals
 from tests.support.reports import NOON, report, reports_in
 

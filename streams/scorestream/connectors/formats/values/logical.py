@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from scorestream.connectors.formats import fields
-from scorestream.connectors.formats.numbers import NUMBER_MARK
-from scorestream.connectors.formats.spelling import Spelling
+from scorestream.connectors.formats.values import fields
+from scorestream.connectors.formats.values.numbers import NUMBER_MARK
+from scorestream.connectors.formats.values.spelling import Spelling
 from scorestream.engine.versions import plain_text
 from scorestream.model.definitions.table import TimeUnit
 from scorestream.model.expressions.tree import Type

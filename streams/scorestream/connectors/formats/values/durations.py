@@ -5,8 +5,8 @@ from functools import cache
 import polars as pl
 
 from scorestream.clock import DAY, HOUR, MINUTE, SECOND
-from scorestream.connectors.formats import numbers
-from scorestream.connectors.formats.spelling import Spelling
+from scorestream.connectors.formats.values import numbers
+from scorestream.connectors.formats.values.spelling import Spelling
 
 _DURATION = pl.Duration("us")
 _SIZES = {"weeks": 7 * DAY, "days": DAY, "hours": HOUR, "minutes": MINUTE, "seconds": SECOND, "millis": 1000}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import polars as pl
 
 from scorestream.connectors.formats import faults as causes
-from scorestream.connectors.formats import fields, logical, toast
+from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.cells import old
 from scorestream.connectors.formats.documents import INDEX, Declared
 from scorestream.connectors.formats.envelopes import (
@@ -19,7 +19,8 @@ from scorestream.connectors.formats.envelopes import (
 )
 from scorestream.connectors.formats.faults import Faults, shown
 from scorestream.connectors.formats.name_lists import with_names
-from scorestream.connectors.formats.spelling import Spelling, spelling_of
+from scorestream.connectors.formats.values import fields, logical
+from scorestream.connectors.formats.values.spelling import Spelling, spelling_of
 from scorestream.engine.versions import (
     ABSENT,
     AT,

@@ -6,9 +6,9 @@ from functools import partial
 
 import polars as pl
 
-from scorestream.connectors.formats import durations, faults, jsontext, numbers, times
-from scorestream.connectors.formats.infinity import is_last_time
-from scorestream.connectors.formats.spelling import Spelling, spelling_of
+from scorestream.connectors.formats import faults, jsontext
+from scorestream.connectors.formats.values import durations, numbers, times
+from scorestream.connectors.formats.values.spelling import Spelling, is_last_time, spelling_of
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.literals import TRUTHS
