@@ -18,7 +18,7 @@ from scorestream.engine.totals import VALUE
 from scorestream.local.broker import free_port
 from scorestream.local.demo import workload
 from scorestream.model.definitions.load import load
-from scorestream.model.definitions.resolve import collected_cuts
+from scorestream.model.definitions.resolve import precomputed_groupings
 from scorestream.query.query import Query
 from scorestream.query.scores import periods_of, scores, window_of
 from scorestream.query.snapshot import Reader
@@ -90,15 +90,17 @@ class Ours:
         """
         definitions = load(self.config)
         for name, (source, score) in _FROM_CELLS.items():
-            cuts = [()] if definitions.indicators[name].formula else collected_cuts(definitions, name)
-            for cut in (cut for cut in cuts if set(cut) <= set(BREAKDOWNS)):
-                first = FIRST_DAY if name == "new" and set(cut) <= {"category", "location"} else LAST_DAY
-                wanted = {key: float(score(cell)) for key, cell in _select(cells, source, cut, first) if score(cell)}
-                compare(f"{OURS}, in {name} by {cut},", self.scores(name, cut, first, LAST_DAY), wanted)
+            groupings = [()] if definitions.indicators[name].formula else precomputed_groupings(definitions, name)
+            for grouping in (grouping for grouping in groupings if set(grouping) <= set(BREAKDOWNS)):
+                first = FIRST_DAY if name == "new" and set(grouping) <= {"category", "location"} else LAST_DAY
+                wanted = {
+                    key: float(score(cell)) for key, cell in _select(cells, source, grouping, first) if score(cell)
+                }
+                compare(f"{OURS}, in {name} by {grouping},", self.scores(name, grouping, first, LAST_DAY), wanted)
 
 
 def _select(
-    cells: Mapping[str, Measures], source: str, cut: Sequence[str], first: date
+    cells: Mapping[str, Measures], source: str, grouping: Sequence[str], first: date
 ) -> Iterator[tuple[tuple[str, ...], Measures]]:
     since = str(first)
     for key, cell in cells.items():
@@ -106,8 +108,8 @@ def _select(
             _, day, *elements = key.split("|")
             if (day := day or str(LAST_DAY)) >= since:
                 named = {name: element for name, element in zip(BREAKDOWNS, elements, strict=True) if element != "*"}
-                if named.keys() == set(cut):
-                    yield (day, *(named[name] for name in cut)), cell
+                if named.keys() == set(grouping):
+                    yield (day, *(named[name] for name in grouping)), cell
 
 
 def _age_hours(cell: Measures) -> float:

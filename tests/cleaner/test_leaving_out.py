@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from scorestream.clock import DAY
-from scorestream.engine.entries import entries, net
-from scorestream.engine.plan import collected_plan
+from scorestream.engine.deltas import deltas, net
+from scorestream.engine.plan import precomputed_plan
 from scorestream.engine.versions import ABSENT, AT, FLAGS, KEY, SCHEMA, SEPARATOR, UNKEPT, Kind, Versions
 from scorestream.model.definitions.load import loads
 from scorestream.pipeline.rebuild.retention import in_tails, tails, timed_fields
@@ -55,10 +55,10 @@ def histories(chance, offsets, partial):
 
 
 def differing(source, one, other):
-    plan = collected_plan(DEFINITIONS, source)
+    plan = precomputed_plan(DEFINITIONS, source)
     first = plan.periods.holding(CUTOFF)
     both = (Versions(frame, {"parent": Versions(frame)}) for frame in (one, other))
-    before, after = (entries(plan, versions, range(first, first + 10), None) for versions in both)
+    before, after = (deltas(plan, versions, range(first, first + 10), None) for versions in both)
     return len(net([before.with_columns(pl.col(*plan.measures) * -1), after], list(plan.dimensions)))
 
 

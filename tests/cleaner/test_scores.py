@@ -16,7 +16,7 @@ from scorestream.features.cleaner.versions import renew
 from scorestream.features.producer_statistics import tables
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.runtime.operations.load import load_files
-from scorestream.storage import dead_letters, entered, generations, ledger, reports, reports_audit, segments
+from scorestream.storage import aggregates, dead_letters, entered, generations, reports, restatements, segments
 from tests.support.desk import Desk, instant
 
 DEFINITIONS = """
@@ -80,10 +80,10 @@ def test_cleaned_periods_are_absent_and_the_others_stay(tmp_path, request, on_po
         assert clean(desk) == dict.fromkeys(counts, ("complete", 0))
         with desk.store.read() as connection:
             served = generations.served(connection)
-            pages = ledger.read(connection, ledger.contents(connection, served.builds["open"]), [PERIOD])
+            blocks = aggregates.read(connection, aggregates.contents(connection, served.builds["open"]), [PERIOD])
             reported = reports.between(connection, reports.Subject("open"), 0, instant("2024-05-22"))
         assert served.cause == "cleaning"
-        assert served.plan("open").periods.name(pl.concat(pages)[PERIOD].min()) == "2024-05-22"
+        assert served.plan("open").periods.name(pl.concat(blocks)[PERIOD].min()) == "2024-05-22"
         assert {report.status for report in reported.values()} <= {reports.WITHDRAWN}
 
 
@@ -186,7 +186,7 @@ def test_a_forgotten_record_leaves_the_scores_and_does_not_come_back(desk, cli):
     assert forget(desk.store, desk.clock, "ticket", ["2"]).versions == 4
     assert foreground.restate(desk.store, desk.clock)
     with desk.store.read() as connection:
-        assert {one.cause for one in reports_audit.latest(connection, {}, None, 0, 100)} == {"erasure"}
+        assert {one.cause for one in restatements.latest(connection, {}, None, 0, 100)} == {"erasure"}
 
     for again in (file, desk.file([*TICKETS, {"id": 2, "at": "never"}])):
         load_files(desk.store, desk.definitions, [(again, "ticket")], desk.clock)

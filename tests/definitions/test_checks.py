@@ -9,7 +9,7 @@ import yaml
 
 from scorestream.model.definitions.load import DefinitionsError, loads
 from scorestream.model.definitions.model import Definitions
-from scorestream.model.definitions.resolve import collected_cuts, frequency_of, kept_columns
+from scorestream.model.definitions.resolve import frequency_of, kept_columns, precomputed_groupings
 from tests.support.cli import run_cli
 from tests.support.definitions import problem_in, problems_in, with_tickets
 
@@ -190,7 +190,7 @@ def test_damaged_definitions_are_refused_or_usable(manual):
             refused += 1
         else:
             assert all(kept_columns(d, table) for table in d.tables)
-            assert all(collected_cuts(d, name) and frequency_of(d, name) for name in d.indicators)
+            assert all(precomputed_groupings(d, name) and frequency_of(d, name) for name in d.indicators)
     assert 125 < refused < 250
 
 

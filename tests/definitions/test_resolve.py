@@ -80,7 +80,7 @@ def test_cuts(matrix, pairs):
         indicators: {{x: {{source: all, breakdowns: [c, b, a], {matrix}}}}}
         """)
     )
-    assert resolve.collected_cuts(d, "x") == [(), ("c",), ("b",), ("a",), *pairs]
+    assert resolve.precomputed_groupings(d, "x") == [(), ("c",), ("b",), ("a",), *pairs]
 
 
 def test_columns_follow_references_labels_and_changes():

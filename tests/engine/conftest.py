@@ -4,7 +4,7 @@ from itertools import count
 import orjson
 import pytest
 
-from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline.steps import catch_up
 from tests.support.desk import Desk, instant
 from tests.support.oracle_trial import Feed
 

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from scorestream.engine import entries
-from scorestream.pipeline import compact, moves
-from scorestream.storage import kept
+from scorestream.engine import deltas
+from scorestream.pipeline import compact, score
+from scorestream.storage import state
 from tests.support.oracle_trial import trial
 
 ASKED = os.environ.get("ORACLE_SEEDS")
@@ -22,10 +22,10 @@ def test_scores_equal_a_recomputation_under_any_delivery(seed, tmp_path):
 @pytest.mark.parametrize("seed", SEEDS if ASKED else [3, 7])
 def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
     """Portions on several threads, steps that leave shards behind, streamed sums and merged segments."""
-    monkeypatch.setattr(moves, "_RECORDS_AT_ONCE", 3)
-    monkeypatch.setattr(moves, "_RECORDS_A_STEP", 10)
-    monkeypatch.setattr(kept, "_RECORDS_AT_ONCE", 10)
-    monkeypatch.setattr(entries, "_STREAMED_FROM", 0)
+    monkeypatch.setattr(score, "_RECORDS_AT_ONCE", 3)
+    monkeypatch.setattr(score, "_RECORDS_A_STEP", 10)
+    monkeypatch.setattr(state, "_RECORDS_AT_ONCE", 10)
+    monkeypatch.setattr(deltas, "_STREAMED_FROM", 0)
     monkeypatch.setattr(compact, "_ROWS_AT_ONCE", 100)
     monkeypatch.setattr(compact, "_MANY_SEGMENTS", 2)
     assert trial(seed, tmp_path) >= LEAST

@@ -1,6 +1,6 @@
 """Scoring holds texts as codes, until a table is truncated. Each use of a text must work in both forms."""
 
-from scorestream.pipeline.compact import fold
+from scorestream.pipeline.compact import compact_deltas
 
 TABLE = {
     "domain": "org",
@@ -50,5 +50,5 @@ def test_every_use_of_a_text_gives_the_same_before_and_after_a_truncate(tickets,
         feed.send("t", day + 1)
 
     feed.score()
-    fold(feed.desk.store, wholly=True)
+    compact_deltas(feed.desk.store, wholly=True)
     assert feed.days(4) == [2, 0, 2, 0]

@@ -13,9 +13,9 @@ import polars as pl
 
 from scorestream.clock import DAY, HOUR
 from scorestream.engine import versions as v
-from scorestream.engine.entries import ALWAYS, entries, roll_up
+from scorestream.engine.deltas import ALWAYS, deltas, roll_up
 from scorestream.engine.fingerprint import ENGINE_VERSION
-from scorestream.engine.plan import collected_plan
+from scorestream.engine.plan import precomputed_plan
 from scorestream.engine.versions import Flag, Kind
 from scorestream.model.definitions.load import loads
 from scorestream.model.expressions.tree import DTYPES
@@ -84,7 +84,7 @@ def changes_of(prefix, records):
         flags = {3: Flag.LOADED | Flag.UNDATED, 4: None}.get(log, flags)
         kind = pick(*[Kind.UPDATE] * 9, Kind.CREATE, Kind.DELETE, Kind.TOMBSTONE)
         position = offset + 1 if log < 3 and kind != Kind.TOMBSTONE else None
-        row = {v.KEY: key, v.AT: at, v.SEQUENCE: position or 0, v.KIND: kind, v.LOG: log, v.OFFSET: 2 * offset}
+        row = {v.KEY: key, v.AT: at, v.SEQUENCE: position or 0, v.KIND: kind, v.INPUT: log, v.OFFSET: 2 * offset}
         row |= {v.ROW: 0, v.FLAGS: flags, v.POSITION: position, "id": key}
         if kind <= Kind.UPDATE:
             row |= {
@@ -101,7 +101,7 @@ def changes_of(prefix, records):
                 name = pick("state", "size", "team", "resolved")
                 row |= {name: None, why: name} | ({} if why == v.UNKEPT else {v.ABSENT: name})
         rows += [row, row | {v.OFFSET: 2 * offset + 1}] if random.random() < 0.05 else [row]
-    truncate = {v.KEY: "", v.AT: START + 13 * DAY, v.SEQUENCE: 0, v.KIND: Kind.TRUNCATE, v.LOG: 5, v.OFFSET: 0}
+    truncate = {v.KEY: "", v.AT: START + 13 * DAY, v.SEQUENCE: 0, v.KIND: Kind.TRUNCATE, v.INPUT: 5, v.OFFSET: 0}
     return pl.DataFrame([*rows, truncate | {v.ROW: 0}], schema={**v.SCHEMA, **v.OPTIONAL, **FIELDS})
 
 
@@ -109,15 +109,19 @@ def digests():
     """Of each source's entries, as they are stored."""
     d, tables, found = loads(DEFINITIONS), {"ticket": changes_of("t", 60), "team": changes_of("g", 8)}, {}
 
-    def gathered(reach):
-        referred = {name: gathered(target) for name, (_, target) in reach.references.items()}
-        return v.Versions(reach.select(tables[reach.table]), referred)
+    def gathered(projection):
+        referred = {name: gathered(target) for name, (_, target) in projection.references.items()}
+        return v.Versions(projection.select(tables[projection.table]), referred)
 
     for source in d.sources:
-        plan = collected_plan(d, source)
+        plan = precomputed_plan(d, source)
         window = range(plan.periods.holding(START + 30 * DAY)) if plan.by_period else ALWAYS
-        journal = entries(plan, gathered(plan.reach), window, None)
-        rows = [row for cut, measures in plan.cuts.items() for row in roll_up(journal, cut, measures).to_dicts()]
+        delta_log = deltas(plan, gathered(plan.projection), window, None)
+        rows = [
+            row
+            for grouping, measures in plan.groupings.items()
+            for row in roll_up(delta_log, grouping, measures).to_dicts()
+        ]
         lines = sorted(json.dumps(row, sort_keys=True) for row in rows)
         found[source] = f"{len(lines)} entries, {hashlib.sha256(''.join(lines).encode()).hexdigest()[:16]}"
     return found

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from scorestream.clock import DAY
-from scorestream.engine.reach import milestones_of
+from scorestream.engine.projection import milestones_of
 from scorestream.model.definitions.load import loads
 from scorestream.query.query import Query
 from scorestream.query.records.lists import record_lists

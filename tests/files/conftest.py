@@ -24,7 +24,7 @@ def read():
     def read(path, columns=None, name=None, **settings):
         columns = columns or {"id": "text", "team": "text"}
         found = {}
-        for batch in read_file(path, Table(key="id", **settings), columns, log=7, loaded_at=5, name=name):
+        for batch in read_file(path, Table(key="id", **settings), columns, input_id=7, loaded_at=5, name=name):
             records = batch.cells.select(map(pl.col, columns)).rows() if isinstance(batch, Rows) else batch.values
             found |= zip(batch.offsets[OFFSET], records, strict=True)
         return found

@@ -122,7 +122,9 @@ def test_an_empty_file_has_no_records(read, save, name, text):
 def test_ragged_rows_keep_their_places_and_their_text(save, monkeypatch, block):
     monkeypatch.setattr(opening, "BLOCK", block)
     lines = [f"{n}" if n % 7 == 0 else f"{n},North,East" if n % 11 == 0 else f"{n},North" for n in range(50)]
-    batches = list(read_file(save("\n".join(["id,team", *lines])), Table(key="id"), {"id": "text"}, log=0, loaded_at=0))
+    batches = list(
+        read_file(save("\n".join(["id,team", *lines])), Table(key="id"), {"id": "text"}, input_id=0, loaded_at=0)
+    )
     assert [line for batch in batches for line in batch.offsets[OFFSET]] == list(range(2, 52))
     assert [value.decode() for batch in batches for value in batch.values] == [
         f'{{"id":"{n}","team":"North"}}' if line.endswith("North") else line for n, line in enumerate(lines)

@@ -41,7 +41,7 @@ def read_with(config, path):
     definitions = load(config)
     ((name, table),) = definitions.tables.items()
     columns = kept_columns(definitions, name)
-    batches = read_file(path, table, columns, log=1, loaded_at=system_clock())
+    batches = read_file(path, table, columns, input_id=1, loaded_at=system_clock())
     decoded = [Decoder(table, columns).decode(batch) for batch in batches]
     assert [rejected.reason for part in decoded for rejected in part.rejected] == []
     assert sum(part.versions.height for part in decoded) > 0

@@ -6,7 +6,7 @@ from scorestream.connectors.files import opening
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.batches import TIME
 from scorestream.connectors.formats.headers import FILE_RECORD, LOADED
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.table import Table
 
@@ -79,8 +79,10 @@ def test_a_kcat_dump_keeps_keys_times_headers_and_partitions(save):
         + dumped(payload="@", headers={"action": "update"}).replace('"@"', ONE),
         "dump.jsonl",
     )
-    (batch,) = read_file(path, Table(key="id"), {}, log=1, loaded_at=5, partition_log=lambda _, number: 10 + number)
-    assert batch.offsets.select(LOG, OFFSET, TIME).rows() == [(10, 1, 1_000_000), (13, 3, 5), (10, 4, 1_000_000)]
+    (batch,) = read_file(
+        path, Table(key="id"), {}, input_id=1, loaded_at=5, partition_input=lambda _, number: 10 + number
+    )
+    assert batch.offsets.select(INPUT, OFFSET, TIME).rows() == [(10, 1, 1_000_000), (13, 3, 5), (10, 4, 1_000_000)]
     assert batch.values == [ONE.encode(), None, ONE.encode()]
     assert batch.keys == [b"1", b"1", None]
     assert batch.headers == [[("action", b"insert"), ("empty", None)], [(LOADED, FILE_RECORD)], [("action", b"update")]]

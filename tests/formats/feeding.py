@@ -8,7 +8,7 @@ import polars as pl
 from scorestream.clock import to_instant
 from scorestream.connectors.formats.batches import TIME, Messages, Rows
 from scorestream.connectors.formats.decoder import Decoder
-from scorestream.engine.versions import KEY, KIND, LOG, OFFSET, Kind
+from scorestream.engine.versions import INPUT, KEY, KIND, OFFSET, Kind
 from scorestream.model.definitions.table import Table
 
 
@@ -21,8 +21,8 @@ MS = 1709287200000  # 2024-03-01 10:00
 
 
 def offsets(count):
-    columns = {LOG: [1] * count, OFFSET: range(count), TIME: [SENT] * count}
-    return pl.DataFrame(columns, schema={LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64})
+    columns = {INPUT: [1] * count, OFFSET: range(count), TIME: [SENT] * count}
+    return pl.DataFrame(columns, schema={INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64})
 
 
 def encoded(value):

@@ -12,9 +12,9 @@ from scorestream.clock import DAY, system_clock
 from scorestream.connectors.kafka.admin import Admin, TopicMissing
 from scorestream.connectors.kafka.config import client_config
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.rebuild.adoption import adopt
-from scorestream.pipeline.watermarks import Watch
+from scorestream.pipeline.steps import catch_up
+from scorestream.pipeline.watermarks import Watermarks
 from scorestream.runtime.jobs.history import list_jobs
 from scorestream.runtime.operations.resume import resume
 from scorestream.runtime.operations.status import status
@@ -72,11 +72,11 @@ def tickets(numbers, **fields):
 
 
 def test_a_period_is_final_on_an_idle_stream_and_never_while_behind(site):
-    desk, watch = site.desk, Watch(site.desk.store, site.admin, site.desk.clock)
+    desk, watermarks = site.desk, Watermarks(site.desk.store, site.admin, site.desk.clock)
     adopt(desk.store, desk.definitions, desk.clock, replay=True)
 
     def look():
-        watch.step()
+        watermarks.step()
         catch_up(desk.store, desk.clock)
 
     look()

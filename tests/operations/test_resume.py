@@ -3,8 +3,8 @@
 import pytest
 
 from scorestream.clock import MINUTE
-from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.pipeline.steps import catch_up
 from scorestream.runtime.operations import recollect
 from scorestream.runtime.operations.resume import resume
 from scorestream.runtime.operations.status import status
@@ -41,7 +41,7 @@ def begin_replay(desk):
 
 def end_replay(desk, generation):
     with desk.store.write() as connection:
-        streams.mark_read(connection, generation.streams["ticket"], desk.now)
+        streams.advance_watermark(connection, generation.streams["ticket"], desk.now)
     catch_up(desk.store, desk.clock)
     with desk.store.read() as connection:
         assert generations.served(connection).id == generation.id

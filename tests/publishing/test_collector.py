@@ -5,7 +5,7 @@ import pytest
 from scorestream.clock import DAY, MINUTE
 from scorestream.pipeline.materialize import audit, cells, materializer
 from scorestream.pipeline.materialize.due import ALL_TIME
-from scorestream.pipeline.materialize.materializer import QUIET, Collector, collect_reports, republish
+from scorestream.pipeline.materialize.materializer import QUIET, Materializer, materialize, republish
 from scorestream.pipeline.materialize.writing import Counts, Overtaken
 from scorestream.pipeline.rebuild.adoption import adopt, settle
 from scorestream.pipeline.rebuild.comparison import compare_generations
@@ -28,7 +28,7 @@ def totals(desk, indicator="open"):
 
 def audited(desk, indicator="open", **more):
     with desk.reader.snapshot() as snapshot:
-        found = audit.entries(snapshot, indicator, **more)
+        found = audit.score_changes(snapshot, indicator, **more)
         return [(one.cause, one.period, one.elements, one.before, one.after) for one in found]
 
 
@@ -39,13 +39,13 @@ def test_only_reports_that_differ_are_written(desk, change):
     risen = [name for name, report in stored(desk, "open").items() if report.revision > before[name].revision]
     assert risen == ["2024-05-31", "2024-06-01"]
     assert audited(desk) == [("late change", "2024-05-31", (), 3, 2)]
-    assert audited(desk, cut=("team", "site")) == [("late change", "2024-05-31", (None, "b"), 1, None)]
-    assert collect_reports(desk.reader).counts == {}
+    assert audited(desk, grouping=("team", "site")) == [("late change", "2024-05-31", (None, "b"), 1, None)]
+    assert materialize(desk.reader).counts == {}
 
 
 def test_a_period_stays_live_until_its_input_is_read(desk, change):
     desk.now += DAY
-    assert collect_reports(desk.reader).closed == {}
+    assert materialize(desk.reader).closed == {}
     assert totals(desk)[-2:] == [(3, "live"), (3, "live")]
     change("1", "2024-06-01 20:00:00", "closed")
     assert totals(desk)[-2:] == [(2, "final"), (2, "live")]
@@ -86,9 +86,9 @@ def test_an_earlier_record_and_republishing_extend_the_range(desk, change):
 def test_a_cutoff_drops_earlier_reports_without_a_trace(desk):
     with desk.store.write() as connection:
         cutoffs.raise_to(connection, "cost", instant("2024-05-31"))
-    collect_reports(desk.reader)
+    materialize(desk.reader)
     assert list(stored(desk, "cost")) == list(stored(desk, "mean", "team")) == ["2024-05-31", "2024-06-01"]
-    assert audited(desk, None, cut=None) == []
+    assert audited(desk, None, grouping=None) == []
 
 
 def test_a_collector_with_an_older_snapshot_writes_nothing(desk, change):
@@ -102,7 +102,7 @@ def test_a_collector_with_an_older_snapshot_writes_nothing(desk, change):
 
 
 def test_a_backlog_leaves_the_past_alone_until_it_pauses(desk):
-    worker = Collector(desk.reader)
+    worker = Materializer(desk.reader)
     worker.step()
 
     def commit_and_step(pause):
@@ -126,7 +126,7 @@ def test_live_scores_follow_the_clock(desk, definitions):
     desk.collect()
     before = totals(desk, "cost")[-1][0]
     desk.now += MINUTE
-    Collector(desk.reader).step()
+    Materializer(desk.reader).step()
     assert totals(desk, "cost")[-1][0] == pytest.approx(before + 3 / 60)
 
 
@@ -160,6 +160,6 @@ def test_entered_scores_are_reported_and_audited(desk, definitions):
     for value in (4, 5):
         with desk.store.write() as connection:
             entered.save(connection, "mood", "daily", [entered.Entered("2024-05-31", "", {}, value)], desk.now)
-        collect_reports(desk.reader)
+        materialize(desk.reader)
     assert totals(desk, "mood") == [(5, "final"), (None, "live")]
     assert audited(desk, "mood") == [("entered score", "2024-05-31", (), 4, 5)]

@@ -40,7 +40,7 @@ def test_a_score_that_loses_its_value_is_changed_not_removed(desk, definitions):
 
 def test_periods_of_another_frequency_are_matched_by_their_start(desk, definitions):
     found = compared(desk, definitions.replace("{table: ticket,", "{table: ticket, frequency: monthly,"))["open"]
-    totals = {period: change[1:] for subject, period, change in found.examples if not subject.cut}
+    totals = {period: change[1:] for subject, period, change in found.examples if not subject.grouping}
     assert totals["2024-05-01"] == (0, 3)
     assert "2024-06-01" not in found.periods.values()
     assert (totals["2024-05-02"], found.periods[max(found.periods)]) == ((0, False), "2024-05-31")

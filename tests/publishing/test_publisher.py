@@ -34,12 +34,12 @@ def publisher_of(kafka_settings):
 
 
 def expected(desk):
-    cuts = {"open": [(), ("team",), ("site",), ("site", "team")], "cost": [(), ("team",)], "mean": [(), ("team",)]}
+    groupings = {"open": [(), ("team",), ("site",), ("site", "team")], "cost": [(), ("team",)], "mean": [(), ("team",)]}
     return {
-        (name, None, period, tuple(zip(cut, elements, strict=True))): (value, status)
-        for name in cuts
-        for cut in cuts[name]
-        for period, *elements, value, status in desk.rows(name, "2024-05-28", "2024-06-01", cut)
+        (name, None, period, tuple(zip(grouping, elements, strict=True))): (value, status)
+        for name in groupings
+        for grouping in groupings[name]
+        for period, *elements, value, status in desk.rows(name, "2024-05-28", "2024-06-01", grouping)
     }
 
 

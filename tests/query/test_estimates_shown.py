@@ -7,7 +7,7 @@ import pytest
 import scorestream
 from scorestream.pipeline.materialize import audit
 from scorestream.runtime.operations.letters import list_letters
-from scorestream.storage import reports, reports_summary
+from scorestream.storage import reports
 from tests.support.desk import Desk
 from tests.support.web import client_of
 
@@ -69,7 +69,7 @@ def test_reports_hold_the_value_and_a_new_reason_is_no_restatement(desk, cli):
         with desk.store.read() as connection:
             query = "SELECT value, status, reason FROM {} WHERE period = '2024-05-31' ORDER BY value"
             views = ("indicator_scores", "breakdown_scores")
-            assert not reports_summary.summary(connection, ["cost"], range(2**62), ()).withheld
+            assert not reports.summary(connection, ["cost"], range(2**62), ()).withheld
             assert [one.period for one in reports.since(connection, 0) if one.final_at is None] == ["2024-06-01"] * 2
             return [tuple(row) for view in views for row in connection.exec_driver_sql(query.format(view))]
 
@@ -77,7 +77,7 @@ def test_reports_hold_the_value_and_a_new_reason_is_no_restatement(desk, cli):
     desk.collect("id,at,team,cost\n2,2024-05-30,blue,n/a\n")
     assert reported() == [(value, "estimated", "'cost' is unknown for 2 records") for value in (5, 2, 3)]
     with desk.reader.snapshot() as snapshot:
-        assert list(audit.entries(snapshot, cut=None)) == []
+        assert list(audit.score_changes(snapshot, grouping=None)) == []
     then = cli("scores", "cost", *DAYS, "--by", "team", "--as-reported", "2024-06-02", "--format", "csv", env=desk.env)
     assert then.stdout.endswith("2024-05-31,red,2,estimated\n")
 

@@ -6,7 +6,7 @@ from scorestream.model.expressions.series import parse_series
 from scorestream.query.limit_use import limit_use, near_limits
 from scorestream.query.query import REASON, Query
 from scorestream.query.scores import scores, window_of
-from scorestream.storage import ledger
+from scorestream.storage import aggregates
 
 DEFINITIONS = """
 limits: {{{limits}}}
@@ -75,8 +75,8 @@ def test_a_runaway_breakdown_is_withheld_no_longer_stored_and_brought_back(limit
 
     def stored():
         with desk.reader.snapshot() as snapshot:
-            pages = ledger.contents(snapshot.connection, snapshot.builds["day"].id)
-        return {name for page in pages for name in page.cut} & {"by:u", "by:g", *ledger.JOURNAL}
+            blocks = aggregates.contents(snapshot.connection, snapshot.builds["day"].id)
+        return {name for block in blocks for name in block.grouping} & {"by:u", "by:g", *aggregates.DELTA_LOG}
 
     assert statuses(desk, "n", "u") == statuses(desk, "n", "u", "g") == UNDER_AT_OVER
     assert statuses(desk, "n", elements=(("u", "3-0"),)) == UNDER_AT_OVER

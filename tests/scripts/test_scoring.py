@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from scorestream.engine.scripts import RESULT
 from scorestream.model.definitions.load import load
-from scorestream.pipeline.materialize.materializer import collect_reports
+from scorestream.pipeline.materialize.materializer import materialize
 from scorestream.pipeline.score import Scorer
 from scorestream.query.parsing import parse_period_query
 from scorestream.query.records.lists import record_lists
@@ -151,7 +151,7 @@ def test_past_the_error_limit_a_collection_fails_and_goes_on_when_repeated(open_
 def test_past_the_error_limit_a_worker_stops_that_table_until_it_is_resumed(open_desk, monkeypatch):
     desk = open_desk(DIVIDING)
     with monkeypatch.context() as patched:
-        patched.setattr(collection, "catch_up", lambda *_, **__: collect_reports(desk.reader))  # scores nothing
+        patched.setattr(collection, "catch_up", lambda *_, **__: materialize(desk.reader))  # scores nothing
         desk.collect(tickets(4, 0, 0, 0, 0))
         desk.collect(tickets(1, 1), "other")
     scorer = Scorer(desk.store, desk.clock)

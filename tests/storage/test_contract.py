@@ -9,11 +9,11 @@ import sqlalchemy as sa
 
 from scorestream.engine.versions import SEGMENT
 from scorestream.errors import ScorestreamError
-from scorestream.storage import builds, claims, ledger, logs, segments, streams
+from scorestream.storage import aggregates, builds, claims, inputs, segments, streams
 from scorestream.storage.builds import SHARDS, Cursor
-from scorestream.storage.counters import next_number
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
+from scorestream.storage.schema import next_number
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -76,24 +76,24 @@ def test_of_those_who_saw_the_same_only_the_first_commits(store):
         assert builds.every(connection)[build].cursors == {n: moved if n < 2 else start for n in SHARDS}
 
         for _ in range(2):
-            ledger.add(connection, build, ledger.JOURNAL, pack(pl.DataFrame({"n": [1]})))
-        first, second = ledger.contents(connection, build)
-        assert [ledger.remove(connection, gone) for gone in ([first], [first, second])] == [True, False]
-        assert ledger.contents(connection, build) == [second]
+            aggregates.add(connection, build, aggregates.DELTA_LOG, pack(pl.DataFrame({"n": [1]})))
+        first, second = aggregates.contents(connection, build)
+        assert [aggregates.remove(connection, gone) for gone in ([first], [first, second])] == [True, False]
+        assert aggregates.contents(connection, build) == [second]
 
         assert [claims.claim(connection, "daily", None, until) for until in (5, 6)] == [True, False]
 
 
 def test_sums_and_offsets_keep_their_width(store):
-    page = pl.DataFrame({"sum": pl.Series([2**126, -(2**126)], dtype=pl.Int128), "text": ["\0", "é"]})
+    block = pl.DataFrame({"sum": pl.Series([2**126, -(2**126)], dtype=pl.Int128), "text": ["\0", "é"]})
     with store.write() as connection:
         build, stream = builds.create(connection, "plan"), new_stream(connection)
-        ledger.add(connection, build, ("team",), pack(page))
-        log = logs.register_partition(connection, "topic", "id", 0, 0).id
-        logs.advance(connection, stream, {log: 2**62})
+        aggregates.add(connection, build, ("team",), pack(block))
+        input_id = inputs.register_partition(connection, "topic", "id", 0, 0).id
+        inputs.advance(connection, stream, {input_id: 2**62})
     with store.read() as connection:
-        assert ledger.read(connection, ledger.contents(connection, build))[0].equals(page)
-        assert logs.offsets(connection, stream) == {log: 2**62}
+        assert aggregates.read(connection, aggregates.contents(connection, build))[0].equals(block)
+        assert inputs.offsets(connection, stream) == {input_id: 2**62}
 
 
 def test_merged_segments_read_as_before_and_go_with_their_stream(store):

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from scorestream.storage.erased import Erased
+from scorestream.storage.erasures import Erased
 
 
 @pytest.mark.parametrize(

@@ -32,17 +32,17 @@ def test_a_slow_statement_is_waited_for(postgres_url):
 
 def test_a_hung_server_is_away_and_a_restart_ends_the_era(own_postgres):
     with Store(f"{own_postgres.database()}?connect_timeout=2") as store:
-        with store.one_era() as era:
+        with store.one_epoch() as epoch:
             with pytest.raises(StoreAway, match="does not answer"), store.read() as held, frozen(own_postgres.pid):
                 held.execute(sa.text("SELECT 1"))
             with store.read():
-                assert store.era == era
+                assert store.epoch == epoch
             own_postgres.stop()
             own_postgres.start()
             with pytest.raises(StoreAway, match="has restarted"), store.write():
                 pass
         with store.write():
-            assert store.era != era
+            assert store.epoch != epoch
 
 
 def test_a_missing_database_is_not_waited_for_and_the_password_stays_hidden(postgres_url):

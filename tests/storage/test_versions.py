@@ -6,9 +6,9 @@ from polars.testing import assert_frame_equal
 
 from scorestream.engine.versions import AT, KEY, KIND, OFFSET, POSITION, SEGMENT, SEPARATOR, Kind
 from scorestream.pipeline import compact
-from scorestream.storage import frames, segments, streams, twins
+from scorestream.storage import frames, segments, streams
 from scorestream.storage.database import Store
-from scorestream.storage.index import Index
+from scorestream.storage.state import StateStore
 from tests.formats.feeding import accepted, debezium, decoder, messages
 
 FIELDS = {"at": "datetime", "n": "integer", "due": "datetime", "grp": "text"}
@@ -38,15 +38,15 @@ def updates(*rows, **options):
 
 def add(store, versions):
     with store.write() as connection:
-        segments.add(connection, 1, twins.pack(versions))
+        segments.add(connection, 1, segments.pack(versions))
 
 
 def stored_once(versions):
     """The fields that are stored as twins, once the round trip is seen to change nothing."""
-    data = twins.pack(versions).data
-    assert_frame_equal(twins.unpack(data, None), versions)
+    data = segments.pack(versions).data
+    assert_frame_equal(segments._unpack(data, None), versions)
     for name in versions.columns:
-        assert_frame_equal(twins.unpack(data, [name, "no such field"]), versions.select(name))
+        assert_frame_equal(segments._unpack(data, [name, "no such field"]), versions.select(name))
     return {name.removesuffix(SEPARATOR) for name in frames.unpack(data).columns if name.endswith(SEPARATOR)}
 
 
@@ -106,7 +106,7 @@ def test_an_index_keeps_earlier_times_when_one_comes_that_is_no_whole_second_in_
         odd if field == "due" else odd.with_columns(pl.col("due").to_physical().alias(AT), updates(row())["due"]),
         *(updates(row(id)) for id in "145"),
     ]
-    index, order = Index(1, FIELDS), (SEGMENT, KEY, OFFSET)
+    index, order = StateStore(1, FIELDS), (SEGMENT, KEY, OFFSET)
     for head, part in enumerate(parts, 1):
         add(store, part)
         with store.read() as connection:

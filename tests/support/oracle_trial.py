@@ -10,14 +10,14 @@ import polars as pl
 
 from scorestream.connectors.formats.batches import TIME, Messages
 from scorestream.engine.totals import VALUE
-from scorestream.engine.versions import LOG, OFFSET
-from scorestream.pipeline.compact import fold, merge_segments
+from scorestream.engine.versions import INPUT, OFFSET
+from scorestream.pipeline.compact import compact_deltas, merge_segments
 from scorestream.pipeline.ingest.intake import Intake
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.score import Scorer
 from scorestream.query.query import STATUS, Query
 from scorestream.query.scores import periods_of, scores
-from scorestream.storage import logs, streams
+from scorestream.storage import inputs, streams
 from tests.support.desk import Desk
 from tests.support.generate import LOGS, World
 from tests.support.oracle import Oracle
@@ -32,7 +32,7 @@ class Feed:
         generation = adopt(desk.store, desk.definitions, desk.clock, replay=False)
         with desk.store.write() as connection:
             every = streams.every(connection)
-            self._logs = [logs.register(connection, f"log {n}", "log", None, 0).id for n in range(LOGS)]
+            self._logs = [inputs.register(connection, f"log {n}", "log", None, 0).id for n in range(LOGS)]
         self._intakes = {
             table: Intake(desk.store, desk.definitions, every[number], desk.clock)
             for table, number in generation.streams.items()
@@ -41,7 +41,7 @@ class Feed:
     def offer(self, table, messages):
         """Each is a log, an offset, a key, a value and a time."""
         places = [(self._logs[log], offset, time) for log, offset, _, _, time in messages]
-        frame = pl.DataFrame(places, {LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
+        frame = pl.DataFrame(places, {INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
         batch, intake = Messages(frame, [m[3] for m in messages], [m[2] for m in messages]), self._intakes[table]
         read = {log: range(offset + 1) for log, offset, _ in sorted(places)}
         rejected = intake.take(batch.offsets, intake.decoder.decode(batch), read).rejected
@@ -50,7 +50,7 @@ class Feed:
     def mark_read(self):
         with self.desk.store.write() as connection:
             for intake in self._intakes.values():
-                streams.mark_read(connection, intake.stream.id, self.desk.now)
+                streams.advance_watermark(connection, intake.stream.id, self.desk.now)
 
 
 def trial(seed, folder, url=None):
@@ -72,7 +72,7 @@ def trial(seed, folder, url=None):
             if random.random() < 0.5:
                 scorer.step(random.choice([range(16), random.sample(range(16), 8)]))
             if random.random() < 0.2:
-                fold(desk.store, wholly=True)
+                compact_deltas(desk.store, wholly=True)
                 merge_segments(desk.store)
             if number in (look, len(batches) - 1):
                 feed.mark_read()
@@ -89,8 +89,8 @@ def _batches(world, random):
         # Sorting is stable, so this interleaves the logs anew.
         pace = [random.random() for _ in range(LOGS)]
         changes = sorted(table.changes, key=lambda change: change.offset * pace[change.log])
-        cuts = sorted({0, len(changes), *random.choices(range(len(changes)), k=3 if name == "ticket" else 1)})
-        queues.append([(name, changes[a:b]) for a, b in pairwise(cuts)])
+        groupings = sorted({0, len(changes), *random.choices(range(len(changes)), k=3 if name == "ticket" else 1)})
+        queues.append([(name, changes[a:b]) for a, b in pairwise(groupings)])
     turns = [queue for queue in queues for _ in queue]
     random.shuffle(turns)
     return [queue.pop(0) for queue in turns]

@@ -15,11 +15,11 @@ import yaml
 
 from scorestream.clock import DAY, SECOND, system_clock, to_datetime
 from scorestream.engine.totals import VALUE
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.query.query import STATUS, Query
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Reader
-from scorestream.storage import dead_letters, logs, segments
+from scorestream.storage import dead_letters, inputs, segments
 from tests.support import oracle
 from tests.support.desk import instant
 from tests.support.kafka import read_all
@@ -48,9 +48,12 @@ def definitions_of(topics):
         d["tables"][table] = {"topics": [topic], **order, "fields": {"size": "integer"}}
         d["sources"][f"{table}_open"] = {"table": table, "where": _OPEN.text}
         d["sources"][f"{table}_edits"] = {"table": table, "changes_of": "edit"}
-        for name, (source, aggregate, value, cuts) in _INDICATORS.items():
+        for name, (source, aggregate, value, groupings) in _INDICATORS.items():
             about = {"source": f"{table}_{source}", "aggregate": aggregate}
-            about |= {"breakdowns": [cut[0] for cut in cuts if len(cut) == 1], "matrix": len(cuts[-1]) == 2}
+            about |= {
+                "breakdowns": [grouping[0] for grouping in groupings if len(grouping) == 1],
+                "matrix": len(groupings[-1]) == 2,
+            }
             d["indicators"][f"{table}_{name}"] = about | ({"value": value.text} if value else {})
     return yaml.safe_dump(d)
 
@@ -90,12 +93,16 @@ class Expected:
         for table in tables:
             first = min(change.at for change in tables[table].changes) // DAY * DAY
             sources = {"open": oracle.Source(table, [_OPEN]), "edits": oracle.Source(table, [], changes_of="edit")}
-            for name, (source, aggregate, value, cuts) in _INDICATORS.items():
+            for name, (source, aggregate, value, groupings) in _INDICATORS.items():
                 indicator = oracle.Indicator(sources[source], aggregate, value, [])
-                for start, cut in ((start, cut) for start in range(first, self._now, DAY) for cut in cuts):
+                for start, grouping in (
+                    (start, grouping) for start in range(first, self._now, DAY) for grouping in groupings
+                ):
                     day, status = str(to_datetime(start).date()), "live" if start + DAY > self._now else "final"
-                    for cell, score in job.scores(indicator, [_BREAKDOWNS[b] for b in cut], start, start + DAY).items():
-                        found[f"{table}_{name}", None, day, tuple(zip(cut, cell, strict=True))] = (score, status)
+                    for cell, score in job.scores(
+                        indicator, [_BREAKDOWNS[b] for b in grouping], start, start + DAY
+                    ).items():
+                        found[f"{table}_{name}", None, day, tuple(zip(grouping, cell, strict=True))] = (score, status)
         return found
 
     def differences(self, store, *, on_topic=True):
@@ -110,10 +117,10 @@ class Expected:
 
     def _not_kept_once(self, snapshot, table):
         connection, stream = snapshot.connection, snapshot.generation.streams[table]
-        partitions = {at.log.id: at.log.partition for at in logs.positions_of(connection, [stream])}
-        kept = Counter(dead_letters.places(connection, table))
-        for frame in segments.read(connection, stream, [LOG, OFFSET]):
-            kept.update(frame.select(LOG, OFFSET).iter_rows())
+        partitions = {at.input.id: at.input.partition for at in inputs.positions_of(connection, [stream])}
+        kept = Counter(dead_letters.offsets(connection, table))
+        for frame in segments.read(connection, stream, [INPUT, OFFSET]):
+            kept.update(frame.select(INPUT, OFFSET).iter_rows())
         kept = Counter({(partitions[log], offset): times for (log, offset), times in kept.items()})
         sent = Counter(map(_place, self.messages[table]))
         for place in sorted(place for place in kept | sent if kept[place] != sent[place]):
@@ -121,12 +128,12 @@ class Expected:
 
     def _stored(self, snapshot):
         found = {}
-        for name, cut in {(name, tuple(dict(cell))) for name, _, _, cell in self.scores}:
+        for name, grouping in {(name, tuple(dict(cell))) for name, _, _, cell in self.scores}:
             periods = periods_of(snapshot.definitions, name)
             live = periods.holding(self._now)
-            query = Query(name, range(live - len({day for _, _, day, _ in self.scores}) + 1, live + 1), cut)
+            query = Query(name, range(live - len({day for _, _, day, _ in self.scores}) + 1, live + 1), grouping)
             for period, *cell, value, status in scores(snapshot, query).select(*query.cell, VALUE, STATUS).rows():
-                found[name, None, periods.name(period), tuple(zip(cut, cell, strict=True))] = (value, status)
+                found[name, None, periods.name(period), tuple(zip(grouping, cell, strict=True))] = (value, status)
         return found
 
 

@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.connectors.kafka.config import client_config
 from scorestream.errors import ScorestreamError
-from scorestream.storage import generations, logs
+from scorestream.storage import generations, inputs
 from scorestream.storage.database import Store
 from tests.support.forked import Forked
 from tests.support.kafka import unique
@@ -69,7 +69,7 @@ class Site:
     def offsets_read(self):
         with self.store.read() as connection:
             active = generations.active(connection)
-            return sum(logs.offsets(connection, active[0].streams["ticket"]).values()) if active else 0
+            return sum(inputs.offsets(connection, active[0].streams["ticket"]).values()) if active else 0
 
     def _expected(self):
         return Expected(self.settings, {"ticket": self.topic})

@@ -4,7 +4,7 @@ import pytest
 
 from scorestream.clock import MINUTE
 from scorestream.pipeline.materialize import drafts
-from scorestream.pipeline.materialize.materializer import Collector, collect_reports
+from scorestream.pipeline.materialize.materializer import Materializer, materialize
 from scorestream.pipeline.score import Scorer
 from scorestream.query.query import TooLarge
 from scorestream.storage import reports
@@ -26,13 +26,13 @@ def test_it_is_left_as_it_was_and_made_up_for_later(tmp_path, monkeypatch, caplo
 
     def step():
         desk.now += MINUTE
-        collector.step()
+        materializer.step()
         with desk.store.read() as connection:
             return {one.indicator: one.cells for one in reports.since(connection, 0) if one.period == "2024-05-30"}
 
     with Desk(tmp_path, DEFINITIONS) as desk:
         desk.collect([{"id": 1, "at": "2024-05-29"}])
-        collector, feed = Collector(desk.reader), Feed(desk)
+        materializer, feed = Materializer(desk.reader), Feed(desk)
         before = step()
         feed.offer("ticket", [(0, 0, None, b'{"id": 2, "at": "2024-05-29"}', desk.now)])
         Scorer(desk.store, desk.clock).step()
@@ -40,7 +40,7 @@ def test_it_is_left_as_it_was_and_made_up_for_later(tmp_path, monkeypatch, caplo
             patch.setattr(drafts, "score_frame", failing)
             during = [step() for _ in range(3)][-1]
             with pytest.raises(TooLarge):
-                collect_reports(desk.reader)
+                materialize(desk.reader)
         assert during["bad"] == before["bad"] != during["good"]
         assert caplog.messages.count("Indicator 'bad' is not being reported: too many rows") == 1
         assert step() == {"good": during["good"], "bad": during["good"]}

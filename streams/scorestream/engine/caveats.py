@@ -6,23 +6,23 @@ A mark is an entry that adds nothing to any score. Marks are totalled in the pla
 import polars as pl
 
 from scorestream.engine.conditions import possibly, unknown_flag
+from scorestream.engine.in_force import Starts
 from scorestream.engine.linear import crossings
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import DOUBTED, MARKS, PERIOD, START, Plan
+from scorestream.engine.plan import MARKS, PERIOD, START, UNKNOWN_FIELDS, Plan
 from scorestream.engine.scripts import compiled
-from scorestream.engine.standing import Starts
 from scorestream.engine.versions import SEPARATOR, UNKNOWN, lists
 
 
 def unknown_spans(plan: Plan, spans: pl.DataFrame) -> pl.DataFrame:
     """Those in which a field that the plan reads is unknown, with the columns that `lenient` reads."""
-    flags = {unknown_flag(field).column: lists(UNKNOWN, plan.reach.resting_on(field)) for field in plan.fields}
+    flags = {unknown_flag(field).column: lists(UNKNOWN, plan.projection.resting_on(field)) for field in plan.fields}
     spans = spans.filter(pl.col(UNKNOWN).is_not_null()).with_columns(**flags)
     return spans.filter(pl.any_horizontal(*flags)) if flags else spans.clear()
 
 
 def lenient(plan: Plan) -> Plan:
-    """A plan that counts each span which might meet the conditions, and names its unknown fields in DOUBTED.
+    """A plan that counts each span which might meet the conditions, and names its unknown fields in UNKNOWN_FIELDS.
 
     That is a list with an item for each indicator that might count it: the indicator, then the fields' columns.
     """
@@ -36,8 +36,8 @@ def lenient(plan: Plan) -> Plan:
         items.append(pl.when(compiled(condition)).then(item))
     found = [crossings(node, plan.periods) for node in (loose.condition, *loose.nodes)]
     loose.by_period, loose.crossings = None in found, frozenset().union(*filter(None, found))
-    loose.dimensions = {name: plan.dimensions[name] for name in plan.stored(plan.cut(()))}
-    loose.dimensions[DOUBTED] = pl.concat_list(items or pl.lit(None, pl.String)).list.drop_nulls()
+    loose.dimensions = {name: plan.dimensions[name] for name in plan.stored(plan.grouping(()))}
+    loose.dimensions[UNKNOWN_FIELDS] = pl.concat_list(items or pl.lit(None, pl.String)).list.drop_nulls()
     loose.measures = {MARKS: pl.lit(1, pl.Int64)}
     return loose
 
@@ -55,7 +55,7 @@ def starts_in(marks: pl.DataFrame) -> dict[tuple[str, ...], int]:
     return {via: period for period, via in reversed(found)}
 
 
-def as_entries(marks: pl.DataFrame, plan: Plan, like: pl.DataFrame) -> pl.DataFrame:
+def as_deltas(marks: pl.DataFrame, plan: Plan, like: pl.DataFrame) -> pl.DataFrame:
     """With the columns of the plan's other entries."""
     blank = like.clear(len(marks)).with_columns(pl.col(*plan.measures).fill_null(0))
     return blank.with_columns(column.cast(like.schema[column.name]) for column in marks)

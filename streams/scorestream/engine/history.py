@@ -5,17 +5,17 @@ from collections.abc import Iterable
 import polars as pl
 
 from scorestream.engine import ordering
-from scorestream.engine.codes import coded
+from scorestream.engine.numbering import coded
 from scorestream.engine.ordering import TURN
 from scorestream.engine.versions import (
     ABSENT,
     AT,
     DIGEST,
     FLAGS,
+    INPUT,
     KEY,
     KIND,
     LAST_IN_SEQUENCE,
-    LOG,
     MISSING,
     OFFSET,
     POSITION,
@@ -44,7 +44,7 @@ _SENT = "::sent"  # the offset of a change's first copy
 _GONE_AT = "::gone at"  # when a deletion ended the version
 _LONG_AGO = -(2**62)
 _PLACE = "::place"
-_ORIGIN = (LOG, OFFSET, ROW)
+_ORIGIN = (INPUT, OFFSET, ROW)
 _DELETED = pl.col(KIND) >= Kind.DELETE
 
 
@@ -62,7 +62,7 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
         frame = _unite_copies(frame, order, distinct)
 
     next_at, buried_at = pl.when(same(RECORD).shift(-1)).then(pl.col(AT).shift(-1)), pl.col(_BURIED_AT)
-    buried_first = pl.when(same(LOG).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(_SENT).shift(-1))
+    buried_first = pl.when(same(INPUT).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(_SENT).shift(-1))
     buried = buried_first.otherwise(buried_at <= next_at).fill_null(False)
     next_kind, until = pl.col(KIND).shift(-1), pl.min_horizontal(next_at, buried_at)
     gone_at = pl.when(next_kind == Kind.DELETE).then(until).when(next_kind == Kind.TRUNCATE).then(_LONG_AGO)
@@ -105,7 +105,7 @@ def _timed(frame: pl.DataFrame) -> pl.DataFrame:
         return ordering.mended(frame).drop(POSITION, strict=False)
     truncates, frame = frame.filter(is_truncate), frame.filter(~is_truncate)
     if POSITION in frame.columns:
-        is_first = pl.struct(LOG, POSITION, AT).is_first_distinct()
+        is_first = pl.struct(INPUT, POSITION, AT).is_first_distinct()
         truncates = truncates.sort(*_ORIGIN).filter(is_first | pl.col(POSITION).is_null())
     frame = ordering.mended(pl.concat([frame, ordering.adjacent_truncates(frame, truncates)]))
     others = _next_truncates(frame, truncates).join(frame, on=[RECORD, *_ORIGIN], how="anti")
@@ -126,7 +126,7 @@ def _note_tombstones(frame: pl.DataFrame) -> pl.DataFrame:
     noted, is_tombstone = {_BURIED_AT: AT, _BURIED_BY: OFFSET}, pl.col(KIND) == Kind.TOMBSTONE
     if not (frame[KIND] == Kind.TOMBSTONE).any():
         return frame.with_columns(pl.lit(None, pl.Int64).alias(name) for name in noted)
-    last = ~same(RECORD, LOG).shift(-1, fill_value=False)
+    last = ~same(RECORD, INPUT).shift(-1, fill_value=False)
     ahead = pl.when(is_tombstone | last).then(pl.int_range(pl.len())).backward_fill()
     found = {name: pl.when(is_tombstone).then(column).gather(ahead) for name, column in noted.items()}
     return frame.sort(RECORD, *_ORIGIN).with_columns(**found).filter(~is_tombstone)
@@ -138,7 +138,7 @@ def _settle_ties(frame: pl.DataFrame, order: list[str]) -> pl.DataFrame:
     A deletion follows the updates that it ties with, but not a creation that comes after it in its log.
     """
     buried = pl.col(_BURIED_AT).is_not_null()
-    tangled = same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~same(LOG) & (buried | buried.shift())))
+    tangled = same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~same(INPUT) & (buried | buried.shift())))
     if not frame.select(tangled.any()).item():
         return frame
     instant = (~same(RECORD, AT)).cum_sum()
@@ -155,7 +155,7 @@ def _settle_ties(frame: pl.DataFrame, order: list[str]) -> pl.DataFrame:
     verdict = pl.col(KIND).filter(pl.col(KIND) != Kind.UPDATE).last()
     lone_truncate = (pl.col(KIND) == Kind.TRUNCATE).all()
     turn = pl.when(lone_truncate).then(-1).otherwise((verdict >= Kind.DELETE).fill_null(False).cast(pl.Int32))
-    keys = (key.over("::tie", LOG) for key in (turn, -pl.col(_BURIED_AT).last()))
+    keys = (key.over("::tie", INPUT) for key in (turn, -pl.col(_BURIED_AT).last()))
     tied = tied.sort("::tie", *keys, maintain_order=True)
 
     after_deletion = pl.when(~same("::tie") | (pl.col(KIND) != Kind.UPDATE)).then(_DELETED).forward_fill().shift()
@@ -185,9 +185,9 @@ def _unite_copies(frame: pl.DataFrame, order: list[str], distinct: bool) -> pl.D
         return frame
     # Another log may spell the same change differently, as an export does beside a topic.
     content = [name for name in tied.columns if name not in (_PLACE, *_ORIGIN, DIGEST, FLAGS, *firsts)]
-    in_last_log = tied.filter(pl.col(LOG) == pl.col(LOG).last().over(content))
+    in_last_input = tied.filter(pl.col(INPUT) == pl.col(INPUT).last().over(content))
     original = pl.col(_PLACE) == pl.col(_PLACE).first().over(*content, *({DIGEST} & set(tied.columns)))
-    kept = in_last_log.filter(original | ~same(RECORD, AT, *order).shift(-1, fill_value=False))[_PLACE]
+    kept = in_last_input.filter(original | ~same(RECORD, AT, *order).shift(-1, fill_value=False))[_PLACE]
     return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(kept, True))
 
 

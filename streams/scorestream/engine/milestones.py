@@ -6,7 +6,7 @@ import polars as pl
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL
 from scorestream.engine.numbering import Numbers
 from scorestream.engine.periods import NEVER, Periods
-from scorestream.engine.reach import Reach
+from scorestream.engine.projection import Projection
 from scorestream.engine.spans import FIRST, SLOTS, STOP, split
 from scorestream.engine.versions import AT, Flag, flagged
 
@@ -15,23 +15,25 @@ _LIFE = "::life"  # numbers the runs of versions between a record's creations an
 _NUMBER = pl.int_range(pl.len())
 
 
-def instant_of(reach: Reach, name: str, periods: Periods) -> pl.Expr:
+def instant_of(projection: Projection, name: str, periods: Periods) -> pl.Expr:
     """A time field in microseconds. A date is the start of the daily period that it names."""
-    return periods.dawns(pl.col(name)) if reach.columns[name] == "date" else pl.col(name).to_physical()
+    return periods.dawns(pl.col(name)) if projection.columns[name] == "date" else pl.col(name).to_physical()
 
 
-def reaching_back(spans: pl.DataFrame, reach: Reach, periods: Periods) -> pl.DataFrame:
+def reaching_back(spans: pl.DataFrame, projection: Projection, periods: Periods) -> pl.DataFrame:
     """The spans of a `history`, row for row, with FIRST and STOP moved to where milestones put them.
 
     Where only a milestone's value reaches back, they have columns for `with_reached_values`.
     """
-    if not reach.milestones:
+    if not projection.milestones:
         return spans
-    given = spans.select(_given(reach, name, periods).alias(name) for name in reach.milestones)
+    given = spans.select(_given(projection, name, periods).alias(name) for name in projection.milestones)
     if not any(map(pl.Series.count, given)):
         return spans
     times = spans.with_columns(given.select(pl.all().name.map(_since)))
-    times = times.select(_bounded(pl.col(_since(name)), reach, periods).alias(name) for name in reach.milestones)
+    times = times.select(
+        _bounded(pl.col(_since(name)), projection, periods).alias(name) for name in projection.milestones
+    )
     firsts = np.stack([periods.of(column).to_numpy() for column in times])
     own = spans[FIRST].to_numpy()
     if not (firsts < own).any():
@@ -51,13 +53,13 @@ def reaching_back(spans: pl.DataFrame, reach: Reach, periods: Periods) -> pl.Dat
     following = np.where(np.roll(begins, -1), NEVER, np.roll(first, -1))
     stop = np.minimum(np.where(is_last, spans[STOP].to_numpy(), NEVER), following)
     columns = {FIRST: first, STOP: stop}
-    for name, value_first in zip(reach.milestones, value_firsts, strict=True):
+    for name, value_first in zip(projection.milestones, value_firsts, strict=True):
         if (value_first < first).any():
             columns |= {_since(name): np.minimum(first, value_first), _LIFE: lives}
     return spans.with_columns(pl.Series(name, column, pl.Int32) for name, column in columns.items())
 
 
-def with_reached_values(spans: pl.DataFrame, reach: Reach) -> pl.DataFrame:
+def with_reached_values(spans: pl.DataFrame, projection: Projection) -> pl.DataFrame:
     """Cuts the spans where a milestone's value reaches back over them, and gives the later parts that value."""
     if _LIFE not in spans.columns:
         return spans
@@ -65,29 +67,29 @@ def with_reached_values(spans: pl.DataFrame, reach: Reach) -> pl.DataFrame:
     def slots(frame: pl.DataFrame, period: str) -> Numbers:
         return (frame[_LIFE].cast(pl.Int64) * SLOTS + frame[period]).to_numpy()
 
-    reached = {name: slots(spans, _since(name)) for name in reach.milestones if _since(name) in spans.columns}
+    reached = {name: slots(spans, _since(name)) for name in projection.milestones if _since(name) in spans.columns}
     starts = slots(spans, FIRST)
     pieces = split(spans, ((starts.searchsorted(at, "right") - 1, at % SLOTS) for at in reached.values()))
     values = (spans[name][at.searchsorted(slots(pieces, FIRST), "right") - 1] for name, at in reached.items())
-    return without_reached_values(pieces.with_columns(values), reach)
+    return without_reached_values(pieces.with_columns(values), projection)
 
 
-def without_reached_values(spans: pl.DataFrame, reach: Reach) -> pl.DataFrame:
-    return spans.drop(_LIFE, *map(_since, reach.milestones), strict=False)
+def without_reached_values(spans: pl.DataFrame, projection: Projection) -> pl.DataFrame:
+    return spans.drop(_LIFE, *map(_since, projection.milestones), strict=False)
 
 
-def _given(reach: Reach, name: str, periods: Periods) -> pl.Expr:
+def _given(projection: Projection, name: str, periods: Periods) -> pl.Expr:
     """The milestone's time, in a version that gives it a first or a later value which lies before its own time."""
     value, before = pl.col(name), pl.when(~pl.col(BEGINS)).then(pl.col(name).shift())
-    instant = instant_of(reach, name, periods)
+    instant = instant_of(projection, name, periods)
     return pl.when((value > before).fill_null(True), instant < pl.col(AT)).then(instant)
 
 
-def _bounded(instant: pl.Expr, reach: Reach, periods: Periods) -> pl.Expr:
+def _bounded(instant: pl.Expr, projection: Projection, periods: Periods) -> pl.Expr:
     """Nothing reaches back before the record's creation, nor past a deletion or a change of key."""
     bounded = instant
-    if reach.created_at:
-        created = instant_of(reach, reach.created_at, periods)
+    if projection.created_at:
+        created = instant_of(projection, projection.created_at, periods)
         bounded = pl.max_horizontal(instant, pl.coalesce(_last_where(created, pl.col(EARLIEST)), created))
     gap = pl.when(flagged(Flag.REKEYED)).then(2**62).when(~pl.col(EARLIEST)).then(pl.col(UNTIL).shift())
     began_at, deleted_at = (_last_where(value, pl.col(BEGINS)) for value in (pl.col(AT), gap))

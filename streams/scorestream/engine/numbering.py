@@ -6,8 +6,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.codes import coded
-
 Numbers = NDArray[np.int64]
 
 
@@ -53,3 +51,23 @@ def begins(numbers: NDArray[np.integer]) -> NDArray[np.bool_]:
 def rows_at(rows: NDArray[np.integer]) -> pl.Series:
     """As Polars takes them without a conversion for each column."""
     return pl.Series(rows.astype(np.uint32, copy=False))
+
+
+def coded(texts: pl.Series) -> pl.Series:
+    return texts.cast(pl.Categorical(pl.Categories.random())) if texts.dtype == pl.String else texts
+
+
+def decoded(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(column.cast(pl.String) for column in frame if isinstance(column.dtype, pl.Categorical))
+
+
+class Codebook:
+    """Codes each text column in one way for all the frames that it is given, so that they can be stacked."""
+
+    def __init__(self) -> None:
+        self._types: dict[str, pl.DataType] = {}
+
+    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
+        texts = [column for column in frame if isinstance(column.dtype, pl.String | pl.Categorical)]
+        self._types |= {column.name: coded(column.clear()).dtype for column in texts if column.name not in self._types}
+        return frame.with_columns(column.cast(self._types[column.name]) for column in texts)

@@ -11,9 +11,9 @@ from scorestream.engine.versions import (
     AT,
     DIGEST,
     FLAGS,
+    INPUT,
     KIND,
     LAST_IN_SEQUENCE,
-    LOG,
     OFFSET,
     POSITION,
     RECORD,
@@ -35,27 +35,29 @@ def with_copies_timed_alike(changes: pl.DataFrame) -> pl.DataFrame:
     """A change that took its message's time has another in each delivery. All of them get the earliest."""
     if STATED_AT not in changes.columns or not changes[STATED_AT].count():
         return changes
-    return changes.with_columns(pl.col(AT).min().over(RECORD, LOG, KIND, SEQUENCE, pl.coalesce(STATED_AT, AT)))
+    return changes.with_columns(pl.col(AT).min().over(RECORD, INPUT, KIND, SEQUENCE, pl.coalesce(STATED_AT, AT)))
 
 
 def adjacent_truncates(changes: pl.DataFrame, truncates: pl.DataFrame) -> pl.DataFrame:
     """Each record's own copy of the truncates that come just before or after one of its changes in their log."""
     logged, marks = (frame.filter(flagged(Flag.LOGGED)).sort(OFFSET) for frame in (changes, truncates))
-    marks = marks.select(LOG, OFFSET, pl.col(OFFSET).alias(_SENT))
+    marks = marks.select(INPUT, OFFSET, pl.col(OFFSET).alias(_SENT))
     near = pl.concat(
-        logged.select(RECORD, LOG, OFFSET).join_asof(marks, on=OFFSET, by=LOG, strategy=side, check_sortedness=False)
+        logged.select(RECORD, INPUT, OFFSET).join_asof(
+            marks, on=OFFSET, by=INPUT, strategy=side, check_sortedness=False
+        )
         for side in ("backward", "forward")
     )
-    pairs = near.select(RECORD, LOG, pl.col(_SENT).alias(OFFSET)).unique()
-    return pairs.join(truncates.drop(RECORD), on=[LOG, OFFSET]).select(truncates.columns)
+    pairs = near.select(RECORD, INPUT, pl.col(_SENT).alias(OFFSET)).unique()
+    return pairs.join(truncates.drop(RECORD), on=[INPUT, OFFSET]).select(truncates.columns)
 
 
 def out_of_order(changes: pl.DataFrame, record: str = RECORD) -> pl.Series:
     """The records whose times do not rise along one of their logs. Only those can need mending."""
     if FLAGS not in changes.columns or not changes[FLAGS].count():
         return changes[record].clear()
-    logged = changes.lazy().filter(flagged(Flag.LOGGED)).select(record, LOG, OFFSET, AT).sort(record, LOG, OFFSET)
-    return logged.filter(same(record, LOG), pl.col(AT).diff() <= 0).collect()[record].unique()
+    logged = changes.lazy().filter(flagged(Flag.LOGGED)).select(record, INPUT, OFFSET, AT).sort(record, INPUT, OFFSET)
+    return logged.filter(same(record, INPUT), pl.col(AT).diff() <= 0).collect()[record].unique()
 
 
 def mended(changes: pl.DataFrame) -> pl.DataFrame:
@@ -64,7 +66,7 @@ def mended(changes: pl.DataFrame) -> pl.DataFrame:
         return changes
     optional = {POSITION: pl.Int64, DIGEST: pl.UInt32}
     own = changes.select(
-        *(RECORD, LOG, OFFSET, ROW, AT, SEQUENCE, FLAGS),
+        *(RECORD, INPUT, OFFSET, ROW, AT, SEQUENCE, FLAGS),
         *(name if name in changes.columns else pl.lit(None, kind).alias(name) for name, kind in optional.items()),
     )
     own = own.with_row_index(_PLACE).filter(pl.col(RECORD).is_in(suspects.implode()))
@@ -81,9 +83,9 @@ def _in_log_order(changes: pl.DataFrame) -> pl.DataFrame:
     They go by position where that agrees with their times. Otherwise they go as first sent: a snapshot row has no
     position of its own, and a log may start over.
     """
-    changes = changes.with_columns(_IS_SNAPSHOT.any().over(RECORD, LOG).alias("::has snapshot"))
+    changes = changes.with_columns(_IS_SNAPSHOT.any().over(RECORD, INPUT).alias("::has snapshot"))
     changes = changes.filter((_IS_SNAPSHOT | pl.col(POSITION).is_not_null()).any().over(RECORD), flagged(Flag.LOGGED))
-    changes = changes.sort(RECORD, LOG, POSITION, AT).with_columns((~same(RECORD, LOG)).cum_sum().alias(_GROUP))
+    changes = changes.sort(RECORD, INPUT, POSITION, AT).with_columns((~same(RECORD, INPUT)).cum_sum().alias(_GROUP))
     backwards = same(_GROUP) & (pl.col(AT).diff() < 0)
     changes = changes.with_columns(
         (pl.col("::has snapshot") | pl.col(POSITION).is_null() | backwards).alias("::as sent"),

@@ -16,7 +16,7 @@ from scorestream.engine import linear
 from scorestream.engine.conditions import times_decide
 from scorestream.engine.fingerprint import build_fingerprint, fingerprint
 from scorestream.engine.periods import NEVER, Periods
-from scorestream.engine.reach import Reach
+from scorestream.engine.projection import Projection
 from scorestream.engine.scripts import compiled, script_calls, script_names
 from scorestream.engine.spans import BACKFILL
 from scorestream.engine.versions import SEPARATOR, UNKEPT
@@ -31,10 +31,10 @@ PERIOD = "::period"
 ROWS = "::rows"  # the measure that counts the records which meet the source's own condition
 DOMAIN = "::domain"
 MARKS = "::marks"  # the measure of the entries that `caveats.py` makes, which have one of these two dimensions
-DOUBTED, START = "::doubted", "::start"
+UNKNOWN_FIELDS, START = "::doubted", "::start"
 LARGEST = 1e28  # no decimal field is as large, and ten billion such values still sum within 128 bits
 
-Cut = tuple[str, ...]
+Grouping = tuple[str, ...]
 
 _ADDITIVE = ("count", "sum", "average")
 _SCALE = 10**DECIMAL_PLACES
@@ -66,7 +66,7 @@ class Tally:
         return self.aggregate in _ADDITIVE
 
     @property
-    def dimensions(self) -> Cut:
+    def dimensions(self) -> Grouping:
         return () if self.additive else tuple(dict.fromkeys(part.column for part in self.parts))
 
     @property
@@ -81,7 +81,7 @@ class Plan:
     condition: Node
     restated: bool
     changes_of: str | None
-    reach: Reach = field(init=False)
+    projection: Projection = field(init=False)
     structural_fields: set[str] = field(init=False)  # those that every score rests on, though no expression names them
     fields: set[Field] = field(init=False)  # all that a score may read
     fingerprint: str = field(init=False)  # differs if stored entries would
@@ -90,37 +90,37 @@ class Plan:
     measures: dict[str, pl.Expr] = field(default_factory=lambda: {ROWS: pl.lit(1, pl.Int64)})
     elements: dict[str, Node] = field(default_factory=dict)  # by breakdown
     tallies: dict[str, Tally] = field(default_factory=dict)  # by indicator
-    cuts: dict[Cut, set[str]] = field(default_factory=lambda: {(UNKEPT,): {ROWS}})  # with their measures
+    groupings: dict[Grouping, set[str]] = field(default_factory=lambda: {(UNKEPT,): {ROWS}})  # with their measures
     crossings: frozenset[linear.Crossing] = frozenset()
     by_period: bool = False  # spans cannot express it, so entries reach only up to a horizon
     backfill_from: int = 0  # the first period in which an undated first version may count before its time
 
     @property
-    def caveats(self) -> Cut:
-        return (*self.cut(()), DOUBTED, START)
+    def caveats(self) -> Grouping:
+        return (*self.grouping(()), UNKNOWN_FIELDS, START)
 
     @property
     def watched(self) -> list[Field]:
         """What tells a source with `changes_of` that a version is an event."""
         return [Field(self.changes_of, "text", previous=flag) for flag in (False, True)] if self.changes_of else []
 
-    def stored(self, cut: Cut) -> Cut:
+    def stored(self, grouping: Grouping) -> Grouping:
         """The dimensions of the cut's entries. Which backfills count is known only when they are read."""
-        return (*cut, BACKFILL) if BACKFILL in self.dimensions else cut
+        return (*grouping, BACKFILL) if BACKFILL in self.dimensions else grouping
 
     def times_decide(self, indicator: str | None = None) -> bool:
         """For the source's condition, or for that and the indicator's together."""
         condition = all_of(self.condition, self.tallies[indicator].nodes[0]) if indicator else self.condition
-        return not self.changes_of and times_decide(condition, self.periods, bool(self.reach.created_at))
+        return not self.changes_of and times_decide(condition, self.periods, bool(self.projection.created_at))
 
-    def cut(self, breakdowns: Iterable[str], tally: Tally | None = None) -> Cut:
+    def grouping(self, breakdowns: Iterable[str], tally: Tally | None = None) -> Grouping:
         domain = (DOMAIN,) if DOMAIN in self.dimensions else ()
         return (*domain, *sorted(map(dimension, set(breakdowns))), *(tally.dimensions if tally else ()))
 
-    def no_entries(self, cut: Cut) -> pl.DataFrame:
-        measures = dict.fromkeys(sorted(self.cuts[cut]), pl.Int64)
+    def no_deltas(self, grouping: Grouping) -> pl.DataFrame:
+        measures = dict.fromkeys(sorted(self.groupings[grouping]), pl.Int64)
         parts = {part.column: pl.Int128 for tally in self.tallies.values() for part in tally.parts}
-        types = {name: (parts | {BACKFILL: pl.Int32}).get(name, pl.String) for name in self.stored(cut)}
+        types = {name: (parts | {BACKFILL: pl.Int32}).get(name, pl.String) for name in self.stored(grouping)}
         return pl.DataFrame(schema=types | {PERIOD: pl.Int32} | measures)
 
 
@@ -134,7 +134,7 @@ def too_large(indicator: str) -> str:
 
 
 @memoized
-def collected_plan(d: Definitions, source: str) -> Plan:
+def precomputed_plan(d: Definitions, source: str) -> Plan:
     """The plan whose entries are stored."""
     plan = plan_source(d, source)
     if plan.by_period and BACKFILL in plan.dimensions:  # an entry for each period since 1969 would be too many
@@ -145,7 +145,7 @@ def collected_plan(d: Definitions, source: str) -> Plan:
 def plan_source(
     d: Definitions,
     source: str,
-    cuts: Mapping[str, Iterable[Cut]] | None = None,
+    groupings: Mapping[str, Iterable[Grouping]] | None = None,
     *,
     also: Iterable[Field] = (),
     periods: Periods | None = None,
@@ -156,9 +156,11 @@ def plan_source(
     """
     spec = d.sources[source]
     # A record for which a script fails is skipped for the whole source, whichever indicators are asked for.
-    calls = script_calls(*collected_plan(d, source).nodes) if d.scripts and cuts is not None else set()
-    if cuts is None:
-        cuts = {name: resolve.collected_cuts(d, name) for name, one in d.indicators.items() if one.source == source}
+    calls = script_calls(*precomputed_plan(d, source).nodes) if d.scripts and groupings is not None else set()
+    if groupings is None:
+        groupings = {
+            name: resolve.precomputed_groupings(d, name) for name, one in d.indicators.items() if one.source == source
+        }
     periods = periods or Periods.from_definitions(d, spec.frequency, spec.shifts)
     plan = Plan(source, periods, resolve.source_condition(d, source), spec.history == "restated", spec.changes_of)
     _follow(plan, plan.condition)
@@ -167,15 +169,15 @@ def plan_source(
     if domain := d.tables[spec.table].domain:
         owner = Field(domain, resolve.kept_columns(d, spec.table)[domain])
         plan.dimensions[DOMAIN] = _as_element(plan, owner)
-    plan.cuts[plan.cut(())] = {ROWS}
+    plan.groupings[plan.grouping(())] = {ROWS}
 
-    for name, combinations in cuts.items():
+    for name, combinations in groupings.items():
         tally = plan.tallies[name] = _tally(plan, d, name)
         for breakdowns in combinations:
-            plan.cuts.setdefault(plan.cut(breakdowns, tally), set()).update(tally.measures)
+            plan.groupings.setdefault(plan.grouping(breakdowns, tally), set()).update(tally.measures)
             for breakdown in breakdowns:
                 # Element limits are judged on this cut, whatever the aggregate.
-                plan.cuts.setdefault(plan.cut([breakdown]), set()).add(tally.matched)
+                plan.groupings.setdefault(plan.grouping([breakdown]), set()).add(tally.matched)
                 if breakdown not in plan.elements:
                     element = plan.elements[breakdown] = resolve.breakdown_element(d, breakdown, source)
                     plan.dimensions[dimension(breakdown)] = _as_element(plan, element)
@@ -184,23 +186,23 @@ def plan_source(
     read = {*also, *plan.fields}
     if spec.changes_of:  # all fields tell a redelivered change from a new one
         read |= {Field(name, kind) for name, kind in resolve.kept_columns(d, spec.table).items()}
-    plan.reach = Reach.of(d, spec.table, read)
-    if plan.reach.backfilled and not spec.changes_of and not plan.times_decide():
+    plan.projection = Projection.of(d, spec.table, read)
+    if plan.projection.backfilled and not spec.changes_of and not plan.times_decide():
         plan.dimensions[BACKFILL] = pl.col(BACKFILL)
-    plan.dimensions |= {name: pl.lit(None, pl.String) for name in (DOUBTED, START)}
-    plan.measures[MARKS], plan.cuts[plan.caveats] = pl.lit(0, pl.Int64), {MARKS}
-    joins = (key for part in plan.reach.walk() for key, _ in part.references.values())
-    plan.structural_fields = set(filter(None, (domain, spec.changes_of, plan.reach.created_at, *chain(*joins))))
+    plan.dimensions |= {name: pl.lit(None, pl.String) for name in (UNKNOWN_FIELDS, START)}
+    plan.measures[MARKS], plan.groupings[plan.caveats] = pl.lit(0, pl.Int64), {MARKS}
+    joins = (key for part in plan.projection.walk() for key, _ in part.references.values())
+    plan.structural_fields = set(filter(None, (domain, spec.changes_of, plan.projection.created_at, *chain(*joins))))
     plan.fingerprint = build_fingerprint(
         periods,
         plan.condition,
         plan.restated,
         plan.changes_of,
-        plan.reach,
+        plan.projection,
         domain,
         sorted(plan.tallies),
         sorted((name, node, element_limit(d, name)) for name, node in plan.elements.items()),
-        sorted((cut, sorted(measures)) for cut, measures in plan.cuts.items()),
+        sorted((grouping, sorted(measures)) for grouping, measures in plan.groupings.items()),
         [d.scripts[name] for name in sorted(script_names(plan.condition, *plan.nodes))],
     )
     return plan

@@ -7,14 +7,14 @@ from functools import lru_cache
 import polars as pl
 
 from scorestream.engine.history import lacks
-from scorestream.engine.versions import AT, KEY, LOG, OFFSET
+from scorestream.engine.versions import AT, INPUT, KEY, OFFSET
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.model.expressions.tree import Call, Constant, Field, Node, fields, walk
 
 RESULT = "::result"
 FAILED = "::failed"
 
-# Takes a script's name, a frame of its arguments in order, and one that says whose they are (KEY, AT, LOG, OFFSET).
+# Takes a script's name, a frame of its arguments in order, and one that says whose they are (KEY, AT, INPUT, OFFSET).
 # Gives RESULT and FAILED, row for row.
 # The same arguments must give the same result for ever, or a retraction would not take back what was added.
 RunScript = Callable[[str, pl.DataFrame, pl.DataFrame], pl.DataFrame]
@@ -44,7 +44,7 @@ def with_results(frame: pl.DataFrame, calls: set[Call], run: RunScript) -> pl.Da
             unsure = frame.select(lacks(field.name for field in fields(call))).to_series()
             known = frame.filter(~unsure)
             arguments = known.select([compiled(argument) for argument in call.args[1:]] or pl.repeat(0, pl.len()))
-            outcome = run(_name(call), arguments, known.select(pl.col(KEY).cast(pl.String), AT, LOG, OFFSET))
+            outcome = run(_name(call), arguments, known.select(pl.col(KEY).cast(pl.String), AT, INPUT, OFFSET))
             known = known.with_columns(outcome[RESULT].alias(column)).filter(~outcome[FAILED])
             frame = pl.concat([known, frame.filter(unsure)], how="diagonal")
     return frame

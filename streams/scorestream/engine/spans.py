@@ -16,7 +16,7 @@ SIGN = "::sign"  # whether the span is added or taken away
 BACKFILL = "::backfill"  # on the span of an undated first version before its time: the period in which it was seen
 MAYBE = "::maybe"  # the version is no event, but might be one if its unknown values were known
 
-Cuts = tuple[NDArray[np.integer], NDArray[np.integer]]  # rows of spans, each with a period
+Splits = tuple[NDArray[np.integer], NDArray[np.integer]]  # rows of spans, each with a period
 
 SLOTS = NEVER + 1  # a row's number times this, plus a period, sorts by both
 
@@ -26,11 +26,11 @@ def within(spans: pl.DataFrame, window: range) -> pl.DataFrame:
     return spans.filter(pl.col(FIRST) < pl.col(STOP))
 
 
-def split(spans: pl.DataFrame, cuts: Iterable[Cuts]) -> pl.DataFrame:
+def split(spans: pl.DataFrame, splits: Iterable[Splits]) -> pl.DataFrame:
     """Cuts the spans at those of the periods that lie inside them."""
     first, stop = spans[FIRST].to_numpy(), spans[STOP].to_numpy()
     slots = np.arange(len(spans)) * SLOTS
-    inside = [(slots[rows] + at)[(first[rows] < at) & (at < stop[rows])] for rows, at in cuts]
+    inside = [(slots[rows] + at)[(first[rows] < at) & (at < stop[rows])] for rows, at in splits]
     if not any(map(len, inside)):
         return spans
     starts = np.sort(np.concatenate([slots + first, *inside]))

@@ -30,14 +30,16 @@ def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
     for name in {ABSENT, STATED_AT}.intersection(versions.columns):
         intricate |= versions[name].is_not_null().to_numpy()
     intricate |= np.isin(records, out_of_order(versions, KEY).to_numpy())
-    if plan.reach.milestones:
-        earliest = pl.min_horizontal(instant_of(plan.reach, name, plan.periods) for name in plan.reach.milestones)
+    if plan.projection.milestones:
+        earliest = pl.min_horizontal(
+            instant_of(plan.projection, name, plan.periods) for name in plan.projection.milestones
+        )
         reaches = (earliest < plan.periods.start(window.stop)).fill_null(False)
         intricate |= (at >= end) & versions.select(reaches).to_series().to_numpy()
     latest = _most(records, at if plan.restated else np.where(at < end, at, _EARLY))
     needed = (at == latest) | (inside & (at >= end)) | _any(records, intricate)
     # The earliest version says from when on the record counts.
-    if plan.restated or plan.reach.created_at or plan.reach.undated:
+    if plan.restated or plan.projection.created_at or plan.projection.undated:
         needed |= (-at == _most(records, -at)) & (plan.restated | (latest == _EARLY))
     return versions.filter(needed)
 

@@ -10,11 +10,11 @@ from math import lcm
 import numpy as np
 import polars as pl
 
-from scorestream.engine.balances import Balances, Wanted, each_period, slots_of, tallied
 from scorestream.engine.numbering import rows_at, sorting
 from scorestream.engine.periods import Periods
-from scorestream.engine.places import ranks_at
 from scorestream.engine.plan import DOMAIN, PERIOD, Tally
+from scorestream.engine.quantiles import ranks_at
+from scorestream.engine.running_sums import AnswerPeriods, RunningSums, each_period, slots_of, tallied
 from scorestream.engine.spans import BACKFILL, FIRST, STOP, within
 
 VALUE = "::value"
@@ -24,7 +24,7 @@ _LENGTH = "::length"
 _MOST_ROWS = 1_000_000  # of values by period, held at once
 
 
-def scores(tally: Tally, sums: Balances, by: Sequence[str], periods: Periods, wanted: Wanted) -> pl.DataFrame:
+def scores(tally: Tally, sums: RunningSums, by: Sequence[str], periods: Periods, wanted: AnswerPeriods) -> pl.DataFrame:
     """PERIOD, `by`, VALUE and COUNT for each cell that holds a record. `sums` are also by the tally's dimensions."""
     held = sums.held([tally.matched, *sorted(tally.measures)])
     if tally.additive:
@@ -34,7 +34,9 @@ def scores(tally: Tally, sums: Balances, by: Sequence[str], periods: Periods, wa
     return _by_value(tally, held, by, periods, wanted)
 
 
-def _by_value(tally: Tally, held: pl.DataFrame, by: Sequence[str], periods: Periods, wanted: Wanted) -> pl.DataFrame:
+def _by_value(
+    tally: Tally, held: pl.DataFrame, by: Sequence[str], periods: Periods, wanted: AnswerPeriods
+) -> pl.DataFrame:
     """Scores from spans that count the records with each value."""
     window, present = wanted.window, pl.col(tally.dimensions[0]).is_not_null()
     distinct, clocks = tally.aggregate == "count_distinct", [part.column for part in tally.parts if part.clock]
@@ -53,7 +55,7 @@ def _by_value(tally: Tally, held: pl.DataFrame, by: Sequence[str], periods: Peri
     answers = []
     for portion in (window[start : start + step] for start in range(0, len(window), step)):
         asked = cells.filter(pl.col(PERIOD).is_between(portion.start, portion.stop, "left"))
-        listed = each_period(held if distinct else held.filter(~alike), Wanted(portion, wanted.without))
+        listed = each_period(held if distinct else held.filter(~alike), AnswerPeriods(portion, wanted.without))
         if distinct:
             counts = listed.with_columns(_value(tally, listed, periods).alias(VALUE)).group_by(PERIOD, *by)
             asked = asked.join(counts.agg(pl.col(VALUE).n_unique()), on=[PERIOD, *by], how="left", nulls_equal=True)
@@ -64,17 +66,17 @@ def _by_value(tally: Tally, held: pl.DataFrame, by: Sequence[str], periods: Peri
     return pl.concat(answers)
 
 
-def running(entries: pl.DataFrame, by: Sequence[str], measure: str, window: range) -> pl.DataFrame:
+def running(deltas: pl.DataFrame, by: Sequence[str], measure: str, window: range) -> pl.DataFrame:
     """PERIOD, `by` and the running sum of one measure, where that is not zero."""
-    return each_period(Balances(entries, by, window).held([measure]), Wanted(window))
+    return each_period(RunningSums(deltas, by, window).held([measure]), AnswerPeriods(window))
 
 
-def elements_held(entries: pl.DataFrame, dimension: str, window: range) -> pl.DataFrame:
+def elements_held(deltas: pl.DataFrame, dimension: str, window: range) -> pl.DataFrame:
     """PERIOD and COUNT: how many elements have a score, Unmatched aside, for the periods in which any has."""
-    measures = [name for name in entries.columns if name not in (DOMAIN, BACKFILL, dimension, PERIOD)]
-    held = Balances(entries.drop_nulls(dimension), [dimension], window).spans(measures)
+    measures = [name for name in deltas.columns if name not in (DOMAIN, BACKFILL, dimension, PERIOD)]
+    held = RunningSums(deltas.drop_nulls(dimension), [dimension], window).spans(measures)
     held = held.filter(pl.any_horizontal(pl.col(measures) != 0))
-    return tallied(held.with_columns(pl.lit(1, pl.Int64).alias(COUNT)), [], [COUNT], Wanted(window))
+    return tallied(held.with_columns(pl.lit(1, pl.Int64).alias(COUNT)), [], [COUNT], AnswerPeriods(window))
 
 
 def _additive(tally: Tally, held: pl.DataFrame, periods: Periods) -> pl.Series:

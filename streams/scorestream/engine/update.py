@@ -6,10 +6,10 @@ from dataclasses import replace
 import polars as pl
 
 from scorestream.engine.history import order_rests_on_fields
+from scorestream.engine.in_force import Spans, spans_in_force, transitions
 from scorestream.engine.plan import Plan
-from scorestream.engine.reach import Reach
+from scorestream.engine.projection import Projection
 from scorestream.engine.spans import FIRST, SIGN, STOP
-from scorestream.engine.standing import Spans, standing, transitions
 from scorestream.engine.versions import KIND, OFFSET, ROW, SEQUENCE, Versions
 from scorestream.model.expressions.tree import Type
 
@@ -25,24 +25,28 @@ class Update:
 
     def spans(self, plan: Plan) -> Spans:
         """With SIGN: 1 for those that are new, -1 for those that are gone."""
-        reach = plan.reach if plan.changes_of else replace(plan.reach, columns=self._columns | plan.reach.columns)
-        view = (plan.periods, plan.restated, plan.changes_of, repr(reach))
+        projection = (
+            plan.projection
+            if plan.changes_of
+            else replace(plan.projection, columns=self._columns | plan.projection.columns)
+        )
+        view = (plan.periods, plan.restated, plan.changes_of, repr(projection))
         if view not in self._known:
-            spans, starts = spans_of(plan, self._after, reach)
+            spans, starts = spans_of(plan, self._after, projection)
             if len(self._before.own):
-                old = spans_of(plan, self._before, reach, sign=-1)
+                old = spans_of(plan, self._before, projection, sign=-1)
                 spans = _difference(spans, old.frame)
                 starts.subtract(old.starts)
             self._known[view] = Spans(spans.drop(SEQUENCE, KIND, ROW), starts)
         return self._known[view]
 
 
-def spans_of(plan: Plan, versions: Versions, reach: Reach | None = None, sign: int = 1) -> Spans:
+def spans_of(plan: Plan, versions: Versions, projection: Projection | None = None, sign: int = 1) -> Spans:
     """With SIGN, and before the source's condition is applied."""
     if plan.changes_of:
-        spans = transitions(reach or plan.reach, versions, plan.periods, plan.changes_of)
+        spans = transitions(projection or plan.projection, versions, plan.periods, plan.changes_of)
     else:
-        spans = standing(reach or plan.reach, versions, plan.periods, plan.restated)
+        spans = spans_in_force(projection or plan.projection, versions, plan.periods, plan.restated)
     return Spans(spans.frame.with_columns(pl.lit(sign, pl.Int8).alias(SIGN)), spans.starts)
 
 

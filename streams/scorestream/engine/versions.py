@@ -10,7 +10,7 @@ KEY = "::key"  # the key's fields as text, joined by SEPARATOR; empty for a trun
 AT = "::at"  # when the change happened, in microseconds
 SEQUENCE = "::sequence"  # settles equal times; 0 where there is none
 KIND = "::kind"
-LOG = "::log"  # the store's number for a topic's partition or a file
+INPUT = "::log"  # the store's number for a topic's partition or a file
 OFFSET = "::offset"  # the message's offset or the file's line
 ROW = "::row"  # counts the changes within one message
 
@@ -82,7 +82,7 @@ SCHEMA = pl.Schema(
         AT: pl.Int64(),
         SEQUENCE: pl.Int64(),
         KIND: pl.UInt8(),
-        LOG: pl.Int32(),
+        INPUT: pl.Int32(),
         OFFSET: pl.Int64(),
         ROW: pl.Int32(),
     }

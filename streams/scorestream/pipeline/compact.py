@@ -7,80 +7,80 @@ from itertools import accumulate
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.codes import Codebook, decoded
-from scorestream.engine.entries import ALWAYS, net, roll_up
+from scorestream.engine.deltas import ALWAYS, net, roll_up
+from scorestream.engine.numbering import Codebook, decoded
 from scorestream.engine.plan import PERIOD, Plan, dimension
 from scorestream.engine.totals import COUNT, elements_held
 from scorestream.model.definitions.resolve import element_limit
-from scorestream.storage import builds, generations, ledger, segments, streams, twins
+from scorestream.storage import aggregates, builds, generations, segments, streams
+from scorestream.storage.aggregates import DELTA_LOG, Block
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
 from scorestream.storage.generations import Generation
-from scorestream.storage.ledger import JOURNAL, Page
 
-_MANY_PAGES = 16
+_MANY_BLOCKS = 16
 _ROWS_AT_ONCE = 500_000
-_LARGEST_PAGE = 2_000_000
+_LARGEST_BLOCK = 2_000_000
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
 
 
-def fold(store: Store, *, wholly: bool = False) -> bool:
+def compact_deltas(store: Store, *, wholly: bool = False) -> bool:
     """Folds each journal that has grown long, or `wholly` each that has any page. False if there was none."""
     with store.read() as connection:
         owners = {build: (g, source) for g in generations.active(connection) for source, build in g.builds.items()}
-        journals = {build: ledger.contents(connection, build, [JOURNAL]) for build in owners}
+        delta_logs = {build: aggregates.contents(connection, build, [DELTA_LOG]) for build in owners}
     due = [
         build
-        for build, pages in journals.items()
-        if len(pages) >= (1 if wholly else _MANY_PAGES) or sum(page.rows for page in pages) >= _ROWS_AT_ONCE
+        for build, blocks in delta_logs.items()
+        if len(blocks) >= (1 if wholly else _MANY_BLOCKS) or sum(block.rows for block in blocks) >= _ROWS_AT_ONCE
     ]
 
-    def fold_one(build: int) -> bool:
-        with store.one_era():
-            return _fold_build(store, *owners[build])
+    def compact_one(build: int) -> bool:
+        with store.one_epoch():
+            return _compact_build(store, *owners[build])
 
     with ThreadPoolExecutor(2 if wholly else 1, "folding") as threads:  # wholly, it is what a command waits for
-        return any(list(threads.map(fold_one, due)))
+        return any(list(threads.map(compact_one, due)))
 
 
-def _fold_build(store: Store, generation: Generation, source: str) -> bool:
+def _compact_build(store: Store, generation: Generation, source: str) -> bool:
     plan, number = generation.plan(source), generation.builds[source]
     with store.read() as connection:
-        build, pages = builds.every(connection, [number]).get(number), ledger.contents(connection, number)
-        waiting = [page for page in pages if page.cut == JOURNAL]
+        build, blocks = builds.every(connection, [number]).get(number), aggregates.contents(connection, number)
+        waiting = [block for block in blocks if block.grouping == DELTA_LOG]
         if not build or build.plan != plan.fingerprint or not waiting:
             return False
-        sums = accumulate((page.rows for page in waiting), initial=0)
-        gone = [page for page, before in zip(waiting, sums, strict=False) if before < _ROWS_AT_ONCE]
+        sums = accumulate((block.rows for block in waiting), initial=0)
+        gone = [block for block, before in zip(waiting, sums, strict=False) if before < _ROWS_AT_ONCE]
         code = Codebook()
-        journal = pl.concat(map(code, ledger.read_as_stored(connection, gone)))
-        runaway = {*build.runaway, *_runaways(connection, generation, plan, journal, pages, build.runaway)}
-        folded = {}
-        for cut, measures in plan.cuts.items():
-            own = [page for page in pages if page.cut == cut]
-            if runaway.intersection(cut):
+        delta_log = pl.concat(map(code, aggregates.read_as_stored(connection, gone)))
+        runaway = {*build.runaway, *_runaways(connection, generation, plan, delta_log, blocks, build.runaway)}
+        compacted = {}
+        for grouping, measures in plan.groupings.items():
+            own = [block for block in blocks if block.grouping == grouping]
+            if runaway.intersection(grouping):
                 gone += own
-            elif len(entries := roll_up(journal, cut, measures)):
-                if small := _like_sized(own, len(entries)):
-                    entries = net([*map(code, (*ledger.read_as_stored(connection, small), entries))], cut)
+            elif len(deltas := roll_up(delta_log, grouping, measures)):
+                if small := _like_sized(own, len(deltas)):
+                    deltas = net([*map(code, (*aggregates.read_as_stored(connection, small), deltas))], grouping)
                     gone += small
-                folded[cut] = pack(entries)
+                compacted[grouping] = pack(deltas)
     with store.write() as connection:
-        if ledger.remove(connection, gone):
+        if aggregates.remove(connection, gone):
             builds.set_runaway(connection, number, runaway)
-            for cut, page in folded.items():
-                ledger.add(connection, number, cut, page)
+            for grouping, block in compacted.items():
+                aggregates.add(connection, number, grouping, block)
     return True
 
 
-def _like_sized(pages: Sequence[Page], rows: int) -> list[Page]:
+def _like_sized(blocks: Sequence[Block], rows: int) -> list[Block]:
     """The pages to merge with one of that many rows. Each row is then rewritten only as its page doubles."""
     taken = []
-    for page in sorted(pages, key=lambda page: page.rows):
-        if page.rows <= max(2 * rows, 5_000) and rows + page.rows <= _LARGEST_PAGE:
-            taken.append(page)
-            rows += page.rows
+    for block in sorted(blocks, key=lambda block: block.rows):
+        if block.rows <= max(2 * rows, 5_000) and rows + block.rows <= _LARGEST_BLOCK:
+            taken.append(block)
+            rows += block.rows
     return taken
 
 
@@ -88,22 +88,26 @@ def _runaways(
     connection: sa.Connection,
     generation: Generation,
     plan: Plan,
-    journal: pl.DataFrame,
-    pages: list[Page],
+    delta_log: pl.DataFrame,
+    blocks: list[Block],
     known: list[str],
 ) -> Iterator[str]:
     """The dimensions that have more elements than their limit in some period."""
     for breakdown in plan.elements:
-        limit, name, cut = element_limit(generation.definitions, breakdown), dimension(breakdown), plan.cut([breakdown])
+        limit, name, grouping = (
+            element_limit(generation.definitions, breakdown),
+            dimension(breakdown),
+            plan.grouping([breakdown]),
+        )
         if limit is not None and name not in known:
-            stored = ledger.read(connection, (page for page in pages if page.cut == cut))
-            entries = pl.concat([*stored, decoded(roll_up(journal, cut, plan.cuts[cut]))])
-            if entries[name].n_unique() > limit and (elements_held(entries, name, _span(entries))[COUNT] > limit).any():
+            stored = aggregates.read(connection, (block for block in blocks if block.grouping == grouping))
+            deltas = pl.concat([*stored, decoded(roll_up(delta_log, grouping, plan.groupings[grouping]))])
+            if deltas[name].n_unique() > limit and (elements_held(deltas, name, _span(deltas))[COUNT] > limit).any():
                 yield name
 
 
-def _span(entries: pl.DataFrame) -> range:
-    return ALWAYS[: entries[PERIOD].to_numpy().max() + 1]
+def _span(deltas: pl.DataFrame) -> range:
+    return ALWAYS[: deltas[PERIOD].to_numpy().max() + 1]
 
 
 def merge_segments(store: Store) -> bool:
@@ -116,7 +120,7 @@ def merge_segments(store: Store) -> bool:
             if not (small := _small_neighbours(segments.sizes(connection, stream))):
                 continue
             frames = list(segments.read(connection, stream, after=small.pop(0), through=max(small)))
-        versions = twins.pack(pl.concat(frames, how="diagonal"))
+        versions = segments.pack(pl.concat(frames, how="diagonal"))
         with store.write() as connection:
             segments.replace(connection, stream, dict(zip(small, map(len, frames), strict=True)), versions)
         merged = True

@@ -1,19 +1,34 @@
-"""Scoring: brings each build's entries up to the versions that intake has committed."""
+"""How far each build is to be scored."""
 
 import logging
+import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
+import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import MINUTE, Clock
-from scorestream.pipeline.goals import Goal, goals
-from scorestream.pipeline.moves import Move, compute
+from scorestream.engine.deltas import changes, deltas
+from scorestream.engine.periods import NEVER
+from scorestream.engine.plan import PERIOD, Plan
+from scorestream.engine.scripts import RunScript
+from scorestream.engine.update import Update
 from scorestream.query.scripts import ScriptHalted, script_runner
-from scorestream.storage import builds, generations, ledger, streams
-from scorestream.storage.builds import SHARDS
+from scorestream.storage import aggregates, builds, generations, streams
+from scorestream.storage.builds import SHARDS, Build, Cursor
 from scorestream.storage.database import Store
-from scorestream.storage.kept import Indexes, Kept
+from scorestream.storage.frames import Packed, pack
+from scorestream.storage.generations import Generation
+from scorestream.storage.state import Records, StateStores, StateView
+
+_RECORDS_A_STEP = 100_000  # so that a rebuild does not hold up the served builds
+_RECORDS_AT_ONCE = 25_000  # more take longer for each, and much memory
+_THREADS = 2
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +42,115 @@ _PULSE = sa.select(
 )
 
 
+@dataclass(frozen=True)
+class TargetCursor:
+    """Where a build's cursors would be if nothing were left to score."""
+
+    generation: Generation
+    plan: Plan
+    build: Build
+    streams: dict[str, streams.Stream]  # by table
+    cursor: Cursor
+
+    def behind(self, shards: Collection[int] = SHARDS) -> dict[Cursor, list[int]]:
+        """Those of the shards that have not reached it, by where they are."""
+        found = defaultdict(list)
+        for shard in sorted(shards):
+            if self.beyond(at := self.build.cursors[shard]) != at:
+                found[at].append(shard)
+        return found
+
+    def beyond(self, cursor: Cursor) -> Cursor:
+        """No part goes back, though workers' clocks differ."""
+        return Cursor(*map(max, cursor, self.cursor))
+
+
+def target_cursors(connection: sa.Connection, now: int) -> list[TargetCursor]:
+    """One for each build that this release can score, the served ones first."""
+    every_stream, every_build = streams.every(connection), builds.every(connection)
+    found: dict[int, TargetCursor] = {}
+    for generation in generations.active(connection):
+        for source, number in generation.builds.items():
+            plan, build = generation.plan(source), every_build[number]
+            read = {part.table: every_stream[generation.streams[part.table]] for part in plan.projection.walk()}
+            if build.plan != plan.fingerprint or not all(stream.settled for stream in read.values()):
+                continue
+            # A referenced table that comes only from files would otherwise keep every later period live.
+            tables, own = generation.definitions.tables, plan.projection.table
+            awaited = (s.watermark for name, s in read.items() if name == own or tables[name].topics or not s.watermark)
+            horizon = plan.periods.holding(now) + 2 if plan.by_period else NEVER
+            cursor = Cursor(max(stream.head for stream in read.values()), horizon, min(awaited))
+            found.setdefault(number, TargetCursor(generation, plan, build, read, cursor))
+    return list(found.values())
+
+
+@dataclass
+class ScoringTask:
+    target: TargetCursor
+    view: StateView
+    old: Cursor
+    shards: list[int]
+    run: RunScript
+    blocks: list[tuple[int, Packed]] = field(default_factory=list)  # each with its first period
+    halted: ScriptHalted | None = None  # then it must not be committed
+
+    @property
+    def new(self) -> Cursor:
+        return self.target.beyond(self.old)
+
+    @property
+    def need(self) -> object:
+        """Equal for moves that need the same versions, as those of one table's sources mostly do."""
+        projection, has_news = self.view.projection, self.old.segment < self.target.cursor.segment
+        return (*self.view.stores.values(), repr(projection.references), self.old.segment, has_news, *self.shards)
+
+    def add(self, compute: Callable[[], pl.DataFrame]) -> None:
+        try:
+            if not self.halted and len(delta_log := compute()):
+                self.blocks.append((delta_log[PERIOD].to_numpy().min().item(), pack(delta_log)))
+        except ScriptHalted as halted:
+            self.halted = halted.with_traceback(None)
+
+
+def _compute_together(tasks: list[ScoringTask]) -> None:
+    """Fills in moves that have one `need`. If there is much to score, they are left with only some of their shards."""
+    first = tasks[0]
+    view, after, shards = first.view, first.old.segment, first.shards
+    state = view.stores[view.projection.table]
+    records = view.touched(after, shards) if after < first.target.cursor.segment else np.empty(0, np.uint32)
+    if len(records) > _RECORDS_A_STEP:
+        shards = shards[: max(1, len(shards) * _RECORDS_A_STEP // len(records))]
+        records = state.in_shards(records, shards)
+    for task in tasks:
+        task.shards = shards
+        _extend_horizon(task)
+    fetching = threading.Lock()
+
+    def score(portion: Records) -> None:
+        with fetching:
+            versions = view.versions(portion)
+        update = Update(versions.through(after), versions, state.columns)
+        for task in tasks:
+            task.add(partial(changes, task.target.plan, update, range(task.new.horizon), task.run))
+
+    portions = np.array_split(records, -(-len(records) // _RECORDS_AT_ONCE)) if len(records) else []
+    # A script has one process, and its errors are counted in order.
+    if len(portions) < 2 or any(task.target.generation.definitions.scripts for task in tasks):
+        for portion in portions:
+            score(portion)
+    else:
+        with ThreadPoolExecutor(_THREADS, "scoring") as threads:
+            list(threads.map(score, portions))
+
+
+def _extend_horizon(task: ScoringTask) -> None:
+    old, new, view = task.old, task.new, task.view
+    if old.segment and old.horizon < new.horizon:
+        for versions in view.portions(view.touched(0, task.shards)):
+            window = range(old.horizon, new.horizon)
+            task.add(partial(deltas, task.target.plan, versions.through(old.segment), window, task.run))
+
+
 class Scorer:
     """Any number may run at once, on any shards: a commit holds only if the cursors are where it found them.
 
@@ -37,7 +161,7 @@ class Scorer:
         self._store, self._clock, self._run_began = store, clock, run_began
         self.halted: dict[int, ScriptHalted] = {}  # the builds that a script holds up, while the others go on
         self._tried: dict[int, object] = {}
-        self._indexes = Indexes()
+        self._stores = StateStores()
         self._rested: object = None  # what the last step saw, if it found nothing to do
 
     def step(self, shards: Collection[int] = SHARDS) -> bool:
@@ -46,56 +170,60 @@ class Scorer:
             seen = (*connection.execute(_PULSE).one(), frozenset(shards), self._clock() // MINUTE)
             if seen == self._rested:
                 return False
-            every = goals(connection, self._clock()) if shards else []
-            self._indexes.keep_only({stream.id for goal in every for stream in goal.streams.values()})
-            views = self._indexes.prepare(connection, ((goal.plan.reach, goal.streams) for goal in every), shards)
+            every = target_cursors(connection, self._clock()) if shards else []
+            self._stores.keep_only({stream.id for target in every for stream in target.streams.values()})
+            views = self._stores.prepare(
+                connection, ((target.plan.projection, target.streams) for target in every), shards
+            )
 
-        self.halted = {goal.build.id: self.halted[goal.build.id] for goal in every if goal.build.id in self.halted}
-        moves = [move for goal, kept in zip(every, views, strict=True) for move in self._due(goal, kept, shards)]
-        self._compute(moves)
-        self._note_halts(moves)
-        if moves := [move for move in moves if not move.halted]:
+        self.halted = {
+            target.build.id: self.halted[target.build.id] for target in every if target.build.id in self.halted
+        }
+        tasks = [task for target, view in zip(every, views, strict=True) for task in self._due(target, view, shards)]
+        self._compute(tasks)
+        self._note_halts(tasks)
+        if tasks := [task for task in tasks if not task.halted]:
             with self._store.write() as connection:
-                for move in moves:
-                    if builds.advance(connection, build := move.goal.build.id, move.shards, move.old, move.new):
-                        for _, page in move.pages:
-                            ledger.add(connection, build, ledger.JOURNAL, page)
-                        if move.pages:
-                            builds.mark_dirty(connection, build, min(first for first, _ in move.pages))
-        self._rested = None if moves else seen
-        return bool(moves)
+                for task in tasks:
+                    if builds.advance(connection, build := task.target.build.id, task.shards, task.old, task.new):
+                        for _, block in task.blocks:
+                            aggregates.add(connection, build, aggregates.DELTA_LOG, block)
+                        if task.blocks:
+                            builds.mark_dirty(connection, build, min(first for first, _ in task.blocks))
+        self._rested = None if tasks else seen
+        return bool(tasks)
 
-    def _due(self, goal: Goal, kept: Kept, shards: Collection[int]) -> Iterator[Move]:
-        build, d, stream = goal.build.id, goal.generation.definitions, goal.streams[goal.plan.reach.table]
-        if not (behind := goal.behind(shards)):
+    def _due(self, target: TargetCursor, view: StateView, shards: Collection[int]) -> Iterator[ScoringTask]:
+        build, d, stream = target.build.id, target.generation.definitions, target.streams[target.plan.projection.table]
+        if not (behind := target.behind(shards)):
             self.halted.pop(build, None)
-        elif build not in self.halted or self._tried[build] != self._attempt(goal):
+        elif build not in self.halted or self._tried[build] != self._attempt(target):
             run = script_runner(self._store, d, self._clock, stream=stream, run_began=self._run_began)
-            yield from (Move(goal, kept, old, these, run) for old, these in behind.items())
+            yield from (ScoringTask(target, view, old, these, run) for old, these in behind.items())
 
-    def _attempt(self, goal: Goal) -> object:
+    def _attempt(self, target: TargetCursor) -> object:
         """A halted build is tried again once a minute, and when its table is resumed."""
-        return self._clock() // MINUTE, goal.streams[goal.plan.reach.table].resumed_at
+        return self._clock() // MINUTE, target.streams[target.plan.projection.table].resumed_at
 
     @staticmethod
-    def _compute(moves: list[Move]) -> None:
+    def _compute(tasks: list[ScoringTask]) -> None:
         alike = defaultdict(list)
         halts: dict[int, ScriptHalted | None] = {}
-        for move in moves:
-            alike[move.need].append(move)
+        for task in tasks:
+            alike[task.need].append(task)
         for group in alike.values():
-            for move in group:
-                move.halted = halts.get(move.goal.build.id)
-            compute(group)
-            halts |= {move.goal.build.id: move.halted for move in group}
+            for task in group:
+                task.halted = halts.get(task.target.build.id)
+            _compute_together(group)
+            halts |= {task.target.build.id: task.halted for task in group}
 
-    def _note_halts(self, moves: list[Move]) -> None:
-        earlier = {build: self.halted.pop(build, None) for build in {move.goal.build.id for move in moves}}
-        for move in moves:
-            if move.halted and (build := move.goal.build.id) not in self.halted:
-                self.halted[build], self._tried[build] = move.halted, self._attempt(move.goal)
-                if str(move.halted) != str(earlier[build]):
+    def _note_halts(self, tasks: list[ScoringTask]) -> None:
+        earlier = {build: self.halted.pop(build, None) for build in {task.target.build.id for task in tasks}}
+        for task in tasks:
+            if task.halted and (build := task.target.build.id) not in self.halted:
+                self.halted[build], self._tried[build] = task.halted, self._attempt(task.target)
+                if str(task.halted) != str(earlier[build]):
                     if self._run_began is None:
-                        log.error("Source '%s' is not being scored: %s", move.goal.plan.source, move.halted)
+                        log.error("Source '%s' is not being scored: %s", task.target.plan.source, task.halted)
                     with self._store.write() as connection:
-                        builds.halt(connection, build, move.shards, str(move.halted))
+                        builds.halt(connection, build, task.shards, str(task.halted))

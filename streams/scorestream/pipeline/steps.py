@@ -6,11 +6,15 @@ from functools import partial
 
 from scorestream.clock import Clock
 from scorestream.connectors.kafka.feed import Feed
-from scorestream.pipeline import compact as folding
+from scorestream.pipeline import compact as compaction
 from scorestream.pipeline.ingest.intake import OutOfStep, Taken
-from scorestream.pipeline.ingest.topics import Delivery, TopicIntake
+from scorestream.pipeline.ingest.topics import StreamBatch, TopicIntake
+from scorestream.pipeline.materialize.materializer import Materialized, materialize
 from scorestream.pipeline.rebuild import adoption
-from scorestream.pipeline.score import Scorer
+from scorestream.pipeline.rebuild.adoption import settle, swap
+from scorestream.pipeline.score import Scorer, target_cursors
+from scorestream.progress import OnProgress
+from scorestream.query.snapshot import Reader
 from scorestream.settings import Settings
 from scorestream.storage.builds import SHARDS
 from scorestream.storage.database import Store
@@ -26,7 +30,7 @@ class Ingest:
         self.feed = Feed(settings, role, intake.starts, clock, shared, vet=partial(intake.vet, settings))
         self.role, self.decode, self.close = role, intake.decode, self.feed.close
 
-    def store(self, decoded: list[Delivery]) -> dict[str, Taken]:
+    def store(self, decoded: list[StreamBatch]) -> dict[str, Taken]:
         """By table. If the batch does not follow on from the stored offsets, the feed goes back to those."""
         try:
             return self._intake.take(decoded)
@@ -54,7 +58,7 @@ class Steps:
         return adoption.settle(self._store, self._clock) | adoption.swap(self._store, self._clock)
 
     def compact(self, *, wholly: bool = False) -> bool:
-        return folding.fold(self._store, wholly=wholly) | folding.merge_segments(self._store)
+        return compaction.compact_deltas(self._store, wholly=wholly) | compaction.merge_segments(self._store)
 
 
 def drive(steps: Sequence[Callable[[], object]], done: Callable[[], bool]) -> None:
@@ -64,3 +68,39 @@ def drive(steps: Sequence[Callable[[], object]], done: Callable[[], bool]) -> No
         if idle:
             time.sleep(_IDLE_PAUSE)
         idle = not any([step() for step in steps])  # noqa: C419 - every step must run
+
+
+def catch_up(
+    store: Store, clock: Clock, on_progress: OnProgress | None = None, scorer: Scorer | None = None
+) -> Materialized:
+    """Scores all that the store holds now, swaps in a generation that is then complete, and collects the reports."""
+    while settle(store):
+        pass
+    with store.read() as connection:
+        aims = {target.build.id: target.cursor for target in target_cursors(connection, clock())}
+    steps = Steps(store, clock, scorer)
+    scorer = steps.scorer
+
+    def is_scored() -> bool:
+        with store.read() as connection:
+            builds = [
+                target.build
+                for target in target_cursors(connection, clock())
+                if target.build.id in aims.keys() - scorer.halted
+            ]
+        left = sum(any(map(int.__lt__, at, aims[build.id])) for build in builds for at in build.cursors.values())
+        if on_progress:
+            on_progress(len(aims) * len(SHARDS) - left, len(aims) * len(SHARDS))
+        return not left
+
+    steps.score()  # a build that was halted may be due for another try
+    drive([steps.score], is_scored)
+    swap(store, clock)
+    while steps.compact(wholly=True):
+        pass
+    outcome = materialize(Reader(store, clock))
+    if scorer.halted:
+        steps.score()  # forgets the builds that the swap has dropped
+    for halted in scorer.halted.values():
+        raise halted
+    return outcome

@@ -13,29 +13,29 @@ import sqlalchemy as sa
 from scorestream.clock import SECOND, Clock
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, Partition, TopicMissing
 from scorestream.errors import ScorestreamError
-from scorestream.pipeline.ingest.losses import Extent, compaction, held_by, stop
-from scorestream.storage import generations, logs, streams
+from scorestream.pipeline.ingest.losses import TopicExtent, compaction, held_by, stop
+from scorestream.storage import generations, inputs, streams
 from scorestream.storage.database import Store
 from scorestream.storage.streams import Stream
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY = 5 * SECOND
+CHECK_EVERY = 5 * SECOND
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Pending:
     at: int
     ends: dict[int, int]  # by log
 
 
-class Watch:
+class Watermarks:
     """With `replaying`, it looks only after the streams that a recollection reads again."""
 
     def __init__(self, store: Store, admin: Admin, clock: Clock, *, replaying: bool = False) -> None:
         self._store, self._admin, self._clock, self._replaying = store, admin, clock, replaying
-        self._looked: dict[int, tuple[int, int]] = {}  # by stream: when, and its `resumed_at` then
-        self._unmet: defaultdict[int, deque[_Look]] = defaultdict(deque)
+        self._checked_at: dict[int, tuple[int, int]] = {}  # by stream: when, and its `resumed_at` then
+        self._unmet: defaultdict[int, deque[_Pending]] = defaultdict(deque)
         self._checked: set[int] = set()  # the streams whose last messages it has looked for
         self.problems: dict[str, ScorestreamError] = {}  # by table: a topic is missing, or may not be read
 
@@ -43,7 +43,7 @@ class Watch:
         """True if a stream is now read further."""
         with self._store.read() as connection:
             active, every = generations.active(connection), streams.every(connection)
-            begun = {n for n in every if not self._replaying or logs.reads_topics(connection, n)}
+            begun = {n for n in every if not self._replaying or inputs.reads_topics(connection, n)}
         passed_over = active[0].streams.values() if self._replaying else ()
         topics = {
             number: names
@@ -52,36 +52,36 @@ class Watch:
             if (names := generation.definitions.tables[table].topics) and number not in passed_over
             if every[number].replay or (every[number].settled and number in begun)
         }
-        self._unmet = defaultdict(deque, {n: looks for n, looks in self._unmet.items() if n in topics})
+        self._unmet = defaultdict(deque, {n: waiting for n, waiting in self._unmet.items() if n in topics})
         now = self._clock()
         # All share one time, so that a replay can come to be read exactly as far as the stream that it replaces.
         if any(self._is_due(every[number], now) for number in topics):
             for number, names in topics.items():
-                self._try_look(every[number], names, now)
+                self._try_check(every[number], names, now)
         return self._mark_read()
 
     def _is_due(self, stream: Stream, now: int) -> bool:
-        at, resumed_at = self._looked.get(stream.id, (-LOOK_EVERY, 0))
-        return abs(now - at) >= LOOK_EVERY or resumed_at != stream.resumed_at
+        at, resumed_at = self._checked_at.get(stream.id, (-CHECK_EVERY, 0))
+        return abs(now - at) >= CHECK_EVERY or resumed_at != stream.resumed_at
 
-    def _try_look(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
+    def _try_check(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
         problem = None
         try:
-            self._look(stream, names, now)
+            self._check(stream, names, now)
             self.problems.pop(stream.table_name, None)
         except (TopicMissing, AccessDenied) as error:  # the other tables go on
             self.problems[stream.table_name], problem = error, str(error)
         if problem != stream.problem:
             with self._store.write() as connection:
                 streams.update(connection, stream.id, problem=problem)
-        self._looked[stream.id] = (now, stream.resumed_at)
+        self._checked_at[stream.id] = (now, stream.resumed_at)
 
-    def _look(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
+    def _check(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
         # Until it settles, a replay leaves to its parent what it cannot read. So only the parent can have lost any.
         judged = stream.id if stream.settled else stream.parent
         with self._store.read() as connection:
             before, held = held_by(connection, judged), held_by(connection, stream.id)
-        extent = Extent.of(self._admin, names)
+        extent = TopicExtent.of(self._admin, names)
         # Intake checks whenever it starts to read, but a log that is as long as before would be taken as read by then.
         truncated = extent.shortened(before) if stream.id in self._checked else extent.truncated(self._admin, before)
         unknown = [name for name in names if (name, 0) not in held]
@@ -105,29 +105,36 @@ class Watch:
             for note in notes:
                 log.warning("Table '%s': %s", stream.table_name, note)
             streams.add_notes(connection, stream.id, notes)
-        self._unmet[stream.id].append(_Look(now, ends))
+        self._unmet[stream.id].append(_Pending(now, ends))
         if len(self._unmet[stream.id]) > 1_000:
             del self._unmet[stream.id][-2]
 
     def _mark_read(self) -> bool:
         reached = {}
         with self._store.read() as connection:
-            for number, looks in self._unmet.items():
-                offsets = logs.offsets(connection, number) if looks else {}
+            for number, waiting in self._unmet.items():
+                offsets = inputs.offsets(connection, number) if waiting else {}
                 # An early look may never be met, if its topic has been created again since.
-                if met := [look for look in looks if all(offsets.get(n, 0) >= end for n, end in look.ends.items())]:
+                if met := [
+                    pending for pending in waiting if all(offsets.get(n, 0) >= end for n, end in pending.ends.items())
+                ]:
                     reached[number] = met[-1].at
-                    while looks.popleft() is not met[-1]:
+                    while waiting.popleft() is not met[-1]:
                         pass
         if reached:
             with self._store.write() as connection:
                 for number, until in reached.items():
-                    streams.mark_read(connection, number, until)
+                    streams.advance_watermark(connection, number, until)
         return bool(reached)
 
 
 def _place(
-    connection: sa.Connection, stream: Stream, extent: Extent, skips: dict[Partition, int], notes: list[str], now: int
+    connection: sa.Connection,
+    stream: Stream,
+    extent: TopicExtent,
+    skips: dict[Partition, int],
+    notes: list[str],
+    now: int,
 ) -> dict[int, int]:
     """Gives the stream a position in every partition, and adds to `notes`. The result is each log's end."""
     held, inherited = held_by(connection, stream.id), held_by(connection, stream.parent)
@@ -137,9 +144,9 @@ def _place(
         topic_id = extent.topics[name].id
         # A replay reads the log that its parent does, which is another one once a truncation has been resumed.
         followed = (at,) if at and stream.settled else (at, parents)
-        same = [one.log.id for one in followed if one and one.log.topic_id == topic_id]
-        known = max(same) if same else logs.register_partition(connection, name, topic_id, number, now).id
-        if at and at.log.id == known:
+        same = [one.input.id for one in followed if one and one.input.topic_id == topic_id]
+        known = max(same) if same else inputs.register_partition(connection, name, topic_id, number, now).id
+        if at and at.input.id == known:
             offset = at.next_offset
         else:
             # A replay from a time must not skip what its parent has not read either.
@@ -149,5 +156,5 @@ def _place(
         rows[known] = {"next_offset": max(offset, start), "end_offset": extent.ends[name, number]}
     if expired:
         notes.append(f"{', '.join(expired)} had expired before they were read; complete_from marks earlier scores")
-    logs.put(connection, stream.id, rows)
+    inputs.put(connection, stream.id, rows)
     return {known: row["end_offset"] for known, row in rows.items()}

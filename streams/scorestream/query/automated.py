@@ -7,10 +7,10 @@ from functools import partial
 import polars as pl
 
 from scorestream.engine import totals
-from scorestream.engine.balances import Balances, Wanted
-from scorestream.engine.entries import net, roll_up
+from scorestream.engine.deltas import net, roll_up
 from scorestream.engine.numbering import as_elements
 from scorestream.engine.plan import DOMAIN, PERIOD, ROWS
+from scorestream.engine.running_sums import AnswerPeriods, RunningSums
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.delta_sources import DeltaSource, delta_sources
 from scorestream.query.estimates import incomplete_before, outdated_before, undated_before, unknown_values
@@ -44,15 +44,15 @@ def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] |
 
 def _recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None) -> range:
     plan = snapshot.generation.plan(source)
-    entries = snapshot.stored_entries(source, plan.cut(()))
-    if domains is not None and DOMAIN in entries.columns:
-        entries = entries.filter(pl.col(DOMAIN).is_in(list(domains)))
-    entries = net([entries.drop(DOMAIN, strict=False)], []).filter(pl.col(PERIOD) <= plan.periods.holding(snapshot.now))
+    stored = snapshot.stored_deltas(source, plan.grouping(()))
+    if domains is not None and DOMAIN in stored.columns:
+        stored = stored.filter(pl.col(DOMAIN).is_in(list(domains)))
+    stored = net([stored.drop(DOMAIN, strict=False)], []).filter(pl.col(PERIOD) <= plan.periods.holding(snapshot.now))
     # An undated record may count from the very first period, which the data does not name.
-    if (named := entries.filter(pl.col(PERIOD) > 0) if plan.reach.backfilled else entries).is_empty():
+    if (named := stored.filter(pl.col(PERIOD) > 0) if plan.projection.backfilled else stored).is_empty():
         return range(0)
     first, last = named.select(first=pl.col(PERIOD).min(), last=pl.col(PERIOD).max()).row(0)
-    return range(first, last + bool(entries[ROWS].sum()))  # if none are left, the last change only took them away
+    return range(first, last + bool(stored[ROWS].sum()))  # if none are left, the last change only took them away
 
 
 def _from_deltas(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> ScoreFrame:
@@ -67,24 +67,24 @@ def _from_deltas(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> Score
     work = partial(_periods, snapshot, deltas, empty, reasons, unknown, early)
     periods = work() if reasons or unknown else snapshot.once((deltas, "periods", empty, early), work)
     # A withheld period may hold far too many cells to work out.
-    wanted = Wanted(deltas.window, reasons if by else (), partial(check_size, query.window))
+    wanted = AnswerPeriods(deltas.window, reasons if by else (), partial(check_size, query.window))
     sums = _balances(snapshot, deltas, query)
     return frame_from(periods, totals.scores(tally, sums, by, replace(plan.periods, now=snapshot.now), wanted), by)
 
 
-def _balances(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> Balances:
+def _balances(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> RunningSums:
     """Indicators that are read from one cut share them."""
     tally, by = deltas.plan.tallies[query.indicator], query.cell[1:]
-    cut, dimensions = deltas.plan.cut(query.breakdowns, tally), (*by, *tally.dimensions)
+    grouping, dimensions = deltas.plan.grouping(query.breakdowns, tally), (*by, *tally.dimensions)
 
-    def work() -> Balances:
-        if deltas.journal is None:
-            entries = selected(snapshot, query, deltas.entries(cut))
+    def work() -> RunningSums:
+        if deltas.delta_log is None:
+            stored = selected(snapshot, query, deltas.deltas(grouping))
         else:
-            entries = roll_up(selected(snapshot, query, deltas.journal), dimensions, deltas.plan.cuts[cut])
-        return Balances(as_elements(entries, by), dimensions, deltas.window)
+            stored = roll_up(selected(snapshot, query, deltas.delta_log), dimensions, deltas.plan.groupings[grouping])
+        return RunningSums(as_elements(stored, by), dimensions, deltas.window)
 
-    return snapshot.cache.recall((deltas, cut, replace(query, indicator="")), None, work)
+    return snapshot.cache.recall((deltas, grouping, replace(query, indicator="")), None, work)
 
 
 def _periods(
@@ -106,7 +106,7 @@ def _periods(
     status = (
         pl.when(refusal.is_not_null())
         .then(status_of(Status.WITHHELD))
-        .when(period >= plan.periods.holding(snapshot.builds[plan.source].scored.read_until))
+        .when(period >= plan.periods.holding(snapshot.builds[plan.source].scored.watermark))
         .then(status_of(Status.LIVE))
         .when(estimate.is_not_null())
         .then(status_of(Status.ESTIMATED))

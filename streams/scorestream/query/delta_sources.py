@@ -7,9 +7,9 @@ from functools import cache, partial
 import polars as pl
 
 from scorestream.engine import linear
-from scorestream.engine.entries import counted, roll_up
+from scorestream.engine.deltas import counted, roll_up
 from scorestream.engine.periods import NEVER, Periods
-from scorestream.engine.plan import MARKS, Cut, Plan, Tally, plan_source
+from scorestream.engine.plan import MARKS, Grouping, Plan, Tally, plan_source
 from scorestream.engine.spans import BACKFILL
 from scorestream.engine.totals import running
 from scorestream.engine.versions import KEY, UNKEPT
@@ -22,7 +22,7 @@ from scorestream.query.query import Query
 from scorestream.query.selection import merges_elements
 from scorestream.query.snapshot import Snapshot
 
-_Cuts = tuple[tuple[str, tuple[Cut, ...]], ...]  # indicators, each with its combinations of breakdowns
+_Cuts = tuple[tuple[str, tuple[Grouping, ...]], ...]  # indicators, each with its combinations of breakdowns
 
 _AS_OF = Bound("as_of")
 
@@ -31,8 +31,8 @@ _AS_OF = Bound("as_of")
 class DeltaSource:
     plan: Plan
     window: range  # where it holds
-    entries: Callable[[Cut], pl.DataFrame]  # of a cut of the plan
-    journal: pl.DataFrame | None = None  # where they are computed: with all dimensions, and lists still whole
+    deltas: Callable[[Grouping], pl.DataFrame]  # of a cut of the plan
+    delta_log: pl.DataFrame | None = None  # where they are computed: with all dimensions, and lists still whole
 
 
 def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[DeltaSource]:
@@ -40,27 +40,27 @@ def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[Del
     d, plan, window = snapshot.definitions, snapshot.generation.plan(source), query.window
     tally = plan.tallies[query.indicator]
     elements = {breakdown: element_node(d, breakdown, source) for breakdown in query.breakdowns}
-    collected = tally.measures <= plan.cuts.get(plan.cut(query.breakdowns, tally), set())
+    collected = tally.measures <= plan.groupings.get(plan.grouping(query.breakdowns, tally), set())
     whole_lists = any(node.type == "list" and merges_elements(snapshot, query, name) for name, node in elements.items())
     read = (plan.condition, *_beside_clock(tally, plan.periods), *elements.values())
-    reach = _stored_until(snapshot, plan, query, _reads_now(*read)) if collected and not whole_lists else 0
+    projection = _stored_until(snapshot, plan, query, _reads_now(*read)) if collected and not whole_lists else 0
     every = counts_every_backfill(plan, query.indicator)
 
     def computed(part: range) -> DeltaSource:
         # Beside what is stored, one pass over the versions serves all that the source collects.
-        cuts = None if reach else _cuts_for(d, plan, query)
+        groupings = None if projection else _groupings_for(d, plan, query)
         now = snapshot.now if _reads_now(*read, *plan.nodes) else None
-        work = partial(_computed, snapshot, source, cuts, part, now, every)
-        return snapshot.once(("computed", source, cuts, part, every), work)
+        work = partial(_computed, snapshot, source, groupings, part, now, every)
+        return snapshot.once(("computed", source, groupings, part, every), work)
 
     first = max(window.start, _stored_from(snapshot, plan, every))
-    if not (stored := range(first, min(window.stop, reach))):
+    if not (stored := range(first, min(window.stop, projection))):
         yield computed(window)
         return
     if window.start < stored.start:
         yield computed(range(window.start, stored.start))
-    entries = partial(snapshot.stored_entries, source, every_backfill=every)
-    yield snapshot.once(("stored", source, stored, every), lambda: DeltaSource(plan, stored, entries))
+    deltas = partial(snapshot.stored_deltas, source, every_backfill=every)
+    yield snapshot.once(("stored", source, stored, every), lambda: DeltaSource(plan, stored, deltas))
     if stored.stop < window.stop:
         yield computed(range(stored.stop, window.stop))
 
@@ -76,7 +76,7 @@ def element_node(d: Definitions, breakdown: str, source: str) -> Node:
         node = breakdown_element(d, breakdown, source)
     except ScorestreamError as error:
         raise UsageError(f"the breakdown {breakdown!r} does not apply to the source {source!r}: {error}") from None
-    if breakdown not in collected_breakdowns(d, source):
+    if breakdown not in precomputed_breakdowns(d, source):
         for table, name in columns_in(d.tables, d.sources[source].table, node):
             if name not in kept_columns(d, table):
                 raise UsageError(
@@ -85,40 +85,42 @@ def element_node(d: Definitions, breakdown: str, source: str) -> Node:
     return node
 
 
-def collected_breakdowns(d: Definitions, source: str) -> dict[str, str]:
+def precomputed_breakdowns(d: Definitions, source: str) -> dict[str, str]:
     """Those that the source's indicators list, each with one of those indicators."""
     return {b: name for name, one in d.indicators.items() if one.source == source for b in one.breakdowns}
 
 
-def _cuts_for(d: Definitions, collected: Plan, query: Query) -> _Cuts:
-    cuts = {query.indicator: [tuple(sorted(query.breakdowns))]}
+def _groupings_for(d: Definitions, collected: Plan, query: Query) -> _Cuts:
+    groupings = {query.indicator: [tuple(sorted(query.breakdowns))]}
     # An element limit counts the elements of every indicator that has the breakdown.
     for breakdown in sorted(query.breakdowns):
         if element_limit(d, breakdown) is not None or matrix_limit(d) is not None:
             for name in collected.tallies:
                 if breakdown in d.indicators[name].breakdowns:
-                    cuts.setdefault(name, []).append((breakdown,))
-    return tuple((name, tuple(combinations)) for name, combinations in cuts.items())
+                    groupings.setdefault(name, []).append((breakdown,))
+    return tuple((name, tuple(combinations)) for name, combinations in groupings.items())
 
 
 def _computed(
-    snapshot: Snapshot, source: str, cuts: _Cuts | None, window: range, now: int | None, every_backfill: bool
+    snapshot: Snapshot, source: str, groupings: _Cuts | None, window: range, now: int | None, every_backfill: bool
 ) -> DeltaSource:
     d, build = snapshot.definitions, snapshot.builds[source]
     periods = replace(snapshot.generation.plan(source).periods, now=now)
-    plan = plan_source(d, source, None if cuts is None else dict(cuts), periods=periods)
+    plan = plan_source(d, source, None if groupings is None else dict(groupings), periods=periods)
     if plan.by_period:
         plan.backfill_from = window.start
     needed = window if d.limits.nested_collection else range(window.stop)  # all elements known by then
 
     def work() -> pl.DataFrame:
         # With a `now`, the result is of no use to the next reader.
-        return snapshot.computed_entries(plan, needed, None if now is None else candidates(snapshot, source, needed))
+        return snapshot.computed_deltas(plan, needed, None if now is None else candidates(snapshot, source, needed))
 
     version = (plan.fingerprint, now, snapshot.segments(source))
-    journal = snapshot.reader.cache.recall(("computed", build.id, cuts, window), version, work)
-    journal = journal if every_backfill else snapshot.without_later_backfill(source, journal)
-    return DeltaSource(plan, window, cache(lambda cut: roll_up(journal, cut, plan.cuts[cut])), journal)
+    delta_log = snapshot.reader.cache.recall(("computed", build.id, groupings, window), version, work)
+    delta_log = delta_log if every_backfill else snapshot.without_later_backfill(source, delta_log)
+    return DeltaSource(
+        plan, window, cache(lambda grouping: roll_up(delta_log, grouping, plan.groupings[grouping])), delta_log
+    )
 
 
 def _stored_from(snapshot: Snapshot, plan: Plan, every_backfill: bool) -> int:
@@ -131,7 +133,7 @@ def _stored_from(snapshot: Snapshot, plan: Plan, every_backfill: bool) -> int:
 def _stored_until(snapshot: Snapshot, plan: Plan, query: Query, reads_now: bool) -> int:
     """The first period for which a collected cut is not stored."""
     build = snapshot.builds[plan.source]
-    if build.plan != plan.fingerprint or {*build.runaway} & {*plan.cut(query.breakdowns)}:
+    if build.plan != plan.fingerprint or {*build.runaway} & {*plan.grouping(query.breakdowns)}:
         return 0
     horizon = build.scored.horizon if plan.by_period else query.window.stop
     return min(horizon, plan.periods.holding(snapshot.now)) if reads_now else horizon
@@ -165,12 +167,12 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | No
     """
     plan, build = snapshot.generation.plan(source), snapshot.builds[source]
     # A record that lacks a field withholds scores even where it fails a term of the condition.
-    if (condition := _timeless(plan.condition)) == TRUE or snapshot.stored_entries(source, (UNKEPT,))[UNKEPT].count():
+    if (condition := _timeless(plan.condition)) == TRUE or snapshot.stored_deltas(source, (UNKEPT,))[UNKEPT].count():
         return None
-    if len(running(snapshot.stored_entries(source, plan.caveats), [], MARKS, window)):  # or has an unknown one
+    if len(running(snapshot.stored_deltas(source, plan.caveats), [], MARKS, window)):  # or has an unknown one
         return None
     loose = Plan(source, plan.periods, condition, plan.restated, plan.changes_of)
-    loose.reach = plan.reach
+    loose.projection = plan.projection
     slot, cache = ("candidates", build.id, plan.fingerprint, window), snapshot.reader.cache
     work = partial(_extended, snapshot, loose, window, cache.last(slot))
     return cache.recall(slot, snapshot.segments(source), work).keys

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import polars as pl
 
-from scorestream.engine.entries import counted
+from scorestream.engine.deltas import counted
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import Plan
-from scorestream.engine.reach import Reach
+from scorestream.engine.projection import Projection
 from scorestream.model.definitions.indicator import ElementTable
 from scorestream.model.definitions.resolve import element_condition, in_zone
 from scorestream.model.definitions.scopes import table_parser
@@ -77,7 +77,7 @@ def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed:
     plan = Plan(
         origin.table, days, element_condition(d, breakdown), False, None, nodes=[*read.values()], by_period=True
     )
-    plan.reach = Reach.of(d, origin.table, {*read.values(), *fields(plan.condition)})
+    plan.projection = Projection.of(d, origin.table, {*read.values(), *fields(plan.condition)})
     today = days.holding(snapshot.now)
 
     def work() -> Catalogue:
@@ -85,7 +85,7 @@ def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed:
         texts = [convert(to_polars(node), node.type, "text").alias(role) for role, node in nodes.items()]
         records = pl.concat(
             spans.select(texts)
-            for portion in snapshot.current_versions(plan.reach)
+            for portion in snapshot.current_versions(plan.projection)
             for spans in counted(plan, portion, range(today, today + 1), snapshot.run_script)
         )
         allowed = frozenset(records["key"])
@@ -95,7 +95,7 @@ def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed:
         )
         return replace(fixed, labels=labels, parents=_within(parents, allowed), allowed=allowed)
 
-    heads = [snapshot.streams[part.table].head for part in plan.reach.walk()]
+    heads = [snapshot.streams[part.table].head for part in plan.projection.walk()]
     return snapshot.reader.cache.recall(("elements", breakdown), (snapshot.generation.id, heads, today), work)
 
 

@@ -22,7 +22,7 @@ from scorestream.storage import entered
 @dataclass(frozen=True)
 class EnteredScores:
     span: range  # from the first period that has one to the last
-    cuts: dict[tuple[str, ...], pl.DataFrame]  # by sorted breakdowns
+    groupings: dict[tuple[str, ...], pl.DataFrame]  # by sorted breakdowns
 
 
 def entered_scores(snapshot: Snapshot, indicator: str, periods: Periods) -> EnteredScores:
@@ -34,12 +34,16 @@ def entered_scores(snapshot: Snapshot, indicator: str, periods: Periods) -> Ente
 
 def entered_frame(snapshot: Snapshot, query: Query, periods: Periods) -> ScoreFrame:
     """A cell has a score only if one was entered by exactly the query's breakdowns."""
-    indicator, cut, period = snapshot.definitions.indicators[query.indicator], sorted(query.breakdowns), pl.col(PERIOD)
-    scores = entered_scores(snapshot, query.indicator, periods).cuts.get(tuple(cut), _frame(cut, []))
+    indicator, grouping, period = (
+        snapshot.definitions.indicators[query.indicator],
+        sorted(query.breakdowns),
+        pl.col(PERIOD),
+    )
+    scores = entered_scores(snapshot, query.indicator, periods).groupings.get(tuple(grouping), _frame(grouping, []))
     scores = scores.filter(period.is_between(query.window.start, query.window.stop, closed="left"))
     of_all = pl.col(DOMAIN) == ""
     if covered(snapshot.definitions, query.domain) is None:  # one that was entered for all domains stands for them
-        scores = scores.filter(of_all | ~of_all.any().over(PERIOD, *map(dimension, cut)))
+        scores = scores.filter(of_all | ~of_all.any().over(PERIOD, *map(dimension, grouping)))
     else:
         scores = scores.filter(~of_all)
     cells = selected(snapshot, query, scores).group_by(query.cell).agg(_merged(indicator), pl.col(COUNT).sum())
@@ -64,16 +68,16 @@ def _loaded(snapshot: Snapshot, indicator: str, periods: Periods) -> EnteredScor
     first, last = (named_periods(periods, end(score.period for score in scores)[:10], 0) for end in (min, max))
     # A date names the hours before the start of its day, too.
     numbers = {periods.name(period): period for period in range(max(0, first.start - 24), last.stop)}
-    cuts = defaultdict(list)
+    groupings = defaultdict(list)
     for score in scores:
         if score.period in numbers:
             row = (numbers[score.period], score.domain, *score.elements.values(), score.value, score.records)
-            cuts[tuple(score.elements)].append(row)
+            groupings[tuple(score.elements)].append(row)
     found = [numbers[score.period] for score in scores if score.period in numbers]
     span = range(min(found), max(found) + 1) if found else range(0)
-    return EnteredScores(span, {cut: _frame(cut, rows) for cut, rows in cuts.items()})
+    return EnteredScores(span, {grouping: _frame(grouping, rows) for grouping, rows in groupings.items()})
 
 
-def _frame(cut: Iterable[str], rows: Sequence[tuple[object, ...]]) -> pl.DataFrame:
-    texts = dict.fromkeys((DOMAIN, *map(dimension, cut)), pl.String())
+def _frame(grouping: Iterable[str], rows: Sequence[tuple[object, ...]]) -> pl.DataFrame:
+    texts = dict.fromkeys((DOMAIN, *map(dimension, grouping)), pl.String())
     return pl.DataFrame(rows, {PERIOD: pl.Int32(), **texts, VALUE: pl.Float64(), COUNT: pl.Int64()}, orient="row")

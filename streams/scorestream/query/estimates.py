@@ -3,7 +3,7 @@
 import polars as pl
 
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import DOMAIN, DOUBTED, MARKS, PERIOD, Plan
+from scorestream.engine.plan import DOMAIN, MARKS, PERIOD, UNKNOWN_FIELDS, Plan
 from scorestream.engine.totals import running
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.expressions.tree import Field, fields
@@ -18,7 +18,7 @@ ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(r"^(?:'[^']*' is unknown for \
 
 def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
     """For each of the source's tables with a `complete_from`, its first whole period and a reason for earlier ones."""
-    days = {part.table: snapshot.definitions.tables[part.table].complete_from for part in plan.reach.walk()}
+    days = {part.table: snapshot.definitions.tables[part.table].complete_from for part in plan.projection.walk()}
     return [
         (plan.periods.first_from(day), f"table '{table}' is complete only from {day}")
         for table, day in days.items()
@@ -28,7 +28,7 @@ def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
 
 def outdated_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
     """The same, for all periods, for each table that has not been rebuilt since an upgrade."""
-    reasons = {snapshot.streams[part.table].awaited_rebuild for part in plan.reach.walk()}
+    reasons = {snapshot.streams[part.table].awaited_rebuild for part in plan.projection.walk()}
     return [(NEVER, reason) for reason in sorted(filter(None, reasons))]
 
 
@@ -39,7 +39,7 @@ def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple
     read = fields(plan.condition) | fields(plan.tallies[indicator].nodes[0])
     ways = {(), *(field.via[:depth] for field in read for depth in range(len(field.via) + 1))}
     return [
-        (start, f"table '{plan.reach.at(via).table}' has no history before {plan.periods.name(start)}")
+        (start, f"table '{plan.projection.at(via).table}' has no history before {plan.periods.name(start)}")
         for via, start in sorted(starts.items())
         if via in ways
     ]
@@ -48,21 +48,21 @@ def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple
 def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dict[int, str]:
     """The reason for each period in which a record that may count has an unknown field that the score reads."""
     plan = deltas.plan
-    marks = deltas.entries(plan.caveats)
-    if not marks[DOUBTED].count():
+    marks = deltas.deltas(plan.caveats)
+    if not marks[UNKNOWN_FIELDS].count():
         return {}
     nodes = (plan.condition, *plan.tallies[query.indicator].nodes, *(plan.elements[name] for name in query.breakdowns))
     read = {*plan.watched, *(field for node in nodes for field in fields(node))}
-    parts = pl.col(DOUBTED).str.split(SEPARATOR)
+    parts = pl.col(UNKNOWN_FIELDS).str.split(SEPARATOR)
     marks = marks.filter(parts.list.first() == query.indicator).with_columns(parts.list.slice(1))
     if (domains := covered(snapshot.definitions, query.domain)) is not None:
-        domain = Field(snapshot.definitions.tables[plan.reach.table].domain or "", "text")
-        marks = marks.filter(pl.col(DOMAIN).is_in(list(domains)) | pl.col(DOUBTED).list.contains(domain.column))
+        domain = Field(snapshot.definitions.tables[plan.projection.table].domain or "", "text")
+        marks = marks.filter(pl.col(DOMAIN).is_in(list(domains)) | pl.col(UNKNOWN_FIELDS).list.contains(domain.column))
         read.add(domain)
     names = {field.column: ".".join((*field.via, field.name)) for field in read}
     named = pl.element().replace_strict(names, default=None, return_dtype=pl.String).drop_nulls().unique()
-    marks = marks.with_columns(pl.col(DOUBTED).list.eval(named)).explode(DOUBTED, empty_as_null=False)
+    marks = marks.with_columns(pl.col(UNKNOWN_FIELDS).list.eval(named)).explode(UNKNOWN_FIELDS, empty_as_null=False)
     plural = pl.when(pl.col(MARKS) != 1).then(pl.lit("s")).otherwise(pl.lit(""))
-    words = pl.format("'{}' is unknown for {} record{}", DOUBTED, MARKS, plural).alias(REASON)
-    counts = running(marks, [DOUBTED], MARKS, deltas.window).sort(DOUBTED)
+    words = pl.format("'{}' is unknown for {} record{}", UNKNOWN_FIELDS, MARKS, plural).alias(REASON)
+    counts = running(marks, [UNKNOWN_FIELDS], MARKS, deltas.window).sort(UNKNOWN_FIELDS)
     return dict(counts.group_by(PERIOD).agg(words.str.join("; ")).iter_rows())

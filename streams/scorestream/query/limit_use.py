@@ -7,9 +7,9 @@ import polars as pl
 
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT
-from scorestream.model.definitions.resolve import collected_cuts, element_limit, matrix_limit
+from scorestream.model.definitions.resolve import element_limit, matrix_limit, precomputed_groupings
 from scorestream.query.automated import recorded_periods
-from scorestream.query.delta_sources import collected_breakdowns, delta_sources
+from scorestream.query.delta_sources import delta_sources, precomputed_breakdowns
 from scorestream.query.query import Query
 from scorestream.query.snapshot import Snapshot
 from scorestream.query.withholding import LimitCheck, limit_checks
@@ -69,16 +69,18 @@ def _readings(snapshot: Snapshot, window: range | None, source: str) -> Iterator
     if window is None:
         recorded, current = recorded_periods(snapshot, source), plan.periods.holding(snapshot.now)
         window = range(recorded.start if recorded else current, current + 1)
-    cuts: dict[tuple[str, ...], str] = {(): min(plan.tallies)} if plan.tallies else {}
-    for breakdown, name in collected_breakdowns(d, source).items():
+    groupings: dict[tuple[str, ...], str] = {(): min(plan.tallies)} if plan.tallies else {}
+    for breakdown, name in precomputed_breakdowns(d, source).items():
         if element_limit(d, breakdown) is not None:
-            cuts[(breakdown,)] = name
+            groupings[(breakdown,)] = name
     if matrix_limit(d) is not None:
-        cuts |= {cut: name for name in plan.tallies for cut in collected_cuts(d, name) if len(cut) == 2}
+        groupings |= {
+            grouping: name for name in plan.tallies for grouping in precomputed_groupings(d, name) if len(grouping) == 2
+        }
     seen = set()
-    for cut, name in cuts.items():
-        covering = delta_sources(snapshot, source, Query(name, window, cut))
-        for parts in zip(*(limit_checks(snapshot, deltas, cut) for deltas in covering), strict=True):
+    for grouping, name in groupings.items():
+        covering = delta_sources(snapshot, source, Query(name, window, grouping))
+        for parts in zip(*(limit_checks(snapshot, deltas, grouping) for deltas in covering), strict=True):
             if parts[0].subject not in seen:
                 seen.add(parts[0].subject)
                 yield parts[0], pl.concat(part.counts().select(PERIOD, COUNT) for part in parts)

@@ -13,13 +13,13 @@ def notes(snapshot: Snapshot, indicator: str, *, in_full: bool = False) -> list[
     Only `in_full` do they count or quote records, which may be of any domain. Otherwise they seldom change.
     """
     sources = sorted(sources_of(snapshot.definitions, indicator))
-    tables = sorted({part.table for source in sources for part in snapshot.generation.plan(source).reach.walk()})
+    tables = sorted({part.table for source in sources for part in snapshot.generation.plan(source).projection.walk()})
     found = [note for table in tables for note in _of_table(snapshot, table, in_full)]
     return [*found, *halted_sources(snapshot, sources, in_full=in_full)]
 
 
 def halted_sources(snapshot: Snapshot, sources: Iterable[str], *, in_full: bool = True) -> list[str]:
-    reasons = {source: snapshot.builds[source].hindrance for source in sources}
+    reasons = {source: snapshot.builds[source].blocked_reason for source in sources}
     return [
         f"source '{source}' is not being scored" + (f": {reason}" if in_full else "")
         for source, reason in reasons.items()
@@ -29,9 +29,9 @@ def halted_sources(snapshot: Snapshot, sources: Iterable[str], *, in_full: bool 
 
 def _of_table(snapshot: Snapshot, table: str, in_full: bool) -> Iterator[str]:
     stream = snapshot.streams[table]
-    if stream.hindrance:
+    if stream.blocked_reason:
         state = "is stopped, having lost messages" if stream.lost else "is stopped" if stream.stopped else None
-        yield stream.hindrance if in_full else f"table '{table}' {state or 'is not being read'}"
+        yield stream.blocked_reason if in_full else f"table '{table}' {state or 'is not being read'}"
     counts = snapshot.once("uncounted letters", lambda: dead_letters.uncounted(snapshot.connection))
     for by_script, thing, fate in ((False, "change", "rejected"), (True, "record", "left out by a failing script")):
         if count := counts.get((table, by_script)):

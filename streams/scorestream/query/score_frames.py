@@ -7,9 +7,9 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from scorestream.engine.balances import slots_of
 from scorestream.engine.numbering import Numbers, as_elements, begins, replaced, rows_at, sorting
 from scorestream.engine.plan import PERIOD
+from scorestream.engine.running_sums import slots_of
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.query.query import REASON, STATUS, answer_schema, every_period
 

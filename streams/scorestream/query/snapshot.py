@@ -12,10 +12,10 @@ import sqlalchemy as sa
 
 from scorestream.clock import Clock
 from scorestream.engine.caveats import starts_in
-from scorestream.engine.codes import decoded
-from scorestream.engine.entries import entries, net, roll_up
-from scorestream.engine.plan import PERIOD, Cut, Plan
-from scorestream.engine.reach import Reach
+from scorestream.engine.deltas import deltas, net, roll_up
+from scorestream.engine.numbering import decoded
+from scorestream.engine.plan import PERIOD, Grouping, Plan
+from scorestream.engine.projection import Projection
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.spans import BACKFILL
 from scorestream.engine.thinning import thinned
@@ -23,11 +23,11 @@ from scorestream.engine.versions import Versions
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.cache import Cache
 from scorestream.query.scripts import script_runner
-from scorestream.storage import builds, cutoffs, entered, erasures, generations, ledger, streams
+from scorestream.storage import aggregates, builds, cutoffs, entered, erasures, generations, streams
 from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
-from scorestream.storage.kept import Indexes, Kept
+from scorestream.storage.state import StateStores, StateView
 
 _T = TypeVar("_T")
 
@@ -37,7 +37,7 @@ class Reader:
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self.store, self.clock = store, clock
-        self.indexes, self.indexes_lock = Indexes(), threading.RLock()
+        self.indexes, self.indexes_lock = StateStores(), threading.RLock()
         self.cache = Cache()
 
     @contextmanager
@@ -99,20 +99,20 @@ class Snapshot:
             "cutoffs", lambda: (cutoffs.every(self.connection), erasures.version_cutoffs(self.connection))
         )
         source = self.definitions.indicators[indicator].source
-        tables = (part.table for part in self.generation.plan(source).reach.walk()) if source else ()
+        tables = (part.table for part in self.generation.plan(source).projection.walk()) if source else ()
         return max(filter(None, (own.get(indicator), *map(by_table.get, tables))), default=None)
 
-    def stored_entries(self, source: str, cut: Cut, *, every_backfill: bool = False) -> pl.DataFrame:
+    def stored_deltas(self, source: str, grouping: Grouping, *, every_backfill: bool = False) -> pl.DataFrame:
         """Those of one of the cuts in the source's plan, folded or not. They may cancel each other."""
-        found = self.once(("entries", source, cut), partial(self._stored_entries, source, cut))
+        found = self.once(("entries", source, grouping), partial(self._stored_deltas, source, grouping))
         return found if every_backfill else self.without_later_backfill(source, found)
 
     def starts(self, source: str) -> dict[tuple[str, ...], int]:
         """The period of the start of each undated table that the source reads, by the references that lead to it."""
         plan = self.generation.plan(source)
 
-        marks = partial(self.stored_entries, source, plan.caveats, every_backfill=True)
-        undated = any(part.undated for part in plan.reach.walk())
+        marks = partial(self.stored_deltas, source, plan.caveats, every_backfill=True)
+        undated = any(part.undated for part in plan.projection.walk())
         return self.once(("starts", source), lambda: starts_in(marks())) if undated else {}
 
     def without_later_backfill(self, source: str, frame: pl.DataFrame) -> pl.DataFrame:
@@ -122,9 +122,9 @@ class Snapshot:
         start = self.starts(source).get(())
         return frame if start is None else frame.filter((frame[BACKFILL] == start).fill_null(True))
 
-    def current_versions(self, reach: Reach) -> Iterator[Versions]:
+    def current_versions(self, projection: Projection) -> Iterator[Versions]:
         """All that a table has taken in, in at least one portion of whole records."""
-        with self._kept(reach) as kept:
+        with self._kept(projection) as kept:
             yield from kept.portions(kept.touched(0))
 
     def segments(self, source: str) -> dict[int, int]:
@@ -139,45 +139,53 @@ class Snapshot:
         The records are those with the `keys`, or else those that the segments after `after` touch.
         """
         thin, segments = partial(thinned, plan, window), self.segments(plan.source)
-        with self._kept(plan.reach) as kept:
-            index = kept.indexes[plan.reach.table]
+        with self._kept(plan.projection) as kept:
+            index = kept.stores[plan.projection.table]
             wanted = kept.touched(after) if keys is None else index.named(keys)
             for segment in set(segments.values()):
                 records = index.in_shards(wanted, [shard for shard, at in segments.items() if at == segment])
                 yield from (portion.through(segment) for portion in kept.portions(records, thin, segment))
 
-    def computed_entries(self, plan: Plan, window: range, keys: pl.Series | None = None) -> pl.DataFrame:
+    def computed_deltas(self, plan: Plan, window: range, keys: pl.Series | None = None) -> pl.DataFrame:
         """The journal of any plan for the source, from the kept versions of all records or of those with the keys."""
         portions = self.kept_versions(plan, window, keys=keys)
-        return pl.concat(entries(plan, portion, window, self.run_script) for portion in portions)
+        return pl.concat(deltas(plan, portion, window, self.run_script) for portion in portions)
 
     @contextmanager
-    def _kept(self, reach: Reach) -> Iterator[Kept]:
+    def _kept(self, projection: Projection) -> Iterator[StateView]:
         with self.reader.indexes_lock:
             self.reader.indexes.keep_only({stream.id for stream in self.streams.values()})
-            yield self.reader.indexes.prepare(self.connection, [(reach, self.streams)])[0]
+            yield self.reader.indexes.prepare(self.connection, [(projection, self.streams)])[0]
 
-    def _stored_entries(self, source: str, cut: Cut) -> pl.DataFrame:
+    def _stored_deltas(self, source: str, grouping: Grouping) -> pl.DataFrame:
         # A page never changes and its number is never given again, so the numbers say whether a result still holds.
         plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.cache.recall
         if self.builds[source].plan != plan.fingerprint:  # another release made them, so they wait for a rebuild
             window = range(plan.periods.holding(self.now) + 1)
             version = (plan.fingerprint, window, self.segments(source))
-            computed = recall(("unstored", build), version, partial(self.computed_entries, plan, window))
-            return roll_up(computed, cut, plan.cuts[cut])
-        pages = self.once(("pages", build), lambda: ledger.contents(self.connection, build))
-        own, waiting = ([page for page in pages if page.cut == wanted] for wanted in (cut, ledger.JOURNAL))
-        columns = [*plan.stored(cut), PERIOD, *sorted(plan.cuts[cut])]
+            computed = recall(("unstored", build), version, partial(self.computed_deltas, plan, window))
+            return roll_up(computed, grouping, plan.groupings[grouping])
+        blocks = self.once(("pages", build), lambda: aggregates.contents(self.connection, build))
+        own, waiting = (
+            [block for block in blocks if block.grouping == wanted] for wanted in (grouping, aggregates.DELTA_LOG)
+        )
+        columns = [*plan.stored(grouping), PERIOD, *sorted(plan.groupings[grouping])]
 
         def folded() -> pl.DataFrame:
-            frames = [frame.select(columns) for frame in ledger.read(self.connection, own, columns)]
+            frames = [frame.select(columns) for frame in aggregates.read(self.connection, own, columns)]
             # The totals say in which periods and domains there are records, so there nothing that cancels may stay.
-            return net(frames, cut) if len(frames) > 1 and cut == plan.cut(()) else pl.concat(frames, rechunk=True)
+            return (
+                net(frames, grouping)
+                if len(frames) > 1 and grouping == plan.grouping(())
+                else pl.concat(frames, rechunk=True)
+            )
 
-        def rolled_up(page: ledger.Page) -> pl.DataFrame:
-            journal = recall(("journal", page.id), None, lambda: ledger.read_as_stored(self.connection, [page])[0])
-            return decoded(roll_up(journal, cut, plan.cuts[cut]))
+        def rolled_up(block: aggregates.Block) -> pl.DataFrame:
+            delta_log = recall(
+                ("journal", block.id), None, lambda: aggregates.read_as_stored(self.connection, [block])[0]
+            )
+            return decoded(roll_up(delta_log, grouping, plan.groupings[grouping]))
 
-        parts = [recall(("folded", build, cut), own, folded)] if own else []
-        parts += [recall(("journal", page.id, cut), None, partial(rolled_up, page)) for page in waiting]
-        return pl.concat(parts) if parts else plan.no_entries(cut)
+        parts = [recall(("folded", build, grouping), own, folded)] if own else []
+        parts += [recall(("journal", block.id, grouping), None, partial(rolled_up, block)) for block in waiting]
+        return pl.concat(parts) if parts else plan.no_deltas(grouping)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from scorestream.engine.entries import net
+from scorestream.engine.deltas import net
 from scorestream.engine.plan import DOMAIN, LARGEST, PERIOD, ROWS, dimension, too_large
 from scorestream.engine.totals import COUNT, elements_held, running
 from scorestream.engine.versions import SEPARATOR, UNKEPT
@@ -66,19 +66,19 @@ def limit_checks(snapshot: Snapshot, deltas: DeltaSource, breakdowns: Sequence[s
 
 def row_counts(deltas: DeltaSource) -> pl.DataFrame:
     """PERIOD and COUNT: the records that meet the source's own condition, where there are any."""
-    return running(deltas.entries(deltas.plan.cut(())), [], ROWS, deltas.window).rename({ROWS: COUNT})
+    return running(deltas.deltas(deltas.plan.grouping(())), [], ROWS, deltas.window).rename({ROWS: COUNT})
 
 
 def _element_counts(snapshot: Snapshot, deltas: DeltaSource, breakdown: str) -> pl.DataFrame:
     """The elements with a score, or without `nested_collection` all that are known by then."""
     elements, name = catalogue(snapshot, breakdown), dimension(breakdown)
-    entries = deltas.entries(deltas.plan.cut([breakdown])).with_columns(allowed_only(name, elements))
+    stored = deltas.deltas(deltas.plan.grouping([breakdown])).with_columns(allowed_only(name, elements))
     if snapshot.definitions.limits.nested_collection:
-        return elements_held(entries, name, deltas.window)
+        return elements_held(stored, name, deltas.window)
     if listed := elements.listed or elements.allowed:
         return every_period(deltas.window).with_columns(pl.lit(len(listed), pl.Int64).alias(COUNT))
-    entries = net([entries.drop(DOMAIN, strict=False).drop_nulls(name)], [name])
-    first_seen = entries.group_by(name).agg(pl.col(PERIOD).min(), pl.lit(1, pl.Int64).alias(COUNT))
+    stored = net([stored.drop(DOMAIN, strict=False).drop_nulls(name)], [name])
+    first_seen = stored.group_by(name).agg(pl.col(PERIOD).min(), pl.lit(1, pl.Int64).alias(COUNT))
     return running(first_seen, [], COUNT, deltas.window)
 
 
@@ -87,14 +87,14 @@ def _over(check: LimitCheck) -> list[tuple[int, int]]:
 
 
 def _unknown(deltas: DeltaSource, indicator: str, breakdowns: Sequence[str]) -> dict[int, str]:
-    plan, entries = deltas.plan, deltas.entries((UNKEPT,))
-    if entries[UNKEPT].null_count() == len(entries):
+    plan, stored = deltas.plan, deltas.deltas((UNKEPT,))
+    if stored[UNKEPT].null_count() == len(stored):
         return {}
     read = (plan.condition, *plan.tallies[indicator].nodes, *(plan.elements[name] for name in breakdowns))
     needed = {field.name for node in read for field in fields(node)} | plan.structural_fields
     reasons = {name: f"the field '{name}' was not kept, or not readable, at that time" for name in needed}
     reasons[too_large(indicator)] = f"a record's value is {LARGEST:.0e} or more"
-    unsure = running(entries.drop_nulls(UNKEPT), [UNKEPT], ROWS, deltas.window)
+    unsure = running(stored.drop_nulls(UNKEPT), [UNKEPT], ROWS, deltas.window)
     unsure = unsure.with_columns(pl.col(UNKEPT).str.split(SEPARATOR)).explode(UNKEPT).sort(UNKEPT, descending=True)
     reason = pl.col(UNKEPT).replace_strict(reasons, default=None).alias(REASON)
     return dict(unsure.select(PERIOD, reason).drop_nulls().iter_rows())

@@ -8,16 +8,16 @@ from scorestream.clock import SECOND, Clock
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
-from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.rebuild.adoption import adopt
-from scorestream.pipeline.watermarks import Watch
+from scorestream.pipeline.steps import catch_up
+from scorestream.pipeline.watermarks import Watermarks
 from scorestream.progress import OnProgress
 from scorestream.runtime.app import Agent, find_agents, serve
 from scorestream.runtime.channels import Every, Ticks
 from scorestream.runtime.worker import Stopped, Worker
 from scorestream.settings import Settings
 from scorestream.signals import on_signals
-from scorestream.storage import generations, logs, streams
+from scorestream.storage import generations, inputs, streams
 from scorestream.storage.database import Store
 
 log = logging.getLogger(__name__)
@@ -79,11 +79,11 @@ def _prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
         adopted = adopt(worker.store, definitions, worker.clock, replay=True, after=active[-1].id if active else None)
         if adopted.fingerprint != generations.fingerprint_of(definitions):  # another worker brought others meanwhile
             return _prepare(worker, definitions, revert)
-        Watch(worker.store, admin, worker.clock).step()
+        Watermarks(worker.store, admin, worker.clock).step()
     with worker.store.read() as connection:
         for stream in streams.every(connection).values():
             if stream.stopped and worker.retries:
-                log.error("%s", stream.hindrance)
+                log.error("%s", stream.blocked_reason)
     return None
 
 
@@ -107,9 +107,9 @@ class _Finish:
             active, every = generations.active(connection), streams.every(connection)
             newest = active[-1]
             read = [every[n] for table, n in newest.streams.items() if newest.definitions.tables[table].topics]
-            awaited = [stream for stream in read if stream.read_until < self._worker.began and not stream.hindrance]
-            lag = sum(at.lag for at in logs.positions_of(connection, [stream.id for stream in awaited]))
-        self.hindrances = [stream.hindrance for stream in read if stream.hindrance]
+            awaited = [stream for stream in read if stream.watermark < self._worker.began and not stream.blocked_reason]
+            lag = sum(at.lag for at in inputs.positions_of(connection, [stream.id for stream in awaited]))
+        self.hindrances = [stream.blocked_reason for stream in read if stream.blocked_reason]
         self._most_lag = max(self._most_lag, lag)
         self._on_progress(self._most_lag - lag, self._most_lag)
         if not awaited and (self.hindrances or self._worker.steps.scorer.halted or len(active) == 1):

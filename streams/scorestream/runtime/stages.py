@@ -10,12 +10,12 @@ from scorestream.clock import SECOND
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.materialize.due import REFRESH
-from scorestream.pipeline.materialize.materializer import Collector
+from scorestream.pipeline.materialize.materializer import Materializer
 from scorestream.pipeline.publish.dead_letters import DEAD_LETTERS, publish_letters
 from scorestream.pipeline.publish.scores import Publisher
 from scorestream.pipeline.publish.sending import Sender
 from scorestream.pipeline.steps import Ingest
-from scorestream.pipeline.watermarks import Watch
+from scorestream.pipeline.watermarks import Watermarks
 from scorestream.runtime.app import Agent
 from scorestream.runtime.channels import Batches, DecodedBatch, Every, Stream, Ticks
 from scorestream.runtime.jobs.running import fires, log_closed_periods, run_job
@@ -43,9 +43,9 @@ async def replay(batches: Stream, worker: Worker) -> None:
 
 
 @Agent(Every(2.5))
-async def watch(ticks: Ticks, worker: Worker) -> None:
+async def watermarks(ticks: Ticks, worker: Worker) -> None:
     """Advances the watermarks that make periods final."""
-    watermarks = Watch(worker.store, _admin(worker), worker.clock)
+    watermarks = Watermarks(worker.store, _admin(worker), worker.clock)
     async for _ in ticks:
         known = set(watermarks.problems)
         if await worker.lead(watermarks.step):
@@ -78,9 +78,9 @@ async def upkeep(ticks: Ticks, worker: Worker) -> None:
 
 
 @Agent(Every(2.0))
-async def collector(ticks: Ticks, worker: Worker) -> None:
+async def materializer(ticks: Ticks, worker: Worker) -> None:
     """Turns scores into reports."""
-    reports, not_before = Collector(worker.reader), time.monotonic() + 1
+    reports, not_before = Materializer(worker.reader), time.monotonic() + 1
     async for _ in ticks:
         if (
             (began := time.monotonic()) >= not_before

@@ -24,7 +24,7 @@ from scorestream.runtime.metrics.meters import Meters
 from scorestream.settings import Settings
 from scorestream.storage.builds import SHARDS
 from scorestream.storage.database import Store, StoreAway
-from scorestream.storage.kept import Indexes
+from scorestream.storage.state import StateStores
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Worker:
 
     def use(self, store: Store) -> None:
         self.store, self.reader, self.steps = store, Reader(store, self.clock), Steps(store, self.clock)
-        self.shared, self._era = store.shared and not self.settings.read_only, store.era
+        self.shared, self._epoch = store.shared and not self.settings.read_only, store.epoch
         self.led = "upkeep" in self.settings.roles and not self.shared  # the last answer of `leads`
 
     async def call(
@@ -94,7 +94,7 @@ class Worker:
         backoff = _FIRST_BACKOFF
         while True:
             try:
-                result = self._within_era(step) if hasattr(self, "store") else step()
+                result = self._within_epoch(step) if hasattr(self, "store") else step()
                 break
             except (KafkaAway, StoreAway) as away:
                 self.meters.errors.labels(name, "kafka" if isinstance(away, KafkaAway) else "store").inc()
@@ -162,13 +162,13 @@ class Worker:
         for threads in list(self._threads.values()):
             threads.shutdown()
 
-    def _within_era(self, step: Callable[[], Result]) -> Result:
+    def _within_epoch(self, step: Callable[[], Result]) -> Result:
         """After a failover or a restore, the store may lack what is held in memory, and give its numbers out again."""
-        with self.store.one_era() as era:
+        with self.store.one_epoch() as epoch:
             with self._lock:
-                if era != self._era:
-                    self._era, self.steps.scorer = era, Scorer(self.store, self.clock)
-                    self.reader.cache, self.reader.indexes = Cache(), Indexes()
+                if epoch != self._epoch:
+                    self._epoch, self.steps.scorer = epoch, Scorer(self.store, self.clock)
+                    self.reader.cache, self.reader.indexes = Cache(), StateStores()
                     for feed in self.feeds:
                         feed.rewind()
             return step()

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.storage.counters import next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, metadata, next_number
 from scorestream.storage.statements import upsert
 
 SHARDS = range(16)
@@ -51,7 +50,7 @@ dirty = sa.Table(
 class Cursor(NamedTuple):
     segment: int  # every version up to this segment is scored
     horizon: int  # for the periods before this one
-    read_until: int  # and those versions are all the input from before this instant
+    watermark: int  # and those versions are all the input from before this instant
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Build:
     halted: dict[int, str] = field(default_factory=dict)  # the shards that a script holds up, with the reason
 
     @property
-    def hindrance(self) -> str | None:
+    def blocked_reason(self) -> str | None:
         return next(iter(self.halted.values()), None)
 
     @property
@@ -94,10 +93,10 @@ def create(connection: sa.Connection, plan: str) -> int:
 def advance(connection: sa.Connection, build: int, shards: Collection[int], old: Cursor, new: Cursor) -> bool:
     """Moves the cursors of all the shards, or of none if another worker has moved one since it was `old`."""
     ours = (cursors.c.build == build, cursors.c.shard.in_(shards))
-    unmoved = sa.select(sa.func.count()).where(*ours, *(cursors.c[name] == at for name, at in old._asdict().items()))
+    unmoved = sa.select(sa.func.count()).where(*ours, *(cursors.c[name] == at for name, at in _columns(old).items()))
     if connection.scalar(unmoved) != len(shards):
         return False
-    connection.execute(cursors.update().where(*ours), {**new._asdict(), "halted": None})
+    connection.execute(cursors.update().where(*ours), {**_columns(new), "halted": None})
     return True
 
 
@@ -125,6 +124,10 @@ def dirty_from(connection: sa.Connection) -> dict[int, tuple[int, int]]:
 
 def clear_dirty(connection: sa.Connection, build: int, mark: int) -> None:
     connection.execute(dirty.delete().where(dirty.c.build == build, dirty.c.mark <= mark))
+
+
+def _columns(cursor: Cursor) -> dict[str, int]:
+    return {"segment": cursor.segment, "horizon": cursor.horizon, "read_until": cursor.watermark}
 
 
 def keep_only(connection: sa.Connection, wanted: Collection[int]) -> None:

@@ -38,7 +38,7 @@ class Store:
         self.place = address.set(query={}).render_as_string() if self.shared else str(address.database)
         if not self.shared and not create and not Path(self.place).exists():
             raise ScorestreamError(f"there is no store at {self.place} yet; 'scorestream collect' or 'run' makes one")
-        self.era: object = None  # differs whenever the database may have gone back, as by a failover or a restore
+        self.epoch: object = None  # differs whenever the database may have gone back, as by a failover or a restore
         self._turn, self._thread = threading.Lock(), threading.local()
         self.engine = sa.create_engine(
             address,
@@ -85,26 +85,26 @@ class Store:
             yield connection
 
     @contextmanager
-    def one_era(self) -> Iterator[object]:
+    def one_epoch(self) -> Iterator[object]:
         """Gives `era`. Within the block, this thread's transactions raise `StoreAway` once that has changed."""
-        self._thread.era = self.era
+        self._thread.epoch = self.epoch
         try:
-            yield self._thread.era
+            yield self._thread.epoch
         finally:
-            self._thread.era = None
+            self._thread.epoch = None
 
     def _connect_to_postgresql(self, _dialect: object, _record: object, _arguments: object, parameters: Any) -> object:
         from scorestream.storage.postgresql import Connection
 
         connection = Connection.open(parameters)
-        self.era = connection.era()
+        self.epoch = connection.epoch()
         return connection
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:
         try:
             with self.engine.connect() as connection:
-                if getattr(self._thread, "era", None) not in (None, self.era):
+                if getattr(self._thread, "epoch", None) not in (None, self.epoch):
                     raise StoreAway(f"the database at {self.place} has restarted")
                 connection.exec_driver_sql(begin)
                 yield connection

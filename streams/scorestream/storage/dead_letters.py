@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.connectors.formats.batches import Rejected
-from scorestream.storage.logs import logs
+from scorestream.storage.inputs import inputs
 from scorestream.storage.schema import Instant, metadata
 from scorestream.storage.statements import upsert
 
@@ -17,7 +17,7 @@ dead_letters = sa.Table(
     "dead_letters",
     metadata,
     sa.Column("table_name", sa.Text, primary_key=True),
-    sa.Column("log", sa.Integer, sa.ForeignKey(logs.c.id), primary_key=True),
+    sa.Column("log", sa.Integer, sa.ForeignKey(inputs.c.id), primary_key=True),
     sa.Column("offset", sa.BigInteger, primary_key=True),
     sa.Column("message_time", Instant, nullable=False),
     sa.Column("rejected_at", Instant, nullable=False),
@@ -34,15 +34,18 @@ dead_letters = sa.Table(
 )
 
 
-Place = tuple[int, int]  # log and offset
+InputOffset = tuple[int, int]  # log and offset
 
 _PLACES_AT_ONCE = 1000
+
+_MOST_LETTERS, _MOST_BYTES = 1_000, 32 << 20
+_KEY = list(dead_letters.primary_key)
 
 
 @dataclass(frozen=True)
 class Letter:
     table: str
-    log: int
+    input: int
     offset: int  # or the line of a file
     origin: str  # the topic or file
     partition: int | None  # None for a file
@@ -55,11 +58,11 @@ class Letter:
     @property
     def id(self) -> str:
         """Unique within its table."""
-        return f"{self.log}:{self.offset}"
+        return f"{self.input}:{self.offset}"
 
 
 @dataclass(frozen=True)
-class Group:
+class LetterGroup:
     table: str
     cause: str
     count: int
@@ -72,7 +75,7 @@ def add(connection: sa.Connection, table: str, rejected: Sequence[Rejected], now
     rows = [
         {
             "table_name": table,
-            "log": letter.log,
+            "log": letter.input,
             "offset": letter.offset,
             "message_time": letter.time,
             "rejected_at": now,
@@ -93,10 +96,10 @@ def unheard_of(connection: sa.Connection, table: str, rejected: Sequence[Rejecte
     """Those that are not dead letters yet, as they are when a log is read again."""
     if not rejected:
         return []
-    near = _around(table, [(letter.log, letter.offset) for letter in rejected])
+    near = _around(table, [(letter.input, letter.offset) for letter in rejected])
     query = sa.select(dead_letters.c.log, dead_letters.c.offset).where(*near)
     known = {tuple(row) for row in connection.execute(query)}
-    return [letter for letter in rejected if (letter.log, letter.offset) not in known]
+    return [letter for letter in rejected if (letter.input, letter.offset) not in known]
 
 
 def count(connection: sa.Connection, table: str, since: int = 0, **equal: object) -> int:
@@ -121,40 +124,40 @@ def count_of_cause(connection: sa.Connection, cause: str, since: int) -> int:
 def latest(connection: sa.Connection, limit: int | None, skip: int = 0, **equal: object) -> list[Letter]:
     """Newest first. `equal` gives columns with the values that they must have; None stands for any."""
     c = dead_letters.c
-    columns = (c.table_name, c.log, c.offset, logs.c.name, logs.c.partition, c.rejected_at, c.cause, c.reason)
+    columns = (c.table_name, c.log, c.offset, inputs.c.name, inputs.c.partition, c.rejected_at, c.cause, c.reason)
     query = (
-        sa.select(*columns).add_columns(c.counted, c.dismissed).join_from(dead_letters, logs).where(*_matching(equal))
+        sa.select(*columns).add_columns(c.counted, c.dismissed).join_from(dead_letters, inputs).where(*_matching(equal))
     )
     query = query.order_by(c.rejected_at.desc(), c.table_name, c.log, c.offset).limit(limit).offset(skip)
     return [Letter(*row) for row in connection.execute(query)]
 
 
-def groups(connection: sa.Connection, **equal: object) -> list[Group]:
+def groups(connection: sa.Connection, **equal: object) -> list[LetterGroup]:
     """By table and cause, the largest first."""
     c = dead_letters.c
     figures = (sa.func.count(), sa.func.min(c.rejected_at), sa.func.max(c.rejected_at), sa.func.min(c.reason))
     query = sa.select(c.table_name, c.cause, *figures).where(*_matching(equal)).group_by(c.table_name, c.cause)
-    return [Group(*row) for row in connection.execute(query.order_by(figures[0].desc(), c.table_name, c.cause))]
+    return [LetterGroup(*row) for row in connection.execute(query.order_by(figures[0].desc(), c.table_name, c.cause))]
 
 
-def places(connection: sa.Connection, table: str, **equal: object) -> list[Place]:
+def offsets(connection: sa.Connection, table: str, **equal: object) -> list[InputOffset]:
     """Of the letters that hold a message. One that a script gave is about a version that is kept."""
     c = dead_letters.c
     query = sa.select(c.log, c.offset).where(c.table_name == table, c.cause != "script", *_matching(equal))
     query = query.order_by(c.log, c.offset)
-    return [(log, offset) for log, offset in connection.execute(query)]
+    return [(input_id, offset) for input_id, offset in connection.execute(query)]
 
 
-def places_where(
+def offsets_where(
     connection: sa.Connection, table: str, holds: Callable[[bytes | None, bytes | None], bool]
-) -> list[Place]:
+) -> list[InputOffset]:
     """Of the letters whose key and value meet the test."""
     c = dead_letters.c
     query = sa.select(c.log, c.offset, c.key, c.value).where(c.table_name == table)
-    return [(log, offset) for log, offset, key, value in connection.execute(query) if holds(key, value)]
+    return [(input_id, offset) for input_id, offset, key, value in connection.execute(query) if holds(key, value)]
 
 
-def originals(connection: sa.Connection, table: str, wanted: Collection[Place]) -> list[Rejected]:
+def originals(connection: sa.Connection, table: str, wanted: Collection[InputOffset]) -> list[Rejected]:
     query = sa.select(dead_letters).where(*_at(table, wanted)).order_by(dead_letters.c.log, dead_letters.c.offset)
     return [
         Rejected(
@@ -166,10 +169,10 @@ def originals(connection: sa.Connection, table: str, wanted: Collection[Place]) 
     ]
 
 
-def counted_at(connection: sa.Connection, table: str, wanted: Collection[Place]) -> dict[Place, bool]:
+def counted_at(connection: sa.Connection, table: str, wanted: Collection[InputOffset]) -> dict[InputOffset, bool]:
     """For each of those letters that is still there, whether its change counts."""
     query = sa.select(*dead_letters.c["log", "offset", "counted"]).where(*_at(table, wanted))
-    return {(log, offset): counted for log, offset, counted in connection.execute(query)}
+    return {(input_id, offset): counted for input_id, offset, counted in connection.execute(query)}
 
 
 def reword(connection: sa.Connection, table: str, rejected: Sequence[Rejected]) -> None:
@@ -179,7 +182,7 @@ def reword(connection: sa.Connection, table: str, rejected: Sequence[Rejected]) 
         c.table_name == table, c.log == sa.bindparam("of"), c.offset == sa.bindparam("at")
     )
     if rejected:
-        connection.execute(one, [{"of": letter.log, "at": letter.offset, **_words(letter)} for letter in rejected])
+        connection.execute(one, [{"of": letter.input, "at": letter.offset, **_words(letter)} for letter in rejected])
 
 
 def dismiss(connection: sa.Connection, **equal: object) -> int:
@@ -188,7 +191,7 @@ def dismiss(connection: sa.Connection, **equal: object) -> int:
     return connection.execute(chosen.values(dismissed=True)).rowcount
 
 
-def remove(connection: sa.Connection, table: str, gone: Sequence[Place]) -> None:
+def remove(connection: sa.Connection, table: str, gone: Sequence[InputOffset]) -> None:
     for start in range(0, len(gone), _PLACES_AT_ONCE):
         connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _PLACES_AT_ONCE])))
 
@@ -198,16 +201,39 @@ def _words(letter: Rejected) -> dict[str, object]:
     return {"cause": letter.cause, "reason": reason, "counted": letter.counted}
 
 
-def _at(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:
+def _at(table: str, wanted: Collection[InputOffset]) -> tuple[Any, ...]:
     # By the pairs alone, SQLite would read all of the table's letters.
     return *_around(table, wanted), sa.tuple_(dead_letters.c.log, dead_letters.c.offset).in_(wanted)
 
 
-def _around(table: str, wanted: Collection[Place]) -> tuple[Any, ...]:
+def _around(table: str, wanted: Collection[InputOffset]) -> tuple[Any, ...]:
     """Ranges of the primary key that hold those places."""
     c, offsets = dead_letters.c, [offset for _, offset in wanted] or [0]
-    return c.table_name == table, c.log.in_({log for log, _ in wanted}), c.offset.between(min(offsets), max(offsets))
+    return (
+        c.table_name == table,
+        c.log.in_({input_id for input_id, _ in wanted}),
+        c.offset.between(min(offsets), max(offsets)),
+    )
 
 
 def _matching(equal: dict[str, object]) -> list[Any]:
     return [dead_letters.c[name] == value for name, value in equal.items() if value is not None]
+
+
+def unpublished(connection: sa.Connection) -> Sequence[sa.Row[Any]]:
+    """Some of them, if there are any: with their own columns, and the log's `identity`, `name` and `partition`."""
+    sizes = sa.select(sa.func.length(dead_letters.c.value), *_KEY).where(dead_letters.c.published == sa.false())
+    chosen, total = [], 0
+    for size, *key in connection.execute(sizes.limit(_MOST_LETTERS)).all():
+        if total < _MOST_BYTES:
+            chosen.append(tuple(key))
+            total += size or 0
+    if not chosen:
+        return []
+    query = sa.select(dead_letters, *inputs.c["identity", "name", "partition"]).join_from(dead_letters, inputs)
+    return connection.execute(query.where(sa.tuple_(*_KEY).in_(chosen)).order_by(*_KEY)).all()
+
+
+def mark_published(connection: sa.Connection, letters: Sequence[sa.Row[Any]]) -> None:
+    keys = [(letter.table_name, letter.log, letter.offset) for letter in letters]
+    connection.execute(dead_letters.update().where(sa.tuple_(*_KEY).in_(keys)), {"published": True})

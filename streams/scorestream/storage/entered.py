@@ -9,8 +9,7 @@ from typing import NamedTuple
 import orjson
 import sqlalchemy as sa
 
-from scorestream.storage.counters import counters, next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, counters, metadata, next_number
 from scorestream.storage.statements import upsert
 
 entered_scores = sa.Table(

@@ -10,12 +10,11 @@ from typing import Literal
 import sqlalchemy as sa
 
 from scorestream.engine.fingerprint import stored_identity
-from scorestream.engine.plan import Plan, collected_plan
+from scorestream.engine.plan import Plan, precomputed_plan
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.model import Definitions
 from scorestream.storage import builds
-from scorestream.storage.counters import next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, metadata, next_number
 
 State = Literal["building", "served", "retired", "superseded"]
 Cause = Literal["new definitions", "replay", "upgrade", "erasure", "cleaning"]
@@ -54,7 +53,7 @@ class Generation:
         return _parsed(self.document)
 
     def plan(self, source: str) -> Plan:
-        return collected_plan(self.definitions, source)
+        return precomputed_plan(self.definitions, source)
 
 
 def document_of(definitions: Definitions) -> str:

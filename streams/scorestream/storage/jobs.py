@@ -36,7 +36,7 @@ jobs = sa.Table(
 )
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     at: int
     level: Level
     text: str
@@ -62,12 +62,12 @@ class Job:
         return (self.alive_at - self.began_at) / SECOND
 
 
-def add(connection: sa.Connection, lines: Sequence[Line], **values: Any) -> int:
+def add(connection: sa.Connection, lines: Sequence[LogLine], **values: Any) -> int:
     row = values | {"log": _packed(lines)}
     return int(connection.execute(jobs.insert().returning(jobs.c.id), row).scalar_one())
 
 
-def add_ended(connection: sa.Connection, ended: Sequence[tuple[Sequence[Line], dict[str, Any]]]) -> None:
+def add_ended(connection: sa.Connection, ended: Sequence[tuple[Sequence[LogLine], dict[str, Any]]]) -> None:
     """Adds many at once, and forgets the oldest beyond MOST_KEPT."""
     if ended:
         connection.execute(jobs.insert(), [values | {"log": _packed(lines)} for lines, values in ended])
@@ -75,7 +75,7 @@ def add_ended(connection: sa.Connection, ended: Sequence[tuple[Sequence[Line], d
         connection.execute(jobs.delete().where(jobs.c.id <= oldest, jobs.c.state != "collecting"))
 
 
-def update(connection: sa.Connection, job: int, lines: Sequence[Line] = (), **values: Any) -> None:
+def update(connection: sa.Connection, job: int, lines: Sequence[LogLine] = (), **values: Any) -> None:
     """`lines` are added to its log."""
     if lines:
         values["log"] = _packed([*log_of(connection, job), *lines])
@@ -123,9 +123,9 @@ def counts(connection: sa.Connection, now: int) -> dict[tuple[str, str], int]:
     return found
 
 
-def log_of(connection: sa.Connection, job: int) -> list[Line]:
+def log_of(connection: sa.Connection, job: int) -> list[LogLine]:
     data = connection.scalar(sa.select(jobs.c.log).where(jobs.c.id == job))
-    return [Line(*line) for line in orjson.loads(data or b"[]")]
+    return [LogLine(*line) for line in orjson.loads(data or b"[]")]
 
 
 _JOBS = sa.select(*(jobs.c[field.name] for field in fields(Job)))
@@ -139,5 +139,5 @@ def _read(connection: sa.Connection, query: sa.Select[Any], now: int) -> list[Jo
     ]
 
 
-def _packed(lines: Sequence[Line]) -> bytes:
+def _packed(lines: Sequence[LogLine]) -> bytes:
     return orjson.dumps(list(map(tuple, lines)))

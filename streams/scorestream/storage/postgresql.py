@@ -28,7 +28,9 @@ _END_STALLED_WRITER = f"""
     WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = {_WRITE_LOCK}
       AND datname = current_database() AND wait_event_type = 'Client' AND state_change < now() - interval '{_STALLED}'
 """
-_ERA = "SELECT extract(epoch FROM pg_postmaster_start_time()), oid FROM pg_database WHERE datname = current_database()"
+_EPOCH = (
+    "SELECT extract(epoch FROM pg_postmaster_start_time()), oid FROM pg_database WHERE datname = current_database()"
+)
 
 
 class Connection(psycopg.Connection[Any]):
@@ -41,9 +43,9 @@ class Connection(psycopg.Connection[Any]):
         connection._parameters = parameters
         return connection
 
-    def era(self) -> object:
+    def epoch(self) -> object:
         """It differs once the server has restarted or failed over, or the database has been created again."""
-        return self.execute(_ERA).fetchone()
+        return self.execute(_EPOCH).fetchone()
 
     def wait(self, gen: PQGen[Result], *arguments: Any, **named: Any) -> Result:
         return super().wait(self._watched(gen), *arguments, **named)

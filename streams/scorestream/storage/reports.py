@@ -1,16 +1,45 @@
 """Reports: the scores as they were last collected, in one row for each indicator, cut, domain and period."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.storage.counters import counters
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, counters, metadata
 from scorestream.storage.statements import put_rows
 
 WITHDRAWN = "withdrawn"  # the status of a report that has ceased to exist
+
+reported_indicators = sa.Table(
+    "reported_indicators",
+    metadata,
+    sa.Column("indicator", sa.Text, primary_key=True),
+    sa.Column("generation", sa.Integer, nullable=False),
+    sa.Column("basis", sa.Text, nullable=False),
+    *(sa.Column(name, Instant, nullable=False) for name in ("first", "final_until", "read_until", "collected_at")),
+    *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("inserts", "updates", "deletes")),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("unit", sa.Text),
+    sa.Column("frequency", sa.Text, nullable=False),
+)
+
+reported_labels = sa.Table(
+    "reported_labels",
+    metadata,
+    sa.Column("breakdown", sa.Text, primary_key=True),
+    sa.Column("element", sa.Text, primary_key=True),  # empty for Unmatched
+    sa.Column("label", sa.Text, nullable=False),
+)
+_ROWS_AT_ONCE = 500
+
+reported_notes = sa.Table(
+    "reported_notes",
+    metadata,
+    sa.Column("indicator", sa.Text, primary_key=True),
+    sa.Column("notes", sa.Text, nullable=False),  # a line each
+)
 
 
 class Subject(NamedTuple):
@@ -22,11 +51,11 @@ class Subject(NamedTuple):
     domain: str = ""
 
     @property
-    def cut(self) -> tuple[str, ...]:
+    def grouping(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.breakdown, self.second_breakdown)))
 
 
-class Report(NamedTuple):
+class StoredReport(NamedTuple):
     indicator: str
     breakdown: str
     second_breakdown: str
@@ -56,7 +85,7 @@ class Progress(NamedTuple):
     basis: str  # differs when scores may have changed though no build is dirty
     first: int  # the start of its first reported period
     final_until: int  # the end of its last closed one
-    read_until: int  # all input from before this instant was in its last collection
+    watermark: int  # all input from before this instant was in its last collection
     collected_at: int
     inserts: int
     updates: int
@@ -87,30 +116,9 @@ reports = sa.Table(
     sa.Column("cells", sa.Text, nullable=False),  # last, so that SQLite reads the others without it
 )
 
-reported_indicators = sa.Table(
-    "reported_indicators",
-    metadata,
-    sa.Column("indicator", sa.Text, primary_key=True),
-    sa.Column("generation", sa.Integer, nullable=False),
-    sa.Column("basis", sa.Text, nullable=False),
-    *(sa.Column(name, Instant, nullable=False) for name in ("first", "final_until", "read_until", "collected_at")),
-    *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("inserts", "updates", "deletes")),
-    sa.Column("title", sa.Text, nullable=False),
-    sa.Column("unit", sa.Text),
-    sa.Column("frequency", sa.Text, nullable=False),
-)
-
-reported_labels = sa.Table(
-    "reported_labels",
-    metadata,
-    sa.Column("breakdown", sa.Text, primary_key=True),
-    sa.Column("element", sa.Text, primary_key=True),  # empty for Unmatched
-    sa.Column("label", sa.Text, nullable=False),
-)
 
 _KEY = list(reports.primary_key)
 _HEAD = [*reports.c[:-1], sa.literal_column("''", sa.Text)]
-_ROWS_AT_ONCE = 500
 
 # Building these takes longer than running them.
 _ABOUT = [reports.c[name] == sa.bindparam(name) for name in Subject._fields]
@@ -135,10 +143,10 @@ def next_revision(connection: sa.Connection, now: int) -> int:
 
 def between(
     connection: sa.Connection, subject: Subject, start: int, stop: int, *, cells: bool = True
-) -> dict[int, Report]:
+) -> dict[int, StoredReport]:
     """By start, those that start in that time, withdrawn ones included. Without `cells`, that field is empty."""
     rows = connection.execute(_BETWEEN[cells], subject._asdict() | {"start": start, "stop": stop}).all()
-    return {row[4]: Report._make(row) for row in rows}
+    return {row[4]: StoredReport._make(row) for row in rows}
 
 
 def subjects(connection: sa.Connection, indicator: str | None = None) -> set[Subject]:
@@ -147,28 +155,28 @@ def subjects(connection: sa.Connection, indicator: str | None = None) -> set[Sub
     return {Subject(*row) for row in connection.execute(query, {"indicator": indicator})}
 
 
-def since(connection: sa.Connection, after: int, *, cells: bool = True) -> Iterator[Report]:
+def since(connection: sa.Connection, after: int, *, cells: bool = True) -> Iterator[StoredReport]:
     """Those with a later revision. They are fetched as they are asked for."""
     query = sa.select(*(reports.c if cells else _HEAD)).where(reports.c.revision > after).order_by(reports.c.revision)
     # A server's cursor needs a transaction, and the driver does not know of the one that the store began.
     if connection.dialect.name == "sqlite" or not cells:
         for rows in connection.execute(query).partitions(_ROWS_AT_ONCE // 10):
-            yield from map(Report._make, rows)
+            yield from map(StoredReport._make, rows)
         return
     heads = list(since(connection, after, cells=False))
     yield from whole(connection, heads)
 
 
-def whole(connection: sa.Connection, heads: Sequence[Report]) -> Iterator[Report]:
+def whole(connection: sa.Connection, heads: Sequence[StoredReport]) -> Iterator[StoredReport]:
     """The same reports with their cells, in no particular order, a few at a time."""
     for subject, theirs in groupby(sorted(heads), lambda head: head[:4]):
         wanted = [head.period_start for head in theirs]
         for first in range(0, len(wanted), _ROWS_AT_ONCE):
             these = Subject(*subject)._asdict() | {"starts": wanted[first : first + _ROWS_AT_ONCE]}
-            yield from map(Report._make, connection.execute(_STARTING, these))
+            yield from map(StoredReport._make, connection.execute(_STARTING, these))
 
 
-def put(connection: sa.Connection, changed: Sequence[Report], revision: int) -> None:
+def put(connection: sa.Connection, changed: Sequence[StoredReport], revision: int) -> None:
     put_rows(connection, reports, [(*report[:-2], revision, report.cells) for report in changed])
 
 
@@ -213,3 +221,73 @@ def about(table: sa.Table, subject: Subject) -> list[sa.ColumnElement[bool]]:
 
 def starting(table: sa.Table, start: int, stop: int) -> list[sa.ColumnElement[bool]]:
     return [table.c.period_start >= start, table.c.period_start < stop]
+
+
+def starting_at(
+    connection: sa.Connection,
+    starts: Mapping[int, Collection[str]],
+    breakdowns: Collection[str],
+    domains: Collection[str],
+    *,
+    cells: bool = True,
+    largest: int | None = None,
+) -> list[StoredReport]:
+    """`starts` gives the indicators for each period's start. Pairs are left out, as are sizes above `largest`."""
+    c = reports.c
+    # Every column of the key is named, so that the length of the history costs nothing.
+    query = sa.select(*c[:-1], c.cells if cells else sa.literal_column("''")).where(
+        c.breakdown.in_(list(breakdowns)), c.second_breakdown == "", c.domain.in_(domains), c.status != WITHDRAWN
+    )
+    query = query if largest is None else query.where(c.size <= largest)
+    return [
+        StoredReport._make(row)
+        for start, indicators in starts.items()
+        for row in connection.execute(query.where(c.indicator.in_(indicators), c.period_start == start))
+    ]
+
+
+def labels_of(
+    connection: sa.Connection, breakdowns: Collection[str], elements: Collection[str]
+) -> dict[tuple[str, str], str]:
+    """By breakdown and element."""
+    c, storable = reported_labels.c, [element for element in elements if "\0" not in element]
+    query = sa.select(reported_labels).where(c.breakdown.in_(breakdowns), c.element.in_(storable))
+    return {(breakdown, element): label for breakdown, element, label in connection.execute(query)}
+
+
+class Summary(NamedTuple):
+    """Both are by the period's start."""
+
+    sizes: dict[int, int]  # how many scores there are
+    withheld: dict[int, list[tuple[str, str]]]  # indicators with their reasons
+
+
+def summary(connection: sa.Connection, names: Collection[str], time: range, without: Collection[str]) -> Summary:
+    """Cuts with a breakdown in `without` do not count."""
+    c, found = reports.c, Summary({}, defaultdict(list))
+    groupings = (c.breakdown.not_in(without), c.second_breakdown.not_in(without))
+    chosen = (c.indicator.in_(names), *groupings, *starting(reports, time.start, time.stop))
+    withheld = c.status == "withheld"
+    query = sa.select(c.period_start, sa.func.sum(c.size), sa.func.count().filter(withheld)).where(*chosen)
+    periods = connection.execute(query.group_by(c.period_start)).all()
+    found.sizes.update((start, int(size)) for start, size, _ in periods)
+    if any(count for *_, count in periods):
+        columns = (c.period_start, c.indicator, c.reason)
+        held_back = sa.select(*columns).distinct().where(*chosen, withheld).order_by(*columns)
+        for start, name, reason in connection.execute(held_back):
+            found.withheld[start].append((name, reason))
+    return found
+
+
+def notes(connection: sa.Connection) -> dict[str, list[str]]:
+    """By indicator, for those that have any."""
+    return {name: lines.split("\n") for name, lines in connection.execute(sa.select(reported_notes))}
+
+
+def put_notes(connection: sa.Connection, changed: Mapping[str, Sequence[str]], revision: int) -> None:
+    """The reports of periods that have not closed carry the notes, so those are published again."""
+    for name, lines in changed.items():
+        connection.execute(reported_notes.delete().filter_by(indicator=name))
+        if lines:
+            connection.execute(reported_notes.insert().values(indicator=name, notes="\n".join(lines)))
+        connection.execute(reports.update().filter_by(indicator=name, final_at=None).values(revision=revision))

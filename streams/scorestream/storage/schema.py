@@ -12,3 +12,20 @@ metadata = sa.MetaData(
 )
 
 Instant = sa.BigInteger  # microseconds since 1970
+
+
+counters = sa.Table(
+    "counters",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.BigInteger, nullable=False),
+)
+
+_COUNT = sa.text(
+    "INSERT INTO counters (name, value) VALUES (:name, 1)"
+    " ON CONFLICT (name) DO UPDATE SET value = counters.value + 1 RETURNING value"
+)
+
+
+def next_number(connection: sa.Connection, name: str) -> int:
+    return int(connection.execute(_COUNT, {"name": name}).scalar_one())

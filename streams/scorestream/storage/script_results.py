@@ -3,9 +3,8 @@
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.storage.counters import next_number
 from scorestream.storage.frames import Packed, pack, unpack
-from scorestream.storage.schema import metadata
+from scorestream.storage.schema import metadata, next_number
 
 script_results = sa.Table(
     "script_results",

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.versions import SEGMENT
-from scorestream.storage import streams, twins
-from scorestream.storage.counters import next_number
+from scorestream.engine.versions import AT, KEY, KIND, POSITION, SEGMENT, SEPARATOR, SEQUENCE, Kind
+from scorestream.storage import frames, streams
 from scorestream.storage.frames import Packed, unpack
-from scorestream.storage.schema import metadata
+from scorestream.storage.schema import metadata, next_number
 
 segments = sa.Table(
     "segments",
@@ -28,6 +27,12 @@ rereads = sa.Table(
     streams.stream_column(),
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
+
+_DATA = sa.select(segments.c.data).where(
+    segments.c.stream == sa.bindparam("stream"), segments.c.number == sa.bindparam("number")
+)
+
+_SHARED = {pl.String(): KEY, pl.Datetime("us"): AT, pl.Int64(): SEQUENCE}  # by the type of the field
 
 
 def add(connection: sa.Connection, stream: int, versions: Packed) -> None:
@@ -51,7 +56,7 @@ def read(
         if through is not None and number > through:
             return
         data = connection.execute(_DATA, {"stream": stream, "number": number}).scalar_one()
-        frame = twins.unpack(data, columns and [*columns, SEGMENT])
+        frame = _unpack(data, columns and [*columns, SEGMENT])
         if SEGMENT in frame.columns:
             yield frame.filter(pl.col(SEGMENT) > after)
         else:
@@ -83,6 +88,33 @@ def drop_rereads(connection: sa.Connection, stream: int) -> None:
     connection.execute(rereads.delete().where(rereads.c.stream == stream))
 
 
-_DATA = sa.select(segments.c.data).where(
-    segments.c.stream == sa.bindparam("stream"), segments.c.number == sa.bindparam("number")
-)
+def pack(versions: pl.DataFrame) -> Packed:
+    fields = {
+        name: kind
+        for name, kind in versions.schema.items()
+        if name == POSITION or (kind in _SHARED and not name.startswith("::"))
+    }
+    if not fields or versions.is_empty():
+        return frames.pack(versions)
+    same = versions.select(pl.col(name).eq_missing(_copy(name, kind)).all() for name, kind in fields.items()).row(0)
+    copies = {name: kind for (name, kind), is_copy in zip(fields.items(), same, strict=True) if is_copy}
+    emptied = versions.with_columns(pl.lit(None, kind).alias(name) for name, kind in copies.items())
+    return frames.pack(emptied.rename({name: name + SEPARATOR for name in copies}))
+
+
+def _unpack(data: bytes, columns: Sequence[str] | None) -> pl.DataFrame:
+    """With `columns`, only those of them that the segment has."""
+    scan = pl.scan_parquet(data)
+    stored = {name.removesuffix(SEPARATOR): (name, kind) for name, kind in scan.collect_schema().items()}
+    wanted = stored if columns is None else {name: stored[name] for name in columns if name in stored}
+    return scan.select(
+        pl.col(name) if name == held else _copy(name, kind).alias(name) for name, (held, kind) in wanted.items()
+    ).collect()
+
+
+def _copy(name: str, kind: pl.DataType) -> pl.Expr:
+    """A deletion has its key's field, and no other."""
+    if name == POSITION:
+        return pl.when(pl.col(SEQUENCE) != 0).then(SEQUENCE)
+    shared = pl.col(_SHARED[kind])
+    return shared if _SHARED[kind] == KEY else pl.when(pl.col(KIND) <= Kind.UPDATE).then(shared.cast(kind))

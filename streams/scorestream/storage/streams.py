@@ -10,8 +10,7 @@ from scorestream.clock import HOUR
 from scorestream.connectors.formats.faults import vanished_note
 from scorestream.connectors.formats.field_tracker import Presence
 from scorestream.model.expressions.tree import Type
-from scorestream.storage.counters import next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, metadata, next_number
 
 # Raise this whenever the same messages would give other versions, and every store reads its tables again.
 READING_VERSION = 2
@@ -56,7 +55,7 @@ class Stream:
     replay_since: int | None
     settled: bool  # its replay has caught up and it holds all that its parent did; only then is it scored
     head: int  # its latest segment
-    read_until: int  # all input from before this instant is in it
+    watermark: int  # all input from before this instant is in it
     stopped: str | None  # why nothing is taken in
     resumed_at: int  # errors from before this instant do not count towards max_errors
     lost: bool  # it stopped because messages are gone, so resuming it means doing without them
@@ -85,7 +84,7 @@ class Stream:
         return f"table '{self.table_name}' is as an earlier release read it; {way_on}" if self.outdated else None
 
     @property
-    def hindrance(self) -> str | None:
+    def blocked_reason(self) -> str | None:
         """Why it is not being read, with the way on."""
         if self.stopped:
             effect = "goes on without what is lost" if self.lost else "goes on from there"
@@ -141,7 +140,7 @@ def add_notes(connection: sa.Connection, stream: int, notes: Sequence[str]) -> N
         update(connection, stream, notes=list(dict.fromkeys([*found.notes, *notes])))
 
 
-def mark_read(connection: sa.Connection, stream: int, until: int) -> None:
+def advance_watermark(connection: sa.Connection, stream: int, until: int) -> None:
     """It never goes back, so a final score stays final."""
     connection.execute(
         streams.update().where(streams.c.id == stream, streams.c.read_until < until), {"read_until": until}

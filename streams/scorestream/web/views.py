@@ -6,7 +6,7 @@ from typing import Any
 
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
-from scorestream.model.definitions.resolve import breakdowns_of, collected_cuts
+from scorestream.model.definitions.resolve import breakdowns_of, precomputed_groupings
 from scorestream.query.query import Query
 from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE
 from scorestream.query.records.lists import Comparison, RecordList, RecordPage, record_lists
@@ -79,9 +79,13 @@ def breakdown(asked: Asked) -> Values:
 
 
 def matrix(asked: Asked) -> Values:
-    collected = [cut for cut in collected_cuts(asked.snapshot.definitions, asked.query.indicator) if len(cut) == 2]
+    collected = [
+        grouping
+        for grouping in precomputed_groupings(asked.snapshot.definitions, asked.query.indicator)
+        if len(grouping) == 2
+    ]
     by = asked.by or (collected[0][0] if collected else asked.free[0])
-    partners = [name for cut in collected if by in cut for name in cut]
+    partners = [name for grouping in collected if by in grouping for name in grouping]
     across = next(name for name in (asked.across, *partners, *asked.free) if name and name != by)
     cells = {row.elements: row for row in asked.cells(by, across)}
     down, along = _heaviest(cells, 0, _MATRIX_ROWS), _heaviest(cells, 1, _MATRIX_COLUMNS)

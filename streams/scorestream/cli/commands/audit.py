@@ -25,7 +25,7 @@ def command(
     from scorestream.clock import utc
     from scorestream.engine.periods import Periods
     from scorestream.errors import UsageError
-    from scorestream.pipeline.materialize.audit import entries
+    from scorestream.pipeline.materialize.audit import score_changes
     from scorestream.query.period_names import named_instant, named_periods
     from scorestream.query.scores import periods_of
     from scorestream.storage import reports
@@ -40,15 +40,19 @@ def command(
         if indicator is not None:
             known("indicator", indicator, {*d.indicators, *(subject.indicator for subject in reported)})
         for name in by or ():
-            known("breakdown", name, {*d.breakdowns, *(name for subject in reported for name in subject.cut)})
+            known("breakdown", name, {*d.breakdowns, *(name for subject in reported for name in subject.grouping)})
         if domain is not None:
             known("domain", domain, {subject.domain for subject in reported} - {""})
         if period is not None:
             periods = periods_of(d, indicator) if indicator in d.indicators else Periods.from_definitions(d, "daily")
             named = named_periods(periods, period, snapshot.now)
             starts = range(periods.start(named.start), periods.start(named.stop))
-        cut, after = None if every_cut else tuple(by or ()), named_instant(since, d.timezone) if since else 0
-        found = list(entries(snapshot, indicator, cut=cut, domain=domain, starts=starts, since=after, limit=limit + 1))
+        grouping, after = None if every_cut else tuple(by or ()), named_instant(since, d.timezone) if since else 0
+        found = list(
+            score_changes(
+                snapshot, indicator, grouping=grouping, domain=domain, starts=starts, since=after, limit=limit + 1
+            )
+        )
     rows = [
         (
             *(utc(one.at), one.cause, one.indicator, one.period),

@@ -17,7 +17,7 @@ from scorestream.connectors.formats.headers import (
     FILE_RECORD,
     LOADED,
 )
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.table import Table
 
 _MEMBERS = {"topic", "partition", "offset", "payload"}
@@ -61,7 +61,7 @@ def dumped_messages(
     numbers: pl.Series,
     lines: Sequence[bytes],
     topics: Collection[str],
-    log_of: Callable[[str, int], int],
+    input_of: Callable[[str, int], int],
     loaded_at: int,
 ) -> Messages:
     """Those of the topics. `log_of` gives a partition's log. A message without a time gets `loaded_at`, and says so."""
@@ -78,12 +78,14 @@ def dumped_messages(
         if message["topic"] not in topics:
             continue
         sent = message.get("ts") or 0
-        offsets.append((log_of(message["topic"], message["partition"]), number, sent * 1000 if sent > 0 else loaded_at))
+        offsets.append(
+            (input_of(message["topic"], message["partition"]), number, sent * 1000 if sent > 0 else loaded_at)
+        )
         values.append(_bytes(message["payload"]))
         keys.append(_bytes(message.get("key")))
         own = _headers(message.get("headers"))
         headers.append(own if sent > 0 else [(LOADED, FILE_RECORD), *(own or ())])
-    schema = {LOG: pl.Int32(), OFFSET: pl.Int64(), TIME: pl.Int64()}
+    schema = {INPUT: pl.Int32(), OFFSET: pl.Int64(), TIME: pl.Int64()}
     return Messages(pl.DataFrame(offsets, schema=schema, orient="row"), values, keys, headers)
 
 

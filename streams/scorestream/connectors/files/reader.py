@@ -19,7 +19,7 @@ from scorestream.connectors.files.unload import read_unload
 from scorestream.connectors.files.workbook import read_workbook
 from scorestream.connectors.formats.batches import TIME, Messages, Rows
 from scorestream.connectors.formats.field_names import upstream_names
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.table import Table
@@ -35,11 +35,11 @@ def read_file(
     table: Table,
     columns: Mapping[str, Type],
     *,
-    log: int,
+    input_id: int,
     loaded_at: int,
     on_progress: OnProgress | None = None,
     used: Collection[str] | None = None,
-    partition_log: Callable[[str, int], int] | None = None,
+    partition_input: Callable[[str, int], int] | None = None,
     name: str | None = None,
 ) -> Iterator[Messages | Rows]:
     """The file's records in order, whole, in batches that are never empty. `-` is standard input.
@@ -52,7 +52,9 @@ def read_file(
 
     def offsets(numbers: pl.Series) -> pl.DataFrame:
         return numbers.to_frame(OFFSET).select(
-            pl.lit(log, pl.Int32).alias(LOG), pl.col(OFFSET).cast(pl.Int64), pl.lit(loaded_at, pl.Int64).alias(TIME)
+            pl.lit(input_id, pl.Int32).alias(INPUT),
+            pl.col(OFFSET).cast(pl.Int64),
+            pl.lit(loaded_at, pl.Int64).alias(TIME),
         )
 
     def batches(file: OpenFile) -> Iterator[Messages | Rows]:
@@ -67,10 +69,10 @@ def read_file(
                     )
                 yield Rows(offsets(frame[OFFSET]), frame.drop(OFFSET))
             return
-        log_of, topics = cache(partition_log or (lambda topic, partition: log)), _topics(file, table, name)
+        input_of, topics = cache(partition_input or (lambda topic, partition: input_id)), _topics(file, table, name)
         for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
             if topics:
-                yield kcat.dumped_messages(numbers, values, topics, log_of, loaded_at)
+                yield kcat.dumped_messages(numbers, values, topics, input_of, loaded_at)
             elif table.envelope == "debezium" and b"null" in values:
                 # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
                 kept = [value != b"null" for value in values]

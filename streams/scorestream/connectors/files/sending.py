@@ -55,7 +55,7 @@ def send_file(
         path,
         definitions.tables[table],
         columns,
-        log=0,
+        input_id=0,
         loaded_at=clock(),
         on_progress=on_progress,
         used=used_columns(definitions, table),

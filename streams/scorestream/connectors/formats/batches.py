@@ -69,7 +69,7 @@ class Rows:
 class Rejected:
     """A message or row that cannot be read. `cause` is the same for all of a kind; `reason` is about this one."""
 
-    log: int
+    input: int
     offset: int
     time: int
     cause: str

@@ -33,10 +33,10 @@ from scorestream.engine.versions import (
     AT,
     DIGEST,
     FLAGS,
+    INPUT,
     KEY,
     KIND,
     LAST_IN_SEQUENCE,
-    LOG,
     MISSING,
     NAME_LISTS,
     OFFSET,
@@ -93,7 +93,7 @@ class Decoder:
         if self._table.deletes == "ignore":
             changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(_moved(changes, batch)))
         changes = self._keyed(changes, batch, faults)
-        changes = self._dated(changes.hstack(batch.offsets[changes[INDEX]].select(LOG, OFFSET, TIME)), faults)
+        changes = self._dated(changes.hstack(batch.offsets[changes[INDEX]].select(INPUT, OFFSET, TIME)), faults)
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
         changes = self._timed(self._marked(changes, batch))
@@ -136,7 +136,7 @@ class Decoder:
         whole = (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL] & ~texts.bin.head(1).is_in(FRAMES)
         whole &= changes[MISSING].is_null() if MISSING in changes else True
         fields = sorted(self._used.intersection(self._types).difference(self._table.key))
-        changes = changes.select(TIME, LOG, OFFSET, *fields)
+        changes = changes.select(TIME, INPUT, OFFSET, *fields)
         return presence_in(changes.filter(whole), texts.filter(whole), fields, self._table.renamed)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
@@ -275,11 +275,11 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
     if not words:
         return []
     indexes = sorted(words)
-    offsets = batch.offsets[indexes].select(LOG, OFFSET, TIME).rows()
+    offsets = batch.offsets[indexes].select(INPUT, OFFSET, TIME).rows()
     originals = _originals(batch, indexes)
     return [
-        Rejected(log, offset, time, *words[index], value, key, headers, counted=index not in faults)
-        for index, (log, offset, time), (value, key, headers) in zip(indexes, offsets, originals, strict=True)
+        Rejected(input_id, offset, time, *words[index], value, key, headers, counted=index not in faults)
+        for index, (input_id, offset, time), (value, key, headers) in zip(indexes, offsets, originals, strict=True)
     ]
 
 

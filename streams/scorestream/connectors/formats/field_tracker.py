@@ -10,10 +10,10 @@ from scorestream.connectors.formats.batches import TIME
 from scorestream.connectors.formats.documents import INDEX, Documents
 from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
 from scorestream.connectors.formats.field_names import field_name, upstream_names
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.suggest import closest
 
-_ARRIVAL = (TIME, LOG, OFFSET)
+_ARRIVAL = (TIME, INPUT, OFFSET)
 
 
 class FieldTracker:

@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.storage.counters import next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, metadata, next_number
 from scorestream.storage.statements import upsert
 
 Way = Literal["topic", "notice"]

@@ -14,7 +14,7 @@ from scorestream.features.cleaner.spec import Cleanable, spec_of
 from scorestream.features.cleaner.tables import CleanerRun
 from scorestream.features.cleaner.versions import renew
 from scorestream.model.definitions.model import Definitions
-from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline.steps import catch_up
 from scorestream.storage import erasures, generations
 from scorestream.storage.database import Store
 

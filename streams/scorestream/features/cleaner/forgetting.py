@@ -12,7 +12,7 @@ from scorestream.errors import UsageError
 from scorestream.model.definitions.table import Table
 from scorestream.storage import dead_letters, erasures, generations, segments, streams
 from scorestream.storage.database import Store
-from scorestream.storage.erased import Erased
+from scorestream.storage.erasures import Erased
 from scorestream.suggest import known
 
 _LONGEST_KEY = 1_000  # bytes
@@ -45,7 +45,7 @@ def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:
     """Deletes the dead letters of the records."""
     table = erased.stream.table_name
     with store.read() as connection:
-        offsets = dead_letters.places_where(connection, table, erased.named_in)
+        offsets = dead_letters.offsets_where(connection, table, erased.named_in)
     if offsets and not dry:
         with store.write() as connection:
             dead_letters.remove(connection, table, offsets)

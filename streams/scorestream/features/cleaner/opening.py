@@ -18,7 +18,7 @@ from scorestream.features.controls.tables import results
 from scorestream.features.producer_statistics import tables
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.tree import Type
-from scorestream.storage import dead_letters, jobs, reports_audit
+from scorestream.storage import dead_letters, jobs, restatements
 from scorestream.storage.database import Store
 
 
@@ -33,7 +33,7 @@ _HOUR = (tables.statistics.c.producer, tables.statistics.c.hour)
 STORE_TABLES = {
     "job_logs": StoreTable(jobs.jobs.c.alive_at),
     "dead_letters": StoreTable(dead_letters.dead_letters.c.rejected_at),
-    "audit": StoreTable(reports_audit.restatements.c.at),
+    "audit": StoreTable(restatements.restatements.c.at),
     "evidence": StoreTable(results.evidence.c.at),
     "statistics": StoreTable(
         tables.statistics.c.hour,

@@ -6,17 +6,17 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.entries import net
+from scorestream.engine.deltas import net
 from scorestream.engine.plan import PERIOD
 from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.scores import periods_of
-from scorestream.storage import builds, cutoffs, generations, ledger
+from scorestream.storage import aggregates, builds, cutoffs, generations
 from scorestream.storage.database import Store
 from scorestream.storage.entered import entered_scores
 from scorestream.storage.frames import pack
 from scorestream.storage.generations import Generation
-from scorestream.storage.reports_audit import restatements
+from scorestream.storage.restatements import restatements
 
 
 class OldScores:
@@ -56,24 +56,24 @@ def fold_to_cutoff(store: Store, generation: Generation, source: str, reached: M
     if not (cutoff := min((reached.get(name, 0) for name in plan.tallies), default=0)):
         return 0
     first = plan.periods.holding(cutoff)
-    for cut in (*plan.cuts, ledger.JOURNAL):
+    for grouping in (*plan.groupings, aggregates.DELTA_LOG):
         with store.read() as connection:
             if not any(one.plan == plan.fingerprint for one in builds.every(connection, [build]).values()):
                 break
-            pages = ledger.contents(connection, build, [cut])
-            if not any((frame[PERIOD] < first).any() for frame in ledger.read(connection, pages, [PERIOD])):
+            blocks = aggregates.contents(connection, build, [grouping])
+            if not any((frame[PERIOD] < first).any() for frame in aggregates.read(connection, blocks, [PERIOD])):
                 continue
-            entries = pl.concat(ledger.read(connection, pages))
-        dimensions = list(plan.dimensions) if cut == ledger.JOURNAL else cut
-        folded = net([entries.with_columns(pl.col(PERIOD).clip(lower_bound=first))], dimensions)
+            deltas = pl.concat(aggregates.read(connection, blocks))
+        dimensions = list(plan.dimensions) if grouping == aggregates.DELTA_LOG else grouping
+        folded = net([deltas.with_columns(pl.col(PERIOD).clip(lower_bound=first))], dimensions)
         if not dry:
-            page = pack(folded)
+            block = pack(folded)
             with store.write() as connection:
-                if not ledger.remove(connection, pages):  # folding was first, so it is left to the next run
+                if not aggregates.remove(connection, blocks):  # folding was first, so it is left to the next run
                     continue
-                if page.rows:
-                    ledger.add(connection, build, cut, page)
-        gone += len(entries) - len(folded)
+                if block.rows:
+                    aggregates.add(connection, build, grouping, block)
+        gone += len(deltas) - len(folded)
     return gone
 
 

@@ -52,7 +52,7 @@ class OldVersions:
             max(stored.get(indicator, 0), self._foreseen.get(indicator, 0))
             for generation in generations.active(connection)
             for plan in map(generation.plan, generation.builds)
-            if any(part.table == table for part in plan.reach.walk())
+            if any(part.table == table for part in plan.projection.walk())
             for indicator in plan.tallies
         ]
         cutoff = min([self._spec.cutoff, *needed]) // DAY * DAY

@@ -14,9 +14,9 @@ from scorestream.features.controls.tables import runs as control_runs
 from scorestream.features.controls.tables.results import evidence
 from scorestream.model.definitions.controls import Controls
 from scorestream.storage import generations
-from scorestream.storage.bulk import among
 from scorestream.storage.database import Store
-from scorestream.storage.erased import Erased
+from scorestream.storage.erasures import Erased
+from scorestream.storage.statements import among
 
 _BY_ITEM = (
     *(items.items, items.issues, tasks.tasks),

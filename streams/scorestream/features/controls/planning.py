@@ -183,7 +183,7 @@ class Schedule:
                 # After an outage, a run at once would judge stale records.
                 due = max(due, self._started)
                 read = (stream for table, stream in snapshot.streams.items() if d.tables[table].topics)
-                if now < due + LONGEST_WAIT and any(not one.stopped and one.read_until < due for one in read):
+                if now < due + LONGEST_WAIT and any(not one.stopped and one.watermark < due for one in read):
                     return None
         if seen is None:
             with self._reader.store.write() as connection:

@@ -11,9 +11,9 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.history import lacks
+from scorestream.engine.in_force import spans_in_force
 from scorestream.engine.periods import Periods
-from scorestream.engine.reach import Reach
-from scorestream.engine.standing import standing
+from scorestream.engine.projection import Projection
 from scorestream.engine.versions import KEY, UNKEPT, UNKNOWN
 from scorestream.errors import ScorestreamError
 from scorestream.features.controls.tables.runs import Run
@@ -23,7 +23,7 @@ from scorestream.model.expressions.evaluate import to_polars
 from scorestream.model.expressions.tree import Node, bounds, fields
 from scorestream.storage import streams
 from scorestream.storage.generations import Generation
-from scorestream.storage.kept import Indexes
+from scorestream.storage.state import StateStores
 
 
 @dataclass(frozen=True)
@@ -80,20 +80,22 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
     read = {
         field for owner, node in nodes_read_by(d, d.controls, "controls") if owner == table for field in fields(node)
     }
-    reach = Reach.of(d, table, read)
+    projection = Projection.of(d, table, read)
     held, stale = {}, None
-    for part in reach.walk():
+    for part in projection.walk():
         if not (stream := every.get(generation.streams[part.table])):
             raise ScorestreamError(f"table '{part.table}' has been collected anew since the run began")
         if stream.stopped:
             stale = f"table '{part.table}' is stopped: {stream.stopped}"
-        elif not (stream.head or stream.read_until):
+        elif not (stream.head or stream.watermark):
             stale = f"table '{part.table}' has not been read yet"
         held[part.table] = stream
-    (kept,) = Indexes().prepare(connection, [(reach, held)])
+    (kept,) = StateStores().prepare(connection, [(projection, held)])
     columns = {KEY, UNKEPT, UNKNOWN, *(field.column for field in read)}
     portions = (
-        standing(reach, portion.through(run.segment), _Until(instant=run.at), False).frame.select(sorted(columns))
+        spans_in_force(projection, portion.through(run.segment), _Until(instant=run.at), False).frame.select(
+            sorted(columns)
+        )
         for portion in kept.portions(kept.touched(0))
     )
     return RunRecords(pl.concat(portions, rechunk=True), d, run, stale)

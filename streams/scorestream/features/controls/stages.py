@@ -17,8 +17,8 @@ from scorestream.features.controls.tables.runs import Run, Stage
 from scorestream.features.controls.tasks import open_tasks
 from scorestream.model.definitions.controls import Template
 from scorestream.query.snapshot import Reader
-from scorestream.storage.bulk import insert_frame
 from scorestream.storage.frames import pack, unpack
+from scorestream.storage.statements import insert_frame
 
 log = logging.getLogger(__name__)
 

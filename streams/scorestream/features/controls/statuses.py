@@ -9,8 +9,8 @@ from scorestream.features.controls.tables import results as control_results
 from scorestream.features.controls.tables import runs
 from scorestream.features.controls.tables.items import close_issues, issues
 from scorestream.features.controls.tables.runs import Run
-from scorestream.storage.bulk import insert_frame
 from scorestream.storage.database import Store
+from scorestream.storage.statements import insert_frame
 
 STATUSES = {"control": ("compliant", "non-compliant"), "risk": ("normal", "elevated")}
 NOT_ASSESSED = "not assessed"

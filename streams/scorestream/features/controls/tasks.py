@@ -20,8 +20,8 @@ from scorestream.model.definitions.controls import Template
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.snapshot import Reader
 from scorestream.storage import generations
-from scorestream.storage.bulk import insert_frame
 from scorestream.storage.frames import pack
+from scorestream.storage.statements import insert_frame
 
 LONGEST_NOTE = 4_000
 

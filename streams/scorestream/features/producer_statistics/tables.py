@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from scorestream.clock import DAY
 from scorestream.producer.hourly import decode, hour_totals, latest
 from scorestream.producer.report import HourReport
-from scorestream.storage.counters import next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, metadata, next_number
 from scorestream.storage.statements import upsert
 
 _LARGEST = 2**63 - 1

@@ -7,7 +7,7 @@ standard fields, else from how a field is used.
 import re
 from collections import defaultdict
 
-from scorestream.engine.reach import milestones_of
+from scorestream.engine.projection import milestones_of
 from scorestream.features.servicenow_import.draft import Definition, ImportDraft, LeftOut
 from scorestream.features.servicenow_import.export import XmlRecord
 from scorestream.features.servicenow_import.shipped import script_value

@@ -68,7 +68,7 @@ class _Change:
 def sample_file(path: str | Path, encoding: str) -> Sample:
     name = "record" if str(path) == "-" else Path(path).name.partition(".")[0]
     frames: list[pl.DataFrame] = []
-    for batch in read_file(path, Table(key=("",), encoding=encoding), {}, log=0, loaded_at=0):
+    for batch in read_file(path, Table(key=("",), encoding=encoding), {}, input_id=0, loaded_at=0):
         if not isinstance(batch, Rows):
             return _of_messages(name_of(path), name, None, _each(batch))
         frames.append(batch.cells.remove(pl.col(RAGGED).is_not_null()).drop(RAGGED) if batch.ragged else batch.cells)

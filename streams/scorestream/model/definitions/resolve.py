@@ -150,7 +150,7 @@ def _periods(d: Definitions, indicator: str) -> tuple[str, str | None]:
     return d.sources[found.source].frequency, d.sources[found.source].shifts
 
 
-def collected_cuts(d: Definitions, indicator: str) -> list[tuple[str, ...]]:
+def precomputed_groupings(d: Definitions, indicator: str) -> list[tuple[str, ...]]:
     """`()` for the total, each breakdown, then each collected pair with its names sorted."""
     found = d.indicators[indicator]
     chosen = combinations(found.breakdowns, 2) if found.matrix is True else found.matrix or ()

@@ -11,10 +11,10 @@ from scorestream.connectors.formats.batches import Decoded, Rejected
 from scorestream.connectors.formats.decoder import Decoder
 from scorestream.connectors.formats.field_tracker import merged_presence
 from scorestream.engine.periods import Periods
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns, used_columns
-from scorestream.storage import dead_letters, erasures, logs, segments, streams, twins
+from scorestream.storage import dead_letters, erasures, inputs, segments, streams
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
 
@@ -54,19 +54,23 @@ class Intake:
                 stream, stored = self._state(connection, read)
                 if stream.stopped:
                     return Taken(0, [], stream.stopped)
-                due = {log: range(stored[log], span.stop) for log, span in read.items() if stored[log] < span.stop}
-                rejected = [letter for letter in decoded.rejected if letter.offset in due.get(letter.log, ())]
+                due = {
+                    input_id: range(stored[input_id], span.stop)
+                    for input_id, span in read.items()
+                    if stored[input_id] < span.stop
+                }
+                rejected = [letter for letter in decoded.rejected if letter.offset in due.get(letter.input, ())]
                 erased = erasures.of(connection, stream)
                 rejected = dead_letters.unheard_of(connection, stream.table_name, erased.other_letters(rejected))
                 excess = self._excess(connection, stream, rejected, run_began)
             for letter in excess:
-                due[letter.log] = range(stored[letter.log], min(due[letter.log].stop, letter.offset))
-            rejected = [letter for letter in rejected if letter.offset in due[letter.log]]
+                due[letter.input] = range(stored[letter.input], min(due[letter.input].stop, letter.offset))
+            rejected = [letter for letter in rejected if letter.offset in due[letter.input]]
             stopped = self._why_stopped(excess[0]) if excess else None
             whole = due == read
             versions = erased.other_versions(decoded.versions if whole else _within(decoded.versions, due))
-            packed = twins.pack(versions) if len(versions) else None
-            reread = None if stream.settled else pack(_within(places.select(LOG, OFFSET), due))
+            packed = segments.pack(versions) if len(versions) else None
+            reread = None if stream.settled else pack(_within(places.select(INPUT, OFFSET), due))
 
             with self._store.write() as connection:
                 # The fence: a worker that stalled, or shares a partition for a moment, finds that it is too late.
@@ -83,7 +87,7 @@ class Intake:
                 if reread:
                     segments.add_reread(connection, stream.id, reread)
                 dead_letters.add(connection, stream.table_name, rejected, self._clock())
-                logs.advance(connection, stream.id, {log: span.stop for log, span in due.items()}, last)
+                inputs.advance(connection, stream.id, {input_id: span.stop for input_id, span in due.items()}, last)
                 if stopped and run_began is None:
                     streams.update(connection, stream.id, stopped=stopped)
             return Taken(len(versions), rejected, stopped)
@@ -98,9 +102,9 @@ class Intake:
         ]
 
     def _state(self, connection: sa.Connection, read: Mapping[int, range]) -> tuple[streams.Stream, dict[int, int]]:
-        stream, offsets = streams.find(connection, self.stream.id), logs.offsets(connection, self.stream.id)
-        stored = {log: offsets.get(log, 0) for log in read}
-        if stream is None or any(stored[log] < span.start for log, span in read.items()):
+        stream, offsets = streams.find(connection, self.stream.id), inputs.offsets(connection, self.stream.id)
+        stored = {input_id: offsets.get(input_id, 0) for input_id in read}
+        if stream is None or any(stored[input_id] < span.start for input_id, span in read.items()):
             raise OutOfStep
         return stream, stored
 
@@ -126,7 +130,7 @@ def decoder_for(d: Definitions, stream: streams.Stream) -> Decoder:
 
 def _within(frame: pl.DataFrame, spans: Mapping[int, range]) -> pl.DataFrame:
     def edge(name: str) -> pl.Expr:
-        edges = {log: getattr(span, name) for log, span in spans.items()}
-        return pl.col(LOG).replace_strict(edges, default=0, return_dtype=pl.Int64)
+        edges = {input_id: getattr(span, name) for input_id, span in spans.items()}
+        return pl.col(INPUT).replace_strict(edges, default=0, return_dtype=pl.Int64)
 
     return frame.filter(pl.col(OFFSET).is_between(edge("start"), edge("stop"), closed="left"))

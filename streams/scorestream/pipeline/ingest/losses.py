@@ -13,9 +13,9 @@ from scorestream.connectors.kafka.admin import AccessDenied, Admin, Partition, T
 from scorestream.connectors.kafka.reading import MessageDigest, digests_at
 from scorestream.errors import ScorestreamError
 from scorestream.settings import Settings
-from scorestream.storage import logs, streams
+from scorestream.storage import inputs, streams
 from scorestream.storage.database import Store
-from scorestream.storage.logs import Position
+from scorestream.storage.inputs import Position
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ Held = dict[tuple[str, int | None], Position]
 
 
 @dataclass(frozen=True)
-class Extent:
+class TopicExtent:
     """What some topics hold."""
 
     topics: dict[str, TopicInfo]
@@ -31,7 +31,7 @@ class Extent:
     ends: dict[Partition, int]
 
     @classmethod
-    def of(cls, admin: Admin, names: Iterable[str]) -> "Extent":
+    def of(cls, admin: Admin, names: Iterable[str]) -> "TopicExtent":
         topics = admin.describe(names)
         partitions = [partition for topic in topics.values() for partition in topic.partitions]
         return cls(topics, admin.start_offsets(partitions), admin.end_offsets(partitions))
@@ -42,10 +42,10 @@ class Extent:
         for partition, start in self.starts.items():
             if at := held.get(partition):
                 name = partition[0]
-                if at.log.topic_id != self.topics[name].id:
+                if at.input.topic_id != self.topics[name].id:
                     found[partition] = f"topic '{name}' was deleted and created again"
-                elif at.log.id in truncated:
-                    found[partition] = truncated[at.log.id]
+                elif at.input.id in truncated:
+                    found[partition] = truncated[at.input.id]
                 elif at.next_offset < start:
                     offsets = f"offsets {at.next_offset} to {start - 1}"
                     found[partition] = f"{offsets} of {_named(partition)} expired before they were read"
@@ -54,9 +54,9 @@ class Extent:
     def shortened(self, before: Held) -> dict[int, str]:
         """By log, those that end before what was read. `before` is from before Kafka was asked."""
         return {
-            at.log.id: f"{_named(partition)} was read to offset {at.next_offset} but now ends at {self.ends[partition]}"
-            for partition, at in self._still_there(before).items()
-            if at.next_offset > self.ends[partition]
+            at.input.id: f"{_named(key)} was read to offset {at.next_offset} but now ends at {self.ends[key]}"
+            for key, at in self._still_there(before).items()
+            if at.next_offset > self.ends[key]
         }
 
     def truncated(self, admin: Admin, before: Held) -> dict[int, str]:
@@ -74,23 +74,23 @@ class Extent:
             starts, compacts = admin.start_offsets(gone), compaction(admin, {name for name, _ in gone})
             changed += [at for at in gone if starts[at] <= marks[at].offset and compacts.get(at[0]) is False]
         reason = "{} was truncated: the message that was read at offset {} is no longer there"
-        regrown = {before[at].log.id: reason.format(_named(at), marks[at].offset) for at in changed}
+        regrown = {before[at].input.id: reason.format(_named(at), marks[at].offset) for at in changed}
         return regrown | self.shortened(before)
 
     def _still_there(self, held: Held) -> dict[Partition, Position]:
-        return {at: held[at] for at in self.ends if at in held and held[at].log.topic_id == self.topics[at[0]].id}
+        return {at: held[at] for at in self.ends if at in held and held[at].input.topic_id == self.topics[at[0]].id}
 
 
 def held_by(connection: sa.Connection, stream: int | None) -> Held:
-    newest = logs.newest_logs(logs.positions_of(connection, [stream or 0]))
-    return {(at.log.name, at.log.partition): at for at in newest}
+    newest = inputs.newest_inputs(inputs.positions_of(connection, [stream or 0]))
+    return {(at.input.name, at.input.partition): at for at in newest}
 
 
 def stop(connection: sa.Connection, stream: streams.Stream, reasons: Iterable[str]) -> None:
     if not stream.lost:
         stopped = _in_words(reasons)
         streams.update(connection, stream.id, stopped=stopped, lost=True)
-        log.error("%s", replace(stream, stopped=stopped, lost=True).hindrance)
+        log.error("%s", replace(stream, stopped=stopped, lost=True).blocked_reason)
 
 
 def check_truncation(
@@ -109,11 +109,11 @@ def check_truncation(
         for number, held in begun.items():
             for name in {name for name, _ in held}:
                 with suppress(TopicMissing, AccessDenied):  # nothing can be read then, and the watch reports it
-                    if truncated := Extent.of(admin, [name]).truncated(admin, held):
+                    if truncated := TopicExtent.of(admin, [name]).truncated(admin, held):
                         truncations[number] |= truncated
     for number, truncated in truncations.items():
         with store.write() as connection:
-            read = {at.log.id for at in held_by(connection, number).values()}  # it may have been resumed meanwhile
+            read = {at.input.id for at in held_by(connection, number).values()}  # it may have been resumed meanwhile
             if (current := streams.find(connection, number)) and read >= truncated.keys():
                 stop(connection, current, truncated.values())
     return not truncations
@@ -125,19 +125,19 @@ def go_on_without(store: Store, admin: Admin, stream: streams.Stream, topics: It
     numbers = [stream.id] if stream.settled or not stream.parent else [stream.parent, stream.id]
     with store.read() as connection:
         before = {number: held_by(connection, number) for number in numbers}
-    extent = Extent.of(admin, topics)
+    extent = TopicExtent.of(admin, topics)
     truncations = {number: extent.truncated(admin, held) for number, held in before.items()}
     with store.write() as connection:
         for number, truncated in truncations.items():
             held = held_by(connection, number)
             losses = extent.losses(held, truncated)
             for name, partition in losses:
-                known, topic_id = held[name, partition].log, extent.topics[name].id
+                known, topic_id = held[name, partition].input, extent.topics[name].id
                 if known.topic_id != topic_id or known.id in truncated:
                     after = known.id if known.id in truncated else 0
-                    known = logs.register_partition(connection, name, topic_id, partition, now, after)
+                    known = inputs.register_partition(connection, name, topic_id, partition, now, after)
                 edges = {"next_offset": extent.starts[name, partition], "end_offset": extent.ends[name, partition]}
-                logs.put(connection, number, {known.id: edges})
+                inputs.put(connection, number, {known.id: edges})
             if losses:
                 streams.add_notes(connection, number, [f"scores may be incomplete: {_in_words(losses.values())}"])
         streams.update(connection, stream.id, stopped=None, lost=False, resumed_at=now)

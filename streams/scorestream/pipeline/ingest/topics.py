@@ -15,11 +15,12 @@ from scorestream.connectors.formats.batches import TIME, Decoded, LazyParts, Mes
 from scorestream.connectors.kafka.admin import Partition
 from scorestream.connectors.kafka.batch import Batch
 from scorestream.connectors.kafka.reading import MessageDigest, last_digests
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.pipeline.ingest import losses
 from scorestream.pipeline.ingest.intake import Intake, Taken
 from scorestream.settings import Settings
-from scorestream.storage import generations, logs, streams
+from scorestream.storage import generations, streams
+from scorestream.storage import inputs as inputs
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
 
@@ -29,13 +30,13 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Routes:
     generation: Generation
-    logs: dict[int, dict[Partition, int]]  # by stream, the log of each partition that feeds it
+    inputs: dict[int, dict[Partition, int]]  # by stream, the log of each partition that feeds it
     # A stream that settles or is resumed may have other offsets than before.
     settled: dict[int, bool]
     resumed_at: dict[int, int]
 
 
-class Delivery(NamedTuple):
+class StreamBatch(NamedTuple):
     """A batch's changes to one stream."""
 
     intake: Intake
@@ -63,43 +64,43 @@ class TopicIntake:
             generation = active[-1] if self._replaying else active[0]
             ours = set(generation.streams.values()) - set(active[0].streams.values() if self._replaying else ())
             fed = [n for n in sorted(ours) if not every[n].stopped and (every[n].settled or every[n].replay)]
-            positions = logs.positions_of(connection, fed)
+            positions = inputs.positions_of(connection, fed)
         offsets: dict[Partition, int] = {}
         routes: dict[int, dict[Partition, int]] = {}
-        for at in logs.newest_logs(positions):
-            if at.log.name in generation.definitions.tables[every[at.stream].table_name].topics:
-                partition = (at.log.name, at.log.partition or 0)
-                routes.setdefault(at.stream, {})[partition] = at.log.id
+        for at in inputs.newest_inputs(positions):
+            if at.input.name in generation.definitions.tables[every[at.stream].table_name].topics:
+                partition = (at.input.name, at.input.partition or 0)
+                routes.setdefault(at.stream, {})[partition] = at.input.id
                 offsets[partition] = min(offsets.get(partition, at.next_offset), at.next_offset)
         settled, resumed_at = {n: every[n].settled for n in fed}, {n: every[n].resumed_at for n in fed}
         return offsets, Routes(generation, routes, settled, resumed_at)
 
     def vet(self, settings: Settings, routes: Routes, partitions: Collection[Partition]) -> bool:
         """False if it has stopped a stream, because one of the partitions no longer holds what was read from it."""
-        return losses.check_truncation(self._store, settings, routes.logs, partitions)
+        return losses.check_truncation(self._store, settings, routes.inputs, partitions)
 
-    def decode(self, batch: Batch[Routes]) -> list[Delivery]:
+    def decode(self, batch: Batch[Routes]) -> list[StreamBatch]:
         """One for each stream that the batch feeds. It writes nothing, so several may run ahead of `take`."""
         times = np.where(batch.times < 0, self._clock(), batch.times * 1000)
         deliveries, marks = [], last_digests(batch)
-        for stream, log_of in batch.context.logs.items():
-            read = {log_of[at]: span for at, span in batch.extent.spans.items() if at in log_of}
+        for stream, input_of in batch.context.inputs.items():
+            read = {input_of[at]: span for at, span in batch.extent.spans.items() if at in input_of}
             if read and (intake := self._intake(batch.context.generation, stream)):
-                numbers = np.array([log_of.get(partition, 0) for partition in batch.partitions], np.int32)[
+                numbers = np.array([input_of.get(partition, 0) for partition in batch.partitions], np.int32)[
                     batch.partition_indexes
                 ]
                 rows = np.flatnonzero(numbers)
-                places = pl.DataFrame({LOG: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
+                places = pl.DataFrame({INPUT: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
                 keys = LazyParts(batch.messages, rows, Message.key)
                 headers: LazyParts[Any] = LazyParts(batch.messages, rows, Message.headers)
                 decoded = intake.decoder.decode(Messages(places, batch.values.filter(numbers > 0), keys, headers))
-                partitions = {log: at for at, log in log_of.items()}
-                last = {log: marks[at] for at, log in log_of.items() if at in marks}
+                partitions = {input_id: at for at, input_id in input_of.items()}
+                last = {input_id: marks[at] for at, input_id in input_of.items() if at in marks}
                 resumed_at = batch.context.resumed_at[stream]
-                deliveries.append(Delivery(intake, places, decoded, read, partitions, last, resumed_at))
+                deliveries.append(StreamBatch(intake, places, decoded, read, partitions, last, resumed_at))
         return deliveries
 
-    def take(self, deliveries: list[Delivery]) -> dict[str, Taken]:
+    def take(self, deliveries: list[StreamBatch]) -> dict[str, Taken]:
         """By table. Raises `OutOfStep` if the feed must go back; offering them again does no harm."""
         taken = {}
         for intake, places, decoded, read, partitions, last, resumed_at in deliveries:
@@ -124,13 +125,13 @@ class TopicIntake:
         table = intake.stream.table_name
         if taken.rejected:
             first = taken.rejected[0]
-            place = "topic {} partition {} offset {}".format(*partitions[first.log], first.offset)
+            place = "topic {} partition {} offset {}".format(*partitions[first.input], first.offset)
             log.warning(
                 "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, place, first.reason
             )
         # The batches that were read ahead meet the same stop.
         if taken.stopped and (stop := (intake.stream.id, resumed_at)) not in self._stops:
-            log.warning("%s", replace(intake.stream, stopped=taken.stopped, lost=False).hindrance)
+            log.warning("%s", replace(intake.stream, stopped=taken.stopped, lost=False).blocked_reason)
             self._stops.add(stop)
         for warning in {*intake.unseen_fields()} - self._warned:
             log.warning("%s", warning)

@@ -9,18 +9,18 @@ import polars as pl
 from scorestream.errors import UsageError
 from scorestream.pipeline.materialize import cells
 from scorestream.pipeline.materialize.cells import Elements
-from scorestream.pipeline.materialize.scope import cuts_of
+from scorestream.pipeline.materialize.scope import groupings_of
 from scorestream.query.automated import empty_value
 from scorestream.query.query import Query, answer_schema, check_size
 from scorestream.query.scores import periods_of, rests_on
 from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import reports, reports_audit
-from scorestream.storage.reports import WITHDRAWN, Report, Subject
-from scorestream.storage.reports_audit import Restatement
+from scorestream.storage import reports, restatements
+from scorestream.storage.reports import WITHDRAWN, StoredReport, Subject
+from scorestream.storage.restatements import Restatement
 
 
-class Entry(NamedTuple):
+class ScoreChange(NamedTuple):
     """A change to one score. A value is None where there was no cell, or a cell without a value."""
 
     at: int
@@ -37,24 +37,24 @@ class Entry(NamedTuple):
     status: str
 
 
-def entries(
+def score_changes(
     snapshot: Snapshot,
     indicator: str | None = None,
     *,
-    cut: tuple[str, ...] | None = (),
+    grouping: tuple[str, ...] | None = (),
     domain: str | None = None,
     starts: range | None = None,
     since: int = 0,
     cause: str | None = None,
     limit: int = 100,
-) -> Iterator[Entry]:
+) -> Iterator[ScoreChange]:
     """The latest first. `cut` None stands for every cut, and `domain` None for the scores of all records."""
     equal = {"indicator": indicator, "cause": cause, "domain": domain or ""}
-    if cut is not None:
-        equal |= dict(zip(("breakdown", "second_breakdown"), (*sorted(cut), "", ""), strict=False))
+    if grouping is not None:
+        equal |= dict(zip(("breakdown", "second_breakdown"), (*sorted(grouping), "", ""), strict=False))
     wanted = {name: value for name, value in equal.items() if value is not None}
-    found = reports_audit.latest(snapshot.connection, wanted, starts, since, limit)
-    return islice((entry for restatement in found for entry in _entries(restatement)), limit)
+    found = restatements.latest(snapshot.connection, wanted, starts, since, limit)
+    return islice((change for restatement in found for change in _score_changes(restatement)), limit)
 
 
 def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
@@ -67,8 +67,8 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
     time = (periods.start(query.window.start), periods.start(query.window.stop))
     then = _stood(snapshot, subject, time, instant)
     totals = reports.between(snapshot.connection, Subject(query.indicator, domain=subject.domain), *time, cells=False)
-    chosen = [{one or "" for name, one in query.elements if name == breakdown} for breakdown in subject.cut]
-    places, nobody = [subject.cut.index(name) for name in query.by], (None,) * len(query.by)
+    chosen = [{one or "" for name, one in query.elements if name == breakdown} for breakdown in subject.grouping]
+    places, nobody = [subject.grouping.index(name) for name in query.by], (None,) * len(query.by)
     empty = _value_of_empty_cell(snapshot, query)
     cutoff = max((snapshot.cutoff(name) or 0 for name in rests_on(snapshot.definitions, query.indicator)), default=0)
     rows: list[tuple[object, ...]] = []
@@ -76,7 +76,7 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
         start = periods.start(period)
         if start in then:
             status, reason, scores = then[start]
-        elif (total := totals.get(start)) and _was_closed(total, instant) and subject.cut:
+        elif (total := totals.get(start)) and _was_closed(total, instant) and subject.grouping:
             status, reason, scores = "final" if total.status == WITHDRAWN else total.status, total.reason, {}
         elif start < cutoff:  # cleaned away
             continue
@@ -93,11 +93,11 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
     return pl.DataFrame(rows, answer_schema(query.by), orient="row")
 
 
-def _entries(restatement: Restatement) -> Iterator[Entry]:
+def _score_changes(restatement: Restatement) -> Iterator[ScoreChange]:
     for elements, before, after in cells.unpack(restatement.changes) or [((), None, None)]:
-        yield Entry(
+        yield ScoreChange(
             *(restatement.at, restatement.cause, restatement.fingerprint, restatement.indicator),
-            *(restatement.domain or None, restatement.period, restatement.subject.cut),
+            *(restatement.domain or None, restatement.period, restatement.subject.grouping),
             tuple(element or None for element in elements),
             None if before is False else before,
             None if after is False else after,
@@ -108,16 +108,18 @@ def _entries(restatement: Restatement) -> Iterator[Entry]:
 
 def _subject(snapshot: Snapshot, query: Query) -> Subject:
     """The one series of reports that answers the query."""
-    d, cut = snapshot.definitions, tuple(sorted(query.breakdowns))
+    d, grouping = snapshot.definitions, tuple(sorted(query.breakdowns))
     summed = [name for name, _ in set(query.elements) if name not in query.by]
     domains = () if covered(d, query.domain) is None else set(query.domain or ("", " "))
     if query.series or query.children or len(summed) > len(set(summed)) or len(domains) > 1:
         raise UsageError("scores as reported cannot be combined: give no series, and one element and domain at most")
-    subject = Subject(query.indicator, *cut[:2])._replace(domain=next(iter(domains), ""))
-    if len(cut) > 2 or (
-        cut not in cuts_of(d, query.indicator) and subject not in reports.subjects(snapshot.connection, query.indicator)
+    subject = Subject(query.indicator, *grouping[:2])._replace(domain=next(iter(domains), ""))
+    if len(grouping) > 2 or (
+        grouping not in groupings_of(d, query.indicator)
+        and subject not in reports.subjects(snapshot.connection, query.indicator)
     ):
-        raise UsageError(f"{query.indicator!r} is not collected by {' and '.join(cut)}, so that was never reported")
+        by = " and ".join(grouping)
+        raise UsageError(f"{query.indicator!r} is not collected by {by}, so that was never reported")
     return subject
 
 
@@ -131,7 +133,7 @@ def _stood(
         for start, report in stored.items()
         if _was_closed(report, instant)
     }
-    for later in reports_audit.after(snapshot.connection, subject, *time, instant):
+    for later in restatements.after(snapshot.connection, subject, *time, instant):
         if later.period_start in then:
             scores = then[later.period_start][2]
             for elements, before, _ in cells.unpack(later.changes):
@@ -143,7 +145,7 @@ def _stood(
     return {start: state for start, state in then.items() if state[0] != WITHDRAWN}
 
 
-def _was_closed(report: Report, instant: int) -> bool:
+def _was_closed(report: StoredReport, instant: int) -> bool:
     return report.final_at is not None and report.final_at <= instant
 
 

@@ -13,12 +13,12 @@ from scorestream.engine.periods import Periods
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.pipeline.materialize import cells
-from scorestream.pipeline.materialize.scope import read_until
+from scorestream.pipeline.materialize.scope import watermark
 from scorestream.query.query import REASON, STATUS, Query, TooLarge
 from scorestream.query.score_frames import STATUS_NAMES, ScoreFrame, Status
 from scorestream.query.scores import periods_of, score_frame
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage.reports import WITHDRAWN, Report, Subject
+from scorestream.storage.reports import WITHDRAWN, StoredReport, Subject
 
 _T = TypeVar("_T")
 
@@ -26,22 +26,22 @@ _PERIODS_AT_ONCE = 1_000
 _AHEAD = 2  # sheets that wait to be put into text
 
 
-class Draft(NamedTuple):
+class DraftReports(NamedTuple):
     """A breakdown has no report for a period in which none of its cells holds a record."""
 
     subject: Subject
     time: range
-    reports: dict[int, Report]  # by start; they have no revision yet
+    reports: dict[int, StoredReport]  # by start; they have no revision yet
 
 
-def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[Draft]:
+def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[DraftReports]:
     """For each subject, those of stretches of time that cover its window in order."""
     # One sheet is put into text while the next is worked out. Only this thread may use the snapshot.
     with ThreadPoolExecutor(1, "drafts") as helper:
-        waiting = deque[Future[Draft]]()
+        waiting = deque[Future[DraftReports]]()
         for subject, window in windows.items():
             periods = periods_of(snapshot.definitions, subject.indicator)
-            closed_by = read_until(snapshot, subject.indicator)
+            closed_by = watermark(snapshot, subject.indicator)
             for portion, sheet in in_portions(window, partial(sheet_of, snapshot, subject)):
                 waiting.append(helper.submit(_draft, subject, sheet, periods, portion, closed_by, snapshot.now))
                 if len(waiting) > _AHEAD:
@@ -51,7 +51,7 @@ def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[Dra
 
 def sheet_of(snapshot: Snapshot, subject: Subject, window: range) -> ScoreFrame:
     """As it is shown."""
-    query = Query(subject.indicator, window, subject.cut, domain=(subject.domain,) if subject.domain else None)
+    query = Query(subject.indicator, window, subject.grouping, domain=(subject.domain,) if subject.domain else None)
     return score_frame(snapshot, query).shown()
 
 
@@ -78,11 +78,13 @@ def in_portions(window: range, read: Callable[[range], _T]) -> Iterator[tuple[ra
             window = window[len(portion) :]
 
 
-def withdrawn(report: Report) -> Report:
+def withdrawn(report: StoredReport) -> StoredReport:
     return report._replace(status=WITHDRAWN, reason=None, digest="", size=0, parts=0, cells=cells.EMPTY)
 
 
-def _draft(subject: Subject, sheet: ScoreFrame, periods: Periods, window: range, closed_by: int, now: int) -> Draft:
+def _draft(
+    subject: Subject, sheet: ScoreFrame, periods: Periods, window: range, closed_by: int, now: int
+) -> DraftReports:
     scores, described, found = scores_in(sheet, subject), _described(periods, window), {}
     texts = {} if scores is None else cells.encode(scores, sheet.dimensions)
     states = (sheet.periods[PERIOD], STATUS_NAMES[sheet.periods[STATUS]], sheet.periods[REASON])
@@ -94,8 +96,8 @@ def _draft(subject: Subject, sheet: ScoreFrame, periods: Periods, window: range,
             closed = end <= closed_by if status == "withheld" else status != "live"
             parts = text.count("\n") + 1 if "\n" in text else 1
             own = (start, end, name, status, reason, digest, size, parts, now if closed else None, 0, text)
-            found[start] = Report._make(subject + own)
-    return Draft(subject, range(periods.start(window.start), periods.start(window.stop)), found)
+            found[start] = StoredReport._make(subject + own)
+    return DraftReports(subject, range(periods.start(window.start), periods.start(window.stop)), found)
 
 
 @lru_cache(maxsize=16)

@@ -83,7 +83,7 @@ def cause_of(snapshot: Snapshot, name: str, old: Progress | None) -> str:
 def final_until(snapshot: Snapshot, name: str) -> int:
     """The end of the indicator's last closed period."""
     periods = periods_of(snapshot.definitions, name)
-    return periods.start(periods.holding(min(snapshot.now, scope.read_until(snapshot, name))))
+    return periods.start(periods.holding(min(snapshot.now, scope.watermark(snapshot, name))))
 
 
 @lru_cache(maxsize=32)

@@ -24,7 +24,7 @@ from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
 from scorestream.query.scores import periods_of, sources_of
 from scorestream.query.snapshot import Reader, Snapshot
-from scorestream.storage import builds, generations, reports, reports_notes
+from scorestream.storage import builds, generations, reports
 from scorestream.storage.database import StoreError
 from scorestream.storage.reports import Progress, Subject
 
@@ -34,7 +34,7 @@ QUIET = 10 * SECOND  # without a commit, after which a build is no longer taken 
 
 
 @dataclass
-class Outcome:
+class Materialized:
     counts: dict[str, Counts] = field(default_factory=dict)  # for each indicator that was collected
     closed: dict[str, range] = field(default_factory=dict)  # by indicator, the periods that have just become final
     failed: dict[str, ScorestreamError] = field(default_factory=dict)  # by indicator, why it could not be collected
@@ -44,12 +44,12 @@ class Outcome:
         return Counts(*map(sum, zip(*map(astuple, self.counts.values()), strict=True)))
 
 
-def collect_reports(reader: Reader) -> Outcome:
+def materialize(reader: Reader) -> Materialized:
     """Collects all that is due, backlog or not."""
     return republish(reader, {})
 
 
-def republish(reader: Reader, windows: Mapping[str, range], without: Collection[str] = ()) -> Outcome:
+def republish(reader: Reader, windows: Mapping[str, range], without: Collection[str] = ()) -> Materialized:
     """Collects all that is due and these periods of these indicators, and has those sent again, changed or not.
 
     Cuts with a breakdown in `without` are not sent again. Periods before the first reported one extend the range.
@@ -57,7 +57,7 @@ def republish(reader: Reader, windows: Mapping[str, range], without: Collection[
     """
     with reader.store.read() as connection:
         if not generations.active(connection):
-            return Outcome()
+            return Materialized()
     while True:
         with suppress(Overtaken), reader.snapshot() as snapshot:
             outcome = _Collection(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
@@ -66,17 +66,17 @@ def republish(reader: Reader, windows: Mapping[str, range], without: Collection[
             return outcome
 
 
-def collect_notes(reader: Reader) -> None:
+def materialize_notes(reader: Reader) -> None:
     """Brings only the notes up to date."""
     while True:
         with suppress(Overtaken), reader.snapshot() as snapshot:
             if noted := _changed_notes(snapshot):
                 with Writer(snapshot).turn() as (connection, revision):
-                    reports_notes.put(connection, noted, revision)
+                    reports.put_notes(connection, noted, revision)
             return
 
 
-class Collector:
+class Materializer:
     """For a worker, which collects again and again. During a backlog it does only the live period, and seldom.
 
     A build is in a backlog while commits keep coming and its input is read no further than at the last step.
@@ -85,14 +85,14 @@ class Collector:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._collected_at = reader, reader.clock()
-        self._read_until: dict[int, int] = {}  # by build, when it was last collected
+        self._watermarks: dict[int, int] = {}  # by build, when it was last collected
         self._marks: dict[int, tuple[int, int]] = {}  # by build, its dirty mark and when that was first seen
         self._failures: dict[str, tuple[int, str]] = {}  # by indicator, when it last failed and why
 
-    def step(self) -> Outcome:
+    def step(self) -> Materialized:
         with suppress(Overtaken), self._reader.snapshot() as snapshot:
             dirty = builds.dirty_from(snapshot.connection)
-            read = {build.id: build.scored.read_until for build in snapshot.builds.values()}
+            read = {build.id: build.scored.watermark for build in snapshot.builds.values()}
             self._marks = {
                 build: seen if (seen := self._marks.get(build)) and seen[0] == mark else (mark, snapshot.now)
                 for build, (_, mark) in dirty.items()
@@ -100,18 +100,18 @@ class Collector:
             busy = {
                 build
                 for build in dirty.keys() & read.keys()
-                if read[build] <= self._read_until.get(build, 0) and snapshot.now < self._marks[build][1] + QUIET
+                if read[build] <= self._watermarks.get(build, 0) and snapshot.now < self._marks[build][1] + QUIET
             }
             if busy and snapshot.now < self._collected_at + QUIET and busy == dirty.keys() & read.keys():
-                return Outcome()
+                return Materialized()
             resting = [name for name, (at, _) in self._failures.items() if snapshot.now < at + REFRESH]
             outcome = _Collection(snapshot, dirty, busy, resting).run({}, ())
-            self._read_until, self._collected_at = read, snapshot.now
+            self._watermarks, self._collected_at = read, snapshot.now
             self._note_failures(outcome)
             return outcome
-        return Outcome()
+        return Materialized()
 
-    def _note_failures(self, outcome: Outcome) -> None:
+    def _note_failures(self, outcome: Materialized) -> None:
         for name in outcome.counts.keys() - outcome.failed.keys():
             self._failures.pop(name, None)
         for name, failure in outcome.failed.items():
@@ -128,9 +128,9 @@ class _Collection:
     ) -> None:
         self._snapshot, self._dirty, self._busy, self._resting = snapshot, dirty, busy, resting
         self._before = reports.progress(snapshot.connection)
-        self._outcome = Outcome()
+        self._outcome = Materialized()
 
-    def run(self, again: Mapping[str, range], without: Collection[str]) -> Outcome:
+    def run(self, again: Mapping[str, range], without: Collection[str]) -> Materialized:
         snapshot, before, d = self._snapshot, self._before, self._snapshot.definitions
         # Another release's entries cannot be read, so its reports stand until the rebuild is swapped in.
         if not generations.can_be_scored(snapshot.connection, snapshot.generation):
@@ -165,13 +165,13 @@ class _Collection:
             for name, window in again.items()
             if name in d.indicators
             for subject in scope.subjects_of(snapshot, name)
-            if not {*subject.cut} & {*without}
+            if not {*subject.grouping} & {*without}
         ]
         cutoffs = {name: cutoff for name in wanted if (cutoff := scope.cutoff_of(snapshot, name)) is not None}
         with writer.turn() as (connection, revision):
             reports.set_progress(connection, reached, list(d.indicators))
             reports.set_labels(connection, labels)
-            reports_notes.put(connection, noted, revision)
+            reports.put_notes(connection, noted, revision)
             for name, cutoff in cutoffs.items():
                 reports.drop_before(connection, name, cutoff)
             for subject, start, stop in resent:
@@ -203,7 +203,7 @@ class _Collection:
             self._outcome.closed[name] = closing
         model = snapshot.definitions.indicators[name]
         totals = (count + (getattr(old, kind) if old else 0) for kind, count in vars(writer.counts[name]).items())
-        reach = (periods.start(whole.start), until, scope.read_until(snapshot, name), snapshot.now)
+        reach = (periods.start(whole.start), until, scope.watermark(snapshot, name), snapshot.now)
         about = (model.title or name, model.unit, periods.frequency)
         return Progress._make((name, snapshot.generation.id, str(basis_of(snapshot, name)), *reach, *totals, *about))
 
@@ -232,7 +232,7 @@ class _Collection:
 
 def _changed_notes(snapshot: Snapshot) -> dict[str, list[str]]:
     """By indicator. They quote no record, since readers of any domain get them."""
-    stored = reports_notes.every(snapshot.connection)
+    stored = reports.notes(snapshot.connection)
     found = {name: list(map(_one_line, notes(snapshot, name))) for name in snapshot.definitions.indicators}
     return {name: now for name in stored | found if (now := found.get(name, [])) != stored.get(name, [])}
 

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from scorestream.clock import to_instant
-from scorestream.engine.entries import net
+from scorestream.engine.deltas import net
 from scorestream.engine.numbering import Numbers
-from scorestream.engine.plan import DOMAIN, PERIOD, collected_plan
+from scorestream.engine.plan import DOMAIN, PERIOD, precomputed_plan
 from scorestream.model.definitions.model import Definitions, memoized
-from scorestream.model.definitions.resolve import breakdowns_of, collected_cuts, components_of
+from scorestream.model.definitions.resolve import breakdowns_of, components_of, precomputed_groupings
 from scorestream.model.expressions.tree import Bound, bounds
 from scorestream.query.entered import EnteredScores, entered_scores
 from scorestream.query.scores import periods_of, rests_on, sources_of
@@ -26,29 +26,31 @@ _PLAUSIBLE_FROM = to_instant(datetime(1971, 1, 1, tzinfo=UTC))  # earlier dates 
 
 
 @memoized
-def cuts_of(d: Definitions, indicator: str) -> list[tuple[str, ...]]:
+def groupings_of(d: Definitions, indicator: str) -> list[tuple[str, ...]]:
     """A formula has its breakdowns, and the pairs of them that all of its `[[ ]]` components have."""
     if not (parts := components_of(d, indicator)):
-        return collected_cuts(d, indicator)
+        return precomputed_groupings(d, indicator)
     names = breakdowns_of(d, indicator)
-    theirs = [set(cuts_of(d, part.indicator)) for part in parts if part.follows_breakdown]
-    pairs = [cut for cut in set.intersection(*theirs or [set()]) if len(cut) == 2 and {*cut} <= {*names}]
+    theirs = [set(groupings_of(d, part.indicator)) for part in parts if part.follows_breakdown]
+    pairs = [
+        grouping for grouping in set.intersection(*theirs or [set()]) if len(grouping) == 2 and {*grouping} <= {*names}
+    ]
     return [(), *((name,) for name in names), *sorted(pairs)]
 
 
 def subjects_of(snapshot: Snapshot, indicator: str) -> list[Subject]:
     domains = ["", *sorted(_domains(snapshot, indicator))]
     return [
-        Subject(indicator, *cut)._replace(domain=one)
-        for cut in cuts_of(snapshot.definitions, indicator)
+        Subject(indicator, *grouping)._replace(domain=one)
+        for grouping in groupings_of(snapshot.definitions, indicator)
         for one in domains
     ]
 
 
-def read_until(snapshot: Snapshot, indicator: str) -> int:
+def watermark(snapshot: Snapshot, indicator: str) -> int:
     """The periods that end by this instant are closed."""
     sources = sources_of(snapshot.definitions, indicator)
-    return min((snapshot.builds[source].scored.read_until for source in sources), default=snapshot.now)
+    return min((snapshot.builds[source].scored.watermark for source in sources), default=snapshot.now)
 
 
 def first_period(snapshot: Snapshot, indicator: str, reported_from: int | None = None) -> int:
@@ -84,12 +86,12 @@ def entered_under(snapshot: Snapshot, indicator: str) -> dict[str, EnteredScores
 @memoized
 def follows_clock(d: Definitions, indicator: str) -> bool:
     """Whether its live scores change as time passes."""
-    plans = (collected_plan(d, source) for source in sources_of(d, indicator))
+    plans = (precomputed_plan(d, source) for source in sources_of(d, indicator))
     return any(Bound("as_of") in bounds(node) for plan in plans for node in (plan.condition, *plan.nodes))
 
 
 def _totals(snapshot: Snapshot, source: str) -> pl.DataFrame:
-    return snapshot.stored_entries(source, snapshot.generation.plan(source).cut(()))
+    return snapshot.stored_deltas(source, snapshot.generation.plan(source).grouping(()))
 
 
 def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
@@ -98,7 +100,7 @@ def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
     if (cutoff := cutoff_of(snapshot, indicator)) is None:
         return totals
     plan = snapshot.generation.plan(source)
-    return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(cutoff)))], plan.cut(()))
+    return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(cutoff)))], plan.grouping(()))
 
 
 def _changes(snapshot: Snapshot, indicator: str) -> Iterator[Numbers]:
@@ -116,7 +118,7 @@ def _domains(snapshot: Snapshot, indicator: str) -> set[str]:
     if not has_domains(d, indicator):
         return set()
     frames = [_retained(snapshot, source, indicator) for source in sources_of(d, indicator)]
-    frames += [frame for scores in entered_under(snapshot, indicator).values() for frame in scores.cuts.values()]
+    frames += [frame for scores in entered_under(snapshot, indicator).values() for frame in scores.groupings.values()]
     held = {name for frame in frames for name in frame[DOMAIN].unique()}
     named = (*held, *d.domains.hierarchy, *d.domains.hierarchy.values(), d.domains.aggregate)
     return {name for name in named if name and "\0" not in name and len(name.encode()) <= _LONGEST_DOMAIN}

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from scorestream.pipeline.materialize import cells
 from scorestream.pipeline.materialize.drafts import withdrawn
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import reports, reports_audit
-from scorestream.storage.reports import WITHDRAWN, Report, Subject
-from scorestream.storage.reports_audit import Restatement
+from scorestream.storage import reports, restatements
+from scorestream.storage.reports import WITHDRAWN, StoredReport, Subject
+from scorestream.storage.restatements import Restatement
 
 _BYTES_A_TURN = 32 << 20
 
@@ -43,12 +43,14 @@ class Writer:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._revision = reports.revision(snapshot.connection)
-        self._reports: list[Report] = []
+        self._reports: list[StoredReport] = []
         self._restatements: list[Restatement] = []
         self._bytes = 0
         self.counts: defaultdict[str, Counts] = defaultdict(Counts)  # by indicator
 
-    def replace(self, subject: Subject, time: range, new: Mapping[int, Report], cause: str, closed: range) -> None:
+    def replace(
+        self, subject: Subject, time: range, new: Mapping[int, StoredReport], cause: str, closed: range
+    ) -> None:
         """Makes `new` the subject's reports in that time. `closed` is the time that was reported as closed before."""
         connection = self._snapshot.connection
         # Where there is nothing new, the time can be all of history, whose cells are not to be held at once.
@@ -72,22 +74,22 @@ class Writer:
                 raise Overtaken
             self._revision = reports.next_revision(connection, self._snapshot.now)
             reports.put(connection, self._reports, self._revision)
-            reports_audit.add(connection, self._restatements, self._revision)
+            restatements.add(connection, self._restatements, self._revision)
             yield connection, self._revision
         self._reports, self._restatements, self._bytes = [], [], 0
 
-    def _restate(self, old: Report, new: Report, cause: str) -> None:
+    def _restate(self, old: StoredReport, new: StoredReport, cause: str) -> None:
         changes = cells.differences(old.cells, new.cells)
         self.counts[new.indicator].add(changes)
         if old.final_at is not None:
-            new = Report._make((*new[:-3], old.final_at, *new[-2:]))
+            new = StoredReport._make((*new[:-3], old.final_at, *new[-2:]))
             if changes or old.status != new.status:
                 when = (self._snapshot.now, cause, self._snapshot.generation.fingerprint)
                 what = (old.status, old.reason, new.status, cells.pack(changes))
                 self._restatements.append(Restatement._make((*new[:5], 0, new.period, *when, *what)))
         self._add([new])
 
-    def _add(self, new: Collection[Report]) -> None:
+    def _add(self, new: Collection[StoredReport]) -> None:
         self._reports += new
         self._bytes += sum([len(report.cells) + 1_000 for report in new])
         if self._bytes > _BYTES_A_TURN:
@@ -95,6 +97,6 @@ class Writer:
                 pass
 
 
-def _differ(old: Report, new: Report) -> bool:
+def _differ(old: StoredReport, new: StoredReport) -> bool:
     # A withheld report reads the same before and after its period closes.
     return old.digest != new.digest or (old.final_at is None and new.final_at is not None)

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.pipeline.publish.sending import Headers, Outgoing, Sender
-from scorestream.storage import reports_letters
+from scorestream.storage import dead_letters
 from scorestream.storage.database import Store
 
 DEAD_LETTERS = "dead-letters"  # the role of the topic
@@ -20,12 +20,12 @@ _LONGEST_REASON = 2_000
 def publish_letters(store: Store, sender: Sender) -> None:
     while True:
         with store.read() as connection:
-            letters = reports_letters.unpublished(connection)
+            letters = dead_letters.unpublished(connection)
         if not letters:
             return
         sender.send(message for letter in letters for message in _messages(letter))
         with store.write() as connection:
-            reports_letters.mark_published(connection, letters)
+            dead_letters.mark_published(connection, letters)
 
 
 def _messages(letter: sa.Row[Any]) -> Iterator[Outgoing]:

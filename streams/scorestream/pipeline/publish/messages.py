@@ -8,22 +8,22 @@ import orjson
 
 from scorestream.clock import to_instant, utc
 from scorestream.pipeline.materialize import cells
-from scorestream.storage.reports import Report, Subject
+from scorestream.storage.reports import StoredReport, Subject
 
 Stamp = bytes  # how a message begins: with its revision and digest, which say what the rest is
 
 _STAMP_ENDS = b',"indicator":'
 
 
-def key(report: Report, part: int) -> bytes:
+def key(report: StoredReport, part: int) -> bytes:
     return b"%b%b,%d]" % (_subject(report[:4])[0], _time(report.period_start), part)
 
 
-def stamp(report: Report) -> Stamp:
+def stamp(report: StoredReport) -> Stamp:
     return b'{"revision":%d,"digest":"%s"' % (report.revision, report.digest.encode())
 
 
-def of(report: Report, notes: Sequence[str] = ()) -> list[tuple[bytes, bytes]]:
+def of(report: StoredReport, notes: Sequence[str] = ()) -> list[tuple[bytes, bytes]]:
     """The key and the value for each part. They are put together from pieces that many reports share.
 
     The indicator's `notes` go only with a period that has not closed.
@@ -53,8 +53,10 @@ def revision_of(found: Stamp) -> int:
 def place_of(found: bytes) -> tuple[Subject, int] | None:
     """The subject and the period's start that a key names, if it is one of ours."""
     try:
-        indicator, cut, domain, start, _ = orjson.loads(found)
-        return Subject(str(indicator), *cut)._replace(domain=domain or ""), to_instant(datetime.fromisoformat(start))
+        indicator, grouping, domain, start, _ = orjson.loads(found)
+        return Subject(str(indicator), *grouping)._replace(domain=domain or ""), to_instant(
+            datetime.fromisoformat(start)
+        )
     except (ValueError, TypeError):
         return None
 
@@ -63,8 +65,8 @@ def place_of(found: bytes) -> tuple[Subject, int] | None:
 def _subject(fields: tuple[str, str, str, str]) -> tuple[bytes, bytes, bytes]:
     """How its keys begin, its members of a value, and the name of the member that holds the scores."""
     subject = Subject(*fields)
-    named = {"indicator": subject.indicator, "breakdowns": subject.cut, "domain": subject.domain or None}
-    return orjson.dumps([*named.values()])[:-1] + b",", _members(named), b"cells" if subject.cut else b"value"
+    named = {"indicator": subject.indicator, "breakdowns": subject.grouping, "domain": subject.domain or None}
+    return orjson.dumps([*named.values()])[:-1] + b",", _members(named), b"cells" if subject.grouping else b"value"
 
 
 @lru_cache(maxsize=1 << 14)

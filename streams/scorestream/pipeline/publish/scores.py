@@ -16,9 +16,9 @@ from scorestream.pipeline.publish import messages
 from scorestream.pipeline.publish.messages import Stamp
 from scorestream.pipeline.publish.sending import Outgoing, Sender
 from scorestream.settings import Settings
-from scorestream.storage import generations, reports, reports_notes
+from scorestream.storage import generations, reports
 from scorestream.storage.database import Store
-from scorestream.storage.reports import Report
+from scorestream.storage.reports import StoredReport
 
 SCORES = "scores"  # the role of the topic
 
@@ -69,7 +69,7 @@ class Publisher:
     def close(self) -> None:
         self._sender.close()
 
-    def _differing(self, connection: sa.Connection) -> Iterator[Report]:
+    def _differing(self, connection: sa.Connection) -> Iterator[StoredReport]:
         if not self._held:
             return reports.since(connection, 0)
         due = []
@@ -80,7 +80,7 @@ class Publisher:
                 due.append(head)
         return reports.whole(connection, due)
 
-    def _surplus(self, report: Report) -> list[bytes]:
+    def _surplus(self, report: StoredReport) -> list[bytes]:
         """The keys of any further parts that the topic holds."""
         keys: list[bytes] = []
         while self._held and (key := messages.key(report, report.parts + len(keys))) in self._held:
@@ -88,9 +88,9 @@ class Publisher:
         return keys
 
     def _outgoing(
-        self, connection: sa.Connection, due: Iterable[Report], sent: dict[bytes, Stamp | None]
+        self, connection: sa.Connection, due: Iterable[StoredReport], sent: dict[bytes, Stamp | None]
     ) -> Iterator[Outgoing]:
-        notes = reports_notes.every(connection)
+        notes = reports.notes(connection)
         for report in due:
             stamp = messages.stamp(report)
             for key, value in messages.of(report, notes.get(report.indicator, ())):
@@ -115,7 +115,7 @@ class Publisher:
             place = messages.place_of(key)
             if place is None or (name := place[0].indicator) not in indicators:
                 return False
-            return name not in progress or progress[name].read_until < place[1] <= now or not progress[name].read_until
+            return name not in progress or progress[name].watermark < place[1] <= now or not progress[name].watermark
 
         return [key for key in self._strays if not is_awaited(key)]
 

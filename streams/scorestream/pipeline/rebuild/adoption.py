@@ -6,16 +6,16 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from scorestream.clock import Clock
-from scorestream.engine.plan import collected_plan
+from scorestream.engine.plan import precomputed_plan
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns
-from scorestream.pipeline.compact import fold
-from scorestream.pipeline.goals import goals
+from scorestream.pipeline.compact import compact_deltas
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild.carry_over import carry_over
 from scorestream.pipeline.rebuild.decision import decide, describe, last_served, reading_of
 from scorestream.pipeline.rebuild.letter_review import review
-from scorestream.storage import builds, generations, jobs, logs, streams
+from scorestream.pipeline.score import target_cursors
+from scorestream.storage import builds, generations, inputs, jobs, streams
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Cause, Generation
 
@@ -40,7 +40,7 @@ def adopt(
     or is named in `again`. With `replay`, that reads the table's topics anew, from `since` on; with None, only if
     they have been read before. With `after`, nothing is begun unless that generation is still the newest.
     """
-    plans = {source: collected_plan(definitions, source) for source in definitions.sources}
+    plans = {source: precomputed_plan(definitions, source) for source in definitions.sources}
     with store.write() as connection:
         active = generations.active(connection)
         if after is not None and active[-1].id != after:
@@ -103,7 +103,7 @@ def settle(store: Store, clock: Clock | None = None) -> bool:
     ready = [
         stream
         for stream in map(every.__getitem__, generation.streams.values())
-        if not stream.settled and (not stream.replay or stream.read_until >= generation.created_at)
+        if not stream.settled and (not stream.replay or stream.watermark >= generation.created_at)
     ]
     for stream in ready:
         carry_over(store, generation.definitions, stream)
@@ -112,24 +112,27 @@ def settle(store: Store, clock: Clock | None = None) -> bool:
 
 def is_built(connection: sa.Connection, generation: Generation, now: int) -> bool:
     """Whether it has scored its streams, and is read as far as the served generation, so that final stays final."""
-    by_build, served = {goal.build.id: goal for goal in goals(connection, now)}, generations.served(connection)
+    by_build, served = (
+        {target.build.id: target for target in target_cursors(connection, now)},
+        generations.served(connection),
+    )
     every_stream = streams.every(connection)
     if not all(every_stream[number].settled for number in generation.streams.values()):
         return False
     for source, number in generation.builds.items():
         if number not in by_build:
             return False
-        goal, old = by_build[number], by_build.get(served.builds.get(source, 0))
-        scored, segment, read_until = goal.build.scored, goal.cursor.segment, 0
+        target, old = by_build[number], by_build.get(served.builds.get(source, 0))
+        scored, segment, watermark = target.build.scored, target.cursor.segment, 0
         if old:
             # Under live traffic there is always a last segment to score, for the served builds too.
             segment = min(segment, old.build.scored.segment or segment)
             # A table that nobody is going to read further must not hold up the swap for ever.
-            fed = [logs.reads_topics(connection, one.id) for one in goal.streams.values() if not one.stopped]
-            same_tables = goal.streams.keys() == old.streams.keys()
-            read_until = old.build.scored.read_until
-            read_until = read_until if any(fed) and same_tables else min(read_until, goal.cursor.read_until)
-        if scored.segment < segment or scored.read_until < read_until or not scored.horizon:
+            fed = [inputs.reads_topics(connection, one.id) for one in target.streams.values() if not one.stopped]
+            same_tables = target.streams.keys() == old.streams.keys()
+            watermark = old.build.scored.watermark
+            watermark = watermark if any(fed) and same_tables else min(watermark, target.cursor.watermark)
+        if scored.segment < segment or scored.watermark < watermark or not scored.horizon:
             return False
     return True
 
@@ -145,9 +148,9 @@ def swap(store: Store, clock: Clock) -> bool:
         job = recollection.uncompared_job(connection, generation)
     if job is not None:
         # Each cut that is read would otherwise be rolled up from the journal, and then once more by folding.
-        while fold(store):
+        while compact_deltas(store):
             pass
-        fold(store, wholly=True)
+        compact_deltas(store, wholly=True)
         if recollection.compare(store, generation, job, clock):
             return swap(store, clock)
     with store.write() as connection:
@@ -193,8 +196,8 @@ def _awaits_files(connection: sa.Connection, generation: Generation, now: int) -
 def _lacks_files(connection: sa.Connection, generation: Generation) -> bool:
     every, served = streams.every(connection), generations.served(connection)
     for number in {*generation.streams.values()} - {*served.streams.values()}:
-        own = logs.offsets(connection, number)
-        theirs = logs.positions_of(connection, [every[number].parent or 0])
-        if any(at.log.partition is None and at.next_offset > own.get(at.log.id, 0) for at in theirs):
+        own = inputs.offsets(connection, number)
+        theirs = inputs.positions_of(connection, [every[number].parent or 0])
+        if any(at.input.partition is None and at.next_offset > own.get(at.input.id, 0) for at in theirs):
             return True
     return False

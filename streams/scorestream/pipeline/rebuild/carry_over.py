@@ -6,19 +6,19 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.connectors.formats.field_tracker import merged_presence
-from scorestream.engine.versions import LOG, OFFSET, SEGMENT
+from scorestream.engine.versions import INPUT, OFFSET, SEGMENT
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.rebuild import retention
 from scorestream.pipeline.rebuild.conversion import CONVERTED, converted, with_loads_marked
 from scorestream.pipeline.rebuild.decision import read_differently
 from scorestream.pipeline.rebuild.letter_review import as_frame, read_again, reads_alike
-from scorestream.storage import dead_letters, erasures, logs, segments, streams, twins
+from scorestream.storage import dead_letters, erasures, inputs, segments, streams
 from scorestream.storage.database import Store
-from scorestream.storage.logs import Position
+from scorestream.storage.inputs import Position
 from scorestream.storage.streams import Stream
 
 _INHERITED = ("next_offset", "last_offset", "last_digest")
-_PLACE = pl.col(LOG).cast(pl.Int128) * 2**63 + pl.col(OFFSET)
+_PLACE = pl.col(INPUT).cast(pl.Int128) * 2**63 + pl.col(OFFSET)
 _EARLIER_RELEASE = (
     "some versions are as an earlier release read them, and go by their times alone; "
     "collect their files again, if they came from files"
@@ -30,35 +30,41 @@ def carry_over(store: Store, definitions: Definitions, stream: Stream) -> None:
     table = definitions.tables[stream.table_name]
     with store.read() as connection:
         parent = streams.find(connection, stream.parent) if stream.parent else None
-        own = {position.log.id: position for position in logs.positions_of(connection, [stream.id])}
-        theirs = logs.positions_of(connection, [parent.id] if parent else [])
+        own = {position.input.id: position for position in inputs.positions_of(connection, [stream.id])}
+        theirs = inputs.positions_of(connection, [parent.id] if parent else [])
         # What lies ahead in a partition is left to the replay, which goes on until the swap.
-        ahead = {at.log.id: at.next_offset for at in logs.newest_logs([*own.values()]) if at.log.name in table.topics}
-        packed, carried_logs = [], set[int]()
+        ahead = {
+            at.input.id: at.next_offset for at in inputs.newest_inputs([*own.values()]) if at.input.name in table.topics
+        }
+        packed, carried_inputs = [], set[int]()
         if parent:
             for frame, from_letters in _unread(connection, definitions, parent, stream, theirs, ahead):
-                packed.append(twins.pack(frame))
-                carried_logs.update(() if from_letters else frame[LOG].unique())
+                packed.append(segments.pack(frame))
+                carried_inputs.update(() if from_letters else frame[INPUT].unique())
     inherited = {
-        at.log.id: {name: getattr(at, name) for name in _INHERITED} | {"carried": True}
+        at.input.id: {name: getattr(at, name) for name in _INHERITED} | {"carried": True}
         for at in theirs
-        if at.log.id not in ahead and (at.log.id not in own or own[at.log.id].next_offset < at.next_offset)
+        if at.input.id not in ahead and (at.input.id not in own or own[at.input.id].next_offset < at.next_offset)
     }
-    outdated = {at.log.id: at.reading_version for at in theirs if at.outdated and at.log.id in carried_logs}
+    outdated = {at.input.id: at.reading_version for at in theirs if at.outdated and at.input.id in carried_inputs}
 
     with store.write() as connection:
         current = streams.find(connection, stream.id)
-        files = {log: at.next_offset for log, at in own.items() if log not in ahead}
-        now = {log: offset for log, offset in logs.offsets(connection, stream.id).items() if log not in ahead}
+        files = {input_id: at.next_offset for input_id, at in own.items() if input_id not in ahead}
+        now = {
+            input_id: offset
+            for input_id, offset in inputs.offsets(connection, stream.id).items()
+            if input_id not in ahead
+        }
         if current and not current.settled and now == files:
             for versions in packed:
                 segments.add(connection, stream.id, versions)
-            logs.put(connection, stream.id, inherited)
-            logs.mark_outdated(connection, stream.id, outdated)
+            inputs.put(connection, stream.id, inherited)
+            inputs.mark_outdated(connection, stream.id, outdated)
             segments.drop_rereads(connection, stream.id)
             streams.update(connection, stream.id, settled=True)
             if parent:
-                _inherit(connection, parent, current, bool(carried_logs), bool(outdated))
+                _inherit(connection, parent, current, bool(carried_inputs), bool(outdated))
 
 
 def _unread(
@@ -71,15 +77,15 @@ def _unread(
 ) -> Iterator[tuple[pl.DataFrame, bool]]:
     """The versions of the messages that the stream has not read, and whether they are read from dead letters."""
     reread = pl.concat([as_frame([]), *segments.reread(connection, stream.id)]).select(_PLACE).to_series().sort()
-    behind = pl.col(OFFSET) < pl.col(LOG).replace_strict(ahead, default=2**62, return_dtype=pl.Int64)
+    behind = pl.col(OFFSET) < pl.col(INPUT).replace_strict(ahead, default=2**62, return_dtype=pl.Int64)
 
     if not reads_alike(parent, stream):
         # A rejected change waits for a retry, unless it was an earlier release that rejected it.
-        places = dead_letters.places(connection, stream.table_name, counted=True)
+        places = dead_letters.offsets(connection, stream.table_name, counted=True)
         if parent.outdated:
-            places += dead_letters.places(connection, stream.table_name, counted=False, dismissed=False)
-        read_to = {at.log.id: at.next_offset for at in theirs}
-        letters = as_frame([(log, offset) for log, offset in places if offset < read_to.get(log, 0)])
+            places += dead_letters.offsets(connection, stream.table_name, counted=False, dismissed=False)
+        read_to = {at.input.id: at.next_offset for at in theirs}
+        letters = as_frame([(input_id, offset) for input_id, offset in places if offset < read_to.get(input_id, 0)])
         letters = _outside(letters.filter(behind), reread)
         erased = erasures.of(connection, stream)
         for _, decoded in read_again(connection, d, stream, letters.rows()):
@@ -87,7 +93,7 @@ def _unread(
                 yield versions, True
         reread = pl.concat([reread, letters.select(_PLACE).to_series()]).sort()
 
-    loads = {at.log.id: at.log.first_seen for at in theirs if at.outdated and at.log.partition is None}
+    loads = {at.input.id: at.input.first_seen for at in theirs if at.outdated and at.input.partition is None}
     keep = retention.carried(connection, d, parent, stream)
     for frame in segments.read(connection, parent.id):
         if len(frame := keep(_outside(frame.filter(behind), reread))):
@@ -108,7 +114,7 @@ def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, carried:
     patchy = carried and "keep" in stream.reading and (parent.patchy or "keep" not in parent.reading)
     streams.update(connection, stream.id, patchy=patchy)
     if not stream.replay:  # it stands exactly where its parent stood
-        streams.mark_read(connection, stream.id, parent.read_until)
+        streams.advance_watermark(connection, stream.id, parent.watermark)
         streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost)
         if stream.reading == parent.reading:
             earlier = {name: one for name, one in parent.fields_present.items() if name in stream.columns}

@@ -11,9 +11,9 @@ from scorestream.engine.versions import (
     ABSENT,
     AT,
     FLAGS,
+    INPUT,
     KEY,
     KIND,
-    LOG,
     NAME_LISTS,
     OPTIONAL,
     SEPARATOR,
@@ -40,7 +40,7 @@ _IS_VERSION = pl.col(KIND) <= Kind.UPDATE
 
 def with_loads_marked(frame: pl.DataFrame, loads: Mapping[int, int], stream: Stream) -> pl.DataFrame:
     """The first way of reading set no flags. `loads` has the time of each file that it read, by log."""
-    loaded = pl.col(AT) == pl.col(LOG).replace_strict(loads, default=None, return_dtype=pl.Int64)
+    loaded = pl.col(AT) == pl.col(INPUT).replace_strict(loads, default=None, return_dtype=pl.Int64)
     undated = _IS_VERSION & ("updated_at" not in stream.reading)
     flags = pl.when(loaded & undated).then(Flag.LOADED | Flag.UNDATED).when(loaded).then(Flag.LOADED)
     return _tidied(_widened(frame).with_columns(pl.coalesce(FLAGS, flags.cast(pl.UInt8))))

@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from scorestream.engine.plan import collected_plan
+from scorestream.engine.plan import precomputed_plan
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import frequency_of, kept_columns
-from scorestream.storage import builds, entered, generations, logs, streams
+from scorestream.storage import builds, entered, generations, inputs, streams
 from scorestream.storage.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
@@ -33,8 +33,8 @@ def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (
     """
     active = [generation for generation in generations.active(connection) if not generation.held]
     every, every_build, parents = streams.every(connection), builds.every(connection), last_served(connection)
-    positions = logs.positions_of(connection, [stream.id for stream in parents.values()])
-    fed = {every[at.stream].table_name for at in positions if at.log.partition is not None}
+    positions = inputs.positions_of(connection, [stream.id for stream in parents.values()])
+    fed = {every[at.stream].table_name for at in positions if at.input.partition is not None}
     from_topics = {name for name, spec in d.tables.items() if spec.topics and (name in fed if name in parents else fed)}
 
     def lacks(stream: Stream) -> str | None:
@@ -57,8 +57,8 @@ def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (
 
     kept_builds, new_builds = {}, {}
     for source in d.sources:
-        plan = collected_plan(d, source)
-        tables = {part.table for part in plan.reach.walk()}
+        plan = precomputed_plan(d, source)
+        tables = {part.table for part in plan.projection.walk()}
         earlier = [generation for generation in active if source in generation.builds]
         alike = [
             generation for generation in earlier if every_build[generation.builds[source]].plan == plan.fingerprint

@@ -5,15 +5,15 @@ from itertools import dropwhile
 import sqlalchemy as sa
 
 from scorestream.clock import Clock, to_datetime
-from scorestream.pipeline import job_steps
-from scorestream.pipeline.job_log import Log
+from scorestream.pipeline import job_log
+from scorestream.pipeline.job_log import JobLog
 from scorestream.pipeline.materialize.cells import Score
 from scorestream.pipeline.rebuild.comparison import Difference, compare_generations
 from scorestream.query.snapshot import Reader
 from scorestream.storage import dead_letters, generations, jobs, streams
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
-from scorestream.storage.jobs import Line
+from scorestream.storage.jobs import LogLine
 
 _BUILT = "The new generation is scored"
 
@@ -25,8 +25,8 @@ def job_of(connection: sa.Connection, generation: Generation) -> int | None:
 
 def begin(connection: sa.Connection, generation: Generation, work: list[str], since: int | None) -> None:
     d, now = generation.definitions, generation.created_at
-    log = Log(lambda: now)
-    job_steps.opening(log, d, job_steps.every_indicator(d))
+    log = JobLog(lambda: now)
+    job_log.opening(log, d, job_log.every_indicator(d))
     for line in work or ["No table or source is affected"]:
         log.say(line)
     if since is not None:
@@ -47,8 +47,8 @@ def compare(store: Store, generation: Generation, job: int, clock: Clock) -> boo
     silent = generation.cause in ("erasure", "cleaning")
     with store.read() as connection:
         upgraded = not generations.can_be_scored(connection, generations.served(connection))
-    log, differences = Log(clock), {} if silent or upgraded else compare_generations(Reader(store, clock))
-    log.say(f"{_BUILT}; {job_steps.memory()}")
+    log, differences = JobLog(clock), {} if silent or upgraded else compare_generations(Reader(store, clock))
+    log.say(f"{_BUILT}; {job_log.memory()}")
     for name, difference in differences.items():
         _describe(log, name, difference)
     if upgraded:
@@ -66,7 +66,7 @@ def compare(store: Store, generation: Generation, job: int, clock: Clock) -> boo
 
 def end(connection: sa.Connection, generation: Generation, now: int) -> None:
     if job := jobs.recollection_of(connection, generation.id):
-        log = Log(lambda: now, inserts=job.inserts, updates=job.updates, deletes=job.deletes)
+        log = JobLog(lambda: now, inserts=job.inserts, updates=job.updates, deletes=job.deletes)
         served, every = generations.served(connection), streams.every(connection)
         for table, number in generation.streams.items():
             if number not in served.streams.values():
@@ -81,17 +81,17 @@ def end(connection: sa.Connection, generation: Generation, now: int) -> None:
 
 def stop(connection: sa.Connection, generation: Generation, why: str, now: int) -> None:
     if job := jobs.recollection_of(connection, generation.id):
-        log = Log(lambda: now)
+        log = JobLog(lambda: now)
         last = log.end(generation.definitions, job.began_at, why)
         jobs.update(connection, job.id, log.lines, **last)
 
 
-def report_in(lines: list[Line]) -> list[Line]:
+def report_in(lines: list[LogLine]) -> list[LogLine]:
     """The part of an ended job's log that says what changed."""
     return list(dropwhile(lambda line: not line.text.startswith(_BUILT), lines))[1:-1]
 
 
-def _describe(log: Log, name: str, found: Difference) -> None:
+def _describe(log: JobLog, name: str, found: Difference) -> None:
     log.inserts += found.inserts
     log.updates += found.updates
     log.deletes += found.deletes
@@ -99,7 +99,7 @@ def _describe(log: Log, name: str, found: Difference) -> None:
     counts = f"{found.updates:,} scores changed, {found.inserts:,} added, {found.deletes:,} removed"
     log.say(f"{name}: {counts}, in {len(found.periods):,} periods from {first} to {last}")
     for subject, period, (elements, before, after) in found.examples:
-        pairs = zip(subject.cut, elements, strict=True)
+        pairs = zip(subject.grouping, elements, strict=True)
         cell = [period, *(f"{by}={element or 'Unmatched'}" for by, element in pairs), *filter(None, [subject.domain])]
         log.say(f"  {' '.join(cell)}: {_shown(before)} -> {_shown(after)}")
 

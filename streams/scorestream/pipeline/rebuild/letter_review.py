@@ -11,11 +11,11 @@ from scorestream.connectors.formats.headers import (
     FILE_RECORD,
     LOADED,
 )
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.ingest.intake import decoder_for
-from scorestream.storage import dead_letters, generations, logs, segments, streams
-from scorestream.storage.dead_letters import Place
+from scorestream.storage import dead_letters, generations, inputs, segments, streams
+from scorestream.storage.dead_letters import InputOffset
 from scorestream.storage.generations import Generation
 from scorestream.storage.streams import Stream
 
@@ -27,7 +27,7 @@ class Review:
     """What becomes of one table's letters."""
 
     table: str
-    gone: list[Place] = field(default_factory=list)
+    gone: list[InputOffset] = field(default_factory=list)
     reworded: list[Rejected] = field(default_factory=list)
 
     def apply(self, connection: sa.Connection) -> None:
@@ -41,12 +41,12 @@ def review(connection: sa.Connection, generation: Generation) -> list[Review]:
     others = [other.streams for other in generations.active(connection) if other.id != generation.id]
     for table, number in generation.streams.items():
         stream, outcome = every[number], Review(table)
-        held, counted = _held(connection, stream), set(dead_letters.places(connection, table, counted=True))
+        held, counted = _held(connection, stream), set(dead_letters.offsets(connection, table, counted=True))
         if all(reads_alike(every[other.get(table, number)], stream) for other in others):
             outcome.gone += sorted(held - counted)
         else:
             for places, decoded in read_again(connection, generation.definitions, stream, sorted(held | counted)):
-                outcome.gone += sorted({*places} - {(letter.log, letter.offset) for letter in decoded.rejected})
+                outcome.gone += sorted({*places} - {(letter.input, letter.offset) for letter in decoded.rejected})
                 outcome.reworded += decoded.rejected
         found.append(outcome)
     return found
@@ -59,26 +59,26 @@ def reads_alike(one: Stream, other: Stream) -> bool:
 
 
 def read_again(
-    connection: sa.Connection, d: Definitions, stream: Stream, places: Sequence[Place]
-) -> Iterator[tuple[Sequence[Place], Decoded]]:
+    connection: sa.Connection, d: Definitions, stream: Stream, places: Sequence[InputOffset]
+) -> Iterator[tuple[Sequence[InputOffset], Decoded]]:
     """What the letters at those places give, some at a time."""
-    decoder, files = decoder_for(d, stream), logs.plain_files(connection)
+    decoder, files = decoder_for(d, stream), inputs.plain_files(connection)
     for start in range(0, len(places), AT_ONCE):
         letters = dead_letters.originals(connection, stream.table_name, some := places[start : start + AT_ONCE])
-        rows = [(one.log, one.offset, one.time) for one in letters]
-        where = pl.DataFrame(rows, schema={LOG: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
+        rows = [(one.input, one.offset, one.time) for one in letters]
+        where = pl.DataFrame(rows, schema={INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
         # The first release did not mark a file's letters as such.
-        headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.log in files else None) for one in letters]
+        headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.input in files else None) for one in letters]
         values, keys = [one.value for one in letters], [one.key for one in letters]
         yield some, decoder.decode(Messages(where, values, keys, headers))
 
 
-def as_frame(places: Sequence[Place]) -> pl.DataFrame:
-    return pl.DataFrame(places, schema={LOG: pl.Int32, OFFSET: pl.Int64}, orient="row")
+def as_frame(places: Sequence[InputOffset]) -> pl.DataFrame:
+    return pl.DataFrame(places, schema={INPUT: pl.Int32, OFFSET: pl.Int64}, orient="row")
 
 
-def _held(connection: sa.Connection, stream: Stream) -> set[Place]:
+def _held(connection: sa.Connection, stream: Stream) -> set[InputOffset]:
     """The letters whose messages the stream holds as versions."""
-    letters = as_frame(dead_letters.places(connection, stream.table_name))
-    frames = segments.read(connection, stream.id, [LOG, OFFSET]) if len(letters) else ()
-    return {place for frame in frames for place in letters.join(frame, on=[LOG, OFFSET], how="semi").iter_rows()}
+    letters = as_frame(dead_letters.offsets(connection, stream.table_name))
+    frames = segments.read(connection, stream.id, [INPUT, OFFSET]) if len(letters) else ()
+    return {place for frame in frames for place in letters.join(frame, on=[INPUT, OFFSET], how="semi").iter_rows()}

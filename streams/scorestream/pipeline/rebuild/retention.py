@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from scorestream.engine.history import lacks
 from scorestream.engine.ordering import out_of_order
-from scorestream.engine.plan import collected_plan
+from scorestream.engine.plan import precomputed_plan
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -67,7 +67,7 @@ def versions_before(connection: sa.Connection, d: Definitions, stream: Stream, c
 
 def timed_fields(d: Definitions, table: str) -> set[str]:
     """The fields of which a source asks when they took their previous value."""
-    plans = (collected_plan(d, name) for name, source in d.sources.items() if source.table == table)
+    plans = (precomputed_plan(d, name) for name, source in d.sources.items() if source.table == table)
     return {
         plan.changes_of
         for plan in plans

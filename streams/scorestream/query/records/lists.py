@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import polars as pl
 
 from scorestream.engine.history import lacks
-from scorestream.engine.versions import AT, KEY, LOG, OFFSET, ROW
+from scorestream.engine.versions import AT, INPUT, KEY, OFFSET, ROW
 from scorestream.errors import UsageError
 from scorestream.model.expressions.tree import Field
 from scorestream.query.entered import entered_scores
@@ -124,7 +124,7 @@ def _compared(
     d, shown = snapshot.definitions, _shown(snapshot, later, page)
     old, new = _valued(snapshot, earlier, shown).rename({_VALUE: _BEFORE}), _valued(snapshot, later, shown)
     # A change belongs to one period, so two periods share none, though they may have changes of the same record.
-    same = [KEY, LOG, OFFSET, ROW] if d.sources[_source(snapshot, later)].changes_of else [KEY]
+    same = [KEY, INPUT, OFFSET, ROW] if d.sources[_source(snapshot, later)].changes_of else [KEY]
     groups: dict[Movement, pl.DataFrame] = {
         "moved_in": new.join(old, on=same, how="anti", maintain_order="left"),
         "moved_out": old.join(new, on=same, how="anti", maintain_order="left"),
@@ -165,7 +165,7 @@ def _shown(snapshot: Snapshot, query: Query, page: RecordPage) -> dict[str, Fiel
 def _valued(snapshot: Snapshot, query: Query, shown: dict[str, Field]) -> pl.DataFrame:
     plan = plan_for(snapshot, _source(snapshot, query), query, shown.values())
     found = with_values(snapshot.definitions, query.indicator, plan, members(snapshot, plan, query))
-    return found.sort(pl.col(KEY).str.len_bytes(), KEY, AT, LOG, OFFSET, ROW)  # 9 before 10
+    return found.sort(pl.col(KEY).str.len_bytes(), KEY, AT, INPUT, OFFSET, ROW)  # 9 before 10
 
 
 def _cells(snapshot: Snapshot, shown: dict[str, Field]) -> list[pl.Expr]:

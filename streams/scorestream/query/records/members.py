@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from scorestream.engine.entries import counted
+from scorestream.engine.deltas import counted
 from scorestream.engine.plan import Plan, plan_source
 from scorestream.engine.versions import UNKEPT
 from scorestream.errors import UsageError
@@ -24,8 +24,8 @@ _MATCHED = "::matched"
 def plan_for(snapshot: Snapshot, source: str, query: Query | None, also: Iterable[Field] = ()) -> Plan:
     """Without a query, for the source's own records."""
     periods = replace(snapshot.generation.plan(source).periods, now=snapshot.now)
-    cuts = {query.indicator: [query.breakdowns]} if query else {}
-    return plan_source(snapshot.definitions, source, cuts, also=also, periods=periods)
+    groupings = {query.indicator: [query.breakdowns]} if query else {}
+    return plan_source(snapshot.definitions, source, groupings, also=also, periods=periods)
 
 
 def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
@@ -35,7 +35,7 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
     # As a column, since Polars cannot filter a frame of several chunks by a constant.
     spans = spans.with_columns(plan.measures[plan.tallies[query.indicator].matched].alias(_MATCHED))
     spans = spans.filter(pl.col(_MATCHED) == 1).drop(_MATCHED)
-    dimensions = {name: plan.dimensions[name] for name in (UNKEPT, *plan.cut(query.breakdowns))}
+    dimensions = {name: plan.dimensions[name] for name in (UNKEPT, *plan.grouping(query.breakdowns))}
     return selected(snapshot, query, spans.with_columns(**dimensions))
 
 

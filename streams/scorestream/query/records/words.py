@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from scorestream.engine.codes import coded, decoded
 from scorestream.engine.history import lacks
-from scorestream.engine.numbering import begins, codes_of, replaced, rows_at, sorting
+from scorestream.engine.numbering import begins, coded, codes_of, decoded, replaced, rows_at, sorting
 from scorestream.engine.plan import dimension
 from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import TextIndex

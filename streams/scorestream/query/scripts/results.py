@@ -14,7 +14,7 @@ from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import Rejected
 from scorestream.engine.fingerprint import stored_identity
 from scorestream.engine.scripts import FAILED, RESULT
-from scorestream.engine.versions import AT, KEY, LOG, OFFSET, SEPARATOR
+from scorestream.engine.versions import AT, INPUT, KEY, OFFSET, SEPARATOR
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.script import Script
 from scorestream.model.expressions.tree import DECIMAL_PLACES, DTYPES
@@ -42,15 +42,15 @@ class Failures:
     clock: Clock
     run_began: int | None
     script: str
-    versions: pl.DataFrame  # KEY, AT, LOG and OFFSET for each row of arguments
+    versions: pl.DataFrame  # KEY, AT, INPUT and OFFSET for each row of arguments
 
     def note(self, errors: pl.Series) -> int:
         """Takes each row's error or null, and says how many more there is room for. A version counts once, ever.
 
         Past the limit it raises `ScriptHalted`, and stops the table unless the run is one that ends.
         """
-        failed = self.versions.select(LOG, OFFSET, AT, KEY, errors).drop_nulls(errors.name)
-        letters = [self._letter(*row) for row in failed.unique([LOG, OFFSET]).sort(LOG, OFFSET).iter_rows()]
+        failed = self.versions.select(INPUT, OFFSET, AT, KEY, errors).drop_nulls(errors.name)
+        letters = [self._letter(*row) for row in failed.unique([INPUT, OFFSET]).sort(INPUT, OFFSET).iter_rows()]
         with self.store.read() as connection:
             stream, room = self._room(connection)
             if not dead_letters.unheard_of(connection, stream.table_name, letters):
@@ -73,9 +73,9 @@ class Failures:
         room = self.limit - dead_letters.count(connection, stream.table_name, since)
         return stream, 0 if stream.stopped else max(0, room)
 
-    def _letter(self, log: int, offset: int, at: int, key: str, error: str) -> Rejected:
+    def _letter(self, input_id: int, offset: int, at: int, key: str, error: str) -> Rejected:
         reason = f"the script '{self.script}' failed on record '{key.replace(SEPARATOR, ', ')}': {error}"
-        return Rejected(log, offset, at, CAUSE, reason, None, key.encode())
+        return Rejected(input_id, offset, at, CAUSE, reason, None, key.encode())
 
 
 def results_of(

@@ -5,7 +5,7 @@ from typing import get_args
 from scorestream.errors import UsageError
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import jobs
-from scorestream.storage.jobs import Job, Kind, Line
+from scorestream.storage.jobs import Job, Kind, LogLine
 
 _LARGEST_ID = 2**31 - 1
 
@@ -18,13 +18,13 @@ def list_jobs(snapshot: Snapshot, limit: int = 20, kind: str | None = None, befo
     return jobs.latest(snapshot.connection, snapshot.now, max(0, min(limit, jobs.MOST_KEPT)), kind, before)
 
 
-def show_job(snapshot: Snapshot, number: int) -> tuple[Job, list[Line]]:
+def show_job(snapshot: Snapshot, number: int) -> tuple[Job, list[LogLine]]:
     job = jobs.find(snapshot.connection, number, snapshot.now) if 0 < number <= _LARGEST_ID else None
     if job is None:
         raise UsageError(f"there is no job {number}; 'scorestream jobs' lists them")
     lines = jobs.log_of(snapshot.connection, number)
     if job.state == "stopped" and job in jobs.unfinished(snapshot.connection, snapshot.now):
-        lines.append(Line(job.alive_at, "error", "Its process has given no sign of life since then"))
+        lines.append(LogLine(job.alive_at, "error", "Its process has given no sign of life since then"))
     return job, lines
 
 

@@ -9,8 +9,8 @@ from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import JobDefinition
 from scorestream.model.definitions.model import Definitions
-from scorestream.pipeline import job_steps
-from scorestream.pipeline.job_log import Log, running
+from scorestream.pipeline import job_log
+from scorestream.pipeline.job_log import JobLog, running
 from scorestream.pipeline.materialize.materializer import republish
 from scorestream.pipeline.materialize.scope import MOST_PERIODS
 from scorestream.query.scores import periods_of, rests_on
@@ -33,28 +33,28 @@ def run_job(reader: Reader, name: str, job: JobDefinition, kind: Kind = "on dema
         leaves = {leaf for one in windows for leaf in rests_on(d, one)}
         chosen = {
             source: ours
-            for source, names in job_steps.every_indicator(d).items()
+            for source, names in job_log.every_indicator(d).items()
             if (ours := [one for one in names if one in leaves])
         }
-        job_steps.opening(log, d, chosen, _WHAT[job.collect], job.exclude_breakdowns)
+        job_log.opening(log, d, chosen, _WHAT[job.collect], job.exclude_breakdowns)
         if job.collect != "text_index":
-            job_steps.tally(log, republish(reader, windows, job.exclude_breakdowns).total)
+            job_log.tally(log, republish(reader, windows, job.exclude_breakdowns).total)
         for source, names in chosen.items():
             _log_source(log, reader, d, job, source, names)
     return log.job
 
 
-def _log_source(log: Log, reader: Reader, d: Definitions, job: JobDefinition, source: str, names: list[str]) -> None:
+def _log_source(log: JobLog, reader: Reader, d: Definitions, job: JobDefinition, source: str, names: list[str]) -> None:
     with reader.snapshot() as snapshot:
         window = _window(job, snapshot.generation.plan(source).periods, snapshot.now)
-        figures = job_steps.PeriodSteps(snapshot, source, names, window, job.exclude_breakdowns)
+        figures = job_log.PeriodSteps(snapshot, source, names, window, job.exclude_breakdowns)
         if job.collect == "text_index" and not d.sources[source].text_index:
             log.say(f"Skipping text index collection: source {source} has no text_index", "warning")
         for period in window:
             if job.collect != "text_index":
                 figures.write(log, period)
             if job.collect != "scores":
-                job_steps.text_index(log, snapshot, source, period)
+                job_log.text_index(log, snapshot, source, period)
 
 
 def _window(job: JobDefinition, periods: Periods, now: int) -> range:
@@ -72,7 +72,7 @@ def log_closed_periods(reader: Reader) -> None:
     """Each period is logged once, whoever calls."""
     with reader.snapshot() as snapshot:
         progress = reports.progress(snapshot.connection)
-        for source, names in job_steps.every_indicator(snapshot.definitions).items():
+        for source, names in job_log.every_indicator(snapshot.definitions).items():
             if reached := [progress[name] for name in names if name in progress]:
                 seen = claims.claimed_until(snapshot.connection, f"periods of {source}")
                 first, until = min(one.first for one in reached), min(one.final_until for one in reached)
@@ -85,14 +85,14 @@ def _log(snapshot: Snapshot, source: str, names: list[str], seen: int | None, ti
     window = range(periods.holding(time.start), periods.holding(time.stop))[-MOST_AT_ONCE:]
     ended = []
     if window:
-        head, figures = Log(clock), job_steps.PeriodSteps(snapshot, source, names, window)
-        job_steps.opening(head, d, {source: names})
+        head, figures = JobLog(clock), job_log.PeriodSteps(snapshot, source, names, window)
+        job_log.opening(head, d, {source: names})
         for period in window:
-            log = Log(clock, list(head.lines))
+            log = JobLog(clock, list(head.lines))
             log.inserts = figures.write(log, period)
             # It takes a pass over the kept versions, which a backlog cannot afford for each period.
             if len(window) == 1:
-                job_steps.text_index(log, snapshot, source, period)
+                job_log.text_index(log, snapshot, source, period)
             about = {"kind": "period", "name": f"{source} {figures.names[period]}", "began_at": snapshot.now}
             ended.append((log.lines, about | log.end(d, snapshot.now)))
     with snapshot.reader.store.write() as connection:

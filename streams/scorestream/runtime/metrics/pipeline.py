@@ -24,7 +24,7 @@ def pipeline_samples(snapshot: Snapshot) -> Iterator[Sample]:
         yield from _table(snapshot, table)
     for source in state.sources:
         yield Metric.SOURCE_SHARDS_BEHIND, (source.name,), source.shards_behind
-        if d.tables[source.table].topics and (until := snapshot.builds[source.name].scored.read_until):
+        if d.tables[source.table].topics and (until := snapshot.builds[source.name].scored.watermark):
             yield Metric.SOURCE_SCORED_TIMESTAMP_SECONDS, (source.name,), until / SECOND
     for group in dead_letters.groups(snapshot.connection, dismissed=False):
         yield Metric.DEAD_LETTERS, (group.table, group.cause), group.count

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import Rejected
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
-from scorestream.pipeline.catching_up import catch_up
-from scorestream.pipeline.materialize.materializer import collect_notes
+from scorestream.pipeline.materialize.materializer import materialize_notes
 from scorestream.pipeline.rebuild.letter_review import AT_ONCE, as_frame, read_again
+from scorestream.pipeline.steps import catch_up
 from scorestream.query.snapshot import Reader, Snapshot
-from scorestream.storage import dead_letters, generations, segments, streams, twins
+from scorestream.storage import dead_letters, generations, segments, streams
 from scorestream.storage.database import Store
-from scorestream.storage.dead_letters import Group, Letter, Place
+from scorestream.storage.dead_letters import InputOffset, Letter, LetterGroup
 from scorestream.suggest import known
 
 
@@ -33,21 +33,21 @@ def list_letters(
     return dead_letters.latest(snapshot.connection, limit, skip, **chosen)
 
 
-def group_letters(snapshot: Snapshot, table: str | None = None, dismissed: bool = False) -> list[Group]:
+def group_letters(snapshot: Snapshot, table: str | None = None, dismissed: bool = False) -> list[LetterGroup]:
     """By table and cause, the largest first."""
     return dead_letters.groups(snapshot.connection, table_name=_table(snapshot, table), dismissed=dismissed)
 
 
 def show_letter(snapshot: Snapshot, letter_id: str, table: str | None = None) -> tuple[Letter, Rejected]:
     """The letter, and the message as it came: value, key and headers."""
-    log, offset = place = place_of(letter_id)
-    found = dead_letters.latest(snapshot.connection, 1, table_name=_table(snapshot, table), log=log, offset=offset)
+    input_id, offset = place = place_of(letter_id)
+    found = dead_letters.latest(snapshot.connection, 1, table_name=_table(snapshot, table), log=input_id, offset=offset)
     if not found:
         raise UsageError(f"there is no dead letter {letter_id}; 'scorestream dead-letters list' gives their ids")
     return found[0], dead_letters.originals(snapshot.connection, found[0].table, [place])[0]
 
 
-def place_of(letter_id: str) -> Place:
+def place_of(letter_id: str) -> InputOffset:
     if not (match := re.fullmatch(r"([0-9]{1,9}):([0-9]{1,18})", letter_id)):
         raise UsageError(f"{letter_id!r} is not the id of a dead letter, such as 3:1207")
     return int(match[1]), int(match[2])
@@ -66,14 +66,14 @@ def dismiss(
     with reader.store.write() as connection:
         name = known("table", table, generations.served(connection).streams) if table else None
         chosen: dict[str, object] = {"table_name": name, "cause": cause or None}
-        wanted = [chosen | {"log": log, "offset": offset} for log, offset in map(place_of, ids)]
+        wanted = [chosen | {"log": input_id, "offset": offset} for input_id, offset in map(place_of, ids)]
         for letter_id, one in zip(ids, wanted, strict=True):
             if not dead_letters.latest(connection, 1, 0, **one):
                 raise UsageError(
                     f"there is no dead letter {letter_id}; 'scorestream dead-letters list' gives their ids"
                 )
         count = sum(dead_letters.dismiss(connection, **one) for one in wanted or [chosen])
-    collect_notes(reader)
+    materialize_notes(reader)
     return count
 
 
@@ -101,7 +101,7 @@ def retry(
         tables = [known("table", table, served.streams)] if table else served.streams
         equal = {"cause": cause, "dismissed": None if ids else dismissed}
         chosen = {
-            name: [at for at in dead_letters.places(connection, name, **equal) if not wanted or at in wanted]
+            name: [at for at in dead_letters.offsets(connection, name, **equal) if not wanted or at in wanted]
             for name in tables
         }
     if missing := wanted.difference(*chosen.values()):
@@ -116,17 +116,17 @@ def retry(
     return result
 
 
-def _take(store: Store, d: Definitions, stream: streams.Stream, places: list[Place], result: Retried) -> bool:
+def _take(store: Store, d: Definitions, stream: streams.Stream, places: list[InputOffset], result: Retried) -> bool:
     """False if somebody else has taken one of the letters meanwhile."""
     table = stream.table_name
     with store.read() as connection:
         counted = dead_letters.counted_at(connection, table, places)
         ((_, decoded),) = read_again(connection, d, stream, places)
-    left = {(one.log, one.offset) for one in decoded.rejected}
+    left = {(one.input, one.offset) for one in decoded.rejected}
     # A counted letter's change is a version already. An edit that mends its value rebuilds the table, which reads it.
     earlier = as_frame([place for place, counts in counted.items() if counts])
-    new = decoded.versions.join(earlier, on=[LOG, OFFSET], how="anti", maintain_order="left")
-    versions, read = twins.pack(new), sorted(counted.keys() - left)
+    new = decoded.versions.join(earlier, on=[INPUT, OFFSET], how="anti", maintain_order="left")
+    versions, read = segments.pack(new), sorted(counted.keys() - left)
     with store.write() as connection:
         if any(generation.streams.get(table) != stream.id for generation in generations.active(connection)):
             raise ScorestreamError(f"table '{table}' is being recollected; retry once that has ended")
@@ -136,7 +136,7 @@ def _take(store: Store, d: Definitions, stream: streams.Stream, places: list[Pla
             segments.add(connection, stream.id, versions)
         dead_letters.remove(connection, table, read)
         dead_letters.reword(connection, table, decoded.rejected)
-    begun = sum(one.counted and not counted[one.log, one.offset] for one in decoded.rejected)
+    begun = sum(one.counted and not counted[one.input, one.offset] for one in decoded.rejected)
     result.taken += len(read) + begun
     result.left += len(left) - begun
     return True

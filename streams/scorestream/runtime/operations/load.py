@@ -19,21 +19,21 @@ from scorestream.connectors.files.opening import name_of
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.batches import Decoded, Messages, Rejected, Rows
 from scorestream.connectors.formats.faults import AMBIGUOUS
-from scorestream.engine.versions import LOG, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import used_columns
-from scorestream.pipeline import job_steps
-from scorestream.pipeline.catching_up import catch_up
+from scorestream.pipeline import job_log
 from scorestream.pipeline.ingest.intake import Intake, OutOfStep
-from scorestream.pipeline.job_log import Log, running
+from scorestream.pipeline.job_log import JobLog, running
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.score import Scorer
+from scorestream.pipeline.steps import catch_up
 from scorestream.progress import OnProgress
 from scorestream.query.limit_use import near_limits
 from scorestream.query.snapshot import Reader
 from scorestream.runtime.jobs.running import log_closed_periods
-from scorestream.storage import dead_letters, generations, jobs, logs, streams
+from scorestream.storage import dead_letters, generations, inputs, jobs, streams
 from scorestream.storage.database import Store
 
 Progress = Callable[[str], AbstractContextManager[OnProgress | None]]
@@ -103,7 +103,7 @@ def load_files(
     began, results = clock(), [Load(name_of(path), table) for path, table in files]
     name = ", ".join(result.name for result in results)[:200] or "no file"
     with running(store, definitions, clock, "collection", name) as log, ExitStack() as stack:
-        job_steps.opening(log, definitions, job_steps.every_indicator(definitions))
+        job_log.opening(log, definitions, job_log.every_indicator(definitions))
         paths = [_on_disk(path, stack) for path, _ in files]
         digests = [_digest(path) for path in paths]
         tables = [table for _, table in files]
@@ -133,7 +133,7 @@ def load_files(
         if not failed or generation.state == "served":
             _mark_read(store, [intake.stream for table, intake in intakes.items() if table not in failed], began)
             with progress("Scoring") as on_progress:
-                job_steps.tally(log, catch_up(store, clock, on_progress, scorer).total)
+                job_log.tally(log, catch_up(store, clock, on_progress, scorer).total)
             _log_scoring(log, store, results, began)
         if failures := [failure for result in results if (failure := result.failure(strict))]:
             raise LoadFailed(failures, results)
@@ -144,11 +144,11 @@ def _mark_read(store: Store, read: list[streams.Stream], until: int) -> None:
     with store.write() as connection:
         for stream in read:
             # Files say nothing of how far a table's topics have been read.
-            if not any(logs.reads_topics(connection, number) for number in (stream.id, stream.parent or 0)):
-                streams.mark_read(connection, stream.id, until)
+            if not any(inputs.reads_topics(connection, number) for number in (stream.id, stream.parent or 0)):
+                streams.advance_watermark(connection, stream.id, until)
 
 
-def _log_file(log: Log, result: Load) -> None:
+def _log_file(log: JobLog, result: Load) -> None:
     log.say(f"Read {result.name}: {result.versions:,} changes to {result.table}, {result.repeated:,} collected before")
     for cause, count in Counter(letter.cause for letter in result.rejected).items():
         log.reject(f"Rejected {count:,} as '{cause}'", count)
@@ -156,13 +156,13 @@ def _log_file(log: Log, result: Load) -> None:
         log.say(warning, "warning")
 
 
-def _log_scoring(log: Log, store: Store, results: list[Load], began: int) -> None:
+def _log_scoring(log: JobLog, store: Store, results: list[Load], began: int) -> None:
     reader = Reader(store, log.clock)
     log_closed_periods(reader)
     with reader.snapshot() as snapshot:
         failures = dead_letters.count_of_cause(snapshot.connection, "script", began)
         warnings = [use.text for use in near_limits(snapshot)]
-    log.say(f"Scored all that was read; {job_steps.memory()}")
+    log.say(f"Scored all that was read; {job_log.memory()}")
     for warning in warnings:
         log.say(warning, "warning")
     if failures:
@@ -211,20 +211,20 @@ def _take_in(
     began: int,
     on_progress: OnProgress | None,
 ) -> None:
-    def register(part: str = "") -> logs.Log:
+    def register(part: str = "") -> inputs.Input:
         with store.write() as connection:
-            return logs.register(connection, digest + part, result.name + part, None, began)
+            return inputs.register(connection, digest + part, result.name + part, None, began)
 
-    log, table = register(), definitions.tables[result.table]
+    file_input, table = register(), definitions.tables[result.table]
     batches = read_file(
         path,
         table,
         intake.columns,
-        log=log.id,
-        loaded_at=log.first_seen,
+        input_id=file_input.id,
+        loaded_at=file_input.first_seen,
         on_progress=on_progress,
         used=used_columns(definitions, result.table),
-        partition_log=lambda topic, partition: register(f"#{topic}/{partition}").id,
+        partition_input=lambda topic, partition: register(f"#{topic}/{partition}").id,
         name=result.table,
     )
     for batch in _read_ahead(batches):
@@ -233,15 +233,17 @@ def _take_in(
             if letter.cause in AMBIGUOUS:
                 raise ScorestreamError(f"{result.name}, line {letter.offset}: {letter.reason}")
         result.count(decoded)
-        ends = batch.offsets.group_by(LOG).agg(pl.col(OFFSET).max() + 1)
+        ends = batch.offsets.group_by(INPUT).agg(pl.col(OFFSET).max() + 1)
         try:
-            taken = intake.take(batch.offsets, decoded, {log: range(end) for log, end in ends.iter_rows()}, began)
+            taken = intake.take(
+                batch.offsets, decoded, {input_id: range(end) for input_id, end in ends.iter_rows()}, began
+            )
         except OutOfStep:
             raise ScorestreamError("the definitions were replaced meanwhile; collect the file again") from None
         result.versions += taken.versions
         result.rejected += taken.rejected
         if taken.stopped:
-            way_on = intake.stream.hindrance or f"{taken.stopped}; collecting it again goes on from there"
+            way_on = intake.stream.blocked_reason or f"{taken.stopped}; collecting it again goes on from there"
             result.stopped = f"{result.name} is stopped: {way_on}"
             break
         result.repeated += len(decoded.versions) - taken.versions
@@ -264,9 +266,9 @@ def _carried(store: Store, tables: list[str], digests: list[str]) -> set[str]:
         active, every = generations.active(connection), streams.every(connection)
         if active[1:] and any(every[n].replay for n in {*active[1].streams.values()} - {*active[0].streams.values()}):
             raise ScorestreamError("a recollection is under way; let 'scorestream recollect' finish or cancel it first")
-        held = logs.positions_of(connection, active[0].streams.values() if active else ())
+        held = inputs.positions_of(connection, active[0].streams.values() if active else ())
     earlier = [at for at in held if at.carried or at.outdated]
-    carried = {(every[at.stream].table_name, at.log.identity.partition("#")[0]) for at in earlier}
+    carried = {(every[at.stream].table_name, at.input.identity.partition("#")[0]) for at in earlier}
     return {table for table, digest in zip(tables, digests, strict=True) if (table, digest) in carried}
 
 

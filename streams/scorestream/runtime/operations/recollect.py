@@ -7,15 +7,14 @@ from scorestream.clock import Clock
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
-from scorestream.pipeline.catching_up import catch_up
 from scorestream.pipeline.job_log import alive
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild.adoption import abandon, adopt
-from scorestream.pipeline.steps import Ingest, Steps, drive
-from scorestream.pipeline.watermarks import Watch
+from scorestream.pipeline.steps import Ingest, Steps, catch_up, drive
+from scorestream.pipeline.watermarks import Watermarks
 from scorestream.runtime.operations.status import Rebuild, rebuild
 from scorestream.settings import Settings
-from scorestream.storage import generations, jobs, logs, streams
+from scorestream.storage import generations, inputs, jobs, streams
 from scorestream.storage.database import Store
 from scorestream.suggest import known
 
@@ -79,18 +78,18 @@ def finish(
             state, every = rebuild(connection, clock()), streams.every(connection)
             newest = generations.active(connection)[-1]
             fresh = [every[newest.streams[table]] for table in (state.tables if state else ())]
-            needs_kafka = any(stream.replay or logs.reads_topics(connection, stream.id) for stream in fresh)
+            needs_kafka = any(stream.replay or inputs.reads_topics(connection, stream.id) for stream in fresh)
         if state is None or state.job != job:
             return True
         halts = (steps.scorer.halted.get(newest.builds[source]) for source in state.sources)
         if needs_kafka and not ingest:
-            watch = Watch(store, stack.enter_context(Admin(settings)), clock, replaying=True)
+            watermarks = Watermarks(store, stack.enter_context(Admin(settings)), clock, replaying=True)
             ingest = stack.enter_context(closing(Ingest(settings, store, clock, "replay")))
-            sequence[:0] = [watch.step, ingest.step]
-        elif hindrance := state.hindrance or next(filter(None, halts), None):
+            sequence[:0] = [watermarks.step, ingest.step]
+        elif blocked_reason := state.hindrance or next(filter(None, halts), None):
             if state.dry_run:
                 cancel(store, clock)
-            raise ScorestreamError(f"the recollection cannot go on: {hindrance}")
+            raise ScorestreamError(f"the recollection cannot go on: {blocked_reason}")
         on_progress(state)
         return False
 

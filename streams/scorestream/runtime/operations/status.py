@@ -5,14 +5,14 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from scorestream.pipeline.goals import goals
+from scorestream.pipeline.score import target_cursors
 from scorestream.query.limit_use import Use, limit_use, near_limits
 from scorestream.query.notes import halted_sources
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import builds, dead_letters, generations, jobs, logs, segments, streams
+from scorestream.storage import builds, dead_letters, generations, inputs, jobs, segments, streams
 from scorestream.storage.builds import SHARDS
 from scorestream.storage.generations import Generation
-from scorestream.storage.logs import newest_logs
+from scorestream.storage.inputs import newest_inputs
 
 TableState = Literal["ok", "behind", "stopped", "unreadable"]
 Phase = Literal["replaying", "scoring", "stopped"]
@@ -80,7 +80,10 @@ def status(snapshot: Snapshot, *, limits: bool = True) -> PipelineStatus:
     """Without `limits` it reads no entries, and costs only a few small queries."""
     generation, d = snapshot.generation, snapshot.definitions
     tables = [_table(snapshot, stream) for stream in snapshot.streams.values()]
-    behind = {goal.build.id: sum(map(len, goal.behind().values())) for goal in goals(snapshot.connection, snapshot.now)}
+    behind = {
+        target.build.id: sum(map(len, target.behind().values()))
+        for target in target_cursors(snapshot.connection, snapshot.now)
+    }
     sources = [_source(snapshot, name, behind.get(generation.builds[name], len(SHARDS)), limits) for name in d.sources]
     building = rebuild(snapshot.connection, snapshot.now)
     warnings = [table.hindrance for table in tables if table.hindrance]
@@ -96,7 +99,7 @@ def status(snapshot: Snapshot, *, limits: bool = True) -> PipelineStatus:
         others = (
             build for build in builds.every(snapshot.connection).values() if build not in snapshot.builds.values()
         )
-        waits = dict.fromkeys([building.hindrance, *(build.hindrance for build in others)])
+        waits = dict.fromkeys([building.hindrance, *(build.blocked_reason for build in others)])
         warnings += [f"the recollection waits: {why}" for why in waits if why]
     return PipelineStatus(
         generation.id, generation.fingerprint, generation.served_at, tables, sources, building, warnings
@@ -111,12 +114,12 @@ def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:
     every = streams.every(connection)
     fresh = [every[number] for number in building.streams.values() if number not in served.streams.values()]
     sources = [source for source, number in building.builds.items() if number not in served.builds.values()]
-    hindrance = next((stream.hindrance for stream in fresh if stream.hindrance), None)
+    hindrance = next((stream.blocked_reason for stream in fresh if stream.blocked_reason), None)
     phase: Phase
     if all(stream.settled for stream in fresh):
         phase, (done, total) = "scoring", _scored(connection, building, sources, now)
     else:
-        positions = newest_logs(logs.positions_of(connection, [stream.id for stream in fresh]))
+        positions = newest_inputs(inputs.positions_of(connection, [stream.id for stream in fresh]))
         phase, done = "replaying", sum(at.next_offset for at in positions)
         total = done + sum(at.lag for at in positions)
     job = next((job.id for job in jobs.unfinished(connection, now) if job.generation == building.id), None)
@@ -128,31 +131,36 @@ def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:
 
 def _scored(connection: sa.Connection, building: Generation, sources: list[str], now: int) -> tuple[int, int]:
     numbers = {building.builds[source] for source in sources}
-    cursors = (at for goal in goals(connection, now) if goal.build.id in numbers for at in goal.build.cursors.values())
+    cursors = (
+        at
+        for target in target_cursors(connection, now)
+        if target.build.id in numbers
+        for at in target.build.cursors.values()
+    )
     return sum(at.horizon > 0 for at in cursors), len(numbers) * len(SHARDS)
 
 
 def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
     connection, name = snapshot.connection, stream.table_name
     topics = snapshot.definitions.tables[name].topics
-    lags = [at.lag for at in newest_logs(logs.positions_of(connection, [stream.id])) if at.log.name in topics]
+    lags = [at.lag for at in newest_inputs(inputs.positions_of(connection, [stream.id])) if at.input.name in topics]
     state: TableState = (
         "stopped" if stream.stopped else "unreadable" if stream.problem else "behind" if any(lags) else "ok"
     )
     return TableStatus(
         *(name, state, sum(segments.sizes(connection, stream.id).values())),
         lag=sum(lags) if lags else None,
-        read_until=stream.read_until or None,
+        read_until=stream.watermark or None,
         dead_letters=dead_letters.count(connection, name, dismissed=False),
         recent_errors=dead_letters.count(connection, name, stream.errors_count_from(snapshot.now)),
-        hindrance=stream.hindrance,
+        hindrance=stream.blocked_reason,
         notes=stream.all_notes,
     )
 
 
 def _source(snapshot: Snapshot, name: str, behind: int, limits: bool) -> SourceStatus:
-    periods, read_until = snapshot.generation.plan(name).periods, snapshot.builds[name].scored.read_until
-    final = periods.name(max(0, periods.holding(read_until) - 1)) if read_until else None
+    periods, watermark = snapshot.generation.plan(name).periods, snapshot.builds[name].scored.watermark
+    final = periods.name(max(0, periods.holding(watermark) - 1)) if watermark else None
     uses, warnings = [], []
     if limits:
         peaks = limit_use(snapshot, None, name).group_by("limit", "subject").max().sort("limit", "subject")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from scorestream.clock import to_datetime
 from scorestream.errors import UsageError
-from scorestream.pipeline.materialize.audit import Entry, entries
+from scorestream.pipeline.materialize.audit import ScoreChange, score_changes
 from scorestream.query.period_names import named_instant
 from scorestream.query.scores import periods_of
 from scorestream.query.selection import covered
@@ -37,14 +37,14 @@ def restatements(
         if len(domains) > 1 or len(query.by) > 2:
             raise UsageError("the audit is read for one domain, and by two breakdowns at most")
         periods = periods_of(d, indicator)
-        found = entries(
+        found = score_changes(
             snapshot,
             indicator,
-            cut=None if every_cut else query.by,
+            grouping=None if every_cut else query.by,
             domain=domains[0] if domains else None,
             starts=range(periods.start(query.window.start if first else 0), periods.start(query.window.stop)),
             since=named_instant(since, d.timezone) if since else 0,
             cause=cause,
             limit=listing.offset + (listing.size or MAX_PAGE) + 1,
         )
-        return listing.of(Entry._fields, [(to_datetime(entry.at), *entry[1:]) for entry in found])
+        return listing.of(ScoreChange._fields, [(to_datetime(entry.at), *entry[1:]) for entry in found])

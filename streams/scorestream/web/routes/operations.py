@@ -11,7 +11,7 @@ from scorestream.query.snapshot import Snapshot
 from scorestream.runtime.jobs.history import count_jobs, list_jobs, show_job
 from scorestream.runtime.operations.letters import group_letters, list_letters, show_letter
 from scorestream.runtime.operations.status import status
-from scorestream.storage.dead_letters import Group, Letter
+from scorestream.storage.dead_letters import Letter, LetterGroup
 from scorestream.storage.jobs import MOST_KEPT, Job, Kind
 from scorestream.web.access import Admin
 from scorestream.web.listing import ROWS, Listing, json_answer
@@ -59,7 +59,7 @@ def dead_letters(
 def dead_letter_groups(visitor: Admin, listing: Listing, table: str | None = None, dismissed: bool = False) -> Response:
     """By table and cause, the largest first."""
     with visitor.site.snapshot() as snapshot:
-        return listing.of(*_table(Group, group_letters(snapshot, table, dismissed)))
+        return listing.of(*_table(LetterGroup, group_letters(snapshot, table, dismissed)))
 
 
 @router.get("/api/dead-letters/{letter}")

@@ -3,9 +3,8 @@
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.storage.bulk import among, insert_frame, read_frame
-from scorestream.storage.counters import counters, next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, counters, metadata, next_number
+from scorestream.storage.statements import among, insert_frame, read_frame
 
 items = sa.Table(
     "control_items",

@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.storage.bulk import among, insert_frame, read_frame
 from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.statements import among, insert_frame, read_frame
 
 
 def _key() -> list[sa.Column[Any]]:

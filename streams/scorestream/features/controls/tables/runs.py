@@ -6,9 +6,8 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from scorestream.storage.counters import next_number
 from scorestream.storage.frames import Packed
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, metadata, next_number
 
 Cause = Literal["schedule", "demand", "task"]
 Stage = Literal["indicators", "supporting-data", "evidence"]

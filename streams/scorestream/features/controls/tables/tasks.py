@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.storage.bulk import among
 from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.statements import among
 
 tasks = sa.Table(
     "control_tasks",

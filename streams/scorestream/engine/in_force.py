@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL, history, lacks, with_names
 from scorestream.engine.milestones import instant_of, reaching_back, with_reached_values, without_reached_values
 from scorestream.engine.periods import NEVER, Periods
-from scorestream.engine.reach import Reach
+from scorestream.engine.projection import Projection
 from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SLOTS, STOP
 from scorestream.engine.versions import (
     AT,
@@ -42,20 +42,20 @@ class Spans(NamedTuple):
     starts: Starts
 
 
-def standing(reach: Reach, versions: Versions, periods: Periods, restated: bool) -> Spans:
+def spans_in_force(projection: Projection, versions: Versions, periods: Periods, restated: bool) -> Spans:
     """Each version over the periods at whose end it was in force, with the fields of the records it refers to."""
-    changes = _history(reach, versions, periods)
-    return _finished(_in_force(changes, reach, versions, periods, restated), changes, reach)
+    changes = _history(projection, versions, periods)
+    return _finished(_in_force(changes, projection, versions, periods, restated), changes, projection)
 
 
-def transitions(reach: Reach, versions: Versions, periods: Periods, field: str) -> Spans:
+def transitions(projection: Projection, versions: Versions, periods: Periods, field: str) -> Spans:
     """Each version that changed `field`, in the period of that change, with the fields of the version before."""
-    frame = changes = _history(reach, versions, periods, distinct=True)
+    frame = changes = _history(projection, versions, periods, distinct=True)
 
     def before(value: pl.Expr) -> pl.Expr:
         return pl.when(~pl.col(BEGINS)).then(value.shift())
 
-    previous = {name: Field(name, kind, previous=True).column for name, kind in reach.columns.items()}
+    previous = {name: Field(name, kind, previous=True).column for name, kind in projection.columns.items()}
     frame = frame.with_columns(
         *(before(pl.col(name)).alias(column) for name, column in previous.items()),
         pl.col(AT).cast(pl.Datetime("us")).alias(CHANGED_AT),
@@ -72,12 +72,12 @@ def transitions(reach: Reach, versions: Versions, periods: Periods, field: str) 
     frame = frame.with_columns(before(last_event).alias(PREVIOUS_CHANGED_AT), periods.of(frame[AT]).alias(FIRST))
     frame = frame.filter(pl.col(FIRST) < NEVER, pl.col(AT) >= periods.start(0))
     frame = frame.with_columns((pl.col(FIRST) + 1).alias(STOP))
-    return _finished(_with_references(frame, reach, versions, periods, restated=False), changes, reach)
+    return _finished(_with_references(frame, projection, versions, periods, restated=False), changes, projection)
 
 
-def _history(reach: Reach, versions: Versions, periods: Periods, *, distinct: bool = False) -> pl.DataFrame:
-    frame = history(reach.select(versions.own), distinct=distinct)
-    if not reach.undated:
+def _history(projection: Projection, versions: Versions, periods: Periods, *, distinct: bool = False) -> pl.DataFrame:
+    frame = history(projection.select(versions.own), distinct=distinct)
+    if not projection.undated:
         return frame
     seen = pl.lit(None, pl.Int32)
     if frame[FLAGS].count():
@@ -86,33 +86,35 @@ def _history(reach: Reach, versions: Versions, periods: Periods, *, distinct: bo
     return frame.with_columns(seen.alias(_SEEN))
 
 
-def _in_force(frame: pl.DataFrame, reach: Reach, versions: Versions, periods: Periods, restated: bool) -> pl.DataFrame:
+def _in_force(
+    frame: pl.DataFrame, projection: Projection, versions: Versions, periods: Periods, restated: bool
+) -> pl.DataFrame:
     since = pl.col(AT)
-    if reach.created_at:
-        created = pl.min_horizontal(AT, instant_of(reach, reach.created_at, periods))
+    if projection.created_at:
+        created = pl.min_horizontal(AT, instant_of(projection, projection.created_at, periods))
         since = pl.when(EARLIEST, ~flagged(Flag.REKEYED)).then(created).otherwise(AT)
     frame = frame.with_columns(
         periods.of(frame.select(since).to_series()).alias(FIRST), periods.of(frame[UNTIL]).alias(STOP)
     )
-    frame = reaching_back(frame, reach, periods)
+    frame = reaching_back(frame, projection, periods)
     if restated:
         last = pl.col(RECORD).ne_missing(pl.col(RECORD).shift(-1))
         latest = pl.when(last).then(pl.int_range(pl.len())).backward_fill()
-        frame = without_reached_values(frame, reach).with_columns(pl.exclude(FIRST, STOP, EARLIEST).gather(latest))
+        frame = without_reached_values(frame, projection).with_columns(pl.exclude(FIRST, STOP, EARLIEST).gather(latest))
         frame = frame.filter(pl.col(UNTIL).is_null())
-    spans = with_reached_values(frame, reach)
-    if reach.backfilled:
+    spans = with_reached_values(frame, projection)
+    if projection.backfilled:
         spans = spans.with_columns(pl.lit(None, pl.Int32).alias(BACKFILL))
         if frame[_SEEN].count():
-            firsts = without_reached_values(frame, reach).filter(EARLIEST, pl.col(_SEEN).is_not_null())
+            firsts = without_reached_values(frame, projection).filter(EARLIEST, pl.col(_SEEN).is_not_null())
             edges = {FIRST: pl.lit(0, pl.Int32), STOP: pl.col(FIRST), BACKFILL: pl.col(_SEEN)}
             spans = pl.concat([firsts.with_columns(**edges), spans])
-    return _with_references(spans.filter(pl.col(FIRST) < pl.col(STOP)), reach, versions, periods, restated)
+    return _with_references(spans.filter(pl.col(FIRST) < pl.col(STOP)), projection, versions, periods, restated)
 
 
-def _finished(spans: pl.DataFrame, changes: pl.DataFrame, reach: Reach) -> Spans:
+def _finished(spans: pl.DataFrame, changes: pl.DataFrame, projection: Projection) -> Spans:
     starts = Starts()
-    for via in _to_undated(reach):
+    for via in _to_undated(projection):
         frame, column = spans if via else changes, "::".join((*via, _SEEN))
         if frame[column].count():
             counts = frame.select(RECORD, column).drop_nulls().unique()[column].value_counts()
@@ -120,18 +122,18 @@ def _finished(spans: pl.DataFrame, changes: pl.DataFrame, reach: Reach) -> Spans
     return Spans(spans.drop(*_OF_HISTORY, pl.selectors.ends_with(_SEEN)), starts)
 
 
-def _to_undated(reach: Reach) -> Iterator[tuple[str, ...]]:
+def _to_undated(projection: Projection) -> Iterator[tuple[str, ...]]:
     """The references that lead to each table without `updated_at`; none for the source's own."""
-    if reach.undated:
+    if projection.undated:
         yield ()
-    for name, (_, target) in reach.references.items():
+    for name, (_, target) in projection.references.items():
         yield from ((name, *via) for via in _to_undated(target))
 
 
 def _with_references(
-    spans: pl.DataFrame, reach: Reach, versions: Versions, periods: Periods, restated: bool
+    spans: pl.DataFrame, projection: Projection, versions: Versions, periods: Periods, restated: bool
 ) -> pl.DataFrame:
-    for name, (key_fields, target) in reach.references.items():
+    for name, (key_fields, target) in projection.references.items():
         referred = versions.referred[name]
         other = _in_force(_history(target, referred, periods), target, referred, periods, restated)
         spans = _meet(spans, spans.select(key_of(key_fields)).to_series(), other)

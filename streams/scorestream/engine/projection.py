@@ -14,16 +14,16 @@ from scorestream.model.expressions.tree import DTYPES, Field, Type
 
 
 @dataclass(frozen=True)
-class Reach:
+class Projection:
     table: str
     columns: dict[str, Type]
     created_at: str | None
     milestones: tuple[str, ...]
     undated: bool  # it has no `updated_at`, so a snapshot or a file may not say since when a record is as it is
-    references: dict[str, tuple[tuple[str, ...], "Reach"]]  # by name: our fields that hold the key, and the target
+    references: dict[str, tuple[tuple[str, ...], "Projection"]]  # by name: our fields that hold the key, and the target
 
     @classmethod
-    def of(cls, d: Definitions, table: str, fields: Iterable[Field]) -> "Reach":
+    def of(cls, d: Definitions, table: str, fields: Iterable[Field]) -> "Projection":
         spec, kept, fields = d.tables[table], kept_columns(d, table), list(fields)
         milestones = milestones_of(d, table)
         names = {field.name for field in fields if not field.via} | {spec.created_at, *milestones}
@@ -41,19 +41,19 @@ class Reach:
         """Whether an undated first version has nothing to say when its record began, and so may count before it."""
         return self.undated and not self.created_at
 
-    def at(self, via: Iterable[str]) -> "Reach":
+    def at(self, via: Iterable[str]) -> "Projection":
         """Where those references lead."""
-        return reduce(lambda reach, name: reach.references[name][1], via, self)
+        return reduce(lambda projection, name: projection.references[name][1], via, self)
 
     def resting_on(self, field: Field) -> list[str]:
         """The field's column in a span, and those of the fields by which the references to it go."""
-        columns, reach = [field.column], self
+        columns, projection = [field.column], self
         for depth, name in enumerate(field.via):
-            key, reach = reach.references[name]
+            key, projection = projection.references[name]
             columns += (replace(field, name=part, via=field.via[:depth]).column for part in key)
         return columns
 
-    def walk(self) -> Iterator["Reach"]:
+    def walk(self) -> Iterator["Projection"]:
         """This table, then all that it refers to, directly or not."""
         yield self
         for _, target in self.references.values():

@@ -1,7 +1,7 @@
-"""A stream's versions in memory, compact and ordered by record, so that a record's history is found without a scan."""
+"""Columns in few bytes a value, for what an index holds in memory."""
 
 import zlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,16 +9,47 @@ import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from scorestream.engine.versions import AT, KEY, KIND, NAME_LISTS, OPTIONAL, SCHEMA, SEGMENT, Kind, key_of
+from scorestream.clock import SECOND
+from scorestream.engine.projection import Projection
+from scorestream.engine.versions import AT, KEY, KIND, NAME_LISTS, OPTIONAL, SCHEMA, SEGMENT, Kind, Versions, key_of
 from scorestream.model.expressions.tree import DTYPES, Type
 from scorestream.storage import segments
 from scorestream.storage.builds import SHARDS
-from scorestream.storage.narrowing import Dictionary, in_micros, in_seconds
+from scorestream.storage.streams import Stream
 
 Records = NDArray[np.uint32]  # an index's numbers for keys, ascending
 Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are not needed; it sees texts as numbers
 
 _LARGEST_RUN = 500_000  # merging pauses scoring, so it stops here
+
+Need = tuple[Projection, Mapping[str, Stream]]  # with the stream of each table
+
+_RECORDS_AT_ONCE = 100_000
+
+
+class Dictionary:
+    """Numbers texts from 0, in the order in which they are first seen."""
+
+    def __init__(self) -> None:
+        self._texts = pl.Series(dtype=pl.Categorical(pl.Categories.random()))  # the mapping lives while a series does
+
+    def encode(self, texts: pl.Series) -> pl.Series:
+        return texts.cast(self._texts.dtype).to_physical()
+
+    def decode(self, numbers: pl.Series, coded: bool = False) -> pl.Series:
+        texts = numbers.cast(pl.UInt32).cat.to(self._texts.dtype)
+        return texts if coded else texts.cast(pl.String)
+
+
+def in_seconds(instants: pl.Series) -> pl.Series | None:
+    """In 32 bits; None unless all are whole seconds between 1970 and 2106, as those of most feeds are."""
+    micros = instants.to_physical()
+    seconds = (micros // SECOND).cast(pl.UInt32, strict=False)
+    return seconds if in_micros(seconds).equals(micros) else None
+
+
+def in_micros(seconds: pl.Series) -> pl.Series:
+    return seconds.cast(pl.Int64) * SECOND
 
 
 @dataclass
@@ -28,7 +59,7 @@ class _Run:
     referred: dict[object, Records] = field(default_factory=dict)  # for each version, the record that it refers to
 
 
-class Index:
+class StateStore:
     """Holds `columns` of the records in `shards`. Not for use by two threads at once."""
 
     def __init__(self, stream: int, columns: Mapping[str, Type], shards: Collection[int] = SHARDS) -> None:
@@ -71,7 +102,7 @@ class Index:
         """The records with those keys. A key without versions gets a number too."""
         return self._distinct([self._number(keys.drop_nulls())])
 
-    def referring(self, fields: tuple[str, ...], target: "Index", records: Records) -> Records:
+    def referring(self, fields: tuple[str, ...], target: "StateStore", records: Records) -> Records:
         """Our records of which some version's `fields` are the key of one of the target's `records`."""
         found = []
         for run in self._runs if len(records) else ():
@@ -174,3 +205,85 @@ class Index:
         sums = np.fromiter(map(zlib.crc32, new.cast(pl.Binary).to_list()), np.uint32, len(new))
         self._shard_of = np.append(self._shard_of, (sums % len(SHARDS)).astype(np.uint8))
         return np.isin(SHARDS, list(shards))[self._shard_of[records]]
+
+
+@dataclass(frozen=True)
+class StateView:
+    """One source's view of the indexes."""
+
+    projection: Projection
+    stores: Mapping[str, StateStore]  # by table
+
+    def touched(self, after: int, shards: Collection[int] = SHARDS) -> Records:
+        """The records in `shards` that the segments after `after` change, themselves or through a reference."""
+        return self.stores[self.projection.table].in_shards(self._touched(self.projection, after), shards)
+
+    def versions(self, records: Records) -> Versions:
+        """The histories of the records, with texts coded, and those of all that they ever referred to."""
+        return self._gathered(self.projection, records, coded=True)
+
+    def portions(self, records: Records, thin: Thin | None = None, through: int | None = None) -> Iterator[Versions]:
+        """`versions` with plain texts, for a bounded number of records at a time. There is at least one portion.
+
+        `thin` chooses among the records' own versions, and is not shown those from segments after `through`.
+        """
+        chosen = thin if not thin or through is None else lambda own: thin(own.filter(pl.col(SEGMENT) <= through))
+        for start in range(0, max(1, len(records)), _RECORDS_AT_ONCE):
+            yield self._gathered(self.projection, records[start : start + _RECORDS_AT_ONCE], chosen)
+
+    def _gathered(
+        self, projection: Projection, records: Records, thin: Thin | None = None, coded: bool = False
+    ) -> Versions:
+        own = self.stores[projection.table].versions(records, thin, coded)
+        referred = {
+            name: self._gathered(target, self.stores[target.table].named(own.select(key_of(fields)).to_series()))
+            for name, (fields, target) in projection.references.items()
+        }
+        return Versions(own, referred)
+
+    def _touched(self, projection: Projection, after: int) -> Records:
+        state = self.stores[projection.table]
+        records = state.changed(after)
+        for fields, target in projection.references.values() if after else ():
+            records = np.union1d(
+                records, state.referring(fields, self.stores[target.table], self._touched(target, after))
+            )
+        return records
+
+
+class StateStores:
+    """The indexes that one scorer or reader holds from one use to the next."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, StateStore] = {}
+
+    def prepare(
+        self, connection: sa.Connection, needs: Iterable[Need], shards: Collection[int] = SHARDS
+    ) -> list[StateView]:
+        """A view for each need, current as of the connection's snapshot."""
+        needs = list(needs)
+        columns: dict[int, dict[str, Type]] = {}
+        heads, whole = {}, set()
+        for projection, streams in needs:
+            for part in projection.walk():
+                stream = streams[part.table]
+                columns.setdefault(stream.id, {}).update(part.columns)
+                heads[stream.id] = stream.head
+                if part is not projection:  # any record may be referred to
+                    whole.add(stream.id)
+        for number, wanted in columns.items():
+            state, owned = self._held.get(number), frozenset(SHARDS if number in whole else shards)
+            if (
+                not state
+                or not (wanted.items() <= state.columns.items() and owned <= state.shards)
+                or state.head > heads[number]
+            ):
+                self._held[number] = StateStore(number, (state.columns if state else {}) | wanted, owned)
+            self._held[number].catch_up(connection, heads[number])
+        return [
+            StateView(projection, {part.table: self._held[streams[part.table].id] for part in projection.walk()})
+            for projection, streams in needs
+        ]
+
+    def keep_only(self, streams: Collection[int]) -> None:
+        self._held = {number: state for number, state in self._held.items() if number in streams}

@@ -10,11 +10,11 @@ import polars as pl
 from scorestream.engine import caveats, linear
 from scorestream.engine.conditions import conjuncts
 from scorestream.engine.history import lacks
+from scorestream.engine.in_force import Spans
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import DOUBTED, MARKS, PERIOD, Cut, Plan
+from scorestream.engine.plan import MARKS, PERIOD, UNKNOWN_FIELDS, Grouping, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
-from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SIGN, STOP, Cuts, period_by_period, split, within
-from scorestream.engine.standing import Spans
+from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SIGN, STOP, Splits, period_by_period, split, within
 from scorestream.engine.update import Update, spans_of
 from scorestream.engine.versions import UNKEPT, UNKNOWN, Versions
 from scorestream.model.expressions.tree import Bound, Call, Node, bounds, fields
@@ -29,20 +29,20 @@ def changes(plan: Plan, update: Update, window: range, run: RunScript) -> pl.Dat
     return pl.concat(_with_marks(plan, update.spans(plan), window, run))
 
 
-def entries(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.DataFrame:
+def deltas(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.DataFrame:
     """The entries whose running sums are the scores within `window`, and zero outside it."""
     return net(_with_marks(plan, spans_of(plan, versions), window, run), list(plan.dimensions))
 
 
-def roll_up(journal: pl.DataFrame, cut: Cut, measures: Iterable[str]) -> pl.DataFrame:
+def roll_up(delta_log: pl.DataFrame, grouping: Grouping, measures: Iterable[str]) -> pl.DataFrame:
     """The entries totalled by the cut's dimensions. A record counts once under each element of a list."""
-    frame = journal.select(*_keys(journal, cut), *sorted(measures))
+    frame = delta_log.select(*_keys(delta_log, grouping), *sorted(measures))
     if MARKS in frame.columns:  # few entries are marks, if any
         frame = frame.filter(frame[MARKS] != 0)
-    for name in cut:
+    for name in grouping:
         if frame.schema[name] == pl.List:
             frame = frame.with_columns(pl.col(name).list.unique()).explode(name, empty_as_null=True, keep_nulls=True)
-    return net([frame], cut)
+    return net([frame], grouping)
 
 
 def net(frames: Sequence[pl.DataFrame], dimensions: Sequence[str]) -> pl.DataFrame:
@@ -61,20 +61,20 @@ def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> It
     return _counted(plan, _certain(_with_backfill(plan, spans_of(plan, versions).frame)), window, run)
 
 
-def _keys(entries: pl.DataFrame, dimensions: Sequence[str]) -> list[str]:
+def _keys(deltas: pl.DataFrame, dimensions: Sequence[str]) -> list[str]:
     """Entries stay apart by BACKFILL until a reader has chosen among them."""
-    return list(dict.fromkeys((*dimensions, *{BACKFILL}.intersection(entries.columns), PERIOD)))
+    return list(dict.fromkeys((*dimensions, *{BACKFILL}.intersection(deltas.columns), PERIOD)))
 
 
 def _with_marks(plan: Plan, given: Spans, window: range, run: RunScript) -> list[pl.DataFrame]:
     spans, marks = _with_backfill(plan, given.frame), []
-    frames = _entries(plan, _certain(spans), window, run)
+    frames = _deltas(plan, _certain(spans), window, run)
     if spans[UNKNOWN].count() and len(unknown := caveats.unknown_spans(plan, spans)):
-        doubts = pl.concat(_entries(caveats.lenient(plan), unknown, window, run))
-        marks.append(doubts.explode(DOUBTED, empty_as_null=False))
+        doubts = pl.concat(_deltas(caveats.lenient(plan), unknown, window, run))
+        marks.append(doubts.explode(UNKNOWN_FIELDS, empty_as_null=False))
     if window.start == 0 and any(given.starts.values()):  # a later window continues one that has them
         marks.append(caveats.start_marks(given.starts))
-    return [*frames, *(caveats.as_entries(part, plan, frames[0]) for part in marks)]
+    return [*frames, *(caveats.as_deltas(part, plan, frames[0]) for part in marks)]
 
 
 def _with_backfill(plan: Plan, spans: pl.DataFrame) -> pl.DataFrame:
@@ -105,7 +105,7 @@ def _counted(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> 
         yield _prepared(plan, _split(plan, spans, plan.crossings - done, run), plan.nodes, run)
 
 
-def _entries(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> list[pl.DataFrame]:
+def _deltas(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> list[pl.DataFrame]:
     frames = []
     signed = {name: measure * pl.col(SIGN) for name, measure in plan.measures.items()}
     for part in _counted(plan, spans, window, run):
@@ -143,11 +143,11 @@ def _split(plan: Plan, spans: pl.DataFrame, crossings: frozenset[linear.Crossing
         stage = list(group)
         read = [node for found in stage for term in found.terms for node in (term.record, term.guard)]
         spans = _prepared(plan, spans, read, run)
-        spans = split(spans, (cut for found in stage for cut in _cuts(plan, spans, found)))
+        spans = split(spans, (at for found in stage for at in _splits(plan, spans, found)))
     return spans
 
 
-def _cuts(plan: Plan, spans: pl.DataFrame, crossing: linear.Crossing) -> list[Cuts]:
+def _splits(plan: Plan, spans: pl.DataFrame, crossing: linear.Crossing) -> list[Splits]:
     """For the spans that hold the crossing, the first period whose clock reaches it and the first that is past it.
 
     Both are taken with a margin for rounding. The evaluator has the last word on each piece between them.

@@ -6,12 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from scorestream.storage.counters import next_number
-from scorestream.storage.schema import Instant, metadata
+from scorestream.storage.schema import Instant, metadata, next_number
 from scorestream.storage.statements import upsert
 from scorestream.storage.streams import READING_VERSION, reading_version_column, stream_column
 
-logs = sa.Table(
+inputs = sa.Table(
     "logs",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
@@ -25,7 +24,7 @@ positions = sa.Table(
     "positions",
     metadata,
     stream_column(primary_key=True),
-    sa.Column("log", sa.Integer, sa.ForeignKey(logs.c.id), primary_key=True),
+    sa.Column("log", sa.Integer, sa.ForeignKey(inputs.c.id), primary_key=True),
     sa.Column("next_offset", sa.BigInteger, nullable=False),
     sa.Column("end_offset", sa.BigInteger),
     sa.Column("carried", sa.Boolean, nullable=False, default=False),
@@ -36,7 +35,7 @@ positions = sa.Table(
 
 
 @dataclass(frozen=True)
-class Log:
+class Input:
     id: int
     identity: str  # a topic's id, the partition and any log that it succeeds, or a digest of a file's content
     name: str  # of the topic or file
@@ -50,7 +49,7 @@ class Log:
 
 @dataclass(frozen=True)
 class Position:
-    log: Log
+    input: Input
     stream: int
     next_offset: int
     end_offset: int | None  # of a partition, when it was last asked for
@@ -68,45 +67,45 @@ class Position:
         return max(0, (self.end_offset or 0) - self.next_offset)
 
 
-def register(connection: sa.Connection, identity: str, name: str, partition: int | None, now: int) -> Log:
+def register(connection: sa.Connection, identity: str, name: str, partition: int | None, now: int) -> Input:
     """The log with that identity, which is added if it is new."""
-    if row := connection.execute(sa.select(logs).where(logs.c.identity == identity)).first():
-        return Log(*row)
-    log = Log(next_number(connection, "log"), identity, name, partition, now)
-    connection.execute(logs.insert(), vars(log))
-    return log
+    if row := connection.execute(sa.select(inputs).where(inputs.c.identity == identity)).first():
+        return Input(*row)
+    input_id = Input(next_number(connection, "log"), identity, name, partition, now)
+    connection.execute(inputs.insert(), vars(input_id))
+    return input_id
 
 
 def register_partition(
     connection: sa.Connection, topic: str, topic_id: str, partition: int, now: int, after: int = 0
-) -> Log:
+) -> Input:
     """The partition's newest log, which is added unless one is newer than the log `after`.
 
     A partition that was truncated gives its offsets to other messages, so it goes on as another log.
     """
-    query = sa.select(logs).where(logs.c.name == topic, logs.c.partition == partition, logs.c.id > after)
-    newer = (Log(*row) for row in connection.execute(query.order_by(logs.c.id.desc())).all())
+    query = sa.select(inputs).where(inputs.c.name == topic, inputs.c.partition == partition, inputs.c.id > after)
+    newer = (Input(*row) for row in connection.execute(query.order_by(inputs.c.id.desc())).all())
     identity = f"{topic}:{topic_id}/{partition}" + (f"+{after}" if after else "")
-    found = next((log for log in newer if log.topic_id == topic_id), None)
+    found = next((input_id for input_id in newer if input_id.topic_id == topic_id), None)
     return found or register(connection, identity, topic, partition, now)
 
 
 def positions_of(connection: sa.Connection, streams: Collection[int]) -> list[Position]:
     columns = (column for column in positions.c if column.name != "log")
-    query = sa.select(logs, *columns).join_from(positions, logs).where(positions.c.stream.in_(streams))
-    width = len(logs.c)
-    return [Position(Log(*row[:width]), *row[width:]) for row in connection.execute(query.order_by(logs.c.id))]
+    query = sa.select(inputs, *columns).join_from(positions, inputs).where(positions.c.stream.in_(streams))
+    width = len(inputs.c)
+    return [Position(Input(*row[:width]), *row[width:]) for row in connection.execute(query.order_by(inputs.c.id))]
 
 
-def newest_logs(held: Sequence[Position]) -> list[Position]:
+def newest_inputs(held: Sequence[Position]) -> list[Position]:
     """Those in partitions, and of a topic that was created again or a partition that was truncated only the latest."""
-    topics = {(at.stream, at.log.name): at.log.topic_id for at in held if at.log.partition is not None}
-    current = (at for at in held if topics.get((at.stream, at.log.name)) == at.log.topic_id)
-    return list({(at.stream, at.log.name, at.log.partition): at for at in current}.values())
+    topics = {(at.stream, at.input.name): at.input.topic_id for at in held if at.input.partition is not None}
+    current = (at for at in held if topics.get((at.stream, at.input.name)) == at.input.topic_id)
+    return list({(at.stream, at.input.name, at.input.partition): at for at in current}.values())
 
 
 def reads_topics(connection: sa.Connection, stream: int) -> bool:
-    return any(at.log.partition is not None for at in positions_of(connection, [stream]))
+    return any(at.input.partition is not None for at in positions_of(connection, [stream]))
 
 
 def offsets(connection: sa.Connection, stream: int) -> dict[int, int]:
@@ -122,11 +121,11 @@ def advance(
     last: Mapping[int, tuple[int, int]] | None = None,
 ) -> None:
     """`last` has the offset and digest of the last message, for the logs that had one."""
-    rows = {log: {"next_offset": offset} for log, offset in next_offsets.items()}
+    rows = {input_id: {"next_offset": offset} for input_id, offset in next_offsets.items()}
     marked = {
-        log: rows.pop(log) | {"last_offset": offset, "last_digest": digest}
-        for log, (offset, digest) in (last or {}).items()
-        if log in rows
+        input_id: rows.pop(input_id) | {"last_offset": offset, "last_digest": digest}
+        for input_id, (offset, digest) in (last or {}).items()
+        if input_id in rows
     }
     put(connection, stream, rows)
     put(connection, stream, marked)
@@ -138,18 +137,20 @@ def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str
         insert = upsert(connection, positions)
         changed = {name: insert.excluded[name] for name in next(iter(values.values()))}
         statement = insert.on_conflict_do_update(index_elements=["stream", "log"], set_=changed)
-        connection.execute(statement, [{"stream": stream, "log": log, **given} for log, given in values.items()])
+        connection.execute(
+            statement, [{"stream": stream, "log": input_id, **given} for input_id, given in values.items()]
+        )
 
 
 def mark_outdated(connection: sa.Connection, stream: int, reading_versions: Mapping[int, int]) -> None:
-    for log, version in reading_versions.items():
-        connection.execute(positions.update().filter_by(stream=stream, log=log).values(reading_version=version))
+    for input_id, version in reading_versions.items():
+        connection.execute(positions.update().filter_by(stream=stream, log=input_id).values(reading_version=version))
 
 
 def plain_files(connection: sa.Connection) -> set[int]:
     """The logs of files, but for the partitions in a dump of topics."""
     return set(
-        connection.scalars(sa.select(logs.c.id).where(logs.c.partition.is_(None), ~logs.c.identity.contains("#")))
+        connection.scalars(sa.select(inputs.c.id).where(inputs.c.partition.is_(None), ~inputs.c.identity.contains("#")))
     )
 
 

@@ -12,7 +12,7 @@ from scorestream.engine.spans import FIRST, STOP
 
 
 @dataclass(frozen=True)
-class Wanted:
+class AnswerPeriods:
     """The periods of an answer. `admit` hears how many rows it will have before they are made, and may raise."""
 
     window: range
@@ -20,12 +20,12 @@ class Wanted:
     admit: Callable[[int], None] = lambda rows: None
 
 
-class Balances:
+class RunningSums:
     """The running sums of entries for each cell. The measures share one sort, and each is summed when it is needed."""
 
-    def __init__(self, entries: pl.DataFrame, by: Sequence[str], window: range) -> None:
-        self._entries, self._sums = entries, dict[str, pl.Series]()
-        order, slots = sorting(slots_of(entries, by, window))
+    def __init__(self, deltas: pl.DataFrame, by: Sequence[str], window: range) -> None:
+        self._deltas, self._sums = deltas, dict[str, pl.Series]()
+        order, slots = sorting(slots_of(deltas, by, window))
         last = np.flatnonzero(np.roll(begins(slots), -1))  # of the entries that share a cell and a period
         slots = slots[last]
         cells = slots // (len(window) + 1)
@@ -37,7 +37,7 @@ class Balances:
         self._order, self._ends, self._starts = map(rows_at, (order, last[shown], starts[shown]))
         edges = (pl.Series(name, edge[shown] + window.start) for name, edge in ((FIRST, first), (STOP, stop)))
         named = self._order[self._ends]
-        self._spans = [*(entries[name][named] for name in by), *edges]
+        self._spans = [*(deltas[name][named] for name in by), *edges]
 
     def spans(self, measures: Iterable[str]) -> pl.DataFrame:
         """The cells and their sums, as spans from FIRST to STOP that lie within the window."""
@@ -49,11 +49,11 @@ class Balances:
         return pl.DataFrame([column.filter(kept) for column in self.spans(dict.fromkeys(measures))])
 
     def estimated_size(self) -> float:
-        return 2 * self._entries.estimated_size()
+        return 2 * self._deltas.estimated_size()
 
     def _summed(self, name: str) -> pl.Series:
         if name not in self._sums:
-            measure = self._entries[name][self._order]
+            measure = self._deltas[name][self._order]
             summed = measure.cum_sum()
             self._sums[name] = summed[self._ends] - (summed - measure)[self._starts]
         return self._sums[name]
@@ -77,7 +77,7 @@ def slots_of(cells: pl.DataFrame, by: Sequence[str], window: range) -> Numbers:
     return numbers
 
 
-def each_period(spans: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
+def each_period(spans: pl.DataFrame, wanted: AnswerPeriods) -> pl.DataFrame:
     """A row, with PERIOD, for each wanted period of each span."""
     window = wanted.window
     shown = np.ones(len(window), bool)
@@ -92,9 +92,9 @@ def each_period(spans: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
     return pl.DataFrame([*(column[rows] for column in spans if column.name not in (FIRST, STOP)), periods])
 
 
-def tallied(spans: pl.DataFrame, by: Sequence[str], measures: list[str], wanted: Wanted) -> pl.DataFrame:
+def tallied(spans: pl.DataFrame, by: Sequence[str], measures: list[str], wanted: AnswerPeriods) -> pl.DataFrame:
     """Sums the measures of the spans that cover each period. The first measure says whether there are any."""
-    return each_period(Balances(_edges_of(spans, by, measures), by, wanted.window).held(measures), wanted)
+    return each_period(RunningSums(_edges_of(spans, by, measures), by, wanted.window).held(measures), wanted)
 
 
 def _edges_of(spans: pl.DataFrame, by: Sequence[str], measures: list[str]) -> pl.DataFrame:
