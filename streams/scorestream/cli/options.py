@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from scorestream.query.snapshot import Snapshot
+    from scorestream.query.snapshot import Reader, Snapshot
     from scorestream.settings import Settings
 
 _given: dict[str, str] = {}
@@ -16,7 +16,10 @@ FilesArgument = Annotated[list[str], typer.Argument(metavar="FILE...", help="Exp
 TableOption = Annotated[str | None, typer.Option(metavar="NAME", help="The files' table, if there are several.")]
 
 Period = Annotated[str, typer.Option("--period", metavar="DATE", help="The period, or a day or time within it.")]
-Elements = Annotated[list[str] | None, typer.Option("--element", metavar="BREAKDOWN=VALUE", help="Only this element.")]
+Elements = Annotated[
+    list[str] | None,
+    typer.Option("--element", metavar="BREAKDOWN=VALUE", help="Only this element, by its value or label."),
+]
 Domains = Annotated[
     list[str] | None, typer.Option("--domain", metavar="NAME", help="Only this domain and those below.")
 ]
@@ -68,8 +71,19 @@ def _remember(parameter: typer.CallbackParam, value: str | None) -> None:
 
 
 @contextmanager
+def store_reader() -> Iterator["Reader"]:
+    """A reader of this command line's store, which must exist."""
+    from scorestream.clock import system_clock
+    from scorestream.query.snapshot import Reader
+    from scorestream.storage.database import Store
+
+    with Store(current_settings().store_url, create=False) as store:
+        yield Reader(store, system_clock)
+
+
+@contextmanager
 def reading() -> Iterator["Snapshot"]:
-    """A snapshot of this command line's store."""
+    """A snapshot for reading scores. It notes where the definitions file is not what the store serves."""
     from scorestream.cli.reading import opened
 
     with opened(current_settings()) as reader, reader.snapshot() as snapshot:

@@ -29,14 +29,17 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: Format = Format.table) -> None:
     """None is an empty cell. Text stays text: it cannot steer a terminal, nor run in a spreadsheet."""
     if form == Format.json:
-        import orjson
-
-        documents = [dict(zip(columns, row, strict=True)) for row in rows]
-        print(orjson.dumps(documents, default=str, option=orjson.OPT_INDENT_2).decode())
+        print_json([dict(zip(columns, row, strict=True)) for row in rows])
     elif form == Format.csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows(map(csv_cell, row) for row in (columns, *rows))
     else:
         _print_table(columns, list(rows))
+
+
+def print_json(content: object) -> None:
+    import orjson
+
+    print(orjson.dumps(content, default=str, option=orjson.OPT_INDENT_2).decode())
 
 
 def note(*lines: str) -> None:

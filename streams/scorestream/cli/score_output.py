@@ -3,47 +3,30 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import orjson
-
-from scorestream.cli.output import Figure, Format, note, print_rows
+from scorestream.cli.output import Figure, Format, note, print_json, print_rows
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.query import Query
-from scorestream.query.rows import Element, Row, formatted, reasons_in_words, sparkline
+from scorestream.query.rows import Element, Row, flat_table, formatted, reasons_in_words, sparkline
 
 _MOST_BARS = 60
 _MOST_LINES = 20  # of trends, and of reasons
 
 
 def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], notes: Sequence[str], form: Format) -> None:
-    columns = ["period", *query.by, "value", "status"]
     if form == Format.json:
-        documents = [_document(query, row) | ({"notes": notes} if notes else {}) for row in rows]
-        print(orjson.dumps(documents, option=orjson.OPT_INDENT_2).decode())
+        print_json([row.as_document(query.by) | ({"notes": notes} if notes else {}) for row in rows])
     elif form == Format.csv:
-        print_rows(columns, [(row.name, *(e.cell for e in row.elements), row.value, row.status) for row in rows], form)
+        print_rows(*flat_table(query.by, rows), form)
         lines = reasons_in_words(rows)
         note(*lines[:_MOST_LINES])
         if len(lines) > _MOST_LINES:
             note(f"and {len(lines) - _MOST_LINES:,} more; the table and JSON give every reason")
     elif rows:
-        columns += ["reason"] if any(row.reason for row in rows) else []
+        columns = ["period", *query.by, "value", "status", *["reason"] * any(row.reason for row in rows)]
         cells = [(r.name, *(e.label for e in r.elements), Figure(r.formatted), r.status, r.reason) for r in rows]
         print_rows(columns, [row[: len(columns)] for row in cells])
         _print_trends(indicator, query, rows)
     note(*notes)
-
-
-def _document(query: Query, row: Row) -> dict[str, object]:
-    cell = [] if row.is_withheld else list(zip(query.by, row.elements, strict=True))
-    return {
-        "period": row.name,
-        "elements": {name: element.value for name, element in cell},
-        "labels": {name: element.label for name, element in cell},
-        "value": row.value,
-        "formatted": row.formatted,
-        "status": row.status,
-        "reason": row.reason,
-    }
 
 
 def _print_trends(indicator: Indicator, query: Query, rows: Sequence[Row]) -> None:

@@ -10,7 +10,7 @@ import polars as pl
 from scorestream.clock import system_clock
 from scorestream.query.notes import notes
 from scorestream.query.parsing import parse_query
-from scorestream.query.rows import rows
+from scorestream.query.rows import flat_table, rows
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Reader
 from scorestream.settings import load_settings
@@ -57,16 +57,10 @@ def read_scores(
         remarks = notes(snapshot, indicator, in_full=True)
     starts = periods.starts.gather([row.period for row in found]).cast(pl.Datetime("us", "UTC"))
     names = [f"by_{name}" if name in _OWN_COLUMNS + ("notes",) * with_notes else name for name in query.by]
-    frame = pl.DataFrame(
-        [
-            pl.Series("period", [row.name for row in found], pl.String),
-            starts.dt.convert_time_zone(periods.zone).alias("start"),
-            *(pl.Series(name, [row.elements[at].cell for row in found], pl.String) for at, name in enumerate(names)),
-            pl.Series("value", [row.value for row in found], pl.Float64),
-            pl.Series("status", [row.status for row in found], pl.String),
-            pl.Series("reason", [row.reason for row in found], pl.String),
-        ]
-    )
+    schema = {"period": pl.String, **dict.fromkeys(names, pl.String), "value": pl.Float64, "status": pl.String}
+    frame = pl.DataFrame(flat_table(names, found)[1], schema, orient="row")
+    frame = frame.with_columns(pl.Series("reason", [row.reason for row in found], pl.String))
+    frame.insert_column(1, starts.dt.convert_time_zone(periods.zone).alias("start"))
     if with_notes:
         return frame.with_columns(notes=pl.lit("\n".join(remarks) or None, pl.String))
     for remark in remarks:

@@ -21,6 +21,9 @@ _BARS = "▁▂▃▄▅▆▇█"
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)  # room for the largest float
 
 
+DOCUMENT_KEYS = ("period", "elements", "labels", "value", "formatted", "status", "reason")
+
+
 class Element(NamedTuple):
     value: str | None  # None for Unmatched
     label: str  # to show; the value itself where the breakdown has no label for it
@@ -43,6 +46,13 @@ class Row(NamedTuple):
     @property
     def is_withheld(self) -> bool:
         return self.status == "withheld"
+
+    def as_document(self, by: Sequence[str]) -> dict[str, object]:
+        """For JSON, with the members DOCUMENT_KEYS. Elements are nested, since a breakdown may be called `status`."""
+        cell = [] if self.is_withheld else list(zip(by, self.elements, strict=True))
+        elements, labels = {name: one.value for name, one in cell}, {name: one.label for name, one in cell}
+        members = (self.name, elements, labels, self.value, self.formatted, self.status, self.reason)
+        return dict(zip(DOCUMENT_KEYS, members, strict=True))
 
 
 _WHOLE_PERIOD = Element(None, "")  # a withheld period has one row, which is not that of Unmatched
@@ -72,6 +82,14 @@ def rows(snapshot: Snapshot, query: Query, answer: pl.DataFrame | None = None) -
     return list(
         map(Row, numbers, map(names.__getitem__, numbers), cells, scored, map(texts.__getitem__, scored), *states)
     )
+
+
+def flat_table(by: Sequence[str], found: Iterable[Row]) -> tuple[list[str], list[tuple[object, ...]]]:
+    """The columns and rows for CSV and data frames, with a column for each breakdown."""
+    table: list[tuple[object, ...]] = [
+        (row.name, *(element.cell for element in row.elements), row.value, row.status) for row in found
+    ]
+    return ["period", *by, "value", "status"], table
 
 
 def why_withheld(answer: pl.DataFrame) -> str | None:

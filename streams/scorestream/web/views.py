@@ -10,12 +10,11 @@ from scorestream.model.definitions.resolve import breakdowns_of, precomputed_gro
 from scorestream.query.query import Query
 from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE
 from scorestream.query.records.lists import Comparison, RecordList, RecordPage, record_lists
-from scorestream.query.records.why import why
+from scorestream.query.records.why import other_period, why
 from scorestream.query.records.words import indexed_source, words
 from scorestream.query.rows import Element, Row, rows
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.charts import share
-from scorestream.web.routes.records import other_period
 
 PAGE = 20
 SHADES = 6

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import current_settings
+from scorestream.cli.options import reading
 from scorestream.cli.output import Format, FormatOption, note, print_rows
 
 _COLUMNS = ("time", "cause", "indicator", "period", "cell", "before", "after", "status_before", "status", "definitions")
@@ -21,7 +21,6 @@ def command(
     form: FormatOption = Format.table,
 ) -> None:
     """List the changes to final scores, the latest first."""
-    from scorestream.cli.reading import opened
     from scorestream.clock import utc
     from scorestream.engine.periods import Periods
     from scorestream.errors import UsageError
@@ -33,7 +32,7 @@ def command(
 
     if len(by or ()) > 2 or (by and every_cut):
         raise UsageError("give --by once or twice, or --all")
-    with opened(current_settings()) as reader, reader.snapshot() as snapshot:
+    with reading() as snapshot:
         d, starts = snapshot.definitions, None
         # What the definitions no longer have is still in the audit.
         reported = reports.subjects(snapshot.connection)

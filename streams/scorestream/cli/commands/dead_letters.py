@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import current_settings
+from scorestream.cli.options import current_settings, store_reader
 from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.clock import utc
 
@@ -32,12 +32,9 @@ def list_(
     form: FormatOption = Format.table,
 ) -> None:
     """List the latest dead letters."""
-    from scorestream.clock import system_clock
-    from scorestream.query.snapshot import Reader
     from scorestream.runtime.operations.letters import list_letters
-    from scorestream.storage.database import Store
 
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+    with store_reader() as reader, reader.snapshot() as snapshot:
         found = list_letters(snapshot, table, cause, limit + 1, dismissed=dismissed)
     print_rows(
         ["id", "table", "origin", "partition", "offset", "rejected", "cause", "reason"],
@@ -54,12 +51,9 @@ def list_(
 @command.command()
 def group(table: Table = None, dismissed: Dismissed = False, form: FormatOption = Format.table) -> None:
     """Count dead letters by table and cause."""
-    from scorestream.clock import system_clock
-    from scorestream.query.snapshot import Reader
     from scorestream.runtime.operations.letters import group_letters
-    from scorestream.storage.database import Store
 
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+    with store_reader() as reader, reader.snapshot() as snapshot:
         found = group_letters(snapshot, table, dismissed)
     rows = [(one.table, one.cause, one.count, utc(one.first_at), utc(one.last_at), one.example) for one in found]
     print_rows(["table", "cause", "count", "first", "last", "example"], rows, form)
@@ -68,13 +62,10 @@ def group(table: Table = None, dismissed: Dismissed = False, form: FormatOption 
 @command.command()
 def show(letter: Annotated[str, typer.Argument(metavar="ID")], table: Table = None) -> None:
     """Print a dead letter's original bytes; escaped, if to a terminal."""
-    from scorestream.clock import system_clock
     from scorestream.logs import printable
-    from scorestream.query.snapshot import Reader
     from scorestream.runtime.operations.letters import show_letter
-    from scorestream.storage.database import Store
 
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+    with store_reader() as reader, reader.snapshot() as snapshot:
         found, original = show_letter(snapshot, letter, table)
     note(f"{found.origin}, offset {found.offset}, key {original.key!r}, headers {original.headers}: {found.reason}")
     if sys.stdout.isatty():
@@ -88,8 +79,8 @@ def retry(letters: Ids = None, table: Table = None, cause: Cause = None, dismiss
     """Read dead letters again, and score those that can now be read. Edited definitions are applied first."""
     from scorestream.clock import system_clock
     from scorestream.model.definitions.load import load
-    from scorestream.runtime.operations import letters as retry
     from scorestream.runtime.operations import recollect
+    from scorestream.runtime.operations.letters import retry
     from scorestream.storage import dead_letters
     from scorestream.storage.database import Store
 
@@ -105,7 +96,7 @@ def retry(letters: Ids = None, table: Table = None, cause: Cause = None, dismiss
             note(f"Applying the edited definitions first, as job {job}; that may read some of the letters")
             recollect.finish(store, settings, system_clock, job)
         rebuilt = max(0, before - held())
-        result = retry.retry(store, system_clock, table, cause, letters or (), dismissed)
+        result = retry(store, system_clock, table, cause, letters or (), dismissed)
     note(f"{rebuilt + result.taken:,} read and scored, {result.left:,} still rejected")
 
 
@@ -117,11 +108,8 @@ def dismiss(
     every: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
 ) -> None:
     """Do without some dead letters, so that scores no longer carry a note on them. Their bytes are kept."""
-    from scorestream.clock import system_clock
-    from scorestream.query.snapshot import Reader
     from scorestream.runtime.operations.letters import dismiss
-    from scorestream.storage.database import Store
 
-    with Store(current_settings().store_url, create=False) as store:
-        count = dismiss(Reader(store, system_clock), table, cause, letters or (), every)
+    with store_reader() as reader:
+        count = dismiss(reader, table, cause, letters or (), every)
     note(f"{count:,} dismissed; 'scorestream dead-letters list --dismissed' still has them")

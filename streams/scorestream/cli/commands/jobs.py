@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import current_settings
+from scorestream.cli.options import current_settings, store_reader
 from scorestream.cli.output import Format, FormatOption, print_rows
 from scorestream.clock import utc
 
@@ -25,12 +25,9 @@ def list_(
     form: FormatOption = Format.table,
 ) -> None:
     """List the latest jobs."""
-    from scorestream.clock import system_clock
-    from scorestream.query.snapshot import Reader
     from scorestream.runtime.jobs.history import list_jobs
-    from scorestream.storage.database import Store
 
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+    with store_reader() as reader, reader.snapshot() as snapshot:
         found = list_jobs(snapshot, limit, kind)
     number = str if form == Format.table else int  # an id takes no thousands separator
     figures = attrgetter(*_FIGURES)
@@ -41,13 +38,10 @@ def list_(
 @command.command()
 def show(job: int, form: FormatOption = Format.table) -> None:
     """Print a job's log."""
-    from scorestream.clock import system_clock
     from scorestream.logs import printable
-    from scorestream.query.snapshot import Reader
     from scorestream.runtime.jobs.history import show_job
-    from scorestream.storage.database import Store
 
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+    with store_reader() as reader, reader.snapshot() as snapshot:
         found, lines = show_job(snapshot, job)
     if form == Format.table:
         print(printable(f"Job {found.id}, {found.kind} {found.name}: {found.state}"))

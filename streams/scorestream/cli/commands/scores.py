@@ -2,16 +2,14 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import current_settings
+from scorestream.cli.options import Children, Domains, Elements, reading
 from scorestream.cli.output import Format, FormatOption, note
 
 
 def command(
     indicator: str,
     by: Annotated[list[str] | None, typer.Option(metavar="BREAKDOWN", help="A row for each element.")] = None,
-    element: Annotated[
-        list[str] | None, typer.Option(metavar="BREAKDOWN=VALUE", help="Only this element, by its value or label.")
-    ] = None,
+    element: Elements = None,
     first: Annotated[
         str | None, typer.Option("--from", metavar="DATE", help="The first period: a date, time, month or year.")
     ] = None,
@@ -21,13 +19,12 @@ def command(
     series: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as '7d running AVG', 'By month SUM' or 'Year to date SUM'.")
     ] = None,
-    domain: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this domain and those below.")] = None,
-    children: Annotated[bool, typer.Option("--children", help="An element includes those below it.")] = False,
+    domain: Domains = None,
+    children: Children = False,
     as_reported: Annotated[str | None, typer.Option(metavar="TIME", help="The scores as they stood then.")] = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Print an indicator's scores."""
-    from scorestream.cli.reading import opened
     from scorestream.cli.score_output import print_scores
     from scorestream.query.notes import notes
     from scorestream.query.parsing import parse_query
@@ -35,7 +32,7 @@ def command(
     from scorestream.query.rows import rows
     from scorestream.query.scores import periods_of
 
-    with opened(current_settings()) as reader, reader.snapshot() as snapshot:
+    with reading() as snapshot:
         d, answer = snapshot.definitions, None
         query = parse_query(
             snapshot,

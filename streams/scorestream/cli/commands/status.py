@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from scorestream.cli.options import current_settings
+from scorestream.cli.options import store_reader
 from scorestream.cli.output import Format, FormatOption, print_rows
 from scorestream.errors import UsageError
 
@@ -12,14 +12,11 @@ def command(form: FormatOption = Format.table) -> None:
     """Show how far each table is read and each source scored, and what needs attention."""
     import orjson
 
-    from scorestream.clock import system_clock
-    from scorestream.query.snapshot import Reader
     from scorestream.runtime.operations.status import status
-    from scorestream.storage.database import Store
 
     if form == Format.csv:
         raise UsageError("the status is several tables; use --format table or json")
-    with Store(current_settings().store_url, create=False) as store, Reader(store, system_clock).snapshot() as snapshot:
+    with store_reader() as reader, reader.snapshot() as snapshot:
         found = status(snapshot)
     if form == Format.json:
         print(orjson.dumps(found, default=lambda use: use._asdict(), option=orjson.OPT_INDENT_2).decode())

@@ -5,6 +5,7 @@ from typing import Any
 
 from scorestream.query.records.columns import BEFORE, VALUE
 from scorestream.query.records.lists import Comparison, RecordList
+from scorestream.query.records.why import Explanation
 from scorestream.query.records.words import WordCount
 from scorestream.query.rows import Row
 
@@ -13,6 +14,19 @@ def stated(score: Row) -> str:
     return (
         f"{score.formatted or 'no value'} in {score.name} ({score.status}{f': {score.reason}' if score.reason else ''})"
     )
+
+
+def score_document(score: Row) -> dict[str, object]:
+    """The score that a list of records belongs to, for JSON."""
+    return {"period": score.name, "value": score.value, "status": score.status, "reason": score.reason}
+
+
+def table_of_contributions(found: Explanation, labelled: bool = False) -> tuple[list[str], list[tuple[object, ...]]]:
+    """With `labelled`, elements are given as people read them, Unmatched included."""
+    return ["breakdown", "element", "before", "after", "contribution"], [
+        (one.breakdown, one.element.label if labelled else one.element.cell, one.before, one.after, one.contribution)
+        for one in found.contributions
+    ]
 
 
 def summary(found: RecordList | Comparison, most: int) -> str:

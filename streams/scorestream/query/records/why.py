@@ -9,6 +9,7 @@ from scorestream.engine.plan import dimension
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.model.definitions.resolve import breakdowns_of
 from scorestream.query.elements import catalogue
+from scorestream.query.parsing import one_period
 from scorestream.query.query import Query
 from scorestream.query.records.lists import Comparison, RecordPage, comparisons, in_order, score_of
 from scorestream.query.rows import Element, Row, why_withheld
@@ -39,6 +40,11 @@ class Explanation:
     additive: bool  # all contributions of one breakdown sum to the change, unless a record has several elements
     skipped: dict[str, str]  # the breakdowns that are withheld, with the reason
     records: list[Comparison]  # those that moved in and out
+
+
+def other_period(snapshot: Snapshot, indicator: str, period: int, compare: str | None) -> int:
+    """The period that `compare` names, or else the one before `period`."""
+    return one_period(snapshot, indicator, compare) if compare else max(0, period - 1)
 
 
 def why(snapshot: Snapshot, query: Query, other: int, *, top: int = 10, page: RecordPage = _FIRST_TEN) -> Explanation:

@@ -43,7 +43,7 @@ def show_letter(snapshot: Snapshot, letter_id: str, table: str | None = None) ->
     input_id, offset = place = place_of(letter_id)
     found = dead_letters.latest(snapshot.connection, 1, table_name=_table(snapshot, table), log=input_id, offset=offset)
     if not found:
-        raise UsageError(f"there is no dead letter {letter_id}; 'scorestream dead-letters list' gives their ids")
+        raise _no_such_letter(letter_id)
     return found[0], dead_letters.originals(snapshot.connection, found[0].table, [place])[0]
 
 
@@ -51,6 +51,10 @@ def place_of(letter_id: str) -> InputOffset:
     if not (match := re.fullmatch(r"([0-9]{1,9}):([0-9]{1,18})", letter_id)):
         raise UsageError(f"{letter_id!r} is not the id of a dead letter, such as 3:1207")
     return int(match[1]), int(match[2])
+
+
+def _no_such_letter(letter_id: str) -> UsageError:
+    return UsageError(f"there is no dead letter {letter_id}; 'scorestream dead-letters list' gives their ids")
 
 
 def _table(snapshot: Snapshot, table: str | None) -> str | None:
@@ -69,9 +73,7 @@ def dismiss(
         wanted = [chosen | {"log": input_id, "offset": offset} for input_id, offset in map(place_of, ids)]
         for letter_id, one in zip(ids, wanted, strict=True):
             if not dead_letters.latest(connection, 1, 0, **one):
-                raise UsageError(
-                    f"there is no dead letter {letter_id}; 'scorestream dead-letters list' gives their ids"
-                )
+                raise _no_such_letter(letter_id)
         count = sum(dead_letters.dismiss(connection, **one) for one in wanted or [chosen])
     materialize_notes(reader)
     return count

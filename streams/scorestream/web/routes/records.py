@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from scorestream.errors import UsageError
 from scorestream.query.parsing import one_period
-from scorestream.query.records.display import summary, table_of, table_of_terms
+from scorestream.query.records.display import score_document, summary, table_of, table_of_contributions, table_of_terms
 from scorestream.query.records.lists import (
     MOVEMENTS,
     Comparison,
@@ -17,10 +17,8 @@ from scorestream.query.records.lists import (
     comparisons,
     record_lists,
 )
-from scorestream.query.records.why import why
+from scorestream.query.records.why import other_period, why
 from scorestream.query.records.words import words
-from scorestream.query.rows import Row
-from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import ROWS, Listing
 from scorestream.web.parameters import By, Chosen, Period, notes_for
@@ -83,10 +81,9 @@ def explanation(
         found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field))
         notes = notes_for(visitor, snapshot, indicator)
     return listing.of(
-        ["breakdown", "element", "before", "after", "contribution"],
-        [(one.breakdown, one.element.cell, one.before, one.after, one.contribution) for one in found.contributions],
-        before=_score(found.before),
-        after=_score(found.after),
+        *table_of_contributions(found),
+        before=score_document(found.before),
+        after=score_document(found.after),
         change=found.change,
         additive=found.additive,
         skipped=found.skipped,
@@ -116,16 +113,12 @@ def word_counts(
     return listing.of(*table_of_terms(found.terms, query.by), notes=notes)
 
 
-def other_period(snapshot: Snapshot, indicator: str, period: int, compare: str | None) -> int:
-    return one_period(snapshot, indicator, compare) if compare else max(0, period - 1)
-
-
-def _score(score: Row) -> dict[str, object]:
-    return {"period": score.name, "value": score.value, "status": score.status, "reason": score.reason}
-
-
 def _about(found: RecordList | Comparison) -> dict[str, object]:
     shared = {"indicator": found.query.indicator, "cut": found.cut, "unknown": found.unknown, "refusal": found.refusal}
     if isinstance(found, RecordList):
-        return shared | {"score": _score(found.score), "count": found.count}
-    return shared | {"before": _score(found.before), "after": _score(found.after), "counts": found.counts}
+        return shared | {"score": score_document(found.score), "count": found.count}
+    return shared | {
+        "before": score_document(found.before),
+        "after": score_document(found.after),
+        "counts": found.counts,
+    }

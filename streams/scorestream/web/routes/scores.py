@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
+from operator import itemgetter
 from typing import Annotated
 
 import fastapi
@@ -14,7 +15,7 @@ from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.pipeline.materialize import audit
 from scorestream.query.period_names import named_instant
 from scorestream.query.query import Query
-from scorestream.query.rows import Row, rows
+from scorestream.query.rows import DOCUMENT_KEYS, Row, flat_table, rows
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
@@ -86,22 +87,13 @@ def indicator_scores(
         answer = scores(snapshot, query) if then is None else audit.as_reported(snapshot, query, then)
         found, notes = _page_of(snapshot, query, answer, listing), notes_for(visitor, snapshot, indicator)
     if listing.form == "csv":
-        plain = [(row.name, *(element.cell for element in row.elements), row.value, row.status) for row in found]
-        return listing.page(["period", *query.by, "value", "status"], plain, len(answer), notes=notes)
+        return listing.page(*flat_table(query.by, found), len(answer), notes=notes)
     periods = periods_of(d, indicator, query.series)
     starts = {period: to_datetime(periods.start(period)) for period in {row.period for row in found}}
-    table = [
-        (row.name, starts[row.period], *_cell(query, row), row.value, row.formatted, row.status, row.reason)
-        for row in found
-    ]
-    columns = ["period", "start", "elements", "labels", "value", "formatted", "status", "reason"]
+    columns = ["period", "start", *DOCUMENT_KEYS[1:]]
+    documents = (row.as_document(query.by) | {"start": starts[row.period]} for row in found)
+    table = list(map(itemgetter(*columns), documents))
     return listing.page(columns, table, len(answer), indicator=indicator, frequency=periods.frequency, notes=notes)
-
-
-def _cell(query: Query, row: Row) -> tuple[dict[str, str | None], dict[str, str]]:
-    """By breakdown, the elements and their labels. They are nested, since a breakdown may be called `status`."""
-    cell = [] if row.is_withheld else list(zip(query.by, row.elements, strict=True))
-    return {name: element.value for name, element in cell}, {name: element.label for name, element in cell}
 
 
 def _page_of(snapshot: Snapshot, query: Query, answer: pl.DataFrame, listing: Listing) -> list[Row]:
