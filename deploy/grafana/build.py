@@ -6,6 +6,9 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from deploy.grafana.panels import board, choice, figures, lines, sql_lines, sql_table
+from scorestream.features.cleaner.metrics import CleanerMetric
+from scorestream.features.controls.metrics import ControlMetric
+from scorestream.features.producer_statistics.metrics import ClientMetric
 from scorestream.runtime.metrics.names import Metric as M
 
 FOLDER = Path(__file__).with_name("dashboards")
@@ -57,9 +60,9 @@ def pipeline() -> Dashboard:
             lines("Jobs", f"sum by (state) ({once(M.JOBS)})", "{{state}}"),
         ],
         "Controls and the cleaner": [
-            lines("Control indicators", f"sum by (outcome) ({once(M.CONTROL_INDICATORS)})", "{{outcome}}"),
-            lines("Control batches left", once(M.CONTROL_PENDING_BATCHES), "{{stage}}"),
-            lines("Rows deleted", once(rate(M.CLEANER_DELETED_ROWS_TOTAL)), "{{rule}}", "cps"),
+            lines("Control indicators", f"sum by (outcome) ({once(ControlMetric.CONTROL_INDICATORS)})", "{{outcome}}"),
+            lines("Control batches left", once(ControlMetric.CONTROL_PENDING_BATCHES), "{{stage}}"),
+            lines("Rows deleted", once(rate(CleanerMetric.CLEANER_DELETED_ROWS_TOTAL)), "{{rule}}", "cps"),
         ],
     }
     return filled(board("pipeline", "Pipeline health"), rows)
@@ -69,17 +72,19 @@ def producers() -> Dashboard:
     producer, consumer = "{{id}} to {{topic}} ({{domain}})", "{{group}} from {{topic}}"
     rows = {
         "Producers": [
-            lines("Messages", once(rate(M.PRODUCER_MESSAGES_TOTAL)), producer, "cps"),
-            lines("Bytes", once(rate(M.PRODUCER_BYTES_TOTAL)), producer, "Bps"),
-            lines("Failed sends", once(rate(M.PRODUCER_FAILED_MESSAGES_TOTAL)), producer, "cps"),
-            lines("Messages today (UTC)", f"sum by (type) ({once(M.PRODUCER_MESSAGES_TOTAL)})", "{{type}}"),
-            lines("Bytes today (UTC)", f"sum by (topic) ({once(M.PRODUCER_BYTES_TOTAL)})", "{{topic}}", "bytes"),
-            lines("Aborted messages", once(rate(M.PRODUCER_ABORTED_MESSAGES_TOTAL)), producer, "cps"),
+            lines("Messages", once(rate(ClientMetric.PRODUCER_MESSAGES_TOTAL)), producer, "cps"),
+            lines("Bytes", once(rate(ClientMetric.PRODUCER_BYTES_TOTAL)), producer, "Bps"),
+            lines("Failed sends", once(rate(ClientMetric.PRODUCER_FAILED_MESSAGES_TOTAL)), producer, "cps"),
+            lines("Messages today (UTC)", f"sum by (type) ({once(ClientMetric.PRODUCER_MESSAGES_TOTAL)})", "{{type}}"),
+            lines(
+                "Bytes today (UTC)", f"sum by (topic) ({once(ClientMetric.PRODUCER_BYTES_TOTAL)})", "{{topic}}", "bytes"
+            ),
+            lines("Aborted messages", once(rate(ClientMetric.PRODUCER_ABORTED_MESSAGES_TOTAL)), producer, "cps"),
         ],
         "Scorestream's consumers": [
-            lines("Messages read", once(rate(M.CONSUMER_MESSAGES_TOTAL)), consumer, "cps"),
-            lines("Lag", once(M.CONSUMER_LAG_MESSAGES), consumer),
-            lines("Time to catch up", once(M.CONSUMER_CATCH_UP_SECONDS), consumer, "s"),
+            lines("Messages read", once(rate(ClientMetric.CONSUMER_MESSAGES_TOTAL)), consumer, "cps"),
+            lines("Lag", once(ClientMetric.CONSUMER_LAG_MESSAGES), consumer),
+            lines("Time to catch up", once(ClientMetric.CONSUMER_CATCH_UP_SECONDS), consumer, "s"),
         ],
     }
     return filled(board("producers", "Producers"), rows)

@@ -13,7 +13,7 @@ def crossings(values, **rule):
 
 def signals(values, **rule):
     chart = Chart(Signal(**{"indicator": "x", "baseline": 6, "start": "2024-01-01"} | rule), values)
-    return [(hit.place, hit.kind, hit.since) for place in range(len(values)) for hit in chart.hits(place)]
+    return [(hit.position, hit.kind, hit.since) for place in range(len(values)) for hit in chart.hits(place)]
 
 
 def test_a_score_must_pass_a_threshold_and_not_just_reach_it():

@@ -5,15 +5,19 @@ import re
 import yaml
 
 from deploy.grafana.build import FOLDER, files
-from scorestream.runtime.metrics.names import Metric
 from tests.metrics.prometheus import DEPLOY, promtool
-from tests.metrics.table import PAGE, current_page
+from tests.metrics.table import PAGE, current_page, every_metric
 
 RULES = DEPLOY / "prometheus"
 
 
 def test_the_table_in_the_docs_is_current():
     assert PAGE.read_text() == current_page(), "run: python -m tests.metrics.table"
+
+
+def test_no_two_metrics_share_a_name():
+    names = list(map(str, every_metric()))
+    assert sorted(names) == sorted(set(names))
 
 
 def test_the_dashboards_are_current():
@@ -35,4 +39,4 @@ def test_every_alert_is_tested_and_reads_declared_metrics():
     rules, tests = (RULES / "alerts.yml").read_text(), yaml.safe_load((RULES / "alerts_test.yml").read_text())["tests"]
     fired = {case["alertname"] for test in tests for case in test["alert_rule_test"] if "exp_alerts" in case}
     assert fired == set(re.findall(r"- alert: (\w+)", rules))
-    assert set(re.findall(r"scorestream_\w+", rules)) <= set(map(str, Metric))
+    assert set(re.findall(r"scorestream_\w+", rules)) <= set(map(str, every_metric()))

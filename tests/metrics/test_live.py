@@ -15,10 +15,10 @@ from scorestream.connectors.kafka.admin import Admin
 from scorestream.features.cleaner.foreground import clean
 from scorestream.features.controls.planning import begin_run
 from scorestream.features.controls.queues import work_through
-from scorestream.runtime.metrics.names import Metric
 from scorestream.settings import Settings
 from scorestream.web.server import serving
 from tests.metrics.prometheus import DEPLOY, Scrape, promtool, scraping
+from tests.metrics.table import every_metric
 from tests.support.desk import Desk
 from tests.support.kafka import unique
 from tests.support.postgres import fresh_database, postgres_server
@@ -146,7 +146,7 @@ def test_promtool_finds_nothing_and_every_metric_is_given(live):
 
     def missing():
         text = "".join(scrape.text for scrape in live.scrapes())
-        return [str(metric) for metric in Metric if f"# TYPE {metric} {metric.kind}\n" not in text]
+        return [str(metric) for metric in every_metric() if f"# TYPE {metric} {metric.kind}\n" not in text]
 
     wait_for(lambda: not missing(), "every metric", interval=0.3)
 

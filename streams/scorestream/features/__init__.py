@@ -2,11 +2,14 @@
 
 | File | Has |
 |---|---|
-| `tables` | Its tables in the store |
+| `tables.py` or `tables/` | Its tables in the store |
 | `agent.py` | Its Faust agents |
 | `routes.py`, `pages.py` | A `router` for the API, and one for the pages, whose templates lie beside it |
 | `NAME_command.py` | The `command` for `scorestream NAME` |
-| `metrics.py` | Its samples for Prometheus |
+| `metrics.py` | A subclass of `Metrics` that declares its metrics, and `samples(snapshot)`, which gives their values |
+
+A scrape that is limited to domains does not call `samples`. Metrics that can be narrowed to domains come from
+`domain_samples(snapshot, domains)`, where None stands for all. With `ROLE`, only visitors in that role get either.
 """
 
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`scorestream alerts`."""
+
 from typing import Annotated
 
 import typer

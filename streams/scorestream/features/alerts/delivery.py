@@ -1,4 +1,7 @@
-"""Delivering stored alerts. A worker takes a delivery for a while before it makes it, so that no other does."""
+"""Sends stored alerts to their channels and to their topic, whose messages `topics/alerts.yaml` describes.
+
+A worker leases a delivery before it makes it, so that no other worker makes it too.
+"""
 
 import logging
 from collections.abc import Callable, Sequence

@@ -68,8 +68,8 @@ class _Wait(NamedTuple):
 class Judge:
     """Any number may run at once: the store decides whether an alert is new.
 
-    When old changes are sent to a running worker, periods that are final already fill up bit by bit. So a `debounce`
-    judge holds an alert back while the scores of ended periods keep changing.
+    When old changes are sent to a running worker, periods that are final already fill up bit by bit. So with `debounce`
+    an alert is held back while the scores of ended periods keep changing.
     """
 
     def __init__(self, reader: Reader, ways: tuple[Way, ...] = tables.WAYS) -> None:

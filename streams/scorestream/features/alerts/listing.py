@@ -1,4 +1,4 @@
-"""Alerts as rows, for the command, the API and the page."""
+"""Alerts as rows for the command, the API and the page, and thresholds as lines for the charts."""
 
 from collections.abc import Collection
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Which scores meet a threshold or show a pattern on a control chart. Scores are known by their position in a list."""
+"""Finds the scores that pass a threshold or show a pattern on a control chart. A position is an index into them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache

@@ -1,4 +1,4 @@
-"""Erasing one record."""
+"""Erases one record from a table, with its dead letters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

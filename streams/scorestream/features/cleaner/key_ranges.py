@@ -1,4 +1,4 @@
-"""A table as a row of ranges of about equal size, each of which the database finds without a scan."""
+"""Splits a table into ranges of about equal size, each of which the database finds without a scan."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""From a rule to what it cleans."""
+"""Opens what a rule cleans: scores, versions, one of the store's tables or a table in a user's database."""
 
 import threading
 from collections.abc import Mapping

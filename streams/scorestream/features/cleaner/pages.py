@@ -1,4 +1,4 @@
-"""The cleaner's rules and runs."""
+"""The page that shows the cleaner's rules and runs."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""One process's producers and consumers. They run on threads, and one `step` does the bookkeeping for all."""
+"""The cleaner's producers and consumers in one process. They run on threads, and `step` records their progress."""
 
 import logging
 import time

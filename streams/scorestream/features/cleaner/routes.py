@@ -1,4 +1,4 @@
-"""The table cleaner."""
+"""The API's routes for the table cleaner."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Rows of an SQL table, ours or a user's, as what a rule cleans."""
+"""Deletes old rows from an SQL table, which may be the store's or a user's."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

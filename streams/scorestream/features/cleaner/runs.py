@@ -53,7 +53,7 @@ def switch(store: Store, d: Definitions, names: Sequence[str], active: bool) -> 
 
 
 def is_current(d: Definitions, run: CleanerRun) -> bool:
-    """Whether these definitions would have given the run the same spec."""
+    """Whether these definitions would have given the run the same `RunSpec`."""
     return run.rule in d.cleaner.rules and spec_of(d, run.rule, run.began_at).model_dump_json() == run.terms
 
 

@@ -27,10 +27,12 @@ _SNAPSHOTS = 183 * DAY  # how long it keeps daily lists of records, which is the
 
 
 class RunSpec(Model):
+    """Stored as JSON with each run, in the column `terms`."""
+
     rule: CleanerRule
     database: Database | None
     now: int
-    floors: dict[str, int]  # each indicator's retention cutoff; the name is that in stored runs
+    floors: dict[str, int]  # each indicator's retention cutoff, which is the start of its first retained period
 
     @property
     def cutoff(self) -> int:

@@ -73,7 +73,7 @@ class RuleJob:
 class CleanerRun:
     id: int
     rule: str
-    terms: str  # what it may delete, as JSON
+    terms: str  # its `RunSpec`, as JSON
     by_hand: bool  # it belongs to a `clean` command, whose databases the workers may not know
     state: State
     began_at: int

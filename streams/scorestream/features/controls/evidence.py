@@ -1,4 +1,4 @@
-"""The records that an indicator looks at, and seeded samples of them."""
+"""Finds the records that an indicator looks at, draws seeded samples of them, and verifies stored samples."""
 
 from decimal import Decimal
 from typing import Any

@@ -1,6 +1,7 @@
-"""Where control indicators stand."""
+"""Metrics of where control indicators stand."""
 
 from collections.abc import Iterator
+from enum import unique
 
 import sqlalchemy as sa
 
@@ -11,23 +12,34 @@ from scorestream.features.controls.tables.items import issues, items
 from scorestream.features.controls.tables.results import indicators
 from scorestream.features.controls.tables.runs import STAGES, batches, runs
 from scorestream.query.snapshot import Snapshot
-from scorestream.runtime.metrics.names import Metric, Sample
+from scorestream.runtime.metrics.names import Metrics, Sample
 
 
-def control_samples(snapshot: Snapshot) -> Iterator[Sample]:
+@unique
+class ControlMetric(Metrics):
+    CONTROL_INDICATORS = "gauge", "template outcome", "Control indicators by their latest outcome"
+    CONTROL_ITEMS = "gauge", "kind status", "Controls and risks"
+    CONTROL_OPEN_ISSUES = "gauge", "", "Open issues"
+    CONTROL_OPEN_TASKS = "gauge", "", "Open tasks of manual indicators"
+    CONTROL_OVERDUE_TASKS = "gauge", "", "Those of them that are past their due time"
+    CONTROL_PENDING_BATCHES = "gauge", "stage", "Batches that unfinished runs have left"
+    CONTROL_LAST_RUN_TIMESTAMP_SECONDS = "gauge", "", "When a run last finished"
+
+
+def samples(snapshot: Snapshot) -> Iterator[Sample]:
     if not snapshot.definitions.controls.templates:
         return
     connection = snapshot.connection
     for (template, outcome), count in counts(connection, indicators.c.template, indicators.c.outcome).items():
-        yield Metric.CONTROL_INDICATORS, (template, outcome or "none"), count
+        yield ControlMetric.CONTROL_INDICATORS, (template, outcome or "none"), count
     for labels, count in counts(connection, items.c.kind, items.c.status).items():
-        yield Metric.CONTROL_ITEMS, labels, count
-    yield Metric.CONTROL_OPEN_ISSUES, (), counts(connection, issues.c.state).get("open", 0)
-    yield Metric.CONTROL_OPEN_TASKS, (), tasks.count_open(connection)
+        yield ControlMetric.CONTROL_ITEMS, labels, count
+    yield ControlMetric.CONTROL_OPEN_ISSUES, (), counts(connection, issues.c.state).get("open", 0)
+    yield ControlMetric.CONTROL_OPEN_TASKS, (), tasks.count_open(connection)
     overdue = sa.select(sa.func.count()).where(tasks.IS_OPEN, tasks.tasks.c.due_at < snapshot.now)
-    yield Metric.CONTROL_OVERDUE_TASKS, (), connection.execute(overdue).scalar_one()
+    yield ControlMetric.CONTROL_OVERDUE_TASKS, (), connection.execute(overdue).scalar_one()
     pending = counts(connection, batches.c.stage)
     for stage in STAGES:
-        yield Metric.CONTROL_PENDING_BATCHES, (stage,), pending.get(stage, 0)
+        yield ControlMetric.CONTROL_PENDING_BATCHES, (stage,), pending.get(stage, 0)
     if finished := connection.scalar(sa.select(sa.func.max(runs.c.finished_at))):
-        yield Metric.CONTROL_LAST_RUN_TIMESTAMP_SECONDS, (), finished / SECOND
+        yield ControlMetric.CONTROL_LAST_RUN_TIMESTAMP_SECONDS, (), finished / SECOND

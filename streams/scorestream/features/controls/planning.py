@@ -1,4 +1,4 @@
-"""Begins a run: finds the indicators, and cuts those that are to run into batches."""
+"""Begins a run, on request or by the schedule: finds the indicators that are to run, and splits them into batches."""
 
 import hashlib
 import secrets
@@ -166,7 +166,10 @@ class _Taken(Exception):
 
 
 class Schedule:
-    """It counts from when it is first asked. Times missed while no worker ran make one run."""
+    """The schedule counts from when it is first asked, and times missed while no worker ran make one run.
+
+    A run commits together with its claim, so it begins exactly once, however many workers there are or get killed.
+    """
 
     def __init__(self, reader: Reader, started: int | None = None) -> None:
         self._reader, self._started = reader, started or reader.clock()

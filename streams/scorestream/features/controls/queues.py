@@ -1,4 +1,4 @@
-"""Which batch goes to which queue, and working through batches without any."""
+"""Takes batches through their stages, either by way of the three queues on Kafka or within one command."""
 
 import logging
 import math

@@ -1,4 +1,7 @@
-"""How results change the status of indicators, controls and risks. Each function needs a write transaction."""
+"""Sets the status of indicators, controls and risks from results, and opens and closes their issues.
+
+A function that takes a connection needs a write transaction.
+"""
 
 import polars as pl
 import sqlalchemy as sa

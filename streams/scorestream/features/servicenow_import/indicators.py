@@ -1,4 +1,4 @@
-"""Sources, and the indicators of every kind."""
+"""Imports sources, indicators of every kind, and their targets and thresholds."""
 
 import re
 

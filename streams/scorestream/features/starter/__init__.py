@@ -1,1 +1,4 @@
-"""Starting definitions, guessed from a sample of records."""
+"""`scorestream init` writes a new user's first definitions, guessed from their data.
+
+It takes a `sample` of a file or a topic, and guesses the fields' `types` and `roles`. `writing` turns those into YAML.
+"""

@@ -1,3 +1,5 @@
+"""`scorestream init`."""
+
 import shlex
 import sys
 from typing import Annotated

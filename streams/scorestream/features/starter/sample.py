@@ -1,4 +1,4 @@
-"""A sample of a file or a topic, as flat text cells and what its envelope says about them."""
+"""Samples a file or a topic as flat text cells, and warns of what the sample shows about the feed's settings."""
 
 import json
 import re

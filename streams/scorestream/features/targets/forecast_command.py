@@ -1,3 +1,5 @@
+"""`scorestream forecast`."""
+
 from typing import Annotated
 
 import typer

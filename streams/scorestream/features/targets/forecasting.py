@@ -1,4 +1,7 @@
-"""Ways to continue a series. Each takes its values, the length of its season and how many more to give."""
+"""Continues a series of numbers by the method that best predicted its latest ones.
+
+Each method takes the values, the length of their season and how many more to give.
+"""
 
 import warnings
 from collections.abc import Callable, Mapping

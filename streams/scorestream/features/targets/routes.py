@@ -1,10 +1,9 @@
-"""Targets, forecasts and alerts."""
+"""The API's routes for targets and forecasts."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from scorestream.features.alerts.listing import AlertRow, list_alerts
 from scorestream.features.targets.forecasts import COLUMNS, beside_targets, forecast
 from scorestream.features.targets.targets import Standing, standings
 from scorestream.web.access import DomainViewer
@@ -43,11 +42,3 @@ def indicator_forecast(
         found = forecast(snapshot, query, periods, method, basis)
         rows, notes = beside_targets(snapshot, query, found), notes_for(visitor, snapshot, indicator)
     return listing.of(COLUMNS, rows, method=found.method, errors=found.errors, notes=notes)
-
-
-@router.get("/api/alerts")
-def alerts(visitor: DomainViewer, listing: Listing, indicator: str | None = None) -> Response:
-    """As `scorestream alerts`: those that have fired, the latest first."""
-    with visitor.site.snapshot() as snapshot:
-        found, total = list_alerts(snapshot, listing.size, listing.offset, indicator, visitor.allowed_domains)
-    return listing.page(AlertRow._fields, found, total)

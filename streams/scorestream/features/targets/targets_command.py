@@ -1,3 +1,5 @@
+"""`scorestream targets`."""
+
 from typing import Annotated
 
 import typer

@@ -1,4 +1,4 @@
-"""What one worker counts as it works."""
+"""The metrics of one worker: what it counts as it works, and the state of its agents."""
 
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -8,8 +8,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 
 from scorestream.runtime.metrics.names import Metric, Sample, exposition
 
-_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)  # seconds
+if TYPE_CHECKING:
+    from scorestream.runtime.worker import Worker
 
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)  # seconds
 _VERSION = version("scorestream")
 
 
@@ -29,10 +31,6 @@ class Meters:
 
     def _counter(self, metric: Metric) -> Counter:
         return Counter(str(metric), metric.meaning, metric.labels, registry=self.registry)
-
-
-if TYPE_CHECKING:
-    from scorestream.runtime.worker import Worker
 
 
 def worker_metrics(worker: "Worker") -> bytes:

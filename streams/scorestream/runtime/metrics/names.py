@@ -1,4 +1,7 @@
-"""Every metric, declared once. The table in docs/reference/metrics.md is made from this list."""
+"""Declares the core's metrics, and writes samples in Prometheus's text format.
+
+The table in docs/reference/metrics.md is made from these declarations and the features'.
+"""
 
 from collections.abc import Iterable
 from enum import Enum, unique
@@ -10,21 +13,24 @@ from prometheus_client.registry import Collector
 
 Kind = Literal["counter", "gauge", "histogram"]
 
-_PRODUCER = "type table id topic domain"
 _LIMIT = "limit source subject"
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-@unique
-class Metric(Enum):
-    """A member's name, in lower case and after `scorestream_`, is the metric's."""
+class Metrics(Enum):
+    """A list of metrics. A member's name, in lower case and after `scorestream_`, is the metric's."""
 
     def __init__(self, kind: Kind, labels: str, meaning: str) -> None:
         self.kind, self.labels, self.meaning = kind, tuple(labels.split()), meaning
 
     def __str__(self) -> str:
         return f"scorestream_{self.name.lower()}"
+
+
+@unique
+class Metric(Metrics):
+    """The core's metrics. A feature declares its own, in its `metrics.py`."""
 
     # Counted by each worker
     WORKER_INFO = "gauge", "version roles", "Always 1"
@@ -63,35 +69,8 @@ class Metric(Enum):
     BREAKDOWN_SCORE = "gauge", "indicator domain breakdown element label", "An element's score in the current period"
     BREAKDOWN_SERIES_OMITTED = "gauge", "", "Elements' scores that the cap leaves out"
 
-    # Producers and consumers
-    PRODUCER_MESSAGES_TOTAL = "counter", _PRODUCER, "Acknowledged messages since midnight UTC"
-    PRODUCER_BYTES_TOTAL = "counter", _PRODUCER, "Their keys, values and headers"
-    PRODUCER_FAILED_MESSAGES_TOTAL = "counter", _PRODUCER, "Failed sends since midnight UTC"
-    PRODUCER_ABORTED_MESSAGES_TOTAL = "counter", _PRODUCER, "Messages in aborted transactions since midnight UTC"
-    CONSUMER_MESSAGES_TOTAL = "counter", "group topic", "Messages that one of our groups has read since midnight UTC"
-    CONSUMER_BYTES_TOTAL = "counter", "group topic", "Their bytes"
-    CONSUMER_LAG_MESSAGES = "gauge", "group topic", "The group's lag at its latest report"
-    CONSUMER_CATCH_UP_SECONDS = "gauge", "group topic", "Its estimated time to catch up"
 
-    # Control indicators
-    CONTROL_INDICATORS = "gauge", "template outcome", "Control indicators by their latest outcome"
-    CONTROL_ITEMS = "gauge", "kind status", "Controls and risks"
-    CONTROL_OPEN_ISSUES = "gauge", "", "Open issues"
-    CONTROL_OPEN_TASKS = "gauge", "", "Open tasks of manual indicators"
-    CONTROL_OVERDUE_TASKS = "gauge", "", "Those of them that are past their due time"
-    CONTROL_PENDING_BATCHES = "gauge", "stage", "Batches that unfinished runs have left"
-    CONTROL_LAST_RUN_TIMESTAMP_SECONDS = "gauge", "", "When a run last finished"
-
-    # The cleaner
-    CLEANER_RULE_ACTIVE = "gauge", "rule", "1 unless the rule is switched off"
-    CLEANER_DELETED_ROWS_TOTAL = "counter", "rule", "Rows that the rule has deleted"
-    CLEANER_FAILED_CHUNKS_TOTAL = "counter", "rule", "Its chunks that failed"
-    CLEANER_PENDING_CHUNKS = "gauge", "rule", "Chunks that its open run has left"
-    CLEANER_LAST_RUN_FAILED = "gauge", "rule", "1 if its latest run ended in an error or a time-out"
-    CLEANER_LAST_RUN_TIMESTAMP_SECONDS = "gauge", "rule", "When that run began"
-
-
-Sample = tuple[Metric, tuple[str, ...], float]  # with the values of its labels, in their order
+Sample = tuple[Metrics, tuple[str, ...], float]  # with the values of its labels, in their order
 
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -103,7 +82,7 @@ def exposition(samples: Iterable[Sample]) -> bytes:
 
 class _Families(Collector):
     def __init__(self, samples: Iterable[Sample]) -> None:
-        self._families: dict[Metric, CounterMetricFamily | GaugeMetricFamily] = {}
+        self._families: dict[Metrics, CounterMetricFamily | GaugeMetricFamily] = {}
         for metric, labels, value in samples:
             if metric not in self._families:
                 family = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily

@@ -1,14 +1,13 @@
 """Metrics for Prometheus."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from scorestream.features.cleaner.metrics import cleaner_samples
-from scorestream.features.controls.metrics import control_samples
-from scorestream.features.producer_statistics.metrics import consumer_samples, producer_samples
+from scorestream import features
 from scorestream.query.selection import covered, permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.runtime.metrics.meters import worker_metrics
@@ -18,6 +17,8 @@ from scorestream.runtime.metrics.scores import score_samples
 from scorestream.web.access import DomainViewer, Visitor
 
 router = APIRouter(tags=["metrics"])
+
+_FEATURES = [import_module(name) for name in features.modules("metrics")]
 
 Domains = Annotated[list[str] | None, Query(max_length=100, description="Only scores and producers, of these domains.")]
 
@@ -37,11 +38,13 @@ def _installation(snapshot: Snapshot, visitor: Visitor, asked: list[str]) -> Ite
     d = snapshot.definitions
     domains = permitted(d, asked, visitor.allowed_domains)
     yield from score_samples(snapshot, domains)
-    if visitor.may("kafka_admin", by_domain=True):
-        yield from producer_samples(snapshot, covered(d, domains))
-    if not (visitor.domains or asked):
+    whole = not (visitor.domains or asked)
+    if whole:
         yield from pipeline_samples(snapshot)
-        yield from control_samples(snapshot)
-        yield from cleaner_samples(snapshot)
-        if visitor.may("kafka_admin"):
-            yield from consumer_samples(snapshot)
+    for feature in _FEATURES:
+        if hasattr(feature, "ROLE") and not visitor.may(feature.ROLE, by_domain=True):
+            continue
+        if hasattr(feature, "domain_samples"):
+            yield from feature.domain_samples(snapshot, covered(d, domains))
+        if whole:
+            yield from feature.samples(snapshot)

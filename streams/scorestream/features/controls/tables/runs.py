@@ -1,4 +1,4 @@
-"""Runs of control indicators, and their unfinished batches. A batch's row is the truth; its message is only a call."""
+"""Runs of control indicators, and their unfinished batches. A row holds a batch's state; a message only names it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
