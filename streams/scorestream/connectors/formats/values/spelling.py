@@ -14,6 +14,7 @@ _MILLIS = {count // 1000: is_last for count, is_last in _ANY_UNIT.items()}
 _NANOS = {(count * 1000 + 2**63) % 2**64 - 2**63: is_last for count, is_last in _DRIVER.items()}  # overflowed
 # Some overflowed 32 bits, so the sign does not tell.
 _DAYS = {2_146_033_979: True, -2_147_472_692: True, -2_147_472_691: False, 2**31 - 1: True, -(2**31): False}
+_DAYS |= dict.fromkeys((-622_191_234, -622_191_233), True) | dict.fromkeys((-625_821_272, -625_821_271), False)
 _BY_UNIT: dict[TimeUnit | None, dict[int, bool]] = {None: _MILLIS, "ms": _MILLIS, "ns": _NANOS, "days": _MILLIS | _DAYS}
 
 _LAST = r"(?i)^\s*(?:\+?infinity\s*$|\+?(?:294247|292278994|5877611|999999999)-[0-9]{2}-|-5877611-06-21)"
@@ -42,9 +43,6 @@ def spelling_of(table: Table, name: str, type: Type) -> Spelling:
     finite = name in (table.updated_at, table.sequence)
     # Debezium sends an instant as text with an offset, and as a number only what has no zone in the database.
     return Spelling(table.timezone, table.date_order, table.decimal_mark, unit, wall_clock=debezium, finite=finite)
-
-
-_DAYS |= dict.fromkeys((-622_191_234, -622_191_233), True) | dict.fromkeys((-625_821_272, -625_821_271), False)
 
 
 def infinite_counts(unit: TimeUnit | None) -> dict[int, bool]:
