@@ -104,7 +104,7 @@ def test_accents_compose(read, save):
         ("id,team,team\n1,a,b\n", "columns 2 and 3 both stand for 'team' and differ in row 2"),
         ("id,team\n1,Café\n".encode("cp1252"), "set the table's `encoding`"),
         ("id,team\n1,a\n".encode("utf-16"), "set the table's `encoding`"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot be read to its end"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot be read to its end"),
     ],
 )
 def test_a_fault_stops_the_file_and_is_named(read, save, text, message):
