@@ -26,7 +26,7 @@ STEPS = {
     "segments have been merged": "storage.segments:replace",
     "the materializer has written reports": "storage.reports:put",
     "the materializer has cleared the dirty marks": "storage.builds:clear_dirty",
-    "the materializer has committed": "pipeline.materialize.materializer:_Collection.run",
+    "the materializer has committed": "pipeline.materialize.materializer:_Materialization.run",
     "the publisher has queued a message": "pipeline.publish.sending:Sender._produce",
     "the publisher has its acknowledgements": "pipeline.publish.sending:Sender._flush",
 }

@@ -6,7 +6,7 @@ from scorestream.clock import DAY, MINUTE
 from scorestream.pipeline.materialize import audit, cells, materializer
 from scorestream.pipeline.materialize.due import ALL_TIME
 from scorestream.pipeline.materialize.materializer import QUIET, Materializer, materialize, republish
-from scorestream.pipeline.materialize.writing import Counts, Overtaken
+from scorestream.pipeline.materialize.writing import Overtaken, ScoreCounts
 from scorestream.pipeline.rebuild.adoption import adopt, settle
 from scorestream.pipeline.rebuild.comparison import compare_generations
 from scorestream.pipeline.score import Scorer
@@ -78,7 +78,7 @@ def test_an_earlier_record_and_republishing_extend_the_range(desk, change):
     change("9", "2024-05-27 00:00:01")
     assert next(iter(stored(desk, "open"))) == "2024-05-27"
     before, first = stored(desk, "open"), periods_of(desk.definitions, "open").holding(instant("2024-05-26"))
-    assert republish(desk.reader, {"open": range(first, first + 2)}).total == Counts(inserts=1)
+    assert republish(desk.reader, {"open": range(first, first + 2)}).total == ScoreCounts(inserts=1)
     after = stored(desk, "open")
     assert [name for name in after if after[name] != before.get(name)] == ["2024-05-26", "2024-05-27"]
 

@@ -1,1 +1,1 @@
-"""Versions in, signed entries out. Pure: no Kafka, SQL, clock or metrics."""
+"""Versions in, signed deltas out. Pure: no Kafka, SQL, clock or metrics."""

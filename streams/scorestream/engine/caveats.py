@@ -1,6 +1,6 @@
 """What marks the periods in which the data does not support a score: unknown values, and undated records' start.
 
-A mark is an entry that adds nothing to any score. Marks are totalled in the plan's `caveats` cut.
+A mark is a delta that adds nothing to any score. Marks are totalled in the plan's `caveats` cut.
 """
 
 import polars as pl
@@ -56,6 +56,6 @@ def starts_in(marks: pl.DataFrame) -> dict[tuple[str, ...], int]:
 
 
 def as_deltas(marks: pl.DataFrame, plan: Plan, like: pl.DataFrame) -> pl.DataFrame:
-    """With the columns of the plan's other entries."""
+    """With the columns of the plan's other deltas."""
     blank = like.clear(len(marks)).with_columns(pl.col(*plan.measures).fill_null(0))
     return blank.with_columns(column.cast(like.schema[column.name]) for column in marks)

@@ -1,4 +1,4 @@
-"""From versions to entries. A span adds its measures at its first period and takes them away where it stops."""
+"""From versions to deltas. A span adds its measures at its first period and takes them away where it stops."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -25,19 +25,19 @@ _STREAMED_FROM = 30_000  # rows: that engine sums twice as fast, and is slower t
 
 
 def changes(plan: Plan, update: Update, window: range, run: RunScript) -> pl.DataFrame:
-    """The entries that turn the scores before the update into those after it. Some may cancel each other."""
+    """The deltas that turn the scores before the update into those after it. Some may cancel each other."""
     return pl.concat(_with_marks(plan, update.spans(plan), window, run))
 
 
 def deltas(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.DataFrame:
-    """The entries whose running sums are the scores within `window`, and zero outside it."""
+    """The deltas whose running sums are the scores within `window`, and zero outside it."""
     return net(_with_marks(plan, spans_of(plan, versions), window, run), list(plan.dimensions))
 
 
 def roll_up(delta_log: pl.DataFrame, grouping: Grouping, measures: Iterable[str]) -> pl.DataFrame:
-    """The entries totalled by the cut's dimensions. A record counts once under each element of a list."""
+    """The deltas totalled by the cut's dimensions. A record counts once under each element of a list."""
     frame = delta_log.select(*_keys(delta_log, grouping), *sorted(measures))
-    if MARKS in frame.columns:  # few entries are marks, if any
+    if MARKS in frame.columns:  # few deltas are marks, if any
         frame = frame.filter(frame[MARKS] != 0)
     for name in grouping:
         if frame.schema[name] == pl.List:
@@ -46,7 +46,7 @@ def roll_up(delta_log: pl.DataFrame, grouping: Grouping, measures: Iterable[str]
 
 
 def net(frames: Sequence[pl.DataFrame], dimensions: Sequence[str]) -> pl.DataFrame:
-    """Sums entries that share their dimensions and period, and drops those that cancel."""
+    """Sums deltas that share their dimensions and period, and drops those that cancel."""
     frame = pl.concat(frames)
     keys = _keys(frame, dimensions)
     summed = frame.lazy().group_by(keys).agg(pl.all().sum()).filter(pl.any_horizontal(pl.exclude(keys) != 0))
@@ -62,7 +62,7 @@ def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> It
 
 
 def _keys(deltas: pl.DataFrame, dimensions: Sequence[str]) -> list[str]:
-    """Entries stay apart by BACKFILL until a reader has chosen among them."""
+    """Deltas stay apart by BACKFILL until a reader has chosen among them."""
     return list(dict.fromkeys((*dimensions, *{BACKFILL}.intersection(deltas.columns), PERIOD)))
 
 

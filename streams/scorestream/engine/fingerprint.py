@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from scorestream.engine.periods import Periods
 
 # A change retracts what the record's earlier versions added by computing it again. So raise this whenever the same
-# versions would give other entries, and every store scores its sources anew.
+# versions would give other deltas, and every store scores its sources anew.
 ENGINE_VERSION = 2
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from scorestream.engine import ordering
-from scorestream.engine.numbering import coded
+from scorestream.engine.numbering import Codebook
 from scorestream.engine.ordering import TURN
 from scorestream.engine.versions import (
     ABSENT,
@@ -54,7 +54,8 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     UNKNOWN then names all fields whose values are not known. With `distinct`, a change that was delivered several
     times is given once.
     """
-    frame = versions.hstack([coded(versions[KEY]).to_physical().alias(RECORD), versions[OFFSET].alias(_SENT)])
+    records = Codebook().code(versions[KEY]).to_physical()
+    frame = versions.hstack([records.alias(RECORD), versions[OFFSET].alias(_SENT)])
     frame = _note_tombstones(_timed(frame))
     order = [SEQUENCE, TURN] if TURN in frame.columns else [SEQUENCE]
     frame = _settle_ties(frame.sort(RECORD, AT, *order, *_ORIGIN), order)

@@ -1,7 +1,7 @@
-"""What is tallied for a source: the columns of its entries, and how each indicator is read from them.
+"""What is tallied for a source: the columns of its deltas, and how each indicator is read from them.
 
-An *entry* adds its measures to every period from its own on, under its dimensions. A *cut* is a choice of
-dimensions by which entries are totalled. Indicators of one source share entries, and columns where they can.
+An *delta* adds its measures to every period from its own on, under its dimensions. A *cut* is a choice of
+dimensions by which deltas are totalled. Indicators of one source share deltas, and columns where they can.
 """
 
 from collections.abc import Iterable, Mapping
@@ -30,7 +30,7 @@ from scorestream.model.expressions.tree import DECIMAL_PLACES, TRUE, Field, Node
 PERIOD = "::period"
 ROWS = "::rows"  # the measure that counts the records which meet the source's own condition
 DOMAIN = "::domain"
-MARKS = "::marks"  # the measure of the entries that `caveats.py` makes, which have one of these two dimensions
+MARKS = "::marks"  # the measure of the deltas that `caveats.py` makes, which have one of these two dimensions
 UNKNOWN_FIELDS, START = "::doubted", "::start"
 LARGEST = 1e28  # no decimal field is as large, and ten billion such values still sum within 128 bits
 
@@ -84,7 +84,7 @@ class Plan:
     projection: Projection = field(init=False)
     structural_fields: set[str] = field(init=False)  # those that every score rests on, though no expression names them
     fields: set[Field] = field(init=False)  # all that a score may read
-    fingerprint: str = field(init=False)  # differs if stored entries would
+    fingerprint: str = field(init=False)  # differs if stored deltas would
     nodes: list[Node] = field(default_factory=list)  # all that dimensions and measures evaluate
     dimensions: dict[str, pl.Expr] = field(default_factory=lambda: {UNKEPT: pl.col(UNKEPT)})
     measures: dict[str, pl.Expr] = field(default_factory=lambda: {ROWS: pl.lit(1, pl.Int64)})
@@ -92,7 +92,7 @@ class Plan:
     tallies: dict[str, Tally] = field(default_factory=dict)  # by indicator
     groupings: dict[Grouping, set[str]] = field(default_factory=lambda: {(UNKEPT,): {ROWS}})  # with their measures
     crossings: frozenset[linear.Crossing] = frozenset()
-    by_period: bool = False  # spans cannot express it, so entries reach only up to a horizon
+    by_period: bool = False  # spans cannot express it, so deltas reach only up to a horizon
     backfill_from: int = 0  # the first period in which an undated first version may count before its time
 
     @property
@@ -105,7 +105,7 @@ class Plan:
         return [Field(self.changes_of, "text", previous=flag) for flag in (False, True)] if self.changes_of else []
 
     def stored(self, grouping: Grouping) -> Grouping:
-        """The dimensions of the cut's entries. Which backfills count is known only when they are read."""
+        """The dimensions of the cut's deltas. Which backfills count is known only when they are read."""
         return (*grouping, BACKFILL) if BACKFILL in self.dimensions else grouping
 
     def times_decide(self, indicator: str | None = None) -> bool:
@@ -135,9 +135,9 @@ def too_large(indicator: str) -> str:
 
 @memoized
 def precomputed_plan(d: Definitions, source: str) -> Plan:
-    """The plan whose entries are stored."""
+    """The plan whose deltas are stored."""
     plan = plan_source(d, source)
-    if plan.by_period and BACKFILL in plan.dimensions:  # an entry for each period since 1969 would be too many
+    if plan.by_period and BACKFILL in plan.dimensions:  # a delta for each period since 1969 would be too many
         plan.backfill_from = NEVER
     return plan
 

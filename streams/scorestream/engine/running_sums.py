@@ -1,4 +1,4 @@
-"""Running sums of entries for each cell, as spans of periods. Sorting one integer a row does all the grouping."""
+"""Running sums of deltas for each cell, as spans of periods. Sorting one integer a row does all the grouping."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ class AnswerPeriods:
 
 
 class RunningSums:
-    """The running sums of entries for each cell. The measures share one sort, and each is summed when it is needed."""
+    """The running sums of deltas for each cell. The measures share one sort, and each is summed when it is needed."""
 
     def __init__(self, deltas: pl.DataFrame, by: Sequence[str], window: range) -> None:
         self._deltas, self._sums = deltas, dict[str, pl.Series]()
         order, slots = sorting(slots_of(deltas, by, window))
-        last = np.flatnonzero(np.roll(begins(slots), -1))  # of the entries that share a cell and a period
+        last = np.flatnonzero(np.roll(begins(slots), -1))  # of the deltas that share a cell and a period
         slots = slots[last]
         cells = slots // (len(window) + 1)
         first, opens = (slots - cells * (len(window) + 1)).astype(np.int32), begins(cells)
@@ -98,7 +98,7 @@ def tallied(spans: pl.DataFrame, by: Sequence[str], measures: list[str], wanted:
 
 
 def _edges_of(spans: pl.DataFrame, by: Sequence[str], measures: list[str]) -> pl.DataFrame:
-    """Entries: those that add each span's measures, and then those that take them away."""
+    """Deltas: those that add each span's measures, and then those that take them away."""
     return pl.concat(
         spans.select(*by, pl.col(edge).alias(PERIOD), pl.col(measures) * sign)
         for edge, sign in ((FIRST, 1), (STOP, -1))

@@ -1,4 +1,4 @@
-"""From entries to scores: running sums over a window of periods."""
+"""From deltas to scores: running sums over a window of periods."""
 
 from collections import defaultdict
 from collections.abc import Sequence

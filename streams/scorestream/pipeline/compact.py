@@ -1,4 +1,4 @@
-"""Folding: turns journal pages into pages for each cut, and merges small segments, so that reads stay short."""
+"""Compaction: totals the delta log into blocks for each grouping, and merges small segments, to keep reads short."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,7 @@ _FULL_SEGMENT = 100_000
 
 
 def compact_deltas(store: Store, *, wholly: bool = False) -> bool:
-    """Folds each journal that has grown long, or `wholly` each that has any page. False if there was none."""
+    """Compacts each delta log that has grown long, or `wholly` each that has any block. False if there was none."""
     with store.read() as connection:
         owners = {build: (g, source) for g in generations.active(connection) for source, build in g.builds.items()}
         delta_logs = {build: aggregates.contents(connection, build, [DELTA_LOG]) for build in owners}
@@ -40,7 +40,7 @@ def compact_deltas(store: Store, *, wholly: bool = False) -> bool:
         with store.one_epoch():
             return _compact_build(store, *owners[build])
 
-    with ThreadPoolExecutor(2 if wholly else 1, "folding") as threads:  # wholly, it is what a command waits for
+    with ThreadPoolExecutor(2 if wholly else 1, "compaction") as threads:  # wholly, it is what a command waits for
         return any(list(threads.map(compact_one, due)))
 
 
@@ -53,7 +53,7 @@ def _compact_build(store: Store, generation: Generation, source: str) -> bool:
             return False
         sums = accumulate((block.rows for block in waiting), initial=0)
         gone = [block for block, before in zip(waiting, sums, strict=False) if before < _ROWS_AT_ONCE]
-        code = Codebook()
+        code = Codebook().code_frame
         delta_log = pl.concat(map(code, aggregates.read_as_stored(connection, gone)))
         runaway = {*build.runaway, *_runaways(connection, generation, plan, delta_log, blocks, build.runaway)}
         compacted = {}
@@ -75,7 +75,7 @@ def _compact_build(store: Store, generation: Generation, source: str) -> bool:
 
 
 def _like_sized(blocks: Sequence[Block], rows: int) -> list[Block]:
-    """The pages to merge with one of that many rows. Each row is then rewritten only as its page doubles."""
+    """The blocks to merge with one of that many rows. Each row is then rewritten only as its block doubles."""
     taken = []
     for block in sorted(blocks, key=lambda block: block.rows):
         if block.rows <= max(2 * rows, 5_000) and rows + block.rows <= _LARGEST_BLOCK:

@@ -1,4 +1,4 @@
-"""A job's log as it is written, and the life of a job that one process runs."""
+"""A job's life and its log. The log's lines follow those of ServiceNow's collector, with measured figures."""
 
 import resource
 import socket
@@ -99,7 +99,7 @@ def alive(store: Store, clock: Clock, job: int) -> Iterator[None]:
 
 
 if TYPE_CHECKING:
-    from scorestream.pipeline.materialize.writing import Counts
+    from scorestream.pipeline.materialize.writing import ScoreCounts
 
 
 def every_indicator(d: Definitions) -> dict[str, list[str]]:
@@ -131,7 +131,7 @@ def opening(log: JobLog, d: Definitions, chosen: Chosen, what: str = "scores", w
             log.say(f"Indicator {name}: {one.aggregate}{about}; records {'on' if one.collect_records else 'off'}")
 
 
-def tally(log: JobLog, counts: "Counts") -> None:
+def tally(log: JobLog, counts: "ScoreCounts") -> None:
     log.inserts, log.updates, log.deletes = counts.inserts, counts.updates, counts.deletes
 
 

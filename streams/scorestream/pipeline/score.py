@@ -1,4 +1,8 @@
-"""How far each build is to be scored."""
+"""Scoring: turns the versions that intake has committed into deltas, and moves each build's cursors past them.
+
+A step finds each build's `TargetCursor`, makes a `ScoringTask` for the shards that are behind it, computes the tasks
+from a snapshot, and commits them together.
+"""
 
 import logging
 import threading
@@ -32,8 +36,8 @@ _THREADS = 2
 
 log = logging.getLogger(__name__)
 
-# Whatever gives scoring something to do changes one of these, but for the clock.
-_PULSE = sa.select(
+# Scoring has new work only when one of these figures changes, or as time passes.
+_SUMMARY = sa.select(
     sa.select(sa.func.max(generations.generations.c.id)).scalar_subquery(),
     sa.func.sum(streams.streams.c.head),
     sa.func.sum(streams.streams.c.read_until % 2**40),
@@ -86,6 +90,8 @@ def target_cursors(connection: sa.Connection, now: int) -> list[TargetCursor]:
 
 @dataclass
 class ScoringTask:
+    """The blocks of deltas that take some shards of a build from the cursor `old` to their target."""
+
     target: TargetCursor
     view: StateView
     old: Cursor
@@ -100,7 +106,7 @@ class ScoringTask:
 
     @property
     def need(self) -> object:
-        """Equal for moves that need the same versions, as those of one table's sources mostly do."""
+        """Equal for tasks that need the same versions, as those of one table's sources mostly do."""
         projection, has_news = self.view.projection, self.old.segment < self.target.cursor.segment
         return (*self.view.stores.values(), repr(projection.references), self.old.segment, has_news, *self.shards)
 
@@ -113,7 +119,7 @@ class ScoringTask:
 
 
 def _compute_together(tasks: list[ScoringTask]) -> None:
-    """Fills in moves that have one `need`. If there is much to score, they are left with only some of their shards."""
+    """Computes tasks that have the same `need`. If there is much to score, they keep only some of their shards."""
     first = tasks[0]
     view, after, shards = first.view, first.old.segment, first.shards
     state = view.stores[view.projection.table]
@@ -162,23 +168,19 @@ class Scorer:
         self.halted: dict[int, ScriptHalted] = {}  # the builds that a script holds up, while the others go on
         self._tried: dict[int, object] = {}
         self._stores = StateStores()
-        self._rested: object = None  # what the last step saw, if it found nothing to do
+        self._idle_at: object = None  # what the last step saw, if it found nothing to do
 
     def step(self, shards: Collection[int] = SHARDS) -> bool:
         """Scores a bounded amount for each build. False if there was nothing to do."""
         with self._store.read() as connection:
-            seen = (*connection.execute(_PULSE).one(), frozenset(shards), self._clock() // MINUTE)
-            if seen == self._rested:
+            seen = (*connection.execute(_SUMMARY).one(), frozenset(shards), self._clock() // MINUTE)
+            if seen == self._idle_at:
                 return False
             every = target_cursors(connection, self._clock()) if shards else []
             self._stores.keep_only({stream.id for target in every for stream in target.streams.values()})
-            views = self._stores.prepare(
-                connection, ((target.plan.projection, target.streams) for target in every), shards
-            )
+            views = self._stores.prepare(connection, ((one.plan.projection, one.streams) for one in every), shards)
 
-        self.halted = {
-            target.build.id: self.halted[target.build.id] for target in every if target.build.id in self.halted
-        }
+        self.halted = {one.build.id: self.halted[one.build.id] for one in every if one.build.id in self.halted}
         tasks = [task for target, view in zip(every, views, strict=True) for task in self._due(target, view, shards)]
         self._compute(tasks)
         self._note_halts(tasks)
@@ -190,7 +192,7 @@ class Scorer:
                             aggregates.add(connection, build, aggregates.DELTA_LOG, block)
                         if task.blocks:
                             builds.mark_dirty(connection, build, min(first for first, _ in task.blocks))
-        self._rested = None if tasks else seen
+        self._idle_at = None if tasks else seen
         return bool(tasks)
 
     def _due(self, target: TargetCursor, view: StateView, shards: Collection[int]) -> Iterator[ScoringTask]:

@@ -1,4 +1,4 @@
-"""The steps that a change passes, in order. Agents run one each, and commands `drive` them."""
+"""The pipeline's steps, in order. An agent runs one of them, and a command drives all until its work is done."""
 
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -73,7 +73,7 @@ def drive(steps: Sequence[Callable[[], object]], done: Callable[[], bool]) -> No
 def catch_up(
     store: Store, clock: Clock, on_progress: OnProgress | None = None, scorer: Scorer | None = None
 ) -> Materialized:
-    """Scores all that the store holds now, swaps in a generation that is then complete, and collects the reports."""
+    """Scores all that the store holds now, swaps in a generation that is then complete, and stores the reports."""
     while settle(store):
         pass
     with store.read() as connection:

@@ -1,6 +1,6 @@
-"""Watches the record topics: finds new partitions and lost messages, and notes how far in time each stream is read.
+"""Watermarks: how far in time each stream has read its topics. Checking them also finds new partitions and losses.
 
-A look notes the time and then asks for the end offsets. Once a stream's stored offsets have passed those, it holds
+A check notes the time and then asks for the end offsets. Once a stream's stored offsets have passed those, it holds
 all input from before that time. That is true of an idle stream at once, and of one with a backlog not until later.
 """
 
@@ -25,12 +25,14 @@ CHECK_EVERY = 5 * SECOND
 
 @dataclass(frozen=True)
 class _Pending:
+    """A time that becomes the watermark once these end offsets are stored."""
+
     at: int
-    ends: dict[int, int]  # by log
+    ends: dict[int, int]  # by input
 
 
 class Watermarks:
-    """With `replaying`, it looks only after the streams that a recollection reads again."""
+    """With `replaying`, it checks only the streams that a recollection reads again."""
 
     def __init__(self, store: Store, admin: Admin, clock: Clock, *, replaying: bool = False) -> None:
         self._store, self._admin, self._clock, self._replaying = store, admin, clock, replaying
@@ -40,7 +42,7 @@ class Watermarks:
         self.problems: dict[str, ScorestreamError] = {}  # by table: a topic is missing, or may not be read
 
     def step(self) -> bool:
-        """True if a stream is now read further."""
+        """True if a watermark has advanced."""
         with self._store.read() as connection:
             active, every = generations.active(connection), streams.every(connection)
             begun = {n for n in every if not self._replaying or inputs.reads_topics(connection, n)}
@@ -58,7 +60,7 @@ class Watermarks:
         if any(self._is_due(every[number], now) for number in topics):
             for number, names in topics.items():
                 self._try_check(every[number], names, now)
-        return self._mark_read()
+        return self._advance()
 
     def _is_due(self, stream: Stream, now: int) -> bool:
         at, resumed_at = self._checked_at.get(stream.id, (-CHECK_EVERY, 0))
@@ -82,7 +84,7 @@ class Watermarks:
         with self._store.read() as connection:
             before, held = held_by(connection, judged), held_by(connection, stream.id)
         extent = TopicExtent.of(self._admin, names)
-        # Intake checks whenever it starts to read, but a log that is as long as before would be taken as read by then.
+        # Intake checks for truncation too, but by then a partition that has grown back would have counted as read.
         truncated = extent.shortened(before) if stream.id in self._checked else extent.truncated(self._admin, before)
         unknown = [name for name in names if (name, 0) not in held]
         notes = [
@@ -101,7 +103,7 @@ class Watermarks:
             if (losses := extent.losses(held_by(connection, judged), truncated)) or current.lost:
                 stop(connection, current, losses.values())
                 return
-            ends = _place(connection, current, extent, skips, notes, now)
+            ends = _store_positions(connection, current, extent, skips, notes, now)
             for note in notes:
                 log.warning("Table '%s': %s", stream.table_name, note)
             streams.add_notes(connection, stream.id, notes)
@@ -109,12 +111,12 @@ class Watermarks:
         if len(self._unmet[stream.id]) > 1_000:
             del self._unmet[stream.id][-2]
 
-    def _mark_read(self) -> bool:
+    def _advance(self) -> bool:
         reached = {}
         with self._store.read() as connection:
             for number, waiting in self._unmet.items():
                 offsets = inputs.offsets(connection, number) if waiting else {}
-                # An early look may never be met, if its topic has been created again since.
+                # An early check may never be met, if its topic has been created again since.
                 if met := [
                     pending for pending in waiting if all(offsets.get(n, 0) >= end for n, end in pending.ends.items())
                 ]:
@@ -128,7 +130,7 @@ class Watermarks:
         return bool(reached)
 
 
-def _place(
+def _store_positions(
     connection: sa.Connection,
     stream: Stream,
     extent: TopicExtent,
@@ -136,13 +138,13 @@ def _place(
     notes: list[str],
     now: int,
 ) -> dict[int, int]:
-    """Gives the stream a position in every partition, and adds to `notes`. The result is each log's end."""
+    """Gives the stream a position in every partition, and adds to `notes`. The result is each input's end."""
     held, inherited = held_by(connection, stream.id), held_by(connection, stream.parent)
     rows, expired = {}, []
     for (name, number), start in extent.starts.items():
         at, parents = held.get((name, number)), inherited.get((name, number))
         topic_id = extent.topics[name].id
-        # A replay reads the log that its parent does, which is another one once a truncation has been resumed.
+        # A replay reads the input that its parent does, which is another one once a truncation has been resumed.
         followed = (at,) if at and stream.settled else (at, parents)
         same = [one.input.id for one in followed if one and one.input.topic_id == topic_id]
         known = max(same) if same else inputs.register_partition(connection, name, topic_id, number, now).id

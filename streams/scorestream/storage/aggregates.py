@@ -1,4 +1,4 @@
-"""A build's entries, in pages. Scoring appends journal pages, which folding turns into pages for each cut.
+"""A build's deltas, stored in blocks. Scoring appends to the delta log, and compaction totals that by each grouping.
 
 Nothing is updated in place, so workers never wait for each other's rows, and sums are 128 bits wide.
 """
@@ -16,7 +16,7 @@ from scorestream.storage.builds import build_column
 from scorestream.storage.frames import Packed, unpack
 from scorestream.storage.schema import metadata, next_number
 
-DELTA_LOG: Grouping = ("::journal",)  # entries with all of their dimensions
+DELTA_LOG: Grouping = ("::journal",)  # deltas with all of their dimensions
 
 blocks = sa.Table(
     "pages",
@@ -59,13 +59,13 @@ def read(connection: sa.Connection, wanted: Iterable[Block], columns: list[str] 
 def read_as_stored(
     connection: sa.Connection, wanted: Iterable[Block], columns: list[str] | None = None
 ) -> list[pl.DataFrame]:
-    """Texts may be coded, in each page in a way of its own."""
+    """Texts may be coded, in each block in a way of its own."""
     query = sa.select(blocks.c.data).where(blocks.c.id.in_([block.id for block in wanted]))
     return [unpack(data, columns) for data in connection.scalars(query)]
 
 
 def remove(connection: sa.Connection, gone: Collection[Block]) -> bool:
-    """Removes all of the pages, or none if another worker has removed one already."""
+    """Removes all of the blocks, or none if another worker has removed one already."""
     these = blocks.c.id.in_([block.id for block in gone])
     if connection.scalar(sa.select(sa.func.count()).where(these)) != len(gone):
         return False

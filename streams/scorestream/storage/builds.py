@@ -1,4 +1,4 @@
-"""Builds: the entries of one source under one plan, and how far each shard of its records is scored."""
+"""Builds: the deltas of one source under one plan, and how far each shard of its records is scored."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -57,7 +57,7 @@ class Cursor(NamedTuple):
 class Build:
     id: int
     plan: str  # its fingerprint
-    runaway: list[str]  # the dimensions that passed their limit, so that no cut with one of them is stored
+    runaway: list[str]  # the dimensions that passed their limit, so that no grouping with one of them is stored
     cursors: dict[int, Cursor]  # by shard
     halted: dict[int, str] = field(default_factory=dict)  # the shards that a script holds up, with the reason
 
@@ -72,11 +72,11 @@ class Build:
 
 
 def every(connection: sa.Connection, only: Collection[int] | None = None) -> dict[int, Build]:
-    heads, marks = sa.select(builds), sa.select(cursors)
+    heads, shards = sa.select(builds), sa.select(cursors)
     if only is not None:
-        heads, marks = heads.where(builds.c.id.in_(only)), marks.where(cursors.c.build.in_(only))
+        heads, shards = heads.where(builds.c.id.in_(only)), shards.where(cursors.c.build.in_(only))
     found = {row.id: Build(row.id, row.plan, row.runaway, {}) for row in connection.execute(heads)}
-    for build, shard, *cursor, halted in connection.execute(marks):
+    for build, shard, *cursor, halted in connection.execute(shards):
         found[build].cursors[shard] = Cursor(*cursor)
         if halted:
             found[build].halted[shard] = halted

@@ -1,4 +1,4 @@
-"""Floors: an indicator has no score for a period that starts before its floor."""
+"""Retention cutoffs: an indicator has no score for a period that starts before its cutoff."""
 
 import sqlalchemy as sa
 
@@ -6,7 +6,7 @@ from scorestream.storage.entered import revise
 from scorestream.storage.schema import Instant, metadata
 from scorestream.storage.statements import upsert
 
-floors = sa.Table(
+cutoffs = sa.Table(
     "floors",
     metadata,
     sa.Column("indicator", sa.Text, primary_key=True),
@@ -14,14 +14,16 @@ floors = sa.Table(
 )
 
 
-def raise_to(connection: sa.Connection, indicator: str, floor: int) -> None:
-    """A floor never goes down, since what lay below it may be gone."""
-    insert = upsert(connection, floors).values(indicator=indicator, floor=floor)
+def raise_to(connection: sa.Connection, indicator: str, cutoff: int) -> None:
+    """A cutoff never goes down, since what lay below it may be gone."""
+    insert = upsert(connection, cutoffs).values(indicator=indicator, floor=cutoff)
     connection.execute(
-        insert.on_conflict_do_update(index_elements=["indicator"], set_={"floor": floor}, where=floors.c.floor < floor)
+        insert.on_conflict_do_update(
+            index_elements=["indicator"], set_={"floor": cutoff}, where=cutoffs.c.floor < cutoff
+        )
     )
     revise(connection)
 
 
 def every(connection: sa.Connection) -> dict[str, int]:
-    return {row.indicator: row.floor for row in connection.execute(sa.select(floors))}
+    return {row.indicator: row.floor for row in connection.execute(sa.select(cutoffs))}

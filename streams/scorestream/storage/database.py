@@ -86,7 +86,7 @@ class Store:
 
     @contextmanager
     def one_epoch(self) -> Iterator[object]:
-        """Gives `era`. Within the block, this thread's transactions raise `StoreAway` once that has changed."""
+        """Gives `epoch`. Within the block, this thread's transactions raise `StoreAway` once that has changed."""
         self._thread.epoch = self.epoch
         try:
             yield self._thread.epoch

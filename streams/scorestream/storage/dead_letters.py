@@ -34,9 +34,9 @@ dead_letters = sa.Table(
 )
 
 
-InputOffset = tuple[int, int]  # log and offset
+InputOffset = tuple[int, int]  # input and offset
 
-_PLACES_AT_ONCE = 1000
+_LETTERS_AT_ONCE = 1000
 
 _MOST_LETTERS, _MOST_BYTES = 1_000, 32 << 20
 _KEY = list(dead_letters.primary_key)
@@ -93,7 +93,7 @@ def add(connection: sa.Connection, table: str, rejected: Sequence[Rejected], now
 
 
 def unheard_of(connection: sa.Connection, table: str, rejected: Sequence[Rejected]) -> list[Rejected]:
-    """Those that are not dead letters yet, as they are when a log is read again."""
+    """Those that are not dead letters yet, as they are when an input is read again."""
     if not rejected:
         return []
     near = _around(table, [(letter.input, letter.offset) for letter in rejected])
@@ -192,8 +192,8 @@ def dismiss(connection: sa.Connection, **equal: object) -> int:
 
 
 def remove(connection: sa.Connection, table: str, gone: Sequence[InputOffset]) -> None:
-    for start in range(0, len(gone), _PLACES_AT_ONCE):
-        connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _PLACES_AT_ONCE])))
+    for start in range(0, len(gone), _LETTERS_AT_ONCE):
+        connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _LETTERS_AT_ONCE])))
 
 
 def _words(letter: Rejected) -> dict[str, object]:
@@ -207,7 +207,7 @@ def _at(table: str, wanted: Collection[InputOffset]) -> tuple[Any, ...]:
 
 
 def _around(table: str, wanted: Collection[InputOffset]) -> tuple[Any, ...]:
-    """Ranges of the primary key that hold those places."""
+    """Ranges of the primary key that hold those offsets."""
     c, offsets = dead_letters.c, [offset for _, offset in wanted] or [0]
     return (
         c.table_name == table,
@@ -221,7 +221,7 @@ def _matching(equal: dict[str, object]) -> list[Any]:
 
 
 def unpublished(connection: sa.Connection) -> Sequence[sa.Row[Any]]:
-    """Some of them, if there are any: with their own columns, and the log's `identity`, `name` and `partition`."""
+    """Some of them, if there are any: with their own columns, and the input's `identity`, `name` and `partition`."""
     sizes = sa.select(sa.func.length(dead_letters.c.value), *_KEY).where(dead_letters.c.published == sa.false())
     chosen, total = [], 0
     for size, *key in connection.execute(sizes.limit(_MOST_LETTERS)).all():

@@ -54,7 +54,50 @@ _MEMBER = r'"{}"\s*:\s*(?:\{{[^{{}}]*?"(?:value|string|int|long)"\s*:\s*)?("(?:[
 ByFields = Mapping[tuple[str, ...], set[str]]  # keys, by the fields that spell them
 
 
-def of(connection: sa.Connection, stream: Stream) -> "Erased":
+@dataclass(frozen=True)
+class Erased:
+    """The erased records of one stream's table. It tells which versions and messages are about them."""
+
+    stream: Stream
+    keys: ByFields  # of the erasures under way, which still have traces to find by name
+    digests: ByFields = field(default_factory=dict)  # of the keys of finished erasures
+
+    def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
+        for fields in {*self.keys, *self.digests}:
+            if list(fields) == self.stream.reading["key"]:
+                keys = versions[KEY]
+            elif set(fields) <= set(versions.columns):
+                keys = key_text(versions[name] for name in fields)
+            else:
+                continue
+            if erased := self._among(fields, keys.drop_nulls().unique().to_list()):
+                versions = versions.filter(~keys.is_in(erased).fill_null(False))
+        return versions
+
+    def other_letters(self, letters: list[Rejected]) -> list[Rejected]:
+        return [letter for letter in letters if not self.named_in(letter.key, letter.value)]
+
+    def named_in(self, key: bytes | None, value: bytes | None) -> bool:
+        """Whether a message is about one of the records. It goes by the text, which may not be whole JSON."""
+        envelope = self.stream.reading.get("envelope", "plain")
+        renamed = self.stream.reading.get("renamed", {})
+        for fields in {*self.keys, *self.digests}:
+            bare, body = (key or b"").decode(errors="replace"), (value or b"").decode(errors="replace")
+            named = chain(
+                [bare],  # a script's letter has the record's key itself
+                _keys_in(as_record(bare or None, Table(key=fields, envelope=envelope)), fields, renamed),
+                _keys_in(body, ("documentkey",) if envelope == "sys_audit" else fields, renamed),
+            )
+            if self._among(fields, named):
+                return True
+        return False
+
+    def _among(self, fields: tuple[str, ...], candidates: Iterable[str]) -> list[str]:
+        keys, digests, table = self.keys.get(fields, ()), self.digests.get(fields), self.stream.table_name
+        return [key for key in candidates if key in keys or (digests and key_digest(table, key) in digests)]
+
+
+def of(connection: sa.Connection, stream: Stream) -> Erased:
     keys: dict[tuple[str, ...], set[str]] = defaultdict(set)
     digests: dict[tuple[str, ...], set[str]] = defaultdict(set)
     query = sa.select(erasures.c.fields, erasures.c.key, erasures.c.digested).filter_by(table_name=stream.table_name)
@@ -104,49 +147,6 @@ def _outdate(connection: sa.Connection, table: str, cause: Cause) -> None:
     through = connection.scalar(sa.select(sa.func.max(streams.c.id)))
     insert = upsert(connection, outdated).values(table_name=table, cause=cause, through=through)
     connection.execute(insert.on_conflict_do_update(index_elements=["table_name", "cause"], set_={"through": through}))
-
-
-@dataclass(frozen=True)
-class Erased:
-    """Some records of one stream's table."""
-
-    stream: Stream
-    keys: ByFields  # of the erasures under way, which still have traces to find by name
-    digests: ByFields = field(default_factory=dict)  # of the keys of finished erasures
-
-    def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
-        for fields in {*self.keys, *self.digests}:
-            if list(fields) == self.stream.reading["key"]:
-                keys = versions[KEY]
-            elif set(fields) <= set(versions.columns):
-                keys = key_text(versions[name] for name in fields)
-            else:
-                continue
-            if erased := self._among(fields, keys.drop_nulls().unique().to_list()):
-                versions = versions.filter(~keys.is_in(erased).fill_null(False))
-        return versions
-
-    def other_letters(self, letters: list[Rejected]) -> list[Rejected]:
-        return [letter for letter in letters if not self.named_in(letter.key, letter.value)]
-
-    def named_in(self, key: bytes | None, value: bytes | None) -> bool:
-        """Whether a message is about one of the records. It goes by the text, which may not be whole JSON."""
-        envelope = self.stream.reading.get("envelope", "plain")
-        renamed = self.stream.reading.get("renamed", {})
-        for fields in {*self.keys, *self.digests}:
-            bare, body = (key or b"").decode(errors="replace"), (value or b"").decode(errors="replace")
-            named = chain(
-                [bare],  # a script's letter has the record's key itself
-                _keys_in(as_record(bare or None, Table(key=fields, envelope=envelope)), fields, renamed),
-                _keys_in(body, ("documentkey",) if envelope == "sys_audit" else fields, renamed),
-            )
-            if self._among(fields, named):
-                return True
-        return False
-
-    def _among(self, fields: tuple[str, ...], candidates: Iterable[str]) -> list[str]:
-        keys, digests, table = self.keys.get(fields, ()), self.digests.get(fields), self.stream.table_name
-        return [key for key in candidates if key in keys or (digests and key_digest(table, key) in digests)]
 
 
 def key_digest(table: str, key: str) -> str:

@@ -1,4 +1,7 @@
-"""Logs, which are partitions and files, and how far each stream has read them."""
+"""Inputs, which are topics' partitions and files, and how far each stream has read them.
+
+The database calls an input a `log`.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +40,7 @@ positions = sa.Table(
 @dataclass(frozen=True)
 class Input:
     id: int
-    identity: str  # a topic's id, the partition and any log that it succeeds, or a digest of a file's content
+    identity: str  # a topic's id, the partition and any input that it succeeds, or a digest of a file's content
     name: str  # of the topic or file
     partition: int | None  # None for a file
     first_seen: int
@@ -53,10 +56,10 @@ class Position:
     stream: int
     next_offset: int
     end_offset: int | None  # of a partition, when it was last asked for
-    carried: bool  # the stream has this log's versions from its parent, and has not read them itself
+    carried: bool  # the stream has this input's versions from its parent, and has not read them itself
     last_offset: int | None  # of the last message read from a partition
     last_digest: int | None
-    reading_version: int  # the earliest under which any of the stream's versions from this log was read
+    reading_version: int  # the earliest under which any of the stream's versions from this input was read
 
     @property
     def outdated(self) -> bool:
@@ -68,25 +71,25 @@ class Position:
 
 
 def register(connection: sa.Connection, identity: str, name: str, partition: int | None, now: int) -> Input:
-    """The log with that identity, which is added if it is new."""
+    """The input with that identity, which is added if it is new."""
     if row := connection.execute(sa.select(inputs).where(inputs.c.identity == identity)).first():
         return Input(*row)
-    input_id = Input(next_number(connection, "log"), identity, name, partition, now)
-    connection.execute(inputs.insert(), vars(input_id))
-    return input_id
+    added = Input(next_number(connection, "log"), identity, name, partition, now)
+    connection.execute(inputs.insert(), vars(added))
+    return added
 
 
 def register_partition(
     connection: sa.Connection, topic: str, topic_id: str, partition: int, now: int, after: int = 0
 ) -> Input:
-    """The partition's newest log, which is added unless one is newer than the log `after`.
+    """The partition's newest input, which is added unless one is newer than the input `after`.
 
-    A partition that was truncated gives its offsets to other messages, so it goes on as another log.
+    A partition that was truncated gives its offsets to other messages, so it goes on as another input.
     """
     query = sa.select(inputs).where(inputs.c.name == topic, inputs.c.partition == partition, inputs.c.id > after)
     newer = (Input(*row) for row in connection.execute(query.order_by(inputs.c.id.desc())).all())
     identity = f"{topic}:{topic_id}/{partition}" + (f"+{after}" if after else "")
-    found = next((input_id for input_id in newer if input_id.topic_id == topic_id), None)
+    found = next((one for one in newer if one.topic_id == topic_id), None)
     return found or register(connection, identity, topic, partition, now)
 
 
@@ -109,7 +112,7 @@ def reads_topics(connection: sa.Connection, stream: int) -> bool:
 
 
 def offsets(connection: sa.Connection, stream: int) -> dict[int, int]:
-    """The next offset to read, by log."""
+    """The next offset to read, by input."""
     query = sa.select(positions.c.log, positions.c.next_offset).where(positions.c.stream == stream)
     return dict(connection.execute(query).all())
 
@@ -120,7 +123,7 @@ def advance(
     next_offsets: Mapping[int, int],
     last: Mapping[int, tuple[int, int]] | None = None,
 ) -> None:
-    """`last` has the offset and digest of the last message, for the logs that had one."""
+    """`last` has the offset and digest of the last message, for the inputs that had one."""
     rows = {input_id: {"next_offset": offset} for input_id, offset in next_offsets.items()}
     marked = {
         input_id: rows.pop(input_id) | {"last_offset": offset, "last_digest": digest}
@@ -132,7 +135,7 @@ def advance(
 
 
 def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str, Any]]) -> None:
-    """Adds or changes the stream's positions, by log. Each gives the same columns, `next_offset` among them."""
+    """Adds or changes the stream's positions, by input. Each gives the same columns, `next_offset` among them."""
     if values:
         insert = upsert(connection, positions)
         changed = {name: insert.excluded[name] for name in next(iter(values.values()))}
@@ -148,12 +151,12 @@ def mark_outdated(connection: sa.Connection, stream: int, reading_versions: Mapp
 
 
 def plain_files(connection: sa.Connection) -> set[int]:
-    """The logs of files, but for the partitions in a dump of topics."""
+    """The inputs of files, but for the partitions in a dump of topics."""
     return set(
         connection.scalars(sa.select(inputs.c.id).where(inputs.c.partition.is_(None), ~inputs.c.identity.contains("#")))
     )
 
 
 def forget(connection: sa.Connection, stream: int, gone: Collection[int]) -> None:
-    """The versions from those logs stay."""
+    """The versions from those inputs stay."""
     connection.execute(positions.delete().where(positions.c.stream == stream, positions.c.log.in_(gone)))

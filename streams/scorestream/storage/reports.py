@@ -1,4 +1,4 @@
-"""Reports: the scores as they were last collected, in one row for each indicator, cut, domain and period."""
+"""Reports: the scores as last materialized, in one row for each indicator, grouping, domain and period."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -34,6 +34,7 @@ reported_labels = sa.Table(
 )
 _ROWS_AT_ONCE = 500
 
+# Notes are stored apart, so that a change to them rewrites no closed report.
 reported_notes = sa.Table(
     "reported_notes",
     metadata,
@@ -70,7 +71,7 @@ class StoredReport(NamedTuple):
     parts: int  # its messages
     final_at: int | None  # when it was first reported after its period had closed
     revision: int
-    cells: str  # see publishing/cells.py
+    cells: str  # see pipeline/materialize/cells.py
 
     @property
     def subject(self) -> Subject:
@@ -78,15 +79,15 @@ class StoredReport(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """How far an indicator is collected. The counts are of scores, since the store began."""
+    """How far an indicator is materialized. The counts are of scores, since the store began."""
 
     indicator: str
     generation: int
     basis: str  # differs when scores may have changed though no build is dirty
     first: int  # the start of its first reported period
     final_until: int  # the end of its last closed one
-    watermark: int  # all input from before this instant was in its last collection
-    collected_at: int
+    watermark: int  # all input from before this instant was in its last materialization
+    materialized_at: int
     inserts: int
     updates: int
     deletes: int
@@ -192,7 +193,7 @@ def drop_before(connection: sa.Connection, indicator: str, start: int) -> None:
 
 
 def progress(connection: sa.Connection) -> dict[str, Progress]:
-    """By indicator, for those that have been collected."""
+    """By indicator, for those that have been materialized."""
     return {row.indicator: Progress(*row) for row in connection.execute(sa.select(reported_indicators))}
 
 
@@ -263,7 +264,7 @@ class Summary(NamedTuple):
 
 
 def summary(connection: sa.Connection, names: Collection[str], time: range, without: Collection[str]) -> Summary:
-    """Cuts with a breakdown in `without` do not count."""
+    """Groupings with a breakdown in `without` do not count."""
     c, found = reports.c, Summary({}, defaultdict(list))
     groupings = (c.breakdown.not_in(without), c.second_breakdown.not_in(without))
     chosen = (c.indicator.in_(names), *groupings, *starting(reports, time.start, time.stop))

@@ -39,7 +39,7 @@ class Restatement(NamedTuple):
     status_before: str
     reason_before: str | None
     status: str
-    changes: bytes  # see publishing/cells.py
+    changes: bytes  # see pipeline/materialize/cells.py
 
     @property
     def subject(self) -> Subject:

@@ -1,4 +1,4 @@
-"""The schema's root. Each module of this package declares its own tables on `metadata`."""
+"""What all tables share: the `metadata` on which each module declares its own, and counters for their numbers."""
 
 import sqlalchemy as sa
 
@@ -28,4 +28,5 @@ _COUNT = sa.text(
 
 
 def next_number(connection: sa.Connection, name: str) -> int:
+    """No number is given twice. Writers take turns, so numbers are also committed in order."""
     return int(connection.execute(_COUNT, {"name": name}).scalar_one())

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from scorestream.engine.versions import AT, KEY, KIND, POSITION, SEGMENT, SEPARATOR, SEQUENCE, Kind
 from scorestream.storage import frames, streams
-from scorestream.storage.frames import Packed, unpack
+from scorestream.storage.frames import Packed
 from scorestream.storage.schema import metadata, next_number
 
 segments = sa.Table(
@@ -19,7 +19,7 @@ segments = sa.Table(
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
-# LOG and OFFSET of every message that a stream has read before it settled, also of those that gave no version.
+# INPUT and OFFSET of every message that a stream has read before it settled, also of those that gave no version.
 rereads = sa.Table(
     "rereads",
     metadata,
@@ -76,12 +76,12 @@ def replace(connection: sa.Connection, stream: int, merged: dict[int, int], vers
         connection.execute(segments.insert(), {"stream": stream, "number": max(merged), **versions._asdict()})
 
 
-def add_reread(connection: sa.Connection, stream: int, places: Packed) -> None:
-    connection.execute(rereads.insert(), {"stream": stream, "data": places.data})
+def add_reread(connection: sa.Connection, stream: int, offsets: Packed) -> None:
+    connection.execute(rereads.insert(), {"stream": stream, "data": offsets.data})
 
 
 def reread(connection: sa.Connection, stream: int) -> list[pl.DataFrame]:
-    return [unpack(data) for data in connection.scalars(sa.select(rereads.c.data).where(rereads.c.stream == stream))]
+    return list(map(frames.unpack, connection.scalars(sa.select(rereads.c.data).filter_by(stream=stream))))
 
 
 def drop_rereads(connection: sa.Connection, stream: int) -> None:
@@ -89,6 +89,11 @@ def drop_rereads(connection: sa.Connection, stream: int) -> None:
 
 
 def pack(versions: pl.DataFrame) -> Packed:
+    """Stores shared columns once.
+
+    A version's key, time and sequence are mostly fields of the record too, and its position is mostly its sequence.
+    Such a column is stored empty, with SEPARATOR after its name. Its type says which column it copies.
+    """
     fields = {
         name: kind
         for name, kind in versions.schema.items()

@@ -1,4 +1,4 @@
-"""Columns in few bytes a value, for what an index holds in memory."""
+"""State stores: a stream's versions in memory, sorted by record, so that a record's history is found without a scan."""
 
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from scorestream.clock import SECOND
+from scorestream.engine.numbering import Codebook
 from scorestream.engine.projection import Projection
 from scorestream.engine.versions import AT, KEY, KIND, NAME_LISTS, OPTIONAL, SCHEMA, SEGMENT, Kind, Versions, key_of
 from scorestream.model.expressions.tree import DTYPES, Type
@@ -17,38 +18,22 @@ from scorestream.storage import segments
 from scorestream.storage.builds import SHARDS
 from scorestream.storage.streams import Stream
 
-Records = NDArray[np.uint32]  # an index's numbers for keys, ascending
+Records = NDArray[np.uint32]  # a state store's numbers for keys, ascending
 Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are not needed; it sees texts as numbers
-
-_LARGEST_RUN = 500_000  # merging pauses scoring, so it stops here
-
 Need = tuple[Projection, Mapping[str, Stream]]  # with the stream of each table
 
+_LARGEST_RUN = 500_000  # merging pauses scoring, so it stops here
 _RECORDS_AT_ONCE = 100_000
 
 
-class Dictionary:
-    """Numbers texts from 0, in the order in which they are first seen."""
-
-    def __init__(self) -> None:
-        self._texts = pl.Series(dtype=pl.Categorical(pl.Categories.random()))  # the mapping lives while a series does
-
-    def encode(self, texts: pl.Series) -> pl.Series:
-        return texts.cast(self._texts.dtype).to_physical()
-
-    def decode(self, numbers: pl.Series, coded: bool = False) -> pl.Series:
-        texts = numbers.cast(pl.UInt32).cat.to(self._texts.dtype)
-        return texts if coded else texts.cast(pl.String)
-
-
-def in_seconds(instants: pl.Series) -> pl.Series | None:
+def _as_seconds(instants: pl.Series) -> pl.Series | None:
     """In 32 bits; None unless all are whole seconds between 1970 and 2106, as those of most feeds are."""
     micros = instants.to_physical()
     seconds = (micros // SECOND).cast(pl.UInt32, strict=False)
-    return seconds if in_micros(seconds).equals(micros) else None
+    return seconds if _as_micros(seconds).equals(micros) else None
 
 
-def in_micros(seconds: pl.Series) -> pl.Series:
+def _as_micros(seconds: pl.Series) -> pl.Series:
     return seconds.cast(pl.Int64) * SECOND
 
 
@@ -66,8 +51,8 @@ class StateStore:
         self.stream, self.columns, self.shards = stream, dict(columns), frozenset(shards)
         self.head = 0
         self._schema = {**SCHEMA, SEGMENT: pl.Int64()} | {name: DTYPES[kind] for name, kind in columns.items()}
-        texts = [KEY, *NAME_LISTS, *(name for name, kind in columns.items() if kind == "text")]
-        self._dictionaries = {name: Dictionary() for name in texts}
+        self._texts = {KEY, *NAME_LISTS, *(name for name, kind in columns.items() if kind == "text")}
+        self._codebook = Codebook()
         self._in_seconds = {AT, *(name for name, kind in columns.items() if kind == "datetime")}
         self._times = [AT, *(name for name, kind in columns.items() if kind in ("date", "datetime"))]
         self._runs: list[_Run] = []
@@ -166,30 +151,31 @@ class StateStore:
         if column.name == KEY:
             return self._number(column)
         if column.name in self._in_seconds:
-            if (seconds := in_seconds(column)) is not None:
+            if (seconds := _as_seconds(column)) is not None:
                 return seconds
             for run in self._runs:
                 run.versions = run.versions.with_columns(self._widened(run.versions, [column.name]))
             self._in_seconds.remove(column.name)
-        if column.name in self._dictionaries:
-            column = self._dictionaries[column.name].encode(column)
+        if column.name in self._texts:
+            column = self._codebook.code(column).to_physical()
         return column.shrink_dtype() if column.dtype.is_integer() else column
 
     def _widened(self, frame: pl.DataFrame, names: Collection[str], coded: bool = False) -> pl.DataFrame:
         def widened(name: str) -> pl.Series:
             if name not in frame.columns:
                 return pl.Series(name, dtype=self._schema[name]).clear(len(frame))
-            if name in self._dictionaries:
-                return self._dictionaries[name].decode(frame[name], coded and name not in OPTIONAL)
+            if name in self._texts:
+                texts = self._codebook.texts(frame[name])
+                return texts if coded and name not in OPTIONAL else texts.cast(pl.String)
             column = frame[name]
             if name in self._in_seconds and column.dtype == pl.UInt32:
-                column = in_micros(column)
+                column = _as_micros(column)
             return column.cast(OPTIONAL.get(name) or self._schema[name])
 
         return pl.DataFrame([widened(name) for name in names])
 
     def _number(self, keys: pl.Series) -> pl.Series:
-        numbers = self._dictionaries[KEY].encode(keys)
+        numbers = self._codebook.code(keys.alias(KEY)).to_physical()
         self._size = max(self._size, int(numbers.to_numpy().max(initial=0)) + bool(len(numbers)))
         return numbers
 
@@ -201,15 +187,15 @@ class StateStore:
 
     def _owned(self, records: Records, shards: Collection[int]) -> NDArray[np.bool_]:
         """A record's shard is the CRC-32 of its key, which no release changes, modulo the number of shards."""
-        new = self._dictionaries[KEY].decode(pl.int_range(len(self._shard_of), self._size, eager=True))
-        sums = np.fromiter(map(zlib.crc32, new.cast(pl.Binary).to_list()), np.uint32, len(new))
+        new = self._codebook.texts(pl.int_range(len(self._shard_of), self._size, eager=True).alias(KEY))
+        sums = np.fromiter(map(zlib.crc32, new.cast(pl.String).cast(pl.Binary).to_list()), np.uint32, len(new))
         self._shard_of = np.append(self._shard_of, (sums % len(SHARDS)).astype(np.uint8))
         return np.isin(SHARDS, list(shards))[self._shard_of[records]]
 
 
 @dataclass(frozen=True)
 class StateView:
-    """One source's view of the indexes."""
+    """One source's view of the state stores: the versions of its records, and of those that they refer to."""
 
     projection: Projection
     stores: Mapping[str, StateStore]  # by table
@@ -252,7 +238,7 @@ class StateView:
 
 
 class StateStores:
-    """The indexes that one scorer or reader holds from one use to the next."""
+    """The state stores that one scorer or reader holds from one use to the next."""
 
     def __init__(self) -> None:
         self._held: dict[int, StateStore] = {}

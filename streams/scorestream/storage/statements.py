@@ -1,4 +1,4 @@
-"""What SQLite and PostgreSQL spell differently."""
+"""Upserts and bulk transfers of frames, which SQLite and PostgreSQL spell differently."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -141,7 +141,7 @@ def add_notes(connection: sa.Connection, stream: int, notes: Sequence[str]) -> N
 
 
 def advance_watermark(connection: sa.Connection, stream: int, until: int) -> None:
-    """It never goes back, so a final score stays final."""
+    """A watermark never goes back, so a final score stays final."""
     connection.execute(
         streams.update().where(streams.c.id == stream, streams.c.read_until < until), {"read_until": until}
     )

@@ -42,13 +42,13 @@ class Intake:
 
     def take(
         self,
-        places: pl.DataFrame,
+        offsets: pl.DataFrame,
         decoded: Decoded,
         read: Mapping[int, range],
         run_began: int | None = None,
         last: Mapping[int, tuple[int, int]] | None = None,
     ) -> Taken:
-        """`read` gives, by log, the offsets that `places` span. Errors count from `run_began`, else by the hour."""
+        """`read` gives, by input, the offsets that the batch spans. Errors count from `run_began`, else by the hour."""
         while True:
             with self._store.read() as connection:
                 stream, stored = self._state(connection, read)
@@ -70,7 +70,7 @@ class Intake:
             whole = due == read
             versions = erased.other_versions(decoded.versions if whole else _within(decoded.versions, due))
             packed = segments.pack(versions) if len(versions) else None
-            reread = None if stream.settled else pack(_within(places.select(INPUT, OFFSET), due))
+            reread = None if stream.settled else pack(_within(offsets.select(INPUT, OFFSET), due))
 
             with self._store.write() as connection:
                 # The fence: a worker that stalled, or shares a partition for a moment, finds that it is too late.

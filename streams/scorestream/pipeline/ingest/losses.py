@@ -1,4 +1,4 @@
-"""Messages that are gone unread, or were cut from their log: telling that they are, and going on without them."""
+"""Finds messages that expired unread or were truncated from their partition, and goes on without them on request."""
 
 import logging
 from collections import defaultdict
@@ -37,7 +37,7 @@ class TopicExtent:
         return cls(topics, admin.start_offsets(partitions), admin.end_offsets(partitions))
 
     def losses(self, held: Held, truncated: Mapping[int, str]) -> dict[Partition, str]:
-        """Why stored offsets cannot be read on from, given the logs that are truncated."""
+        """Why stored offsets cannot be read on from, given the inputs that are truncated."""
         found = {}
         for partition, start in self.starts.items():
             if at := held.get(partition):
@@ -52,7 +52,7 @@ class TopicExtent:
         return found
 
     def shortened(self, before: Held) -> dict[int, str]:
-        """By log, those that end before what was read. `before` is from before Kafka was asked."""
+        """By input, those that end before what was read. `before` is from before Kafka was asked."""
         return {
             at.input.id: f"{_named(key)} was read to offset {at.next_offset} but now ends at {self.ends[key]}"
             for key, at in self._still_there(before).items()
@@ -61,20 +61,20 @@ class TopicExtent:
 
     def truncated(self, admin: Admin, before: Held) -> dict[int, str]:
         """Those that are `shortened`, and those that have grown again since: their last message read is not there."""
-        marks = {
+        digests = {
             partition: MessageDigest(at.last_offset, at.last_digest)
             for partition, at in self._still_there(before).items()
             if at.last_offset is not None and at.last_digest is not None
             if self.starts[partition] <= at.last_offset < self.ends[partition]
         }
-        found = digests_at(admin.settings, {at: mark.offset for at, mark in marks.items()}) if marks else {}
-        changed = [partition for partition, mark in found.items() if mark != marks[partition]]
-        if gone := marks.keys() - found.keys():
+        found = digests_at(admin.settings, {at: digest.offset for at, digest in digests.items()}) if digests else {}
+        changed = [partition for partition, digest in found.items() if digest != digests[partition]]
+        if gone := digests.keys() - found.keys():
             # Compaction may have taken the message, and so may retention since the extent was asked for.
             starts, compacts = admin.start_offsets(gone), compaction(admin, {name for name, _ in gone})
-            changed += [at for at in gone if starts[at] <= marks[at].offset and compacts.get(at[0]) is False]
+            changed += [at for at in gone if starts[at] <= digests[at].offset and compacts.get(at[0]) is False]
         reason = "{} was truncated: the message that was read at offset {} is no longer there"
-        regrown = {before[at].input.id: reason.format(_named(at), marks[at].offset) for at in changed}
+        regrown = {before[at].input.id: reason.format(_named(at), digests[at].offset) for at in changed}
         return regrown | self.shortened(before)
 
     def _still_there(self, held: Held) -> dict[Partition, Position]:
@@ -108,7 +108,9 @@ def check_truncation(
     with Admin(settings) as admin:
         for number, held in begun.items():
             for name in {name for name, _ in held}:
-                with suppress(TopicMissing, AccessDenied):  # nothing can be read then, and the watch reports it
+                with suppress(
+                    TopicMissing, AccessDenied
+                ):  # nothing can be read then, and the watermark check reports it
                     if truncated := TopicExtent.of(admin, [name]).truncated(admin, held):
                         truncations[number] |= truncated
     for number, truncated in truncations.items():

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Routes:
     generation: Generation
-    inputs: dict[int, dict[Partition, int]]  # by stream, the log of each partition that feeds it
+    inputs: dict[int, dict[Partition, int]]  # by stream, the input of each partition that feeds it
     # A stream that settles or is resumed may have other offsets than before.
     settled: dict[int, bool]
     resumed_at: dict[int, int]
@@ -40,11 +40,11 @@ class StreamBatch(NamedTuple):
     """A batch's changes to one stream."""
 
     intake: Intake
-    places: pl.DataFrame
+    offsets: pl.DataFrame
     decoded: Decoded
-    read: dict[int, range]  # by log
+    read: dict[int, range]  # by input
     partitions: dict[int, Partition]
-    last: dict[int, MessageDigest]  # by log
+    last: dict[int, MessageDigest]  # by input
     resumed_at: int
 
 
@@ -82,7 +82,7 @@ class TopicIntake:
     def decode(self, batch: Batch[Routes]) -> list[StreamBatch]:
         """One for each stream that the batch feeds. It writes nothing, so several may run ahead of `take`."""
         times = np.where(batch.times < 0, self._clock(), batch.times * 1000)
-        deliveries, marks = [], last_digests(batch)
+        stream_batches, digests = [], last_digests(batch)
         for stream, input_of in batch.context.inputs.items():
             read = {input_of[at]: span for at, span in batch.extent.spans.items() if at in input_of}
             if read and (intake := self._intake(batch.context.generation, stream)):
@@ -90,26 +90,26 @@ class TopicIntake:
                     batch.partition_indexes
                 ]
                 rows = np.flatnonzero(numbers)
-                places = pl.DataFrame({INPUT: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
+                offsets = pl.DataFrame({INPUT: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
                 keys = LazyParts(batch.messages, rows, Message.key)
                 headers: LazyParts[Any] = LazyParts(batch.messages, rows, Message.headers)
-                decoded = intake.decoder.decode(Messages(places, batch.values.filter(numbers > 0), keys, headers))
+                decoded = intake.decoder.decode(Messages(offsets, batch.values.filter(numbers > 0), keys, headers))
                 partitions = {input_id: at for at, input_id in input_of.items()}
-                last = {input_id: marks[at] for at, input_id in input_of.items() if at in marks}
+                last = {input_id: digests[at] for at, input_id in input_of.items() if at in digests}
                 resumed_at = batch.context.resumed_at[stream]
-                deliveries.append(StreamBatch(intake, places, decoded, read, partitions, last, resumed_at))
-        return deliveries
+                stream_batches.append(StreamBatch(intake, offsets, decoded, read, partitions, last, resumed_at))
+        return stream_batches
 
-    def take(self, deliveries: list[StreamBatch]) -> dict[str, Taken]:
+    def take(self, stream_batches: list[StreamBatch]) -> dict[str, Taken]:
         """By table. Raises `OutOfStep` if the feed must go back; offering them again does no harm."""
         taken = {}
-        for intake, places, decoded, read, partitions, last, resumed_at in deliveries:
-            outcome = taken[intake.stream.table_name] = intake.take(places, decoded, read, last=last)
+        for intake, offsets, decoded, read, partitions, last, resumed_at in stream_batches:
+            outcome = taken[intake.stream.table_name] = intake.take(offsets, decoded, read, last=last)
             self._report(intake, outcome, partitions, resumed_at)
         return taken
 
     def _intake(self, generation: Generation, stream: int) -> Intake | None:
-        """None if the stream has been dropped, which the feed notices at its next look."""
+        """None if the stream has been dropped, which the feed notices when it next asks for its partitions."""
         key = (generation.id, stream)
         with self._lock:
             if key not in self._intakes:
@@ -125,9 +125,9 @@ class TopicIntake:
         table = intake.stream.table_name
         if taken.rejected:
             first = taken.rejected[0]
-            place = "topic {} partition {} offset {}".format(*partitions[first.input], first.offset)
+            origin = "topic {} partition {} offset {}".format(*partitions[first.input], first.offset)
             log.warning(
-                "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, place, first.reason
+                "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, origin, first.reason
             )
         # The batches that were read ahead meet the same stop.
         if taken.stopped and (stop := (intake.stream.id, resumed_at)) not in self._stops:

@@ -1,1 +1,1 @@
-"""Scores as reports: collected into the store, audited, and published to the scores topic."""
+"""Materializing: stores the scores as reports, and audits each change to a closed period."""

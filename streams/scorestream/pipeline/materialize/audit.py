@@ -48,7 +48,7 @@ def score_changes(
     cause: str | None = None,
     limit: int = 100,
 ) -> Iterator[ScoreChange]:
-    """The latest first. `cut` None stands for every cut, and `domain` None for the scores of all records."""
+    """The latest first. `grouping` None stands for every grouping, and `domain` None for the scores of all records."""
     equal = {"indicator": indicator, "cause": cause, "domain": domain or ""}
     if grouping is not None:
         equal |= dict(zip(("breakdown", "second_breakdown"), (*sorted(grouping), "", ""), strict=False))
@@ -68,7 +68,7 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
     then = _stood(snapshot, subject, time, instant)
     totals = reports.between(snapshot.connection, Subject(query.indicator, domain=subject.domain), *time, cells=False)
     chosen = [{one or "" for name, one in query.elements if name == breakdown} for breakdown in subject.grouping]
-    places, nobody = [subject.grouping.index(name) for name in query.by], (None,) * len(query.by)
+    columns, nobody = [subject.grouping.index(name) for name in query.by], (None,) * len(query.by)
     empty = _value_of_empty_cell(snapshot, query)
     cutoff = max((snapshot.cutoff(name) or 0 for name in rests_on(snapshot.definitions, query.indicator)), default=0)
     rows: list[tuple[object, ...]] = []
@@ -83,7 +83,7 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
         else:
             status, reason, scores = "live", None, {}
         found = [
-            (*(elements[place] or None for place in places), value)
+            (*(elements[column] or None for column in columns), value)
             for elements, value in scores.items()
             if all(not wanted or element in wanted for element, wanted in zip(elements, chosen, strict=True))
         ]

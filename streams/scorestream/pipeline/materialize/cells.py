@@ -42,11 +42,11 @@ def encode(scores: pl.DataFrame, dimensions: Sequence[str]) -> dict[int, tuple[s
         return {at: (f"[{value}]", 1) for at, value in zip(scores[PERIOD].to_list(), numbers.to_list(), strict=True)}
     ranks, keys = zip(*(_ranked(scores[name]) for name in dimensions), strict=True)
     periods = scores[PERIOD].to_numpy()
-    place = (periods - periods.min()).astype(np.int64)
+    sort_key = (periods - periods.min()).astype(np.int64)
     for rank, known in zip(ranks, keys, strict=True):
-        place *= len(known)
-        place += rank
-    order, _ = sorting(place)
+        sort_key *= len(known)
+        sort_key += rank
+    order, _ = sorting(sort_key)
     periods = periods[order]
     firsts = np.flatnonzero(begins(periods))
     sizes = np.diff(firsts, append=len(order))
@@ -115,7 +115,7 @@ def _flattened(part: Any, above: Elements) -> Iterator[tuple[Elements, float | N
 
 
 def _ranked(elements: pl.Series) -> tuple[_Ranks, pl.Series]:
-    """Each element's place among the distinct ones, and those as JSON keys."""
+    """Each element's rank among the distinct ones, and those as JSON keys."""
     codes = codes_of(elements)
     example = np.full(codes.max() + 1, -1)
     example[codes] = np.arange(len(codes))

@@ -23,7 +23,7 @@ from scorestream.storage.reports import WITHDRAWN, StoredReport, Subject
 _T = TypeVar("_T")
 
 _PERIODS_AT_ONCE = 1_000
-_AHEAD = 2  # sheets that wait to be put into text
+_AHEAD = 2  # score frames that wait to be put into text
 
 
 class DraftReports(NamedTuple):
@@ -35,32 +35,32 @@ class DraftReports(NamedTuple):
 
 
 def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[DraftReports]:
-    """For each subject, those of stretches of time that cover its window in order."""
-    # One sheet is put into text while the next is worked out. Only this thread may use the snapshot.
+    """For each subject, its reports for successive parts of its window."""
+    # One score frame is put into text while the next is worked out. Only this thread may use the snapshot.
     with ThreadPoolExecutor(1, "drafts") as helper:
         waiting = deque[Future[DraftReports]]()
         for subject, window in windows.items():
             periods = periods_of(snapshot.definitions, subject.indicator)
             closed_by = watermark(snapshot, subject.indicator)
-            for portion, sheet in in_portions(window, partial(sheet_of, snapshot, subject)):
-                waiting.append(helper.submit(_draft, subject, sheet, periods, portion, closed_by, snapshot.now))
+            for portion, frame in in_portions(window, partial(shown_frame, snapshot, subject)):
+                waiting.append(helper.submit(_draft, subject, frame, periods, portion, closed_by, snapshot.now))
                 if len(waiting) > _AHEAD:
                     yield waiting.popleft().result()
         yield from map(Future.result, waiting)
 
 
-def sheet_of(snapshot: Snapshot, subject: Subject, window: range) -> ScoreFrame:
+def shown_frame(snapshot: Snapshot, subject: Subject, window: range) -> ScoreFrame:
     """As it is shown."""
     query = Query(subject.indicator, window, subject.grouping, domain=(subject.domain,) if subject.domain else None)
     return score_frame(snapshot, query).shown()
 
 
-def scores_in(sheet: ScoreFrame, subject: Subject) -> pl.DataFrame | None:
-    """Those that a shown sheet gives the subject's reports: PERIOD, any elements, VALUE and COUNT."""
+def scores_in(frame: ScoreFrame, subject: Subject) -> pl.DataFrame | None:
+    """Those that a shown score frame gives the subject's reports: PERIOD, any elements, VALUE and COUNT."""
     if subject.breakdown:
-        return sheet.cells
-    scored = sheet.periods[STATUS] != Status.WITHHELD
-    return pl.DataFrame([sheet.periods[name].filter(scored) for name in (PERIOD, VALUE, COUNT)])
+        return frame.cells
+    scored = frame.periods[STATUS] != Status.WITHHELD
+    return pl.DataFrame([frame.periods[name].filter(scored) for name in (PERIOD, VALUE, COUNT)])
 
 
 def in_portions(window: range, read: Callable[[range], _T]) -> Iterator[tuple[range, _T]]:
@@ -83,11 +83,11 @@ def withdrawn(report: StoredReport) -> StoredReport:
 
 
 def _draft(
-    subject: Subject, sheet: ScoreFrame, periods: Periods, window: range, closed_by: int, now: int
+    subject: Subject, frame: ScoreFrame, periods: Periods, window: range, closed_by: int, now: int
 ) -> DraftReports:
-    scores, described, found = scores_in(sheet, subject), _described(periods, window), {}
-    texts = {} if scores is None else cells.encode(scores, sheet.dimensions)
-    states = (sheet.periods[PERIOD], STATUS_NAMES[sheet.periods[STATUS]], sheet.periods[REASON])
+    scores, described, found = scores_in(frame, subject), _described(periods, window), {}
+    texts = {} if scores is None else cells.encode(scores, frame.dimensions)
+    states = (frame.periods[PERIOD], STATUS_NAMES[frame.periods[STATUS]], frame.periods[REASON])
     for number, status, reason in zip(*(column.to_list() for column in states), strict=True):
         text, size = texts.get(number, (cells.EMPTY, 0))
         if size or status == "withheld":

@@ -66,11 +66,11 @@ def due_from(snapshot: Snapshot, name: str, old: Progress | None, dirty: Dirty, 
         starts.append(old.final_until)
     moving = touched or scope.follows_clock(d, name)
     if (
-        periods.holding(now) > periods.holding(old.collected_at)
-        or (moving and now >= old.collected_at + REFRESH)
+        periods.holding(now) > periods.holding(old.materialized_at)
+        or (moving and now >= old.materialized_at + REFRESH)
         or was.labels != basis.labels
     ):
-        starts.append(min(now, old.collected_at))
+        starts.append(min(now, old.materialized_at))
     return min(starts, default=None)
 
 

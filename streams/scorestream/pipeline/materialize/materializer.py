@@ -1,4 +1,4 @@
-"""The collector: brings the reports up to the scores, redoing only the periods that may have changed."""
+"""The materializer: brings the reports up to the scores, redoing only the periods that may have changed."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -19,7 +19,7 @@ from scorestream.pipeline.materialize.due import (
     due_from,
     final_until,
 )
-from scorestream.pipeline.materialize.writing import Counts, Overtaken, Writer
+from scorestream.pipeline.materialize.writing import Overtaken, ScoreCounts, Writer
 from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
 from scorestream.query.scores import periods_of, sources_of
@@ -35,32 +35,32 @@ QUIET = 10 * SECOND  # without a commit, after which a build is no longer taken 
 
 @dataclass
 class Materialized:
-    counts: dict[str, Counts] = field(default_factory=dict)  # for each indicator that was collected
+    counts: dict[str, ScoreCounts] = field(default_factory=dict)  # for each indicator that was materialized
     closed: dict[str, range] = field(default_factory=dict)  # by indicator, the periods that have just become final
-    failed: dict[str, ScorestreamError] = field(default_factory=dict)  # by indicator, why it could not be collected
+    failed: dict[str, ScorestreamError] = field(default_factory=dict)  # by indicator, why it could not be materialized
 
     @property
-    def total(self) -> Counts:
-        return Counts(*map(sum, zip(*map(astuple, self.counts.values()), strict=True)))
+    def total(self) -> ScoreCounts:
+        return ScoreCounts(*map(sum, zip(*map(astuple, self.counts.values()), strict=True)))
 
 
 def materialize(reader: Reader) -> Materialized:
-    """Collects all that is due, backlog or not."""
+    """Materializes all that is due, backlog or not."""
     return republish(reader, {})
 
 
 def republish(reader: Reader, windows: Mapping[str, range], without: Collection[str] = ()) -> Materialized:
-    """Collects all that is due and these periods of these indicators, and has those sent again, changed or not.
+    """Materializes all that is due and these periods of these indicators, and has those sent again, changed or not.
 
-    Cuts with a breakdown in `without` are not sent again. Periods before the first reported one extend the range.
-    If an indicator's scores cannot be had, it collects the others and then raises.
+    Groupings with a breakdown in `without` are not sent again. Periods before the first reported one extend the range.
+    If an indicator's scores cannot be had, it materializes the others and then raises.
     """
     with reader.store.read() as connection:
         if not generations.active(connection):
             return Materialized()
     while True:
         with suppress(Overtaken), reader.snapshot() as snapshot:
-            outcome = _Collection(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
+            outcome = _Materialization(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
             for failure in outcome.failed.values():
                 raise failure
             return outcome
@@ -77,15 +77,15 @@ def materialize_notes(reader: Reader) -> None:
 
 
 class Materializer:
-    """For a worker, which collects again and again. During a backlog it does only the live period, and seldom.
+    """For a worker, which materializes again and again. During a backlog it does only the live period, and seldom.
 
     A build is in a backlog while commits keep coming and its input is read no further than at the last step.
     An indicator whose scores cannot be had keeps its reports as they are, and is tried again now and then.
     """
 
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._collected_at = reader, reader.clock()
-        self._watermarks: dict[int, int] = {}  # by build, when it was last collected
+        self._reader, self._materialized_at = reader, reader.clock()
+        self._watermarks: dict[int, int] = {}  # by build, its watermark at the last step
         self._marks: dict[int, tuple[int, int]] = {}  # by build, its dirty mark and when that was first seen
         self._failures: dict[str, tuple[int, str]] = {}  # by indicator, when it last failed and why
 
@@ -102,11 +102,11 @@ class Materializer:
                 for build in dirty.keys() & read.keys()
                 if read[build] <= self._watermarks.get(build, 0) and snapshot.now < self._marks[build][1] + QUIET
             }
-            if busy and snapshot.now < self._collected_at + QUIET and busy == dirty.keys() & read.keys():
+            if busy and snapshot.now < self._materialized_at + QUIET and busy == dirty.keys() & read.keys():
                 return Materialized()
             resting = [name for name, (at, _) in self._failures.items() if snapshot.now < at + REFRESH]
-            outcome = _Collection(snapshot, dirty, busy, resting).run({}, ())
-            self._watermarks, self._collected_at = read, snapshot.now
+            outcome = _Materialization(snapshot, dirty, busy, resting).run({}, ())
+            self._watermarks, self._materialized_at = read, snapshot.now
             self._note_failures(outcome)
             return outcome
         return Materialized()
@@ -120,7 +120,7 @@ class Materializer:
             self._failures[name] = (self._reader.clock(), str(failure))
 
 
-class _Collection:
+class _Materialization:
     """Of one snapshot. The builds in `busy` stay dirty, and the indicators in `resting` are passed over."""
 
     def __init__(
@@ -132,7 +132,7 @@ class _Collection:
 
     def run(self, again: Mapping[str, range], without: Collection[str]) -> Materialized:
         snapshot, before, d = self._snapshot, self._before, self._snapshot.definitions
-        # Another release's entries cannot be read, so its reports stand until the rebuild is swapped in.
+        # Another release's deltas cannot be read, so its reports stand until the rebuild is swapped in.
         if not generations.can_be_scored(snapshot.connection, snapshot.generation):
             if again:
                 raise ScorestreamError("the store awaits its rebuild; 'scorestream run' or 'recollect' does that")
@@ -147,7 +147,7 @@ class _Collection:
         reached = []
         for name in wanted:
             try:
-                reached.append(self._collect(writer, name, due[name], again.get(name, range(0))))
+                reached.append(self._materialize(writer, name, due[name], again.get(name, range(0))))
             except StoreError:
                 raise
             except ScorestreamError as failure:  # such as a user's script, or an answer past its size limit
@@ -181,7 +181,7 @@ class _Collection:
         self._outcome.counts = dict(writer.counts)
         return self._outcome
 
-    def _collect(self, writer: Writer, name: str, due: int | None, again: range) -> Progress:
+    def _materialize(self, writer: Writer, name: str, due: int | None, again: range) -> Progress:
         snapshot, old = self._snapshot, self._before.get(name)
         periods, cause = periods_of(snapshot.definitions, name), cause_of(snapshot, name, old)
         same = old is not None and old.generation == snapshot.generation.id
@@ -203,15 +203,15 @@ class _Collection:
             self._outcome.closed[name] = closing
         model = snapshot.definitions.indicators[name]
         totals = (count + (getattr(old, kind) if old else 0) for kind, count in vars(writer.counts[name]).items())
-        reach = (periods.start(whole.start), until, scope.watermark(snapshot, name), snapshot.now)
+        bounds = (periods.start(whole.start), until, scope.watermark(snapshot, name), snapshot.now)
         about = (model.title or name, model.unit, periods.frequency)
-        return Progress._make((name, snapshot.generation.id, str(basis_of(snapshot, name)), *reach, *totals, *about))
+        return Progress._make((name, snapshot.generation.id, str(basis_of(snapshot, name)), *bounds, *totals, *about))
 
     def _ranges(self, name: str, due: int | None, again: range) -> tuple[range, range]:
-        """All periods that the indicator is to have reports for, and those of them to collect now."""
+        """All periods that the indicator is to have reports for, and those of them to materialize now."""
         snapshot, old = self._snapshot, self._before.get(name)
         periods = periods_of(snapshot.definitions, name)
-        stop = periods.holding(max(snapshot.now, old.collected_at if old else 0)) + 1
+        stop = periods.holding(max(snapshot.now, old.materialized_at if old else 0)) + 1
         start = stop if due is None else periods.holding(due)
         if old is None or old.generation != snapshot.generation.id:
             first = reported = scope.first_period(snapshot, name, old.first if old else None)

@@ -1,4 +1,4 @@
-"""Which reports an indicator has: its cuts, its domains and its range of periods."""
+"""Which reports an indicator has: its groupings, its domains and its range of periods."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from scorestream.query.selection import has_domains
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage.reports import Subject
 
-MOST_PERIODS = 5_000  # that a first collection goes back
+MOST_PERIODS = 5_000  # that a first materialization goes back
 
 _LONGEST_DOMAIN = 1_000  # bytes; PostgreSQL indexes nothing much longer, and stores no NUL
 _PLAUSIBLE_FROM = to_instant(datetime(1971, 1, 1, tzinfo=UTC))  # earlier dates mostly stand for "not set"
@@ -95,7 +95,7 @@ def _totals(snapshot: Snapshot, source: str) -> pl.DataFrame:
 
 
 def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
-    """The totals as cleaning leaves them. A new build has the entries of cleaned periods again."""
+    """The totals as cleaning leaves them. A new build has the deltas of cleaned periods again."""
     totals = _totals(snapshot, source)
     if (cutoff := cutoff_of(snapshot, indicator)) is None:
         return totals

@@ -18,11 +18,11 @@ _BYTES_A_TURN = 32 << 20
 
 
 class Overtaken(Exception):
-    """Another collector has written since the snapshot was taken, perhaps from a later one."""
+    """Another materializer has written since the snapshot was taken, perhaps from a later one."""
 
 
 @dataclass
-class Counts:
+class ScoreCounts:
     """Of scores. One that only became final, with the same value, is not counted."""
 
     inserts: int = 0
@@ -46,7 +46,7 @@ class Writer:
         self._reports: list[StoredReport] = []
         self._restatements: list[Restatement] = []
         self._bytes = 0
-        self.counts: defaultdict[str, Counts] = defaultdict(Counts)  # by indicator
+        self.counts: defaultdict[str, ScoreCounts] = defaultdict(ScoreCounts)  # by indicator
 
     def replace(
         self, subject: Subject, time: range, new: Mapping[int, StoredReport], cause: str, closed: range

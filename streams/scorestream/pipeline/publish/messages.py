@@ -50,7 +50,7 @@ def revision_of(found: Stamp) -> int:
     return int(digits) if digits.isdigit() and len(digits) <= 16 else 0
 
 
-def place_of(found: bytes) -> tuple[Subject, int] | None:
+def parse_key(found: bytes) -> tuple[Subject, int] | None:
     """The subject and the period's start that a key names, if it is one of ours."""
     try:
         indicator, grouping, domain, start, _ = orjson.loads(found)

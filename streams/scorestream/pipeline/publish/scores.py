@@ -112,10 +112,10 @@ class Publisher:
         indicators, progress, now = active[0].definitions.indicators, reports.progress(connection), self._clock()
 
         def is_awaited(key: bytes) -> bool:
-            place = messages.place_of(key)
-            if place is None or (name := place[0].indicator) not in indicators:
+            parsed = messages.parse_key(key)
+            if parsed is None or (name := parsed[0].indicator) not in indicators:
                 return False
-            return name not in progress or progress[name].watermark < place[1] <= now or not progress[name].watermark
+            return name not in progress or progress[name].watermark < parsed[1] <= now or not progress[name].watermark
 
         return [key for key in self._strays if not is_awaited(key)]
 

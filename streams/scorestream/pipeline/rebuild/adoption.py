@@ -93,7 +93,7 @@ def adopt(
 def settle(store: Store, clock: Clock | None = None) -> bool:
     """Completes each new stream whose replay has caught up with what its parent held. False if there was none.
 
-    With a clock, it leaves alone a generation that a living collection is still adding files to.
+    With a clock, it leaves alone a generation that a running load is still adding files to.
     """
     with store.read() as connection:
         building = generations.active(connection)[1:]
@@ -147,7 +147,7 @@ def swap(store: Store, clock: Clock) -> bool:
         reviews = review(connection, stays)
         job = recollection.uncompared_job(connection, generation)
     if job is not None:
-        # Each cut that is read would otherwise be rolled up from the journal, and then once more by folding.
+        # Each grouping that is read would otherwise be rolled up from the delta log, and then again by compaction.
         while compact_deltas(store):
             pass
         compact_deltas(store, wholly=True)

@@ -1,4 +1,4 @@
-"""A new stream takes over from its parent every version that it could not read again: expired, compacted or filed."""
+"""Copies into a new stream the versions that it could not read again: expired, compacted, or loaded from files."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -18,7 +18,7 @@ from scorestream.storage.inputs import Position
 from scorestream.storage.streams import Stream
 
 _INHERITED = ("next_offset", "last_offset", "last_digest")
-_PLACE = pl.col(INPUT).cast(pl.Int128) * 2**63 + pl.col(OFFSET)
+_INPUT_OFFSET = pl.col(INPUT).cast(pl.Int128) * 2**63 + pl.col(OFFSET)
 _EARLIER_RELEASE = (
     "some versions are as an earlier release read them, and go by their times alone; "
     "collect their files again, if they came from files"
@@ -76,22 +76,22 @@ def _unread(
     ahead: Mapping[int, int],
 ) -> Iterator[tuple[pl.DataFrame, bool]]:
     """The versions of the messages that the stream has not read, and whether they are read from dead letters."""
-    reread = pl.concat([as_frame([]), *segments.reread(connection, stream.id)]).select(_PLACE).to_series().sort()
+    reread = pl.concat([as_frame([]), *segments.reread(connection, stream.id)]).select(_INPUT_OFFSET).to_series().sort()
     behind = pl.col(OFFSET) < pl.col(INPUT).replace_strict(ahead, default=2**62, return_dtype=pl.Int64)
 
     if not reads_alike(parent, stream):
         # A rejected change waits for a retry, unless it was an earlier release that rejected it.
-        places = dead_letters.offsets(connection, stream.table_name, counted=True)
+        offsets = dead_letters.offsets(connection, stream.table_name, counted=True)
         if parent.outdated:
-            places += dead_letters.offsets(connection, stream.table_name, counted=False, dismissed=False)
+            offsets += dead_letters.offsets(connection, stream.table_name, counted=False, dismissed=False)
         read_to = {at.input.id: at.next_offset for at in theirs}
-        letters = as_frame([(input_id, offset) for input_id, offset in places if offset < read_to.get(input_id, 0)])
+        letters = as_frame([(input_id, offset) for input_id, offset in offsets if offset < read_to.get(input_id, 0)])
         letters = _outside(letters.filter(behind), reread)
         erased = erasures.of(connection, stream)
         for _, decoded in read_again(connection, d, stream, letters.rows()):
             if len(versions := erased.other_versions(decoded.versions)):
                 yield versions, True
-        reread = pl.concat([reread, letters.select(_PLACE).to_series()]).sort()
+        reread = pl.concat([reread, letters.select(_INPUT_OFFSET).to_series()]).sort()
 
     loads = {at.input.id: at.input.first_seen for at in theirs if at.outdated and at.input.partition is None}
     keep = retention.carried(connection, d, parent, stream)
@@ -122,6 +122,6 @@ def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, carried:
 
 
 def _outside(frame: pl.DataFrame, ordered: pl.Series) -> pl.DataFrame:
-    """The rows that are at none of the places."""
-    places = frame.select(_PLACE).to_series()
-    return frame.filter(ordered.search_sorted(places) == ordered.search_sorted(places, side="right"))
+    """The rows that are at none of those offsets."""
+    offsets = frame.select(_INPUT_OFFSET).to_series()
+    return frame.filter(ordered.search_sorted(offsets) == ordered.search_sorted(offsets, side="right"))

@@ -13,8 +13,8 @@ from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import VALUE
 from scorestream.pipeline.materialize import scope
 from scorestream.pipeline.materialize.cells import Change
-from scorestream.pipeline.materialize.drafts import in_portions, scores_in, sheet_of
-from scorestream.pipeline.materialize.writing import Counts
+from scorestream.pipeline.materialize.drafts import in_portions, scores_in, shown_frame
+from scorestream.pipeline.materialize.writing import ScoreCounts
 from scorestream.query.score_frames import aligned
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Reader, Snapshot
@@ -27,7 +27,7 @@ _EXAMPLES = 10
 
 
 @dataclass
-class Difference(Counts):
+class Difference(ScoreCounts):
     """Of one indicator. A period that is withheld on one side has no scores on that side."""
 
     periods: dict[int, str] = field(default_factory=dict)  # the names of those with a changed score, by start
@@ -44,19 +44,19 @@ class _Side:
         self.starts = self.periods.starts.to_numpy()[self._first : self.periods.holding(snapshot.now) + 1]
 
     def scores(self, subject: Subject, starts: Numbers, portion: range) -> pl.DataFrame | None:
-        """The two sides' frequencies may differ, so `portion` and PERIOD are places among the starts of both."""
-        places = starts.searchsorted(self.starts).astype(np.int32)
-        window = range(*map(int, places.searchsorted([portion.start, portion.stop]) + self._first))
+        """The two sides' frequencies may differ, so `portion` and PERIOD are indexes into the starts of both."""
+        indexes = starts.searchsorted(self.starts).astype(np.int32)
+        window = range(*map(int, indexes.searchsorted([portion.start, portion.stop]) + self._first))
         if not window or subject not in self.subjects:
             return None
-        found = scores_in(sheet_of(self._snapshot, subject, window), subject)
+        found = scores_in(shown_frame(self._snapshot, subject, window), subject)
         if found is None:
             return None
-        return found.with_columns(pl.Series(PERIOD, places[found[PERIOD].to_numpy() - self._first]))
+        return found.with_columns(pl.Series(PERIOD, indexes[found[PERIOD].to_numpy() - self._first]))
 
 
 def compare_generations(reader: Reader) -> dict[str, Difference]:
-    """For each indicator with a changed score in any collected cut. Both sides are read from one snapshot."""
+    """For each indicator with a changed score in any precomputed grouping. Both sides are read from one snapshot."""
     with (
         reader.snapshot(building=True) as new,
         closing(Snapshot(reader, new.connection, generations.served(new.connection), new.now)) as old,
@@ -84,8 +84,8 @@ def _compared(name: str, old: Snapshot, new: Snapshot) -> Difference:
             found.updates += len(changed) - inserts - deletes
             found.deletes += deletes
             touched.update(starts[changed[PERIOD].unique().to_numpy()].tolist())
-            for place, change in _first(changed, _EXAMPLES - len(found.examples)):
-                found.examples.append((subject, period_name(int(starts[place])), change))
+            for index, change in _first(changed, _EXAMPLES - len(found.examples)):
+                found.examples.append((subject, period_name(int(starts[index])), change))
     found.periods = {start: period_name(start) for start in sorted(touched)}
     return found
 
@@ -95,9 +95,9 @@ def _changed(sides: dict[str, _Side], subject: Subject, starts: Numbers, portion
     read = {column: side.scores(subject, starts, portion) for column, side in sides.items()}
     if not (listed := {column: scores for column, scores in read.items() if scores is not None}):
         return None
-    cells, places = aligned(list(listed.values()))
+    cells, indexes = aligned(list(listed.values()))
     values = {column: np.full(len(cells), _ABSENT) for column in (_BEFORE, _AFTER)}
-    for (column, scores), at in zip(listed.items(), places, strict=True):
+    for (column, scores), at in zip(listed.items(), indexes, strict=True):
         values[column][at] = scores[VALUE].to_numpy()
     before, after = values.values()
     rows = np.flatnonzero((before != after) & ~(np.isnan(before) & np.isnan(after)))
@@ -108,5 +108,5 @@ def _first(changed: pl.DataFrame, most: int) -> Iterator[tuple[int, Change]]:
     """In order of time and elements, each with its PERIOD."""
     if most:
         named = changed.with_columns(pl.exclude(PERIOD, _BEFORE, _AFTER).cast(pl.String).fill_null(""))
-        for place, *elements, before, after in named.sort(named.columns[:-2]).head(most).iter_rows():
-            yield place, (tuple(elements), before != _ABSENT and before, after != _ABSENT and after)
+        for index, *elements, before, after in named.sort(named.columns[:-2]).head(most).iter_rows():
+            yield index, (tuple(elements), before != _ABSENT and before, after != _ABSENT and after)

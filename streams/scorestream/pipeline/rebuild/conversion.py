@@ -39,7 +39,7 @@ _IS_VERSION = pl.col(KIND) <= Kind.UPDATE
 
 
 def with_loads_marked(frame: pl.DataFrame, loads: Mapping[int, int], stream: Stream) -> pl.DataFrame:
-    """The first way of reading set no flags. `loads` has the time of each file that it read, by log."""
+    """The first way of reading set no flags. `loads` has the time of each file that it read, by input."""
     loaded = pl.col(AT) == pl.col(INPUT).replace_strict(loads, default=None, return_dtype=pl.Int64)
     undated = _IS_VERSION & ("updated_at" not in stream.reading)
     flags = pl.when(loaded & undated).then(Flag.LOADED | Flag.UNDATED).when(loaded).then(Flag.LOADED)
@@ -90,13 +90,13 @@ def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definition
 
 def _renamed(frame: pl.DataFrame, parent: Stream, table: Table) -> tuple[pl.DataFrame, dict[str, str]]:
     """Gives a field that was kept under its upstream name its new one. Also returns the old names, by the new."""
-    moves = {old: new for old, new in table.renamed.items() if old in frame.columns and new not in frame.columns}
-    former = {new: old for old, new in moves.items() if old not in parent.reading.get("renamed", ())}
+    renames = {old: new for old, new in table.renamed.items() if old in frame.columns and new not in frame.columns}
+    former = {new: old for old, new in renames.items() if old not in parent.reading.get("renamed", ())}
     if not former:
         return frame, former
-    moves = {old: new for new, old in former.items()}
-    lists = pl.col(NAME_LISTS).str.split(SEPARATOR).list.eval(pl.element().replace(moves)).list.join(SEPARATOR)
-    return frame.rename(moves).with_columns(lists), former
+    renames = {old: new for new, old in former.items()}
+    lists = pl.col(NAME_LISTS).str.split(SEPARATOR).list.eval(pl.element().replace(renames)).list.join(SEPARATOR)
+    return frame.rename(renames).with_columns(lists), former
 
 
 def _dated(frame: pl.DataFrame, at: pl.Expr) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""What definitions can keep of a store's streams and builds, and what must be made anew."""
+"""Decides which of a store's streams and builds new definitions can keep, and which must be made anew."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -94,14 +94,14 @@ def foresee(connection: sa.Connection, d: Definitions) -> list[str]:
     lines = describe(d, decision, decision.from_topics)
     for kind, old, new in (("Table", served.streams, d.tables), ("Source", served.builds, d.sources)):
         lines += [f"{kind} '{name}' is left out" for name in old if name not in new]
-    hidden = list(_hidden_entries(connection, served.definitions, d))
+    hidden = list(_hidden_entered_scores(connection, served.definitions, d))
     if generations.was_replaced(connection, d):
         lines.append("The store has newer definitions than these; a worker takes these only with 'run --revert'")
     same = served.fingerprint == generations.fingerprint_of(d)
     return (lines or ["These definitions are being served" if same else "Nothing needs to be rebuilt"]) + hidden
 
 
-def _hidden_entries(connection: sa.Connection, old: Definitions, new: Definitions) -> Iterator[str]:
+def _hidden_entered_scores(connection: sa.Connection, old: Definitions, new: Definitions) -> Iterator[str]:
     """Entered scores belong to an indicator's name and frequency, and no rebuild can make them again."""
     for name in old.indicators:
         frequency = frequency_of(old, name)

@@ -1,4 +1,4 @@
-"""Dead letters hold their messages, so another way of reading a table reads those again too."""
+"""Reads a table's dead letters again when its settings change, since their messages may now be readable."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -45,8 +45,8 @@ def review(connection: sa.Connection, generation: Generation) -> list[Review]:
         if all(reads_alike(every[other.get(table, number)], stream) for other in others):
             outcome.gone += sorted(held - counted)
         else:
-            for places, decoded in read_again(connection, generation.definitions, stream, sorted(held | counted)):
-                outcome.gone += sorted({*places} - {(letter.input, letter.offset) for letter in decoded.rejected})
+            for offsets, decoded in read_again(connection, generation.definitions, stream, sorted(held | counted)):
+                outcome.gone += sorted({*offsets} - {(letter.input, letter.offset) for letter in decoded.rejected})
                 outcome.reworded += decoded.rejected
         found.append(outcome)
     return found
@@ -59,12 +59,12 @@ def reads_alike(one: Stream, other: Stream) -> bool:
 
 
 def read_again(
-    connection: sa.Connection, d: Definitions, stream: Stream, places: Sequence[InputOffset]
+    connection: sa.Connection, d: Definitions, stream: Stream, offsets: Sequence[InputOffset]
 ) -> Iterator[tuple[Sequence[InputOffset], Decoded]]:
-    """What the letters at those places give, some at a time."""
+    """What the letters at those offsets give, some at a time."""
     decoder, files = decoder_for(d, stream), inputs.plain_files(connection)
-    for start in range(0, len(places), AT_ONCE):
-        letters = dead_letters.originals(connection, stream.table_name, some := places[start : start + AT_ONCE])
+    for start in range(0, len(offsets), AT_ONCE):
+        letters = dead_letters.originals(connection, stream.table_name, some := offsets[start : start + AT_ONCE])
         rows = [(one.input, one.offset, one.time) for one in letters]
         where = pl.DataFrame(rows, schema={INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
         # The first release did not mark a file's letters as such.
@@ -73,12 +73,12 @@ def read_again(
         yield some, decoder.decode(Messages(where, values, keys, headers))
 
 
-def as_frame(places: Sequence[InputOffset]) -> pl.DataFrame:
-    return pl.DataFrame(places, schema={INPUT: pl.Int32, OFFSET: pl.Int64}, orient="row")
+def as_frame(offsets: Sequence[InputOffset]) -> pl.DataFrame:
+    return pl.DataFrame(offsets, schema={INPUT: pl.Int32, OFFSET: pl.Int64}, orient="row")
 
 
 def _held(connection: sa.Connection, stream: Stream) -> set[InputOffset]:
     """The letters whose messages the stream holds as versions."""
     letters = as_frame(dead_letters.offsets(connection, stream.table_name))
     frames = segments.read(connection, stream.id, [INPUT, OFFSET]) if len(letters) else ()
-    return {place for frame in frames for place in letters.join(frame, on=[INPUT, OFFSET], how="semi").iter_rows()}
+    return {origin for frame in frames for origin in letters.join(frame, on=[INPUT, OFFSET], how="semi").iter_rows()}

@@ -99,16 +99,16 @@ def tails(old: pl.DataFrame, timed: Collection[str]) -> pl.DataFrame:
         sure = gives(name) & ~lacks([name])
         other = pl.col(name).ne_missing(pl.col(name).filter(sure).last().over(KEY))
         needs.append(sure & other if name in old else pl.lit(False))
-    marks = {f"::need {number}": need for number, need in enumerate(needs)}
-    start = pl.min_horizontal(pl.col(AT).max(), *(latest(pl.col(mark)) for mark in marks))
+    flags = {f"::need {number}": need for number, need in enumerate(needs)}
+    start = pl.min_horizontal(pl.col(AT).max(), *(latest(pl.col(flag)) for flag in flags))
     start = pl.max_horizontal(start, latest(pl.col("::ends")))
     # Without any version, one that brings the record back would be its earliest, and count from `created_at`.
     start = pl.min_horizontal(start, latest(is_version))
-    marks["::ends"] = ~is_version.any().over(KEY, AT)  # a deletion with a creation in its instant is an update
-    return old.sort(AT).with_columns(**marks).group_by(KEY).agg(start.alias(_TAIL))
+    flags["::ends"] = ~is_version.any().over(KEY, AT)  # a deletion with a creation in its instant is an update
+    return old.sort(AT).with_columns(**flags).group_by(KEY).agg(start.alias(_TAIL))
 
 
 def in_tails(versions: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
-    """Tombstones and truncates all stay: they hold no fields, and end versions by place as well as by time."""
+    """Tombstones and truncates all stay: they hold no fields, and end versions by offset as well as by time."""
     joined = versions.join(starts, on=KEY, how="left", maintain_order="left")
     return joined.filter((pl.col(KIND) > Kind.DELETE) | (pl.col(AT) >= pl.col(_TAIL)).fill_null(True)).drop(_TAIL)

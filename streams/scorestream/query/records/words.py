@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from scorestream.engine.history import lacks
-from scorestream.engine.numbering import begins, coded, codes_of, decoded, replaced, rows_at, sorting
+from scorestream.engine.numbering import Codebook, begins, codes_of, decoded, replaced, rows_at, sorting
 from scorestream.engine.plan import dimension
 from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import TextIndex
@@ -119,7 +119,7 @@ def _counts(spans: pl.DataFrame, by: list[str], index: TextIndex, phrases: Seque
 def _words(texts: pl.DataFrame, by: list[str], columns: list[str], stop: list[str]) -> pl.DataFrame:
     each = texts.with_row_index(_TEXT).select(_TEXT, *by, _RECORDS, pl.concat_list(columns).alias(_TERM))
     each = each.explode(_TERM).filter(~pl.col(_TERM).is_in(pl.Series(stop, dtype=pl.String).implode()))
-    each = replaced(each, coded(each[_TERM]))
+    each = replaced(each, Codebook().code(each[_TERM]))
     # A row for each text and term. Sorting numbers finds them in a fraction of the time that grouping takes.
     terms = codes_of(each[_TERM]).astype(np.int64)
     order, pairs = sorting(terms * len(texts) + each[_TEXT].to_numpy())
