@@ -15,7 +15,7 @@ def compared(desk, definitions):
     return compare_generations(desk.reader)
 
 
-def test_it_counts_what_the_collector_then_changes(desk, definitions):
+def test_it_counts_what_the_materializer_then_changes(desk, definitions):
     found = compared(desk, definitions.replace("state = 'open'", "cost > 1.5").replace(", matrix: true", ""))
     with desk.reader.snapshot() as snapshot:
         query = "SELECT indicator, inserts, updates, deletes FROM reported_indicators"

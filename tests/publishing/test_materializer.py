@@ -91,10 +91,10 @@ def test_a_cutoff_drops_earlier_reports_without_a_trace(desk):
     assert audited(desk, None, grouping=None) == []
 
 
-def test_a_collector_with_an_older_snapshot_writes_nothing(desk, change):
+def test_a_materializer_with_an_older_snapshot_writes_nothing(desk, change):
     desk.now += DAY
     with desk.reader.snapshot() as old:
-        late = materializer._Collection(old, builds.dirty_from(old.connection))
+        late = materializer._Materialization(old, builds.dirty_from(old.connection))
         change("1", "2024-06-01 20:00:00", "closed")
         with pytest.raises(Overtaken):
             late.run({}, ())
