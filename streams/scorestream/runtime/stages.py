@@ -42,16 +42,16 @@ async def replay(batches: Stream, worker: Worker) -> None:
     await intake.body(batches, worker)
 
 
-@Agent(Every(2.5))
+@Agent(Every(2.5), name="watch")
 async def watermarks(ticks: Ticks, worker: Worker) -> None:
     """Advances the watermarks that make periods final."""
-    watermarks = Watermarks(worker.store, _admin(worker), worker.clock)
+    checks = Watermarks(worker.store, _admin(worker), worker.clock)
     async for _ in ticks:
-        known = set(watermarks.problems)
-        if await worker.lead(watermarks.step):
+        known = set(checks.problems)
+        if await worker.lead(checks.step):
             worker.wake("finish", "scoring", "upkeep")
-        for table in watermarks.problems.keys() - known:
-            log.error("Table '%s' is not being read: %s", table, watermarks.problems[table])
+        for table in checks.problems.keys() - known:
+            log.error("Table '%s' is not being read: %s", table, checks.problems[table])
 
 
 @Agent(Every(2.0), role="scoring")
@@ -77,7 +77,7 @@ async def upkeep(ticks: Ticks, worker: Worker) -> None:
             tick.pause = 0
 
 
-@Agent(Every(2.0))
+@Agent(Every(2.0), name="collector")
 async def materializer(ticks: Ticks, worker: Worker) -> None:
     """Turns scores into reports."""
     reports, not_before = Materializer(worker.reader), time.monotonic() + 1
