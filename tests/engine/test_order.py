@@ -92,3 +92,19 @@ def test_a_deletion_and_a_creation_in_one_instant_are_one_update(tickets):
     feed.send("d", 4, 1)
     feed.send("c", 5, 1, grp="b")
     assert feed.days(5) == [1, 0, 1, 0, 1]
+
+
+def test_a_tombstone_that_is_dated_before_its_deletion_does_not_split_one_update(tickets):
+    feed = tickets(source={"changes_of": "grp", **ALL})
+    feed.send("c", 1, 1, grp="a")
+    feed.send("d", 2, 1)
+    feed.send(None, "2024-03-02T11:59", 1)
+    feed.send("c", 2, 1, grp="a")
+    assert feed.days(2) == [1, 0]
+
+
+def test_a_declared_sequence_orders_the_changes_of_one_time_and_position(tickets):
+    feed = tickets({"sequence": "n"})
+    feed.send("u", 1, 1, lsn=5, n=2, grp="later")
+    feed.send("u", 1, 1, lsn=5, n=1, grp="earlier")
+    assert feed.groups(1) == {"later": 1}

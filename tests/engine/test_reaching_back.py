@@ -65,6 +65,18 @@ def test_what_was_observed_stays_though_it_arrives_later(tickets):
     assert feed.groups(3) == {"desk": 1}
 
 
+def test_a_value_that_reaches_back_is_known_where_it_could_not_be_read(tickets):
+    feed = tickets(source={"where": RESOLVED})
+    feed.send("c", 1, 1)
+    feed.send("u", 3, 1, closed="n/a")
+    feed.send("u", 5, 1, closed="2024-03-03 10:00")
+    feed.score()
+    assert feed.desk.rows("score", "2024-03-03", "2024-03-04") == [
+        ("2024-03-03", 1, "final"),
+        ("2024-03-04", 0, "final"),
+    ]
+
+
 def test_each_resolution_counts_on_its_day_but_an_earlier_value_rewrites_nothing(tickets):
     feed = tickets(source={"where": RESOLVED})
     for day, closed in ((3, 2), (6, 5), (8, 4)):

@@ -80,6 +80,21 @@ def test_a_column_that_a_later_export_lacks(desk):
     assert read(desk, "cost") == [(10, "'cost' is unknown for 2 records")]
 
 
+def test_a_creation_is_no_partial_update_and_may_not_lack_a_field(tickets):
+    feed = tickets({"partial_updates": True}, {"where": None}, {"aggregate": "sum", "value": "cost"})
+    after = {
+        "field": "after",
+        "type": "struct",
+        "fields": [{"field": name, "type": "string"} for name in ("id", "grp")],
+    }
+    feed.send("c", 1, 1, cost=3)
+    for op, day in (("u", 2), ("c", 3)):
+        for id in (1, 2):  # the second never had a cost
+            feed.send(op, day, id, grp="a", schema={"type": "struct", "fields": [after]})
+    feed.score()
+    assert read(feed.desk, "score") + read(feed.desk, "score", 3) == [(3, None), (3, ONE)]
+
+
 def test_behind_a_reference_and_in_the_referring_field(desk):
     desk.collect(HEADER + "1,2024-03-02,open,1,nobody,x\n")
     desk.collect("id,at,level\n7,2024-03-03,high\n", "user")
@@ -94,4 +109,10 @@ def test_a_formula_gives_each_reason_of_its_components_once(desk):
 
 def test_an_event_may_be_missed_while_its_field_is_unknown(desk):
     desk.collect(HEADER + "".join(f"1,2024-03-0{day},open,{cost},7,x\n" for day, cost in ((2, "?"), (3, 1), (4, 2))))
-    assert [read(desk, "repriced", day) for day in (2, 3, 4)] == [[(0, ONE)], [(0, ONE)], [(1, None)]]
+    one = "'cost' is unknown for 1 event"
+    assert [read(desk, "repriced", day) for day in (2, 3, 4)] == [[(0, one)], [(0, one)], [(1, None)]]
+
+
+def test_the_reason_counts_events_where_the_score_does(desk):
+    desk.collect(HEADER + "1,2024-03-02 09:00,open,?,7,x\n1,2024-03-02 10:00,closed,?,7,x\n")
+    assert read(desk, "repriced") == [(0, "'cost' is unknown for 2 events")]

@@ -6,7 +6,7 @@ import polars as pl
 
 from scorestream.engine import ordering
 from scorestream.engine.numbering import Codebook
-from scorestream.engine.ordering import TURN
+from scorestream.engine.ordering import RANK, TURN
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -57,7 +57,7 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     records = Codebook().code(versions[KEY]).to_physical()
     frame = versions.hstack([records.alias(RECORD), versions[OFFSET].alias(_SENT)])
     frame = _note_tombstones(_timed(frame))
-    order = [SEQUENCE, TURN] if TURN in frame.columns else [SEQUENCE]
+    order = [SEQUENCE, TURN, RANK] if TURN in frame.columns else [SEQUENCE]
     frame = _settle_ties(frame.sort(RECORD, AT, *order, *_ORIGIN), order)
     if distinct or frame[_BURIED_AT].null_count() < len(frame):
         frame = _unite_copies(frame, order, distinct)
@@ -66,9 +66,10 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     buried_first = pl.when(same(INPUT).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(_SENT).shift(-1))
     buried = buried_first.otherwise(buried_at <= next_at).fill_null(False)
     next_kind, until = pl.col(KIND).shift(-1), pl.min_horizontal(next_at, buried_at)
-    gone_at = pl.when(next_kind == Kind.DELETE).then(until).when(next_kind == Kind.TRUNCATE).then(_LONG_AGO)
-    frame = frame.with_columns(gone_at.when(buried).then(buried_at).alias(_GONE_AT), until.alias(UNTIL))
-    frame = frame.drop(_SENT, _BURIED_AT, _BURIED_BY, DIGEST, TURN, strict=False).filter(~_DELETED)
+    gone_at = pl.when(next_kind == Kind.TRUNCATE).then(_LONG_AGO).when(buried).then(buried_at)
+    gone_at = gone_at.when(next_kind == Kind.DELETE).then(next_at)
+    frame = frame.with_columns(gone_at.alias(_GONE_AT), until.alias(UNTIL))
+    frame = frame.drop(_SENT, _BURIED_AT, _BURIED_BY, DIGEST, TURN, RANK, strict=False).filter(~_DELETED)
 
     # A deletion and a creation of one key in the same instant are one update.
     begins = ~same(RECORD) | (pl.col(_GONE_AT).shift() != pl.col(AT)).fill_null(False)
@@ -111,7 +112,9 @@ def _timed(frame: pl.DataFrame) -> pl.DataFrame:
     frame = ordering.mended(pl.concat([frame, ordering.adjacent_truncates(frame, truncates)]))
     others = _next_truncates(frame, truncates).join(frame, on=[RECORD, *_ORIGIN], how="anti")
     frame = pl.concat([frame, others], how="diagonal").drop(POSITION, strict=False)
-    return frame.with_columns(pl.col(TURN).fill_null(0)) if TURN in frame.columns else frame
+    return (
+        frame.with_columns(pl.col(TURN).fill_null(0), pl.coalesce(RANK, SEQUENCE)) if TURN in frame.columns else frame
+    )
 
 
 def _next_truncates(frame: pl.DataFrame, truncates: pl.DataFrame) -> pl.DataFrame:
@@ -148,7 +151,7 @@ def _settle_ties(frame: pl.DataFrame, order: list[str]) -> pl.DataFrame:
 
     # A deletion has no sequence where that is a field of the row, so it ties with every version of its time.
     unsequenced = (pl.col(SEQUENCE) == LAST_IN_SEQUENCE).any().over(RECORD, AT)
-    tied = tied.with_columns((~same(RECORD, AT) | (~unsequenced & ~same(*order))).cum_sum().alias("::tie"))
+    tied = tied.with_columns((~same(RECORD, AT) | (~unsequenced & ~same(*{*order} - {RANK}))).cum_sum().alias("::tie"))
     tied = tied.sort("::tie", *_ORIGIN)
 
     # Nothing orders logs among themselves. One that ends the record goes last, so that a copy cannot revive it.
@@ -217,8 +220,8 @@ def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
         filled.append(pl.col(name).gather(origin))
         unkept.append(pl.when(~given & lacks([name]).gather(origin)).then(pl.lit(name)))
         if any(name in names for names in doubtful):
-            vanished = named(MISSING, name) & ~named(MISSING, name).gather(origin)
-            never_sent = named(UNCHANGED, name) & named(ABSENT, name).gather(origin)
+            had_none = named(ABSENT, name).gather(origin)
+            vanished, never_sent = named(MISSING, name) & ~had_none, named(UNCHANGED, name) & had_none
             unknown.append(pl.when(last_row(named(UNKNOWN, name) | vanished | never_sent) >= origin).then(pl.lit(name)))
     if frame[UNKEPT].count():
         filled.append(with_names(UNKEPT, *unkept))

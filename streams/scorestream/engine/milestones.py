@@ -8,7 +8,7 @@ from scorestream.engine.numbering import Numbers
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.projection import Projection
 from scorestream.engine.spans import FIRST, SLOTS, STOP, split
-from scorestream.engine.versions import AT, Flag, flagged
+from scorestream.engine.versions import AT, SEPARATOR, UNKNOWN, Flag, flagged
 
 _LIFE = "::life"  # numbers the runs of versions between a record's creations and deletions
 
@@ -60,7 +60,10 @@ def reaching_back(spans: pl.DataFrame, projection: Projection, periods: Periods)
 
 
 def with_reached_values(spans: pl.DataFrame, projection: Projection) -> pl.DataFrame:
-    """Cuts the spans where a milestone's value reaches back over them, and gives the later parts that value."""
+    """Cuts the spans where a milestone's value reaches back over them, and gives the later parts that value.
+
+    It is known there, even in a version that could not tell it.
+    """
     if _LIFE not in spans.columns:
         return spans
 
@@ -70,8 +73,16 @@ def with_reached_values(spans: pl.DataFrame, projection: Projection) -> pl.DataF
     reached = {name: slots(spans, _since(name)) for name in projection.milestones if _since(name) in spans.columns}
     starts = slots(spans, FIRST)
     pieces = split(spans, ((starts.searchsorted(at, "right") - 1, at % SLOTS) for at in reached.values()))
-    values = (spans[name][at.searchsorted(slots(pieces, FIRST), "right") - 1] for name, at in reached.items())
-    return without_reached_values(pieces.with_columns(values), projection)
+    begun = slots(pieces, FIRST)
+    own = starts.searchsorted(begun, "right") - 1
+    for name, at in reached.items():
+        givers = at.searchsorted(begun, "right") - 1
+        pieces = pieces.with_columns(spans[name][givers])
+        if pieces[UNKNOWN].count():
+            others = pl.col(UNKNOWN).str.split(SEPARATOR).list.filter(pl.element() != name).list.join(SEPARATOR)
+            unknown = pl.when(pl.Series(givers > own)).then(others.replace("", None)).otherwise(UNKNOWN)
+            pieces = pieces.with_columns(unknown.alias(UNKNOWN))
+    return without_reached_values(pieces, projection)
 
 
 def without_reached_values(spans: pl.DataFrame, projection: Projection) -> pl.DataFrame:

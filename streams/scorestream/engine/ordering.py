@@ -26,6 +26,7 @@ from scorestream.engine.versions import (
 )
 
 TURN = "::turn"  # orders the changes of one log that agree in time and sequence once they are mended
+RANK = "::rank"  # the sequence as it was, which orders the changes of one TURN
 
 _PLACE, _SENT, _GROUP = "::place", "::first sent", "::group"
 _IS_SNAPSHOT = flagged(Flag.SNAPSHOT)
@@ -61,7 +62,7 @@ def out_of_order(changes: pl.DataFrame, record: str = RECORD) -> pl.Series:
 
 
 def mended(changes: pl.DataFrame) -> pl.DataFrame:
-    """With AT and SEQUENCE never falling along a record's changes in one log. It adds TURN if any may have."""
+    """With AT and SEQUENCE never falling along a record's changes in one log. It adds TURN and RANK if any may have."""
     if (suspects := out_of_order(changes)).is_empty():
         return changes
     optional = {POSITION: pl.Int64, DIGEST: pl.UInt32}
@@ -74,7 +75,8 @@ def mended(changes: pl.DataFrame) -> pl.DataFrame:
     places = rows_at(own[_PLACE].to_numpy())
     turns = pl.zeros(len(changes), pl.UInt32, eager=True).alias(TURN)
     columns = (changes[AT].clone(), changes[SEQUENCE].clone(), turns)
-    return changes.with_columns(column.scatter(places, own[column.name]) for column in columns)
+    scattered = (column.scatter(places, own[column.name]) for column in columns)
+    return changes.with_columns(*scattered, pl.col(SEQUENCE).alias(RANK))
 
 
 def _in_log_order(changes: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 
 # Whether all of a score's REASON is from `unknown_values`.
-ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(r"^(?:'[^']*' is unknown for \d+ records?(?:; )?)+$").fill_null(False)
+ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(r"^(?:'[^']*' is unknown for \d+ \w+(?:; )?)+$").fill_null(False)
 
 
 def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
@@ -63,6 +63,7 @@ def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dic
     named = pl.element().replace_strict(names, default=None, return_dtype=pl.String).drop_nulls().unique()
     marks = marks.with_columns(pl.col(UNKNOWN_FIELDS).list.eval(named)).explode(UNKNOWN_FIELDS, empty_as_null=False)
     plural = pl.when(pl.col(MARKS) != 1).then(pl.lit("s")).otherwise(pl.lit(""))
-    words = pl.format("'{}' is unknown for {} record{}", UNKNOWN_FIELDS, MARKS, plural).alias(REASON)
+    counted = pl.lit("event" if plan.changes_of else "record")
+    words = pl.format("'{}' is unknown for {} {}{}", UNKNOWN_FIELDS, MARKS, counted, plural).alias(REASON)
     counts = running(marks, [UNKNOWN_FIELDS], MARKS, deltas.window).sort(UNKNOWN_FIELDS)
     return dict(counts.group_by(PERIOD).agg(words.str.join("; ")).iter_rows())

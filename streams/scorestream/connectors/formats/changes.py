@@ -139,10 +139,10 @@ class ChangeBuilder:
                 pl.coalesce(name, pl.when(pl.col(PARTIAL) | ~IS_VERSION).then(old(name))) for name in olds
             )
         others = [name for name in self._types if name not in table.key]
+        updates = partial & (cells[KIND] == Kind.UPDATE)
         if partial.any():
-            updates = partial & (cells[KIND] == Kind.UPDATE)
             cells = with_names(cells, ABSENT, {name: updates & cells[name].is_null() for name in others})
-        missing = {name: version & ~partial & cells[name].is_null() for name in others if name in self._lacking}
+        missing = {name: version & ~updates & cells[name].is_null() for name in others if name in self._lacking}
         unchanged = {name: version & toast.is_placeholder(cells[name]) for name in others if toasted}
         for name in others:
             if self._types[name] == "list" and table.envelope in toast.ENVELOPES:
