@@ -7,11 +7,18 @@ import pytest
 from scorestream.engine import deltas
 from scorestream.pipeline import compact, score
 from scorestream.storage import state
-from tests.support.oracle_trial import trial
+from tests.support.oracle_model import Rule
+from tests.support.oracle_trial import rules_reached, trial
 
 ASKED = os.environ.get("ORACLE_SEEDS")
-SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else [0, 2, 5]
+SMALL, LARGE, ON_POSTGRESQL = [15, 104, 113], [7, 118], [106, 116]
+SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else SMALL
 LEAST = 0 if ASKED else 1  # scores to compare; in a world picked blindly, no record may count
+
+
+def test_the_default_seeds_reach_every_rule():
+    """A change to the generator makes other worlds of them. Then choose seeds anew, by `rules_reached`."""
+    assert set().union(*map(rules_reached, [*SMALL, *LARGE, *ON_POSTGRESQL])) == set(Rule)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -19,7 +26,7 @@ def test_scores_equal_a_recomputation_under_any_delivery(seed, tmp_path):
     assert trial(seed, tmp_path) >= LEAST
 
 
-@pytest.mark.parametrize("seed", SEEDS if ASKED else [3, 7])
+@pytest.mark.parametrize("seed", SEEDS if ASKED else LARGE)
 def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
     """Portions on several threads, steps that leave shards behind, streamed sums and merged segments."""
     monkeypatch.setattr(score, "_RECORDS_AT_ONCE", 3)
@@ -31,6 +38,6 @@ def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
     assert trial(seed, tmp_path) >= LEAST
 
 
-@pytest.mark.parametrize("seed", [13, 1])
+@pytest.mark.parametrize("seed", ON_POSTGRESQL)
 def test_on_postgresql(seed, tmp_path, postgres_url):
     assert trial(seed, tmp_path, postgres_url) > 0

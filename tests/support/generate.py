@@ -1,6 +1,5 @@
 """A random world from a seed: definitions and messages for the product, and the same for the oracle."""
 
-from dataclasses import replace
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -8,8 +7,9 @@ from random import Random
 
 import orjson
 
+from tests.support.generate_changes import History
 from tests.support.generate_terms import Terms
-from tests.support.oracle import Change, Indicator, Source, Table
+from tests.support.oracle_model import PLACEHOLDER, UNREADABLE, Indicator, Source, Table
 from tests.support.oracle_time import DAY, HOUR, MINUTE, SHIFTS, Almanac, Office, instant_of, wall
 
 # About how many hours a period lasts.
@@ -39,7 +39,8 @@ _REFERENCES = {
     "user": {"site": ("site", "link"), "boss": ("user", "up")},
     "site": {},
 }
-LOGS = 3
+_TIMES = ("opened", "closed", "due")
+_TOAST = "__debezium_unavailable_value"
 
 
 class World:
@@ -58,7 +59,8 @@ class World:
             "desk": Office(zone, (0, 1, 2, 3, 4), time(8), time(17, 30), holidays),
             "night": Office("Europe/Berlin", (1, 2, 4, 5, 6), time(22), time(6), holidays[:1]),
         }
-        self.tables, self.indicators, self.breakdowns = {}, {}, {}
+        self.now = self.last + random.randrange(-4 * self.scale * HOUR, 4 * self.scale * HOUR)
+        self.tables, self.sources, self.indicators, self.breakdowns = {}, [], {}, {}
         self.definitions = {
             "timezone": zone,
             "day_starts_at": f"{day_start:%H:%M}",
@@ -67,6 +69,7 @@ class World:
             "shifts": {"plant": {name: f"{at:%H:%M}" for name, at in SHIFTS.items()}},
             "calendars": {name: _calendar(office) for name, office in self.offices.items()},
             "tables": {name: self._table(name) for name in _KEYS},
+            "limits": {"max_errors": 10_000},
             "sources": {},
             "breakdowns": {},
             "indicators": {},
@@ -81,54 +84,40 @@ class World:
             return random.choice(self._edges) + random.choice([0, 0, 0, -1000, 1000])
         return random.randrange(self.first, self.last, 15 * MINUTE if self.scale < 24 else random.choice([HOUR, DAY]))
 
-    def message(self, table, change):
-        """Its key, value and time."""
-        spec, key = self.definitions["tables"][table], orjson.dumps({"id": change.key})
+    def message(self, name, change):
+        """Its key, value, time and headers."""
+        table, key = self.tables[name], _key(change.key)
         if change.kind == "tombstone":
-            return key, None, change.at
-        row = {"id": change.key} | {name: _spelled(name, value) for name, value in change.row.items()}
-        source = {"ts_ms": change.at // 1000, "lsn": change.sequence}
-        if "sequence" in spec:
-            row["count"], source["lsn"] = change.sequence or 0, None
-        if "updated_at" in spec:
+            return key, None, change.at, None
+        row = {"id": change.key} | {field: _spelled(field, value) for field, value in change.row.items()}
+        if table.sequence:
+            row["count"] = change.sequence or 0
+        if table.updated_at:
             row["updated"] = _spelled("opened", change.at if change.is_version else self.first)
-            source["ts_ms"] += 3_600_000 * change.is_version
-        rows = {"after": row} if change.is_version else {"before": row} if change.kind == "d" else {}
-        sent = self.last + 400 * DAY
-        return key, orjson.dumps({"op": change.kind, "source": source, "ts_ms": sent // 1000, **rows}), sent
+        states_a_time = change.form == "event" or (table.updated_at and change.is_version)
+        sent = change.sent or (self.last + 400 * DAY if states_a_time else change.at)
+        if change.form == "row":
+            # A load's time never moves a row, even one that is dated after it.
+            return key, orjson.dumps(row), change.at - HOUR * bool(table.updated_at), [("scorestream.loaded", b"row")]
+        if change.form == "record":
+            return key, orjson.dumps(row if change.is_version else row | {"__deleted": "true"}), sent, None
+        keys = {"__debezium.oldkey": change.kind == "c" and change.old_key, "__debezium.newkey": change.new_key}
+        headers = [(header, _key(other)) for header, other in keys.items() if other]
+        return key, orjson.dumps(_event(table, change, row, sent)), sent, headers
 
     def _table(self, name):
         random = self.random
-        order = random.choice(["field", "log position", "none"])
         table = Table(tuple(_TYPES), [], random.choice([None, "opened"]), random.random() < 0.3, random.random() < 0.9)
-        table.references = _REFERENCES[name]
-        changes = [change for key in range(_KEYS[name]) for change in self._life(name, table, str(key), order)]
-        if random.random() < 0.25:
-            tied = order == "log position"
-            at = random.choice(changes).at if tied else self.moment() + 7000
-            changes.append(Change("t", None, at, 3 if tied else None, log=random.randrange(LOGS)))
-        table.changes = self._delivered(changes)
+        table.references, table.times = _REFERENCES[name], _TIMES
+        table.updated_at, table.sequence = random.choice([None, None, "updated"]), random.choice([None, None, "count"])
+        table.milestones = random.choice([None, None, None, [], ["closed"], ["closed", "due"]])
+        history = History(random, table, self.moment, lambda: self._row(name))
+        table.changes = history.changes([str(key) for key in range(_KEYS[name])])
         self.tables[name] = table
-        spec = {"key": "id", "envelope": "debezium", "fields": dict(_TYPES), "partial_updates": table.partial}
-        spec |= {"deletes": "apply" if table.deletes else "ignore", "created_at": table.created_at}
+        spec = {"key": "id", "envelope": "debezium" if history.form == "event" else "plain", "fields": dict(_TYPES)}
+        spec |= {"deletes": "apply" if table.deletes else "ignore", "partial_updates": table.partial}
         spec["references"] = {step: {"table": to, "field": by} for step, (to, by) in table.references.items()}
-        spec |= {"sequence": "count"} if order == "field" else {}
-        return spec | ({"updated_at": "updated"} if random.random() < 0.5 else {})
-
-    def _life(self, name, table, key, order):
-        random, row, at = self.random, self._row(name), self.moment()
-        home, scattered = random.randrange(LOGS), random.random() < 0.3
-        for _ in range(random.choice([1, 1, 2, 3, 5, 8])):
-            at = at if random.random() < 0.3 else self.moment()
-            kind = random.choice(["u"] * 8 + ["c", "c", "d", "d", "tombstone"])
-            fresh = self._row(name)
-            row = row | {field: fresh[field] for field in ["state", *random.sample(list(_TYPES), 3)]}
-            sent = {f: v for f, v in row.items() if not (table.partial and kind == "u" and random.random() < 0.5)}
-            ordered = order == "log position" or (order == "field" and kind in ("c", "u"))
-            sequence = random.choice([1, 2, 2, 4]) if ordered and kind != "tombstone" else None
-            # Nothing orders the logs among themselves, so changes that tie share one.
-            log = (home + at // 1000 % 7 * scattered) % LOGS
-            yield Change(kind, key, at, sequence, sent if kind in ("c", "u") else {}, log)
+        return spec | {role: getattr(table, role) for role in ("created_at", "updated_at", "sequence", "milestones")}
 
     def _row(self, name):
         random = self.random
@@ -146,12 +135,6 @@ class World:
         }
         return {field: None if random.random() < 0.12 else value for field, value in row.items()}
 
-    def _delivered(self, changes):
-        """Shuffled, some of them twice, with gaps between the offsets."""
-        changes = changes + self.random.choices(changes, k=self.random.choice([0, 3, len(changes)]))
-        self.random.shuffle(changes)
-        return [replace(change, offset=offset) for offset, change in enumerate(changes)]
-
     def _source(self, name):
         random, d = self.random, self.definitions
         kind = random.choice(["as_it_was", "as_it_was", "restated", "changes"])
@@ -166,6 +149,7 @@ class World:
         conditions = self._conditions(terms, spec)
         source = Source("ticket", conditions, self.frequency, kind == "restated", spec.get("changes_of"))
         d["sources"][name] = spec
+        self.sources.append(source)
         own = [f"{name}_{letter}" for letter in "abc"]
         for breakdown in own:
             d["breakdowns"][breakdown], self.breakdowns[breakdown] = terms.breakdown()
@@ -177,7 +161,7 @@ class World:
             d["indicators"][f"{name}_{number}"] = spec
 
     def _conditions(self, terms, spec):
-        makers = (("where", terms.condition, 0.45), ("query", terms.query, 0.15))
+        makers = (("where", terms.where, 0.5), ("query", terms.query, 0.15))
         chosen = {key: make() for key, make, share in makers if self.random.random() < share}
         spec |= {key: term.text for key, term in chosen.items()}
         return list(chosen.values())
@@ -192,9 +176,30 @@ def _calendar(office):
     }
 
 
+def _key(key):
+    return orjson.dumps({"id": key})
+
+
+def _event(table, change, row, sent):
+    """Debezium's, with a schema if it must say that the row lacks a field."""
+    at = change.at + HOUR * bool(table.updated_at and change.is_version)
+    event = {"op": change.kind, "source": {"ts_ms": at // 1000, "lsn": change.position}, "ts_ms": sent // 1000}
+    if not change.is_version:
+        return event | ({"before": row} if change.kind == "d" else {})
+    event |= {"after": row} | ({"before": {"id": change.old_key}} if change.kind == "u" and change.old_key else {})
+    if len(change.row) == len(_TYPES) or (table.partial and change.kind == "u"):
+        return event
+    after = {"field": "after", "type": "struct", "fields": [{"field": name, "type": "string"} for name in row]}
+    return {"schema": {"type": "struct", "fields": [after]}, "payload": event}
+
+
 def _spelled(name, value):
     if value is None:
         return None
+    if value == UNREADABLE:
+        return {"not": "a", "single": "value"} if _TYPES[name] == "text" else "n/a"
+    if value == PLACEHOLDER:
+        return [_TOAST] if _TYPES[name] == "list" else _TOAST
     if _TYPES[name] == "datetime":
         return wall(value).isoformat()
     if _TYPES[name] == "decimal":

@@ -1,9 +1,10 @@
 """Random expressions over the generated tables, each as text and as a Python function."""
 
 import operator
+from dataclasses import replace
 from fractions import Fraction
 
-from tests.support.oracle import Term
+from tests.support.oracle_model import Term
 from tests.support.oracle_time import DAY, HOUR, MINUTE, wall
 
 _COMPARISONS = {
@@ -18,33 +19,45 @@ _TODAY = "Today@javascript:gs.beginningOfToday()@javascript:gs.endOfToday()"
 
 
 def name(text):
-    return Term(text, lambda seen: seen[text])
+    return Term(text, lambda seen: seen[text], "name")
 
 
 def constant(value):
     return Term(f"'{value}'" if isinstance(value, str) else str(value), lambda _: value)
 
 
-def lenient(pattern, function, *terms):
+def lenient(pattern, function, *terms, sign=""):
     text = pattern.format(*(term.text for term in terms))
-    return Term(text, lambda seen: function(*(term.of(seen) for term in terms)))
+    return Term(text, lambda seen: function(*(term.of(seen) for term in terms)), sign, terms)
 
 
-def strict(pattern, function, *terms):
+def strict(pattern, function, *terms, sign=""):
     """NULL if any operand is."""
-    return lenient(pattern, lambda *values: None if None in values else function(*values), *terms)
+    return lenient(pattern, lambda *values: None if None in values else function(*values), *terms, sign=sign)
 
 
 def compare(sign, left, right):
-    return strict(f"({{}} {sign} {{}})", _COMPARISONS[sign], left, right)
+    return strict(f"({{}} {sign} {{}})", _COMPARISONS[sign], left, right, sign=sign)
 
 
 def both(*terms):
-    return lenient("({} AND {})", lambda *v: False if False in v else None if None in v else True, *terms)
+    return lenient("({} AND {})", lambda *v: False if False in v else None if None in v else True, *terms, sign="AND")
 
 
 def either(*terms):
-    return lenient("({} OR {})", lambda *v: True if True in v else None if None in v else False, *terms)
+    return lenient("({} OR {})", lambda *v: True if True in v else None if None in v else False, *terms, sign="OR")
+
+
+def negated(term):
+    return strict("(NOT {})", operator.not_, term, sign="NOT")
+
+
+def within_the_period(term):
+    return both(compare(">=", term, name("period_start")), compare("<", term, name("period_end")))
+
+
+def written(text, term):
+    return replace(term, text=text)
 
 
 def is_null(term):
@@ -62,7 +75,7 @@ def choose(function, *terms):
         present = [value for value in values if value is not None]
         return pick(present) if present else None
 
-    return lenient(function + "({}, {})", chosen, *terms)
+    return lenient(function + "({}, {})", chosen, *terms, sign=function)
 
 
 def bucketed(term, buckets):
@@ -87,7 +100,11 @@ class Terms:
         return name(self.random.choice(names))
 
     def previous(self, field):
-        return Term(f"previous({field})", lambda seen: seen.previous.get(field))
+        return name(f"previous({field})")
+
+    def due(self):
+        """The date as a time."""
+        return Term("due", lambda seen: seen["due"] and self.almanac.dawn(seen["due"]), "name")
 
     def text(self):
         if self.events and self.random.random() < 0.4:
@@ -109,9 +126,11 @@ class Terms:
             lambda: term,
             lambda: term,
             lambda: strict(f"({{}} + INTERVAL '{n * 12} hours')", lambda t: t + n * 12 * HOUR, term),
-            lambda: strict(f"({{}} - INTERVAL '{n} days')", lambda t: almanac.shifted(t, days=-n), term),
-            lambda: strict("({} - INTERVAL '1 month')", lambda t: almanac.shifted(t, months=-1), term),
-            lambda: strict("date_trunc('week', {})", lambda t: almanac.start_of("weekly", t), term),
+            lambda: strict(
+                f"({{}} - INTERVAL '{n} days')", lambda t: almanac.shifted(t, days=-n), term, sign="earlier"
+            ),
+            lambda: strict("({} - INTERVAL '1 month')", lambda t: almanac.shifted(t, months=-1), term, sign="earlier"),
+            lambda: strict("date_trunc('week', {})", lambda t: almanac.start_of("weekly", t), term, sign="earlier"),
         )
 
     def end(self):
@@ -182,11 +201,17 @@ class Terms:
             lambda: strict("('x' IN {})", lambda tags: "x" in tags, name("tags")),
         )
 
+    def where(self):
+        """Often one that makes a milestone, or that times decide."""
+        closed = self.named("closed", "closed", "user.closed")
+        times = [closed, closed, self.own_time(), self.due(), choose("COALESCE", closed, name("opened"))]
+        dated = within_the_period(self.random.choice(times))
+        return self.random.choice([self.condition(), self.condition(), dated, dated, both(dated, self.condition(0))])
+
     def condition(self, depth=2):
         if depth and self.random.random() < 0.5:
             left, right = self.condition(depth - 1), self.condition(depth - 1)
-            negated = strict("(NOT {})", operator.not_, left)
-            return self.random.choice([both(left, right), either(left, right), either(left, right), negated])
+            return self.random.choice([both(left, right), either(left, right), either(left, right), negated(left)])
         sign, zone, end = self.random.choice([*_COMPARISONS, "<", ">="]), self.almanac.zone, name("period_end")
         still_open = either(is_null(name("closed")), compare(">=", name("closed"), end))
         day = strict("date({})", self.almanac.day_of, self.own_time())
@@ -200,7 +225,7 @@ class Terms:
             lambda: compare(sign, self.moved(self.bound()), self.own_time()),
             lambda: compare(sign, self.age(), constant(self.random.choice([0, 1, 2, 3]) * self.scale)),
             lambda: compare(sign, self.age(), self.one_of(lambda: name("points"), self.age)),
-            lambda: compare(sign, strict("{}", self.almanac.dawn, name("due")), self.bound()),
+            lambda: compare(sign, self.due(), self.bound()),
             lambda: compare(sign, day, strict("date({})", self.almanac.day_of, self.bound())),
             lambda: compare(sign, *weekday),
         )
@@ -209,19 +234,18 @@ class Terms:
         """An encoded query."""
         opened, closed, start, end = map(name, ("opened", "closed", "period_start", "period_end"))
         terms = [
-            strict(f"openedON{_TODAY}", lambda t, a, b: a <= t < b, opened, start, end),
-            strict(f"closedNOTON{_TODAY}", lambda t, a, b: not a <= t < b, closed, start, end),
-            strict("opened<=javascript:gs.endOfToday()", operator.lt, opened, end),
-            strict("closed>javascript:gs.endOfToday()", operator.ge, closed, end),
-            strict("opened<javascript:gs.beginningOfToday()", operator.lt, opened, start),
+            written(f"openedON{_TODAY}", within_the_period(opened)),
+            written(f"closedNOTON{_TODAY}", negated(within_the_period(closed))),
+            written("opened<=javascript:gs.endOfToday()", compare("<", opened, end)),
+            written("closed>javascript:gs.endOfToday()", compare(">=", closed, end)),
+            written("opened<javascript:gs.beginningOfToday()", compare("<", opened, start)),
             lenient("closedISEMPTY", lambda t: t is None, closed),
             strict("state!=A", lambda state: state.lower() != "a", name("state")),
             strict("user.teamINa,B", lambda team: team.lower() in "ab", name("user.team")),
         ]
         if self.as_of:
-            terms.append(
-                strict("openedRELATIVELT@minute@ago@90", lambda t, n: t < n - 90 * MINUTE, opened, name("as_of"))
-            )
+            lately = strict("{}", lambda now: now - 90 * MINUTE, name("as_of"), sign="earlier")
+            terms.append(written("openedRELATIVELT@minute@ago@90", compare("<", opened, lately)))
         if self.events:
             old, new = self.previous("state"), name("state")
             terms += [lenient("stateCHANGESFROMa", lambda a, b: a == "a" != b, old, new)] * 2
@@ -229,8 +253,8 @@ class Terms:
         a, b, c = self.random.sample(terms, 3)
         return self.one_of(
             lambda: a,
-            lambda: lenient("{}^{}^OR{}", lambda a, b, c: bool(a and (b or c)), a, b, c),
-            lambda: lenient("{}^{}^NQ{}", lambda a, b, c: bool((a and b) or c), a, b, c),
+            lambda: written(f"{a.text}^{b.text}^OR{c.text}", both(a, either(b, c))),
+            lambda: written(f"{a.text}^{b.text}^NQ{c.text}", either(both(a, b), c)),
         )
 
     def breakdown(self):

@@ -4,72 +4,17 @@ It follows the rules of docs/reference/scores.md in plain Python and shares noth
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache
-from itertools import groupby, product
-from math import floor, inf
+from itertools import product
+from math import floor
 
-
-@dataclass(frozen=True)
-class Change:
-    kind: str  # c(reate), u(pdate), d(elete), t(runcate) or tombstone
-    key: str | None
-    at: int
-    sequence: int | None = None
-    row: dict = field(default_factory=dict)  # an update may leave fields out
-    log: int = 0
-    offset: int = 0
-
-    @property
-    def is_version(self):
-        return self.kind in ("c", "u")
-
-
-@dataclass(frozen=True)
-class Term:
-    """An expression twice: as text for the product, and as a function of a `Seen`."""
-
-    text: str
-    of: Callable
-
-
-@dataclass
-class Table:
-    fields: tuple[str, ...]
-    changes: list[Change]
-    created_at: str | None = None
-    partial: bool = False
-    deletes: bool = True
-    references: dict[str, tuple[str, str]] = field(default_factory=dict)  # name: table and field
-
-
-@dataclass
-class Source:
-    table: str
-    conditions: list[Term]
-    frequency: str = "daily"
-    restated: bool = False
-    changes_of: str | None = None
-
-
-@dataclass
-class Indicator:
-    source: Source
-    aggregate: str
-    value: Term | None
-    conditions: list[Term]
-
-
-@dataclass(frozen=True)
-class Held:
-    """A whole version, with the one before it unless the record began here, and when it was deleted."""
-
-    at: int
-    row: dict
-    before: dict | None
-    deleted_at: int | None
+from tests.support.oracle_conditions import bounded_on_both_sides, times_decide
+from tests.support.oracle_milestones import Timeline
+from tests.support.oracle_model import Rule, Source
+from tests.support.oracle_time import Almanac
+from tests.support.oracle_versions import Version, versions
 
 
 @dataclass
@@ -78,129 +23,150 @@ class Seen:
 
     oracle: "Oracle"
     source: Source
-    row: dict
+    key: str
+    version: Version
     start: int
     end: int
-    previous: dict = field(default_factory=dict)
+    event: dict = field(default_factory=dict)  # changed_at and previous_changed_at
+    counts: bool = True  # false for a version that is no event by its best values, but may be one
 
     def __getitem__(self, name):
-        if name in (bounds := {"period_start": self.start, "period_end": self.end}):
-            return bounds[name]
-        if name == "as_of":
-            return min(self.oracle.now, self.end)
+        own = {"period_start": self.start, "period_end": self.end, "as_of": min(self.oracle.now, self.end)} | self.event
+        if name in own:
+            return own[name]
+        *_, (version, last) = self.path(name)
+        return version.row.get(last) if version else None
+
+    def is_unknown(self, name):
+        return any(version and step in version.unknown for version, step in self.path(name))
+
+    def path(self, name):
+        """Each version that is read on the way to a field, if there is one, with the field that is read in it."""
+        if name.startswith("previous("):
+            yield self.version.before, name.removeprefix("previous(").removesuffix(")")
+            return
         *steps, last = name.split(".")
-        table, row = self.source.table, self.row
+        table, version = self.source.table, self.version
         for step in steps:
             table, link = self.oracle.tables[table].references[step]
-            row = self.oracle.in_force(table, row.get(link), self.end, self.source.restated) or {}
-        return row.get(last)
+            yield version, link
+            key = version and version.row.get(link)
+            version = key and self.oracle.in_force(table, key, self.end, self.source, Rule.UNDATED_REFERENCE)
+        yield version, last
 
 
 class Oracle:
-    def __init__(self, tables, now):
-        self.tables, self.now = tables, now
-        self._history = cache(lambda table, key, distinct=False: history(tables[table], key, distinct))
+    """`sources` are all that are defined, since they give the default milestones."""
 
-    def in_force(self, table, key, end, restated):
-        past = self._history(table, key)
-        if not past:
-            return None
-        created = past[0].row.get(self.tables[table].created_at)
-        begun = [held for held in past if held.at < end] or past[: created is not None and created < end]
-        if not begun or (begun[-1].deleted_at is not None and begun[-1].deleted_at < end):
-            return None
-        if restated:
-            return past[-1].row if past[-1].deleted_at is None else None
-        return begun[-1].row
-
-    def rows(self, source, start, end):
-        """What meets the source's condition in one period."""
-        found = []
-        for key in {c.key for c in self.tables[source.table].changes if c.is_version}:
-            if source.changes_of:
-                events = transitions(self._history(source.table, key, distinct=True), source.changes_of)
-                found += [Seen(self, source, row, start, end, old) for at, row, old in events if start <= at < end]
-            elif row := self.in_force(source.table, key, end, source.restated):
-                found.append(Seen(self, source, row, start, end))
-        return [seen for seen in found if all(term.of(seen) is True for term in source.conditions)]
+    def __init__(self, tables, now, sources=(), almanac=None):
+        self.tables, self.now, self.almanac = tables, now, almanac or Almanac()
+        milestones = {name: self._milestones(name, sources) for name in tables}
+        self.keys = {name: {c.key for c in table.changes if c.is_version} for name, table in tables.items()}
+        self.timeline = cache(
+            lambda name, key: Timeline(tables[name], versions(tables[name], key), milestones[name], self.almanac)
+        )
+        self._distinct = cache(lambda name, key: versions(tables[name], key, distinct=True))
+        self.start = cache(lambda name: self.start_among(name, self.keys[name]))
+        self._period_of = cache(lambda frequency, at: self.almanac.periods(frequency, at, at)[0])
 
     def scores(self, indicator, by, start, end):
         """By the elements of each cell that holds a record; without `by`, the one total."""
         cells = defaultdict(list, {} if by else {(): []})
-        for seen in self.rows(indicator.source, start, end):
-            if all(term.of(seen) is True for term in indicator.conditions):
+        for seen in self.candidates(indicator, start, end):
+            if seen.counts and all(term.of(seen) is True for term in indicator.all_conditions):
                 for cell in product(*(_elements(term.of(seen)) for term in by)):
                     cells[cell].append(indicator.value.of(seen) if indicator.value else None)
         return {cell: aggregate(indicator.aggregate, values) for cell, values in cells.items()}
 
+    def candidates(self, indicator, start, end):
+        """The records in force in one period, or its events, before any condition is applied."""
+        source = indicator.source
+        decided = self.times_decide(source, source.conditions) or self.times_decide(source, indicator.all_conditions)
+        for key in self.keys[source.table]:
+            if source.changes_of:
+                for version, times, counts in _transitions(self._distinct(source.table, key), source.changes_of):
+                    if start <= version.at < end:
+                        yield Seen(self, source, key, version, start, end, times, counts)
+                continue
+            undated = Rule.UNDATED_DECIDED if decided else self._first_seen(source, key)
+            if version := self.in_force(source.table, key, end, source, undated):
+                yield Seen(self, source, key, version, start, end)
 
-def history(table, key, distinct):
-    """A record's versions, in order. With `distinct`, the first copy of each in its last log, and the last of a tie."""
-    own = [c for c in table.changes if c.key == key or c.kind == "t"]
-    own = sorted((c for c in own if c.is_version or table.deletes), key=lambda c: (c.at, c.log, c.offset))
-    tombstones = [c for c in own if c.kind == "tombstone"]
-    timed = groupby((c for c in own if c.kind != "tombstone"), key=lambda c: c.at)
-    ordered = [change for _, tied in timed for change in _settled(list(tied))]
-    if distinct:
-        ordered = [c for c in ordered if c.log == _copies(c, ordered)[-1].log]
-        last = {(c.at, c.sequence): c for c in ordered}
-        ordered = [c for c in ordered if c is _copies(c, ordered)[0] or c is last[c.at, c.sequence]]
-    past, before = [], None
-    for change, following in zip(ordered, [*ordered[1:], None], strict=False):
-        if change.is_version:
-            row = (before if before and change.kind == "u" else dict.fromkeys(table.fields)) | change.row
-            burials = [_burial(copy, tombstones) for copy in _copies(change, own)]
-            burial = burials[-1] and burials[0]
-            deletion = following if following and not following.is_version else None
-            ends = [c.at for c in [deletion, *(burials if burial else [])] if c]
-            past.append(Held(change.at, row, before, min(ends, default=None)))
-            before = (
-                None if deletion or (burial and following and _comes_first(burial, _copies(following, own)[0])) else row
-            )
-    return past
+    def in_force(self, name, key, end, source, undated):
+        """`undated` is the rule that applies to the periods before an undated first version."""
+        table, timeline = self.tables[name], self.timeline(name, key)
+        version = timeline.before(end)
+        if not version and self._undated_since(name, key) is not None:
+            table.note(Rule.UNDATED_WITH_CREATED_AT if table.created_at else undated)
+            if not table.created_at and undated != Rule.UNDATED_LATER:
+                version = timeline.past[0]
+        if not version or (version.deleted_at is not None and version.deleted_at < end):
+            return None
+        if source.restated:
+            latest = timeline.past[-1]
+            table.note(Rule.RESTATED, latest.row != version.row)
+            return latest if latest.deleted_at is None else None
+        return version
+
+    def times_decide(self, source, conditions):
+        def is_time(path):
+            table, name = self.tables_on(source, path)[-1], path.split(".")[-1]
+            return name in self.tables[table].times
+
+        has_created_at = self.tables[source.table].created_at is not None
+        return not source.changes_of and times_decide(conditions, is_time, has_created_at)
+
+    def tables_on(self, source, path):
+        """The source's own, and each one that a dotted name leads to."""
+        names = [source.table]
+        for step in path.split(".")[:-1]:
+            names.append(self.tables[names[-1]].references[step][0])
+        return names
+
+    def start_among(self, name, keys):
+        """The time of the earliest undated first version of these records, if any has one."""
+        return min((at for key in keys if (at := self._undated_since(name, key)) is not None), default=None)
+
+    def _undated_since(self, name, key):
+        past = self.timeline(name, key).past
+        if not past or self.tables[name].updated_at or past[0].change.old_key:
+            return None
+        return past[0].at if past[0].change.kind == "r" or past[0].change.form == "row" else None
+
+    def _first_seen(self, source, key):
+        at = self._undated_since(source.table, key)
+        early = at is not None and at < self._period_of(source.frequency, self.start(source.table))[1]
+        return Rule.UNDATED_AT_THE_START if early else Rule.UNDATED_LATER
+
+    def _milestones(self, name, sources):
+        table, found = self.tables[name], set()
+        for source in sources:
+            for path in bounded_on_both_sides(source.conditions):
+                last = path.split(".")[-1]
+                if self.tables_on(source, path)[-1] == name and last in table.times:
+                    found |= {last} - {table.created_at, table.updated_at}
+                    table.note(Rule.MILESTONE_THROUGH_REFERENCE, table.milestones is None and found and last != path)
+        if table.milestones is None:
+            table.note(Rule.DEFAULT_MILESTONE, found)
+            return sorted(found)
+        table.note(Rule.DECLARED_MILESTONE if table.milestones else Rule.NO_MILESTONES, table.milestones or found)
+        return table.milestones
 
 
-def _settled(tied):
-    """Changes of one time, given by position. A deletion follows the updates, but not a creation that came later."""
-    groups = [tied]
-    if all(c.sequence is not None for c in tied if not c.is_version):
-        groups = [[c for c in tied if c.sequence == n] for n in sorted({c.sequence for c in tied})]
-    ordered = []
-    for group in groups:
-        lives = [[]]
-        for change in group:
-            if change.kind == "c" and not all(c.is_version for c in lives[-1]):
-                lives.append([])
-            lives[-1].append(change)
-        for life in lives:
-            ordered += sorted(life, key=lambda c: (c.sequence or 0) if c.is_version else inf)
-    return ordered
+def may_differ(version, name):
+    """Whether nobody can tell if the version changed that field."""
+    return name in version.unknown or bool(version.before and name in version.before.unknown)
 
 
-def _copies(change, changes):
-    return [c for c in changes if c.at == change.at and replace(c, log=change.log, offset=change.offset) == change]
-
-
-def _burial(version, tombstones):
-    return min((c for c in tombstones if _precedes(version, c)), key=lambda c: c.offset, default=None)
-
-
-def _precedes(one, other):
-    return one.log == other.log and one.offset < other.offset
-
-
-def _comes_first(tombstone, version):
-    return _precedes(tombstone, version) if tombstone.log == version.log else tombstone.at <= version.at
-
-
-def transitions(past, name):
-    """The time, the row and the row before it, for each version in which the field changed."""
+def _transitions(past, name):
+    """Each version in which the field changed or may have, its two times, and whether it did by the best values."""
     since = None
-    for held in past:
-        if held.before is None or held.row[name] != held.before[name]:
-            times = {"changed_at": held.at, "previous_changed_at": since if held.before else None}
-            yield held.at, held.row | times, held.before or {}
-            since = held.at
+    for version in past:
+        changed = version.before is None or version.row[name] != version.before.row[name]
+        if changed or may_differ(version, name):
+            yield version, {"changed_at": version.at, "previous_changed_at": since if version.before else None}, changed
+        if changed:
+            since = version.at
 
 
 def aggregate(name, values):

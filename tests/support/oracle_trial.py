@@ -1,5 +1,6 @@
 """Puts a generated world through the real pipeline, in a random manner, and compares the scores with the oracle's."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 from math import isclose
@@ -15,12 +16,14 @@ from scorestream.pipeline.compact import compact_deltas, merge_segments
 from scorestream.pipeline.ingest.intake import Intake
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.score import Scorer
-from scorestream.query.query import STATUS, Query
+from scorestream.query.query import REASON, STATUS, Query
 from scorestream.query.scores import periods_of, scores
 from scorestream.storage import inputs, streams
 from tests.support.desk import Desk
-from tests.support.generate import LOGS, World
+from tests.support.generate import World
+from tests.support.generate_changes import LOGS
 from tests.support.oracle import Oracle
+from tests.support.oracle_statuses import Statuses
 from tests.support.oracle_time import HOUR
 
 
@@ -39,13 +42,15 @@ class Feed:
         }
 
     def offer(self, table, messages):
-        """Each is a log, an offset, a key, a value and a time."""
-        places = [(self._logs[log], offset, time) for log, offset, _, _, time in messages]
+        """Each is a log, an offset, a key, a value, a time and perhaps headers."""
+        places = [(self._logs[log], offset, time) for log, offset, _, _, time, *_ in messages]
         frame = pl.DataFrame(places, {INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
-        batch, intake = Messages(frame, [m[3] for m in messages], [m[2] for m in messages]), self._intakes[table]
+        headers = [m[5] if len(m) > 5 else None for m in messages]
+        batch = Messages(frame, [m[3] for m in messages], [m[2] for m in messages], headers)
+        intake = self._intakes[table]
         read = {log: range(offset + 1) for log, offset, _ in sorted(places)}
         rejected = intake.take(batch.offsets, intake.decoder.decode(batch), read).rejected
-        assert not rejected, rejected[0].reason
+        assert not [letter.reason for letter in rejected if not letter.counted]
 
     def mark_read(self):
         with self.desk.store.write() as connection:
@@ -57,7 +62,7 @@ def trial(seed, folder, url=None):
     """How many scores of cells that hold something were compared."""
     world, random = World(seed), Random(f"delivery {seed}")
     with Desk(folder, orjson.dumps(world.definitions).decode(), url) as desk:
-        desk.now = world.first + random.randrange(world.last - world.first)
+        desk.now = world.first + random.randrange(world.now - world.first)
         feed, scorer, compared = Feed(desk), Scorer(desk.store, desk.clock), 0
         arrived = {name: replace(table, changes=[]) for name, table in world.tables.items()}
         batches = _batches(world, random)
@@ -66,7 +71,9 @@ def trial(seed, folder, url=None):
             again = [c for c in arrived[table].changes if c.log == changes[0].log][-2:] * random.randrange(2)
             feed.offer(table, [(c.log, c.offset, *world.message(table, c)) for c in again + changes])
             arrived[table].changes += changes
-            desk.now += random.choice([0, 0, 1, random.randrange(2 * world.scale * HOUR)])
+            is_last = number == len(batches) - 1
+            later = desk.now + random.choice([0, 0, 1, random.randrange(2 * world.scale * HOUR)])
+            desk.now = world.now if is_last else min(later, world.now)
             if random.random() < 0.2:
                 scorer = Scorer(desk.store, desk.clock)
             if random.random() < 0.5:
@@ -74,12 +81,22 @@ def trial(seed, folder, url=None):
             if random.random() < 0.2:
                 compact_deltas(desk.store, wholly=True)
                 merge_segments(desk.store)
-            if number in (look, len(batches) - 1):
+            if is_last or number == look:
                 feed.mark_read()
                 while scorer.step():
                     pass
-                compared += _compare(world, desk, Oracle(arrived, desk.now), random, 1 if number == look else 3)
+                oracle = Oracle(arrived, desk.now, world.sources, world.almanac)
+                compared += _compare(world, desk, oracle, _questions(world, seed, 3 if is_last else 1))
         return compared
+
+
+def rules_reached(seed):
+    """Those that the oracle applies for the trial's last comparison."""
+    world = World(seed)
+    oracle = Oracle(world.tables, world.now, world.sources, world.almanac)
+    for question in _questions(world, seed, 3):
+        _expected(world, oracle, *question)
+    return set().union(*(table.applied for table in world.tables.values()))
 
 
 def _batches(world, random):
@@ -89,47 +106,67 @@ def _batches(world, random):
         # Sorting is stable, so this interleaves the logs anew.
         pace = [random.random() for _ in range(LOGS)]
         changes = sorted(table.changes, key=lambda change: change.offset * pace[change.log])
-        groupings = sorted({0, len(changes), *random.choices(range(len(changes)), k=3 if name == "ticket" else 1)})
-        queues.append([(name, changes[a:b]) for a, b in pairwise(groupings)])
+        cuts = sorted({0, len(changes), *random.choices(range(len(changes) + 1), k=3 if name == "ticket" else 1)})
+        queues.append([(name, changes[a:b]) for a, b in pairwise(cuts)])
     turns = [queue for queue in queues for _ in queue]
     random.shuffle(turns)
     return [queue.pop(0) for queue in turns]
 
 
-def _compare(world, desk, oracle, random, questions):
-    margin, compared = world.scale * HOUR, 0
+def _questions(world, seed, each):
+    """Each is an indicator, its breakdowns and the periods' bounds."""
+    random, margin = Random(f"questions {seed} {each}"), world.scale * HOUR
     bounds = world.almanac.periods(world.frequency, world.first - 2 * margin, world.last + 5 * margin)
     bounds = bounds[random.choice([0, 0, 5]) :]
+    for name, spec in world.definitions["indicators"].items():
+        for depth in random.sample([0, 1, 1, 2, 3], each):
+            yield name, tuple(random.sample(spec["breakdowns"], depth)), bounds
+
+
+def _expected(world, oracle, name, by, bounds):
+    """By the period's place in `bounds` and the elements: the value, the status, and the counts in its reason."""
+    indicator, by = world.indicators[name], [world.breakdowns[breakdown] for breakdown in by]
+    statuses, expected = Statuses(oracle, indicator), {}
+    for number, (start, end) in enumerate(bounds):
+        status = statuses.of(by, start, end)
+        for cell, value in oracle.scores(indicator, by, start, end).items():
+            expected[number, *cell] = (None if value is None else float(value), *status)
+    return expected
+
+
+def _compare(world, desk, oracle, questions):
+    compared = 0
     with desk.reader.snapshot() as snapshot:
-        for name, indicator in world.indicators.items():
-            periods, own = periods_of(desk.definitions, name), world.definitions["indicators"][name]["breakdowns"]
+        for name, by, bounds in questions:
+            periods = periods_of(desk.definitions, name)
             first = periods.holding(bounds[0][0])
             window = range(first, first + len(bounds))
             assert [(periods.start(period), periods.end(period)) for period in window] == bounds
-            for depth in random.sample([0, 1, 1, 2, 3], questions):
-                query = Query(name, window, tuple(random.sample(own, depth)))
-                answer = scores(snapshot, query).select(*query.cell, VALUE, STATUS).rows()
-                by = [world.breakdowns[breakdown] for breakdown in query.by]
-                expected = {
-                    (period, *cell, "final" if end <= desk.now else "live"): None if value is None else float(value)
-                    for period, (start, end) in zip(window, bounds, strict=True)
-                    for cell, value in oracle.scores(indicator, by, start, end).items()
-                }
-                found = {(*cell, status): value for *cell, value, status in answer}
-                assert len(found) == len(answer)
-                assert not (wrong := _differences(found, expected)), _story(world, query, wrong)
-                compared += sum(map(bool, expected.values()))
+            query, expected = Query(name, window, by), _expected(world, oracle, name, by, bounds)
+            answer = scores(snapshot, query).select(*query.cell, VALUE, STATUS, REASON).rows()
+            found = {
+                (period - first, *cell): (value, status, _unknown_counts(reason))
+                for period, *cell, value, status, reason in answer
+            }
+            assert len(found) == len(answer)
+            assert not (wrong := _differences(found, expected)), _story(world, query, wrong)
+            compared += sum(bool(value) for value, *_ in expected.values())
     return compared
+
+
+def _unknown_counts(reason):
+    return {name: int(count) for name, count in re.findall(r"'([^']*)' is unknown for (\d+)", reason or "")}
 
 
 def _differences(found, expected):
     """A quotient is rounded to ten places for each record."""
-    pairs = [(cell, found.get(cell, "absent"), expected.get(cell, "absent")) for cell in {*found, *expected}]
-    return [
-        (cell, a, b)
-        for cell, a, b in pairs
-        if not (isclose(a, b, rel_tol=1e-13, abs_tol=1e-8) if type(a) is type(b) is float else a == b)
-    ]
+
+    def same(a, b):
+        close = isclose(a[0], b[0], rel_tol=1e-13, abs_tol=1e-8) if type(a[0]) is type(b[0]) is float else a[0] == b[0]
+        return close and a[1:] == b[1:]
+
+    pairs = [(cell, found.get(cell), expected.get(cell)) for cell in {*found, *expected}]
+    return [(cell, a, b) for cell, a, b in pairs if not (a and b and same(a, b))]
 
 
 def _story(world, query, wrong):

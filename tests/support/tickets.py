@@ -20,17 +20,18 @@ from scorestream.query.query import STATUS, Query
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Reader
 from scorestream.storage import dead_letters, inputs, segments
-from tests.support import oracle
+from tests.support import oracle_model as model
 from tests.support.desk import instant
 from tests.support.kafka import read_all
+from tests.support.oracle import Oracle
 from tests.support.published import published
 
 DAYS = 10
 UNREADABLE = b'{"id": "cut off'
 
-_BREAKDOWNS = {name: oracle.Term(name, lambda seen, name=name: seen[name]) for name in ("site", "team")}
-_OPEN = oracle.Term("state = 'open'", lambda seen: seen["state"] == "open")
-_SIZE = oracle.Term("size", lambda seen: seen["size"])
+_BREAKDOWNS = {name: model.Term(name, lambda seen, name=name: seen[name]) for name in ("site", "team")}
+_OPEN = model.Term("state = 'open'", lambda seen: seen["state"] == "open")
+_SIZE = model.Term("size", lambda seen: seen["size"])
 _INDICATORS = {  # the source, the aggregate, the value and the cuts
     "open": ("open", "count", None, [(), ("site",), ("team",), ("site", "team")]),
     "size": ("open", "sum", _SIZE, [(), ("team",)]),
@@ -88,13 +89,13 @@ class Expected:
     @cached_property
     def scores(self):
         """In the form of `published`."""
-        tables = {table: oracle.Table((), list(_changes(messages))) for table, messages in self.messages.items()}
-        job, found = oracle.Oracle(tables, self._now), {}
+        tables = {table: model.Table((), list(_changes(messages))) for table, messages in self.messages.items()}
+        job, found = Oracle(tables, self._now), {}
         for table in tables:
             first = min(change.at for change in tables[table].changes) // DAY * DAY
-            sources = {"open": oracle.Source(table, [_OPEN]), "edits": oracle.Source(table, [], changes_of="edit")}
+            sources = {"open": model.Source(table, [_OPEN]), "edits": model.Source(table, [], changes_of="edit")}
             for name, (source, aggregate, value, groupings) in _INDICATORS.items():
-                indicator = oracle.Indicator(sources[source], aggregate, value, [])
+                indicator = model.Indicator(sources[source], aggregate, value, [])
                 for start, grouping in (
                     (start, grouping) for start in range(first, self._now, DAY) for grouping in groupings
                 ):
@@ -141,7 +142,7 @@ def _changes(messages):
     for message in messages:
         with suppress(orjson.JSONDecodeError):
             row = orjson.loads(message.value())
-            yield oracle.Change("u", row["id"], instant(row["at"]), row["edit"], row, *_place(message))
+            yield model.Change("u", row["id"], instant(row["at"]), row["edit"], row, *_place(message))
 
 
 def _place(message):
