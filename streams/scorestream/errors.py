@@ -1,4 +1,4 @@
-"""The failure that users are meant to read."""
+"""The errors whose messages are written for users."""
 
 
 class ScorestreamError(Exception):

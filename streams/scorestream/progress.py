@@ -1,4 +1,4 @@
-"""How long work tells its caller how far it is."""
+"""The callback by which long work tells its caller how far it is."""
 
 from collections.abc import Callable
 

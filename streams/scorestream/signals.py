@@ -1,4 +1,4 @@
-"""Being told to stop."""
+"""Turns SIGTERM and SIGINT into a call that stops the work."""
 
 import signal
 import threading

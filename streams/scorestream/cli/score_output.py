@@ -1,4 +1,4 @@
-"""Scores on stdout, in each format."""
+"""Prints scores as a table with trends, as CSV or as JSON."""
 
 from collections import defaultdict
 from collections.abc import Sequence

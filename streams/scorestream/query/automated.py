@@ -73,13 +73,13 @@ def _from_deltas(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> Score
 
 
 def _balances(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> RunningSums:
-    """Indicators that are read from one cut share them."""
+    """Indicators that are read from one grouping share its balances."""
     tally, by = deltas.plan.tallies[query.indicator], query.cell[1:]
     grouping, dimensions = deltas.plan.grouping(query.breakdowns, tally), (*by, *tally.dimensions)
 
     def work() -> RunningSums:
         if deltas.delta_log is None:
-            stored = selected(snapshot, query, deltas.deltas(grouping))
+            stored = selected(snapshot, query, deltas.of(grouping))
         else:
             stored = roll_up(selected(snapshot, query, deltas.delta_log), dimensions, deltas.plan.groupings[grouping])
         return RunningSums(as_elements(stored, by), dimensions, deltas.window)
@@ -97,12 +97,12 @@ def _periods(
 ) -> pl.DataFrame:
     """`early` has reasons that hold for all periods before one."""
     plan, period = deltas.plan, pl.col(PERIOD)
-    refusal, doubt = (
+    refusal, unknown_reason = (
         period.replace_strict(reasons, default=None) if reasons else pl.lit(None, pl.String)
         for reasons in (withheld, unknown)
     )
     before = (pl.when(period < first).then(pl.lit(reason)) for first, reason in early)
-    estimate = pl.concat_str(doubt, *before, separator="; ", ignore_nulls=True).replace("", None)
+    estimate = pl.concat_str(unknown_reason, *before, separator="; ", ignore_nulls=True).replace("", None)
     status = (
         pl.when(refusal.is_not_null())
         .then(status_of(Status.WITHHELD))

@@ -1,4 +1,4 @@
-"""Finds the deltas that answer a query: stored aggregates where they exist, and else computed ones."""
+"""Finds the deltas that answer a query: from the stored aggregates, or else computed from the kept versions."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -22,39 +22,41 @@ from scorestream.query.query import Query
 from scorestream.query.selection import merges_elements
 from scorestream.query.snapshot import Snapshot
 
-_Cuts = tuple[tuple[str, tuple[Grouping, ...]], ...]  # indicators, each with its combinations of breakdowns
+_Groupings = tuple[tuple[str, tuple[Grouping, ...]], ...]  # indicators, each with its combinations of breakdowns
 
 _AS_OF = Bound("as_of")
 
 
 @dataclass(frozen=True, eq=False)
 class DeltaSource:
+    """Gives a source's deltas for a run of periods."""
+
     plan: Plan
-    window: range  # where it holds
-    deltas: Callable[[Grouping], pl.DataFrame]  # of a cut of the plan
-    delta_log: pl.DataFrame | None = None  # where they are computed: with all dimensions, and lists still whole
+    window: range  # the periods that its deltas are right for
+    of: Callable[[Grouping], pl.DataFrame]  # the deltas of one of the plan's groupings
+    delta_log: pl.DataFrame | None = None  # only if they were computed; it has all dimensions, and lists still whole
 
 
 def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[DeltaSource]:
-    """Up to three, which cover the query's window in order. A snapshot gives the same ones to like questions."""
+    """Up to three sources, which cover the query's window in order. Similar queries of a snapshot share them."""
     d, plan, window = snapshot.definitions, snapshot.generation.plan(source), query.window
     tally = plan.tallies[query.indicator]
     elements = {breakdown: element_node(d, breakdown, source) for breakdown in query.breakdowns}
-    collected = tally.measures <= plan.groupings.get(plan.grouping(query.breakdowns, tally), set())
+    precomputed = tally.measures <= plan.groupings.get(plan.grouping(query.breakdowns, tally), set())
     whole_lists = any(node.type == "list" and merges_elements(snapshot, query, name) for name, node in elements.items())
     read = (plan.condition, *_beside_clock(tally, plan.periods), *elements.values())
-    projection = _stored_until(snapshot, plan, query, _reads_now(*read)) if collected and not whole_lists else 0
+    stored_until = _stored_until(snapshot, plan, query, _reads_now(*read)) if precomputed and not whole_lists else 0
     every = counts_every_backfill(plan, query.indicator)
 
     def computed(part: range) -> DeltaSource:
-        # Beside what is stored, one pass over the versions serves all that the source collects.
-        groupings = None if projection else _groupings_for(d, plan, query)
+        # Beside what is stored, one pass over the versions serves all of the source's precomputed groupings.
+        groupings = None if stored_until else _groupings_for(d, plan, query)
         now = snapshot.now if _reads_now(*read, *plan.nodes) else None
         work = partial(_computed, snapshot, source, groupings, part, now, every)
         return snapshot.once(("computed", source, groupings, part, every), work)
 
     first = max(window.start, _stored_from(snapshot, plan, every))
-    if not (stored := range(first, min(window.stop, projection))):
+    if not (stored := range(first, min(window.stop, stored_until))):
         yield computed(window)
         return
     if window.start < stored.start:
@@ -90,19 +92,19 @@ def precomputed_breakdowns(d: Definitions, source: str) -> dict[str, str]:
     return {b: name for name, one in d.indicators.items() if one.source == source for b in one.breakdowns}
 
 
-def _groupings_for(d: Definitions, collected: Plan, query: Query) -> _Cuts:
+def _groupings_for(d: Definitions, plan: Plan, query: Query) -> _Groupings:
     groupings = {query.indicator: [tuple(sorted(query.breakdowns))]}
     # An element limit counts the elements of every indicator that has the breakdown.
     for breakdown in sorted(query.breakdowns):
         if element_limit(d, breakdown) is not None or matrix_limit(d) is not None:
-            for name in collected.tallies:
+            for name in plan.tallies:
                 if breakdown in d.indicators[name].breakdowns:
                     groupings.setdefault(name, []).append((breakdown,))
     return tuple((name, tuple(combinations)) for name, combinations in groupings.items())
 
 
 def _computed(
-    snapshot: Snapshot, source: str, groupings: _Cuts | None, window: range, now: int | None, every_backfill: bool
+    snapshot: Snapshot, source: str, groupings: _Groupings | None, window: range, now: int | None, every_backfill: bool
 ) -> DeltaSource:
     d, build = snapshot.definitions, snapshot.builds[source]
     periods = replace(snapshot.generation.plan(source).periods, now=now)
@@ -118,9 +120,8 @@ def _computed(
     version = (plan.fingerprint, now, snapshot.segments(source))
     delta_log = snapshot.reader.cache.recall(("computed", build.id, groupings, window), version, work)
     delta_log = delta_log if every_backfill else snapshot.without_later_backfill(source, delta_log)
-    return DeltaSource(
-        plan, window, cache(lambda grouping: roll_up(delta_log, grouping, plan.groupings[grouping])), delta_log
-    )
+    rolled_up = cache(lambda grouping: roll_up(delta_log, grouping, plan.groupings[grouping]))
+    return DeltaSource(plan, window, rolled_up, delta_log)
 
 
 def _stored_from(snapshot: Snapshot, plan: Plan, every_backfill: bool) -> int:
@@ -131,7 +132,7 @@ def _stored_from(snapshot: Snapshot, plan: Plan, every_backfill: bool) -> int:
 
 
 def _stored_until(snapshot: Snapshot, plan: Plan, query: Query, reads_now: bool) -> int:
-    """The first period for which a collected cut is not stored."""
+    """The first period for which a precomputed grouping is not stored."""
     build = snapshot.builds[plan.source]
     if build.plan != plan.fingerprint or {*build.runaway} & {*plan.grouping(query.breakdowns)}:
         return 0
@@ -140,7 +141,7 @@ def _stored_until(snapshot: Snapshot, plan: Plan, query: Query, reads_now: bool)
 
 
 def _beside_clock(tally: Tally, periods: Periods) -> list[Node]:
-    """What its entries rest on. In an age, `as_of` only multiplies them, which is done when they are read."""
+    """What its deltas rest on. In an age, `as_of` only multiplies them, which is done when they are read."""
     condition, value = tally.nodes
     terms = linear.terms(value, periods)
     parts = (node for term in terms or (linear.Term(value),) for node in (term.record, term.guard, term.clock))
@@ -173,9 +174,9 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | No
         return None
     loose = Plan(source, plan.periods, condition, plan.restated, plan.changes_of)
     loose.projection = plan.projection
-    slot, cache = ("candidates", build.id, plan.fingerprint, window), snapshot.reader.cache
-    work = partial(_extended, snapshot, loose, window, cache.last(slot))
-    return cache.recall(slot, snapshot.segments(source), work).keys
+    slot, cached = ("candidates", build.id, plan.fingerprint, window), snapshot.reader.cache
+    work = partial(_extended, snapshot, loose, window, cached.last(slot))
+    return cached.recall(slot, snapshot.segments(source), work).keys
 
 
 def _extended(snapshot: Snapshot, loose: Plan, window: range, known: _Found | None) -> _Found:
@@ -188,7 +189,7 @@ def _extended(snapshot: Snapshot, loose: Plan, window: range, known: _Found | No
 
 
 def _timeless(condition: Node) -> Node:
-    """What the condition asks beside its terms that read `as_of`."""
+    """The condition without those of its terms that read `as_of`."""
     if isinstance(condition, Call) and condition.op == "and":
         terms = tuple(term for term in map(_timeless, condition.args) if term != TRUE)
         return replace(condition, args=terms) if len(terms) > 1 else terms[0] if terms else TRUE

@@ -35,24 +35,24 @@ class WrittenScore:
     elements: Mapping[str, str] = field(default_factory=dict)
     domain: str = ""
     count: str = ""
-    place: str = ""  # where it was written, for errors
+    origin: str = ""  # where it was written, for errors
 
 
-def enter(reader: Reader, indicator: str, entries: Iterable[WrittenScore]) -> list[Entered]:
+def enter(reader: Reader, indicator: str, written_scores: Iterable[WrittenScore]) -> list[Entered]:
     """Stores all of the scores, or raises `UsageError` for the first that is wrong and stores none."""
     with reader.snapshot() as snapshot:
         d = snapshot.definitions
         if d.indicators[known("indicator", indicator, d.indicators)].formula is not None:
             raise UsageError(f"{indicator!r} is a formula; enter the scores of its components")
         scores: dict[object, Entered] = {}
-        for entry in entries:
+        for written in written_scores:
             try:
-                score = _understood(snapshot, indicator, entry)
+                score = _parsed(snapshot, indicator, written)
                 cell = (score.period, score.domain, *sorted(score.elements.items()))
                 if scores.setdefault(cell, score) is not score:
                     raise UsageError("an earlier row is for the same period and elements")
             except UsageError as error:
-                raise UsageError(f"{entry.place}{error}") from None
+                raise UsageError(f"{written.origin}{error}") from None
     with reader.store.write() as connection:
         entered.save(connection, indicator, periods_of(d, indicator).frequency, list(scores.values()), snapshot.now)
     return list(scores.values())
@@ -74,26 +74,26 @@ def csv_scores(data: bytes, name: str) -> Iterator[WrittenScore]:
     for number, row in enumerate(frame.iter_rows(named=True), 2):
         if any(row.values()):
             elements, more = {b: row[b] for b in breakdowns}, (row.get("domain", ""), row.get("count", ""))
-            yield WrittenScore(row["period"], row["value"], elements, *more, place=f"{name}, row {number}: ")
+            yield WrittenScore(row["period"], row["value"], elements, *more, origin=f"{name}, row {number}: ")
 
 
-def _understood(snapshot: Snapshot, indicator: str, entry: WrittenScore) -> Entered:
-    d, value = snapshot.definitions, _number(entry.value)
+def _parsed(snapshot: Snapshot, indicator: str, written: WrittenScore) -> Entered:
+    d, value = snapshot.definitions, _number(written.value)
     elements, listed = {}, d.indicators[indicator].breakdowns
-    for breakdown, word in entry.elements.items():
+    for breakdown, word in written.elements.items():
         if breakdown not in listed:
             raise UsageError(f"{indicator!r} has no breakdown {breakdown!r}{did_you_mean(breakdown, listed)}")
         elements[breakdown], *others = named_elements(snapshot, breakdown, word)
         if others:
             raise UsageError(f"several elements of {breakdown!r} are called {word!r}; give its value instead")
-    domain = entry.domain if covered(d, [entry.domain]) else ""
+    domain = written.domain if covered(d, [written.domain]) else ""
     if domain and not has_domains(d, indicator):
         raise UsageError(f"{indicator!r} has no domains: its table names no 'domain' field")
-    if not re.fullmatch(r"|[1-9][0-9]{0,11}", entry.count):
-        raise UsageError(f"a count is a whole number above 0, not {entry.count!r}")
-    words = (indicator, entry.period, value is None)
+    if not re.fullmatch(r"|[1-9][0-9]{0,11}", written.count):
+        raise UsageError(f"a count is a whole number above 0, not {written.count!r}")
+    words = (indicator, written.period, value is None)
     period = snapshot.once(("entered period", *words), lambda: _period(snapshot, *words))
-    return Entered(period, domain, elements, value, int(entry.count or 1))
+    return Entered(period, domain, elements, value, int(written.count or 1))
 
 
 def _period(snapshot: Snapshot, indicator: str, words: str, removing: bool) -> str:

@@ -48,7 +48,7 @@ def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple
 def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dict[int, str]:
     """The reason for each period in which a record that may count has an unknown field that the score reads."""
     plan = deltas.plan
-    marks = deltas.deltas(plan.caveats)
+    marks = deltas.of(plan.caveats)
     if not marks[UNKNOWN_FIELDS].count():
         return {}
     nodes = (plan.condition, *plan.tallies[query.indicator].nodes, *(plan.elements[name] for name in query.breakdowns))

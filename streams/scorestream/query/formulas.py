@@ -28,9 +28,9 @@ def formula_frame(formula: Formula, parts: Mapping[Component, ScoreFrame]) -> Sc
 
     if not (listed := {part: frame.cells for part, frame in parts.items() if frame.cells is not None}):
         return ScoreFrame(periods)
-    cells, places = aligned(list(listed.values()))
+    cells, positions = aligned(list(listed.values()))
     values = {part: frame.at(VALUE, cells) for part, frame in parts.items()}
-    for (part, theirs), at in zip(listed.items(), places, strict=True):
+    for (part, theirs), at in zip(listed.items(), positions, strict=True):
         values[part].scatter(rows_at(at), theirs[VALUE])
     return ScoreFrame(periods, cells.with_columns(_evaluated(formula, values), pl.lit(0, pl.Int64).alias(COUNT)))
 

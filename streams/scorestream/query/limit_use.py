@@ -37,7 +37,7 @@ class Use(NamedTuple):
 def limit_use(snapshot: Snapshot, window: range | None, source: str) -> pl.DataFrame:
     """`period`, `limit`, `subject`, `used` and `allowed`, for each limit in force and each period that uses any of it.
 
-    It covers the source, its collected breakdowns and their collected pairs; without a window, all periods so far.
+    It covers the source and its precomputed breakdowns and pairs; without a window, all periods so far.
     A runaway breakdown is counted from the kept versions, again whenever more have been scored.
     """
     frames = [

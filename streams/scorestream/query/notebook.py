@@ -1,4 +1,4 @@
-"""Scores as a Polars frame, for notebooks and scripts."""
+"""`read_scores` gives scores as a Polars frame, for notebooks and scripts."""
 
 import warnings
 from collections.abc import Iterable, Mapping

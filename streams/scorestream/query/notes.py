@@ -1,4 +1,4 @@
-"""Notes: what may be wrong with an indicator's scores and cannot be pinned to periods."""
+"""Gives the notes on an indicator: what may be wrong with its scores and cannot be pinned to periods."""
 
 from collections.abc import Iterable, Iterator
 

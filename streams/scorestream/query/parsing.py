@@ -131,7 +131,7 @@ def parse_period_query(
     children: bool = False,
     allowed_domains: Collection[str] | None = None,
 ) -> Query:
-    """As `analytics.asking.ask`, for words that name exactly one period."""
+    """As `parse_query`, for words that name exactly one period."""
     one_period(snapshot, indicator, period)
     return parse_query(
         snapshot,

@@ -1,4 +1,4 @@
-"""The words by which users name periods."""
+"""Parses the words by which users name periods and times, such as `2026-W10` or `today`."""
 
 import re
 from contextlib import suppress
@@ -24,9 +24,9 @@ def named_periods(periods: Periods, words: str, now: int) -> range:
         day, _, shift = words.partition(" ")
         for start, label in periods.shifts:
             if label == shift:
-                return periods.on(datetime.combine(_within_reach(date.fromisoformat(day)), start))
+                return periods.on(datetime.combine(_in_range(date.fromisoformat(day)), start))
         first, last = _ends(words)
-        return range(periods.on(_within_reach(first))[0], periods.on(last).stop)
+        return range(periods.on(_in_range(first))[0], periods.on(last).stop)
     raise UsageError(
         f"cannot read {words[:60]!r} as a period; write one such as 2026-03-05, 2026-03-05T14:00, 2026-W10, 2026-03, "
         "2026-Q1, 2026 or today"
@@ -54,7 +54,7 @@ def _ends(words: str) -> tuple[date, date]:
     return when, when
 
 
-def _within_reach(when: date) -> date:
+def _in_range(when: date) -> date:
     if when.year not in _YEARS:
         raise UsageError(f"periods run from {_YEARS[0]} to {_YEARS[-1]}, so there is none in {when.year}")
     return when

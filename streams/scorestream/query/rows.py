@@ -63,20 +63,22 @@ def rows(snapshot: Snapshot, query: Query, answer: pl.DataFrame | None = None) -
     d = snapshot.definitions
     answer = scores(snapshot, query) if answer is None else answer
     indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator, query.series)
-    places, elements = [], []
+    positions, elements = [], []
     for breakdown in query.by:
         column = answer[dimension(breakdown)]
         found = ordered(catalogue(snapshot, breakdown), column.unique())
         values = pl.Series([element.value for element in found], dtype=pl.String)
-        place = column.replace_strict(values, pl.int_range(len(found), eager=True))
-        places.append(place.cast(pl.Int64).set(answer[STATUS] == "withheld", len(found)))
+        position = column.replace_strict(values, pl.int_range(len(found), eager=True))
+        positions.append(position.cast(pl.Int64).set(answer[STATUS] == "withheld", len(found)))
         elements.append([*found, _WHOLE_PERIOD])
     if query.by or not answer[PERIOD].is_sorted():
-        answer = answer.with_columns(places).sort(query.cell)
+        answer = answer.with_columns(positions).sort(query.cell)
     numbers, scored = answer[PERIOD].to_list(), answer[VALUE].to_list()
     names = {period: periods.name(period) for period in set(numbers)}
     texts = {value: formatted(indicator, value) for value in set(scored)}
-    columns = [map(of.__getitem__, answer[place.name].to_list()) for of, place in zip(elements, places, strict=True)]
+    columns = [
+        map(of.__getitem__, answer[position.name].to_list()) for of, position in zip(elements, positions, strict=True)
+    ]
     cells = zip(*columns, strict=True) if columns else [()] * len(answer)
     states = answer[STATUS].to_list(), answer[REASON].to_list()
     return list(
@@ -110,17 +112,17 @@ def reasons_in_words(found: Iterable[Row]) -> list[str]:
 
 def ordered(elements: Catalogue, values: Iterable[str | None]) -> list[Element]:
     """Those that the definitions list in that order, then others by label with 2 before 10, and Unmatched last."""
-    places = {value: place for place, value in enumerate(elements.listed)}
+    positions = {value: position for position, value in enumerate(elements.listed)}
     found = [Element(value, elements.label(value)) for value in values]
     keys = pl.DataFrame(
         {
-            "place": [None if value is None else places.get(value, len(places)) for value, _ in found],
+            "position": [None if value is None else positions.get(value, len(positions)) for value, _ in found],
             "label": [label.casefold() for _, label in found],
             "value": [value for value, _ in found],
         },
-        {"place": pl.Int64, "label": pl.String, "value": pl.String},
+        {"position": pl.Int64, "label": pl.String, "value": pl.String},
     )
-    order = keys.select(pl.arg_sort_by("place", *_natural(pl.col("label")), "value", nulls_last=True)).to_series()
+    order = keys.select(pl.arg_sort_by("position", *_natural(pl.col("label")), "value", nulls_last=True)).to_series()
     return [found[at] for at in order.to_list()]
 
 

@@ -89,9 +89,9 @@ def aligned(listed: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Numbers]
     periods = cells[PERIOD].to_numpy()
     window = range(periods.min(), periods.max() + 1) if len(cells) else range(0)
     order, slots = sorting(slots_of(cells, cells.drop(PERIOD).columns, window))
-    places, distinct = np.empty_like(order), begins(slots)
-    places[order] = distinct.cumsum() - 1
-    return cells[rows_at(order[distinct])], np.split(places, np.cumsum([len(one) for one in listed[:-1]], dtype=int))
+    positions, distinct = np.empty_like(order), begins(slots)
+    positions[order] = distinct.cumsum() - 1
+    return cells[rows_at(order[distinct])], np.split(positions, np.cumsum([len(one) for one in listed[:-1]], dtype=int))
 
 
 def status_of(status: Status) -> pl.Expr:
@@ -129,5 +129,5 @@ def frame_from(periods: pl.DataFrame, cells: pl.DataFrame, by: Sequence[str]) ->
     scores = (cells[VALUE].cast(pl.Float64), cells[COUNT].cast(pl.Int64))
     if by:
         return ScoreFrame(periods, replaced(as_elements(cells, by), *scores))
-    places = rows_at(cells[PERIOD].to_numpy() - periods[PERIOD][0])
-    return ScoreFrame(replaced(periods, *(periods[own.name].clone().scatter(places, own) for own in scores)))
+    positions = rows_at(cells[PERIOD].to_numpy() - periods[PERIOD][0])
+    return ScoreFrame(replaced(periods, *(periods[own.name].clone().scatter(positions, own) for own in scores)))

@@ -1,4 +1,4 @@
-"""Scores of any indicator: the one way in for commands, pages and the publisher."""
+"""Computes the scores of any indicator. Commands, pages and the materializer all read scores through here."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace

@@ -28,7 +28,7 @@ def selected(snapshot: Snapshot, query: Query, frame: pl.DataFrame) -> pl.DataFr
 
 
 def merges_elements(snapshot: Snapshot, query: Query, breakdown: str) -> bool:
-    """Whether several of its values can fall into one cell. A list's entries for each value cannot answer that."""
+    """Whether several of its values can fall into one cell. A list's deltas for each value cannot answer that."""
     elements = catalogue(snapshot, breakdown)
     several = breakdown not in query.by and len(chosen(query, breakdown, elements)) > 1
     return several or elements.allowed is not None or (query.children and bool(elements.parents))

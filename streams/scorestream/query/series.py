@@ -1,4 +1,4 @@
-"""Series: each score is the sum or average of a run of an indicator's own."""
+"""Computes series, in which each score is the sum or average of a run of an indicator's own scores."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -41,19 +41,19 @@ def series_frame(
     frame = read(range(start, end))
     runs = np.column_stack([np.where(shown, edge - start, 0) for edge in (first, stop)]).ravel()
 
-    def folded(how: np.ufunc, table: NDArray[np.generic]) -> NDArray[np.float64]:
+    def reduced(how: np.ufunc, table: NDArray[np.generic]) -> NDArray[np.float64]:
         """Each run is summed afresh, since a sliding sum leaves a residue."""
         return how.reduceat(np.concatenate([table, table[:1]]), runs)[::2].astype(np.float64)
 
     elements, values, counts, held = _tables(frame, range(start, end))
     weights = ~np.isnan(values) * (counts if weighted and series.aggregate == "average" else 1.0)
     with np.errstate(all="ignore"):
-        total, weight = folded(np.add, np.nan_to_num(values) * weights), folded(np.add, weights)
+        total, weight = reduced(np.add, np.nan_to_num(values) * weights), reduced(np.add, weights)
         results = total / weight if series.aggregate == "average" else np.where(weight > 0, total, np.nan)
-    records, value = folded(np.add, counts).astype(np.int64), _tidied(series)
+    records, value = reduced(np.add, counts).astype(np.int64), _tidied(series)
 
     statuses = frame.periods[STATUS].to_numpy()
-    status = np.where(shown, np.maximum(folded(np.maximum, statuses), unended * Status.LIVE), Status.ABSENT)
+    status = np.where(shown, np.maximum(reduced(np.maximum, statuses), unended * Status.LIVE), Status.ABSENT)
     reasons = _reasons(frame, status, runs)
     own = every_period(window).with_columns(
         pl.Series(VALUE, results[:, 0]), pl.Series(COUNT, records[:, 0]), pl.Series(STATUS, status), reasons
@@ -61,7 +61,7 @@ def series_frame(
     own = period_rows(own, value, pl.col(COUNT), pl.col(STATUS), pl.col(REASON))
     if elements is None:
         return ScoreFrame(own)
-    rows, columns = np.nonzero(folded(np.maximum, held))
+    rows, columns = np.nonzero(reduced(np.maximum, held))
     cells = elements[columns - 1].with_columns(
         pl.Series(PERIOD, rows + window.start, pl.Int32),
         pl.Series(VALUE, results[rows, columns]),
@@ -77,7 +77,9 @@ def _reasons(frame: ScoreFrame, status: NDArray[np.float64], runs: _Numbers) -> 
         np.append(np.flatnonzero(which.to_numpy()), len(reasons))
         for which in (frame.periods[STATUS] == Status.WITHHELD, reasons.is_not_null())
     )
-    at = np.where(status == Status.WITHHELD, *(places[places.searchsorted(first)] for places in (withheld, explained)))
+    at = np.where(
+        status == Status.WITHHELD, *(positions[positions.searchsorted(first)] for positions in (withheld, explained))
+    )
     return reasons.extend_constant(None, 1).gather(np.where(at < stop, at, len(reasons)))
 
 
@@ -115,8 +117,8 @@ def _tables(
     held = np.zeros(values.shape, bool)
     if frame.cells is not None and elements is not None:
         cells = frame.cells.join(elements.with_row_index(_COLUMN, 1), on=elements.columns, nulls_equal=True)
-        places = cells[PERIOD].to_numpy() - window.start, cells[_COLUMN].to_numpy()
-        values[places], counts[places], held[places] = cells[VALUE].to_numpy(), cells[COUNT].to_numpy(), True
+        positions = cells[PERIOD].to_numpy() - window.start, cells[_COLUMN].to_numpy()
+        values[positions], counts[positions], held[positions] = cells[VALUE].to_numpy(), cells[COUNT].to_numpy(), True
     return elements, values, counts, held
 
 

@@ -33,7 +33,7 @@ _T = TypeVar("_T")
 
 
 class Reader:
-    """Gives snapshots, to any number of threads. Keep it: it holds the pages and versions that were last needed."""
+    """Gives snapshots, to any number of threads. Keep it: it holds the blocks and versions that were last needed."""
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self.store, self.clock = store, clock
@@ -103,8 +103,8 @@ class Snapshot:
         return max(filter(None, (own.get(indicator), *map(by_table.get, tables))), default=None)
 
     def stored_deltas(self, source: str, grouping: Grouping, *, every_backfill: bool = False) -> pl.DataFrame:
-        """Those of one of the cuts in the source's plan, folded or not. They may cancel each other."""
-        found = self.once(("entries", source, grouping), partial(self._stored_deltas, source, grouping))
+        """The deltas of one of the groupings in the source's plan, compacted or not. They may cancel each other."""
+        found = self.once(("deltas", source, grouping), partial(self._stored_deltas, source, grouping))
         return found if every_backfill else self.without_later_backfill(source, found)
 
     def starts(self, source: str) -> dict[tuple[str, ...], int]:
@@ -116,7 +116,7 @@ class Snapshot:
         return self.once(("starts", source), lambda: starts_in(marks())) if undated else {}
 
     def without_later_backfill(self, source: str, frame: pl.DataFrame) -> pl.DataFrame:
-        """Of entries or spans: a record that was first seen after its table's start did not exist before that."""
+        """Of deltas or spans: a record that was first seen after its table's start did not exist before that."""
         if BACKFILL not in frame.columns or BACKFILL not in self.generation.plan(source).dimensions:
             return frame
         start = self.starts(source).get(())
@@ -124,7 +124,7 @@ class Snapshot:
 
     def current_versions(self, projection: Projection) -> Iterator[Versions]:
         """All that a table has taken in, in at least one portion of whole records."""
-        with self._kept(projection) as kept:
+        with self._state_view(projection) as kept:
             yield from kept.portions(kept.touched(0))
 
     def segments(self, source: str) -> dict[int, int]:
@@ -139,7 +139,7 @@ class Snapshot:
         The records are those with the `keys`, or else those that the segments after `after` touch.
         """
         thin, segments = partial(thinned, plan, window), self.segments(plan.source)
-        with self._kept(plan.projection) as kept:
+        with self._state_view(plan.projection) as kept:
             index = kept.stores[plan.projection.table]
             wanted = kept.touched(after) if keys is None else index.named(keys)
             for segment in set(segments.values()):
@@ -147,45 +147,40 @@ class Snapshot:
                 yield from (portion.through(segment) for portion in kept.portions(records, thin, segment))
 
     def computed_deltas(self, plan: Plan, window: range, keys: pl.Series | None = None) -> pl.DataFrame:
-        """The journal of any plan for the source, from the kept versions of all records or of those with the keys."""
+        """The delta log of any plan for the source, from the kept versions of all records or of those with the keys."""
         portions = self.kept_versions(plan, window, keys=keys)
         return pl.concat(deltas(plan, portion, window, self.run_script) for portion in portions)
 
     @contextmanager
-    def _kept(self, projection: Projection) -> Iterator[StateView]:
+    def _state_view(self, projection: Projection) -> Iterator[StateView]:
         with self.reader.indexes_lock:
             self.reader.indexes.keep_only({stream.id for stream in self.streams.values()})
             yield self.reader.indexes.prepare(self.connection, [(projection, self.streams)])[0]
 
     def _stored_deltas(self, source: str, grouping: Grouping) -> pl.DataFrame:
-        # A page never changes and its number is never given again, so the numbers say whether a result still holds.
+        # A block never changes and its number is never given again, so the numbers say whether a result still holds.
         plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.cache.recall
         if self.builds[source].plan != plan.fingerprint:  # another release made them, so they wait for a rebuild
             window = range(plan.periods.holding(self.now) + 1)
             version = (plan.fingerprint, window, self.segments(source))
             computed = recall(("unstored", build), version, partial(self.computed_deltas, plan, window))
             return roll_up(computed, grouping, plan.groupings[grouping])
-        blocks = self.once(("pages", build), lambda: aggregates.contents(self.connection, build))
-        own, waiting = (
-            [block for block in blocks if block.grouping == wanted] for wanted in (grouping, aggregates.DELTA_LOG)
-        )
+        blocks = self.once(("blocks", build), lambda: aggregates.contents(self.connection, build))
+        own = [block for block in blocks if block.grouping == grouping]
+        waiting = [block for block in blocks if block.grouping == aggregates.DELTA_LOG]
         columns = [*plan.stored(grouping), PERIOD, *sorted(plan.groupings[grouping])]
 
-        def folded() -> pl.DataFrame:
+        def compacted() -> pl.DataFrame:
             frames = [frame.select(columns) for frame in aggregates.read(self.connection, own, columns)]
             # The totals say in which periods and domains there are records, so there nothing that cancels may stay.
-            return (
-                net(frames, grouping)
-                if len(frames) > 1 and grouping == plan.grouping(())
-                else pl.concat(frames, rechunk=True)
-            )
+            if len(frames) > 1 and grouping == plan.grouping(()):
+                return net(frames, grouping)
+            return pl.concat(frames, rechunk=True)
 
         def rolled_up(block: aggregates.Block) -> pl.DataFrame:
-            delta_log = recall(
-                ("journal", block.id), None, lambda: aggregates.read_as_stored(self.connection, [block])[0]
-            )
-            return decoded(roll_up(delta_log, grouping, plan.groupings[grouping]))
+            logged = recall(("log", block.id), None, lambda: aggregates.read_as_stored(self.connection, [block])[0])
+            return decoded(roll_up(logged, grouping, plan.groupings[grouping]))
 
-        parts = [recall(("folded", build, grouping), own, folded)] if own else []
-        parts += [recall(("journal", block.id, grouping), None, partial(rolled_up, block)) for block in waiting]
+        parts = [recall(("compacted", build, grouping), own, compacted)] if own else []
+        parts += [recall(("log", block.id, grouping), None, partial(rolled_up, block)) for block in waiting]
         return pl.concat(parts) if parts else plan.no_deltas(grouping)

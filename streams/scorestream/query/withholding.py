@@ -66,13 +66,13 @@ def limit_checks(snapshot: Snapshot, deltas: DeltaSource, breakdowns: Sequence[s
 
 def row_counts(deltas: DeltaSource) -> pl.DataFrame:
     """PERIOD and COUNT: the records that meet the source's own condition, where there are any."""
-    return running(deltas.deltas(deltas.plan.grouping(())), [], ROWS, deltas.window).rename({ROWS: COUNT})
+    return running(deltas.of(deltas.plan.grouping(())), [], ROWS, deltas.window).rename({ROWS: COUNT})
 
 
 def _element_counts(snapshot: Snapshot, deltas: DeltaSource, breakdown: str) -> pl.DataFrame:
     """The elements with a score, or without `nested_collection` all that are known by then."""
     elements, name = catalogue(snapshot, breakdown), dimension(breakdown)
-    stored = deltas.deltas(deltas.plan.grouping([breakdown])).with_columns(allowed_only(name, elements))
+    stored = deltas.of(deltas.plan.grouping([breakdown])).with_columns(allowed_only(name, elements))
     if snapshot.definitions.limits.nested_collection:
         return elements_held(stored, name, deltas.window)
     if listed := elements.listed or elements.allowed:
@@ -87,7 +87,7 @@ def _over(check: LimitCheck) -> list[tuple[int, int]]:
 
 
 def _unknown(deltas: DeltaSource, indicator: str, breakdowns: Sequence[str]) -> dict[int, str]:
-    plan, stored = deltas.plan, deltas.deltas((UNKEPT,))
+    plan, stored = deltas.plan, deltas.of((UNKEPT,))
     if stored[UNKEPT].null_count() == len(stored):
         return {}
     read = (plan.condition, *plan.tallies[indicator].nodes, *(plan.elements[name] for name in breakdowns))

@@ -49,8 +49,8 @@ def run(
             for one in agents:
                 if one.last and (not one.when or one.when(worker)):
                     one.last(worker)
-            if finish.hindrances:
-                raise ScorestreamError("; ".join(finish.hindrances))
+            if finish.blocked_reasons:
+                raise ScorestreamError("; ".join(finish.blocked_reasons))
             log.info("All is caught up")
 
 
@@ -96,7 +96,7 @@ class _Finish:
     def __init__(self, worker: Worker, on_progress: OnProgress) -> None:
         self._worker, self._on_progress, self._most_lag = worker, on_progress, 0
         self.reached, self._logged = False, worker.began
-        self.hindrances: list[str] = []
+        self.blocked_reasons: list[str] = []
 
     async def finish(self, ticks: Ticks, worker: Worker) -> None:
         async for _ in ticks:
@@ -109,10 +109,10 @@ class _Finish:
             read = [every[n] for table, n in newest.streams.items() if newest.definitions.tables[table].topics]
             awaited = [stream for stream in read if stream.watermark < self._worker.began and not stream.blocked_reason]
             lag = sum(at.lag for at in inputs.positions_of(connection, [stream.id for stream in awaited]))
-        self.hindrances = [stream.blocked_reason for stream in read if stream.blocked_reason]
+        self.blocked_reasons = [stream.blocked_reason for stream in read if stream.blocked_reason]
         self._most_lag = max(self._most_lag, lag)
         self._on_progress(self._most_lag - lag, self._most_lag)
-        if not awaited and (self.hindrances or self._worker.steps.scorer.halted or len(active) == 1):
+        if not awaited and (self.blocked_reasons or self._worker.steps.scorer.halted or len(active) == 1):
             self.reached = True
             self._worker.stop()
         elif self._worker.clock() >= self._logged + _LOG_EVERY:

@@ -29,7 +29,7 @@ class Visitor:
 
     @property
     def allowed_domains(self) -> tuple[str, ...] | None:
-        """As `analytics.asking.ask` takes them."""
+        """As `parse_query` takes them."""
         return self.domains or None
 
 

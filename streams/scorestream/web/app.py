@@ -55,7 +55,7 @@ def make_app(site: Site) -> FastAPI:
             app.state.rules += [(route, _rule_of(route)) for route in module.router.routes]
             links += getattr(module, "NAVIGATION", [])
     rules = {route.path: rule for route, rule in app.state.rules if "GET" in route.methods}
-    app.state.navigation = [(link, rules[link.path]) for link in sorted(links, key=lambda link: link.place)]
+    app.state.navigation = [(link, rules[link.path]) for link in sorted(links, key=lambda link: link.order)]
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (ScorestreamError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)

@@ -85,8 +85,10 @@ def sparkline(values: Sequence[float | None]) -> str:
     present = [value for value in values if value is not None]
     low, high = min(present, default=0), max(present, default=0)
     points = [
-        "" if value is None else f"{100 * place / max(1, len(values) - 1):.1f},{24 - 24 * share(value, low, high):.1f}"
-        for place, value in enumerate(values)
+        ""
+        if value is None
+        else f"{100 * position / max(1, len(values) - 1):.1f},{24 - 24 * share(value, low, high):.1f}"
+        for position, value in enumerate(values)
     ]
     # The final h0 gives a lone point a length, so that it shows as a dot.
     return "".join(f"M{' '.join(run)}h0" for drawn, run in groupby(points, bool) if drawn)

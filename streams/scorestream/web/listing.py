@@ -1,4 +1,4 @@
-"""Rows as an answer: JSON a page at a time, or CSV."""
+"""Answers a request with rows: as JSON, a page at a time, or as CSV."""
 
 import csv
 import io
@@ -51,12 +51,12 @@ class _Listing:
         """The most rows that the page holds. None means all."""
         return self.limit or (PAGE if self.form == "json" else None)
 
-    def cut(self, items: Sequence[Item]) -> Sequence[Item]:
+    def paged(self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.offset :][: self.size]
 
     def of(self, columns: Sequence[str], rows: Sequence[Sequence[object]], **more: object) -> Response:
         """The wanted page of all the `rows`. `more` becomes further keys in JSON."""
-        return self.page(columns, self.cut(rows), len(rows), **more)
+        return self.page(columns, self.paged(rows), len(rows), **more)
 
     def page(self, columns: Sequence[str], rows: Sequence[Sequence[object]], total: int, **more: Any) -> Response:
         """For rows that were already cut to `offset` and `size`. CSV gives any `notes` as a header."""

@@ -1,4 +1,4 @@
-"""Pages from templates. Whatever a template prints is escaped."""
+"""Renders pages from templates, and escapes whatever they print."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ class NavigationLink:
 
     title: str
     path: str
-    place: int = 50  # lower comes first
+    order: int = 50  # lower comes first
 
 
 _templates = jinja2.Environment(

@@ -1,4 +1,4 @@
-"""Listening: beside a worker, or alone."""
+"""Runs the HTTP server, beside a worker or alone."""
 
 import logging
 import os

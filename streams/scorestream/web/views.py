@@ -78,13 +78,13 @@ def breakdown(asked: Asked) -> Values:
 
 
 def matrix(asked: Asked) -> Values:
-    collected = [
+    pairs = [
         grouping
         for grouping in precomputed_groupings(asked.snapshot.definitions, asked.query.indicator)
         if len(grouping) == 2
     ]
-    by = asked.by or (collected[0][0] if collected else asked.free[0])
-    partners = [name for grouping in collected if by in grouping for name in grouping]
+    by = asked.by or (pairs[0][0] if pairs else asked.free[0])
+    partners = [name for grouping in pairs if by in grouping for name in grouping]
     across = next(name for name in (asked.across, *partners, *asked.free) if name and name != by)
     cells = {row.elements: row for row in asked.cells(by, across)}
     down, along = _heaviest(cells, 0, _MATRIX_ROWS), _heaviest(cells, 1, _MATRIX_COLUMNS)

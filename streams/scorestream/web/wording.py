@@ -1,4 +1,4 @@
-"""Values as people read them."""
+"""Formats numbers, times and names for the pages."""
 
 from datetime import date, datetime
 

@@ -13,7 +13,7 @@ def command(
     by: Annotated[
         list[str] | None, typer.Option(metavar="BREAKDOWN", help="The changes to its cells, not to the totals.")
     ] = None,
-    every_cut: Annotated[bool, typer.Option("--all", help="The changes to the totals and to all cells.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="The changes to the totals and to all cells.")] = False,
     period: Annotated[str | None, typer.Option(metavar="DATE", help="Only this period, month or year.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only changes made since then.")] = None,
     domain: Annotated[str | None, typer.Option(metavar="NAME", help="The scores of this domain.")] = None,
@@ -30,7 +30,7 @@ def command(
     from scorestream.storage import reports
     from scorestream.suggest import known
 
-    if len(by or ()) > 2 or (by and every_cut):
+    if len(by or ()) > 2 or (by and everything):
         raise UsageError("give --by once or twice, or --all")
     with reading() as snapshot:
         d, starts = snapshot.definitions, None
@@ -46,7 +46,7 @@ def command(
             periods = periods_of(d, indicator) if indicator in d.indicators else Periods.from_definitions(d, "daily")
             named = named_periods(periods, period, snapshot.now)
             starts = range(periods.start(named.start), periods.start(named.stop))
-        grouping, after = None if every_cut else tuple(by or ()), named_instant(since, d.timezone) if since else 0
+        grouping, after = None if everything else tuple(by or ()), named_instant(since, d.timezone) if since else 0
         found = list(
             score_changes(
                 snapshot, indicator, grouping=grouping, domain=domain, starts=starts, since=after, limit=limit + 1

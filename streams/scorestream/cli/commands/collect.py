@@ -7,7 +7,7 @@ from scorestream.cli.options import FilesArgument, TableOption, current_settings
 from scorestream.cli.output import note, progress
 
 if TYPE_CHECKING:
-    from scorestream.runtime.operations.load import Load
+    from scorestream.runtime.operations.file_intake import Load
 
 
 def command(

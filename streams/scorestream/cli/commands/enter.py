@@ -24,15 +24,15 @@ def command(
     from scorestream.query.parsing import element_words
 
     if file and period is None and value is None and not element and not domain:
-        entries = list(csv_scores(file.read(MAX_BYTES + 1), getattr(file, "name", "standard input")))
+        written = list(csv_scores(file.read(MAX_BYTES + 1), getattr(file, "name", "standard input")))
     elif not file and period is not None and value is not None:
         elements = dict(map(element_words, element or ()))
         if len(elements) < len(element or ()):
             raise UsageError("a score has one element of each breakdown")
-        entries = [WrittenScore(period, value, elements, domain)]
+        written = [WrittenScore(period, value, elements, domain)]
     else:
         raise UsageError("give --period and --value for one score, or --file alone for many")
     with opened(current_settings()) as reader:
-        scores = enter(reader, indicator, entries)
+        scores = enter(reader, indicator, written)
     empty = sum(score.value is None for score in scores)
     note(f"Scores of {indicator}: {len(scores) - empty:,} entered" + (f", {empty:,} cleared" if empty else ""))

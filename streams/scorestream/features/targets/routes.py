@@ -20,7 +20,7 @@ def targets(
     """As `scorestream targets`: scores beside their targets. A positive gap is better than the target."""
     with visitor.site.snapshot() as snapshot:
         found = standings(snapshot, indicator, first, last, visitor.allowed_domains)
-        rows = [(*one, notes_for(visitor, snapshot, one.indicator)) for one in listing.cut(found)]
+        rows = [(*one, notes_for(visitor, snapshot, one.indicator)) for one in listing.paged(found)]
     return listing.page((*Standing._fields, "notes"), rows, len(found))
 
 

@@ -75,9 +75,9 @@ def words(snapshot: Snapshot, query: Query, *, top: int = 50, phrases: Sequence[
     counts = _counts(found, by, index, phrases).sort(_COUNT, _TERM, descending=[True, False])
     counts = counts.filter(pl.col(_PHRASE) | (pl.int_range(pl.len()).over(*by, _PHRASE) < top))
     shown = [ordered(catalogue(snapshot, name), counts[dimension(name)].unique()) for name in query.by]
-    places = [{element.value: (place, element) for place, element in enumerate(each)} for each in shown]
+    positions = [{element.value: (position, element) for position, element in enumerate(each)} for each in shown]
     placed = [
-        ([of[value] for of, value in zip(places, row, strict=False)], row[len(by) :])
+        ([of[value] for of, value in zip(positions, row, strict=False)], row[len(by) :])
         for row in counts.select(*by, _TERM, _PHRASE, _COUNT, _RECORDS).iter_rows()
     ]
     placed.sort(key=lambda pair: pair[0])
@@ -107,10 +107,10 @@ def _fields(index: TextIndex) -> list[Field]:
 
 def _counts(spans: pl.DataFrame, by: list[str], index: TextIndex, phrases: Sequence[str]) -> pl.DataFrame:
     # Records often have the same text, which is then read once.
-    columns = {f"::field {place}": name for place, name in enumerate(dict.fromkeys(index.fields))}
+    columns = {f"::field {position}": name for position, name in enumerate(dict.fromkeys(index.fields))}
     texts = spans.select(*by, **columns).group_by(*by, *columns).agg(pl.len().cast(pl.Int64).alias(_RECORDS))
     texts = texts.with_columns(_tokens(pl.col(*columns).fill_null("")))
-    stop = [word for entry in _split(index.stop_words) for word in entry]
+    stop = [word for phrase in _split(index.stop_words) for word in phrase]
     stop += SYSTEM_STOP_WORDS if index.system_stop_words else ()
     wanted = filter(None, dict.fromkeys(map(tuple, _split((*index.phrases, *phrases)))))
     return pl.concat([_words(texts, by, [*columns], stop), *_phrases(texts, by, [*columns], [*wanted])])

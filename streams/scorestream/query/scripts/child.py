@@ -55,7 +55,7 @@ class Code(NamedTuple):
 
 
 class _Loaded:
-    calling: ctypes.c_longlong  # shared with the parent: the place in the batch of the call under way
+    calling: ctypes.c_longlong  # shared with the parent: the position in the batch of the call under way
     function: Callable[..., object]
     result: TypeAdapter[Any]
     file: str
@@ -95,8 +95,8 @@ def call(calls: Sequence[Sequence[object]], timeout: float) -> list[tuple[Any, s
     """The outcomes of at least the first call."""
     outcomes, began = [], time.monotonic()
     before = began
-    for place, arguments in enumerate(calls):
-        _Loaded.calling.value = place
+    for position, arguments in enumerate(calls):
+        _Loaded.calling.value = position
         outcome = _outcome(arguments)
         now = time.monotonic()
         outcomes.append(outcome if now - before <= timeout else (None, too_slow(timeout)))

@@ -69,9 +69,9 @@ class ScriptProcess:
                     fatal[done + self._calling.value] = child.too_slow(timeout)
                 except (ProcessExpired, BrokenProcessPool):
                     # Only the second time is it the call's fault: the process may have been killed from outside.
-                    if (place := done + self._calling.value) in suspected:
-                        fatal[place] = "it ended its process"
-                    suspected.add(place)
+                    if (position := done + self._calling.value) in suspected:
+                        fatal[position] = "it ended its process"
+                    suspected.add(position)
             yield from map(ScriptResult._make, outcomes)
             done += len(outcomes)
 

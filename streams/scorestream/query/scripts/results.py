@@ -31,7 +31,7 @@ _ERROR = "::error"
 _AT_ONCE = 100_000
 _UNSAVED_SECONDS = 5  # of work that a crash may undo
 
-_memories: weakref.WeakKeyDictionary[Store, dict[str, "_Memory"]] = weakref.WeakKeyDictionary()
+_caches: weakref.WeakKeyDictionary[Store, dict[str, "_ResultCache"]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -84,21 +84,21 @@ def results_of(
     """RESULT and FAILED, row for row."""
     script = d.scripts[name]
     identity = stored_identity(script, arguments.dtypes)
-    memory = _memories.setdefault(store, {}).setdefault(identity, _Memory(identity, script))
+    cache = _caches.setdefault(store, {}).setdefault(identity, _ResultCache(identity, script))
     distinct = arguments.unique(maintain_order=True)
     distinct = distinct.with_columns(_digests(distinct))
     calls = arguments.join(distinct, on=arguments.columns, how="left", nulls_equal=True, maintain_order="left")
     while True:
-        known = memory.recall(store, distinct[_CALL])
+        known = cache.recall(store, distinct[_CALL])
         found = calls.select(_CALL).join(known, on=_CALL, how="left", maintain_order="left")
         room = failures.note(found[_ERROR]) if failures else None
         if len(known) == len(distinct):
             return found.select(RESULT, pl.col(_ERROR).is_not_null().alias(FAILED))
         missing = distinct.join(known, on=_CALL, how="anti", maintain_order="left")
-        memory.learn(store, missing, d.limits.script_timeout, room)
+        cache.learn(store, missing, d.limits.script_timeout, room)
 
 
-class _Memory:
+class _ResultCache:
     """This process's copy of one script's stored results, and the worker process that adds to them."""
 
     def __init__(self, identity: str, script: Script) -> None:

@@ -1,1 +1,1 @@
-"""What an operator asks and does: status, dead letters, resuming a table, recollecting."""
+"""What an operator asks and does: status, loading files, dead letters, resuming a table and recollecting."""

@@ -40,14 +40,14 @@ def group_letters(snapshot: Snapshot, table: str | None = None, dismissed: bool 
 
 def show_letter(snapshot: Snapshot, letter_id: str, table: str | None = None) -> tuple[Letter, Rejected]:
     """The letter, and the message as it came: value, key and headers."""
-    input_id, offset = place = place_of(letter_id)
+    input_id, offset = offset_of(letter_id)
     found = dead_letters.latest(snapshot.connection, 1, table_name=_table(snapshot, table), log=input_id, offset=offset)
     if not found:
         raise _no_such_letter(letter_id)
-    return found[0], dead_letters.originals(snapshot.connection, found[0].table, [place])[0]
+    return found[0], dead_letters.originals(snapshot.connection, found[0].table, [(input_id, offset)])[0]
 
 
-def place_of(letter_id: str) -> InputOffset:
+def offset_of(letter_id: str) -> InputOffset:
     if not (match := re.fullmatch(r"([0-9]{1,9}):([0-9]{1,18})", letter_id)):
         raise UsageError(f"{letter_id!r} is not the id of a dead letter, such as 3:1207")
     return int(match[1]), int(match[2])
@@ -70,7 +70,7 @@ def dismiss(
     with reader.store.write() as connection:
         name = known("table", table, generations.served(connection).streams) if table else None
         chosen: dict[str, object] = {"table_name": name, "cause": cause or None}
-        wanted = [chosen | {"log": input_id, "offset": offset} for input_id, offset in map(place_of, ids)]
+        wanted = [chosen | {"log": input_id, "offset": offset} for input_id, offset in map(offset_of, ids)]
         for letter_id, one in zip(ids, wanted, strict=True):
             if not dead_letters.latest(connection, 1, 0, **one):
                 raise _no_such_letter(letter_id)
@@ -97,7 +97,7 @@ def retry(
 
     A dismissed letter is read only by its id, or with `dismissed`, which then reads no others.
     """
-    wanted, result = set(map(place_of, ids)), Retried()
+    wanted, result = set(map(offset_of, ids)), Retried()
     with store.read() as connection:
         served, every = generations.served(connection), streams.every(connection)
         tables = [known("table", table, served.streams)] if table else served.streams
@@ -108,9 +108,9 @@ def retry(
         }
     if missing := wanted.difference(*chosen.values()):
         raise UsageError("there is no dead letter {}:{} that can be read again".format(*min(missing)))
-    for name, places in chosen.items():
-        for start in range(0, len(places), AT_ONCE):
-            some = places[start : start + AT_ONCE]
+    for name, offsets in chosen.items():
+        for start in range(0, len(offsets), AT_ONCE):
+            some = offsets[start : start + AT_ONCE]
             while not _take(store, served.definitions, every[served.streams[name]], some, result):
                 pass
     if result.taken:
@@ -118,21 +118,21 @@ def retry(
     return result
 
 
-def _take(store: Store, d: Definitions, stream: streams.Stream, places: list[InputOffset], result: Retried) -> bool:
+def _take(store: Store, d: Definitions, stream: streams.Stream, offsets: list[InputOffset], result: Retried) -> bool:
     """False if somebody else has taken one of the letters meanwhile."""
     table = stream.table_name
     with store.read() as connection:
-        counted = dead_letters.counted_at(connection, table, places)
-        ((_, decoded),) = read_again(connection, d, stream, places)
+        counted = dead_letters.counted_at(connection, table, offsets)
+        ((_, decoded),) = read_again(connection, d, stream, offsets)
     left = {(one.input, one.offset) for one in decoded.rejected}
     # A counted letter's change is a version already. An edit that mends its value rebuilds the table, which reads it.
-    earlier = as_frame([place for place, counts in counted.items() if counts])
+    earlier = as_frame([at for at, counts in counted.items() if counts])
     new = decoded.versions.join(earlier, on=[INPUT, OFFSET], how="anti", maintain_order="left")
     versions, read = segments.pack(new), sorted(counted.keys() - left)
     with store.write() as connection:
         if any(generation.streams.get(table) != stream.id for generation in generations.active(connection)):
             raise ScorestreamError(f"table '{table}' is being recollected; retry once that has ended")
-        if dead_letters.counted_at(connection, table, places) != counted:
+        if dead_letters.counted_at(connection, table, offsets) != counted:
             return False
         if versions.rows:
             segments.add(connection, stream.id, versions)

@@ -1,4 +1,4 @@
-"""The way on for a table that has stopped."""
+"""Lets workers read a table again after it has stopped."""
 
 from scorestream.clock import Clock
 from scorestream.connectors.kafka.admin import Admin

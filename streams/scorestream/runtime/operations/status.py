@@ -27,7 +27,7 @@ class TableStatus:
     read_until: int | None  # all input from before this instant is in
     dead_letters: int
     recent_errors: int  # those that count towards max_errors now
-    hindrance: str | None  # why it is not being read, with the way on
+    hindrance: str | None  # why it is not being read, and what to do about it
     notes: list[str]  # what its history may lack
 
 
@@ -77,7 +77,7 @@ class PipelineStatus:
 
 
 def status(snapshot: Snapshot, *, limits: bool = True) -> PipelineStatus:
-    """Without `limits` it reads no entries, and costs only a few small queries."""
+    """Without `limits` it reads no deltas, and costs only a few small queries."""
     generation, d = snapshot.generation, snapshot.definitions
     tables = [_table(snapshot, stream) for stream in snapshot.streams.values()]
     behind = {
@@ -114,7 +114,7 @@ def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:
     every = streams.every(connection)
     fresh = [every[number] for number in building.streams.values() if number not in served.streams.values()]
     sources = [source for source, number in building.builds.items() if number not in served.builds.values()]
-    hindrance = next((stream.blocked_reason for stream in fresh if stream.blocked_reason), None)
+    blocked = next((stream.blocked_reason for stream in fresh if stream.blocked_reason), None)
     phase: Phase
     if all(stream.settled for stream in fresh):
         phase, (done, total) = "scoring", _scored(connection, building, sources, now)
@@ -123,10 +123,10 @@ def rebuild(connection: sa.Connection, now: int) -> Rebuild | None:
         phase, done = "replaying", sum(at.next_offset for at in positions)
         total = done + sum(at.lag for at in positions)
     job = next((job.id for job in jobs.unfinished(connection, now) if job.generation == building.id), None)
-    phase, tables = "stopped" if hindrance else phase, [stream.table_name for stream in fresh]
+    phase, tables = "stopped" if blocked else phase, [stream.table_name for stream in fresh]
     head = (building.id, building.cause, building.held, building.created_at, job)
     replayed = [stream.table_name for stream in fresh if stream.replay]
-    return Rebuild(*head, phase, done, total, tables, replayed, sources, hindrance)
+    return Rebuild(*head, phase, done, total, tables, replayed, sources, blocked)
 
 
 def _scored(connection: sa.Connection, building: Generation, sources: list[str], now: int) -> tuple[int, int]:

@@ -54,11 +54,11 @@ class Dismissal(Letters):
 @router.post("/api/indicators/{indicator:path}/scores")
 def enter_scores(visitor: Admin, indicator: str, scores: list[Score]) -> Response:
     """As `scorestream enter`. All of the scores are stored, or none."""
-    entries = (
+    written = (
         WrittenScore(one.period, "" if one.value is None else str(one.value), one.elements, one.domain)
         for one in scores
     )
-    return json_answer({"entered": len(enter(visitor.site.reader, indicator, entries))})
+    return json_answer({"entered": len(enter(visitor.site.reader, indicator, written))})
 
 
 @router.post("/api/recollection")

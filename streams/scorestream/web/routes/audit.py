@@ -28,7 +28,7 @@ def restatements(
     domain: Domains = (),
     since: Annotated[str | None, Query(description="A time: only the changes from then on.")] = None,
     cause: str | None = None,
-    every_cut: Annotated[bool, Query(alias="all", description="The changes to the totals and to all cells.")] = False,
+    everything: Annotated[bool, Query(alias="all", description="The changes to the totals and to all cells.")] = False,
 ) -> Response:
     """What changed in closed periods and why, latest first. `total` counts one row past the page at most."""
     with visitor.site.snapshot() as snapshot:
@@ -40,11 +40,11 @@ def restatements(
         found = score_changes(
             snapshot,
             indicator,
-            grouping=None if every_cut else query.by,
+            grouping=None if everything else query.by,
             domain=domains[0] if domains else None,
             starts=range(periods.start(query.window.start if first else 0), periods.start(query.window.stop)),
             since=named_instant(since, d.timezone) if since else 0,
             cause=cause,
             limit=listing.offset + (listing.size or MAX_PAGE) + 1,
         )
-        return listing.of(ScoreChange._fields, [(to_datetime(entry.at), *entry[1:]) for entry in found])
+        return listing.of(ScoreChange._fields, [(to_datetime(change.at), *change[1:]) for change in found])

@@ -32,7 +32,7 @@ def jobs(visitor: Admin, listing: Listing, kind: Kind | None = None) -> Response
     with visitor.site.snapshot() as snapshot:
         found = list_jobs(snapshot, listing.offset + (listing.size or MOST_KEPT), kind)
         total = sum(count for (of, _), count in count_jobs(snapshot).items() if kind in (None, of))
-    return listing.page(*_table(Job, listing.cut(found), "seconds"), total)
+    return listing.page(*_table(Job, listing.paged(found), "seconds"), total)
 
 
 @router.get("/api/jobs/{number}", responses=ROWS)

@@ -59,7 +59,7 @@ def records(
     )
     columns, rows = table_of(lists, d.indicators[indicator].kind == "formula")
     total = sum(min(size, most) for each in sizes for size in each)
-    return listing.page(columns, listing.cut(rows), total, lists=[_about(found) for found in lists], notes=notes)
+    return listing.page(columns, listing.paged(rows), total, lists=[_about(found) for found in lists], notes=notes)
 
 
 @router.get("/api/indicators/{indicator:path}/why")

@@ -48,7 +48,7 @@ def scorecards(
     """For each indicator, its last ended period with the change and the target, and the value of the live one."""
     with visitor.site.snapshot() as snapshot:
         names = open_indicators(visitor, snapshot.definitions, domain, contains)
-        queries = (Choice(domain=domain).query(visitor, snapshot, name, last=last) for name in listing.cut(names))
+        queries = (Choice(domain=domain).query(visitor, snapshot, name, last=last) for name in listing.paged(names))
         cards = [scorecard(snapshot, recent(query)) for query in queries]
         notes = [notes_for(visitor, snapshot, card.query.indicator) for card in cards]
     found = [
