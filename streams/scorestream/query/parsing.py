@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
@@ -120,30 +121,10 @@ def named_elements(snapshot: Snapshot, breakdown: str, word: str | None) -> list
     return found
 
 
-def parse_period_query(
-    snapshot: Snapshot,
-    indicator: str,
-    period: str,
-    *,
-    by: Iterable[str] = (),
-    elements: Iterable[str] = (),
-    domain: Iterable[str] = (),
-    children: bool = False,
-    allowed_domains: Collection[str] | None = None,
-) -> Query:
-    """As `parse_query`, for words that name exactly one period."""
+def parse_period_query(snapshot: Snapshot, indicator: str, period: str, **choices: Any) -> Query:
+    """As `parse_query`, whose other arguments it takes, for words that name exactly one period."""
     one_period(snapshot, indicator, period)
-    return parse_query(
-        snapshot,
-        indicator,
-        by=by,
-        elements=elements,
-        first=period,
-        last=period,
-        domain=domain,
-        children=children,
-        allowed_domains=allowed_domains,
-    )
+    return parse_query(snapshot, indicator, first=period, last=period, **choices)
 
 
 def one_period(snapshot: Snapshot, indicator: str, words: str) -> int:

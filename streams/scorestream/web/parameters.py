@@ -1,9 +1,8 @@
 """The parameters that narrow a question, for routes and pages alike. The visitor's domains always apply."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated
 
 import fastapi
@@ -13,7 +12,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.series import parse_series
 from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
-from scorestream.query.parsing import element_words, parse_period_query, parse_query
+from scorestream.query.parsing import element_words, one_period, parse_query
 from scorestream.query.query import Query
 from scorestream.query.rows import Element, rows
 from scorestream.query.selection import covered, has_domains, permitted
@@ -54,11 +53,18 @@ class Choice:
         last: str | None = None,
         series: str | None = None,
     ) -> Query:
-        parse = partial(
-            parse_query,
+        # A table of elements spans all domains. To a limited visitor, an element that it lacks is one without records.
+        pairs = {words: element_words(words) for words in self.element}
+        lacking = {
+            words: (name, word)
+            for words, (name, word) in pairs.items()
+            if _is_private(visitor, snapshot, name) and not catalogue(snapshot, name).named(word)
+        }
+        query = parse_query(
             snapshot,
             indicator,
             by=by,
+            elements=[words for words in pairs if words not in lacking],
             first=first,
             last=last,
             series=series,
@@ -66,33 +72,13 @@ class Choice:
             children=self.children,
             allowed_domains=visitor.allowed_domains,
         )
-        return self._narrowed(visitor, snapshot, parse)
+        return replace(query, elements=(*query.elements, *lacking.values()))
 
     def period_query(
         self, visitor: Visitor, snapshot: Snapshot, indicator: str, period: str, by: Iterable[str] = ()
     ) -> Query:
-        parse = partial(
-            parse_period_query,
-            snapshot,
-            indicator,
-            period,
-            by=by,
-            domain=self.domain,
-            children=self.children,
-            allowed_domains=visitor.allowed_domains,
-        )
-        return self._narrowed(visitor, snapshot, parse)
-
-    def _narrowed(self, visitor: Visitor, snapshot: Snapshot, parse: Callable[..., Query]) -> Query:
-        """A table of elements spans all domains. To a limited visitor, one that it lacks is one without records."""
-        pairs = {words: element_words(words) for words in self.element}
-        lacking = {
-            words: (name, word)
-            for words, (name, word) in pairs.items()
-            if _is_private(visitor, snapshot, name) and not catalogue(snapshot, name).named(word)
-        }
-        query = parse(elements=[words for words in pairs if words not in lacking])
-        return replace(query, elements=(*query.elements, *lacking.values()))
+        one_period(snapshot, indicator, period)
+        return self.query(visitor, snapshot, indicator, by, period, period)
 
 
 Chosen = Annotated[Choice, fastapi.Depends()]
