@@ -42,7 +42,7 @@ def add(store, versions):
 
 
 def stored_once(versions):
-    """The fields that are stored as twins, once the round trip is seen to change nothing."""
+    """The fields that are stored as shared columns, once the round trip is seen to change nothing."""
     data = segments.pack(versions).data
     assert_frame_equal(segments._unpack(data, None), versions)
     for name in versions.columns:

@@ -35,7 +35,11 @@ def test_sigkill_at_random_moments_changes_no_score(site, keyed):
 
 def test_sigkill_within_each_commit_on_sqlite_changes_no_score(site):
     site.send()
-    for step in ("intake has written the offsets", "scoring has written a block", "the materializer has written reports"):
+    for step in (
+        "intake has written the offsets",
+        "scoring has written a block",
+        "the materializer has written reports",
+    ):
         traps.trap(site.folder, step, signal.SIGKILL).touch()
         assert site.start(prepare=partial(traps.install, site.folder, fenced=True)).wait() == -signal.SIGKILL
     site.catch_up()

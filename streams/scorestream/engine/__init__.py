@@ -1,1 +1,1 @@
-"""Versions in, signed deltas out. Pure: no Kafka, SQL, clock or metrics."""
+"""Turns versions into deltas, and deltas into scores. It is pure: no Kafka, SQL, clock or metrics."""

@@ -1,6 +1,6 @@
-"""What marks the periods in which the data does not support a score: unknown values, and undated records' start.
+"""Marks the periods in which the data does not support a score: for unknown values, and before an undated start.
 
-A mark is a delta that adds nothing to any score. Marks are totalled in the plan's `caveats` cut.
+A mark is a delta that adds nothing to any score. Marks are totalled in the plan's `caveats` grouping.
 """
 
 import polars as pl

@@ -35,7 +35,7 @@ def deltas(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.
 
 
 def roll_up(delta_log: pl.DataFrame, grouping: Grouping, measures: Iterable[str]) -> pl.DataFrame:
-    """The deltas totalled by the cut's dimensions. A record counts once under each element of a list."""
+    """The deltas totalled by the grouping's dimensions. A record counts once under each element of a list."""
     frame = delta_log.select(*_keys(delta_log, grouping), *sorted(measures))
     if MARKS in frame.columns:  # few deltas are marks, if any
         frame = frame.filter(frame[MARKS] != 0)
@@ -70,8 +70,8 @@ def _with_marks(plan: Plan, given: Spans, window: range, run: RunScript) -> list
     spans, marks = _with_backfill(plan, given.frame), []
     frames = _deltas(plan, _certain(spans), window, run)
     if spans[UNKNOWN].count() and len(unknown := caveats.unknown_spans(plan, spans)):
-        doubts = pl.concat(_deltas(caveats.lenient(plan), unknown, window, run))
-        marks.append(doubts.explode(UNKNOWN_FIELDS, empty_as_null=False))
+        counts = pl.concat(_deltas(caveats.lenient(plan), unknown, window, run))
+        marks.append(counts.explode(UNKNOWN_FIELDS, empty_as_null=False))
     if window.start == 0 and any(given.starts.values()):  # a later window continues one that has them
         marks.append(caveats.start_marks(given.starts))
     return [*frames, *(caveats.as_deltas(part, plan, frames[0]) for part in marks)]

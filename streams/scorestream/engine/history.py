@@ -38,12 +38,12 @@ UNTIL = "::until"  # when the next version or a deletion took over; null if none
 BEGINS = "::begins"  # the record did not exist just before this version
 EARLIEST = "::earliest"  # the record has no earlier version
 
-# The time and offset of the first tombstone that follows a version in its log.
-_BURIED_AT, _BURIED_BY = "::buried at", "::buried by"
+# The time and offset of the first tombstone that follows a version in its input.
+_TOMBSTONE_AT, _TOMBSTONE_OFFSET = "::tombstone at", "::tombstone offset"
 _SENT = "::sent"  # the offset of a change's first copy
 _GONE_AT = "::gone at"  # when a deletion ended the version
 _LONG_AGO = -(2**62)
-_PLACE = "::place"
+_ROW_INDEX = "::row index"
 _ORIGIN = (INPUT, OFFSET, ROW)
 _DELETED = pl.col(KIND) >= Kind.DELETE
 
@@ -59,17 +59,17 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     frame = _note_tombstones(_timed(frame))
     order = [SEQUENCE, TURN, RANK] if TURN in frame.columns else [SEQUENCE]
     frame = _settle_ties(frame.sort(RECORD, AT, *order, *_ORIGIN), order)
-    if distinct or frame[_BURIED_AT].null_count() < len(frame):
+    if distinct or frame[_TOMBSTONE_AT].null_count() < len(frame):
         frame = _unite_copies(frame, order, distinct)
 
-    next_at, buried_at = pl.when(same(RECORD).shift(-1)).then(pl.col(AT).shift(-1)), pl.col(_BURIED_AT)
-    buried_first = pl.when(same(INPUT).shift(-1)).then(pl.col(_BURIED_BY) < pl.col(_SENT).shift(-1))
-    buried = buried_first.otherwise(buried_at <= next_at).fill_null(False)
-    next_kind, until = pl.col(KIND).shift(-1), pl.min_horizontal(next_at, buried_at)
-    gone_at = pl.when(next_kind == Kind.TRUNCATE).then(_LONG_AGO).when(buried).then(buried_at)
+    next_at, tombstone_at = pl.when(same(RECORD).shift(-1)).then(pl.col(AT).shift(-1)), pl.col(_TOMBSTONE_AT)
+    tombstone_first = pl.when(same(INPUT).shift(-1)).then(pl.col(_TOMBSTONE_OFFSET) < pl.col(_SENT).shift(-1))
+    tombstoned = tombstone_first.otherwise(tombstone_at <= next_at).fill_null(False)
+    next_kind, until = pl.col(KIND).shift(-1), pl.min_horizontal(next_at, tombstone_at)
+    gone_at = pl.when(next_kind == Kind.TRUNCATE).then(_LONG_AGO).when(tombstoned).then(tombstone_at)
     gone_at = gone_at.when(next_kind == Kind.DELETE).then(next_at)
     frame = frame.with_columns(gone_at.alias(_GONE_AT), until.alias(UNTIL))
-    frame = frame.drop(_SENT, _BURIED_AT, _BURIED_BY, DIGEST, TURN, RANK, strict=False).filter(~_DELETED)
+    frame = frame.drop(_SENT, _TOMBSTONE_AT, _TOMBSTONE_OFFSET, DIGEST, TURN, RANK, strict=False).filter(~_DELETED)
 
     # A deletion and a creation of one key in the same instant are one update.
     begins = ~same(RECORD) | (pl.col(_GONE_AT).shift() != pl.col(AT)).fill_null(False)
@@ -85,8 +85,8 @@ def order_rests_on_fields(versions: pl.DataFrame) -> bool:
     tombstones = versions[KIND] == Kind.TOMBSTONE
     if not tombstones.any():
         return False
-    buried = versions.filter(~tombstones, pl.col(KEY).is_in(versions[KEY].filter(tombstones).implode()))
-    return buried.select(KEY, AT, SEQUENCE).is_duplicated().any()
+    tombstoned = versions.filter(~tombstones, pl.col(KEY).is_in(versions[KEY].filter(tombstones).implode()))
+    return tombstoned.select(KEY, AT, SEQUENCE).is_duplicated().any()
 
 
 def lacks(names: Iterable[str]) -> pl.Expr:
@@ -127,7 +127,7 @@ def _next_truncates(frame: pl.DataFrame, truncates: pl.DataFrame) -> pl.DataFram
 
 def _note_tombstones(frame: pl.DataFrame) -> pl.DataFrame:
     """Takes out the tombstones, noting on each version the first that ends it."""
-    noted, is_tombstone = {_BURIED_AT: AT, _BURIED_BY: OFFSET}, pl.col(KIND) == Kind.TOMBSTONE
+    noted, is_tombstone = {_TOMBSTONE_AT: AT, _TOMBSTONE_OFFSET: OFFSET}, pl.col(KIND) == Kind.TOMBSTONE
     if not (frame[KIND] == Kind.TOMBSTONE).any():
         return frame.with_columns(pl.lit(None, pl.Int64).alias(name) for name in noted)
     last = ~same(RECORD, INPUT).shift(-1, fill_value=False)
@@ -137,35 +137,35 @@ def _note_tombstones(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _settle_ties(frame: pl.DataFrame, order: list[str]) -> pl.DataFrame:
-    """Orders the changes that share their record and time with a deletion, or across logs with a buried version.
+    """Orders a record's changes that tie in time with a deletion, or with a tombstoned version of another input.
 
-    A deletion follows the updates that it ties with, but not a creation that comes after it in its log.
+    A deletion follows the updates that it ties with, but not a creation that comes after it in its input.
     """
-    buried = pl.col(_BURIED_AT).is_not_null()
-    tangled = same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~same(INPUT) & (buried | buried.shift())))
+    tombstoned = pl.col(_TOMBSTONE_AT).is_not_null()
+    tangled = same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~same(INPUT) & (tombstoned | tombstoned.shift())))
     if not frame.select(tangled.any()).item():
         return frame
     instant = (~same(RECORD, AT)).cum_sum()
-    tied = frame.with_row_index(_PLACE).filter(instant.is_in(instant.filter(tangled).implode()))
-    places = tied[_PLACE]
+    tied = frame.with_row_index(_ROW_INDEX).filter(instant.is_in(instant.filter(tangled).implode()))
+    rows = tied[_ROW_INDEX]
 
     # A deletion has no sequence where that is a field of the row, so it ties with every version of its time.
     unsequenced = (pl.col(SEQUENCE) == LAST_IN_SEQUENCE).any().over(RECORD, AT)
     tied = tied.with_columns((~same(RECORD, AT) | (~unsequenced & ~same(*{*order} - {RANK}))).cum_sum().alias("::tie"))
     tied = tied.sort("::tie", *_ORIGIN)
 
-    # Nothing orders logs among themselves. One that ends the record goes last, so that a copy cannot revive it.
+    # Nothing orders inputs among themselves. One that ends the record goes last, so that a copy cannot revive it.
     # A lone truncate goes first, since a table is filled at once after one far more often than before.
-    verdict = pl.col(KIND).filter(pl.col(KIND) != Kind.UPDATE).last()
+    last_kind = pl.col(KIND).filter(pl.col(KIND) != Kind.UPDATE).last()
     lone_truncate = (pl.col(KIND) == Kind.TRUNCATE).all()
-    turn = pl.when(lone_truncate).then(-1).otherwise((verdict >= Kind.DELETE).fill_null(False).cast(pl.Int32))
-    keys = (key.over("::tie", INPUT) for key in (turn, -pl.col(_BURIED_AT).last()))
+    turn = pl.when(lone_truncate).then(-1).otherwise((last_kind >= Kind.DELETE).fill_null(False).cast(pl.Int32))
+    keys = (key.over("::tie", INPUT) for key in (turn, -pl.col(_TOMBSTONE_AT).last()))
     tied = tied.sort("::tie", *keys, maintain_order=True)
 
     after_deletion = pl.when(~same("::tie") | (pl.col(KIND) != Kind.UPDATE)).then(_DELETED).forward_fill().shift()
     life = (~same("::tie") | ((pl.col(KIND) == Kind.CREATE) & after_deletion)).cum_sum()
     tied = tied.sort(life, _DELETED, *order, maintain_order=True)
-    return frame[pl.int_range(len(frame), eager=True).scatter(places, tied[_PLACE])]
+    return frame[pl.int_range(len(frame), eager=True).scatter(rows, tied[_ROW_INDEX])]
 
 
 def _unite_copies(frame: pl.DataFrame, order: list[str], distinct: bool) -> pl.DataFrame:
@@ -175,24 +175,24 @@ def _unite_copies(frame: pl.DataFrame, order: list[str], distinct: bool) -> pl.D
     a tie stays in any case, since it says how the record was left.
     """
     ties = same(RECORD, AT)
-    tied = frame.with_row_index(_PLACE).filter(ties | ties.shift(-1))
-    firsts = (_SENT, _BURIED_AT, _BURIED_BY)
+    tied = frame.with_row_index(_ROW_INDEX).filter(ties | ties.shift(-1))
+    firsts = (_SENT, _TOMBSTONE_AT, _TOMBSTONE_OFFSET)
     if tied.is_empty():
         return frame
-    changes = tied.group_by(pl.exclude(_PLACE, OFFSET, ROW, *firsts)).agg(
-        _PLACE,
+    changes = tied.group_by(pl.exclude(_ROW_INDEX, OFFSET, ROW, *firsts)).agg(
+        _ROW_INDEX,
         *(pl.when(pl.col(name).last().is_not_null()).then(pl.col(name).min()) for name in firsts),
     )
-    copies = changes.select(_PLACE, *firsts).explode(_PLACE).sort(_PLACE)
-    frame = frame.with_columns(frame[name].clone().scatter(copies[_PLACE], copies[name]) for name in firsts)
+    copies = changes.select(_ROW_INDEX, *firsts).explode(_ROW_INDEX).sort(_ROW_INDEX)
+    frame = frame.with_columns(frame[name].clone().scatter(copies[_ROW_INDEX], copies[name]) for name in firsts)
     if not distinct:
         return frame
-    # Another log may spell the same change differently, as an export does beside a topic.
-    content = [name for name in tied.columns if name not in (_PLACE, *_ORIGIN, DIGEST, FLAGS, *firsts)]
+    # Another input may spell the same change differently, as an export does beside a topic.
+    content = [name for name in tied.columns if name not in (_ROW_INDEX, *_ORIGIN, DIGEST, FLAGS, *firsts)]
     in_last_input = tied.filter(pl.col(INPUT) == pl.col(INPUT).last().over(content))
-    original = pl.col(_PLACE) == pl.col(_PLACE).first().over(*content, *({DIGEST} & set(tied.columns)))
-    kept = in_last_input.filter(original | ~same(RECORD, AT, *order).shift(-1, fill_value=False))[_PLACE]
-    return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_PLACE], False).scatter(kept, True))
+    original = pl.col(_ROW_INDEX) == pl.col(_ROW_INDEX).first().over(*content, *({DIGEST} & set(tied.columns)))
+    kept = in_last_input.filter(original | ~same(RECORD, AT, *order).shift(-1, fill_value=False))[_ROW_INDEX]
+    return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(tied[_ROW_INDEX], False).scatter(kept, True))
 
 
 def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
@@ -212,14 +212,14 @@ def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
     def last_row(condition: pl.Expr) -> pl.Expr:
         return pl.when(condition).then(pl.int_range(pl.len())).forward_fill()
 
-    absent, *doubtful = ({name for names in texts.values() for name in names} for texts in spelled.values())
+    absent, *unknown_kinds = ({name for names in texts.values() for name in names} for texts in spelled.values())
     filled, unkept, unknown = [], [], []
     for name in sorted(absent & set(frame.columns)):
         given = pl.col(BEGINS) | ~named(ABSENT, name)
         origin = last_row(given)
         filled.append(pl.col(name).gather(origin))
         unkept.append(pl.when(~given & lacks([name]).gather(origin)).then(pl.lit(name)))
-        if any(name in names for names in doubtful):
+        if any(name in names for names in unknown_kinds):
             had_none = named(ABSENT, name).gather(origin)
             vanished, never_sent = named(MISSING, name) & ~had_none, named(UNCHANGED, name) & had_none
             unknown.append(pl.when(last_row(named(UNKNOWN, name) | vanished | never_sent) >= origin).then(pl.lit(name)))

@@ -152,7 +152,7 @@ def _prefixed(names: pl.Expr, prefix: str) -> pl.Expr:
 
 
 def _meet(spans: pl.DataFrame, keys: pl.Series, other: pl.DataFrame) -> pl.DataFrame:
-    """Cuts the spans wherever the record named by `keys` changes, adding its row in `other` (or null) as `::match`."""
+    """Splits the spans where the record named by `keys` changes, adding its row in `other` (or null) as `::match`."""
     records = other.select(KEY, RECORD).unique(RECORD)
     base = (pl.col(RECORD).cast(pl.Int64) + 1).fill_null(0) * SLOTS  # slot 0 is for keys without a record
     nothing = pl.lit(None, pl.UInt32).alias("row")

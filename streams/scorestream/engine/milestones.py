@@ -60,7 +60,7 @@ def reaching_back(spans: pl.DataFrame, projection: Projection, periods: Periods)
 
 
 def with_reached_values(spans: pl.DataFrame, projection: Projection) -> pl.DataFrame:
-    """Cuts the spans where a milestone's value reaches back over them, and gives the later parts that value.
+    """Splits the spans where a milestone's value reaches back over them, and gives the later parts that value.
 
     It is known there, even in a version that could not tell it.
     """

@@ -25,10 +25,10 @@ from scorestream.engine.versions import (
     same,
 )
 
-TURN = "::turn"  # orders the changes of one log that agree in time and sequence once they are mended
+TURN = "::turn"  # orders the changes of one input that agree in time and sequence once they are mended
 RANK = "::rank"  # the sequence as it was, which orders the changes of one TURN
 
-_PLACE, _SENT, _GROUP = "::place", "::first sent", "::group"
+_ROW_INDEX, _SENT, _GROUP = "::row index", "::first sent", "::group"
 _IS_SNAPSHOT = flagged(Flag.SNAPSHOT)
 
 
@@ -40,13 +40,11 @@ def with_copies_timed_alike(changes: pl.DataFrame) -> pl.DataFrame:
 
 
 def adjacent_truncates(changes: pl.DataFrame, truncates: pl.DataFrame) -> pl.DataFrame:
-    """Each record's own copy of the truncates that come just before or after one of its changes in their log."""
-    logged, marks = (frame.filter(flagged(Flag.LOGGED)).sort(OFFSET) for frame in (changes, truncates))
-    marks = marks.select(INPUT, OFFSET, pl.col(OFFSET).alias(_SENT))
+    """Each record's own copy of the truncates that come just before or after one of its changes in their input."""
+    logged, ends = (frame.filter(flagged(Flag.LOGGED)).sort(OFFSET) for frame in (changes, truncates))
+    ends = ends.select(INPUT, OFFSET, pl.col(OFFSET).alias(_SENT))
     near = pl.concat(
-        logged.select(RECORD, INPUT, OFFSET).join_asof(
-            marks, on=OFFSET, by=INPUT, strategy=side, check_sortedness=False
-        )
+        logged.select(RECORD, INPUT, OFFSET).join_asof(ends, on=OFFSET, by=INPUT, strategy=side, check_sortedness=False)
         for side in ("backward", "forward")
     )
     pairs = near.select(RECORD, INPUT, pl.col(_SENT).alias(OFFSET)).unique()
@@ -54,7 +52,7 @@ def adjacent_truncates(changes: pl.DataFrame, truncates: pl.DataFrame) -> pl.Dat
 
 
 def out_of_order(changes: pl.DataFrame, record: str = RECORD) -> pl.Series:
-    """The records whose times do not rise along one of their logs. Only those can need mending."""
+    """The records whose times do not rise along one of their inputs. Only those can need mending."""
     if FLAGS not in changes.columns or not changes[FLAGS].count():
         return changes[record].clear()
     logged = changes.lazy().filter(flagged(Flag.LOGGED)).select(record, INPUT, OFFSET, AT).sort(record, INPUT, OFFSET)
@@ -62,7 +60,7 @@ def out_of_order(changes: pl.DataFrame, record: str = RECORD) -> pl.Series:
 
 
 def mended(changes: pl.DataFrame) -> pl.DataFrame:
-    """With AT and SEQUENCE never falling along a record's changes in one log. It adds TURN and RANK if any may have."""
+    """With AT and SEQUENCE never falling along a record's changes in one input. It may add TURN and RANK."""
     if (suspects := out_of_order(changes)).is_empty():
         return changes
     optional = {POSITION: pl.Int64, DIGEST: pl.UInt32}
@@ -70,17 +68,17 @@ def mended(changes: pl.DataFrame) -> pl.DataFrame:
         *(RECORD, INPUT, OFFSET, ROW, AT, SEQUENCE, FLAGS),
         *(name if name in changes.columns else pl.lit(None, kind).alias(name) for name, kind in optional.items()),
     )
-    own = own.with_row_index(_PLACE).filter(pl.col(RECORD).is_in(suspects.implode()))
+    own = own.with_row_index(_ROW_INDEX).filter(pl.col(RECORD).is_in(suspects.implode()))
     own = _with_mended_times(_in_log_order(own))
-    places = rows_at(own[_PLACE].to_numpy())
+    rows = rows_at(own[_ROW_INDEX].to_numpy())
     turns = pl.zeros(len(changes), pl.UInt32, eager=True).alias(TURN)
     columns = (changes[AT].clone(), changes[SEQUENCE].clone(), turns)
-    scattered = (column.scatter(places, own[column.name]) for column in columns)
+    scattered = (column.scatter(rows, own[column.name]) for column in columns)
     return changes.with_columns(*scattered, pl.col(SEQUENCE).alias(RANK))
 
 
 def _in_log_order(changes: pl.DataFrame) -> pl.DataFrame:
-    """The logged changes of the records that have a position or a snapshot row, with a _GROUP for each of their logs.
+    """The logged changes of the records that have a position or a snapshot row, with a _GROUP for each of their inputs.
 
     They go by position where that agrees with their times. Otherwise they go as first sent: a snapshot row has no
     position of its own, and a log may start over.

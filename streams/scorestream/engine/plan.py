@@ -1,6 +1,6 @@
-"""What is tallied for a source: the columns of its deltas, and how each indicator is read from them.
+"""What is computed for a source: the columns of its deltas, and how each indicator is read from them.
 
-An *delta* adds its measures to every period from its own on, under its dimensions. A *cut* is a choice of
+A *delta* adds its measures to every period from its own on, under its dimensions. A *grouping* is a choice of
 dimensions by which deltas are totalled. Indicators of one source share deltas, and columns where they can.
 """
 
@@ -105,7 +105,7 @@ class Plan:
         return [Field(self.changes_of, "text", previous=flag) for flag in (False, True)] if self.changes_of else []
 
     def stored(self, grouping: Grouping) -> Grouping:
-        """The dimensions of the cut's deltas. Which backfills count is known only when they are read."""
+        """The dimensions of the grouping's deltas. Which backfills count is known only when they are read."""
         return (*grouping, BACKFILL) if BACKFILL in self.dimensions else grouping
 
     def times_decide(self, indicator: str | None = None) -> bool:
@@ -150,7 +150,7 @@ def plan_source(
     also: Iterable[Field] = (),
     periods: Periods | None = None,
 ) -> Plan:
-    """The plan for the indicators in `cuts`, each with its combinations of breakdowns; by default, all collected.
+    """The plan for the indicators in `cuts`, each with its breakdowns; by default, all that are precomputed.
 
     The fields in `also` are carried through to the spans.
     """
@@ -176,7 +176,7 @@ def plan_source(
         for breakdowns in combinations:
             plan.groupings.setdefault(plan.grouping(breakdowns, tally), set()).update(tally.measures)
             for breakdown in breakdowns:
-                # Element limits are judged on this cut, whatever the aggregate.
+                # Element limits are judged on this grouping, whatever the aggregate.
                 plan.groupings.setdefault(plan.grouping([breakdown]), set()).add(tally.matched)
                 if breakdown not in plan.elements:
                     element = plan.elements[breakdown] = resolve.breakdown_element(d, breakdown, source)

@@ -1,4 +1,4 @@
-"""Which fields of which tables a source reads."""
+"""Projections: which fields of which tables a source reads."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace

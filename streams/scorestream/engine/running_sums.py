@@ -87,8 +87,8 @@ def each_period(spans: pl.DataFrame, wanted: AnswerPeriods) -> pl.DataFrame:
     lengths = stop - first
     wanted.admit(int(lengths.sum()))
     rows = pl.Series(np.arange(len(spans), dtype=np.uint32).repeat(lengths))
-    places = np.arange(len(rows)) + (stop - lengths.cumsum()).repeat(lengths)
-    periods = pl.Series(PERIOD, (np.flatnonzero(shown) + window.start).astype(np.int32)[places])
+    indexes = np.arange(len(rows)) + (stop - lengths.cumsum()).repeat(lengths)
+    periods = pl.Series(PERIOD, (np.flatnonzero(shown) + window.start).astype(np.int32)[indexes])
     return pl.DataFrame([*(column[rows] for column in spans if column.name not in (FIRST, STOP)), periods])
 
 

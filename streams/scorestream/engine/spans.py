@@ -27,7 +27,7 @@ def within(spans: pl.DataFrame, window: range) -> pl.DataFrame:
 
 
 def split(spans: pl.DataFrame, splits: Iterable[Splits]) -> pl.DataFrame:
-    """Cuts the spans at those of the periods that lie inside them."""
+    """Splits the spans at those of the periods that lie inside them."""
     first, stop = spans[FIRST].to_numpy(), spans[STOP].to_numpy()
     slots = np.arange(len(spans)) * SLOTS
     inside = [(slots[rows] + at)[(first[rows] < at) & (at < stop[rows])] for rows, at in splits]
@@ -42,7 +42,7 @@ def split(spans: pl.DataFrame, splits: Iterable[Splits]) -> pl.DataFrame:
 
 
 def period_by_period(spans: pl.DataFrame, most: int = 500_000) -> Iterable[pl.DataFrame]:
-    """The spans cut into single periods, in frames of about `most` rows."""
+    """The spans split into single periods, in frames of about `most` rows."""
     portion = ((pl.col(STOP) - pl.col(FIRST)).cast(pl.Int64).cum_sum() // most).alias("::portion")
     for part in spans.with_columns(portion).partition_by("::portion", include_key=False):
         singles = part.with_columns(pl.int_ranges(FIRST, STOP, dtype=pl.Int32).alias(FIRST)).explode(FIRST)

@@ -47,7 +47,9 @@ def _by_value(
     lengths = held.select(*clocks, (pl.col(STOP) - pl.col(FIRST)).cast(pl.Int64).alias(_LENGTH))
     slopes = lengths.group_by(clocks).sum().sort(_LENGTH) if clocks else lengths.clear()
     if len(slopes) < (1 if distinct else 2):
-        values = cells[COUNT].cast(pl.Float64) if distinct else _placed(tally, held, None, cells, by, periods, window)
+        values = (
+            cells[COUNT].cast(pl.Float64) if distinct else _quantiles(tally, held, None, cells, by, periods, window)
+        )
         return cells.select(PERIOD, *by, values.alias(VALUE), COUNT)
 
     alike = pl.all_horizontal(pl.col(name) == slopes[name][-1:] for name in clocks)
@@ -61,7 +63,7 @@ def _by_value(
             asked = asked.join(counts.agg(pl.col(VALUE).n_unique()), on=[PERIOD, *by], how="left", nulls_equal=True)
             values = asked[VALUE].fill_null(0).cast(pl.Float64)
         else:
-            values = _placed(tally, within(held.filter(alike), portion), listed, asked, by, periods, portion)
+            values = _quantiles(tally, within(held.filter(alike), portion), listed, asked, by, periods, portion)
         answers.append(asked.select(PERIOD, *by, values.alias(VALUE), COUNT))
     return pl.concat(answers)
 
@@ -85,7 +87,7 @@ def _additive(tally: Tally, held: pl.DataFrame, periods: Periods) -> pl.Series:
     return _value(tally, held, periods, held[tally.valued] if tally.aggregate == "average" else None)
 
 
-def _placed(
+def _quantiles(
     tally: Tally,
     spans: pl.DataFrame,
     listed: pl.DataFrame | None,
@@ -119,14 +121,14 @@ def _placed(
     counts, seen = spans[COUNT].cast(pl.Int32).to_numpy()[ascending], slots.searchsorted(questions, "right")
     changes = np.tile(np.arange(len(spans), dtype=np.int32), 2)[order], np.concatenate([counts, -counts])[order]
 
-    place = (asked[COUNT].to_numpy() - 1) * (
+    exact = (asked[COUNT].to_numpy() - 1) * (
         float(tally.aggregate == "max") if tally.quantile is None else tally.quantile
     )
-    places = np.append(np.floor(place), np.ceil(place)).astype(np.int64)
-    ranks = ranks_at(*changes, np.tile(seen, 2), places)
+    nearest = np.append(np.floor(exact), np.ceil(exact)).astype(np.int64)
+    ranks = ranks_at(*changes, np.tile(seen, 2), nearest)
     below, above = (at(spans[ascending[found]], asked[PERIOD]).to_numpy() for found in np.split(ranks, 2))
     values = np.full(len(cells), np.nan)
-    values[filled] = below + (above - below) * (place % 1)
+    values[filled] = below + (above - below) * (exact % 1)
     return pl.Series(values, nan_to_null=True)
 
 

@@ -37,7 +37,7 @@ class Reader:
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self.store, self.clock = store, clock
-        self.indexes, self.indexes_lock = StateStores(), threading.RLock()
+        self.state_stores, self.state_lock = StateStores(), threading.RLock()
         self.cache = Cache()
 
     @contextmanager
@@ -124,8 +124,8 @@ class Snapshot:
 
     def current_versions(self, projection: Projection) -> Iterator[Versions]:
         """All that a table has taken in, in at least one portion of whole records."""
-        with self._state_view(projection) as kept:
-            yield from kept.portions(kept.touched(0))
+        with self._state_view(projection) as view:
+            yield from view.portions(view.touched(0))
 
     def segments(self, source: str) -> dict[int, int]:
         """By shard, the last that the source has scored."""
@@ -139,12 +139,12 @@ class Snapshot:
         The records are those with the `keys`, or else those that the segments after `after` touch.
         """
         thin, segments = partial(thinned, plan, window), self.segments(plan.source)
-        with self._state_view(plan.projection) as kept:
-            index = kept.stores[plan.projection.table]
-            wanted = kept.touched(after) if keys is None else index.named(keys)
+        with self._state_view(plan.projection) as view:
+            index = view.stores[plan.projection.table]
+            wanted = view.touched(after) if keys is None else index.named(keys)
             for segment in set(segments.values()):
                 records = index.in_shards(wanted, [shard for shard, at in segments.items() if at == segment])
-                yield from (portion.through(segment) for portion in kept.portions(records, thin, segment))
+                yield from (portion.through(segment) for portion in view.portions(records, thin, segment))
 
     def computed_deltas(self, plan: Plan, window: range, keys: pl.Series | None = None) -> pl.DataFrame:
         """The delta log of any plan for the source, from the kept versions of all records or of those with the keys."""
@@ -153,9 +153,9 @@ class Snapshot:
 
     @contextmanager
     def _state_view(self, projection: Projection) -> Iterator[StateView]:
-        with self.reader.indexes_lock:
-            self.reader.indexes.keep_only({stream.id for stream in self.streams.values()})
-            yield self.reader.indexes.prepare(self.connection, [(projection, self.streams)])[0]
+        with self.reader.state_lock:
+            self.reader.state_stores.keep_only({stream.id for stream in self.streams.values()})
+            yield self.reader.state_stores.prepare(self.connection, [(projection, self.streams)])[0]
 
     def _stored_deltas(self, source: str, grouping: Grouping) -> pl.DataFrame:
         # A block never changes and its number is never given again, so the numbers say whether a result still holds.

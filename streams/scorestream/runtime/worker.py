@@ -168,7 +168,7 @@ class Worker:
             with self._lock:
                 if epoch != self._epoch:
                     self._epoch, self.steps.scorer = epoch, Scorer(self.store, self.clock)
-                    self.reader.cache, self.reader.indexes = Cache(), StateStores()
+                    self.reader.cache, self.reader.state_stores = Cache(), StateStores()
                     for feed in self.feeds:
                         feed.rewind()
             return step()

@@ -1,4 +1,4 @@
-"""Cleaning scores: an indicator's cutoff rises, and the entries before it become one opening balance."""
+"""Cleaning scores: an indicator's cutoff rises, and the deltas before it become one opening total."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ from scorestream.storage.restatements import restatements
 
 
 class OldScores:
-    """A chunk is the indicators of one source, or all that have none. What is counted is stored entries."""
+    """A chunk is the indicators of one source, or all that have none. What is counted is stored deltas."""
 
     def __init__(self, store: Store, spec: RunSpec) -> None:
         self._store, self._cutoffs = store, spec.floors
@@ -52,7 +52,7 @@ class OldScores:
 def fold_to_cutoff(store: Store, generation: Generation, source: str, reached: Mapping[str, int], *, dry: bool) -> int:
     """A later entry for a period before the cutoff is as good as folded, since scores are running sums."""
     plan, build, gone = generation.plan(source), generation.builds[source], 0
-    # Indicators of a source share entries, which can be folded only as far as the one with the longest memory.
+    # Indicators of a source share deltas, which can be merged only as far as the one with the longest memory.
     if not (cutoff := min((reached.get(name, 0) for name in plan.tallies), default=0)):
         return 0
     first = plan.periods.holding(cutoff)
@@ -69,7 +69,7 @@ def fold_to_cutoff(store: Store, generation: Generation, source: str, reached: M
         if not dry:
             block = pack(folded)
             with store.write() as connection:
-                if not aggregates.remove(connection, blocks):  # folding was first, so it is left to the next run
+                if not aggregates.remove(connection, blocks):  # compaction was first, so it is left to the next run
                     continue
                 if block.rows:
                     aggregates.add(connection, build, grouping, block)

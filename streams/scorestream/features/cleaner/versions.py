@@ -88,7 +88,7 @@ def _conclude(store: Store, served: Generation, table: str, cause: erasures.Caus
     if erased and cause == "erasure":  # intake may have been setting one aside as the record was erased
         drop_letters(store, erased)
         drop_from_controls(store, erased)
-    for source in served.builds:  # the new builds have entries before the cutoffs again
+    for source in served.builds:  # the new builds have deltas before the cutoffs again
         fold_to_cutoff(store, served, source, reached, dry=False)
     with store.write() as connection:
         erasures.fulfil(connection, table, cause, through)
