@@ -1,4 +1,4 @@
-"""A producer's counts, by topic and by the UTC hour in which `produce` was called."""
+"""Measures a producer's messages, and counts them by topic and by the UTC hour in which `produce` was called."""
 
 import threading
 from collections.abc import Callable
@@ -24,18 +24,18 @@ class Counts:
     aborted: int = 0
 
 
-def counter(tally: Counts, header_bytes: int, callback: OnDelivery | None, only_errors: bool) -> OnDelivery:
+def counter(counts: Counts, header_bytes: int, callback: OnDelivery | None, only_errors: bool) -> OnDelivery:
     """A delivery callback that counts, then calls the user's. Delivery reports lack headers, hence `header_bytes`."""
     on_success, fixed = None if only_errors else callback, _MESSAGE + header_bytes
 
     def count(error: KafkaError | None, message: Message) -> None:
         if error is None:
             more = len(message) + len(message.key() or b"") + fixed
-            tally.acknowledged += more  # CPython switches threads only at calls and loops, so this needs no lock
+            counts.acknowledged += more  # CPython switches threads only at calls and loops, so this needs no lock
             if on_success is not None:
                 on_success(None, message)
         else:
-            tally.failed += 1
+            counts.failed += 1
             if callback is not None:
                 callback(error, message)
 
@@ -43,16 +43,16 @@ def counter(tally: Counts, header_bytes: int, callback: OnDelivery | None, only_
 
 
 class HourlyCounts:
-    """Hands out tallies, and keeps those of an open transaction aside until it ends."""
+    """Hands out the counts of each topic and hour, and keeps those of an open transaction aside until it ends."""
 
     def __init__(self) -> None:
         self._settled: dict[tuple[str, int], Counts] = {}
         self._transaction: dict[tuple[str, int], Counts] | None = None
         self._lock = threading.Lock()
 
-    def tally(self, topic: str, hour: int) -> Counts:
-        tallies = self._settled if self._transaction is None else self._transaction
-        return tallies.get((topic, hour)) or tallies.setdefault((topic, hour), Counts())
+    def of(self, topic: str, hour: int) -> Counts:
+        by_hour = self._settled if self._transaction is None else self._transaction
+        return by_hour.get((topic, hour)) or by_hour.setdefault((topic, hour), Counts())
 
     def begin(self) -> None:
         self.end(committed=False)
@@ -62,23 +62,23 @@ class HourlyCounts:
         """The client has served every delivery report of a transaction by the time that it ends."""
         with self._lock:
             pending, self._transaction = self._transaction or {}, None
-            for (topic, hour), tally in pending.items():
-                settled = self.tally(topic, hour)
-                settled.failed += tally.failed
+            for (topic, hour), counts in pending.items():
+                settled = self.of(topic, hour)
+                settled.failed += counts.failed
                 if committed:
-                    settled.acknowledged += tally.acknowledged
+                    settled.acknowledged += counts.acknowledged
                 else:
-                    settled.aborted += tally.acknowledged // _MESSAGE
+                    settled.aborted += counts.acknowledged // _MESSAGE
 
     def totals(self, since: int) -> dict[tuple[str, int], Totals]:
         """By topic and hour. Hours before `since` are forgotten."""
         totals = {}
         with self._lock:
-            for (topic, hour), tally in self._settled.copy().items():
+            for (topic, hour), counts in self._settled.copy().items():
                 if hour < since:
                     del self._settled[topic, hour]
-                elif tally.acknowledged or tally.failed or tally.aborted:
-                    totals[topic, hour] = Totals(*divmod(tally.acknowledged, _MESSAGE), tally.failed, tally.aborted)
+                elif counts.acknowledged or counts.failed or counts.aborted:
+                    totals[topic, hour] = Totals(*divmod(counts.acknowledged, _MESSAGE), counts.failed, counts.aborted)
         return totals
 
 

@@ -128,6 +128,8 @@ class Reporter:
 
 
 class Owner(Protocol):
+    """Holds a Kafka client, which a forked child must not use or free, since its threads do not exist there."""
+
     def _disown(self) -> None:
         """Called in the child, right after the fork."""
 

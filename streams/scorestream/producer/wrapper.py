@@ -34,12 +34,12 @@ class Producer(confluent_kafka.Producer):
         "_allowance",
         "_at_exit",
         "_counters",
+        "_counts",
         "_default_callback",
         "_hour",
         "_hour_ends",
         "_inherited",
         "_latest",
-        "_ledger",
         "_only_errors",
         "_reporter",
         "_seconds",
@@ -79,14 +79,14 @@ class Producer(confluent_kafka.Producer):
         super().__init__(config)
 
         self._seconds = time.time if clock is None else lambda: clock() / SECOND
-        self._ledger = HourlyCounts()
+        self._counts = HourlyCounts()
         self._inherited = False
         self._start_hour()
         self._reporter = None
         if report and ("bootstrap.servers" in config or "metadata.broker.list" in config):
             topic = report_topic or default_topic()
             self._reporter = Reporter(
-                config, topic, "producer", identity, self._ledger.totals, clock or system_clock, report_every
+                config, topic, "producer", identity, self._counts.totals, clock or system_clock, report_every
             )
             weakref.finalize(self, self._reporter.stop).atexit = False
         self._at_exit = Finalize(self, _flush_at_exit, [weakref.ref(self)], exitpriority=1)
@@ -132,7 +132,7 @@ class Producer(confluent_kafka.Producer):
                 self._allowance.give_back(hour, sizes)
                 raise
         except (KafkaException, ProducerLimitError):
-            self._ledger.tally(topic, self._hour).failed += 1
+            self._counts.of(topic, self._hour).failed += 1
             raise
 
     def produce_batch(
@@ -146,7 +146,7 @@ class Producer(confluent_kafka.Producer):
         """As in the base class, which drops headers. A limit refuses the whole batch."""
         if self._seconds() >= self._hour_ends:
             self._start_hour()
-        hour, tally = self._hour, self._ledger.tally(topic, self._hour)
+        hour, counts = self._hour, self._counts.of(topic, self._hour)
         copies = [{**message, "_error": None} for message in messages]
         for copy in copies:
             if copy.get("callback") is not None:
@@ -160,7 +160,7 @@ class Producer(confluent_kafka.Producer):
             try:
                 self._allowance.take(hour, sizes(copies))
             except ProducerLimitError:
-                tally.failed += len(copies)
+                counts.failed += len(copies)
                 raise
         unqueued = copies
         try:
@@ -172,21 +172,21 @@ class Producer(confluent_kafka.Producer):
         for message, copy in zip(messages, copies, strict=True):
             if copy["_error"] is not None:
                 message["_error"] = copy["_error"]
-                tally.failed += copy["_error"].code() != confluent_kafka.KafkaError._QUEUE_FULL
+                counts.failed += copy["_error"].code() != confluent_kafka.KafkaError._QUEUE_FULL
         return queued
 
     def begin_transaction(self) -> None:
         super().begin_transaction()
-        self._ledger.begin()
+        self._counts.begin()
         self._drop_counters()
 
     def commit_transaction(self, timeout: float = -1) -> None:
         super().commit_transaction(timeout)
-        self._ledger.end(committed=True)
+        self._counts.end(committed=True)
 
     def abort_transaction(self, timeout: float = -1) -> None:
         super().abort_transaction(timeout)
-        self._ledger.end(committed=False)
+        self._counts.end(committed=False)
 
     def set_sasl_credentials(self, username: str, password: str) -> None:
         super().set_sasl_credentials(username, password)
@@ -199,7 +199,7 @@ class Producer(confluent_kafka.Producer):
             return True
         closed = super().close()
         self._at_exit.cancel()
-        self._ledger.end(committed=False)
+        self._counts.end(committed=False)
         if self._reporter:
             self._reporter.close()
         return closed
@@ -210,7 +210,7 @@ class Producer(confluent_kafka.Producer):
     def _counter(self, topic: str, header_bytes: int, callback: OnDelivery | None) -> OnDelivery:
         if callback is None:
             callback = self._default_callback
-        return counter(self._ledger.tally(topic, self._hour), header_bytes, callback, self._only_errors)
+        return counter(self._counts.of(topic, self._hour), header_bytes, callback, self._only_errors)
 
     def _start_hour(self) -> None:
         if self._inherited:

@@ -64,7 +64,7 @@ def dumped_messages(
     input_of: Callable[[str, int], int],
     loaded_at: int,
 ) -> Messages:
-    """Those of the topics. `log_of` gives a partition's log. A message without a time gets `loaded_at`, and says so."""
+    """The messages of the topics. `input_of` numbers a partition. A message without a time gets `loaded_at`."""
     offsets: list[tuple[int, int, int]] = []
     values: list[bytes | None] = []
     keys: list[bytes | None] = []

@@ -1,4 +1,4 @@
-"""Any supported file as batches for a decoder."""
+"""Tells which table a file is for, and reads any supported file as batches for a decoder."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -45,8 +45,8 @@ def read_file(
     """The file's records in order, whole, in batches that are never empty. `-` is standard input.
 
     `used` are the fields that the definitions read, by default all of `columns`. `on_progress` gets the bytes read and
-    the file's size. A `kcat -J` dump holds several logs: `partition_log` is asked once for that of each topic and
-    partition, and without it they all count as `log`. `name` is the table's, which picks from a file that mixes tables.
+    the file's size. A `kcat -J` dump holds several inputs: `partition_input` is asked once for the number of each
+    partition, and without it they all count as `input_id`. `name` is the table's, for a file that mixes tables.
     """
     wanted = _wanted(table, columns, columns if used is None else used)
 

@@ -84,8 +84,8 @@ def _keyed(batch: Messages | Rows, decoder: Decoder) -> Messages:
         keys = decoder.keys_of(batch)
     elif None in keys:
         keys = [derived if own is None else own for own, derived in zip(keys, decoder.keys_of(batch), strict=True)]
-    marked = load_headers(batch)
-    return replace(messages, keys=keys, headers=[marked] * len(keys) if marked else messages.headers)
+    loaded = load_headers(batch)
+    return replace(messages, keys=keys, headers=[loaded] * len(keys) if loaded else messages.headers)
 
 
 class _Sender:

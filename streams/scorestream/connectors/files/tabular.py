@@ -1,4 +1,4 @@
-"""Finding a table's header among its first rows, and giving its columns the definitions' names."""
+"""What tabular files share: finding the header, giving columns the definitions' names, and tidying the rows."""
 
 import logging
 import re
@@ -84,15 +84,15 @@ def named(grid: pl.DataFrame, header: Sequence[str], wanted: WantedFields) -> pl
     """Names the columns of `grid`, which has OFFSET and then a column for each cell of `header`."""
     names = field_names(header, wanted)
     require(names, wanted)
-    places: dict[str, list[int]] = {}
+    columns_of: dict[str, list[int]] = {}
     for index, name in enumerate(names, 1):
-        places.setdefault(name, []).append(index)
-    return grid.select(OFFSET, *(cell for name, at in places.items() for cell in _cells(grid, name, at, wanted)))
+        columns_of.setdefault(name, []).append(index)
+    return grid.select(OFFSET, *(cell for name, at in columns_of.items() for cell in _cells(grid, name, at, wanted)))
 
 
-def _cells(grid: pl.DataFrame, name: str, places: list[int], wanted: WantedFields) -> Iterator[pl.Expr]:
-    cells = [pl.nth(place) for place in places]
-    if len(places) == 1:
+def _cells(grid: pl.DataFrame, name: str, numbers: list[int], wanted: WantedFields) -> Iterator[pl.Expr]:
+    cells = [pl.nth(number) for number in numbers]
+    if len(numbers) == 1:
         yield cells[0].alias(name)
     elif name not in wanted.columns or wanted.columns[name] == "list":
         # Jira writes a list as one column an item, all under the same name.
@@ -101,7 +101,7 @@ def _cells(grid: pl.DataFrame, name: str, places: list[int], wanted: WantedField
         differing = grid.filter(pl.any_horizontal(cell != pl.coalesce(cells) for cell in cells))
         if differing.height:
             raise FileError(
-                f"columns {' and '.join(map(str, places))} both stand for {name!r} and differ in row "
+                f"columns {' and '.join(map(str, numbers))} both stand for {name!r} and differ in row "
                 f"{differing[OFFSET][0]}; rename one, or declare the field as a list"
             )
         yield pl.coalesce(cells).alias(name)

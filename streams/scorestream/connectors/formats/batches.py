@@ -35,7 +35,7 @@ class LazyParts(Sequence[Part]):
 
 @dataclass(frozen=True)
 class Messages:
-    """Messages from one table's topics or from a file. `offsets` has LOG, OFFSET and TIME, a row a value."""
+    """Messages from one table's topics or from a file. `offsets` has each one's INPUT, OFFSET and TIME."""
 
     offsets: pl.DataFrame
     values: Values

@@ -1,4 +1,4 @@
-"""Fields, as text, out of the rows in an envelope: dotted paths, references and arrays."""
+"""Takes fields, as text, out of an envelope's rows. It follows dotted paths, references and arrays."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import reduce

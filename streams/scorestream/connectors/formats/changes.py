@@ -1,4 +1,4 @@
-"""Opened envelopes to typed, keyed and timed changes."""
+"""Builds changes from the text cells of opened envelopes: their kinds, typed fields, keys and stated times."""
 
 from collections.abc import Collection, Mapping
 
@@ -18,9 +18,9 @@ from scorestream.connectors.formats.envelopes import (
     Envelope,
 )
 from scorestream.connectors.formats.faults import Faults, shown
-from scorestream.connectors.formats.name_lists import with_names
 from scorestream.connectors.formats.values import fields, logical
 from scorestream.connectors.formats.values.spelling import Spelling, spelling_of
+from scorestream.engine.history import with_names
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -49,6 +49,16 @@ IS_VERSION = pl.col(KIND) <= Kind.UPDATE
 def flag(condition: pl.Expr, value: Flag) -> pl.Expr:
     """The flag where the condition holds, and else 0."""
     return condition.fill_null(False).cast(pl.UInt8) * pl.lit(int(value), pl.UInt8)
+
+
+def with_fields_named(frame: pl.DataFrame, column: str, masks: Mapping[str, pl.Series]) -> pl.DataFrame:
+    """Names each field, in the rows of its mask, in `column` and in ABSENT. It adds no column that would be empty."""
+    names = [pl.when(pl.lit(mask)).then(pl.lit(name)) for name, mask in masks.items() if mask.any()]
+    if not names:
+        return frame
+    targets = dict.fromkeys((column, ABSENT))
+    frame = frame.with_columns(pl.lit(None, pl.String).alias(target) for target in targets if target not in frame)
+    return frame.with_columns(with_names(target, *names) for target in targets)
 
 
 def classify(
@@ -99,7 +109,7 @@ class ChangeBuilder:
             for name, value in values.items()
             if value.null_count() > cells[name].null_count()
         }
-        cells = with_names(cells, UNKNOWN, unknown)
+        cells = with_fields_named(cells, UNKNOWN, unknown)
         key = key_text(values[name] for name in table.key)
         spelling = Spelling(table.timezone, unit=envelope.unit, finite=True)
         when = self._read(cells, cells[WHEN], "its change time", "datetime", spelling, vital=True)
@@ -141,13 +151,13 @@ class ChangeBuilder:
         others = [name for name in self._types if name not in table.key]
         updates = partial & (cells[KIND] == Kind.UPDATE)
         if partial.any():
-            cells = with_names(cells, ABSENT, {name: updates & cells[name].is_null() for name in others})
+            cells = with_fields_named(cells, ABSENT, {name: updates & cells[name].is_null() for name in others})
         missing = {name: version & ~updates & cells[name].is_null() for name in others if name in self._lacking}
         unchanged = {name: version & toast.is_placeholder(cells[name]) for name in others if toasted}
         for name in others:
             if self._types[name] == "list" and table.envelope in toast.ENVELOPES:
                 unchanged[name] = (version & toast.is_placeholder_list(cells[name])) | unchanged.get(name, False)
-        cells = with_names(with_names(cells, MISSING, missing), UNCHANGED, unchanged)
+        cells = with_fields_named(with_fields_named(cells, MISSING, missing), UNCHANGED, unchanged)
         only_versions, columns = version.all(), []
         for name, type in self._types.items():
             cell = pl.col(name)

@@ -1,10 +1,9 @@
-"""A batch of one table's messages or rows to a version frame, and the rejects."""
+"""Decodes a batch of one table's messages or rows into versions and dead letters."""
 
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-import orjson
 import polars as pl
 
 from scorestream.clock import DAY
@@ -14,18 +13,9 @@ from scorestream.connectors.formats.changes import IS_VERSION, OLD_KEY, flag
 from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import PARTIAL
 from scorestream.connectors.formats.faults import AHEAD_NOTE, MAX_AHEAD, MAX_SKEW, Faults, missing_note
-from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.field_tracker import Presence, presence_in
-from scorestream.connectors.formats.headers import (
-    FILE_ROW,
-    LOADED,
-    NEW_KEY_HEADER,
-    OLD_KEY_HEADER,
-    header_values,
-    load_headers,
-)
+from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletions, load_headers, with_headers_read
 from scorestream.connectors.formats.keys import message_keys
-from scorestream.connectors.formats.name_lists import named_in, with_names
 from scorestream.connectors.formats.reader import ChangeReader
 from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.engine.periods import Periods
@@ -55,8 +45,6 @@ from scorestream.engine.versions import (
 from scorestream.model.definitions.names import declared_types, structural_fields
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import DTYPES, Type
-
-_LOADED = "::loaded"  # whether TIME is that of a file's load
 
 
 class Decoder:
@@ -91,17 +79,17 @@ class Decoder:
             fields = {name: DTYPES[type] for name, type in self._types.items()}
             return Decoded(pl.DataFrame(schema={**SCHEMA, **fields}), _rejected(batch, faults))
         if self._table.deletes == "ignore":
-            changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(_moved(changes, batch)))
+            changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(key_change_deletions(changes, batch)))
         changes = self._keyed(changes, batch, faults)
         changes = self._dated(changes.hstack(batch.offsets[changes[INDEX]].select(INPUT, OFFSET, TIME)), faults)
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
-        changes = self._timed(self._marked(changes, batch))
+        changes = self._timed(with_headers_read(changes, batch, self._table, self._types))
         presence = self._presence(changes, batch)
         fields_kept = [name for name in changes.columns if not name.startswith("::")]
         if changes[OLD_KEY].null_count() < changes.height:
             changes = self._with_old_keys_deleted(changes, fields_kept)
-        changes = with_digests(changes, fields_kept, batch, self._table)
+        changes = _with_digests(changes, fields_kept, batch, self._table)
         versions = _version_frame(changes, fields_kept)
         return Decoded(versions, _rejected(batch, faults), self._notes(versions), presence)
 
@@ -140,7 +128,8 @@ class Decoder:
         return presence_in(changes.filter(whole), texts.filter(whole), fields, self._table.renamed)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
-        missing = sorted(named_in(versions, MISSING) & self._used)
+        lists = versions[MISSING].drop_nulls().unique() if MISSING in versions else ()
+        missing = sorted(self._used & {name for names in lists for name in names.split(SEPARATOR)})
         return [*([AHEAD_NOTE] if STATED_AT in versions else []), *map(missing_note, missing)]
 
     def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
@@ -176,50 +165,18 @@ class Decoder:
             undated = changes.filter(IS_VERSION & pl.col(AT).is_null())
             faults.add_all(undated[INDEX], causes.NO_TIME, f"it has no value for {updated_at}")
         ahead = at - changes[TIME]
-        late = ahead > MAX_AHEAD
-        if late.any():
-            for index, lead in zip(changes[INDEX].filter(late), ahead.filter(late), strict=True):
+        too_far = ahead > MAX_AHEAD
+        if too_far.any():
+            for index, lead in zip(changes[INDEX].filter(too_far), ahead.filter(too_far), strict=True):
                 reason = (
                     f"it is dated {lead // DAY:,} days after it was sent, which would hide its record's next changes"
                 )
                 faults.add(index, causes.FUTURE, reason)
         return changes
 
-    def _marked(self, changes: pl.DataFrame, batch: Messages | Rows) -> pl.DataFrame:
-        """Adds _LOADED, and what else the messages' headers say, which are read only where they can matter."""
-        if isinstance(batch, Rows) or batch.loaded or batch.headers is None:
-            return changes.with_columns(pl.lit(load_headers(batch) is not None).alias(_LOADED))
-        table, bare = self._table, IS_VERSION & ~flagged(Flag.LOGGED | Flag.SNAPSHOT)
-        emptied = [name for name in self._types if name not in table.key and changes[name].has_nulls()]
-        timeless = (pl.col(AT) - pl.col(TIME) > MAX_SKEW).fill_null(True)
-        # Flattened without its operation, Debezium's creation looks like any record.
-        new = (pl.col(KIND) == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
-        needy = pl.any_horizontal(timeless, new, *(bare & pl.col(name).is_null() for name in emptied))
-        rows = changes.select(needy.arg_true()).to_series()
-        found = header_values(batch.headers, changes[INDEX].gather(rows), LOADED, OLD_KEY_HEADER)
-        if all(values.null_count() == len(values) for values in found):
-            return changes.with_columns(pl.lit(False).alias(_LOADED))
-        offsets = pl.Series(dtype=pl.UInt32).clear(len(changes)).scatter(rows, pl.int_range(len(rows), eager=True))
-        loaded, old_key = (values.gather(offsets) for values in found)
-        rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
-        changes = changes.with_columns(loaded.is_not_null().alias(_LOADED), pl.col(FLAGS) | rekeyed)
-        whole_rows = loaded.is_in([FILE_ROW]).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
-        if not whole_rows.any():
-            return changes
-        texts = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
-        missing = {name: self._lacks(texts, whole_rows & changes[name].is_null(), name) for name in emptied}
-        return with_names(changes, MISSING, missing)
-
-    def _lacks(self, rows: pl.Series, among: pl.Series, field: str) -> pl.Series:
-        """Which of a file's rows, as messages, have no column for the field. A cell's own quotes are escaped."""
-        for name in upstream_names(self._table.renamed, field):
-            at = among.arg_true()
-            among = among.clone().scatter(at, ~rows.gather(at).bin.contains(orjson.dumps(name) + b":"))
-        return among
-
     def _timed(self, changes: pl.DataFrame) -> pl.DataFrame:
         """A change takes its message's time if it states none, or one that had not come when it was sent."""
-        from_file = pl.col(_LOADED)
+        from_file = pl.col(FROM_FILE)
         loaded = from_file & pl.col(AT).is_null()
         flags = pl.col(FLAGS) | flag(loaded, Flag.LOADED)
         if not self._table.updated_at:
@@ -261,24 +218,15 @@ def _with_own_fields(table: Table, columns: Mapping[str, Type]) -> dict[str, Typ
     return {**columns, **{name: declared.get(name, "text") for name in structural_fields(table) if name not in columns}}
 
 
-def _moved(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:
-    """The deletions by which Debezium changes a key. They are no purge: ignoring one would count its record twice."""
-    if isinstance(batch, Rows) or batch.headers is None:
-        return []
-    deletions = changes.filter(pl.col(KIND) == Kind.DELETE)[INDEX]
-    (new_keys,) = header_values(batch.headers, deletions, NEW_KEY_HEADER)
-    return deletions.filter(new_keys.is_not_null()).to_list()
-
-
 def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
-    words = faults.bad_values | faults
-    if not words:
+    reasons = faults.bad_values | faults
+    if not reasons:
         return []
-    indexes = sorted(words)
+    indexes = sorted(reasons)
     offsets = batch.offsets[indexes].select(INPUT, OFFSET, TIME).rows()
     originals = _originals(batch, indexes)
     return [
-        Rejected(input_id, offset, time, *words[index], value, key, headers, counted=index not in faults)
+        Rejected(input_id, offset, time, *reasons[index], value, key, headers, counted=index not in faults)
         for index, (input_id, offset, time), (value, key, headers) in zip(indexes, offsets, originals, strict=True)
     ]
 
@@ -288,14 +236,15 @@ def _originals(batch: Messages | Rows, indexes: list[int]) -> list[tuple[bytes |
     if isinstance(batch, Rows):
         values = Rows(batch.offsets[indexes], batch.cells[indexes]).values
         return [(value, None, load_headers(batch)) for value in values]
-    keys, headers, marked = batch.keys, batch.headers, load_headers(batch)
-    return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else marked) for at in indexes]
+    keys, headers, loaded = batch.keys, batch.headers, load_headers(batch)
+    return [(batch.values[at], keys[at] if keys else None, headers[at] if headers else loaded) for at in indexes]
 
 
-def with_digests(changes: pl.DataFrame, fields: list[str], batch: Messages | Rows, table: Table) -> pl.DataFrame:
+def _with_digests(changes: pl.DataFrame, fields: list[str], batch: Messages | Rows, table: Table) -> pl.DataFrame:
     """Adds DIGEST if a change needs one. Stores keep it, so what goes into it must stay as it is.
 
-    A record's is of its message. An event's is of its content, since an envelope is stamped anew when it is sent again.
+    The digest tells a change's copies from other changes where no position or sequence does. A bare record's covers its
+    message. A database event's covers only its fields, since its envelope gets a new time when it is sent again.
     """
     logged = (changes[FLAGS] & int(Flag.LOGGED)) > 0
     events = (logged & changes[POSITION].is_null()).arg_true()

@@ -1,4 +1,4 @@
-"""Message bytes to JSON texts, freed of the schema that came with them."""
+"""Turns messages' bytes into JSON texts, without the schemas that came with them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -95,6 +95,13 @@ def open_messages(
     bare = _as_text(indexes, binary, faults)
     groups += _unwrapped(bare, narrow) if unwrap else [bare]
     return groups if len(groups) == 1 else _merged(groups)
+
+
+def json_texts(values: Values, indexes: pl.Series) -> pl.Series:
+    """The messages at `indexes`, which were not rejected, as they came. One that needs the Schema Registry is null."""
+    binary = pl.Series(values, dtype=pl.Binary).gather(indexes)
+    framed = binary.bin.head(1).is_in(FRAMES).fill_null(False)
+    return (binary.set(framed, b"").cast(pl.String).set(framed, None)) if framed.any() else binary.cast(pl.String)
 
 
 def _as_text(indexes: pl.Series, binary: pl.Series, faults: Faults) -> Documents:

@@ -191,7 +191,7 @@ def _with_bare_records(
 
 def _maxwell(documents: Documents, request: Request) -> pl.DataFrame:
     rows = {"data": pl.Struct(request.new), "old": pl.Struct(request.old)}
-    place = pl.col("position").str.split_exact(":", 1).struct
+    binlog = pl.col("position").str.split_exact(":", 1).struct
     frame = documents.read({**_texts("type", "ts", "position", "database", "table"), **rows})
     changes = _changes(
         frame,
@@ -200,7 +200,7 @@ def _maxwell(documents: Documents, request: Request) -> pl.DataFrame:
         pl.col("data"),
         pl.col("old"),
         when=pl.col("ts"),
-        position=_binlog_position(place[0], place[1].cast(pl.Int64, strict=False), pl.lit(0)),
+        position=_binlog_position(binlog[0], binlog[1].cast(pl.Int64, strict=False), pl.lit(0)),
         origin=[pl.col("database"), pl.col("table")],
         event=pl.lit(True),
     )
@@ -295,6 +295,8 @@ ENVELOPES = {
 
 @dataclass(frozen=True)
 class RowSource:
+    """A file's rows, offered to an envelope as messages are."""
+
     cells: pl.DataFrame
     partial: bool
 

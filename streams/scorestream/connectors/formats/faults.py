@@ -1,4 +1,4 @@
-"""Why messages are rejected, and the limits on them."""
+"""The limits on messages, the causes for which they are rejected, and the notes that reading gives a table."""
 
 from collections.abc import Iterable
 

@@ -1,6 +1,9 @@
-"""The names that a field has upstream, under a table's `renamed`."""
+"""The names that a field has upstream, under a table's `renamed`, and the search for them in a message's text."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
+
+import polars as pl
 
 
 def upstream_names(renamed: Mapping[str, str], field: str) -> list[str]:
@@ -15,3 +18,15 @@ def field_name(renamed: Mapping[str, str], upstream: str) -> str:
         if f"{upstream}.".startswith(f"{name}."):
             return own + upstream.removeprefix(name)
     return upstream
+
+
+def member_pattern(names: Iterable[str]) -> str:
+    """Matches where a JSON text has a member with one of the names, at any depth. Quotes within a value are escaped."""
+    spellings = {json.dumps(name, ensure_ascii=escaped) for name in names for escaped in (False, True)}
+    return rf"(?:{'|'.join(map(pl.escape_regex, sorted(spellings)))})\s*:"
+
+
+def unmatched(texts: pl.Series, among: pl.Series, pattern: str) -> pl.Series:
+    """The mask `among`, less the texts that match or are null. Only the texts in the mask are searched."""
+    rows = among.arg_true()
+    return among.clone().scatter(rows, ~texts.gather(rows).str.contains(pattern).fill_null(True))

@@ -1,4 +1,4 @@
-"""Which fields the records have: for `keep: all`, and to notice a field that none has."""
+"""Tracks which fields the records have: all of them for `keep: all`, and any that never comes or stops coming."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -84,7 +84,10 @@ def _paths(row: dict[str, Any], depth: int) -> Iterator[str]:
 
 
 class Presence(NamedTuple):
-    """Of one field, as arrivals: a time, a log and an offset. Each is empty if there was no such message."""
+    """The last message that had a field and the first that lacked it, each as a time, an input and an offset.
+
+    Either is empty if there was no such message.
+    """
 
     last_with: list[int]
     first_without: list[int]
@@ -118,7 +121,7 @@ def presence_in(
 
 
 def merged_presence(known: Mapping[str, Presence], new: Mapping[str, Presence]) -> dict[str, Presence]:
-    """It leaves a field as it is while there is no doubt about it, so that most batches need not store anything."""
+    """A field that no message has lacked, or that is optional, stays as it is, so most batches store nothing."""
     result = dict(known)
     for field, (last_with, first_without) in new.items():
         old = known.get(field, Presence([], []))

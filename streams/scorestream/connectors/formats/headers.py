@@ -1,10 +1,17 @@
 """The message headers that bear on a change, whatever its envelope."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from scorestream.connectors.formats.batches import Headers, LazyParts, Messages, Rows
+from scorestream.connectors.formats.batches import TIME, Headers, LazyParts, Messages, Rows
+from scorestream.connectors.formats.changes import IS_VERSION, flag, with_fields_named
+from scorestream.connectors.formats.documents import INDEX, json_texts
+from scorestream.connectors.formats.envelopes import PARTIAL
+from scorestream.connectors.formats.faults import MAX_SKEW
+from scorestream.connectors.formats.field_names import member_pattern, unmatched, upstream_names
+from scorestream.engine.versions import AT, FLAGS, KIND, MISSING, Flag, Kind, flagged
+from scorestream.model.definitions.table import Table
 
 LOADED = "scorestream.loaded"  # the message came from a file, and its time is that of the load
 FILE_ROW = b"row"  # a value of LOADED: the message's members are the file's columns
@@ -12,6 +19,8 @@ FILE_RECORD = b"record"  # a value of LOADED: the file had no header
 
 OLD_KEY_HEADER = "__debezium.oldkey"  # on the creation by which Debezium changes a key
 NEW_KEY_HEADER = "__debezium.newkey"  # on the deletion before it
+
+FROM_FILE = "::from file"  # a column: whether TIME is that of a file's load
 
 
 def load_headers(batch: Messages | Rows) -> Headers | None:
@@ -21,7 +30,48 @@ def load_headers(batch: Messages | Rows) -> Headers | None:
     return [(LOADED, FILE_RECORD)] if batch.loaded else None
 
 
-def header_values(headers: Sequence[Headers | None], indexes: pl.Series, *names: str) -> list[pl.Series]:
+def with_headers_read(
+    changes: pl.DataFrame, batch: Messages | Rows, table: Table, fields: Iterable[str]
+) -> pl.DataFrame:
+    """Adds FROM_FILE, flags the first versions under changed keys, and names in MISSING what a file's row lacked.
+
+    Copying headers out of a message is slow, so it is done only for the changes on which they can bear.
+    """
+    if isinstance(batch, Rows) or batch.loaded or batch.headers is None:
+        return changes.with_columns(pl.lit(load_headers(batch) is not None).alias(FROM_FILE))
+    bare = IS_VERSION & ~flagged(Flag.LOGGED | Flag.SNAPSHOT)
+    emptied = [name for name in fields if name not in table.key and changes[name].has_nulls()]
+    undated_or_ahead = (pl.col(AT) - pl.col(TIME) > MAX_SKEW).fill_null(True)
+    # Flattened without its operation, Debezium's creation looks like any record.
+    new = (pl.col(KIND) == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
+    affected = pl.any_horizontal(undated_or_ahead, new, *(bare & pl.col(name).is_null() for name in emptied))
+    rows = changes.select(affected.arg_true()).to_series()
+    found = _header_values(batch.headers, changes[INDEX].gather(rows), LOADED, OLD_KEY_HEADER)
+    if all(values.null_count() == len(values) for values in found):
+        return changes.with_columns(pl.lit(False).alias(FROM_FILE))
+    in_found = pl.Series(dtype=pl.UInt32).clear(len(changes)).scatter(rows, pl.int_range(len(rows), eager=True))
+    loaded, old_key = (values.gather(in_found) for values in found)
+    rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
+    changes = changes.with_columns(loaded.is_not_null().alias(FROM_FILE), pl.col(FLAGS) | rekeyed)
+    whole_rows = loaded.is_in([FILE_ROW]).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
+    if not whole_rows.any():
+        return changes
+    texts = json_texts(batch.values, changes[INDEX])
+    patterns = {name: member_pattern(upstream_names(table.renamed, name)) for name in emptied}
+    missing = {name: unmatched(texts, whole_rows & changes[name].is_null(), patterns[name]) for name in emptied}
+    return with_fields_named(changes, MISSING, missing)
+
+
+def key_change_deletions(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:
+    """The deletions by which Debezium changes a key. Ignoring one would count its record twice."""
+    if isinstance(batch, Rows) or batch.headers is None:
+        return []
+    deletions = changes.filter(pl.col(KIND) == Kind.DELETE)[INDEX]
+    (new_keys,) = _header_values(batch.headers, deletions, NEW_KEY_HEADER)
+    return deletions.filter(new_keys.is_not_null()).to_list()
+
+
+def _header_values(headers: Sequence[Headers | None], indexes: pl.Series, *names: str) -> list[pl.Series]:
     """For each name, that header of the messages at `indexes`; null where a message has none."""
     found = headers.gather(indexes) if isinstance(headers, LazyParts) else [headers[index] for index in indexes]
     if not any(found):

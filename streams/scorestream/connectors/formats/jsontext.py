@@ -1,4 +1,4 @@
-"""JSON texts to columns, row for row, whatever some of the texts hold."""
+"""Parses JSON texts into columns, with a row for each text even if some are invalid."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A record's key as text, and as a message's key."""
+"""Converts between a record's key and a Kafka message's key."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""One table's messages or rows to changes, before they are placed in the log."""
+"""Reads one table's messages or rows as changes, by driving the steps from bytes to typed fields."""
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -177,6 +177,8 @@ class ChangeReader:
 
 
 class UpstreamFilter:
+    """Picks one table out of a topic that mixes several."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
         self._may_be_mistyped = True

@@ -1,4 +1,4 @@
-"""Avro and JSON Schema messages, through a Schema Registry."""
+"""Reads Avro and JSON Schema messages through a Schema Registry."""
 
 import os
 import re

@@ -1,1 +1,1 @@
-"""All Kafka input and output."""
+"""All Kafka input and output. Agents read through `feed` and send through `producers`."""

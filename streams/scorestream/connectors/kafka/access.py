@@ -1,4 +1,4 @@
-"""What Scorestream needs of a cluster, and whether it has it. Trying creates, writes and joins nothing."""
+"""The topics and ACLs that Scorestream needs: trying them on a cluster, and listing them for its operators."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,7 +45,10 @@ def needed_acls(settings: Settings, record_topics: Iterable[str]) -> list[Acl]:
 
 
 def try_access(settings: Settings, record_topics: Iterable[str]) -> list[AccessCheck]:
-    """One finding for each needed ACL. Raises if the cluster is away or refuses the login."""
+    """One check for each needed ACL. It creates, writes and joins nothing.
+
+    Raises if the cluster is away or refuses the login.
+    """
     acls = needed_acls(settings, record_topics)
     with Admin(settings) as admin:
         return [

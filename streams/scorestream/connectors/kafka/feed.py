@@ -124,8 +124,8 @@ class Feed(Generic[Context]):
             self._finished, self._committed = dict(offsets), dict(offsets)
             self._assign()
         if self._consumer is not None:
-            watermarks = partial(self._consumer.get_watermark_offsets, cached=True)
-            self._ends = {at: watermarks(TopicPartition(*at))[1] for at in self._next}
+            bounds = partial(self._consumer.get_watermark_offsets, cached=True)
+            self._ends = {at: bounds(TopicPartition(*at))[1] for at in self._next}
             for topic in topics:
                 self._meter.record(topic, 0, 0, self._lag(topic))
         self._refreshed = self._clock()

@@ -1,4 +1,4 @@
-"""A place in a consumer group, which says what this worker's share of some topics' partitions is."""
+"""Membership of a consumer group, which gives this worker its share of some topics' partitions."""
 
 import logging
 import threading

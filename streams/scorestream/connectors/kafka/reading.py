@@ -1,4 +1,4 @@
-"""Reading a topic to its end, without joining a group or committing an offset."""
+"""Reads from given offsets without joining a group: a topic to its end, or single messages to compare digests."""
 
 import hashlib
 import time
@@ -14,7 +14,7 @@ from scorestream.connectors.kafka.config import client_config, open_client
 from scorestream.settings import Settings
 
 
-def reader_config(settings: Settings, role: str) -> dict[str, Any]:
+def _reader_config(settings: Settings, role: str) -> dict[str, Any]:
     return client_config(
         settings,
         group_id=settings.group(role),
@@ -30,7 +30,7 @@ def read_to_end(settings: Settings, role: str, topic: str, offsets: dict[int, in
 
     It raises `KafkaAway` after `broker_timeout` without a message. Close it to stop early.
     """
-    with open_client(Consumer, reader_config(settings, role)) as consumer:
+    with open_client(Consumer, _reader_config(settings, role)) as consumer:
         consumer.assign([TopicPartition(topic, *start) for start in offsets.items()])
         unread, heard = set(offsets), time.monotonic()
         while unread:
@@ -50,6 +50,11 @@ def read_to_end(settings: Settings, role: str, topic: str, offsets: dict[int, in
 
 
 class MessageDigest(NamedTuple):
+    """Tells whether a partition still holds a message that was read from it.
+
+    A leader epoch would not do: a broker that is restored from a copy of its data uses the same epochs again.
+    """
+
     offset: int
     digest: int  # of the message's time, key and value
 
@@ -68,7 +73,7 @@ def last_digests(batch: Batch[Any]) -> dict[Partition, MessageDigest]:
 def digests_at(settings: Settings, offsets: Mapping[Partition, int]) -> dict[Partition, MessageDigest]:
     """Of the messages that are at those offsets now. A partition that has none there is left out."""
     found, unread = {}, dict(offsets)
-    with open_client(Consumer, reader_config(settings, "intake")) as consumer:
+    with open_client(Consumer, _reader_config(settings, "intake")) as consumer:
         consumer.assign([TopicPartition(*partition, offset) for partition, offset in offsets.items()])
         heard = time.monotonic()
         while unread:

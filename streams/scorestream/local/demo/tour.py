@@ -1,4 +1,4 @@
-"""The demo: the product's own commands, run one after another on a generated year of changes."""
+"""Runs the demo: the product's own commands, one after another, on a generated year of changes."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Text cells to typed fields, for messages and files alike."""
+"""Reads text cells as typed fields, for messages and files alike, and explains those that do not fit."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""How a table writes one field's values."""
+"""How a table writes one field's values, and how Debezium writes PostgreSQL's `infinity` and `-infinity`."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import polars as pl
 from scorestream.model.definitions.table import Table, TimeUnit
 from scorestream.model.expressions.tree import Type
 
-# PostgreSQL's JDBC driver has its own two numbers for them. Later connectors send the ends of a 64-bit integer.
+# PostgreSQL's JDBC driver has its own numbers for the infinities. Later connectors send the ends of a 64-bit integer.
 _DRIVER = {9_223_372_036_825_200_000: True, -9_223_372_036_832_400_000: False}
 _ANY_UNIT = {**_DRIVER, 2**63 - 1: True, -(2**63): False, 1 - 2**63: False}
 _MILLIS = {count // 1000: is_last for count, is_last in _ANY_UNIT.items()}
