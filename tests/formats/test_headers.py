@@ -103,3 +103,14 @@ def test_a_field_that_a_schema_lacks_is_missing_unless_updates_are_partial():
     assert decoded.versions.select(MISSING, ABSENT).rows() == [("gone\x1fwho.gone",) * 2, (None, None), (None, None)]
     assert (decoded.rejected, decoded.notes) == ([], [missing_note("gone"), missing_note("who.gone")])
     assert MISSING not in accepted(decoder(fields, envelope="debezium", partial_updates=True), batch)
+
+
+@pytest.mark.parametrize(
+    ("type", "cell"),
+    [("text", TOAST), ("decimal", TOAST), ("text", BYTES.hex()), ("list", f'["{TOAST}"]'), ("list", f"{{{TOAST}}}")],
+)
+def test_a_toast_placeholder_in_a_files_row_is_read_as_in_a_message(type, cell):
+    table, batch = decoder({"x": type}), rows({"id": "1", "x": cell})
+    versions = accepted(table, batch)
+    assert versions.select("x", UNCHANGED).row(0) == (None, "x")
+    assert accepted(table, messages(*batch.values, headers=[load_headers(batch)])).equals(versions)

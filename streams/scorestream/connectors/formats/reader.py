@@ -142,14 +142,15 @@ class ChangeReader:
     def _of_rows(self, given: pl.DataFrame, faults: Faults) -> pl.DataFrame:
         table, types = self._table, self._with_extras(given.columns)
         envelope = self._envelope if table.envelope == "sys_audit" else _PLAIN
-        cells = self._cells(RowSource(given, table.partial_updates), envelope, types, None)
+        read = {part for name in self._names(types) for part in (name, name.partition(".")[0])} & {*given.columns}
+        toasted = table.envelope in toast.ENVELOPES and any(toast.is_mentioned(given[name]) for name in read)
+        cells = self._cells(RowSource(given, table.partial_updates), envelope, types, None, toasted=toasted)
         cells = classify(self._upstream.keep(cells, _NO_INDEXES, faults), envelope, table, _NO_INDEXES, faults)
         self.field_tracker.note_names(given.columns)
         self.field_tracker.note(cells, None)
         lacking = frozenset(field for field in self._types if self._names([field]).isdisjoint(given.columns))
-        return ChangeBuilder(table, types, self._used, Declared(lacking=lacking), faults).changes(
-            cells, envelope, toasted=False
-        )
+        builder = ChangeBuilder(table, types, self._used, Declared(lacking=lacking), faults)
+        return builder.changes(cells, envelope, toasted=toasted)
 
     def _cells(
         self,

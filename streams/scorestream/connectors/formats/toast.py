@@ -24,12 +24,12 @@ _SPELLINGS = "|".join(
     )
 )
 # A cell holds it alone, as an array's element, as an hstore's key, or as a geometry's `wkb`.
-_CELL = rf'^(?:[\[{{]"?|\{{.*"wkb": ")?(?:{_SPELLINGS})(?:$|["\x1f\]]|\.0\])'
+_CELL = rf'^(?:[\[{{]"?|\{{.*"wkb": ")?(?:{_SPELLINGS})(?:$|["\x1f\]}}]|\.0\])'
 _REPEATS = [_BYTES.index(byte) for byte in _BYTES]
 
 
 def is_mentioned(texts: pl.Series) -> bool:
-    """False if `is_placeholder` holds for no cell of these messages."""
+    """False if `is_placeholder` holds for none of these cells, or no cell of these messages."""
     return texts.str.contains(_SPELLINGS).any()
 
 
