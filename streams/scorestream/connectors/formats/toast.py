@@ -12,7 +12,6 @@ TEXT = "__debezium_unavailable_value"
 ENVELOPES = ("debezium", "plain")  # a flattened event is read under either
 
 _BYTES = TEXT.encode()
-_SHAPES = ("0101000020E6100000000000FC83D797C1000000FC83D797C1", "0101000020E61000000C21E7FDFF7F66401842CEFBFF7F5640")
 _SPELLINGS = "|".join(
     (
         TEXT,
@@ -20,11 +19,10 @@ _SPELLINGS = "|".join(
         _BYTES.hex(),
         str(UUID(bytes=md5(_BYTES, usedforsecurity=False).digest(), version=3)),
         r"(?:\.0)?, ?".join(map(str, _BYTES)),  # an array of numbers has an element for each byte
-        *(pl.escape_regex(b64encode(bytes.fromhex(shape)).decode()) for shape in _SHAPES),  # geometry and geography
     )
 )
-# A cell holds it alone, as an array's element, as an hstore's key, or as a geometry's `wkb`.
-_CELL = rf'^(?:[\[{{]"?|\{{.*"wkb": ")?(?:{_SPELLINGS})(?:$|["\x1f\]}}]|\.0\])'
+# A cell holds it alone, as an array's element, or as an hstore's key.
+_CELL = rf'^(?:[\[{{]"?)?(?:{_SPELLINGS})(?:$|["\x1f\]}}]|\.0\])'
 _REPEATS = [_BYTES.index(byte) for byte in _BYTES]
 
 
