@@ -1,3 +1,4 @@
+import json
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
@@ -173,3 +174,29 @@ def test_a_time_is_read_the_same_whatever_comes_before_it(sample, edits):
     table = Table(key="id", **DMY, **BERLIN)
     after = [type_field(pl.Series([first, *cells]), table, "x", "datetime")[0][1:] for first in (sample, "1 Mar 2024")]
     assert list(zip(cells, after[0], strict=True)) == list(zip(cells, after[1], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("field", "first", "then", "vanished"),
+    [
+        ("state", {"state": "open"}, {"ticket_state": "open"}, True),
+        ("state", {"state": "open"}, {"changed": "state"}, True),
+        ("state", {"state": "open"}, {"note": '{"state": "open"}'}, True),
+        ("state", {"state": "open"}, {"state": None}, False),
+        ("año", {"año": "1"}, {"año": None}, False),
+        ("who.name", {"who": {"name": "Ann"}}, {"who": {"nickname": "Ann"}}, True),
+        ("who.name", {"who": {"name": "Ann"}}, {"who": {"name": None}}, False),
+        ("who.name", {"who": {"name": "Ann"}}, {"who": None}, False),
+        ("who.name", {"who.name": "Ann"}, {"who.name": None}, False),
+    ],
+)
+def test_a_field_has_vanished_only_if_no_member_stands_for_it(field, first, then, vanished):
+    values = [json.dumps({"id": 1, **members}).encode() for members in (first, then)]
+    decoded = decoder({field: "text"}).decode(messages(b"\xff" * 20, *values))
+    assert decoded.presence[field].vanished is vanished
+
+
+def test_a_field_that_is_always_null_is_seen_behind_a_longer_name():
+    table = decoder({"state": "text"})
+    table.decode(messages(*[{"id": 1, "old_state": "new"}] * 3, {"id": 1, "state": None}))
+    assert table.never_seen() == {}

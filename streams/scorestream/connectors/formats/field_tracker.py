@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.connectors.formats.batches import TIME
 from scorestream.connectors.formats.documents import INDEX, Documents
 from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
-from scorestream.connectors.formats.field_names import field_name, upstream_names
+from scorestream.connectors.formats.field_names import field_name, member_pattern, unmatched, upstream_names
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.suggest import closest
 
@@ -43,8 +43,8 @@ class FieldTracker:
             return
         texts = documents.texts.filter(documents.indexes.is_in(cells[INDEX].implode()))
         samples = texts.head(3).to_list()
-        for name in (name for field in self._unseen.copy() for name in upstream_names(self._renamed, field)):
-            hits = texts.str.contains(f'{name.rpartition(".")[2]}"', literal=True).arg_true()
+        for field in self._unseen.copy():
+            hits = texts.str.contains(_field_pattern(self._renamed, field)).arg_true()
             samples += texts.gather(hits.head(1)).to_list()
         for text in set(samples):
             for row in self._rows(text):
@@ -74,6 +74,11 @@ class FieldTracker:
             return [message]
         nested: Any = next((message[nest] for nest in self._nests if message.get(nest)), [])
         return [row for row in (nested if isinstance(nested, list) else [nested]) if isinstance(row, dict)]
+
+
+def _field_pattern(renamed: Mapping[str, str], field: str) -> str:
+    """A dotted name is a member's own, or else a path that ends in a member."""
+    return member_pattern(part for name in upstream_names(renamed, field) for part in (name, name.rpartition(".")[2]))
 
 
 def _paths(row: dict[str, Any], depth: int) -> Iterator[str]:
@@ -109,14 +114,16 @@ def presence_in(
     found, arrivals = {}, changes.select(_ARRIVAL)
     whole = Presence(_edge(arrivals, last=True), [])
     for field in fields:
-        rows = changes[field].is_null().arg_true()
-        for name in upstream_names(renamed, field):
-            rows = rows.filter(~texts.gather(rows).bin.contains(f'{name.rpartition(".")[2]}"'.encode()))
-        if rows.is_empty():
-            found[field] = whole
+        pattern = _field_pattern(renamed, field)
+        # An object that is empty says that the fields inside it are.
+        if parents := [part for name in upstream_names(renamed, field) for part in name.split(".")[:-1]]:
+            pattern += rf'|{member_pattern(parents)}\s*(?:null|"")'
+        nulls = changes[field].is_null()
+        if nulls.any() and (lacks := unmatched(texts, nulls, pattern)).any():
+            having, lacking = arrivals.filter(~lacks), arrivals.filter(lacks)
+            found[field] = Presence(_edge(having, last=True), _edge(lacking, last=False))
         else:
-            others = arrivals.filter(pl.repeat(True, len(arrivals), eager=True).scatter(rows, False))
-            found[field] = Presence(_edge(others, last=True), _edge(arrivals[rows], last=False))
+            found[field] = whole
     return found
 
 
