@@ -114,3 +114,9 @@ def test_a_toast_placeholder_in_a_files_row_is_read_as_in_a_message(type, cell):
     versions = accepted(table, batch)
     assert versions.select("x", UNCHANGED).row(0) == (None, "x")
     assert accepted(table, messages(*batch.values, headers=[load_headers(batch)])).equals(versions)
+
+
+def test_a_creation_in_a_file_misses_a_column_as_its_message_does_under_partial_updates():
+    table, batch = decoder({"x": "text"}, partial_updates=True), rows({"id": "1", "__op": "c"})
+    as_messages = messages(*batch.values, headers=[load_headers(batch)])
+    assert accepted(table, batch)[MISSING].to_list() == accepted(table, as_messages)[MISSING].to_list() == ["x"]

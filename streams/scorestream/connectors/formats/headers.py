@@ -53,7 +53,8 @@ def with_headers_read(
     loaded, old_key = (values.gather(in_found) for values in found)
     rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
     changes = changes.with_columns(loaded.is_not_null().alias(FROM_FILE), pl.col(FLAGS) | rekeyed)
-    whole_rows = loaded.is_in([FILE_ROW]).fill_null(False) & (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
+    whole = (changes[KIND] == Kind.CREATE) | ((changes[KIND] == Kind.UPDATE) & ~changes[PARTIAL])
+    whole_rows = loaded.is_in([FILE_ROW]).fill_null(False) & whole
     if not whole_rows.any():
         return changes
     texts = json_texts(batch.values, changes[INDEX])
