@@ -128,9 +128,9 @@ class Judge:
         with self._reader.store.write() as connection:
             if generations.served(connection).id != generation:
                 return []
-            tables.unmark(connection, dropped)
+            tables.forget_rules(connection, dropped)
             for name, result in results.items():
-                tables.mark(connection, name, result.until)
+                tables.set_judged_until(connection, name, result.until)
                 for alert, since in result.candidates:
                     if not tables.has_fired(connection, alert, since):
                         ways = [way for way in self._ways if way == "topic" or alert.channel]

@@ -132,13 +132,13 @@ def judged_until(connection: sa.Connection) -> dict[str, int]:
     return {row.rule: row.until for row in connection.execute(sa.select(marks))}
 
 
-def mark(connection: sa.Connection, rule: str, until: int) -> None:
-    """A mark never moves back."""
+def set_judged_until(connection: sa.Connection, rule: str, until: int) -> None:
+    """The instant never moves back."""
     insert = upsert(connection, marks).values(rule=rule, until=until)
     connection.execute(
         insert.on_conflict_do_update(index_elements=["rule"], set_={"until": until}, where=marks.c.until < until)
     )
 
 
-def unmark(connection: sa.Connection, rules: Collection[str]) -> None:
+def forget_rules(connection: sa.Connection, rules: Collection[str]) -> None:
     connection.execute(marks.delete().where(marks.c.rule.in_(rules)))

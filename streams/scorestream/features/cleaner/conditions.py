@@ -90,8 +90,8 @@ class Condition:
     def holds(self, rows: Sequence[Sequence[Any]]) -> list[bool]:
         """For rows that end with `cells`. It does not hold where a value cannot be read as its field's type."""
         frame, readable = pl.int_range(len(rows), eager=True).to_frame("::row"), pl.lit(True)
-        for place, field in enumerate(self._fields, -len(self._fields)):
-            cells = pl.Series(field.column, [row[place] for row in rows], pl.String)
+        for index, field in enumerate(self._fields, -len(self._fields)):
+            cells = pl.Series(field.column, [row[index] for row in rows], pl.String)
             values, misfits = type_field(cells, self._reading, field.name, field.type)
             frame, readable = frame.with_columns(values.alias(field.column)), readable & ~misfits
         verdict = (self._test & readable).fill_null(False).alias("::holds")

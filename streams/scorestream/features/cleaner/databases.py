@@ -84,19 +84,19 @@ class UserDatabase:
 
 
 def _address(name: str, spec: Database) -> sa.URL:
-    place = f"the variable {spec.url_env}" if spec.url_env else f"the file {spec.url_file}"
+    origin = f"the variable {spec.url_env}" if spec.url_env else f"the file {spec.url_file}"
     try:
         text = os.environ[spec.url_env] if spec.url_env else Path(spec.url_file or "").expanduser().read_text()
         address = sa.make_url(text.strip())
     except (KeyError, OSError):
-        raise ScorestreamError(f"database '{name}' takes its URL from {place}, which cannot be read") from None
+        raise ScorestreamError(f"database '{name}' takes its URL from {origin}, which cannot be read") from None
     except (sa.exc.ArgumentError, ValueError):
-        raise ScorestreamError(f"{place} does not hold a URL such as postgresql://user@host/database") from None
+        raise ScorestreamError(f"{origin} does not hold a URL such as postgresql://user@host/database") from None
     if address.get_backend_name() == "sqlite":
         if not Path(address.database or "").is_file():
-            raise ScorestreamError(f"the SQLite file that {place} names does not exist")
+            raise ScorestreamError(f"the SQLite file that {origin} names does not exist")
     elif address.password and "@" in f"{address.host}{address.database}":  # errors would quote the password's rest
-        raise ScorestreamError(f"the URL in {place} has more than one @; write those in a password as %40")
+        raise ScorestreamError(f"the URL in {origin} has more than one @; write those in a password as %40")
     if address.get_backend_name() in ("postgres", "postgresql"):
         return address.set(drivername="postgresql+psycopg")
     return address

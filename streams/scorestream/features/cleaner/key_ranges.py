@@ -51,8 +51,8 @@ class ByPage:
     A row that an update moves into a range that is done waits for the next run.
     """
 
-    def __init__(self, blocks: int, step: int) -> None:
-        self._pages, self._step = blocks, step
+    def __init__(self, pages: int, step: int) -> None:
+        self._pages, self._step = pages, step
 
     def end(self, connection: sa.Connection, start: Edge) -> Edge:
         end = (start or 0) + self._step
@@ -68,8 +68,8 @@ def ranges_of(connection: sa.Connection, table: sa.Table, rows: int) -> ByKey | 
         # The preparer doubles percent signs for a statement's text, but this name is a parameter.
         name = connection.dialect.identifier_preparer.format_table(table).replace("%%", "%")
         if plain := connection.execute(_PLAIN_TABLE, {"name": name}).first():
-            blocks, density = plain
-            return ByPage(blocks, min(max(1, round(rows / (density if (density or 0) > 0 else 100))), _MOST_PAGES))
+            pages, density = plain
+            return ByPage(pages, min(max(1, round(rows / (density if (density or 0) > 0 else 100))), _MOST_PAGES))
     return ByKey(table, rows)
 
 

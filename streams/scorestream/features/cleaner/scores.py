@@ -46,13 +46,15 @@ class OldScores:
                     audit = restatements.delete().filter_by(indicator=name)
                     connection.execute(audit.where(restatements.c.period_start < cutoff))
                 gone += _drop_entered(connection, generation.definitions, name, cutoff, dry) if cutoff else 0
-        return gone + (fold_to_cutoff(self._store, generation, source, reached, dry=dry) if source else 0)
+        return gone + (compact_to_cutoff(self._store, generation, source, reached, dry=dry) if source else 0)
 
 
-def fold_to_cutoff(store: Store, generation: Generation, source: str, reached: Mapping[str, int], *, dry: bool) -> int:
-    """A later entry for a period before the cutoff is as good as folded, since scores are running sums."""
+def compact_to_cutoff(
+    store: Store, generation: Generation, source: str, reached: Mapping[str, int], *, dry: bool
+) -> int:
+    """Sums the deltas before the cutoff into its period. One that arrives later still counts, in the running sum."""
     plan, build, gone = generation.plan(source), generation.builds[source], 0
-    # Indicators of a source share deltas, which can be merged only as far as the one with the longest memory.
+    # Indicators of a source share deltas, which can be merged only as far as the earliest of their cutoffs.
     if not (cutoff := min((reached.get(name, 0) for name in plan.tallies), default=0)):
         return 0
     first = plan.periods.holding(cutoff)
@@ -65,15 +67,15 @@ def fold_to_cutoff(store: Store, generation: Generation, source: str, reached: M
                 continue
             deltas = pl.concat(aggregates.read(connection, blocks))
         dimensions = list(plan.dimensions) if grouping == aggregates.DELTA_LOG else grouping
-        folded = net([deltas.with_columns(pl.col(PERIOD).clip(lower_bound=first))], dimensions)
+        compacted = net([deltas.with_columns(pl.col(PERIOD).clip(lower_bound=first))], dimensions)
         if not dry:
-            block = pack(folded)
+            block = pack(compacted)
             with store.write() as connection:
                 if not aggregates.remove(connection, blocks):  # compaction was first, so it is left to the next run
                     continue
                 if block.rows:
                     aggregates.add(connection, build, grouping, block)
-        gone += len(deltas) - len(folded)
+        gone += len(deltas) - len(compacted)
     return gone
 
 

@@ -71,7 +71,7 @@ def _cutoff(d: Definitions, indicator: str, rule: CleanerRule, now: int) -> int:
     """A number of periods counts those that have ended. An age is measured from a period's end."""
     frequency = frequency_of(d, indicator)
     periods = Periods.from_definitions(d, frequency, shifts_of(d, indicator))
-    kept = d.indicators[indicator].retention or (SERVICENOW.get(frequency) if rule.preset else None)
-    if isinstance(kept, int):
-        return periods.start(max(0, periods.holding(now) - kept))
+    retention = d.indicators[indicator].retention or (SERVICENOW.get(frequency) if rule.preset else None)
+    if isinstance(retention, int):
+        return periods.start(max(0, periods.holding(now) - retention))
     return periods.start(periods.holding(now - (rule.age * SECOND if rule.age else SERVICENOW["daily"] * DAY)))

@@ -170,7 +170,7 @@ def lease_chunks(
     found = connection.execute(_FREE, {"runs": list(among), "now": now, "room": room}).all() if room > 0 else []
     for row in found:
         lease = {"state": "processing", "owner": owner, "leased_until": until}
-        connection.execute(_UPDATE_CHUNK, {"run_id": row.run, "place": row.number, "holder": row.owner, **lease})
+        connection.execute(_UPDATE_CHUNK, {"run_id": row.run, "chunk_number": row.number, "holder": row.owner, **lease})
     return [Chunk(*row) for row in found]
 
 
@@ -190,7 +190,9 @@ def end_chunk(
 ) -> None:
     """What it deleted is counted even if the lease has passed to another owner, who then finds those rows gone."""
     outcome = {"state": state, "deleted": deleted, "message": message, "owner": None, "leased_until": 0}
-    held = connection.execute(_UPDATE_CHUNK, {"run_id": run.id, "place": chunk.number, "holder": owner, **outcome})
+    held = connection.execute(
+        _UPDATE_CHUNK, {"run_id": run.id, "chunk_number": chunk.number, "holder": owner, **outcome}
+    )
     failed = held.rowcount * (state != "complete")
     counts = {"chunks_done": run.chunks_done + held.rowcount, "chunks_failed": run.chunks_failed + failed}
     update_run(connection, run.id, deleted=run.deleted + deleted, **counts)
@@ -202,7 +204,7 @@ _OPEN_RUNS = sa.select(runs).where(runs.c.state.in_(_OPEN)).order_by(runs.c.id)
 _UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run_id"))
 _UPDATE_CHUNK = chunks.update().where(
     chunks.c.run == sa.bindparam("run_id"),
-    chunks.c.number == sa.bindparam("place"),
+    chunks.c.number == sa.bindparam("chunk_number"),
     chunks.c.owner.is_not_distinct_from(sa.bindparam("holder")),
 )
 _LEASED = sa.select(sa.func.count()).where(chunks.c.state == "processing", chunks.c.leased_until > sa.bindparam("now"))

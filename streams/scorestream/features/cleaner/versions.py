@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import DAY, Clock
 from scorestream.features.cleaner.forgetting import drop_letters
-from scorestream.features.cleaner.scores import fold_to_cutoff
+from scorestream.features.cleaner.scores import compact_to_cutoff
 from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.features.controls.erasure import drop_from_controls
 from scorestream.pipeline.rebuild.adoption import adopt
@@ -89,6 +89,6 @@ def _conclude(store: Store, served: Generation, table: str, cause: erasures.Caus
         drop_letters(store, erased)
         drop_from_controls(store, erased)
     for source in served.builds:  # the new builds have deltas before the cutoffs again
-        fold_to_cutoff(store, served, source, reached, dry=False)
+        compact_to_cutoff(store, served, source, reached, dry=False)
     with store.write() as connection:
         erasures.fulfil(connection, table, cause, through)

@@ -26,7 +26,7 @@ _AT_ONCE = 500  # samples rewritten in one transaction
 
 
 def drop_from_controls(store: Store, erased: Erased) -> None:
-    """Deletes the items that were made from the records, with all that is theirs, and cuts them from other samples."""
+    """Deletes the items that were made from the records, with all that is theirs, and drops them from other samples."""
     table = erased.stream.table_name
     for generation, controls in _controls_that_ran(store):
         families = [name for name, item in controls.items.items() if item.records and item.records.table == table]
@@ -35,7 +35,7 @@ def drop_from_controls(store: Store, erased: Erased) -> None:
             for family in families:
                 _drop_items(store, item_names(family, pl.Series(KEY, list(keys), pl.String)))
             if templates:
-                _cut_samples(store, generation, templates, fields, keys)
+                _trim_samples(store, generation, templates, fields, keys)
 
 
 def _controls_that_ran(store: Store) -> Iterator[tuple[int, Controls]]:
@@ -52,7 +52,7 @@ def _drop_items(store: Store, names: pl.Series) -> None:
             connection.execute(table.delete().where(among(connection, table.c.item, names)))
 
 
-def _cut_samples(
+def _trim_samples(
     store: Store, generation: int, templates: Collection[str], fields: Sequence[str], keys: Collection[str]
 ) -> None:
     runs = sa.select(control_runs.runs.c.id).filter_by(generation=generation)
@@ -69,10 +69,10 @@ def _cut_samples(
     for start in range(0, len(affected), _AT_ONCE):
         with store.write() as connection:
             for row_key in affected[start : start + _AT_ONCE]:
-                # Read again, since another erasure may have cut it meanwhile.
+                # Read again, since another erasure may have changed it meanwhile.
                 records = connection.scalar(sa.select(evidence.c.records).filter_by(**row_key))
-                if records and (cut := _without(records, fields, keys)):
-                    connection.execute(evidence.update().filter_by(**row_key).values(records=cut))
+                if records and (trimmed := _without(records, fields, keys)):
+                    connection.execute(evidence.update().filter_by(**row_key).values(records=trimmed))
 
 
 def _without(sample: str, fields: Sequence[str], keys: Collection[str]) -> str | None:

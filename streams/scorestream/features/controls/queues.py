@@ -25,12 +25,12 @@ SEND_AGAIN_AFTER = 2 * MINUTE  # in case the message is lost, or the command tha
 
 log = logging.getLogger(__name__)
 
-_COLLECT_EVERY = 10.0  # seconds, while earlier stages are still at work
+_EVIDENCE_EVERY = 10.0  # seconds, while earlier stages are still at work
 _LISTEN_FOR = 10.0  # seconds after the last batch
 
 
-def routes(pending: Sequence[Pending], now: int, *, collecting: bool = True) -> list[tuple[Pending, Stage]]:
-    """The batches to send now, each with its queue. Without `collecting`, evidence is left waiting.
+def routes(pending: Sequence[Pending], now: int, *, with_evidence: bool = True) -> list[tuple[Pending, Stage]]:
+    """The batches to send now, each with its queue. Without `with_evidence`, evidence is left waiting.
 
     Evidence goes to its own queue first, and then in turn to that and to each other queue that is idle.
     """
@@ -39,7 +39,7 @@ def routes(pending: Sequence[Pending], now: int, *, collecting: bool = True) -> 
     lenders: list[Stage] = ["indicators", "supporting-data"]
     turns = cycle(["evidence", *(queue for queue in lenders if queue not in busy)])
     found = [(batch, batch.stage) for batch in unsent if batch.stage != "evidence"]
-    return found + [(batch, next(turns)) for batch in unsent if batch.stage == "evidence" and collecting]
+    return found + [(batch, next(turns)) for batch in unsent if batch.stage == "evidence" and with_evidence]
 
 
 def work_through(
@@ -86,7 +86,7 @@ class KafkaQueues:
         self._settings, self._reader, self._store = settings, reader, reader.store
         self.stages = Stages(reader, queued=True)
         self._senders = {queue: Sender(settings, role_of(queue), partition=-1) for queue in STAGES}
-        self._collected, self._active = time.monotonic(), -math.inf
+        self._evidence_sent, self._active = time.monotonic(), -math.inf
         self._joined: set[Stage] = set()
 
     def close(self) -> None:
@@ -101,11 +101,11 @@ class KafkaQueues:
         if not pending:
             return
         self._active = time.monotonic()
-        collecting = all(batch.stage == "evidence" for batch in pending)
-        if collecting := collecting or self._active > self._collected + _COLLECT_EVERY:
-            self._collected = self._active
+        with_evidence = all(batch.stage == "evidence" for batch in pending)
+        if with_evidence := with_evidence or self._active > self._evidence_sent + _EVIDENCE_EVERY:
+            self._evidence_sent = self._active
         now = self._reader.clock()
-        if due := routes(pending, now, collecting=collecting):
+        if due := routes(pending, now, with_evidence=with_evidence):
             for queue, sender in self._senders.items():
                 calls = [{"batch": batch.id, "stage": batch.stage} for batch, to in due if to == queue]
                 sender.send((str(call["batch"]).encode(), orjson.dumps(call), ()) for call in calls)

@@ -90,13 +90,13 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
         elif not (stream.head or stream.watermark):
             stale = f"table '{part.table}' has not been read yet"
         held[part.table] = stream
-    (kept,) = StateStores().prepare(connection, [(projection, held)])
+    (view,) = StateStores().prepare(connection, [(projection, held)])
     columns = {KEY, UNKEPT, UNKNOWN, *(field.column for field in read)}
     portions = (
         spans_in_force(projection, portion.through(run.segment), _Until(instant=run.at), False).frame.select(
             sorted(columns)
         )
-        for portion in kept.portions(kept.touched(0))
+        for portion in view.portions(view.touched(0))
     )
     return RunRecords(pl.concat(portions, rechunk=True), d, run, stale)
 

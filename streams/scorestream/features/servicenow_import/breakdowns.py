@@ -34,22 +34,22 @@ class Breakdowns:
         draft.accounted.add(mapping)
         table = mapping["facts_table"]
         elements = self._elements(breakdown, mapping)
-        entry = {"title": breakdown.name, "description": breakdown["description"], "value": "", **elements}
+        definition = {"title": breakdown.name, "description": breakdown["description"], "value": "", **elements}
         try:
-            entry["value"] = self._tables.value(table, mapping, is_number="buckets" in entry)
+            definition["value"] = self._tables.value(table, mapping, is_number="buckets" in definition)
         except LeftOut:
-            stub = {key: value for key, value in entry.items() if value} | {"value": "EXPRESSION"}
+            stub = {key: value for key, value in definition.items() if value} | {"value": "EXPRESSION"}
             draft.unfinished[identifier(breakdown.name, "breakdown")] = stub
             raise
         names = self._names.setdefault(breakdown, {})
-        if entry["value"] not in names:
-            name = draft.add("breakdowns", breakdown, entry, f"{breakdown.name} {table}" if names else None)
+        if definition["value"] not in names:
+            name = draft.add("breakdowns", breakdown, definition, f"{breakdown.name} {table}" if names else None)
             if names:
                 draft.note(breakdown, f"it reads another field on {table}, so there it is the breakdown {name}")
             if breakdown["default_filter"]:
                 draft.leave_out_part("default element filter", breakdown, "all elements are shown")
-            names[entry["value"]] = name
-        return names[entry["value"]]
+            names[definition["value"]] = name
+        return names[definition["value"]]
 
     def among(self, names: list[str], id: str, label: str = "") -> str:
         """Which of these names stands for the breakdown with this sys_id."""
@@ -61,21 +61,21 @@ class Breakdowns:
 
     def element(self, name: str, id: str, label: str = "") -> str | None:
         """The element that ServiceNow's id for it stands for; None is Unmatched."""
-        export, entry = self._draft.export, self._draft.sections["breakdowns"][name]
+        export, definition = self._draft.export, self._draft.sections["breakdowns"][name]
         if id == "unmatched":
             return None
         if bucket := export.get("pa_buckets", id):
             return bucket.name
         if choice := export.get("sys_choice", id):
             return choice["value"]
-        for value, shown in entry.get("labels", {}).items():
+        for value, shown in definition.get("labels", {}).items():
             if shown in (id, label):
                 return str(value)
         source = export.get("pa_dimensions", self._draft.origins["breakdowns", name]["dimension"])
         if source:
             is_record = source["facts_table"] not in ("sys_choice", "pa_buckets") and source["field"] == "sys_id"
         else:
-            is_record = self._tables.known_type("", entry["value"]) == "reference"
+            is_record = self._tables.known_type("", definition["value"]) == "reference"
         if is_record and SYS_ID.fullmatch(id):
             return id
         raise LeftOut(f"the export does not say which stored value the element {label or id!r} stands for")
@@ -94,21 +94,21 @@ class Breakdowns:
             return {"labels": labels}
         source = draft.needed("pa_dimensions", id, label)
         draft.accounted.add(source)
-        entry: Definition = {"unmatched_label": source["empty_value"]}
+        definition: Definition = {"unmatched_label": source["empty_value"]}
         if source["facts_table"] == "pa_buckets":
-            return entry | {"buckets": self._buckets(source)}
+            return definition | {"buckets": self._buckets(source)}
         if source["facts_table"] == "sys_choice":
             if any(field not in _WHOLE_CHOICE_LIST for field, _, _ in terms_of(source["conditions"])):
                 raise LeftOut(f"its source {source.name!r} takes only some choices; list those under `elements`")
             draft.note(breakdown, "every stored value is an element, retired choices too; `elements` narrows them")
-            return entry | {"labels": labels}
+            return definition | {"labels": labels}
         if not terms_of(source["conditions"]):
-            return entry
+            return definition
         if source["field"] != "sys_id":
             raise LeftOut(f"its source {source.name!r} has conditions, and identifies elements by {source['field']!r}")
         table = self._tables.named_by(source)
         draft.note(breakdown, f"its elements are records of {table}; until those arrive, all is Unmatched")
-        return entry | {"elements_from": {"table": table, "query": self._tables.query(table, source)}}
+        return definition | {"elements_from": {"table": table, "query": self._tables.query(table, source)}}
 
     def _buckets(self, source: XmlRecord) -> dict[str, list[Decimal | None]]:
         export = self._draft.export

@@ -75,13 +75,13 @@ class ImportDraft:
         if record["active"] == "false":
             raise LeftOut("it is inactive")
 
-    def add(self, section: str, record: XmlRecord, entry: Definition, name: str | None = None) -> str:
-        """Gives the entry a name of its own, and drops its empty settings."""
+    def add(self, section: str, record: XmlRecord, definition: Definition, name: str | None = None) -> str:
+        """Gives the definition a name of its own, and drops its empty settings."""
         stem = identifier((name or record.name).replace("%", " percent "), section.removesuffix("s"))
         taken, reserved = self.sections[section], COLUMNS_OF_SCORES if section == "breakdowns" else ()
         names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
         name = next(name for name in names if name not in taken and name not in reserved)
-        taken[name] = {key: value for key, value in entry.items() if value not in (None, "", [], {})}
+        taken[name] = {key: value for key, value in definition.items() if value not in (None, "", [], {})}
         self.origins[section, name] = record
         self._names[record.table, record.id] = name
         if record.is_shipped:

@@ -35,9 +35,9 @@ def translate(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord) -> 
     components, optional, followed = [], [], []
     for piece in pieces[1::2]:
         name, component = _component(draft, breakdowns, piece)
-        entry = draft.sections["indicators"][name]
-        followed += [entry.get("breakdowns", [])] if piece.startswith("[[") else []
-        if entry.get("aggregate") not in _ALWAYS_SCORED or "/" in piece:
+        definition = draft.sections["indicators"][name]
+        followed += [definition.get("breakdowns", [])] if piece.startswith("[[") else []
+        if definition.get("aggregate") not in _ALWAYS_SCORED or "/" in piece:
             optional.append(component)
             component = f"coalesce({component}, 0)" if allows_null else component  # JavaScript counts null as 0
         components.append(component)
@@ -58,10 +58,10 @@ def translate(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord) -> 
 
 def series_of(draft: ImportDraft, indicator: str, id: str, label: str = "") -> str:
     """The name of the time series with this sys_id, if it means the same here for that indicator."""
-    entry, origin = draft.sections["indicators"][indicator], draft.origins["indicators", indicator]
-    if "formula" in entry and origin["formula_aggregate_whole"] == "true":
+    definition, origin = draft.sections["indicators"][indicator], draft.origins["indicators", indicator]
+    if "formula" in definition and origin["formula_aggregate_whole"] == "true":
         raise LeftOut(f"it needs a series of {origin.name!r} with 'Apply time series to result'")
-    if "formula" in entry or entry.get("aggregate") == "average":
+    if "formula" in definition or definition.get("aggregate") == "average":
         draft.note(origin, "a series of it is used, which may be worked out differently here")
     exported = draft.export.get("pa_aggregates", id)
     try:

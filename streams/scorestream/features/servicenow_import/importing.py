@@ -19,7 +19,7 @@ from scorestream.model.definitions.load import DefinitionsError, loads
 @dataclass(frozen=True)
 class Imported:
     text: str
-    counts: dict[str, int]  # of entries, by section
+    counts: dict[str, int]  # of definitions, by section
     account: list[str]  # what was left out, and what to check
 
 
@@ -42,8 +42,8 @@ def import_definitions(path: Path) -> Imported:
         except DefinitionsError as error:
             refused |= _at_fault(draft, error)
         else:
-            for name, entry in draft.sections["tables"].items():
-                entry |= {"milestones": found} if (found := milestones(d, name)) else {}
+            for name, definition in draft.sections["tables"].items():
+                definition |= {"milestones": found} if (found := milestones(d, name)) else {}
             counts = {section: len(draft.sections[section]) for section in SECTIONS if draft.sections[section]}
             return Imported(as_yaml(draft, zone), counts, list(account(draft)))
 
@@ -56,9 +56,9 @@ def _convert(draft: ImportDraft, zone: str) -> None:
     add_targets(draft, breakdowns)
     add_thresholds(draft, breakdowns)
     add_jobs(draft, breakdowns, zone)
-    element_tables = (entry.get("elements_from") for entry in draft.sections["breakdowns"].values())
-    names = {entry["table"] for entry in (*draft.sections["sources"].values(), *element_tables) if entry}
-    draft.sections["tables"] = {name: tables.entry(name) for name in sorted(names)}
+    element_tables = (definition.get("elements_from") for definition in draft.sections["breakdowns"].values())
+    names = {definition["table"] for definition in (*draft.sections["sources"].values(), *element_tables) if definition}
+    draft.sections["tables"] = {name: tables.definition(name) for name in sorted(names)}
     _list_the_rest(draft)
 
 

@@ -27,7 +27,7 @@ def add_sources(draft: ImportDraft, tables: Tables) -> None:
         with draft.trying(record):
             draft.admit(record)
             table, overrides = tables.named_by(record), record["override_record_collection"] == "true"
-            entry = {
+            definition = {
                 "title": record.name,
                 "description": record["description"],
                 "table": table,
@@ -35,8 +35,8 @@ def add_sources(draft: ImportDraft, tables: Tables) -> None:
                 "query": tables.query(table, record),
                 "max_rows_per_source": record["max_record_fetch_count"] if overrides else None,
             }
-            draft.add("sources", record, entry)
-            if entry["frequency"] == "weekly":
+            draft.add("sources", record, definition)
+            if definition["frequency"] == "weekly":
                 draft.note("weeks", "they start on Monday; set `week_starts_on` if yours do not")
 
 
@@ -57,33 +57,35 @@ def add_indicators(draft: ImportDraft, tables: Tables, breakdowns: Breakdowns) -
 
 def _add_indicator(draft: ImportDraft, tables: Tables, breakdowns: Breakdowns, record: XmlRecord) -> None:
     draft.admit(record)
-    entry: Definition = {"title": record.name, "description": record["description"]}
+    definition: Definition = {"title": record.name, "description": record["description"]}
     match decoded(record, "type", _TYPES):
         case "automated":
-            entry |= _automated(draft, tables, record)
-            table = draft.sections["sources"][entry["source"]]["table"]
-            entry |= _collected(draft, breakdowns, record, table)
+            definition |= _automated(draft, tables, record)
+            table = draft.sections["sources"][definition["source"]]["table"]
+            definition |= _breakdown_settings(draft, breakdowns, record, table)
         case "manual":
-            entry |= {"manual": True, "frequency": _frequency(record)}
-            entry |= _collected(draft, breakdowns, record, None)
+            definition |= {"manual": True, "frequency": _frequency(record)}
+            definition |= _breakdown_settings(draft, breakdowns, record, None)
         case "formula":
-            entry["formula"], shared = translate(draft, breakdowns, record)
-            entry["breakdowns"] = []
+            definition["formula"], shared = translate(draft, breakdowns, record)
+            definition["breakdowns"] = []
             for link in _links(draft, record):
                 with draft.trying(link):
-                    entry["breakdowns"].append(breakdowns.among(shared, link["breakdown"], link.label("breakdown")))
-            entry["breakdowns"] = list(dict.fromkeys(entry["breakdowns"])) or shared
+                    definition["breakdowns"].append(
+                        breakdowns.among(shared, link["breakdown"], link.label("breakdown"))
+                    )
+            definition["breakdowns"] = list(dict.fromkeys(definition["breakdowns"])) or shared
         case _:
             raise LeftOut("it is external; make it a manual indicator, and load its scores with `scorestream enter`")
-    entry |= {
+    definition |= {
         "unit": _unit(draft, record),
         "precision": record["precision"],
         "direction": _DIRECTIONS.get(record["direction"]),
         "value_when_nil": record["value_when_nil"],
     }
     if record["override_periods"] == "true" and record["score_periods"].strip("0").isdecimal():
-        entry["retention"] = record["score_periods"]
-    draft.add("indicators", record, entry)
+        definition["retention"] = record["score_periods"]
+    draft.add("indicators", record, definition)
     for part, (fields, reason) in _SETTINGS_WITHOUT_A_PLACE.items():
         if any(record[field] for field in fields):
             draft.leave_out_part(part, record, reason)
@@ -102,7 +104,7 @@ def _automated(draft: ImportDraft, tables: Tables, record: XmlRecord) -> Definit
     }
 
 
-def _collected(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord, table: str | None) -> Definition:
+def _breakdown_settings(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord, table: str | None) -> Definition:
     """An indicator keeps its meaning without one of its breakdowns, so only that is left out."""
     names: list[str] = []
     for link in _links(draft, record):
@@ -110,14 +112,14 @@ def _collected(draft: ImportDraft, breakdowns: Breakdowns, record: XmlRecord, ta
             draft.admit(link)
             breakdown = draft.needed("pa_breakdowns", link["breakdown"], link.label("breakdown"))
             names.append(breakdowns.on_table(breakdown, table))
-    entry: Definition = {"breakdowns": list(dict.fromkeys(names))}
-    if record["collect_breakdown_matrix"] == "true" and len(entry["breakdowns"]) > 1:
-        entry |= {"matrix": True, "exclude_pairs": []}
+    definition: Definition = {"breakdowns": list(dict.fromkeys(names))}
+    if record["collect_breakdown_matrix"] == "true" and len(definition["breakdowns"]) > 1:
+        definition |= {"matrix": True, "exclude_pairs": []}
         for exclusion in _exclusions(draft, record):
             with draft.trying(exclusion):
                 fields = ("breakdown", "breakdown_level2")
-                entry["exclude_pairs"].append([breakdowns.among(names, exclusion[field]) for field in fields])
-    return entry
+                definition["exclude_pairs"].append([breakdowns.among(names, exclusion[field]) for field in fields])
+    return definition
 
 
 def _frequency(record: XmlRecord) -> str:
@@ -158,8 +160,8 @@ def add_targets(draft: ImportDraft, breakdowns: Breakdowns) -> None:
             for value in sorted(values, key=lambda value: value["target_at"]):
                 with draft.trying(value):
                     draft.admit(value)
-                    entry = subject | {"start": iso_date(value["target_at"]), "value": value["value"]}
-                    draft.add("targets", value, entry, f"{subject['indicator'][:50]} {value['target_at']}")
+                    definition = subject | {"start": iso_date(value["target_at"]), "value": value["value"]}
+                    draft.add("targets", value, definition, f"{subject['indicator'][:50]} {value['target_at']}")
 
 
 def add_thresholds(draft: ImportDraft, breakdowns: Breakdowns) -> None:

@@ -40,17 +40,17 @@ def add_jobs(draft: ImportDraft, breakdowns: Breakdowns, zone: str) -> None:
             if not groups:
                 raise LeftOut(f"it has no indicator {'that is carried over' if links else 'in the export'}")
             for (frequency, excluded), names in groups.items():
-                entry = {"schedule": schedule, **_range(draft, job, frequency), "collect": collect}
-                entry |= {"indicators": sorted(set(names)), "exclude_breakdowns": list(excluded)}
-                draft.add("jobs", job, entry, f"{job.name[:50]} {frequency}" if len(groups) > 1 else None)
+                definition = {"schedule": schedule, **_range(draft, job, frequency), "collect": collect}
+                definition |= {"indicators": sorted(set(names)), "exclude_breakdowns": list(excluded)}
+                draft.add("jobs", job, definition, f"{job.name[:50]} {frequency}" if len(groups) > 1 else None)
 
 
 def _collected(draft: ImportDraft, breakdowns: Breakdowns, link: XmlRecord) -> tuple[str, str, tuple[str, ...]]:
     """The indicator, its frequency, and the breakdowns that the job skips."""
     draft.admit(link)
     name = draft.name_of("pa_indicators", link["indicator"], link.label("indicator"))
-    entry = draft.sections["indicators"][name]
-    if "source" not in entry:
+    definition = draft.sections["indicators"][name]
+    if "source" not in definition:
         raise LeftOut("only automated indicators are collected")
     if link["collect_indicator"] == "false":
         raise LeftOut("it collects breakdowns without the overall score")
@@ -58,8 +58,8 @@ def _collected(draft: ImportDraft, breakdowns: Breakdowns, link: XmlRecord) -> t
     if decoded(link, "collect", {"": "all", "1": "all", "2": "some"}) == "some":
         for exclusion in _exclusions(draft, link):
             with draft.trying(exclusion):
-                skipped.add(breakdowns.among(entry.get("breakdowns", []), exclusion["breakdown"]))
-    return name, draft.sections["sources"][entry["source"]]["frequency"], tuple(sorted(skipped))
+                skipped.add(breakdowns.among(definition.get("breakdowns", []), exclusion["breakdown"]))
+    return name, draft.sections["sources"][definition["source"]]["frequency"], tuple(sorted(skipped))
 
 
 def _schedule(job: XmlRecord, zone: str) -> str | None:
@@ -88,7 +88,7 @@ def _range(draft: ImportDraft, job: XmlRecord, frequency: str) -> Definition:
         if not all(dates.values()):
             raise LeftOut("its fixed range lacks a date")
         return dates
-    entry = {}
+    definition = {}
     for edge in ("start", "end"):
         field = f"score_relative_{edge}"
         interval = decoded(job, f"{field}_interval", _INTERVALS)
@@ -99,8 +99,8 @@ def _range(draft: ImportDraft, job: XmlRecord, frequency: str) -> Definition:
             (fewest, most), (shortest, longest) = _DAYS[interval], _DAYS[frequency]
             count = -(-count * most // shortest) if edge == "start" else count * fewest // longest
             draft.note(job, "its range is widened to whole periods of each indicator, which changes no score")
-        entry[f"relative_{edge}"] = count
-    return entry
+        definition[f"relative_{edge}"] = count
+    return definition
 
 
 def _exclusions(draft: ImportDraft, link: XmlRecord) -> list[XmlRecord]:

@@ -1,4 +1,4 @@
-"""The tables that imported entries read, with the types of their fields.
+"""The tables that imported definitions read, with the types of their fields.
 
 An export of indicators has no types. They come from its dictionary records if it has any, else from ServiceNow's
 standard fields, else from how a field is used.
@@ -98,7 +98,7 @@ class Tables:
             raise LeftOut(f"{table!r} is not the name of a table")
         return table
 
-    def entry(self, table: str) -> Definition:
+    def definition(self, table: str) -> Definition:
         """Call it last, when all uses are known."""
         uses, fields, guessed = self._uses[table], {}, []
         for field, implied in sorted(uses.items()):

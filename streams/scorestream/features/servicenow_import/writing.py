@@ -41,9 +41,11 @@ def as_yaml(draft: ImportDraft, zone: str) -> str:
         _dumped({"timezone": zone}),
     ]
     for section in SECTIONS:
-        entries = draft.sections[section]
-        if entries:
-            parts.append(_dumped({"alerts": {section: entries}} if section == "thresholds" else {section: entries}))
+        definitions = draft.sections[section]
+        if definitions:
+            parts.append(
+                _dumped({"alerts": {section: definitions}} if section == "thresholds" else {section: definitions})
+            )
         if section == "breakdowns" and draft.unfinished:
             advice = "# Left out for want of a value. Write one, and add the breakdown to its indicators.\n"
             parts.append(indent(advice + indent(_dumped(draft.unfinished), "# "), "  "))
