@@ -10,12 +10,11 @@ from scorestream.clock import DAY
 from scorestream.connectors.formats import faults as causes
 from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
 from scorestream.connectors.formats.changes import IS_VERSION, OLD_KEY, flag
-from scorestream.connectors.formats.documents import INDEX, json_texts
+from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import PARTIAL
 from scorestream.connectors.formats.faults import AHEAD_NOTE, MAX_AHEAD, MAX_SKEW, Faults, missing_note
 from scorestream.connectors.formats.field_tracker import Presence, presence_in
 from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletions, load_headers, with_headers_read
-from scorestream.connectors.formats.jsontext import opens_with
 from scorestream.connectors.formats.keys import message_keys
 from scorestream.connectors.formats.reader import ChangeReader
 from scorestream.connectors.formats.registry import Registry
@@ -121,13 +120,12 @@ class Decoder:
         """A header or schema says for itself what it lacks, and a partial update may lack anything."""
         if isinstance(batch, Rows):
             return {}
-        texts = json_texts(batch.values, changes[INDEX])
-        schemaless = ~opens_with(texts, '{"schema":{"').fill_null(True)
-        whole = (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL] & schemaless
+        whole = (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
         whole &= changes[MISSING].is_null() if MISSING in changes else True
         fields = sorted(self._used.intersection(self._types).difference(self._table.key))
+        messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX].filter(whole))
         changes = changes.select(TIME, INPUT, OFFSET, *fields)
-        return presence_in(changes.filter(whole), texts.filter(whole), fields, self._table.renamed)
+        return presence_in(changes.filter(whole), messages, fields, self._table.renamed)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
         lists = versions[MISSING].drop_nulls().unique() if MISSING in versions else ()

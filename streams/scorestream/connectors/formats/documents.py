@@ -97,13 +97,6 @@ def open_messages(
     return groups if len(groups) == 1 else _merged(groups)
 
 
-def json_texts(values: Values, indexes: pl.Series) -> pl.Series:
-    """The messages at `indexes`, which were not rejected, as they came. One that needs the Schema Registry is null."""
-    binary = pl.Series(values, dtype=pl.Binary).gather(indexes)
-    framed = binary.bin.head(1).is_in(FRAMES).fill_null(False)
-    return (binary.set(framed, b"").cast(pl.String).set(framed, None)) if framed.any() else binary.cast(pl.String)
-
-
 def _as_text(indexes: pl.Series, binary: pl.Series, faults: Faults) -> Documents:
     try:
         texts = binary.cast(pl.String)

@@ -1,9 +1,11 @@
 """The names that a field has upstream, under a table's `renamed`, and the search for them in a message's text."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
+
+from scorestream.connectors.formats.registry import FRAMES
 
 
 def upstream_names(renamed: Mapping[str, str], field: str) -> list[str]:
@@ -26,7 +28,19 @@ def member_pattern(names: Iterable[str]) -> str:
     return rf"(?:{'|'.join(map(pl.escape_regex, sorted(spellings)))})\s*:"
 
 
-def unmatched(texts: pl.Series, among: pl.Series, pattern: str) -> pl.Series:
-    """The mask `among`, less the texts that match or are null. Only the texts in the mask are searched."""
+def without_member(
+    messages: pl.Series, among: pl.Series, names: Sequence[str], unless: Iterable[str] = ()
+) -> pl.Series:
+    """The mask `among`, less the messages that have a member with one of the names, or match a pattern in `unless`.
+
+    Those in the mask must not have been rejected. One that is framed by a Schema Registry counts as having it.
+    """
     rows = among.arg_true()
-    return among.clone().scatter(rows, ~texts.gather(rows).str.contains(pattern).fill_null(True))
+    # Nearly all messages spell it in the usual way, which can be found without checking that they are UTF-8.
+    rows = rows.filter(~messages.gather(rows).bin.contains(f'"{names[-1]}":'.encode()))
+    if len(rows):
+        rows = rows.filter(~messages.gather(rows).bin.head(1).is_in(FRAMES))
+        rows = rows.filter(
+            ~messages.gather(rows).cast(pl.String).str.contains("|".join((member_pattern(names), *unless)))
+        )
+    return pl.repeat(False, len(among), eager=True).scatter(rows, True)

@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.connectors.formats.batches import TIME
 from scorestream.connectors.formats.documents import INDEX, Documents
 from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
-from scorestream.connectors.formats.field_names import field_name, member_pattern, unmatched, upstream_names
+from scorestream.connectors.formats.field_names import field_name, member_pattern, upstream_names, without_member
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.suggest import closest
 
@@ -44,7 +44,7 @@ class FieldTracker:
         texts = documents.texts.filter(documents.indexes.is_in(cells[INDEX].implode()))
         samples = texts.head(3).to_list()
         for field in self._unseen.copy():
-            hits = texts.str.contains(_field_pattern(self._renamed, field)).arg_true()
+            hits = texts.str.contains(member_pattern(_member_names(self._renamed, field))).arg_true()
             samples += texts.gather(hits.head(1)).to_list()
         for text in set(samples):
             for row in self._rows(text):
@@ -76,9 +76,9 @@ class FieldTracker:
         return [row for row in (nested if isinstance(nested, list) else [nested]) if isinstance(row, dict)]
 
 
-def _field_pattern(renamed: Mapping[str, str], field: str) -> str:
+def _member_names(renamed: Mapping[str, str], field: str) -> list[str]:
     """A dotted name is a member's own, or else a path that ends in a member."""
-    return member_pattern(part for name in upstream_names(renamed, field) for part in (name, name.rpartition(".")[2]))
+    return [part for name in upstream_names(renamed, field) for part in (name, name.rpartition(".")[2])]
 
 
 def _paths(row: dict[str, Any], depth: int) -> Iterator[str]:
@@ -108,18 +108,18 @@ class Presence(NamedTuple):
 
 
 def presence_in(
-    changes: pl.DataFrame, texts: pl.Series, fields: Iterable[str], renamed: Mapping[str, str]
+    changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str], renamed: Mapping[str, str]
 ) -> dict[str, Presence]:
-    """`changes` are whole versions with their arrivals, and `texts` their messages, row for row."""
+    """`changes` are whole versions with their arrivals, and `messages` their bytes, row for row."""
     found, arrivals = {}, changes.select(_ARRIVAL)
     whole = Presence(_edge(arrivals, last=True), [])
     for field in fields:
-        pattern = _field_pattern(renamed, field)
-        # An object that is empty says that the fields inside it are.
+        # A schema that has the field says that it is empty, and so does an empty object of the fields inside it.
+        unless = [r'^\{\s*"schema"\s*:\s*\{']
         if parents := [part for name in upstream_names(renamed, field) for part in name.split(".")[:-1]]:
-            pattern += rf'|{member_pattern(parents)}\s*(?:null|"")'
+            unless.append(rf'{member_pattern(parents)}\s*(?:null|"")')
         nulls = changes[field].is_null()
-        if nulls.any() and (lacks := unmatched(texts, nulls, pattern)).any():
+        if nulls.any() and (lacks := without_member(messages, nulls, _member_names(renamed, field), unless)).any():
             having, lacking = arrivals.filter(~lacks), arrivals.filter(lacks)
             found[field] = Presence(_edge(having, last=True), _edge(lacking, last=False))
         else:

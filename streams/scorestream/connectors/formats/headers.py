@@ -6,10 +6,10 @@ import polars as pl
 
 from scorestream.connectors.formats.batches import TIME, Headers, LazyParts, Messages, Rows
 from scorestream.connectors.formats.changes import IS_VERSION, flag, with_fields_named
-from scorestream.connectors.formats.documents import INDEX, json_texts
+from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import PARTIAL
 from scorestream.connectors.formats.faults import MAX_SKEW
-from scorestream.connectors.formats.field_names import member_pattern, unmatched, upstream_names
+from scorestream.connectors.formats.field_names import upstream_names, without_member
 from scorestream.engine.versions import AT, FLAGS, KIND, MISSING, Flag, Kind, flagged
 from scorestream.model.definitions.table import Table
 
@@ -57,9 +57,11 @@ def with_headers_read(
     whole_rows = loaded.is_in([FILE_ROW]).fill_null(False) & whole
     if not whole_rows.any():
         return changes
-    texts = json_texts(batch.values, changes[INDEX])
-    patterns = {name: member_pattern(upstream_names(table.renamed, name)) for name in emptied}
-    missing = {name: unmatched(texts, whole_rows & changes[name].is_null(), patterns[name]) for name in emptied}
+    messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
+    missing = {
+        name: without_member(messages, whole_rows & changes[name].is_null(), upstream_names(table.renamed, name))
+        for name in emptied
+    }
     return with_fields_named(changes, MISSING, missing)
 
 
