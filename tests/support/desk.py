@@ -61,7 +61,7 @@ class Desk:
         """Without records, it only takes up the definitions. That most records are rejected raises nothing."""
         files = [] if records is None else [(self.file(records), table or next(iter(self.definitions.tables)))]
         try:
-            return load_files(self.store, self.definitions, files, self.clock)
+            return load_files(self.store, self.definitions, files, self.clock, revert=True)
         except LoadFailed as failure:
             if any(result.stopped for result in failure.results):
                 raise

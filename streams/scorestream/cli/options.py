@@ -14,6 +14,7 @@ _given: dict[str, str] = {}
 
 FilesArgument = Annotated[list[str], typer.Argument(metavar="FILE...", help="Exports or dumps; - is standard input.")]
 TableOption = Annotated[str | None, typer.Option(metavar="NAME", help="The files' table, if there are several.")]
+Revert = Annotated[bool, typer.Option("--revert", help="Go back to definitions that newer ones replaced.")]
 
 Period = Annotated[str, typer.Option("--period", metavar="DATE", help="The period, or a day or time within it.")]
 Elements = Annotated[

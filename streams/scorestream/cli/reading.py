@@ -23,16 +23,19 @@ def opened(settings: Settings) -> Iterator[Reader]:
 
 
 def _difference(store: Store, settings: Settings) -> str | None:
-    with store.read() as connection:
-        active = [generation.fingerprint for generation in generations.active(connection)]
     try:
-        written = generations.fingerprint_of(load_with_warnings(settings.config).definitions)
+        definitions = load_with_warnings(settings.config).definitions
     except ScorestreamError:
         return "has problems, which 'scorestream check' lists; the store's own definitions are used"
+    with store.read() as connection:
+        active = [generation.fingerprint for generation in generations.active(connection)]
+        written, replaced = generations.fingerprint_of(definitions), generations.was_replaced(connection, definitions)
     if not active or written == active[0]:
         return None
     if written in active:
         return "is still being scored; until that is done, the earlier definitions are used"
+    if replaced:
+        return "is older than the store's definitions, which are used; 'run' or 'collect' with --revert goes back to it"
     return (
         "differs from the store's definitions, which are used; 'scorestream run', 'collect' or 'recollect' takes it up"
     )

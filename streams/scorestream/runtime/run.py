@@ -9,6 +9,7 @@ from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.pipeline.rebuild.reverting import unless_replaced
 from scorestream.pipeline.steps import catch_up
 from scorestream.pipeline.watermarks import Watermarks
 from scorestream.progress import OnProgress
@@ -67,9 +68,7 @@ def _prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
     """Checks the topics before the definitions are stored, so that a mistyped one changes nothing."""
     with worker.store.read() as connection:
         active = generations.active(connection)
-        if generations.was_replaced(connection, definitions) and not revert:
-            log.warning("The store has newer definitions than these, and they stay; --revert goes back to these")
-            definitions = [generation for generation in active if not generation.held][-1].definitions
+    definitions = definitions if revert else unless_replaced(worker.store, definitions)
     topics = [topic for table in definitions.tables.values() for topic in table.topics]
     if not topics:
         raise UsageError("no table has topics to read; 'scorestream collect' scores files")

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorestream.cli.options import FilesArgument, TableOption, current_settings
+from scorestream.cli.options import FilesArgument, Revert, TableOption, current_settings
 from scorestream.cli.output import note, progress
 
 if TYPE_CHECKING:
@@ -14,20 +14,23 @@ def command(
     files: FilesArgument,
     table: TableOption = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on any rejected row, bad value or warning.")] = False,
+    revert: Revert = False,
 ) -> None:
     """Score files, with no broker. It adds to what the store holds, and fails if most of a file is rejected."""
     from scorestream.clock import system_clock
     from scorestream.connectors.files.reader import pick_tables
     from scorestream.model.definitions.load import load
+    from scorestream.pipeline.rebuild.reverting import unless_replaced
     from scorestream.runtime.operations.load import LoadFailed, load_files
     from scorestream.storage.database import Store
 
     settings = current_settings()
     definitions = load(settings.config)
-    chosen = [(path, name) for path in files for name in pick_tables(definitions, table, path)]
     with Store(settings.store_url) as store:
+        definitions = definitions if revert else unless_replaced(store, definitions)
+        chosen = [(path, name) for path in files for name in pick_tables(definitions, table, path)]
         try:
-            _report(load_files(store, definitions, chosen, system_clock, progress, strict=strict))
+            _report(load_files(store, definitions, chosen, system_clock, progress, strict=strict, revert=revert))
         except LoadFailed as failure:
             _report(failure.results)
             raise

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import current_settings
+from scorestream.cli.options import Revert, current_settings
 from scorestream.cli.output import progress
 from scorestream.signals import on_signals
 
@@ -15,7 +15,7 @@ def command(
     ] = False,
     roles: Annotated[str | None, typer.Option(metavar="LIST", help="Some of intake,scoring,upkeep.")] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Write nothing to Kafka and join no group.")] = False,
-    revert: Annotated[bool, typer.Option("--revert", help="Go back to definitions that newer ones replaced.")] = False,
+    revert: Revert = False,
 ) -> None:
     """Run the pipeline: read the tables' topics, and keep scores current."""
     # Before the worker has its own handlers, and after, there is nothing to drain.

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import Clock
 from scorestream.engine.plan import precomputed_plan
+from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns
 from scorestream.pipeline.compact import compact_deltas
@@ -33,18 +34,22 @@ def adopt(
     cause: Cause | None = None,
     held: bool = False,
     after: int | None = None,
+    revert: bool = True,
 ) -> Generation:
     """The generation that has these definitions, which is begun if the newest one has others.
 
     It shares every stream and build that is not affected. A table gets a new stream if it must be read differently,
     or is named in `again`. With `replay`, that reads the table's topics anew, from `since` on; with None, only if
     they have been read before. With `after`, nothing is begun unless that generation is still the newest.
+    Without `revert`, definitions that the store has replaced are refused.
     """
     plans = {source: precomputed_plan(definitions, source) for source in definitions.sources}
     with store.write() as connection:
         active = generations.active(connection)
         if after is not None and active[-1].id != after:
             return active[-1]
+        if not revert and generations.was_replaced(connection, definitions):
+            raise ScorestreamError("the store's definitions changed meanwhile; try again")
         decision = decide(connection, definitions, again, replaying=replay is not False)
         newest = next((generation for generation in reversed(active) if not generation.held), None)
         unchanged = newest is not None and newest.fingerprint == generations.fingerprint_of(definitions)

@@ -96,7 +96,7 @@ def foresee(connection: sa.Connection, d: Definitions) -> list[str]:
         lines += [f"{kind} '{name}' is left out" for name in old if name not in new]
     hidden = list(_hidden_entered_scores(connection, served.definitions, d))
     if generations.was_replaced(connection, d):
-        lines.append("The store has newer definitions than these; a worker takes these only with 'run --revert'")
+        lines.append("The store has newer definitions than these; 'run' and 'collect' take these only with --revert")
     same = served.fingerprint == generations.fingerprint_of(d)
     return (lines or ["These definitions are being served" if same else "Nothing needs to be rebuilt"]) + hidden
 

@@ -47,6 +47,7 @@ def load_files(
     progress: Progress = lambda _: nullcontext(),
     *,
     strict: bool = False,
+    revert: bool = False,
 ) -> list[Load]:
     """Adds each file to its table and scores it. A file is known by its content, so a second time adds nothing.
 
@@ -61,7 +62,8 @@ def load_files(
         paths = [on_disk(path, stack) for path, _ in files]
         digests = [digest_of(path) for path in paths]
         tables = [table for _, table in files]
-        generation = adopt(store, definitions, clock, replay=False, again=_carried(store, tables, digests))
+        again = _carried(store, tables, digests)
+        generation = adopt(store, definitions, clock, replay=False, again=again, revert=revert)
         with store.write() as connection:
             jobs.update(connection, log.job, generation=generation.id)
             every = streams.every(connection)

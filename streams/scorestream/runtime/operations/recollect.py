@@ -1,5 +1,6 @@
 """Recollecting in the foreground. Running workers do the same steps, and the two share the work safely."""
 
+import logging
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 
@@ -10,6 +11,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.job_log import alive
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild.adoption import abandon, adopt
+from scorestream.pipeline.rebuild.reverting import unless_replaced
 from scorestream.pipeline.steps import Ingest, Steps, catch_up, drive
 from scorestream.pipeline.watermarks import Watermarks
 from scorestream.runtime.operations.status import Rebuild, rebuild
@@ -17,6 +19,8 @@ from scorestream.settings import Settings
 from scorestream.storage import generations, inputs, jobs, streams
 from scorestream.storage.database import Store
 from scorestream.suggest import known
+
+log = logging.getLogger(__name__)
 
 
 def begin(
@@ -32,6 +36,8 @@ def begin(
     with store.read() as connection:
         served, newest = generations.served(connection), generations.active(connection)[-1]
         every, resumable = streams.every(connection), newest != served and generations.can_be_scored(connection, newest)
+        if generations.was_replaced(connection, definitions):
+            log.warning("The store has newer definitions than these; this recollection goes back to these")
     if resumable:
         fresh = {table: every[n] for table, n in newest.streams.items() if n not in served.streams.values()}
         same = newest.fingerprint == generations.fingerprint_of(definitions)
@@ -47,13 +53,14 @@ def begin(
 
 def apply_edits(store: Store, definitions: Definitions, clock: Clock) -> int | None:
     """Begins only what an edit or an upgrade needs. None if the definitions are served, or older than the store's."""
+    if unless_replaced(store, definitions, "'scorestream recollect'") is not definitions:
+        return None
     with store.read() as connection:
         served = generations.served(connection)
         same = served.fingerprint == generations.fingerprint_of(definitions)
-        current = same and generations.can_be_scored(connection, served)
-        if current or generations.was_replaced(connection, definitions):
+        if same and generations.can_be_scored(connection, served):
             return None
-    generation = adopt(store, definitions, clock, replay=None)
+    generation = adopt(store, definitions, clock, replay=None, revert=False)
     return _job_of(store, generation, clock) if generation.state == "building" else None
 
 
