@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from scorestream.storage.schema import Instant, metadata
-from scorestream.storage.statements import upsert
+from scorestream.storage.statements import put_rows
 
 claims = sa.Table(
     "claims",
@@ -23,6 +23,5 @@ def claim(connection: sa.Connection, name: str, seen: int | None, until: int) ->
     """Moves the claim from where `claimed_until` saw it, in a write transaction. False if another worker was first."""
     if claimed_until(connection, name) != seen:
         return False
-    insert = upsert(connection, claims).values(name=name, until=until)
-    connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"until": until}))
+    put_rows(connection, claims, [(name, until)])
     return True

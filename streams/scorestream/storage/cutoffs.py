@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from scorestream.storage.entered import revise
 from scorestream.storage.schema import Instant, metadata
-from scorestream.storage.statements import upsert
+from scorestream.storage.statements import put_rows
 
 cutoffs = sa.Table(
     "floors",
@@ -16,12 +16,7 @@ cutoffs = sa.Table(
 
 def raise_to(connection: sa.Connection, indicator: str, cutoff: int) -> None:
     """A cutoff never goes down, since what lay below it may be gone."""
-    insert = upsert(connection, cutoffs).values(indicator=indicator, floor=cutoff)
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=["indicator"], set_={"floor": cutoff}, where=cutoffs.c.floor < cutoff
-        )
-    )
+    put_rows(connection, cutoffs, [(indicator, max(cutoff, every(connection).get(indicator, cutoff)))])
     revise(connection)
 
 

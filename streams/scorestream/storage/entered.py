@@ -9,7 +9,7 @@ from typing import NamedTuple
 import orjson
 import sqlalchemy as sa
 
-from scorestream.storage.schema import Instant, counters, metadata, next_number
+from scorestream.storage.schema import Instant, last_number, metadata, next_number
 from scorestream.storage.statements import upsert
 
 entered_scores = sa.Table(
@@ -72,7 +72,7 @@ def of(connection: sa.Connection, indicator: str, frequency: str) -> list[Entere
 
 def revision(connection: sa.Connection) -> int:
     """It rises whenever entered scores or cutoffs change, and is 0 until they first do."""
-    return connection.scalar(sa.select(counters.c.value).where(counters.c.name == "entered")) or 0
+    return last_number(connection, "entered")
 
 
 def revise(connection: sa.Connection) -> None:

@@ -18,7 +18,7 @@ from scorestream.connectors.formats.keys import as_record
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.model.definitions.table import Table
 from scorestream.storage.schema import Instant, metadata
-from scorestream.storage.statements import upsert
+from scorestream.storage.statements import put_rows, upsert
 from scorestream.storage.streams import Stream, streams
 
 Cause = Literal["erasure", "cleaning"]
@@ -119,12 +119,7 @@ def version_cutoffs(connection: sa.Connection) -> dict[str, int]:
 
 
 def raise_cutoff(connection: sa.Connection, table: str, cutoff: int) -> None:
-    insert = upsert(connection, cutoffs).values(table_name=table, floor=cutoff)
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=["table_name"], set_={"floor": cutoff}, where=cutoffs.c.floor < cutoff
-        )
-    )
+    put_rows(connection, cutoffs, [(table, max(cutoff, version_cutoffs(connection).get(table, cutoff)))])
     _outdate(connection, table, "cleaning")
 
 
@@ -144,9 +139,7 @@ def fulfil(connection: sa.Connection, table: str, cause: Cause, through: int) ->
 
 
 def _outdate(connection: sa.Connection, table: str, cause: Cause) -> None:
-    through = connection.scalar(sa.select(sa.func.max(streams.c.id)))
-    insert = upsert(connection, outdated).values(table_name=table, cause=cause, through=through)
-    connection.execute(insert.on_conflict_do_update(index_elements=["table_name", "cause"], set_={"through": through}))
+    put_rows(connection, outdated, [(table, cause, connection.scalar(sa.select(sa.func.max(streams.c.id))))])
 
 
 def key_digest(table: str, key: str) -> str:

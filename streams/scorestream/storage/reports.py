@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.storage.schema import Instant, counters, metadata
+from scorestream.storage.schema import Instant, counters, last_number, metadata
 from scorestream.storage.statements import put_rows
 
 WITHDRAWN = "withdrawn"  # the status of a report that has ceased to exist
@@ -132,7 +132,7 @@ _STARTING = sa.select(reports).where(*_ABOUT, reports.c.period_start.in_(sa.bind
 
 def revision(connection: sa.Connection) -> int:
     """That of the latest change to any report, label or progress."""
-    return connection.scalar(sa.select(counters.c.value).where(counters.c.name == "revision")) or 0
+    return last_number(connection, "revision")
 
 
 def next_revision(connection: sa.Connection, now: int) -> int:

@@ -27,6 +27,10 @@ _COUNT = sa.text(
 )
 
 
+def last_number(connection: sa.Connection, name: str) -> int:
+    return connection.scalar(sa.select(counters.c.value).filter_by(name=name)) or 0
+
+
 def next_number(connection: sa.Connection, name: str) -> int:
     """No number is given twice. Writers take turns, so numbers are also committed in order."""
     return int(connection.execute(_COUNT, {"name": name}).scalar_one())

@@ -1,11 +1,12 @@
 """A stream's versions as another way of reading its table would have given them, as far as that can be known."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import polars as pl
 
 from scorestream.connectors.formats.faults import MAX_SKEW
 from scorestream.connectors.formats.values.fields import type_field
+from scorestream.engine.history import with_names
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
     ABSENT,
@@ -118,9 +119,7 @@ def _without(flags: Flag, where: pl.Expr) -> pl.Expr:
 
 def _naming(column: str, fields: Mapping[str, pl.Expr]) -> pl.Expr:
     """The list of names with each of the fields added, for the versions that meet its condition."""
-    names: Iterable[pl.Expr] = (pl.when(_IS_VERSION & holds).then(pl.lit(name)) for name, holds in fields.items())
-    listed = pl.concat_str(column, *names, separator=SEPARATOR, ignore_nulls=True)
-    return pl.when(listed != "").then(listed).alias(column)
+    return with_names(column, *(pl.when(_IS_VERSION & holds).then(pl.lit(name)) for name, holds in fields.items()))
 
 
 def _widened(frame: pl.DataFrame) -> pl.DataFrame:
