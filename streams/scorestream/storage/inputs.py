@@ -155,8 +155,3 @@ def plain_files(connection: sa.Connection) -> set[int]:
     return set(
         connection.scalars(sa.select(inputs.c.id).where(inputs.c.partition.is_(None), ~inputs.c.identity.contains("#")))
     )
-
-
-def forget(connection: sa.Connection, stream: int, gone: Collection[int]) -> None:
-    """The versions from those inputs stay."""
-    connection.execute(positions.delete().where(positions.c.stream == stream, positions.c.log.in_(gone)))
