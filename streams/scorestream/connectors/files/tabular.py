@@ -10,6 +10,7 @@ from functools import lru_cache
 import polars as pl
 
 from scorestream.connectors.files.opening import FileError
+from scorestream.connectors.formats.field_names import folded
 from scorestream.engine.versions import OFFSET
 from scorestream.model.expressions.tree import Type
 from scorestream.suggest import did_you_mean
@@ -33,11 +34,6 @@ class WantedFields:
 
 
 @lru_cache(maxsize=1 << 14)
-def folded(name: str) -> str:
-    """A name without its case, spaces and punctuation: `Opened At` and `opened_at` fold alike."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
-
-
 def is_name(text: str) -> bool:
     """Names that start with :: are ours, and Polars takes * and ^...$ for patterns."""
     return not re.fullmatch(r"|::.*|\*|\^.*\$", text, re.DOTALL)

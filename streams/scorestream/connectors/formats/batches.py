@@ -42,6 +42,7 @@ class Messages:
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers | None] | None = None
     loaded: bool = False  # they are a file's records, which have no headers, and TIME is the load's
+    without: tuple[str, ...] = ()  # the excluded fields that have been removed
 
 
 @dataclass(frozen=True)

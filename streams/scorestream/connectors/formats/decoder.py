@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar, cast
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messa
 from scorestream.connectors.formats.changes import IS_VERSION, OLD_KEY, flag
 from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import PARTIAL
+from scorestream.connectors.formats.exclusion import Exclusion, why_withheld
 from scorestream.connectors.formats.faults import AHEAD_NOTE, MAX_AHEAD, MAX_SKEW, Faults, missing_note
 from scorestream.connectors.formats.field_tracker import Presence, presence_in
 from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletions, load_headers, with_headers_read
@@ -46,6 +48,8 @@ from scorestream.model.definitions.names import declared_types, structural_field
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import DTYPES, Type
 
+Batch = TypeVar("Batch", bound=Messages | Rows)
+
 
 class Decoder:
     """Several threads may decode at once.
@@ -68,10 +72,22 @@ class Decoder:
         self._registry = registry or Registry()
         self._used = set(self._types if used is None else used)
         self._reader = ChangeReader(table, self._types, self._used, self._registry)
+        self._exclusion = Exclusion(table, self._types, self._registry)
+
+    def without_excluded(self, batch: Batch) -> Batch:
+        """The batch as it may be stored, which decodes as the batch itself does.
+
+        On a table that excludes fields, a message that cannot be parsed is replaced by the reason for that.
+        """
+        if not self._table.exclude:
+            return batch
+        if isinstance(batch, Rows):
+            return cast(Batch, self._exclusion.of_rows(batch))
+        return batch if batch.without == self._table.exclude else cast(Batch, self._exclusion.of_messages(batch))
 
     def decode(self, batch: Messages | Rows) -> Decoded:
         """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""
-        faults = Faults()
+        faults, batch = Faults(), self.without_excluded(batch)
         if isinstance(batch, Messages):  # once, for both the reader and the digests
             batch = replace(batch, values=pl.Series(batch.values, dtype=pl.Binary))
         changes = self._changes(self._reader, batch, faults)
@@ -225,6 +241,8 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
     indexes = sorted(reasons)
     offsets = batch.offsets[indexes].select(INPUT, OFFSET, TIME).rows()
     originals = _originals(batch, indexes)
+    for index, (value, _, _) in zip(indexes, originals, strict=True):
+        reasons[index] = why_withheld(value) or reasons[index]
     return [
         Rejected(input_id, offset, time, *reasons[index], value, key, headers, counted=index not in faults)
         for index, (input_id, offset, time), (value, key, headers) in zip(indexes, offsets, originals, strict=True)

@@ -9,7 +9,15 @@ import polars as pl
 
 from scorestream.connectors.formats import jsontext
 from scorestream.connectors.formats.batches import Values
-from scorestream.connectors.formats.faults import MAX_BYTES, NO_SCHEMA, NOT_JSON, TOO_LARGE, Faults, shown
+from scorestream.connectors.formats.faults import (
+    MAX_BYTES,
+    NO_SCHEMA,
+    NOT_JSON,
+    TOO_LARGE,
+    Faults,
+    shown,
+    too_large_reason,
+)
 from scorestream.connectors.formats.jsontext import opens_with
 from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
 from scorestream.connectors.formats.values.logical import Layout, Logical, layout_of
@@ -120,7 +128,7 @@ def _unframed(
     by_schema: dict[bytes, tuple[list[int], list[bytes], Layout]] = {}
     for index, value in zip(indexes.to_list(), values, strict=True):
         if len(value) > MAX_BYTES:
-            faults.add(index, TOO_LARGE, f"it has {len(value):,} bytes, and the limit is {MAX_BYTES:,}")
+            faults.add(index, TOO_LARGE, too_large_reason(len(value)))
             continue
         try:
             schema, layout, text = registry.read(value)

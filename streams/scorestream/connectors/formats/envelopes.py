@@ -47,6 +47,10 @@ _CANAL = {
 }
 _GOLDENGATE = {"I": Kind.CREATE, "U": Kind.UPDATE, "D": Kind.DELETE, "T": Kind.TRUNCATE}
 
+_FLATTENED = ("__op", "__deleted", "__source_ts_ms", "__ts_ms", "__lsn", "__source_lsn")
+_AUDIT = ("fieldname", "documentkey", "newvalue", "sys_created_on", "record_checkpoint", "tablename")
+_STREAM_HEADERS = ("action", "collection_timestamp_ms", "table_name")
+
 
 class Readable(Protocol):
     """Messages, or a file's rows."""
@@ -74,6 +78,8 @@ class Envelope:
     kinds: Mapping[str, int]
     unit: TimeUnit | None = None
     nests: tuple[str, ...] = ()  # the members that may hold the row; none where the message is the row
+    members: tuple[str, ...] = ()  # its own, the operation first
+    headers: tuple[str, ...] = ()  # those that it reads
 
 
 def _changes(
@@ -121,7 +127,6 @@ def _binlog_position(file: pl.Expr, position: pl.Expr, row: pl.Expr) -> pl.Expr:
 
 def _plain(source: Readable, request: Request) -> pl.DataFrame:
     """A bare record, with the fields that Debezium adds when it flattens an event."""
-    added = ("__deleted", "__op", "__source_ts_ms", "__ts_ms", "__lsn", "__source_lsn")
     named_by = request.table.upstream_table_field
     origin = _texts(named_by) if request.table.upstream_table else {}
     if not source.mentions('"__'):
@@ -132,7 +137,7 @@ def _plain(source: Readable, request: Request) -> pl.DataFrame:
     operation = pl.when(deleted).then(pl.lit("d")).when(unclear).then("__deleted: " + pl.col("__deleted"))
     position = pl.coalesce("__lsn", "__source_lsn")
     return _changes(
-        source.read({**_texts(*added), **origin, **request.new}),
+        source.read({**_texts(*_FLATTENED), **origin, **request.new}),
         request,
         operation.when(pl.col("__op") != "").then(pl.col("__op")).otherwise(pl.lit("u")),
         _row(request),
@@ -252,7 +257,7 @@ def _servicenow(documents: Documents, request: Request) -> pl.DataFrame:
     named = [dict(headers[index] or ()) if headers else {} for index in documents.indexes]
     action, time, table = (
         pl.lit(pl.Series([(found.get(name) or b"").decode(errors="replace") or None for found in named], dtype=_TEXT))
-        for name in ("action", "collection_timestamp_ms", "table_name")
+        for name in _STREAM_HEADERS
     )
     operation = action.str.to_lowercase().fill_null("update")
     return _changes(documents.read(request.new), request, operation, _row(request), when=time, origin=[table])
@@ -261,7 +266,6 @@ def _servicenow(documents: Documents, request: Request) -> pl.DataFrame:
 def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
     """Rows that each set one field, among whole records."""
     table = request.table
-    own = ("documentkey", "fieldname", "newvalue", "sys_created_on", "record_checkpoint", "tablename")
     audit = (pl.col("fieldname") != "").fill_null(False)
     given = {table.updated_at: "sys_created_on", table.sequence: "record_checkpoint", table.key[0]: "documentkey"}
 
@@ -271,7 +275,7 @@ def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
         return pl.when(audit).then(audited if request.new[name] == _TEXT else None).otherwise(name).alias(name)
 
     return _changes(
-        source.read({**request.new, **_texts(*own)}),
+        source.read({**request.new, **_texts(*_AUDIT)}),
         request,
         pl.when(pl.col("fieldname") == "DELETED").then(pl.lit("d")).otherwise(pl.lit("u")),
         pl.struct(member(name) for name in request.new),
@@ -282,14 +286,19 @@ def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
     )
 
 
+_ROWS = ("after", "before")
+_DATA = ("type", "data", "old", "database", "table")
+
 ENVELOPES = {
-    "plain": Envelope(_plain, _PLAIN, "ms"),
-    "debezium": Envelope(_debezium, _PLAIN, "ms", nests=("after", "before")),
-    "maxwell": Envelope(_maxwell, _PLAIN | _MAXWELL, "s", nests=("data",)),
-    "canal": Envelope(_canal, _PLAIN | _CANAL, "ms", nests=("data",)),
-    "goldengate": Envelope(_goldengate, _PLAIN | _GOLDENGATE, nests=("after", "before")),
-    "servicenow": Envelope(_servicenow, _WORDS, "ms"),
-    "sys_audit": Envelope(_sys_audit, _PLAIN),
+    "plain": Envelope(_plain, _PLAIN, "ms", members=_FLATTENED),
+    "debezium": Envelope(_debezium, _PLAIN, "ms", _ROWS, ("op", "source", "ts_ms", *_ROWS)),
+    "maxwell": Envelope(_maxwell, _PLAIN | _MAXWELL, "s", ("data",), (*_DATA, "ts", "position")),
+    "canal": Envelope(_canal, _PLAIN | _CANAL, "ms", ("data",), (*_DATA, "es", "isDdl")),
+    "goldengate": Envelope(
+        _goldengate, _PLAIN | _GOLDENGATE, None, _ROWS, ("op_type", "op_ts", "pos", "table", *_ROWS)
+    ),
+    "servicenow": Envelope(_servicenow, _WORDS, "ms", headers=_STREAM_HEADERS),
+    "sys_audit": Envelope(_sys_audit, _PLAIN, members=_AUDIT),
 }
 
 

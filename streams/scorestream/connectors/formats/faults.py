@@ -57,6 +57,10 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def too_large_reason(size: int) -> str:
+    return f"it has {size:,} bytes, and the limit is {MAX_BYTES:,}"
+
+
 def missing_note(field: str) -> str:
     return (
         f"the schema or header of some changes lacks the field '{field}', so it is unknown in the records that had "

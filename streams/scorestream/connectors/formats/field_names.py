@@ -1,6 +1,7 @@
 """The names that a field has upstream, under a table's `renamed`, and the search for them in a message's text."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
@@ -20,6 +21,11 @@ def field_name(renamed: Mapping[str, str], upstream: str) -> str:
         if f"{upstream}.".startswith(f"{name}."):
             return own + upstream.removeprefix(name)
     return upstream
+
+
+def folded(name: str) -> str:
+    """A name without its case, spaces and punctuation: `Opened At` and `opened_at` fold alike."""
+    return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
 def member_pattern(names: Iterable[str]) -> str:

@@ -37,6 +37,17 @@ def loads_exactly(text: str) -> Any:
     return json.loads(text, parse_float=orjson.Fragment, parse_int=orjson.Fragment, parse_constant=orjson.Fragment)
 
 
+def dumps_exactly(value: Any) -> bytes:
+    """The text of what `loads_exactly` gave."""
+    try:
+        # A copy, because orjson's own result keeps kilobytes of spare room, which a batch would multiply.
+        return bytes(memoryview(orjson.dumps(value)))
+    except orjson.JSONEncodeError:  # it has half of a surrogate pair, or is nested deeper than orjson writes
+        if isinstance(value, dict):
+            return b"{%b}" % b",".join(dumps_exactly(name) + b":" + dumps_exactly(one) for name, one in value.items())
+        return b"[%b]" % b",".join(map(dumps_exactly, value)) if isinstance(value, list) else json.dumps(value).encode()
+
+
 def opens_with(texts: Texts, start: str) -> Texts:
     """As `str.starts_with`, but several times as quick: a comparison mostly needs only what Polars holds inline."""
     return (texts >= start) & (texts < start[:-1] + chr(ord(start[-1]) + 1))

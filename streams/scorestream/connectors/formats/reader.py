@@ -102,8 +102,7 @@ class ChangeReader:
             return self._types
         # Names that start with :: are ours, and Polars takes * and ^...$ for patterns.
         usable = (name for name in names if name and not name.startswith(("::", "*", "^")) and SEPARATOR not in name)
-        fields = (field_name(self._table.renamed, name) for name in usable if name not in self._table.exclude)
-        extras: dict[str, Type] = {name: "text" for name in fields if name not in self._table.exclude}
+        extras: dict[str, Type] = {field_name(self._table.renamed, name): "text" for name in usable}
         return {**self._types, **extras, **self._types}
 
     def _prepared(self, documents: Documents) -> Documents:

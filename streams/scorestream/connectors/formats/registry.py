@@ -26,6 +26,7 @@ PREFIX = "SCORESTREAM_REGISTRY_"
 
 _FRAME_SIZES = {b"\x00": 5, b"\x01": 17}  # a magic byte, then the schema's number or GUID
 FRAMES = list(_FRAME_SIZES)
+AS_JSON = b"\x00\xffjson"  # before a frame: what follows the frame has been turned into JSON. No id is negative.
 
 _TIME_UNITS: dict[str, TimeUnit] = {"date": "days", "timestamp-millis": "ms", "timestamp-micros": "us"}
 _TIME_TYPE = re.compile(r'("logicalType"\s*:\s*")((?:date|(?:local-)?timestamp-m(?:illi|icro)s)")')
@@ -56,8 +57,9 @@ class Registry:
 
     def read(self, value: bytes) -> tuple[bytes, Layout, bytes]:
         """The id of a message's schema, its layout, and the message as JSON."""
-        size = _FRAME_SIZES[value[:1]]
-        if len(value) < size:
+        is_json, value = value.startswith(AS_JSON), value.removeprefix(AS_JSON)
+        size = _FRAME_SIZES.get(value[:1])
+        if size is None or len(value) < size:
             raise Unreadable("it is neither JSON nor framed by a Schema Registry")
         if "url" not in self._settings:
             raise Unreadable(f"it is not JSON; if it is framed by a Schema Registry, set {PREFIX}URL")
@@ -65,7 +67,7 @@ class Registry:
         format = self._formats.get(frame) or self._formats.setdefault(frame, self._fetch(frame))
         if isinstance(format, str):
             raise Unreadable(format)
-        return frame, format.layout, format.to_json(value[size:])
+        return frame, format.layout, value[size:] if is_json else format.to_json(value[size:])
 
     def forget_failures(self) -> None:
         """A schema that was missing may be there by the next batch."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from scorestream.connectors.files.tabular import folded
+from scorestream.connectors.formats.field_names import folded
 from scorestream.features.starter.sample import Sample
 from scorestream.model.definitions.table import FieldType
 

@@ -65,7 +65,8 @@ def _check_names(d: Definitions, report: CheckReport) -> None:
 def _check_columns_read(d: Definitions, columns: set[tuple[str, str]], report: CheckReport) -> None:
     """An undeclared name is a text field, so a mistyped one would be empty in every record."""
     for table, column in sorted(columns):
-        if column in d.tables[table].exclude:
+        spec = d.tables[table]
+        if column in spec.exclude or column in map(spec.renamed.get, spec.exclude):
             report.error(f"reads {column!r}, which table {table!r} excludes")
         elif meant := _field_meant(d, table, column):
             report.warn(f"{column!r} is not declared in {table!r}; did you mean {meant!r}?")
