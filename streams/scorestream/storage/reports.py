@@ -11,6 +11,7 @@ from scorestream.storage.schema import Instant, counters, last_number, metadata
 from scorestream.storage.statements import put_rows
 
 WITHDRAWN = "withdrawn"  # the status of a report that has ceased to exist
+SHARED = "[]"  # the cells of a report that has a size, if they are in `shared_cells`
 
 reported_indicators = sa.Table(
     "reported_indicators",
@@ -76,6 +77,10 @@ class StoredReport(NamedTuple):
     @property
     def subject(self) -> Subject:
         return Subject(*self[:4])
+
+    @property
+    def is_shared(self) -> bool:
+        return self.size > 0 and self.cells == SHARED
 
 
 class Progress(NamedTuple):
@@ -148,6 +153,13 @@ def between(
     """By start, those that start in that time, withdrawn ones included. Without `cells`, that field is empty."""
     rows = connection.execute(_BETWEEN[cells], subject._asdict() | {"start": start, "stop": stop}).all()
     return {row[4]: StoredReport._make(row) for row in rows}
+
+
+def preceding(connection: sa.Connection, report: StoredReport) -> StoredReport | None:
+    """The last of its subject that starts before it."""
+    query = sa.select(reports).where(*about(reports, report.subject), reports.c.period_start < report.period_start)
+    row = connection.execute(query.order_by(reports.c.period_start.desc()).limit(1)).first()
+    return StoredReport._make(row) if row else None
 
 
 def subjects(connection: sa.Connection, indicator: str | None = None) -> set[Subject]:

@@ -24,6 +24,27 @@ restatements = sa.Table(
     sa.Column("changes", sa.LargeBinary, nullable=False),
 )
 
+# A row's changes are in each SHARED restatement of its subject and revision from `first_start` to `period_start`.
+# It goes when the last of those does.
+_OWNER = list(restatements.primary_key)
+shared_changes = sa.Table(
+    "shared_changes",
+    metadata,
+    *subject_columns(primary_key=True),
+    sa.Column("revision", sa.BigInteger, primary_key=True),
+    sa.Column("first_start", Instant, primary_key=True),
+    sa.Column("changes", sa.LargeBinary, nullable=False),
+    sa.ForeignKeyConstraint([one.name for one in _OWNER], _OWNER, "fk_shared_changes_restatement", ondelete="CASCADE"),
+)
+SHARED = b"[]"  # the changes of a restatement that has none of its own
+
+
+class SharedChanges(NamedTuple):
+    subject: Subject
+    first: int
+    last: int
+    changes: bytes
+
 
 class Restatement(NamedTuple):
     indicator: str
@@ -46,8 +67,15 @@ class Restatement(NamedTuple):
         return Subject(*self[:4])
 
 
-def add(connection: sa.Connection, new: Sequence[Restatement], revision: int) -> None:
+def add(connection: sa.Connection, new: Sequence[Restatement], shared: Sequence[SharedChanges], revision: int) -> None:
     put_rows(connection, restatements, [(*one[:5], revision, *one[6:]) for one in new])
+    put_rows(connection, shared_changes, [(*one.subject, one.last, revision, one.first, one.changes) for one in shared])
+
+
+def shared_by(connection: sa.Connection, restatement: Restatement) -> Sequence[bytes]:
+    c, start = shared_changes.c, restatement.period_start
+    query = sa.select(c.changes).where(*about(shared_changes, restatement.subject), c.revision == restatement.revision)
+    return connection.scalars(query.where(c.period_start >= start, c.first_start <= start)).all()
 
 
 def after(connection: sa.Connection, subject: Subject, start: int, stop: int, instant: int) -> list[Restatement]:

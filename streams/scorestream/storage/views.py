@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.storage.reports import WITHDRAWN
+from scorestream.storage.reports import SHARED, WITHDRAWN, Subject
 
 
 class _Dialect(NamedTuple):
@@ -18,7 +18,14 @@ class _Dialect(NamedTuple):
 
 
 # An element that holds NUL would fail the whole query on PostgreSQL, and be cut short on SQLite.
-_CELLS = r"replace(r.cells, '\u0000', '\ufffd')"
+_CELLS = r"replace(coalesce(s.cells, r.cells), '\u0000', '\ufffd')"
+_SHARING = " AND ".join(
+    [
+        f"r.size > 0 AND r.cells = '{SHARED}'",
+        *(f"s.{name} = r.{name}" for name in Subject._fields),
+        "r.period_start BETWEEN s.first_start AND s.period_start",
+    ]
+)
 
 _DIALECTS = {
     "postgresql": _Dialect(
@@ -51,6 +58,7 @@ def definitions(dialect: str) -> dict[str, str]:
         tables.append("LEFT JOIN reported_notes n ON n.indicator = r.indicator")
         value, above = sql.total.format("r.cells"), "part"
         if prefixes:
+            tables.append(f"LEFT JOIN shared_cells s ON {_SHARING}")
             tables.append(f"LEFT JOIN {sql.parts.format(_CELLS)} part ON true")
         for prefix in prefixes:
             cell, named = f"{prefix}cell", f"{prefix}named"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from scorestream.errors import UsageError
-from scorestream.pipeline.materialize import cells
+from scorestream.pipeline.materialize import cells, sharing
 from scorestream.pipeline.materialize.cells import Elements
 from scorestream.pipeline.materialize.scope import groupings_of
 from scorestream.query.automated import empty_value
@@ -54,7 +54,7 @@ def score_changes(
         equal |= dict(zip(("breakdown", "second_breakdown"), (*sorted(grouping), "", ""), strict=False))
     wanted = {name: value for name, value in equal.items() if value is not None}
     found = restatements.latest(snapshot.connection, wanted, starts, since, limit)
-    return islice((change for restatement in found for change in _score_changes(restatement)), limit)
+    return islice((change for restatement in found for change in _score_changes(snapshot, restatement)), limit)
 
 
 def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
@@ -93,8 +93,8 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
     return pl.DataFrame(rows, answer_schema(query.by), orient="row")
 
 
-def _score_changes(restatement: Restatement) -> Iterator[ScoreChange]:
-    for elements, before, after in cells.unpack(restatement.changes) or [((), None, None)]:
+def _score_changes(snapshot: Snapshot, restatement: Restatement) -> Iterator[ScoreChange]:
+    for elements, before, after in sharing.changes_in(snapshot.connection, restatement) or [((), None, None)]:
         yield ScoreChange(
             *(restatement.at, restatement.cause, restatement.fingerprint, restatement.indicator),
             *(restatement.domain or None, restatement.period, restatement.subject.grouping),
@@ -129,14 +129,14 @@ def _stood(
     """By start, the status, reason and scores of the closed reports, with the later restatements undone."""
     stored = reports.between(snapshot.connection, subject, *time)
     then = {
-        start: (report.status, report.reason, cells.decode(report.cells))
-        for start, report in stored.items()
+        report.period_start: (report.status, report.reason, cells.decode(report.cells))
+        for report in sharing.filled(snapshot.connection, stored.values())
         if _was_closed(report, instant)
     }
     for later in restatements.after(snapshot.connection, subject, *time, instant):
         if later.period_start in then:
             scores = then[later.period_start][2]
-            for elements, before, _ in cells.unpack(later.changes):
+            for elements, before, _ in sharing.changes_in(snapshot.connection, later):
                 if before is False:
                     del scores[elements]
                 else:

@@ -7,7 +7,7 @@ values, and with two it maps elements to such maps. Unmatched is the empty text.
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ _AS_NUMBER = _FINITE.cast(pl.String).str.strip_suffix(".0").fill_null("null")
 
 _Ranks = NDArray[np.uint32]
 Elements = tuple[str, ...]
+Cell = tuple[Any, ...]  # one or two elements, then the value
 Score = float | None | Literal[False]  # False where the cell does not exist
 Change = tuple[Elements, Score, Score]  # before and after; a rebuild makes too many to give each a class
 
@@ -64,6 +65,22 @@ def decode(text: str) -> dict[Elements, float | None]:
     return {elements: value for part in orjson.loads(text) for elements, value in _flattened(part, ())}
 
 
+def flat(text: str) -> set[Cell]:
+    """The cells of a breakdown or a pair."""
+    whole = _merged(text) or {}
+    if isinstance(next(iter(whole.values()), None), dict):
+        return {(element, *cell) for element, below in whole.items() for cell in below.items()}
+    return set(whole.items())
+
+
+def unflattened(held: Iterable[Cell]) -> str:
+    """As a single part, in no particular order."""
+    whole: dict[str, Any] = {}
+    for *above, element, value in held:
+        (whole.setdefault(above[0], {}) if above else whole)[element] = value
+    return orjson.dumps([whole]).decode()
+
+
 def differences(before: str, after: str) -> list[Change]:
     """In the order of their elements."""
     if before == after:
@@ -80,8 +97,12 @@ def pack(changes: Sequence[Change]) -> bytes:
 
 
 def unpack(data: bytes) -> list[Change]:
-    changes = orjson.loads(data if data.startswith(b"[") else zlib.decompress(data))
+    changes = orjson.loads(as_json(data))
     return [(tuple(elements), _score(before), _score(after)) for elements, before, after in changes]
+
+
+def as_json(packed: bytes) -> bytes:
+    return packed if packed.startswith(b"[") else zlib.decompress(packed)
 
 
 def _merged(text: str) -> Any:

@@ -24,7 +24,7 @@ from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
 from scorestream.query.scores import periods_of, sources_of
 from scorestream.query.snapshot import Reader, Snapshot
-from scorestream.storage import builds, generations, reports
+from scorestream.storage import builds, generations, reports, shared_cells
 from scorestream.storage.database import StoreError
 from scorestream.storage.reports import Progress, Subject
 
@@ -174,6 +174,7 @@ class _Materialization:
             reports.put_notes(connection, noted, revision)
             for name, cutoff in cutoffs.items():
                 reports.drop_before(connection, name, cutoff)
+                shared_cells.drop_before(connection, name, cutoff)
             for subject, start, stop in resent:
                 reports.revise(connection, subject, start, stop, revision)
             for build in {*snapshot.generation.builds.values()} & self._dirty.keys() - {*self._busy}:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from scorestream.pipeline.materialize import cells
+from scorestream.pipeline.materialize import cells, sharing
 from scorestream.pipeline.materialize.drafts import withdrawn
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import reports, restatements
+from scorestream.storage import reports, restatements, shared_cells
 from scorestream.storage.reports import WITHDRAWN, StoredReport, Subject
 from scorestream.storage.restatements import Restatement
 
@@ -46,6 +46,7 @@ class Writer:
         self._reports: list[StoredReport] = []
         self._restatements: list[Restatement] = []
         self._bytes = 0
+        self._large: set[Subject] = set()  # those whose reports may share cells
         self.counts: defaultdict[str, ScoreCounts] = defaultdict(ScoreCounts)  # by indicator
 
     def replace(
@@ -58,7 +59,12 @@ class Writer:
         gone = {at: withdrawn(old) for at, old in stored.items() if at not in new and old.status != WITHDRAWN}
         changed = {at: report for at, report in new.items() if at not in stored or _differ(stored[at], report)} | gone
         replaced = [stored[at] for at in changed if at in stored]
-        for old in replaced if new else reports.whole(connection, replaced):
+        ended = (report for report in changed.values() if report.period_end <= self._snapshot.now)
+        if any(report.size >= sharing.LARGE for report in ended) or any(
+            old.is_shared if new else old.size >= sharing.LARGE for old in replaced
+        ):
+            self._large.add(subject)
+        for old in sharing.filled(connection, replaced if new else reports.whole(connection, replaced)):
             self._restate(old, changed.pop(old.period_start), cause)
         for at in [at for at in changed if at in closed]:
             report = changed.pop(at)
@@ -69,14 +75,34 @@ class Writer:
     @contextmanager
     def turn(self) -> Iterator[tuple[sa.Connection, int]]:
         """A write transaction that holds the reports given so far, and its revision. Raises `Overtaken`."""
+        large = self._rearranged()
+        written = [report for report in self._reports if report[:4] not in large]
+        written += [report for one in large.values() for report in one.reports]
+        audited, shared_changes = sharing.with_shared_changes(self._restatements)
         with self._snapshot.reader.store.write() as connection:
             if reports.revision(connection) != self._revision:
                 raise Overtaken
             self._revision = reports.next_revision(connection, self._snapshot.now)
-            reports.put(connection, self._reports, self._revision)
-            restatements.add(connection, self._restatements, self._revision)
+            reports.put(connection, written, self._revision)
+            for subject, one in large.items():
+                shared_cells.replace(connection, subject, one.gone, one.new)
+            restatements.add(connection, audited, shared_changes, self._revision)
             yield connection, self._revision
         self._reports, self._restatements, self._bytes = [], [], 0
+
+    def _rearranged(self) -> dict[Subject, sharing.Rearranged]:
+        """It reads the store afresh, because the snapshot lacks this writer's earlier turns."""
+        large = defaultdict(list)
+        for report in self._reports if self._large else ():
+            if report[:4] in self._large:
+                large[report.subject].append(report)
+        if not large:
+            return {}
+        with self._snapshot.reader.store.read() as connection:
+            if reports.revision(connection) != self._revision:
+                raise Overtaken
+            now = self._snapshot.now
+            return {subject: sharing.rearranged(connection, subject, theirs, now) for subject, theirs in large.items()}
 
     def _restate(self, old: StoredReport, new: StoredReport, cause: str) -> None:
         changes = cells.differences(old.cells, new.cells)

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from scorestream.clock import MINUTE, Clock
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.connectors.kafka.reading import read_to_end
+from scorestream.pipeline.materialize.sharing import filled
 from scorestream.pipeline.publish import messages
 from scorestream.pipeline.publish.messages import Stamp
 from scorestream.pipeline.publish.sending import Outgoing, Sender
@@ -91,7 +92,7 @@ class Publisher:
         self, connection: sa.Connection, due: Iterable[StoredReport], sent: dict[bytes, Stamp | None]
     ) -> Iterator[Outgoing]:
         notes = reports.notes(connection)
-        for report in due:
+        for report in filled(connection, due):
             stamp = messages.stamp(report)
             for key, value in messages.of(report, notes.get(report.indicator, ())):
                 sent[key] = stamp

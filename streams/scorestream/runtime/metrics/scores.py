@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import accumulate
 
-from scorestream.pipeline.materialize import cells
+from scorestream.pipeline.materialize import cells, sharing
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.runtime.metrics.names import Metric, Sample
@@ -33,7 +33,7 @@ def score_samples(snapshot: Snapshot, domains: Collection[str] | None) -> Iterat
     heads.sort(key=lambda head: (head.size, head.subject))
     fitting = heads[: sum(so_far <= MOST_BREAKDOWN_SERIES for so_far in accumulate(head.size for head in heads))]
     subjects, largest = {head.subject for head in fitting}, fitting[-1].size if fitting else 0
-    small = reports.starting_at(connection, starts, d.breakdowns, domains, largest=largest)
+    small = sharing.filled(connection, reports.starting_at(connection, starts, d.breakdowns, domains, largest=largest))
     decoded = ((report, cells.decode(report.cells)) for report in small if report.subject in subjects)
     given = {report: scores for report, scores in decoded if all(len(key[0]) <= LONGEST_ELEMENT for key in scores)}
     yield from _elements(snapshot, given)

@@ -1,5 +1,7 @@
 """Dead letters that count or are dismissed, each partition's last message, and the version of how it was read."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -8,6 +10,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _share_cells()
     op.add_column("dead_letters", sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("dead_letters", sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()))
     op.create_index(
@@ -25,3 +28,23 @@ def upgrade() -> None:
     op.add_column("positions", sa.Column("last_digest", sa.BigInteger))
     for table in ("streams", "positions"):
         op.add_column(table, sa.Column("reading_version", sa.Integer, nullable=False, server_default="1"))
+
+
+def _share_cells() -> None:
+    """What successive reports, or their restatements, have in common is stored once."""
+    subject = ("indicator", "breakdown", "second_breakdown", "domain")
+
+    def key(*numbers: str) -> list[sa.Column[Any]]:
+        texts = [sa.Column(name, sa.Text, primary_key=True) for name in subject]
+        return [*texts, *(sa.Column(name, sa.BigInteger, primary_key=True) for name in numbers)]
+
+    op.create_table("shared_cells", *key("period_start", "first_start"), sa.Column("cells", sa.Text, nullable=False))
+    owner = [*subject, "period_start", "revision"]
+    op.create_table(
+        "shared_changes",
+        *key("period_start", "revision", "first_start"),
+        sa.Column("changes", sa.LargeBinary, nullable=False),
+        sa.ForeignKeyConstraint(
+            owner, [f"restatements.{name}" for name in owner], "fk_shared_changes_restatement", ondelete="CASCADE"
+        ),
+    )
