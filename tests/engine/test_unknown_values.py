@@ -116,3 +116,12 @@ def test_an_event_may_be_missed_while_its_field_is_unknown(desk):
 def test_the_reason_counts_events_where_the_score_does(desk):
     desk.collect(HEADER + "1,2024-03-02 09:00,open,?,7,x\n1,2024-03-02 10:00,closed,?,7,x\n")
     assert read(desk, "repriced") == [(0, "'cost' is unknown for 2 events")]
+
+
+def test_a_period_that_is_not_stored_yet_has_the_reason_too(tickets):
+    feed = tickets(source={"where": "cost > 5 AND floor(days_between(opened, as_of)) * cost >= 0"})
+    feed.send("c", "2024-08-01", 1, opened="2024-03-01", cost="n/a")
+    feed.score()
+    with feed.desk.reader.snapshot() as snapshot:
+        window = window_of(snapshot, "score", date(2024, 8, 2), date(2024, 8, 2))
+        assert [(row.status, row.reason) for row in rows(snapshot, Query("score", window))] == [("live", ONE)]

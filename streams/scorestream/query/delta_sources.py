@@ -172,6 +172,8 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | No
         return None
     if len(running(snapshot.stored_deltas(source, plan.caveats), [], MARKS, window)):  # or has an unknown one
         return None
+    if plan.by_period and window.stop > build.scored.horizon:  # what is stored cannot tell either
+        return None
     loose = Plan(source, plan.periods, condition, plan.restated, plan.changes_of)
     loose.projection = plan.projection
     slot, cached = ("candidates", build.id, plan.fingerprint, window), snapshot.reader.cache
