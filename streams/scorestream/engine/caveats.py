@@ -3,13 +3,16 @@
 A mark is a delta that adds nothing to any score. Marks are totalled in the plan's `caveats` grouping.
 """
 
+from collections.abc import Iterator
+
 import polars as pl
 
+from scorestream.engine.cell_limit import MAX_CELLS, cells_of, list_columns
 from scorestream.engine.conditions import possibly, unknown_flag
 from scorestream.engine.in_force import Starts
 from scorestream.engine.linear import crossings
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import MARKS, PERIOD, START, UNKNOWN_FIELDS, Plan
+from scorestream.engine.plan import MARKS, PERIOD, START, UNKNOWN_FIELDS, Grouping, Plan
 from scorestream.engine.scripts import compiled
 from scorestream.engine.versions import SEPARATOR, UNKNOWN, lists
 
@@ -40,6 +43,26 @@ def lenient(plan: Plan) -> Plan:
     loose.dimensions[UNKNOWN_FIELDS] = pl.concat_list(items or pl.lit(None, pl.String)).list.drop_nulls()
     loose.measures = {MARKS: pl.lit(1, pl.Int64)}
     return loose
+
+
+def too_many_cells(grouping: Grouping) -> str:
+    """Stands in UNKNOWN_FIELDS, like a field, for a record that passes the limit on cells in the grouping."""
+    return f"::too many cells in {' '.join(grouping)}"
+
+
+def cell_limit_marks(plan: Plan, deltas: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """For each grouping and each indicator that can be read from it, the records whose lists are left out there."""
+    lists = list_columns(deltas, plan.dimensions)
+    if not lists or not deltas.select((cells_of(lists) > MAX_CELLS).any()).item():
+        return
+    for grouping, measures in plan.groupings.items():
+        if own := list_columns(deltas, grouping):
+            excess = deltas.filter(cells_of(own) > MAX_CELLS)
+            for name, tally in plan.tallies.items():
+                if len(excess) and tally.measures <= measures:
+                    item = pl.lit(SEPARATOR.join((name, too_many_cells(grouping))))
+                    kept = (*plan.stored(plan.grouping(())), PERIOD)
+                    yield excess.select(*kept, item.alias(UNKNOWN_FIELDS), pl.col(tally.matched).alias(MARKS))
 
 
 def start_marks(starts: Starts) -> pl.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from scorestream.engine import caveats, linear
+from scorestream.engine.cell_limit import cells_of, list_columns, within_limit
 from scorestream.engine.conditions import conjuncts
 from scorestream.engine.history import lacks
 from scorestream.engine.in_force import Spans
@@ -21,6 +22,7 @@ from scorestream.model.expressions.tree import Bound, Call, Node, bounds, fields
 
 ALWAYS = range(NEVER)
 
+_CELLS_AT_ONCE = 2_000_000
 _STREAMED_FROM = 30_000  # rows: that engine sums twice as fast, and is slower to start
 
 
@@ -39,10 +41,17 @@ def roll_up(delta_log: pl.DataFrame, grouping: Grouping, measures: Iterable[str]
     frame = delta_log.select(*_keys(delta_log, grouping), *sorted(measures))
     if MARKS in frame.columns:  # few deltas are marks, if any
         frame = frame.filter(frame[MARKS] != 0)
-    for name in grouping:
-        if frame.schema[name] == pl.List:
-            frame = frame.with_columns(pl.col(name).list.unique()).explode(name, empty_as_null=True, keep_nulls=True)
-    return net([frame], grouping)
+    if not (lists := list_columns(frame, grouping)):
+        return net([frame], grouping)
+    frame = within_limit(frame, lists)
+    if frame.select(cells_of(lists).sum()).item() <= _CELLS_AT_ONCE:
+        return net([_exploded(frame, lists)], grouping)
+    # Many records may share long lists, as they do through a reference. Those are summed before they are exploded.
+    frame = net([frame], grouping)
+    total = _exploded(frame.clear(), lists)
+    for _, part in frame.group_by((cells_of(lists).cum_sum() // _CELLS_AT_ONCE).alias("::part")):
+        total = net([total, _exploded(part, lists)], grouping)
+    return total
 
 
 def net(frames: Sequence[pl.DataFrame], dimensions: Sequence[str]) -> pl.DataFrame:
@@ -61,6 +70,13 @@ def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> It
     return _counted(plan, _certain(_with_backfill(plan, spans_of(plan, versions).frame)), window, run)
 
 
+def _exploded(frame: pl.DataFrame, lists: Sequence[str]) -> pl.DataFrame:
+    frame = frame.with_columns(pl.col(lists).list.unique())
+    for name in lists:
+        frame = frame.explode(name, empty_as_null=True, keep_nulls=True)
+    return frame
+
+
 def _keys(deltas: pl.DataFrame, dimensions: Sequence[str]) -> list[str]:
     """Deltas stay apart by BACKFILL until a reader has chosen among them."""
     return list(dict.fromkeys((*dimensions, *{BACKFILL}.intersection(deltas.columns), PERIOD)))
@@ -72,6 +88,7 @@ def _with_marks(plan: Plan, given: Spans, window: range, run: RunScript) -> list
     if spans[UNKNOWN].count() and len(unknown := caveats.unknown_spans(plan, spans)):
         counts = pl.concat(_deltas(caveats.lenient(plan), unknown, window, run))
         marks.append(counts.explode(UNKNOWN_FIELDS, empty_as_null=False))
+    marks += (part for frame in frames for part in caveats.cell_limit_marks(plan, frame))
     if window.start == 0 and any(given.starts.values()):  # a later window continues one that has them
         marks.append(caveats.start_marks(given.starts))
     return [*frames, *(caveats.as_deltas(part, plan, frames[0]) for part in marks)]

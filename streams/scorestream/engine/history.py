@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from scorestream.engine import ordering
+from scorestream.engine.cell_limit import long_lists
 from scorestream.engine.numbering import Codebook
 from scorestream.engine.ordering import RANK, TURN
 from scorestream.engine.versions import (
@@ -55,7 +56,7 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     times is given once.
     """
     records = Codebook().code(versions[KEY]).to_physical()
-    frame = versions.hstack([records.alias(RECORD), versions[OFFSET].alias(_SENT)])
+    frame = _without_long_lists(versions).hstack([records.alias(RECORD), versions[OFFSET].alias(_SENT)])
     frame = _note_tombstones(_timed(frame))
     order = [SEQUENCE, TURN, RANK] if TURN in frame.columns else [SEQUENCE]
     frame = _settle_ties(frame.sort(RECORD, AT, *order, *_ORIGIN), order)
@@ -98,6 +99,19 @@ def with_names(column: str, *names: pl.Expr) -> pl.Expr:
     """One of the NAME_LISTS with more names, where they are not null."""
     joined = pl.concat_str(column, *names, separator=SEPARATOR, ignore_nulls=True)
     return pl.when(joined != "").then(joined).alias(column)
+
+
+def _without_long_lists(versions: pl.DataFrame) -> pl.DataFrame:
+    """A list that is too long is a bad value, also in a version that was stored without that check."""
+    if not (found := long_lists(versions)):
+        return versions
+    names = [pl.when(is_long).then(pl.lit(name)) for name, is_long in found.items()]
+    lacking = {column: pl.lit(None, pl.String) for column in (ABSENT, UNKNOWN) if column not in versions.columns}
+    return versions.with_columns(**lacking).with_columns(
+        *(pl.when(~is_long).then(name).alias(name) for name, is_long in found.items()),
+        with_names(ABSENT, *names),
+        with_names(UNKNOWN, *names),
+    )
 
 
 def _timed(frame: pl.DataFrame) -> pl.DataFrame:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from scorestream.engine.cell_limit import long_lists
 from scorestream.engine.milestones import instant_of
 from scorestream.engine.ordering import out_of_order
 from scorestream.engine.plan import Plan
@@ -29,6 +30,8 @@ def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
     intricate = kinds >= Kind.DELETE
     for name in {ABSENT, STATED_AT}.intersection(versions.columns):
         intricate |= versions[name].is_not_null().to_numpy()
+    for is_long in long_lists(versions).values():  # the field then counts as absent
+        intricate |= is_long.to_numpy()
     intricate |= np.isin(records, out_of_order(versions, KEY).to_numpy())
     if plan.projection.milestones:
         earliest = pl.min_horizontal(

@@ -1,5 +1,6 @@
 """Compaction: totals the delta log into blocks for each grouping, and merges small segments, to keep reads short."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
@@ -12,6 +13,7 @@ from scorestream.engine.numbering import Codebook, decoded
 from scorestream.engine.plan import PERIOD, Plan, dimension
 from scorestream.engine.totals import COUNT, elements_held
 from scorestream.model.definitions.resolve import element_limit
+from scorestream.pipeline.failures import BuildFailed, contained
 from scorestream.storage import aggregates, builds, generations, segments, streams
 from scorestream.storage.aggregates import DELTA_LOG, Block
 from scorestream.storage.database import Store
@@ -23,6 +25,8 @@ _ROWS_AT_ONCE = 500_000
 _LARGEST_BLOCK = 2_000_000
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
+
+log = logging.getLogger(__name__)
 
 
 def compact_deltas(store: Store, *, wholly: bool = False) -> bool:
@@ -37,8 +41,12 @@ def compact_deltas(store: Store, *, wholly: bool = False) -> bool:
     ]
 
     def compact_one(build: int) -> bool:
-        with store.one_epoch():
-            return _compact_build(store, *owners[build])
+        try:
+            with store.one_epoch(), contained():
+                return _compact_build(store, *owners[build])
+        except BuildFailed as failure:  # its deltas stay in the log, where readers find them too
+            log.error("Source '%s' is not being compacted: %s", owners[build][1], failure)
+            return False
 
     with ThreadPoolExecutor(2 if wholly else 1, "compaction") as threads:  # wholly, it is what a command waits for
         return any(list(threads.map(compact_one, due)))

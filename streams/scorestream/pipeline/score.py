@@ -22,6 +22,7 @@ from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Plan
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.update import Update
+from scorestream.pipeline.failures import BuildFailed, contained
 from scorestream.query.scripts import ScriptHalted, script_runner
 from scorestream.storage import aggregates, builds, generations, streams
 from scorestream.storage.builds import SHARDS, Build, Cursor
@@ -33,6 +34,8 @@ from scorestream.storage.state import Records, StateStores, StateView
 _RECORDS_A_STEP = 100_000  # so that a rebuild does not hold up the served builds
 _RECORDS_AT_ONCE = 25_000  # more take longer for each, and much memory
 _THREADS = 2
+
+Halt = ScriptHalted | BuildFailed
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +101,7 @@ class ScoringTask:
     shards: list[int]
     run: RunScript
     blocks: list[tuple[int, Packed]] = field(default_factory=list)  # each with its first period
-    halted: ScriptHalted | None = None  # then it must not be committed
+    halted: Halt | None = None  # then it must not be committed
 
     @property
     def new(self) -> Cursor:
@@ -112,9 +115,11 @@ class ScoringTask:
 
     def add(self, compute: Callable[[], pl.DataFrame]) -> None:
         try:
-            if not self.halted and len(delta_log := compute()):
-                self.blocks.append((delta_log[PERIOD].to_numpy().min().item(), pack(delta_log)))
-        except ScriptHalted as halted:
+            with contained():
+                if not self.halted and len(delta_log := compute()):
+                    self.blocks.append((delta_log[PERIOD].to_numpy().min().item(), pack(delta_log)))
+        except (ScriptHalted, BuildFailed) as halted:
+            halted.__cause__ = halted.__context__ = None  # their frames hold the versions
             self.halted = halted.with_traceback(None)
 
 
@@ -165,7 +170,7 @@ class Scorer:
 
     def __init__(self, store: Store, clock: Clock, run_began: int | None = None) -> None:
         self._store, self._clock, self._run_began = store, clock, run_began
-        self.halted: dict[int, ScriptHalted] = {}  # the builds that a script holds up, while the others go on
+        self.halted: dict[int, Halt] = {}  # the builds that a script or a failure holds up, while the others go on
         self._tried: dict[int, object] = {}
         self._stores = StateStores()
         self._idle_at: object = None  # what the last step saw, if it found nothing to do
@@ -174,7 +179,7 @@ class Scorer:
         """Scores a bounded amount for each build. False if there was nothing to do."""
         with self._store.read() as connection:
             seen = (*connection.execute(_SUMMARY).one(), frozenset(shards), self._clock() // MINUTE)
-            if seen == self._idle_at:
+            if seen == self._idle_at and not self.halted:  # a swap may have dropped a halted build
                 return False
             every = target_cursors(connection, self._clock()) if shards else []
             self._stores.keep_only({stream.id for target in every for stream in target.streams.values()})
@@ -210,7 +215,7 @@ class Scorer:
     @staticmethod
     def _compute(tasks: list[ScoringTask]) -> None:
         alike = defaultdict(list)
-        halts: dict[int, ScriptHalted | None] = {}
+        halts: dict[int, Halt | None] = {}
         for task in tasks:
             alike[task.need].append(task)
         for group in alike.values():

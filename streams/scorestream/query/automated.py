@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 
 from scorestream.engine import totals
+from scorestream.engine.cell_limit import within_limit
 from scorestream.engine.deltas import net, roll_up
 from scorestream.engine.numbering import as_elements
 from scorestream.engine.plan import DOMAIN, PERIOD, ROWS
@@ -81,7 +82,8 @@ def _balances(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> RunningS
         if deltas.delta_log is None:
             stored = selected(snapshot, query, deltas.of(grouping))
         else:
-            stored = roll_up(selected(snapshot, query, deltas.delta_log), dimensions, deltas.plan.groupings[grouping])
+            chosen = selected(snapshot, query, within_limit(deltas.delta_log, grouping))
+            stored = roll_up(chosen, dimensions, deltas.plan.groupings[grouping])
         return RunningSums(as_elements(stored, by), dimensions, deltas.window)
 
     return snapshot.cache.recall((deltas, grouping, replace(query, indicator="")), None, work)

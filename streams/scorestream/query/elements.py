@@ -1,5 +1,6 @@
 """A breakdown's elements: which there are, what they are called, and which lie below which."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -50,7 +51,13 @@ class Catalogue:
         return list(line)
 
     def with_children(self, elements: Collection[str | None]) -> set[str | None]:
-        return {*elements, *(child for child in self.parents if any(up in elements for up in self.lineage(child)))}
+        children = defaultdict(list)
+        for child, parent in self.parents.items():
+            children[parent].append(child)
+        found = list(elements)
+        for element in found:  # it grows meanwhile, and each element's children are taken once
+            found += children.pop(element, ()) if element is not None else ()
+        return set(found)
 
     @cached_property
     def _by_label(self) -> dict[str, list[str]]:

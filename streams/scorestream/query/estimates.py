@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from scorestream.engine.caveats import too_many_cells
+from scorestream.engine.cell_limit import MAX_CELLS
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import DOMAIN, MARKS, PERIOD, UNKNOWN_FIELDS, Plan
 from scorestream.engine.totals import running
@@ -12,8 +14,11 @@ from scorestream.query.query import REASON, Query
 from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 
+_TOO_MANY_CELLS = f"lists make more than {MAX_CELLS:,} cells"
+_ONLY_UNKNOWN = rf"^(?:(?:'[^']*' is unknown|{_TOO_MANY_CELLS}) for \d+ \w+(?:; )?)+$"
+
 # Whether all of a score's REASON is from `unknown_values`.
-ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(r"^(?:'[^']*' is unknown for \d+ \w+(?:; )?)+$").fill_null(False)
+ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(_ONLY_UNKNOWN).fill_null(False)
 
 
 def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
@@ -46,7 +51,9 @@ def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple
 
 
 def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dict[int, str]:
-    """The reason for each period in which a record that may count has an unknown field that the score reads."""
+    """The reason for each period in which a record that may count has an unknown field that the score reads, or
+    lists that make too many cells.
+    """
     plan = deltas.plan
     marks = deltas.of(plan.caveats)
     if not marks[UNKNOWN_FIELDS].count():
@@ -59,11 +66,12 @@ def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dic
         domain = Field(snapshot.definitions.tables[plan.projection.table].domain or "", "text")
         marks = marks.filter(pl.col(DOMAIN).is_in(list(domains)) | pl.col(UNKNOWN_FIELDS).list.contains(domain.column))
         read.add(domain)
-    names = {field.column: ".".join((*field.via, field.name)) for field in read}
+    names = {field.column: f"'{'.'.join((*field.via, field.name))}' is unknown" for field in read}
+    names[too_many_cells(plan.grouping(query.breakdowns, plan.tallies[query.indicator]))] = _TOO_MANY_CELLS
     named = pl.element().replace_strict(names, default=None, return_dtype=pl.String).drop_nulls().unique()
     marks = marks.with_columns(pl.col(UNKNOWN_FIELDS).list.eval(named)).explode(UNKNOWN_FIELDS, empty_as_null=False)
     plural = pl.when(pl.col(MARKS) != 1).then(pl.lit("s")).otherwise(pl.lit(""))
     counted = pl.lit("event" if plan.changes_of else "record")
-    words = pl.format("'{}' is unknown for {} {}{}", UNKNOWN_FIELDS, MARKS, counted, plural).alias(REASON)
+    words = pl.format("{} for {} {}{}", UNKNOWN_FIELDS, MARKS, counted, plural).alias(REASON)
     counts = running(marks, [UNKNOWN_FIELDS], MARKS, deltas.window).sort(UNKNOWN_FIELDS)
     return dict(counts.group_by(PERIOD).agg(words.str.join("; ")).iter_rows())

@@ -4,15 +4,17 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
+from scorestream.engine.cell_limit import within_limit
 from scorestream.engine.plan import DOMAIN, dimension
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.resolve import components_of
 from scorestream.query.elements import Catalogue, catalogue
-from scorestream.query.query import Query
+from scorestream.query.query import MAX_ROWS, Query, TooLarge
 from scorestream.query.snapshot import Snapshot
 
 _ROW, _ABOVE = "::selected row", "::above"
+_USUAL_DEPTH = 20  # of a hierarchy. A deeper one is followed only while that makes few rows.
 
 
 def selected(snapshot: Snapshot, query: Query, frame: pl.DataFrame) -> pl.DataFrame:
@@ -22,6 +24,7 @@ def selected(snapshot: Snapshot, query: Query, frame: pl.DataFrame) -> pl.DataFr
     """
     if (domains := covered(snapshot.definitions, query.domain)) is not None:
         frame = frame.filter(_among(DOMAIN, {*domains}))
+    frame = within_limit(frame, map(dimension, query.breakdowns))
     for breakdown in query.breakdowns:
         frame = _by_element(frame, query, breakdown, catalogue(snapshot, breakdown))
     return frame
@@ -53,12 +56,23 @@ def _by_element(frame: pl.DataFrame, query: Query, breakdown: str, elements: Cat
     if listed:  # a list is Unmatched only if none of its values is an element
         frame = frame.filter(pl.col(name).is_not_null() | pl.col(name).is_null().all().over(_ROW))
     if query.children and elements.parents and breakdown in query.by:
-        pairs = [(value, above) for value in frame[name].drop_nulls().unique() for above in elements.lineage(value)]
-        lines = pl.DataFrame(pairs, {name: pl.String, _ABOVE: pl.String}, orient="row")
+        lines = _lineages(frame[name], breakdown, elements)
         frame = frame.join(lines, on=name, how="left").with_columns(pl.col(_ABOVE).alias(name)).drop(_ABOVE)
     if wanted:
         frame = frame.filter(_among(name, wanted))
     return frame.unique([_ROW, name] if breakdown in query.by else _ROW).drop(_ROW) if listed else frame
+
+
+def _lineages(values: pl.Series, breakdown: str, elements: Catalogue) -> pl.DataFrame:
+    """Each distinct value, paired with itself and with each element above it. A table's parents may go to any depth."""
+    pairs: list[tuple[str, str]] = []
+    spare = MAX_ROWS
+    for value, count in values.drop_nulls().value_counts().iter_rows():
+        line = elements.lineage(value)
+        if (spare := spare - count * max(0, len(line) - _USUAL_DEPTH)) < 0:
+            raise TooLarge(f"the hierarchy of {breakdown!r} is too deep to be read with its children")
+        pairs += ((value, above) for above in line)
+    return pl.DataFrame(pairs, {values.name: pl.String, _ABOVE: pl.String}, orient="row")
 
 
 def _among(name: str, values: set[str | None]) -> pl.Expr:

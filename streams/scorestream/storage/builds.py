@@ -34,7 +34,7 @@ cursors = sa.Table(
     sa.Column("segment", sa.BigInteger, nullable=False, default=0),
     sa.Column("horizon", sa.Integer, nullable=False, default=0),
     sa.Column("read_until", Instant, nullable=False, default=0),
-    sa.Column("halted", sa.Text),  # why a script keeps it from advancing
+    sa.Column("halted", sa.Text),  # why a script or a failure keeps it from advancing
 )
 
 # Scores from `period` on may have changed. `mark` rises with every commit, so a reader clears only what it has seen.
@@ -59,7 +59,7 @@ class Build:
     plan: str  # its fingerprint
     runaway: list[str]  # the dimensions that passed their limit, so that no grouping with one of them is stored
     cursors: dict[int, Cursor]  # by shard
-    halted: dict[int, str] = field(default_factory=dict)  # the shards that a script holds up, with the reason
+    halted: dict[int, str] = field(default_factory=dict)  # the shards that are held up, with the reason
 
     @property
     def blocked_reason(self) -> str | None:

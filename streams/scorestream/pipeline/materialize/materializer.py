@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass, field
 
 from scorestream.clock import SECOND
 from scorestream.errors import ScorestreamError
+from scorestream.pipeline.failures import contained
 from scorestream.pipeline.materialize import scope
 from scorestream.pipeline.materialize.drafts import drafts
 from scorestream.pipeline.materialize.due import (
@@ -147,7 +148,8 @@ class _Materialization:
         reached = []
         for name in wanted:
             try:
-                reached.append(self._materialize(writer, name, due[name], again.get(name, range(0))))
+                with contained(Overtaken):
+                    reached.append(self._materialize(writer, name, due[name], again.get(name, range(0))))
             except StoreError:
                 raise
             except ScorestreamError as failure:  # such as a user's script, or an answer past its size limit

@@ -128,6 +128,9 @@ def is_built(connection: sa.Connection, generation: Generation, now: int) -> boo
         if number not in by_build:
             return False
         target, old = by_build[number], by_build.get(served.builds.get(source, 0))
+        # A halted build holds up only a generation that would halt a source anew, or that was meant to mend it.
+        if old and old.build.halted and target.build.halted and (old is target or generation.cause == "erasure"):
+            continue
         scored, segment, watermark = target.build.scored, target.cursor.segment, 0
         if old:
             # Under live traffic there is always a last segment to score, for the served builds too.

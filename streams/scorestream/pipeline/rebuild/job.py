@@ -5,13 +5,15 @@ from itertools import dropwhile
 import sqlalchemy as sa
 
 from scorestream.clock import Clock, to_datetime
+from scorestream.errors import ScorestreamError
 from scorestream.pipeline import job_log
+from scorestream.pipeline.failures import contained
 from scorestream.pipeline.job_log import JobLog
 from scorestream.pipeline.materialize.cells import Score
 from scorestream.pipeline.rebuild.comparison import Difference, compare_generations
 from scorestream.query.snapshot import Reader
 from scorestream.storage import dead_letters, generations, jobs, streams
-from scorestream.storage.database import Store
+from scorestream.storage.database import Store, StoreError
 from scorestream.storage.generations import Generation
 from scorestream.storage.jobs import LogLine
 
@@ -47,12 +49,21 @@ def compare(store: Store, generation: Generation, job: int, clock: Clock) -> boo
     silent = generation.cause in ("erasure", "cleaning")
     with store.read() as connection:
         upgraded = not generations.can_be_scored(connection, generations.served(connection))
-    log, differences = JobLog(clock), {} if silent or upgraded else compare_generations(Reader(store, clock))
+    log, differences, failure = JobLog(clock), {}, None
+    try:
+        with contained():
+            differences = {} if silent or upgraded else compare_generations(Reader(store, clock))
+    except StoreError:
+        raise
+    except ScorestreamError as error:  # it may be just what the new generation mends
+        failure = error
     log.say(f"{_BUILT}; {job_log.memory()}")
     for name, difference in differences.items():
         _describe(log, name, difference)
     if upgraded:
         log.say("The served scores were made by other rules; after the swap, 'scorestream audit' lists what changed")
+    elif failure:
+        log.say(f"The scores could not be compared with the served ones: {failure}", "warning")
     elif not differences and not silent:
         log.say("No score changed")
     with store.read() as connection:

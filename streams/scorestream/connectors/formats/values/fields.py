@@ -9,6 +9,7 @@ import polars as pl
 from scorestream.connectors.formats import faults, jsontext
 from scorestream.connectors.formats.values import durations, numbers, times
 from scorestream.connectors.formats.values.spelling import Spelling, is_last_time, spelling_of
+from scorestream.engine.cell_limit import MAX_CELLS
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.literals import TRUTHS
@@ -69,13 +70,18 @@ def _quick(cells: pl.Series, type: Type, spelling: Spelling) -> tuple[pl.Series,
             true = cells == "true"
             return true.set(~true & (cells != "false"), None), _spelled_booleans
         case "list":
-            return pl.Series(dtype=DTYPES["list"]).clear(len(cells)), _lists
+            return pl.Series(dtype=DTYPES["list"]).clear(len(cells)), _short_lists
     dtype = DTYPES[type]
     return numbers.decimals(cells, mark).cast(dtype), lambda left: numbers.spelled_decimals(left, mark).cast(dtype)
 
 
 def _spelled_booleans(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
+
+
+def _short_lists(cells: pl.Series) -> pl.Series:
+    lists = _lists(cells)
+    return pl.select(pl.when(lists.list.len() <= MAX_CELLS).then(lists)).to_series()
 
 
 def _lists(cells: pl.Series) -> pl.Series:
@@ -100,8 +106,11 @@ def explain(misfits: pl.Series, name: str, type: Type, spelling: Spelling) -> It
         by_point, by_comma = (read(misfits, type, Spelling(decimal_mark=mark, unit=spelling.unit)) for mark in ".,")
         ambiguous = by_point.is_not_null() & by_comma.is_not_null()
     infinite = is_last_time(misfits, spelling.unit).is_not_null() & (type in ("date", "datetime"))
-    for cell, is_ambiguous, is_infinite in zip(misfits, ambiguous, infinite, strict=True):
-        if cell.endswith(NESTED_MARK):
+    lengths = _lists(misfits).list.len() if type == "list" else [None] * len(misfits)
+    for cell, is_ambiguous, is_infinite, length in zip(misfits, ambiguous, infinite, lengths, strict=True):
+        if length:
+            yield faults.MISFIT, f"{name} has {length:,} items, and a list holds at most {MAX_CELLS:,}"
+        elif cell.endswith(NESTED_MARK):
             advice = "an array; declare the field a list" if cell[0] == "[" else f"an object; read {name}.MEMBER"
             yield faults.MISFIT, f"{name} is {faults.shown(cell[:-1])}, which is not one value but {advice}"
         elif is_infinite:
