@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -53,6 +54,38 @@ def test_no_sheet_of_records_is_passed_over(read, tmp_path):
     path = workbook(tmp_path / "a.xlsx", May=[["id", "team"], [1, "a"]], June=[["id", "team"], [2, "b"]])
     with pytest.raises(ScorestreamError, match="'May' and 'June' fit the table alike"):
         read(path)
+
+
+def test_a_stray_cell_is_read_unless_it_is_very_far(read, tmp_path):
+    def with_stray(cell):
+        with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+            sheet = book.add_worksheet("Data")
+            sheet.write_column("A1", ["id", 1])
+            sheet.write(cell, "x")
+        return tmp_path / "a.xlsx"
+
+    assert read(with_stray("Z5000"), {"id": "text"})[2] == ("1",)
+    with pytest.raises(ScorestreamError, match="the sheet 'Data' spans far more cells"):
+        read(with_stray("XFD1048576"))
+
+
+def test_a_workbook_that_unpacks_out_of_proportion_is_refused(read, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Data=[["id"], [1]])
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet2.xml", bytes(65 << 20))
+    with pytest.raises(ScorestreamError, match="more than 100 times its size"):
+        read(path)
+
+
+def test_a_cell_that_an_open_document_repeats_without_end_is_refused(read, tmp_path):
+    cell = '<table:table-cell table:number-columns-repeated="9000" office:value-type="float" office:value="1"/>'
+    rows = f'<table:table-row table:number-rows-repeated="9000">{cell}</table:table-row>'
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<content><table:table table:name="S">{rows}</table:table></content>')
+    with pytest.raises(ScorestreamError, match="spans far more cells"):
+        read(tmp_path / "a.ods")
 
 
 def test_parquet_cells_become_text_without_loss(read, save, tmp_path):

@@ -21,12 +21,14 @@ from scorestream.connectors.files.tabular import (
     records,
     trimmed,
 )
+from scorestream.connectors.files.workbook_trial import why_unsafe
 from scorestream.engine.versions import OFFSET
 from scorestream.model.expressions.tree import Type
 
 LARGEST = 1 << 30  # bytes, unpacked: a sheet is read whole
 
 _BATCH = 50_000
+_SMALL, _MOST_PACKED = 64 << 20, 100  # bytes and times: real sheets pack to about a tenth
 # fastexcel reads two kinds of cell as empty: errors such as #DIV/0!, and formulas that were never calculated.
 _CELL = rb'<c r="([A-Z]+)(\d+)"'
 _ERROR = re.compile(_CELL + rb'[^>]* t="e"[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]*)</v>')
@@ -35,11 +37,10 @@ _UNCALCULATED = re.compile(_CELL + rb'(?![^>]* t="str")[^>]*><f>([^<]*)</f>(?:<v
 
 def read_workbook(stream: IO[bytes], wanted: WantedFields, decimal_mark: str | None) -> Iterator[pl.DataFrame]:
     """Reads the one sheet whose header names most of the wanted fields. OFFSET is its row number."""
-    content = stream.read()
+    content = stream.read(LARGEST + 1)
     try:
         archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
-        if archive and sum(member.file_size for member in archive.infolist()) > LARGEST:
-            raise FileError(f"a workbook may unpack to {LARGEST >> 30} GB at most; save it as CSV")
+        _check_size(content, archive)
         book = fastexcel.read_excel(content)
         index, sheet, header, header_row = _find_table(book, wanted)
         grid = _grid(sheet, _faults(archive, index)).filter(pl.col(OFFSET) > header_row)
@@ -55,6 +56,16 @@ def read_workbook(stream: IO[bytes], wanted: WantedFields, decimal_mark: str | N
         raise FileError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
     frames = records(grid.iter_slices(_BATCH), header, wanted)
     return with_decimal_points(frames, wanted.columns, separator=";") if has_commas else frames
+
+
+def _check_size(content: bytes, archive: zipfile.ZipFile | None) -> None:
+    unpacked = max(len(content), sum(member.file_size for member in archive.infolist()) if archive else 0)
+    if unpacked > LARGEST:
+        raise FileError(f"a workbook may unpack to {LARGEST >> 30} GB at most; save it as CSV")
+    if unpacked > max(_SMALL, _MOST_PACKED * len(content)):
+        raise FileError(f"it unpacks to more than {_MOST_PACKED} times its size; save it as CSV")
+    if reason := why_unsafe(content, unpacked):
+        raise FileError(reason)
 
 
 def _find_table(book: fastexcel.ExcelReader, wanted: WantedFields) -> tuple[int, fastexcel.ExcelSheet, list[str], int]:
