@@ -18,7 +18,7 @@ from scorestream.features.alerts.tables import StoredAlert, Way
 from scorestream.features.targets.subjects import query_of
 from scorestream.model.definitions.alerts import Signal
 from scorestream.pipeline.materialize.due import final_until
-from scorestream.pipeline.materialize.scope import first_period
+from scorestream.pipeline.materialize.scope import first_period, without_gaps
 from scorestream.query.estimates import ONLY_UNKNOWN_VALUES
 from scorestream.query.query import MAX_PERIODS, REASON, STATUS
 from scorestream.query.rows import formatted
@@ -149,8 +149,10 @@ def judge(snapshot: Snapshot, name: str, until: int | None, reported_from: int |
     due = recent if until is None else min(recent, periods.holding(until))
     stop = periods.holding(final_until(snapshot, rule.indicator))
 
-    # Before its first record an indicator's scores are zero, which is neither low nor a baseline.
-    begins = periods_of(d, rule.indicator).start(first_period(snapshot, rule.indicator, reported_from))
+    # Before its first record an indicator's scores are zero, which is neither low nor a baseline. Nor is a long gap.
+    own = periods_of(d, rule.indicator)
+    whole = range(first_period(snapshot, rule.indicator, reported_from), own.holding(snapshot.now) + 1)
+    begins = own.start(without_gaps(snapshot, rule.indicator, whole)[-1].start)
     first = max(periods.holding(begins), stop - MAX_PERIODS // 2)
     if isinstance(rule, Signal) and rule.start:
         first = max(first, periods.on(rule.start).start)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
@@ -34,12 +34,12 @@ class DraftReports(NamedTuple):
     reports: dict[int, StoredReport]  # by start; they have no revision yet
 
 
-def drafts(snapshot: Snapshot, windows: Mapping[Subject, range]) -> Iterator[DraftReports]:
+def drafts(snapshot: Snapshot, windows: Iterable[tuple[Subject, range]]) -> Iterator[DraftReports]:
     """For each subject, its reports for successive parts of its window."""
     # One score frame is put into text while the next is worked out. Only this thread may use the snapshot.
     with ThreadPoolExecutor(1, "drafts") as helper:
         waiting = deque[Future[DraftReports]]()
-        for subject, window in windows.items():
+        for subject, window in windows:
             periods = periods_of(snapshot.definitions, subject.indicator)
             closed_by = watermark(snapshot, subject.indicator)
             for portion, frame in in_portions(window, partial(shown_frame, snapshot, subject)):

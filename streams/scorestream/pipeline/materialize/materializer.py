@@ -4,6 +4,8 @@ import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field
+from functools import cache
+from itertools import pairwise
 
 from scorestream.clock import SECOND
 from scorestream.errors import ScorestreamError
@@ -27,7 +29,7 @@ from scorestream.query.scores import periods_of, sources_of
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import builds, generations, reports, shared_cells
 from scorestream.storage.database import StoreError
-from scorestream.storage.reports import Progress, Subject
+from scorestream.storage.reports import WITHDRAWN, Progress, Subject
 
 log = logging.getLogger(__name__)
 
@@ -193,7 +195,9 @@ class _Materialization:
         closed = range(old.first, old.final_until) if old else range(0)
         # A new domain, and what new definitions add, is reported for the first time rather than restated.
         known = {one for one in wanted if one in stored or (same and Subject(name, domain=one.domain) in stored)}
-        for subject, time, found in drafts(snapshot, {one: window if one in known else whole for one in wanted}):
+        parts = cache(lambda periods: self._parts(name, whole, periods, again))
+        windows = [(one, part) for one in wanted for part in parts(window if one in known else whole)]
+        for subject, time, found in drafts(snapshot, windows):
             writer.replace(subject, time, found, cause, closed if subject in known else range(0))
         kept = range(scope.cutoff_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
         outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
@@ -231,6 +235,27 @@ class _Materialization:
         first = min(stop, max(first, scope.first_kept(snapshot, name)))
         last = stop if due is not None else min(stop, max(again.stop, reported))
         return range(first, stop), range(max(start, first), last)
+
+    def _parts(self, name: str, whole: range, window: range, again: range) -> list[range]:
+        """The window without the long gaps, but for the periods in them that a job asks for or that have a report."""
+        snapshot, periods = self._snapshot, periods_of(self._snapshot.definitions, name)
+        if len(whole) <= scope.LONG_GAP or window.start >= whole.stop - 2:
+            return [window]
+        parts = scope.without_gaps(snapshot, name, whole)
+
+        def reported(start: int, stop: int) -> list[range]:
+            time = (periods.start(start), periods.start(max(start, stop)))
+            heads = reports.between(snapshot.connection, Subject(name), *time, cells=False)
+            return [
+                range(at := periods.holding(one), at + 1) for one, head in heads.items() if head.status != WITHDRAWN
+            ]
+
+        # A late change may have shortened the gap before it, so that all of that is to be reported now.
+        if any(window.start - 1 in part for part in parts) and not reported(window.start - 1, window.start):
+            window = range(whole.start, window.stop)
+        for before, after in list(pairwise(parts)):
+            parts += reported(max(before.stop, window.start), min(after.start, window.stop))
+        return scope.merged(range(max(one.start, window.start), min(one.stop, window.stop)) for one in (*parts, again))
 
 
 def _changed_notes(snapshot: Snapshot) -> dict[str, list[str]]:

@@ -1,12 +1,12 @@
 """Which reports an indicator has: its groupings, its domains and its range of periods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 
-from scorestream.clock import to_instant
+from scorestream.clock import DAY, to_instant
 from scorestream.engine.deltas import net
 from scorestream.engine.numbering import Numbers
 from scorestream.engine.plan import DOMAIN, PERIOD, precomputed_plan
@@ -19,7 +19,10 @@ from scorestream.query.selection import has_domains
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage.reports import Subject
 
-MOST_PERIODS = 5_000  # that a first materialization goes back
+# A stray date must not cost a report for each period since. So where nothing changes for this many periods, and for
+# this long, only the first few of them are reported.
+LONG_GAP, LONG_GAP_TIME = 5_000, 5 * 366 * DAY
+_INTO_GAP = 100
 
 _LONGEST_DOMAIN = 1_000  # bytes; PostgreSQL indexes nothing much longer, and stores no NUL
 _PLAUSIBLE_FROM = to_instant(datetime(1971, 1, 1, tzinfo=UTC))  # earlier dates mostly stand for "not set"
@@ -54,15 +57,44 @@ def watermark(snapshot: Snapshot, indicator: str) -> int:
 
 
 def first_period(snapshot: Snapshot, indicator: str, reported_from: int | None = None) -> int:
-    """The first with a record, within MOST_PERIODS of now. What is already reported stays, while it has records."""
+    """The first with a record, from 1971 on. What is already reported stays, while it has records."""
     periods = periods_of(snapshot.definitions, indicator)
-    live = periods.holding(snapshot.now)
-    cutoff = max(_PLAUSIBLE_FROM, periods.start(max(0, live - MOST_PERIODS + 1)))
     changes = np.concatenate([[snapshot.now], *_changes(snapshot, indicator)])
-    first = int(changes[changes >= min(cutoff, snapshot.now)].min())
+    first = int(changes[changes >= min(_PLAUSIBLE_FROM, snapshot.now)].min())
     if reported_from is not None:
         first = min(first, max(reported_from, int(changes.min())))
     return max(periods.holding(first), first_kept(snapshot, indicator))
+
+
+def without_gaps(snapshot: Snapshot, indicator: str, whole: range) -> list[range]:
+    """The parts of `whole` that are reported: all but the long gaps between changes, and always the latest periods."""
+    periods = periods_of(snapshot.definitions, indicator)
+    starts = periods.starts.to_numpy()
+
+    def gaps(changes: Iterable[Numbers]) -> list[tuple[int, int]]:
+        changed = starts.searchsorted(np.concatenate([[starts[whole.start]], *changes]), "right") - 1
+        edges = np.unique(np.append(changed.clip(whole.start, whole.stop), whole.stop))
+        long = (np.diff(edges) > LONG_GAP) & (np.diff(starts[edges]) > LONG_GAP_TIME)
+        found = zip(edges[:-1][long].tolist(), edges[1:][long].tolist(), strict=True)
+        return [(first + _INTO_GAP, min(stop, whole.stop - _INTO_GAP)) for first, stop in found]
+
+    # The totals are the quickest to read, but lack changes such as that from one element to another.
+    if len(whole) <= LONG_GAP or not gaps(_changes(snapshot, indicator)):
+        return [whole]
+    skipped = [gap for gap in gaps(_changes(snapshot, indicator, every_grouping=True)) if gap[0] < gap[1]]
+    edges = [whole.start, *(edge for gap in skipped for edge in gap), whole.stop]
+    return list(map(range, edges[::2], edges[1::2]))
+
+
+def merged(parts: Iterable[range]) -> list[range]:
+    """The same numbers, in ranges that are in order and do not touch."""
+    found: list[range] = []
+    for part in sorted(filter(None, parts), key=lambda part: part.start):
+        if found and part.start <= found[-1].stop:
+            found[-1] = range(found[-1].start, max(found[-1].stop, part.stop))
+        else:
+            found.append(part)
+    return found
 
 
 def cutoff_of(snapshot: Snapshot, indicator: str) -> int | None:
@@ -103,14 +135,17 @@ def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
     return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(cutoff)))], plan.grouping(()))
 
 
-def _changes(snapshot: Snapshot, indicator: str) -> Iterator[Numbers]:
+def _changes(snapshot: Snapshot, indicator: str, every_grouping: bool = False) -> Iterator[Numbers]:
     """The starts of the periods in which something that it rests on changes."""
     for source in sources_of(snapshot.definitions, indicator):
-        starts = snapshot.generation.plan(source).periods.starts.to_numpy()
-        numbers = _totals(snapshot, source)[PERIOD].to_numpy()
-        yield starts[numbers[numbers < len(starts)]]
+        plan = snapshot.generation.plan(source)
+        starts = plan.periods.starts.to_numpy()
+        for grouping in plan.groupings if every_grouping else [plan.grouping(())]:
+            numbers = snapshot.stored_deltas(source, grouping)[PERIOD].to_numpy()
+            yield starts[numbers[numbers < len(starts)]]
     for name, scores in entered_under(snapshot, indicator).items():
-        yield periods_of(snapshot.definitions, name).starts.to_numpy()[[scores.span.start, scores.span.stop - 1]]
+        for frame in scores.groupings.values():
+            yield periods_of(snapshot.definitions, name).starts.to_numpy()[frame[PERIOD].to_numpy()]
 
 
 def _domains(snapshot: Snapshot, indicator: str) -> set[str]:

@@ -35,24 +35,31 @@ class Difference(ScoreCounts):
 
 
 class _Side:
-    """An indicator in one generation, from an instant on."""
+    """An indicator in one generation, over the times that are compared."""
 
-    def __init__(self, snapshot: Snapshot, indicator: str, since: int) -> None:
+    def __init__(self, snapshot: Snapshot, indicator: str, times: list[range]) -> None:
         self._snapshot, self.subjects = snapshot, scope.subjects_of(snapshot, indicator)
         self.periods = periods_of(snapshot.definitions, indicator)
-        self._first = self.periods.holding(since)
-        self.starts = self.periods.starts.to_numpy()[self._first : self.periods.holding(snapshot.now) + 1]
+        holding = self.periods.holding
+        windows = scope.merged(range(holding(one.start), holding(min(one.stop - 1, snapshot.now)) + 1) for one in times)
+        self._numbers = np.concatenate([np.arange(0), *(np.arange(one.start, one.stop) for one in windows)])
+        self.starts = self.periods.starts.to_numpy()[self._numbers]
 
     def scores(self, subject: Subject, starts: Numbers, portion: range) -> pl.DataFrame | None:
         """The two sides' frequencies may differ, so `portion` and PERIOD are indexes into the starts of both."""
         indexes = starts.searchsorted(self.starts).astype(np.int32)
-        window = range(*map(int, indexes.searchsorted([portion.start, portion.stop]) + self._first))
-        if not window or subject not in self.subjects:
+        numbers = self._numbers[slice(*indexes.searchsorted([portion.start, portion.stop]))]
+        if not len(numbers) or subject not in self.subjects:
             return None
-        found = scores_in(shown_frame(self._snapshot, subject, window), subject)
-        if found is None:
+        windows = (
+            range(one[0].item(), one[-1].item() + 1)
+            for one in np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+        )
+        read = (scores_in(shown_frame(self._snapshot, subject, window), subject) for window in windows)
+        if not (frames := [frame for frame in read if frame is not None]):
             return None
-        return found.with_columns(pl.Series(PERIOD, indexes[found[PERIOD].to_numpy() - self._first]))
+        found = pl.concat(frames)
+        return found.with_columns(pl.Series(PERIOD, indexes[self._numbers.searchsorted(found[PERIOD].to_numpy())]))
 
 
 def compare_generations(reader: Reader) -> dict[str, Difference]:
@@ -68,7 +75,8 @@ def compare_generations(reader: Reader) -> dict[str, Difference]:
 def _compared(name: str, old: Snapshot, new: Snapshot) -> Difference:
     held = {column: one for column, one in ((_BEFORE, old), (_AFTER, new)) if name in one.definitions.indicators}
     since = min(periods_of(one.definitions, name).start(scope.first_period(one, name)) for one in held.values())
-    sides = {column: _Side(one, name, since) for column, one in held.items()}
+    times = [time for one in held.values() for time in _reported_times(one, name, since)]
+    sides = {column: _Side(one, name, times) for column, one in held.items()}
     calendars = {start: side.periods for side in sides.values() for start in side.starts.tolist()}
     starts, found, touched = np.array(sorted(calendars), np.int64), Difference(), set[int]()
 
@@ -88,6 +96,12 @@ def _compared(name: str, old: Snapshot, new: Snapshot) -> Difference:
                 found.examples.append((subject, period_name(int(starts[index])), change))
     found.periods = {start: period_name(start) for start in sorted(touched)}
     return found
+
+
+def _reported_times(snapshot: Snapshot, name: str, since: int) -> list[range]:
+    periods = periods_of(snapshot.definitions, name)
+    parts = scope.without_gaps(snapshot, name, range(periods.holding(since), periods.holding(snapshot.now) + 1))
+    return [range(periods.start(part.start), periods.start(part.stop)) for part in parts if part]
 
 
 def _changed(sides: dict[str, _Side], subject: Subject, starts: Numbers, portion: range) -> pl.DataFrame | None:

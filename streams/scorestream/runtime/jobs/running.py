@@ -12,7 +12,6 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline import job_log
 from scorestream.pipeline.job_log import JobLog, running
 from scorestream.pipeline.materialize.materializer import republish
-from scorestream.pipeline.materialize.scope import MOST_PERIODS
 from scorestream.query.scores import periods_of, rests_on
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import claims, generations, jobs, reports
@@ -21,6 +20,7 @@ from scorestream.storage.jobs import Kind
 
 _WHAT = {"scores": "scores", "text_index": "the text index", "both": "both scores and text index"}
 
+MOST_PERIODS = 5_000  # of one job, whose log has lines for each
 MOST_AT_ONCE = 1_000  # of a backlog's periods, the latest get a job
 
 
