@@ -9,7 +9,7 @@ from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property, partial
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 from uuid import UUID
 
 import orjson
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 PREFIX = "SCORESTREAM_REGISTRY_"
 
+_NEEDS_EXTRA = "A Schema Registry needs an extra: pip install 'scorestream[avro]'"
 _FRAME_SIZES = {b"\x00": 5, b"\x01": 17}  # a magic byte, then the schema's number or GUID
 FRAMES = list(_FRAME_SIZES)
 AS_JSON = b"\x00\xffjson"  # before a frame: what follows the frame has been turned into JSON. No id is negative.
@@ -34,6 +35,23 @@ _TIME_TYPE = re.compile(r'("logicalType"\s*:\s*")((?:date|(?:local-)?timestamp-m
 
 class Unreadable(Exception):
     """One message's fault. A registry that does not answer is a `ScorestreamError` instead, and rejects nothing."""
+
+
+class Schemas(Protocol):
+    """Where schemas are kept, as texts by id. A dictionary will do."""
+
+    def get(self, id: str, /) -> str | None: ...
+
+    def __setitem__(self, id: str, schema: str, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Schema:
+    """Stores keep it as JSON, so its fields must keep their names."""
+
+    type: str
+    text: str
+    references: dict[str, str]  # as `Registry._referred` gives them
 
 
 @dataclass(frozen=True)
@@ -49,9 +67,10 @@ def configured() -> dict[str, str]:
 
 
 class Registry:
-    """Connects when the first message needs it."""
+    """Connects only for a schema that `schemas` lacks, and adds it there."""
 
-    def __init__(self, settings: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, settings: Mapping[str, Any] | None = None, schemas: Schemas | None = None) -> None:
+        self._schemas: Schemas = {} if schemas is None else schemas
         self._settings = dict(configured() if settings is None else settings)
         self._formats: dict[bytes, _Format | str] = {}
 
@@ -61,10 +80,8 @@ class Registry:
         size = _FRAME_SIZES.get(value[:1])
         if size is None or len(value) < size:
             raise Unreadable("it is neither JSON nor framed by a Schema Registry")
-        if "url" not in self._settings:
-            raise Unreadable(f"it is not JSON; if it is framed by a Schema Registry, set {PREFIX}URL")
         frame = value[:size]
-        format = self._formats.get(frame) or self._formats.setdefault(frame, self._fetch(frame))
+        format = self._formats.get(frame) or self._formats.setdefault(frame, self._format(frame))
         if isinstance(format, str):
             raise Unreadable(format)
         return frame, format.layout, value[size:] if is_json else format.to_json(value[size:])
@@ -79,7 +96,7 @@ class Registry:
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient, avro  # noqa: F401
         except ImportError as error:
-            raise ScorestreamError("A Schema Registry needs an extra: pip install 'scorestream[avro]'") from error
+            raise ScorestreamError(_NEEDS_EXTRA) from error
         numeric = ("timeout", "max.retries", "retries.wait.ms", "retries.max.wait.ms", "cache.capacity")
         try:
             settings = {name: int(value) if name in numeric else value for name, value in self._settings.items()}
@@ -87,15 +104,37 @@ class Registry:
         except (ValueError, TypeError, OSError) as error:
             raise ScorestreamError(f"The {PREFIX}* settings are wrong: {self._without_secrets(error)}") from None
 
-    def _fetch(self, frame: bytes) -> _Format | str:
+    def _format(self, frame: bytes) -> _Format | str:
         """The format of the messages that start with `frame`, or why they cannot be read."""
+        id = int.from_bytes(frame[1:]) if len(frame) == 5 else str(UUID(bytes=frame[1:]))
+        stored = self._schemas.get(str(id))
+        found = _Schema(**orjson.loads(stored)) if stored else self._fetch(id)
+        if isinstance(found, str):
+            return found
+        if found.type not in ("AVRO", "JSON"):
+            return f"schema {id} is {found.type}, and only Avro and JSON Schema can be read"
+        try:
+            declared = orjson.loads(found.text)
+            to_json = bytes if found.type == "JSON" else _avro_reader(declared, found.references.values())
+            format = _Format(layout_of(declared), to_json)
+        except ValueError as error:
+            return f"schema {id} cannot be read: {error}"
+        except ImportError as error:
+            raise ScorestreamError(_NEEDS_EXTRA) from error
+        if not stored:
+            self._schemas[str(id)] = orjson.dumps(found).decode()
+        return format
+
+    def _fetch(self, id: int | str) -> _Schema | str:
+        if "url" not in self._settings:
+            return f"it is not JSON; if it is framed by a Schema Registry, set {PREFIX}URL"
         client = self._client
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-        id = int.from_bytes(frame[1:]) if len(frame) == 5 else str(UUID(bytes=frame[1:]))
         try:
             schema = client.get_schema(id) if isinstance(id, int) else client.get_schema_by_guid(id)
-            referred = self._referred(schema) if schema.schema_type in (None, "AVRO") else {}
+            type = schema.schema_type or "AVRO"
+            return _Schema(type, schema.schema_str or "", self._referred(schema) if type == "AVRO" else {})
         except Exception as error:  # the client passes on whatever its HTTP library raises
             # A plain 404 means a wrong address, unless the id is of a kind that the registry may have no route for.
             unknown = (40403,) if isinstance(id, int) and id < 2**31 else (40403, 404)
@@ -103,14 +142,6 @@ class Registry:
                 return f"the Schema Registry has no schema {id}"
             failure = self._without_secrets(error)
             raise ScorestreamError(f"The Schema Registry did not give schema {id}: {failure}") from None
-        if schema.schema_type not in (None, "AVRO", "JSON"):
-            return f"schema {id} is {schema.schema_type}, and only Avro and JSON Schema can be read"
-        try:
-            declared = orjson.loads(schema.schema_str or "")
-            to_json = bytes if schema.schema_type == "JSON" else _avro_reader(declared, referred.values())
-            return _Format(layout_of(declared), to_json)
-        except ValueError as error:
-            return f"schema {id} cannot be read: {error}"
 
     def _referred(self, schema: "Schema") -> dict[str, str]:
         """By name, the texts of the schemas that it refers to, each after those that it refers to in turn."""

@@ -10,13 +10,15 @@ from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import Decoded, Rejected
 from scorestream.connectors.formats.decoder import Decoder
 from scorestream.connectors.formats.field_tracker import merged_presence
+from scorestream.connectors.formats.registry import Registry, Schemas
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns, used_columns
-from scorestream.storage import dead_letters, erasures, inputs, segments, streams
+from scorestream.storage import dead_letters, erasures, inputs, message_schemas, segments, streams
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
+from scorestream.storage.message_schemas import StoredSchemas
 
 
 class OutOfStep(Exception):
@@ -37,7 +39,7 @@ class Intake:
         self.stream = stream
         self.columns = stream.columns | kept_columns(definitions, stream.table_name)
         self._used = used_columns(definitions, stream.table_name)
-        self.decoder = decoder_for(definitions, stream)
+        self.decoder = decoder_for(definitions, stream, store)
         self._store, self._definitions, self._clock = store, definitions, clock
 
     def take(
@@ -123,9 +125,17 @@ class Intake:
         return f"more than {limit:,} records could not be read (max_errors); the next one: {letter.reason}"
 
 
-def decoder_for(d: Definitions, stream: streams.Stream) -> Decoder:
+def decoder_for(d: Definitions, stream: streams.Stream, store: Store | sa.Connection) -> Decoder:
+    """It reads the schemas in the store first. It saves those that it fetches, unless it is given only a connection."""
+    schemas: Schemas = StoredSchemas(store) if isinstance(store, Store) else message_schemas.every(store)
     table, days = stream.table_name, Periods.from_definitions(d, "daily")
-    return Decoder(d.tables[table], stream.columns | kept_columns(d, table), days=days, used=used_columns(d, table))
+    return Decoder(
+        d.tables[table],
+        stream.columns | kept_columns(d, table),
+        Registry(schemas=schemas),
+        days,
+        used_columns(d, table),
+    )
 
 
 def _within(frame: pl.DataFrame, spans: Mapping[int, range]) -> pl.DataFrame:

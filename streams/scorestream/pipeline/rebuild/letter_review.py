@@ -15,6 +15,7 @@ from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.ingest.intake import decoder_for
 from scorestream.storage import dead_letters, generations, inputs, segments, streams
+from scorestream.storage.database import Store
 from scorestream.storage.dead_letters import InputOffset
 from scorestream.storage.generations import Generation
 from scorestream.storage.streams import Stream
@@ -59,10 +60,14 @@ def reads_alike(one: Stream, other: Stream) -> bool:
 
 
 def read_again(
-    connection: sa.Connection, d: Definitions, stream: Stream, offsets: Sequence[InputOffset]
+    connection: sa.Connection,
+    d: Definitions,
+    stream: Stream,
+    offsets: Sequence[InputOffset],
+    store: Store | None = None,
 ) -> Iterator[tuple[Sequence[InputOffset], Decoded]]:
-    """What the letters at those offsets give, some at a time."""
-    decoder, files = decoder_for(d, stream), inputs.plain_files(connection)
+    """What the letters at those offsets give, some at a time. With `store`, any schemas that are fetched are saved."""
+    decoder, files = decoder_for(d, stream, store or connection), inputs.plain_files(connection)
     for start in range(0, len(offsets), AT_ONCE):
         letters = dead_letters.originals(connection, stream.table_name, some := offsets[start : start + AT_ONCE])
         rows = [(one.input, one.offset, one.time) for one in letters]

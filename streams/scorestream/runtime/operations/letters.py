@@ -123,7 +123,7 @@ def _take(store: Store, d: Definitions, stream: streams.Stream, offsets: list[In
     table = stream.table_name
     with store.read() as connection:
         counted = dead_letters.counted_at(connection, table, offsets)
-        ((_, decoded),) = read_again(connection, d, stream, offsets)
+        ((_, decoded),) = read_again(connection, d, stream, offsets, store)
     left = {(one.input, one.offset) for one in decoded.rejected}
     # A counted letter's change is a version already. An edit that mends its value rebuilds the table, which reads it.
     earlier = as_frame([at for at, counts in counted.items() if counts])

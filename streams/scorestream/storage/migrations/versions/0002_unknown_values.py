@@ -10,6 +10,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _message_schemas()
     _share_cells()
     op.add_column("dead_letters", sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("dead_letters", sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()))
@@ -47,4 +48,10 @@ def _share_cells() -> None:
         sa.ForeignKeyConstraint(
             owner, [f"restatements.{name}" for name in owner], "fk_shared_changes_restatement", ondelete="CASCADE"
         ),
+    )
+
+
+def _message_schemas() -> None:
+    op.create_table(
+        "message_schemas", sa.Column("id", sa.Text, primary_key=True), sa.Column("schema", sa.Text, nullable=False)
     )
