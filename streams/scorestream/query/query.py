@@ -1,6 +1,8 @@
 """What is asked of an indicator, and the shape of the answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import polars as pl
@@ -15,10 +17,17 @@ REASON = "::reason"  # why it is withheld, or why its value is an estimate
 
 MAX_PERIODS = 200_000
 MAX_ROWS = 1_000_000
+SMALL = 20_000  # rows
+
+_small_only = ContextVar("small_only", default=False)
 
 
 class TooLarge(UsageError):
     """The answer would pass MAX_PERIODS or MAX_ROWS. A shorter range gives a smaller one."""
+
+
+class NotSmall(Exception):
+    """Within `small_only`, work on more than SMALL rows was about to begin."""
 
 
 @dataclass(frozen=True)
@@ -66,5 +75,27 @@ def check_size(window: range, rows: int = 0) -> None:
     """A single period is always answered: it cannot be asked for in parts."""
     if len(window) > MAX_PERIODS:
         raise TooLarge(f"that takes {len(window):,} periods, and the limit is {MAX_PERIODS:,}; choose a shorter range")
-    if rows > MAX_ROWS and len(window) > 1:
-        raise TooLarge(f"that takes more than {MAX_ROWS:,} rows; choose a shorter range or fewer elements")
+    check_rows(max(len(window), rows if len(window) > 1 else min(rows, MAX_ROWS)))
+
+
+def check_rows(rows: int, advice: str = "choose a shorter range or fewer elements") -> None:
+    """Call it before making that many rows."""
+    if rows > MAX_ROWS:
+        raise TooLarge(f"that takes more than {MAX_ROWS:,} rows; {advice}")
+    if rows > most_rows():
+        raise NotSmall
+
+
+def most_rows() -> int:
+    """As many as `check_rows` lets pass."""
+    return SMALL if _small_only.get() else MAX_ROWS
+
+
+@contextmanager
+def small_only() -> Iterator[None]:
+    """Within it, the checks of size also raise `NotSmall`."""
+    token = _small_only.set(True)
+    try:
+        yield
+    finally:
+        _small_only.reset(token)

@@ -25,6 +25,7 @@ from scorestream.storage.database import StoreAway
 from scorestream.web import pages, routes
 from scorestream.web.access import Needs, anyone
 from scorestream.web.guard import Guard
+from scorestream.web.large_answers import LargeAnswerQueue
 from scorestream.web.listing import json_answer
 from scorestream.web.rendering import NavigationLink, render
 from scorestream.web.site import Site
@@ -59,6 +60,7 @@ def make_app(site: Site) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (ScorestreamError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
+    app.add_middleware(LargeAnswerQueue)
     app.add_middleware(Guard, settings=site.settings)
     return app
 

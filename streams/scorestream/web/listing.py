@@ -3,20 +3,24 @@
 import csv
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, islice
 from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
 from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from scorestream.query.query import check_rows, most_rows
 from scorestream.spreadsheets import csv_cell
+from scorestream.web.large_answers import answer_in_parts
 
 PAGE = 1000
 MAX_PAGE = 100_000
 _HEADER_SIZE = 2_000
+_ROWS_A_PART = 5_000
 
 Item = TypeVar("Item")
 
@@ -34,7 +38,20 @@ ROWS: dict[int | str, dict[str, Any]] = {200: {"model": RowPage, "content": {"te
 
 
 def json_answer(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(orjson.dumps(content, default=str, option=orjson.OPT_UTC_Z), status, headers, "application/json")
+    return Response(_json(content), status, headers, "application/json")
+
+
+def json_list_answer(
+    before: Mapping[str, object],
+    key: str,
+    batches: Iterable[Sequence[object]],
+    after: Mapping[str, object],
+    headers: Mapping[str, str],
+) -> Response:
+    """An object whose `key` holds the items of all the batches, which are made and written one at a time."""
+    opening, closing = _json({**before, key: []})[:-2], _json({key: [], **after}).partition(b"[")[2]
+    items = (b"," * bool(index) + _json(batch)[1:-1] for index, batch in enumerate(batches))
+    return answer_in_parts(chain([opening], items, [closing]), "application/json", headers)
 
 
 @dataclass
@@ -51,6 +68,11 @@ class _Listing:
         """The most rows that the page holds. None means all."""
         return self.limit or (PAGE if self.form == "json" else None)
 
+    @property
+    def to_fetch(self) -> int:
+        """How many rows to ask of the store. If the page needs more, `page` raises."""
+        return min(self.size or most_rows(), most_rows())
+
     def paged(self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.offset :][: self.size]
 
@@ -58,22 +80,37 @@ class _Listing:
         """The wanted page of all the `rows`. `more` becomes further keys in JSON."""
         return self.page(columns, self.paged(rows), len(rows), **more)
 
-    def page(self, columns: Sequence[str], rows: Sequence[Sequence[object]], total: int, **more: Any) -> Response:
+    def page(self, columns: Sequence[str], rows: Iterable[Sequence[object]], total: int, **more: Any) -> Response:
         """For rows that were already cut to `offset` and `size`. CSV gives any `notes` as a header."""
+        check_rows(min(total - self.offset, self.size or total), "ask for a page at a time, with 'limit' and 'offset'")
         headers, following = {"X-Total-Count": str(total)}, None
         if self.size and (end := self.offset + self.size) < total:
             address = self.request.url.include_query_params(offset=end)
             following = f"{self.request.scope['raw_path'].decode('latin-1')}?{address.query}"
             headers["Link"] = f'<{following}>; rel="next"'
         if self.form == "json":
-            documents = [dict(zip(columns, row, strict=True)) for row in rows]
-            content = {**more, "columns": columns, "rows": documents, "total": total, "next": following}
-            return json_answer(content, headers=headers)
+            documents = _batches(dict(zip(columns, row, strict=True)) for row in rows)
+            before, after = {**more, "columns": columns}, {"total": total, "next": following}
+            return json_list_answer(before, "rows", documents, after, headers)
         if notes := more.get("notes"):
             headers["X-Notes"] = _as_header(notes)
-        text = io.StringIO()
-        csv.writer(text).writerows(map(_csv_cell, row) for row in (columns, *rows))
-        return Response(text.getvalue(), headers=headers, media_type="text/csv")
+        return answer_in_parts(map(_csv, _batches(chain([columns], rows))), "text/csv", headers)
+
+
+def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    left = iter(items)
+    while batch := list(islice(left, _ROWS_A_PART)):
+        yield batch
+
+
+def _json(content: object) -> bytes:
+    return orjson.dumps(content, default=str, option=orjson.OPT_UTC_Z)
+
+
+def _csv(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_csv_cell, row) for row in rows)
+    return text.getvalue().encode()
 
 
 def _as_header(notes: Sequence[str]) -> str:

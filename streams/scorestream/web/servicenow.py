@@ -1,7 +1,7 @@
 """Scorecards in the shape of ServiceNow's Scorecards API. Our names stand where it has sys_ids."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from statistics import linear_regression
@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
-from scorestream.query.rows import Element, Row
+from scorestream.query.rows import Element
 from scorestream.web import wording
 from scorestream.web.scorecards import Scorecard, fraction
 
@@ -97,25 +97,19 @@ def document(d: Definitions, card: Scorecard, cell: Cell, domains: tuple[str, ..
     return found
 
 
-def score(card: Scorecard, periods: Periods, period: int, value: float | None) -> Document:
+def period_names(periods: Periods, period: int) -> Document:
     first, following = periods.name(period), periods.name(period + 1)
-    last = first if card.frequency in ("hourly", "shift") else str(date.fromisoformat(following) - timedelta(1))
-    return {
-        "start_at": first,
-        "end_at": last,
-        "period": wording.period(first, card.frequency),
-        "value": value,
-        "value_formatted": card.text(value),
-    }
+    last = first if periods.frequency in ("hourly", "shift") else str(date.fromisoformat(following) - timedelta(1))
+    return {"start_at": first, "end_at": last, "period": wording.period(first, periods.frequency)}
 
 
-def trendline(found: list[Row]) -> dict[int, float]:
+def trendline(found: Mapping[int, float | None]) -> dict[int, float]:
     """By period, the least-squares line through the scores. Empty for fewer than two."""
-    points = {row.period: row.value for row in found if row.value is not None}
+    points = {period: value for period, value in found.items() if value is not None}
     if len(points) < 2:
         return {}
     slope, intercept = linear_regression(list(points), list(points.values()))
-    return {row.period: slope * row.period + intercept for row in found}
+    return {period: slope * period + intercept for period in found}
 
 
 def reference(value: str, label: str) -> Document:

@@ -13,5 +13,5 @@ router = APIRouter(tags=["targets and alerts"], responses=ROWS)
 def alerts(visitor: DomainViewer, listing: Listing, indicator: str | None = None) -> Response:
     """As `scorestream alerts`: those that have fired, the latest first."""
     with visitor.site.snapshot() as snapshot:
-        found, total = list_alerts(snapshot, listing.size, listing.offset, indicator, visitor.allowed_domains)
+        found, total = list_alerts(snapshot, listing.to_fetch, listing.offset, indicator, visitor.allowed_domains)
     return listing.page(AlertRow._fields, found, total)

@@ -109,7 +109,7 @@ def close_control_issue(visitor: Admin, issue: Number, closing: Closing) -> Resp
 
 def _page(visitor: Visitor, listing: Listing, subject: Subject, **equal: object) -> Response:
     with visitor.site.store.read() as connection:
-        return listing.page(*listed(connection, subject, equal, listing.size, listing.offset))
+        return listing.page(*listed(connection, subject, equal, listing.to_fetch, listing.offset))
 
 
 def _name(visitor: Visitor) -> str:

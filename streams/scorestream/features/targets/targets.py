@@ -12,7 +12,7 @@ from scorestream.features.targets.subjects import attached, is_visible, query_of
 from scorestream.model.definitions.alerts import Baseline, Target
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.parsing import parse_query
-from scorestream.query.query import Query
+from scorestream.query.query import Query, check_rows
 from scorestream.query.rows import rows
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Snapshot
@@ -60,21 +60,28 @@ def standings(
     allowed_domains: Collection[str] | None = None,
 ) -> list[Standing]:
     """For each choice of scores that has targets, the periods from `first` to `last`, or else the last ended one."""
-    d, found = snapshot.definitions, []
+    d = snapshot.definitions
     if indicator is not None:
         known("indicator", indicator, d.indicators)
-    for subject in {target.scope: target for target in d.targets.values()}.values():
-        if indicator in (None, subject.indicator) and is_visible(d, subject.domain, allowed_domains):
-            found += _standings(snapshot, subject, first, last)
-    return found
+    chosen = [
+        (subject, _window(snapshot, subject, first, last))
+        for subject in {target.scope: target for target in d.targets.values()}.values()
+        if indicator in (None, subject.indicator) and is_visible(d, subject.domain, allowed_domains)
+    ]
+    check_rows(sum(len(window) for _, window in chosen), "choose a shorter range or one indicator")
+    return [one for subject, window in chosen for one in _standings(snapshot, subject, window, first, last)]
 
 
-def _standings(snapshot: Snapshot, subject: Target, first: str | None, last: str | None) -> list[Standing]:
+def _window(snapshot: Snapshot, subject: Target, first: str | None, last: str | None) -> range:
+    domain = [subject.domain or ""]
+    return parse_query(snapshot, subject.indicator, first=first, last=last, series=subject.series, domain=domain).window
+
+
+def _standings(
+    snapshot: Snapshot, subject: Target, window: range, first: str | None, last: str | None
+) -> list[Standing]:
     d, name = snapshot.definitions, subject.indicator
     about = (name, subject.caption, subject.domain)
-    window = parse_query(
-        snapshot, name, first=first, last=last, series=subject.series, domain=[subject.domain or ""]
-    ).window
     try:
         query = query_of(snapshot, subject, window)
     except UsageError:

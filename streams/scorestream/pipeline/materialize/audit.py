@@ -65,6 +65,8 @@ def as_reported(snapshot: Snapshot, query: Query, instant: int) -> pl.DataFrame:
     check_size(query.window)
     periods, subject = periods_of(snapshot.definitions, query.indicator), _subject(snapshot, query)
     time = (periods.start(query.window.start), periods.start(query.window.stop))
+    heads = reports.between(snapshot.connection, subject, *time, cells=False)
+    check_size(query.window, sum(report.size for report in heads.values()))
     then = _stood(snapshot, subject, time, instant)
     totals = reports.between(snapshot.connection, Subject(query.indicator, domain=subject.domain), *time, cells=False)
     chosen = [{one or "" for name, one in query.elements if name == breakdown} for breakdown in subject.grouping]

@@ -8,6 +8,7 @@ from scorestream.clock import to_datetime
 from scorestream.errors import UsageError
 from scorestream.pipeline.materialize.audit import ScoreChange, score_changes
 from scorestream.query.period_names import named_instant
+from scorestream.query.query import check_rows
 from scorestream.query.scores import periods_of
 from scorestream.query.selection import covered
 from scorestream.web.access import DomainViewer
@@ -37,6 +38,7 @@ def restatements(
         if len(domains) > 1 or len(query.by) > 2:
             raise UsageError("the audit is read for one domain, and by two breakdowns at most")
         periods = periods_of(d, indicator)
+        check_rows(listing.offset + (listing.size or 0), "choose a shorter range, or a later 'since'")
         found = score_changes(
             snapshot,
             indicator,

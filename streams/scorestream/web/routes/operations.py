@@ -51,7 +51,7 @@ def dead_letters(
     """Newest first, without their messages. With `dismissed`, those that were dismissed, in place of the others."""
     with visitor.site.snapshot() as snapshot:
         total = letter_count(snapshot, table, cause, dismissed)
-        found = list_letters(snapshot, table, cause, listing.size or total, listing.offset, dismissed)
+        found = list_letters(snapshot, table, cause, listing.to_fetch, listing.offset, dismissed)
     return listing.page(*_table(Letter, found, "id"), total)
 
 

@@ -1,6 +1,8 @@
 """Indicators and their scores."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import cache
 from itertools import accumulate
 from operator import itemgetter
 from typing import Annotated
@@ -25,6 +27,7 @@ from scorestream.web.scorecards import recent, scorecard
 
 router = APIRouter(tags=["scores"], responses=ROWS)
 
+_ROWS_AT_ONCE = 50_000
 _DESCRIBED = ("title", "description", "kind", "unit", "precision", "direction")
 _FIGURES = ("value", "change", "change_fraction", "trend", "target", "gap")
 
@@ -85,22 +88,25 @@ def indicator_scores(
         d, query = snapshot.definitions, chosen.query(visitor, snapshot, indicator, by, first, last, series)
         then = named_instant(as_reported, d.timezone) if as_reported else None
         answer = scores(snapshot, query) if then is None else audit.as_reported(snapshot, query, then)
-        found, notes = _page_of(snapshot, query, answer, listing), notes_for(visitor, snapshot, indicator)
-    if listing.form == "csv":
-        return listing.page(*flat_table(query.by, found), len(answer), notes=notes)
-    periods = periods_of(d, indicator, query.series)
-    starts = {period: to_datetime(periods.start(period)) for period in {row.period for row in found}}
-    columns = ["period", "start", *DOCUMENT_KEYS[1:]]
-    documents = (row.as_document(query.by) | {"start": starts[row.period]} for row in found)
-    table = list(map(itemgetter(*columns), documents))
-    return listing.page(columns, table, len(answer), indicator=indicator, frequency=periods.frequency, notes=notes)
+        parts, notes = _page_of(snapshot, query, answer, listing), notes_for(visitor, snapshot, indicator)
+        if listing.form == "csv":
+            lines = (line for part in parts for line in flat_table(query.by, part)[1])
+            return listing.page(flat_table(query.by, [])[0], lines, len(answer), notes=notes)
+        periods = periods_of(d, indicator, query.series)
+        start = cache(lambda period: to_datetime(periods.start(period)))
+        columns = ["period", "start", *DOCUMENT_KEYS[1:]]
+        documents = (row.as_document(query.by) | {"start": start(row.period)} for part in parts for row in part)
+        table = map(itemgetter(*columns), documents)
+        return listing.page(columns, table, len(answer), indicator=indicator, frequency=periods.frequency, notes=notes)
 
 
-def _page_of(snapshot: Snapshot, query: Query, answer: pl.DataFrame, listing: Listing) -> list[Row]:
-    """Only the periods that the page touches are labelled and put in order."""
+def _page_of(snapshot: Snapshot, query: Query, answer: pl.DataFrame, listing: Listing) -> Iterator[list[Row]]:
+    """In parts. Only the periods that the page touches are labelled and put in order, a few at a time."""
     periods, sizes = answer.group_by(PERIOD).len().sort(PERIOD).get_columns()
     starts = list(accumulate(sizes, initial=0))
-    first = bisect_right(starts, listing.offset) - 1
-    wanted = periods[first : bisect_left(starts, listing.offset + (listing.size or len(answer)))]
-    found = rows(snapshot, query, answer.filter(pl.col(PERIOD).is_in(wanted.implode())))
-    return found[listing.offset - starts[first] :][: listing.size]
+    at, end = listing.offset, min(listing.offset + (listing.size or len(answer)), len(answer))
+    while at < end:
+        first, stop = bisect_right(starts, at) - 1, bisect_left(starts, min(at + _ROWS_AT_ONCE, end))
+        found = rows(snapshot, query, answer.filter(pl.col(PERIOD).is_between(periods[first], periods[stop - 1])))
+        yield found[at - starts[first] : end - starts[first]]
+        at = starts[stop]

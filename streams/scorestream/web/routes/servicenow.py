@@ -3,21 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
 import fastapi
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from scorestream.engine.plan import PERIOD
+from scorestream.engine.totals import VALUE
+from scorestream.features.targets.forecasts import MAX_BASIS
 from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.query.automated import nil_value
-from scorestream.query.query import Query
+from scorestream.query.query import Query, check_rows, check_size
 from scorestream.query.rows import Element, Row, rows
-from scorestream.query.scores import periods_of
+from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Snapshot
 from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
-from scorestream.web.listing import json_answer
+from scorestream.web.listing import json_list_answer
 from scorestream.web.parameters import Choice, notes_for, open_indicators, series_names, shown_elements
 from scorestream.web.scorecards import Scorecard, fraction, outlook, recent, scorecard
 from scorestream.web.servicenow import Cell, Document, Uuid, reference
@@ -87,8 +91,10 @@ def servicenow_scorecards(visitor: DomainViewer, asked: Annotated[Parameters, fa
             if not (asked.key or asked.favorites or (asked.target and card.target is None))
         ]
         page = _in_order(cards, asked)[(asked.page - 1) * size :][:size]
-        result = [_document(visitor, snapshot, card, cell, uuid, asked) for card, cell in page]
-    return json_answer({"result": result}, headers={"X-Total-Count": str(len(cards))})
+        if asked.include_scores:
+            _check_size(snapshot, [_span(visitor, snapshot, card, uuid, asked) for card, _ in page], asked)
+        result = ([_document(visitor, snapshot, card, cell, uuid, asked)] for card, cell in page)
+        return json_list_answer({}, "result", result, {}, {"X-Total-Count": str(len(cards))})
 
 
 def _cards(visitor: Visitor, snapshot: Snapshot, uuid: Uuid, asked: Parameters) -> Iterator[tuple[Scorecard, Cell]]:
@@ -154,21 +160,56 @@ def _document(
     if asked.include_realtime:
         found |= {"realtime_enabled": True, "realtime_value": card.live and card.live.value}
     if asked.include_scores:
-        span = Choice(domain=uuid.domains).query(visitor, snapshot, name, (), asked.from_, asked.to, uuid.series)
-        query = replace(card.query, window=span.window)
-        found |= _scores(snapshot, card, query if asked.from_ else recent(query, max(_SCORES, asked.limit + 1)), asked)
+        found |= _scores(snapshot, card, _span(visitor, snapshot, card, uuid, asked), asked)
     return found
+
+
+def _span(visitor: Visitor, snapshot: Snapshot, card: Scorecard, uuid: Uuid, asked: Parameters) -> Query:
+    """The card's query, over the range that its scores are asked for."""
+    name = card.query.indicator
+    span = Choice(domain=uuid.domains).query(visitor, snapshot, name, (), asked.from_, asked.to, uuid.series)
+    query = replace(card.query, window=span.window)
+    return query if asked.from_ else recent(query, max(_SCORES, asked.limit + 1))
+
+
+def _needed(snapshot: Snapshot, query: Query, asked: Parameters) -> Query:
+    """Over only the ended periods, and as few of them as `limit` needs."""
+    d, window = snapshot.definitions, query.window
+    now = periods_of(d, query.indicator, query.series).holding(snapshot.now)
+    ended = range(window.start, min(window.stop, now))
+    # A manual indicator's scores count back from the last one that was entered.
+    all_needed = asked.limit <= 0 or d.indicators[query.indicator].kind == "manual"
+    return replace(query, window=ended if all_needed else ended[-asked.limit * asked.step :])
+
+
+def _check_size(snapshot: Snapshot, spans: list[Query], asked: Parameters) -> None:
+    """The limit is on the scores of all the page's scorecards together."""
+    windows = [_needed(snapshot, query, asked).window for query in spans]
+    for window in windows:
+        check_size(window)
+    size = sum(map(len, windows)) * (1 + asked.include_trendline_scores)
+    size += len(spans) * MAX_BASIS * asked.include_forecast_scores
+    check_rows(size, "choose a shorter range, or a smaller sysparm_limit or sysparm_per_page")
 
 
 def _scores(snapshot: Snapshot, card: Scorecard, query: Query, asked: Parameters) -> Document:
     periods = periods_of(snapshot.definitions, query.indicator, query.series)
-    ended = scorecard(snapshot, query).ended[:: -asked.step][: asked.limit if asked.limit > 0 else None]
-    lists = {"scores": {row.period: row.value for row in ended}}
+    found = scores(snapshot, _needed(snapshot, query, asked)).select(PERIOD, VALUE).sort(PERIOD, descending=True)
+    if card.indicator.kind == "manual" and found[VALUE].count():  # scores are entered late
+        found = found.slice(found[VALUE].is_not_null().arg_true()[0])
+    ended = dict(found.rows()[:: asked.step][: asked.limit if asked.limit > 0 else None])
+    lists = {"scores": ended}
     if asked.include_trendline_scores:
         lists["trendline_scores"] = {**servicenow.trendline(ended)}
     if asked.include_forecast_scores:
         lists["forecast_scores"] = {point.period: point.value for point in outlook(snapshot, query)[::-1]}
-    return {key: [servicenow.score(card, periods, *pair) for pair in of.items()] for key, of in lists.items()}
+    # Scorecards of one frequency share their periods' names.
+    named = snapshot.once(("period names", periods), lambda: cache(partial(servicenow.period_names, periods)))
+    text = cache(card.text)
+    return {
+        key: [named(period) | {"value": value, "value_formatted": text(value)} for period, value in of.items()]
+        for key, of in lists.items()
+    }
 
 
 def _shown(field: Any, asked: Parameters) -> object:
