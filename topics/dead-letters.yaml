@@ -4,7 +4,7 @@ config:
   cleanup.policy: compact
 access: [write]
 key:
-  description: TABLE/LOG/OFFSET/PART, as text. A dead letter that is sent twice is compacted to one.
+  description: TABLE/LOG/OFFSET/PART, as text, by the first name that the table had. A dead letter that is sent twice is compacted to one.
   type: string
 value:
   description: The original bytes, unchanged, in parts of 800,000. They need not be JSON, or even text.

@@ -84,3 +84,22 @@ def _open(site, indicator="ticket_open"):
         live = periods_of(snapshot.definitions, indicator).holding(snapshot.now)
         query = Query(indicator, range(live - DAYS, live))
         return tuple(scores(snapshot, query).sort(query.cell)[VALUE]), snapshot.generation.id
+
+
+def test_a_table_is_renamed_under_a_running_worker(shared_site):
+    site = shared_site
+    site.send()
+    first = site.start()
+    site.settle()
+    written = site.config.read_text()
+    renamed = written.replace("table: ticket", "table: issue")
+    renamed = renamed.replace("  ticket:\n", "  issue:\n    renamed_from: ticket\n")
+    for definitions, flags, name in ((renamed, [], "issue"), (written, ["--revert"], "ticket")):
+        site.config.write_text(definitions)
+        site.send()
+        site.catch_up(*flags)
+        with site.store.read() as connection:
+            assert list(generations.served(connection).streams) == [name]
+    site.send()
+    site.settle()
+    assert first.status is None, first.said

@@ -28,7 +28,7 @@ class EnteredScores:
 def entered_scores(snapshot: Snapshot, indicator: str, periods: Periods) -> EnteredScores:
     if not snapshot.entered_revision:
         return EnteredScores(range(0), {})
-    version = (snapshot.entered_revision, periods)
+    version = (snapshot.entered_revision, periods, snapshot.generation.state)
     return snapshot.reader.cache.recall(("entered", indicator), version, lambda: _loaded(snapshot, indicator, periods))
 
 
@@ -63,7 +63,12 @@ def _merged(indicator: Indicator) -> pl.Expr:
 
 
 def _loaded(snapshot: Snapshot, indicator: str, periods: Periods) -> EnteredScores:
-    if not (scores := entered.of(snapshot.connection, indicator, periods.frequency)):
+    names = [indicator]
+    if snapshot.generation.state == "building":  # the scores get their new name at the swap
+        names += snapshot.definitions.indicators[indicator].renamed_from
+    if not (
+        scores := next(filter(None, (entered.of(snapshot.connection, one, periods.frequency) for one in names)), [])
+    ):
         return EnteredScores(range(0), {})
     first, last = (named_periods(periods, end(score.period for score in scores)[:10], 0) for end in (min, max))
     # A date names the hours before the start of its day, too.

@@ -70,6 +70,11 @@ def of(connection: sa.Connection, indicator: str, frequency: str) -> list[Entere
     ]
 
 
+def indicators(connection: sa.Connection) -> set[str]:
+    """Those that have any."""
+    return set(connection.scalars(sa.select(entered_scores.c.indicator).distinct()))
+
+
 def revision(connection: sa.Connection) -> int:
     """It rises whenever entered scores or cutoffs change, and is 0 until they first do."""
     return last_number(connection, "entered")

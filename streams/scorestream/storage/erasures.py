@@ -17,6 +17,7 @@ from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.keys import as_record
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.model.definitions.table import Table
+from scorestream.storage.names import first_name
 from scorestream.storage.schema import Instant, metadata
 from scorestream.storage.statements import put_rows, upsert
 from scorestream.storage.streams import Stream, streams
@@ -61,6 +62,7 @@ class Erased:
     stream: Stream
     keys: ByFields  # of the erasures under way, which still have traces to find by name
     digests: ByFields = field(default_factory=dict)  # of the keys of finished erasures
+    first_name: str | None = None  # the table's, which is part of the digests
 
     def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
         for fields in {*self.keys, *self.digests}:
@@ -93,7 +95,7 @@ class Erased:
         return False
 
     def _among(self, fields: tuple[str, ...], candidates: Iterable[str]) -> list[str]:
-        keys, digests, table = self.keys.get(fields, ()), self.digests.get(fields), self.stream.table_name
+        keys, digests, table = self.keys.get(fields, ()), self.digests.get(fields), self.first_name or ""
         return [key for key in candidates if key in keys or (digests and key_digest(table, key) in digests)]
 
 
@@ -104,7 +106,7 @@ def of(connection: sa.Connection, stream: Stream) -> Erased:
     for fields, key, digested in connection.execute(query):
         held = digests if digested else keys
         held[tuple(fields.split(SEPARATOR))].add(key)
-    return Erased(stream, keys, digests)
+    return Erased(stream, keys, digests, first_name(connection, stream.table_name) if digests else None)
 
 
 def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str, now: int) -> None:
@@ -134,7 +136,7 @@ def fulfil(connection: sa.Connection, table: str, cause: Cause, through: int) ->
     if done and cause == "erasure":
         plain = erasures.delete().filter_by(table_name=table, digested=False)
         for row in connection.execute(plain.returning(erasures)).mappings().all():
-            digested = {**row, "key": key_digest(table, row["key"]), "digested": True}
+            digested = {**row, "key": key_digest(first_name(connection, table), row["key"]), "digested": True}
             connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), digested)
 
 

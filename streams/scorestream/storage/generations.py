@@ -70,6 +70,10 @@ def active(connection: sa.Connection) -> list[Generation]:
     return [Generation(*row) for row in connection.execute(_ACTIVE)]
 
 
+def every(connection: sa.Connection) -> list[Generation]:
+    return [Generation(*row) for row in connection.execute(sa.select(generations).order_by(generations.c.id))]
+
+
 def served(connection: sa.Connection) -> Generation:
     if not (found := active(connection)):
         raise ScorestreamError("the store is empty; 'scorestream collect' or 'scorestream run' fills it")
@@ -125,6 +129,10 @@ def begin(
     )
     connection.execute(generations.insert(), vars(generation))
     return generation
+
+
+def rewrite(connection: sa.Connection, generation: Generation) -> None:
+    connection.execute(generations.update().filter_by(id=generation.id).values(vars(generation)))
 
 
 def abandon(connection: sa.Connection) -> None:

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
+import sqlalchemy as sa
 
 from scorestream.clock import Clock
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.engine.versions import KEY, key_text
 from scorestream.errors import UsageError
 from scorestream.model.definitions.table import Table
-from scorestream.storage import dead_letters, erasures, generations, segments, streams
+from scorestream.pipeline.rebuild.decision import last_served
+from scorestream.storage import dead_letters, erasures, generations, names, segments, streams
 from scorestream.storage.database import Store
 from scorestream.storage.erasures import Erased
 from scorestream.suggest import known
@@ -30,14 +32,12 @@ def forget(store: Store, clock: Clock, table: str, parts: Sequence[str], *, dry:
     `parts` holds a value for each field of the table's key.
     """
     with store.read() as connection:
-        served = generations.served(connection)
-        stream = streams.every(connection)[served.streams[known("table", table, served.streams)]]
-        spec = served.definitions.tables[table]
+        stream, spec = _held_table(connection, table)
         key = _key(spec, stream, parts)
         versions = sum(int((frame[KEY] == key).sum()) for frame in segments.read(connection, stream.id, [KEY]))
     if not dry:
         with store.write() as connection:
-            erasures.erase(connection, table, spec.key, key, clock())
+            erasures.erase(connection, _held_table(connection, table)[0].table_name, spec.key, key, clock())
     return Forgotten(versions, drop_letters(store, Erased(stream, {spec.key: {key}}), dry=dry))
 
 
@@ -50,6 +50,29 @@ def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:
         with store.write() as connection:
             dead_letters.remove(connection, table, offsets)
     return len(offsets)
+
+
+def purge_left_out(store: Store, table: str) -> bool:
+    """Deletes erased records from a table that no generation has. False if one has it, and so must rebuild it."""
+    with store.write() as connection:
+        if any(table in generation.streams for generation in generations.active(connection)):
+            return False
+        if stream := last_served(connection).get(table):
+            erased, sizes = erasures.of(connection, stream), segments.sizes(connection, stream.id)
+            for (number, size), frame in zip(sizes.items(), segments.read(connection, stream.id), strict=True):
+                if len(left := erased.other_versions(frame)) < size:
+                    segments.replace(connection, stream.id, {number: size}, segments.pack(left))
+    return True
+
+
+def _held_table(connection: sa.Connection, table: str) -> tuple[streams.Stream, Table]:
+    """By its name or a former one, and also if the definitions have left it out."""
+    generations.served(connection)
+    held = last_served(connection)
+    by_name = {old: held[name] for name in held for old in names.former(connection, "table", name)} | held
+    stream = by_name[known("table", table, by_name)]
+    last = [one for one in generations.every(connection) if one.served_at and stream.id in one.streams.values()][-1]
+    return stream, last.definitions.tables[stream.table_name]
 
 
 def _key(spec: Table, stream: streams.Stream, parts: Sequence[str]) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.clock import DAY, Clock
-from scorestream.features.cleaner.forgetting import drop_letters
+from scorestream.features.cleaner.forgetting import drop_letters, purge_left_out
 from scorestream.features.cleaner.scores import compact_to_cutoff
 from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.features.controls.erasure import drop_from_controls
 from scorestream.pipeline.rebuild.adoption import adopt
+from scorestream.pipeline.rebuild.decision import last_served
 from scorestream.pipeline.rebuild.retention import count_needless
 from scorestream.storage import cutoffs, erasures, generations, streams
 from scorestream.storage.database import Store
@@ -74,6 +75,8 @@ def renew(store: Store, clock: Clock) -> bool:
             _conclude(store, served, table, cause, through)
         elif table in served.streams:
             left.append((table, cause))
+        elif cause == "erasure" and purge_left_out(store, table):
+            _conclude(store, served, table, cause, through)
     if left and not building:
         cause = "erasure" if any(cause == "erasure" for _, cause in left) else "cleaning"
         tables = {table for table, _ in left}
@@ -83,7 +86,7 @@ def renew(store: Store, clock: Clock) -> bool:
 
 def _conclude(store: Store, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:
     with store.read() as connection:
-        stream, reached = streams.find(connection, served.streams[table]), cutoffs.every(connection)
+        stream, reached = last_served(connection).get(table), cutoffs.every(connection)
         erased = stream and erasures.of(connection, stream)
     if erased and cause == "erasure":  # intake may have been setting one aside as the record was erased
         drop_letters(store, erased)

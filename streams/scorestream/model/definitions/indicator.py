@@ -114,6 +114,7 @@ class Indicator(Model):
     value_when_nil: Annotated[Decimal, Field(gt=-(10**18), lt=10**18)] | None = None
     collect_records: bool = True
     retention: Annotated[int, Field(ge=1)] | Literal["forever"] | None = None  # periods; see the cleaner
+    renamed_from: Names = ()  # its former names, whose entered scores it takes over
 
     @property
     def kind(self) -> Literal["automated", "formula", "manual"]:

@@ -12,6 +12,7 @@ from scorestream.model.definitions.cleaner import Cleaner
 from scorestream.model.definitions.controls import Controls
 from scorestream.model.definitions.indicator import Breakdown, Indicator, JobDefinition, Source
 from scorestream.model.definitions.limits import Limits
+from scorestream.model.definitions.renaming import Dropped
 from scorestream.model.definitions.script import Script
 from scorestream.model.definitions.table import Domains, Table
 from scorestream.model.definitions.values import Model, Month, TimeOfDay, Weekday, Zone
@@ -36,6 +37,7 @@ class Definitions(Model):
     alerts: Alerts = Alerts()
     controls: Controls = Controls()
     cleaner: Cleaner = Cleaner()
+    dropped: Dropped = Dropped()
 
 
 def entries(d: Definitions) -> Iterator[tuple[tuple[str, ...], Model]]:

@@ -42,6 +42,7 @@ class Table(Model):
     complete_from: date | None = None
     references: dict[str, Reference] = Field(default_factory=dict)
     domain: str | None = None
+    renamed_from: Names = ()  # the table's own former names
 
     @field_validator("encoding")
     @classmethod

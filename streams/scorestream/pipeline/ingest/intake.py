@@ -106,7 +106,9 @@ class Intake:
     def _state(self, connection: sa.Connection, read: Mapping[int, range]) -> tuple[streams.Stream, dict[int, int]]:
         stream, offsets = streams.find(connection, self.stream.id), inputs.offsets(connection, self.stream.id)
         stored = {input_id: offsets.get(input_id, 0) for input_id in read}
-        if stream is None or any(stored[input_id] < span.start for input_id, span in read.items()):
+        if stream is None or stream.table_name != self.stream.table_name:  # it was dropped or renamed
+            raise OutOfStep
+        if any(stored[input_id] < span.start for input_id, span in read.items()):
             raise OutOfStep
         return stream, stored
 

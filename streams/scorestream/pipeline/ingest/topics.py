@@ -53,7 +53,7 @@ class TopicIntake:
 
     def __init__(self, store: Store, clock: Clock, replaying: bool) -> None:
         self._store, self._clock, self._replaying = store, clock, replaying
-        self._intakes: dict[tuple[int, int], Intake] = {}
+        self._intakes: dict[tuple[int, int, str], Intake] = {}
         self._warned: set[str] = set()
         self._stops: set[tuple[int, int]] = set()  # those that are logged: the stream, and when it was last resumed
         self._lock = threading.Lock()
@@ -109,14 +109,15 @@ class TopicIntake:
         return taken
 
     def _intake(self, generation: Generation, stream: int) -> Intake | None:
-        """None if the stream has been dropped, which the feed notices when it next asks for its partitions."""
-        key = (generation.id, stream)
+        """None if the stream was dropped or renamed, which the feed notices when it next asks for its partitions."""
+        table = next(name for name, number in generation.streams.items() if number == stream)
+        key = (generation.id, stream, table)
         with self._lock:
             if key not in self._intakes:
                 self._intakes = {other: intake for other, intake in self._intakes.items() if other[0] == generation.id}
                 with self._store.read() as connection:
                     found = streams.find(connection, stream)
-                if found is None:
+                if found is None or found.table_name != table:
                     return None
                 self._intakes[key] = Intake(self._store, generation.definitions, found, self._clock)
             return self._intakes[key]

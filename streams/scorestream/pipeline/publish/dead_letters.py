@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.pipeline.publish.sending import Headers, Outgoing, Sender
-from scorestream.storage import dead_letters
+from scorestream.storage import dead_letters, names
 from scorestream.storage.database import Store
 
 DEAD_LETTERS = "dead-letters"  # the role of the topic
@@ -21,14 +21,15 @@ def publish_letters(store: Store, sender: Sender) -> None:
     while True:
         with store.read() as connection:
             letters = dead_letters.unpublished(connection)
+            first_names = {table: names.first_name(connection, table) for table in {one.table_name for one in letters}}
         if not letters:
             return
-        sender.send(message for letter in letters for message in _messages(letter))
+        sender.send(message for letter in letters for message in _messages(letter, first_names[letter.table_name]))
         with store.write() as connection:
             dead_letters.mark_published(connection, letters)
 
 
-def _messages(letter: sa.Row[Any]) -> Iterator[Outgoing]:
+def _messages(letter: sa.Row[Any], first_name: str) -> Iterator[Outgoing]:
     # An empty value stands for a missing one, which on a compacted topic would delete the letter.
     value = letter.value or b""
     starts = range(0, len(value) or 1, _PART_BYTES)
@@ -41,7 +42,7 @@ def _messages(letter: sa.Row[Any]) -> Iterator[Outgoing]:
         about["tombstone"] = "true"
     ours = [(name, str(text)) for name, text in about.items()]
     for part, start in enumerate(starts):
-        key = f"{letter.table_name}/{letter.identity}/{letter.offset}/{part}"
+        key = f"{first_name}/{letter.identity}/{letter.offset}/{part}"
         headers = [*ours, ("part", str(part)), *(() if part else _originals(letter))]
         yield key.encode(), value[start : start + _PART_BYTES], headers
 

@@ -12,6 +12,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns
 from scorestream.pipeline.compact import compact_deltas
 from scorestream.pipeline.rebuild import job as recollection
+from scorestream.pipeline.rebuild import renaming
 from scorestream.pipeline.rebuild.carry_over import carry_over
 from scorestream.pipeline.rebuild.decision import decide, describe, last_served, reading_of
 from scorestream.pipeline.rebuild.letter_review import review
@@ -50,6 +51,8 @@ def adopt(
             return active[-1]
         if not revert and generations.was_replaced(connection, definitions):
             raise ScorestreamError("the store's definitions changed meanwhile; try again")
+        renamed = renaming.check(connection, definitions) if held else renaming.begin(connection, definitions)
+        active = generations.active(connection)
         decision = decide(connection, definitions, again, replaying=replay is not False)
         newest = next((generation for generation in reversed(active) if not generation.held), None)
         unchanged = newest is not None and newest.fingerprint == generations.fingerprint_of(definitions)
@@ -90,7 +93,7 @@ def adopt(
         cause = cause or ("new definitions" if not unchanged else "upgrade" if upgraded else "replay")
         generation = generations.begin(connection, definitions, chosen, built, cause, clock(), held)
         if active:
-            recollection.begin(connection, generation, describe(definitions, decision, replayed), since)
+            recollection.begin(connection, generation, renamed + describe(definitions, decision, replayed), since)
         drop_unused(connection)
     return generation
 
@@ -173,6 +176,7 @@ def swap(store: Store, clock: Clock) -> bool:
         if generation.held:
             generations.abandon(connection)
         else:
+            renaming.finish(connection, generation.definitions)
             generations.serve(connection, generation.id, clock())
             log.info("Serving generation %d (%s)", generation.id, generation.cause)
         drop_unused(connection)
@@ -186,6 +190,7 @@ def abandon(connection: sa.Connection, generation: Generation, why: str, now: in
     recollection.stop(connection, generation, why, now)
     generations.abandon(connection)
     drop_unused(connection)
+    renaming.undo(connection)
 
 
 def drop_unused(connection: sa.Connection) -> None:

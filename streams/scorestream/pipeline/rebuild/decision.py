@@ -9,11 +9,13 @@ import sqlalchemy as sa
 from scorestream.engine.plan import precomputed_plan
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import frequency_of, kept_columns
+from scorestream.pipeline.rebuild import renaming
 from scorestream.storage import builds, entered, generations, inputs, streams
 from scorestream.storage.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
 _NOT_READING = {"topics", "created_at", "milestones", "fields", "keep", "complete_from", "references", "domain"}
+_NOT_READING |= {"renamed_from"}
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,13 @@ def describe(d: Definitions, decision: Decision, replayed: Collection[str]) -> l
 
 def foresee(connection: sa.Connection, d: Definitions) -> list[str]:
     """What deploying the definitions would do, in sentences."""
-    served, decision = generations.served(connection), decide(connection, d)
-    lines = describe(d, decision, decision.from_topics)
-    for kind, old, new in (("Table", served.streams, d.tables), ("Source", served.builds, d.sources)):
+    stored, _ = renaming.as_stored(connection, d)
+    served, decision = generations.served(connection), decide(connection, stored)
+    lines = renaming.check(connection, d) + describe(stored, decision, decision.from_topics)
+    for kind, old, new in (
+        ("Table", served.streams, {*stored.tables, *d.dropped.tables}),
+        ("Source", served.builds, d.sources),
+    ):
         lines += [f"{kind} '{name}' is left out" for name in old if name not in new]
     hidden = list(_hidden_entered_scores(connection, served.definitions, d))
     if generations.was_replaced(connection, d):
@@ -103,11 +109,10 @@ def foresee(connection: sa.Connection, d: Definitions) -> list[str]:
 
 def _hidden_entered_scores(connection: sa.Connection, old: Definitions, new: Definitions) -> Iterator[str]:
     """Entered scores belong to an indicator's name and frequency, and no rebuild can make them again."""
+    heirs = {former: name for name, indicator in new.indicators.items() for former in indicator.renamed_from}
     for name in old.indicators:
-        frequency = frequency_of(old, name)
-        if name in new.indicators and frequency_of(new, name) == frequency:
-            continue
-        if entered.of(connection, name, frequency):
+        frequency, heir = frequency_of(old, name), name if name in new.indicators else heirs.get(name)
+        if heir and frequency_of(new, heir) != frequency and entered.of(connection, name, frequency):
             yield f"The {frequency} scores entered for '{name}' are kept, but not shown until it is {frequency} again"
 
 

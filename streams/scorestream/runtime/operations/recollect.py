@@ -10,6 +10,7 @@ from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.job_log import alive
 from scorestream.pipeline.rebuild import job as recollection
+from scorestream.pipeline.rebuild import renaming
 from scorestream.pipeline.rebuild.adoption import abandon, adopt
 from scorestream.pipeline.rebuild.reverting import unless_replaced
 from scorestream.pipeline.steps import Ingest, Steps, catch_up, drive
@@ -38,6 +39,8 @@ def begin(
         every, resumable = streams.every(connection), newest != served and generations.can_be_scored(connection, newest)
         if generations.was_replaced(connection, definitions):
             log.warning("The store has newer definitions than these; this recollection goes back to these")
+        if dry_run:
+            definitions, again = renaming.as_stored(connection, definitions, again)
     if resumable:
         fresh = {table: every[n] for table, n in newest.streams.items() if n not in served.streams.values()}
         same = newest.fingerprint == generations.fingerprint_of(definitions)

@@ -11,6 +11,7 @@ from scorestream.model.definitions.checks.alerts import check_alerts, check_targ
 from scorestream.model.definitions.checks.cleaner import check_cleaner
 from scorestream.model.definitions.checks.controls import check_controls
 from scorestream.model.definitions.checks.indicators import check_breakdown, check_indicator, check_job, check_source
+from scorestream.model.definitions.checks.renaming import check_renaming
 from scorestream.model.definitions.checks.tables import check_domains, check_table
 from scorestream.model.definitions.cleaner import Cleaner
 from scorestream.model.definitions.controls import Controls
@@ -42,6 +43,7 @@ _CHECKS: dict[type[Model], Callable[[Definitions, Any, str, CheckReport], None]]
 
 def check(d: Definitions, report: CheckReport) -> None:
     _check_names(d, report)
+    check_renaming(d, report)
     for setting, reason in d.limits.not_needed().items():
         report.warn(f"{setting} is not needed: {reason}", "limits")
     for keys, entry in entries(d):

@@ -12,6 +12,7 @@ down_revision = "0001"
 def upgrade() -> None:
     _message_schemas()
     _share_cells()
+    _add_renames()
     op.add_column("dead_letters", sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("dead_letters", sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()))
     op.create_index(
@@ -54,4 +55,13 @@ def _share_cells() -> None:
 def _message_schemas() -> None:
     op.create_table(
         "message_schemas", sa.Column("id", sa.Text, primary_key=True), sa.Column("schema", sa.Text, nullable=False)
+    )
+
+
+def _add_renames() -> None:
+    op.create_table(
+        "renames",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("kind", "old_name", "new_name")),
+        sa.Column("generation", sa.Integer, nullable=False),
     )
