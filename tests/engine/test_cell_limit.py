@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 
 from scorestream.connectors.formats.values import fields
-from scorestream.engine import deltas
+from scorestream.engine import deltas, in_force
 from scorestream.engine.plan import PERIOD, ROWS
 from scorestream.query.query import TooLarge
-from scorestream.storage import dead_letters
+from scorestream.storage import dead_letters, state
 from tests.engine.test_unknown_values import read
 from tests.support.desk import Desk
 
@@ -77,6 +77,20 @@ def test_a_list_that_is_too_long_is_unknown(desk, monkeypatch, checked):
     with desk.store.read() as connection:
         reasons = connection.scalars(dead_letters.dead_letters.select().with_only_columns(column)).all()
     assert reasons == ["tags has 10,001 items, and a list holds at most 10,000"] * checked
+
+
+def test_records_that_refer_to_a_long_list_are_scored_a_few_at_a_time(desk, monkeypatch):
+    sizes = []
+
+    def counting(spans, *others, meet=in_force._meet):
+        sizes.append(len(spans))
+        return meet(spans, *others)
+
+    monkeypatch.setattr(state, "_ITEMS_AT_ONCE", 600)
+    monkeypatch.setattr(in_force, "_meet", counting)
+    desk.collect([ticket(number, 2, 1, 1) for number in range(3, 31)])
+    assert read(desk, "n", by=("roles",)) == read(desk, "n", by=("roles", "tags")) == [(30, None)] * 60
+    assert 0 < max(sizes) < 10
 
 
 def test_many_cells_are_rolled_up_in_parts(monkeypatch):

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from scorestream.engine.versions import Versions
+
 MAX_CELLS = 10_000
 
 
@@ -23,6 +25,16 @@ def long_lists(versions: pl.DataFrame) -> dict[str, pl.Series]:
     """For each list field that passes the limit by itself in some version, the versions in which it does."""
     found = {name: versions[name].list.len() > MAX_CELLS for name in list_columns(versions, versions.columns)}
     return {name: is_long.fill_null(False) for name, is_long in found.items() if is_long.any()}
+
+
+def referred_items(versions: Versions) -> int:
+    """The most list items that one version can take over from the records that it refers to."""
+    return sum(
+        referred_items(other)
+        + sum(other.own.select(pl.col(name).list.len().max().clip(0, MAX_CELLS)).item() or 0 for name in lists)
+        for other in versions.referred.values()
+        for lists in [list_columns(other.own, other.own.columns)]
+    )
 
 
 def within_limit(frame: pl.DataFrame, dimensions: Iterable[str]) -> pl.DataFrame:

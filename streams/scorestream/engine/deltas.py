@@ -23,12 +23,18 @@ from scorestream.model.expressions.tree import Bound, Call, Node, bounds, fields
 ALWAYS = range(NEVER)
 
 _CELLS_AT_ONCE = 2_000_000
+_FEW_ITEMS = 20  # in the lists of a delta, on average
 _STREAMED_FROM = 30_000  # rows: that engine sums twice as fast, and is slower to start
 
 
 def changes(plan: Plan, update: Update, window: range, run: RunScript) -> pl.DataFrame:
     """The deltas that turn the scores before the update into those after it. Some may cancel each other."""
-    return pl.concat(_with_marks(plan, update.spans(plan), window, run))
+    found = pl.concat(_with_marks(plan, update.spans(plan), window, run))
+    lists = list_columns(found, plan.dimensions)
+    # Records that share a long list through a reference would each store a copy of it.
+    if sum(found[name].list.len().sum() for name in lists) > _FEW_ITEMS * len(found):
+        return net([found], list(plan.dimensions))
+    return found
 
 
 def deltas(plan: Plan, versions: Versions, window: range, run: RunScript) -> pl.DataFrame:

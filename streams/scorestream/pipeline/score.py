@@ -29,7 +29,7 @@ from scorestream.storage.builds import SHARDS, Build, Cursor
 from scorestream.storage.database import Store
 from scorestream.storage.frames import Packed, pack
 from scorestream.storage.generations import Generation
-from scorestream.storage.state import Records, StateStores, StateView
+from scorestream.storage.state import Records, StateStores, StateView, smaller_portions
 
 _RECORDS_A_STEP = 100_000  # so that a rebuild does not hold up the served builds
 _RECORDS_AT_ONCE = 25_000  # more take longer for each, and much memory
@@ -140,6 +140,10 @@ def _compute_together(tasks: list[ScoringTask]) -> None:
     def score(portion: Records) -> None:
         with fetching:
             versions = view.versions(portion)
+        if parts := smaller_portions(portion, versions):
+            for part in parts:
+                score(part)
+            return
         update = Update(versions.through(after), versions, state.columns)
         for task in tasks:
             task.add(partial(changes, task.target.plan, update, range(task.new.horizon), task.run))

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from scorestream.clock import SECOND
+from scorestream.engine.cell_limit import referred_items
 from scorestream.engine.numbering import Codebook
 from scorestream.engine.projection import Projection
 from scorestream.engine.versions import AT, KEY, KIND, NAME_LISTS, OPTIONAL, SCHEMA, SEGMENT, Kind, Versions, key_of
@@ -24,6 +26,7 @@ Need = tuple[Projection, Mapping[str, Stream]]  # with the stream of each table
 
 _LARGEST_RUN = 500_000  # merging pauses scoring, so it stops here
 _RECORDS_AT_ONCE = 100_000
+_ITEMS_AT_ONCE = 10_000_000  # of lists behind references, which are copied for each version that refers to them
 
 
 def _as_seconds(instants: pl.Series) -> pl.Series | None:
@@ -214,8 +217,14 @@ class StateView:
         `thin` chooses among the records' own versions, and is not shown those from segments after `through`.
         """
         chosen = thin if not thin or through is None else lambda own: thin(own.filter(pl.col(SEGMENT) <= through))
+
+        def bounded(portion: Records) -> Iterator[Versions]:
+            versions = self._gathered(self.projection, portion, chosen)
+            parts = smaller_portions(portion, versions)
+            yield from chain.from_iterable(map(bounded, parts)) if parts else [versions]
+
         for start in range(0, max(1, len(records)), _RECORDS_AT_ONCE):
-            yield self._gathered(self.projection, records[start : start + _RECORDS_AT_ONCE], chosen)
+            yield from bounded(records[start : start + _RECORDS_AT_ONCE])
 
     def _gathered(
         self, projection: Projection, records: Records, thin: Thin | None = None, coded: bool = False
@@ -235,6 +244,13 @@ class StateView:
                 records, state.referring(fields, self.stores[target.table], self._touched(target, after))
             )
         return records
+
+
+def smaller_portions(records: Records, versions: Versions) -> list[Records]:
+    """The parts to take instead, if the records' `versions` refer to lists too long to copy for all. Else none."""
+    needed = min(len(versions.own) * referred_items(versions) // _ITEMS_AT_ONCE + 1, len(records))
+    # Few parts at a time, since most of them may not refer to the long lists at all.
+    return np.array_split(records, min(needed, 8)) if needed > 1 else []
 
 
 class StateStores:
