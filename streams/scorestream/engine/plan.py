@@ -150,7 +150,7 @@ def plan_source(
     also: Iterable[Field] = (),
     periods: Periods | None = None,
 ) -> Plan:
-    """The plan for the indicators in `cuts`, each with its breakdowns; by default, all that are precomputed.
+    """The plan for the indicators in `groupings`, each with its breakdowns; by default, all that are precomputed.
 
     The fields in `also` are carried through to the spans.
     """

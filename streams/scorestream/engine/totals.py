@@ -121,9 +121,8 @@ def _quantiles(
     counts, seen = spans[COUNT].cast(pl.Int32).to_numpy()[ascending], slots.searchsorted(questions, "right")
     changes = np.tile(np.arange(len(spans), dtype=np.int32), 2)[order], np.concatenate([counts, -counts])[order]
 
-    exact = (asked[COUNT].to_numpy() - 1) * (
-        float(tally.aggregate == "max") if tally.quantile is None else tally.quantile
-    )
+    share = {"min": 0.0, "max": 1.0}[tally.aggregate] if tally.quantile is None else tally.quantile
+    exact = (asked[COUNT].to_numpy() - 1) * share
     nearest = np.append(np.floor(exact), np.ceil(exact)).astype(np.int64)
     ranks = ranks_at(*changes, np.tile(seen, 2), nearest)
     below, above = (at(spans[ascending[found]], asked[PERIOD]).to_numpy() for found in np.split(ranks, 2))

@@ -38,7 +38,6 @@ class Agent:
 def find_agents(settings: Settings) -> list[Agent]:
     """Those that a worker with these settings runs, by name. A module declares them at its top level."""
     names = ["scorestream.runtime.stages", *features.modules("agent")]
-    names = [name for name in names if not name.endswith((".hosting", ".models"))]  # `run` does without these
     found = [one for name in names for one in vars(importlib.import_module(name)).values() if isinstance(one, Agent)]
     ours = [one for one in found if one.role in (None, *settings.roles) and not (one.writes and settings.read_only)]
     return sorted(ours, key=lambda one: one.name)

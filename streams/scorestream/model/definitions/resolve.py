@@ -151,7 +151,7 @@ def _periods(d: Definitions, indicator: str) -> tuple[str, str | None]:
 
 
 def precomputed_groupings(d: Definitions, indicator: str) -> list[tuple[str, ...]]:
-    """`()` for the total, each breakdown, then each collected pair with its names sorted."""
+    """`()` for the total, each breakdown, then each precomputed pair with its names sorted."""
     found = d.indicators[indicator]
     chosen = combinations(found.breakdowns, 2) if found.matrix is True else found.matrix or ()
     excluded = {tuple(sorted(pair)) for pair in found.exclude_pairs}
