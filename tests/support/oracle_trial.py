@@ -49,7 +49,7 @@ class Feed:
         batch = Messages(frame, [m[3] for m in messages], [m[2] for m in messages], headers)
         intake = self._intakes[table]
         read = {log: range(offset + 1) for log, offset, _ in sorted(places)}
-        rejected = intake.take(batch.offsets, intake.decoder.decode(batch), read).rejected
+        rejected = intake.take(batch, intake.decoder.decode(batch), read).rejected
         assert not [letter.reason for letter in rejected if not letter.counted]
 
     def mark_read(self):

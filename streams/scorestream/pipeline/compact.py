@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from itertools import accumulate, groupby, islice
 
 import polars as pl
 import sqlalchemy as sa
@@ -12,9 +12,10 @@ from scorestream.engine.deltas import ALWAYS, net, roll_up
 from scorestream.engine.numbering import Codebook, decoded
 from scorestream.engine.plan import PERIOD, Plan, dimension
 from scorestream.engine.totals import COUNT, elements_held
+from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.resolve import element_limit
 from scorestream.pipeline.failures import BuildFailed, contained
-from scorestream.storage import aggregates, builds, generations, segments, streams
+from scorestream.storage import aggregates, archive, archive_frames, builds, generations, segments, streams
 from scorestream.storage.aggregates import DELTA_LOG, Block
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
@@ -25,6 +26,7 @@ _ROWS_AT_ONCE = 500_000
 _LARGEST_BLOCK = 2_000_000
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
+_SMALL_ARCHIVE_BLOCK = 50_000  # bytes
 
 log = logging.getLogger(__name__)
 
@@ -132,6 +134,25 @@ def merge_segments(store: Store) -> bool:
         with store.write() as connection:
             segments.replace(connection, stream, dict(zip(small, map(len, frames), strict=True)), versions)
         merged = True
+    return merged
+
+
+def merge_archive(store: Store) -> bool:
+    """Merges the small blocks of each of the archive's forms that has many. False if none has."""
+    merged = False
+    with store.read() as connection:
+        small = archive.small_blocks(connection, _SMALL_ARCHIVE_BLOCK)
+    for form, blocks in groupby(small, lambda block: block.form):
+        if len(some := list(islice(blocks, _MANY_SEGMENTS))) == _MANY_SEGMENTS:
+            with store.read() as connection:
+                kind = archive.kind_of(connection, form)
+                old = {block: data for block in some if (data := archive.find_data(connection, form, block.number))}
+            if old:
+                frame = pl.concat([archive_frames.unpack(kind, data) for data in old.values()], how="diagonal")
+                packed = archive_frames.pack(kind, frame.sort(INPUT, OFFSET, maintain_order=True))
+                with store.write() as connection:
+                    archive.replace(connection, old, packed)
+            merged = True
     return merged
 
 

@@ -12,6 +12,7 @@ from scorestream.pipeline.ingest.topics import StreamBatch, TopicIntake
 from scorestream.pipeline.materialize.materializer import Materialized, materialize
 from scorestream.pipeline.rebuild import adoption
 from scorestream.pipeline.rebuild.adoption import settle, swap
+from scorestream.pipeline.rebuild.pruning import drop_excluded
 from scorestream.pipeline.score import Scorer, target_cursors
 from scorestream.progress import OnProgress
 from scorestream.query.snapshot import Reader
@@ -58,7 +59,8 @@ class Steps:
         return adoption.settle(self._store, self._clock) | adoption.swap(self._store, self._clock)
 
     def compact(self, *, wholly: bool = False) -> bool:
-        return compaction.compact_deltas(self._store, wholly=wholly) | compaction.merge_segments(self._store)
+        merged = compaction.merge_segments(self._store) | compaction.merge_archive(self._store)
+        return compaction.compact_deltas(self._store, wholly=wholly) | merged | drop_excluded(self._store)
 
 
 def drive(steps: Sequence[Callable[[], object]], done: Callable[[], bool]) -> None:
@@ -74,7 +76,7 @@ def catch_up(
     store: Store, clock: Clock, on_progress: OnProgress | None = None, scorer: Scorer | None = None
 ) -> Materialized:
     """Scores all that the store holds now, swaps in a generation that is then complete, and stores the reports."""
-    while settle(store):
+    while settle(store, clock):
         pass
     with store.read() as connection:
         aims = {target.build.id: target.cursor for target in target_cursors(connection, clock())}
@@ -95,7 +97,7 @@ def catch_up(
 
     steps.score()  # a build that was halted may be due for another try
     drive([steps.score], is_scored)
-    swap(store, clock)
+    swap(store, clock, loaded=True)
     while steps.compact(wholly=True):
         pass
     outcome = materialize(Reader(store, clock))

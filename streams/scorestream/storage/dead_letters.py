@@ -196,6 +196,10 @@ def remove(connection: sa.Connection, table: str, gone: Sequence[InputOffset]) -
         connection.execute(dead_letters.delete().where(*_at(table, gone[start : start + _LETTERS_AT_ONCE])))
 
 
+def remove_inputs(connection: sa.Connection, table: str, gone: Collection[int]) -> None:
+    connection.execute(dead_letters.delete().filter_by(table_name=table).where(dead_letters.c.log.in_(gone)))
+
+
 def _words(letter: Rejected) -> dict[str, object]:
     reason = letter.reason.replace("\0", "\\0")  # PostgreSQL has no NUL
     return {"cause": letter.cause, "reason": reason, "counted": letter.counted}

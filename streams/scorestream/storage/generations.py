@@ -17,7 +17,7 @@ from scorestream.storage import builds
 from scorestream.storage.schema import Instant, metadata, next_number
 
 State = Literal["building", "served", "retired", "superseded"]
-Cause = Literal["new definitions", "replay", "upgrade", "erasure", "cleaning"]
+Cause = Literal["new definitions", "replay", "upgrade", "erasure", "cleaning", "loads"]
 
 generations = sa.Table(
     "generations",

@@ -70,6 +70,10 @@ class Position:
         return max(0, (self.end_offset or 0) - self.next_offset)
 
 
+def find(connection: sa.Connection, input_id: int) -> Input:
+    return Input(*connection.execute(sa.select(inputs).filter_by(id=input_id)).one())
+
+
 def register(connection: sa.Connection, identity: str, name: str, partition: int | None, now: int) -> Input:
     """The input with that identity, which is added if it is new."""
     if row := connection.execute(sa.select(inputs).where(inputs.c.identity == identity)).first():

@@ -56,7 +56,7 @@ def read(
         if through is not None and number > through:
             return
         data = connection.execute(_DATA, {"stream": stream, "number": number}).scalar_one()
-        frame = _unpack(data, columns and [*columns, SEGMENT])
+        frame = unpack(data, columns and [*columns, SEGMENT])
         if SEGMENT in frame.columns:
             yield frame.filter(pl.col(SEGMENT) > after)
         else:
@@ -107,7 +107,7 @@ def pack(versions: pl.DataFrame) -> Packed:
     return frames.pack(emptied.rename({name: name + SEPARATOR for name in copies}))
 
 
-def _unpack(data: bytes, columns: Sequence[str] | None) -> pl.DataFrame:
+def unpack(data: bytes, columns: Sequence[str] | None) -> pl.DataFrame:
     """With `columns`, only those of them that the segment has."""
     scan = pl.scan_parquet(data)
     stored = {name.removesuffix(SEPARATOR): (name, kind) for name, kind in scan.collect_schema().items()}

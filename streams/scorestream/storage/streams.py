@@ -41,6 +41,7 @@ streams = sa.Table(
     sa.Column("patchy", sa.Boolean, nullable=False, default=False),
     sa.Column("presence", sa.JSON, nullable=False, server_default="{}"),
     reading_version_column(),
+    sa.Column("stale", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 
@@ -64,6 +65,7 @@ class Stream:
     patchy: bool  # it keeps all fields, but holds versions from when the table did not
     presence: dict[str, list[list[int]]]  # see `fields_present`
     reading_version: int  # that under which its topics were last read from their start
+    stale: bool  # the table's loads have changed in a way that only a new stream can follow
 
     @property
     def fields_present(self) -> dict[str, Presence]:
@@ -133,6 +135,12 @@ def update(connection: sa.Connection, stream: int, **values: Any) -> None:
 def count_errors_afresh(connection: sa.Connection, table: str, now: int) -> None:
     """For all of the table's streams, so that it holds whether a recollection under way is swapped in or dropped."""
     connection.execute(streams.update().where(streams.c.table_name == table).values(resumed_at=now))
+
+
+def mark_stale(connection: sa.Connection, table: str, but: int = 0) -> None:
+    """All of the table's streams that have been filled from the archive already."""
+    filled = streams.c.table_name == table, streams.c.settled, streams.c.id != but
+    connection.execute(streams.update().where(*filled).values(stale=True))
 
 
 def add_notes(connection: sa.Connection, stream: int, notes: Sequence[str]) -> None:

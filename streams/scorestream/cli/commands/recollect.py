@@ -20,7 +20,7 @@ def command(
     wait: Annotated[bool, typer.Option(help="With --no-wait, leave the work to running workers.")] = True,
     cancel: Annotated[bool, typer.Option("--cancel", help="Drop the recollection that is under way.")] = False,
 ) -> None:
-    """Replay the topics under these definitions, swap the result in, and report which scores changed."""
+    """Read the topics and the archive again, swap the result in, and report which scores changed."""
     from scorestream.clock import system_clock
     from scorestream.model.definitions.load import load
     from scorestream.query.period_names import named_instant
@@ -37,12 +37,14 @@ def command(
             return
         definitions = load(settings.config)
         start = None if since is None else named_instant(since, definitions.timezone)
-        job = recollect.begin(store, definitions, system_clock, table or (), start, dry_run)
+        if not (replay := since is not None or not (away := recollect.why_no_replay(store, settings, definitions))):
+            note(f"Recollecting from the archive alone: {away}")
+        job = recollect.begin(store, definitions, system_clock, table or (), start, dry_run, replay)
         note(f"Recollecting as job {job}")
         if wait:
             with _Phases() as phases:
                 recollect.finish(store, settings, system_clock, job, phases.show)
-            _report(store, job)
+            report(store, job)
 
 
 class _Phases(ExitStack):
@@ -69,7 +71,7 @@ def _work_of(state: "Rebuild") -> dict[str, list[str]]:
     return {verb: names for verb, names in work.items() if names}
 
 
-def _report(store: "Store", number: int) -> None:
+def report(store: "Store", number: int) -> None:
     from scorestream.clock import system_clock
     from scorestream.logs import printable
     from scorestream.pipeline.rebuild.job import report_in

@@ -15,7 +15,6 @@ from typing import IO
 import polars as pl
 
 from scorestream.connectors.files import opening
-from scorestream.connectors.files.numbers import with_decimal_points
 from scorestream.connectors.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text
 from scorestream.connectors.files.tabular import HEAD_ROWS, WantedFields, find_header, matches, records, usual_width
 from scorestream.connectors.formats.batches import RAGGED
@@ -83,16 +82,15 @@ class _Layout:
 Ragged = list[tuple[int, str]]  # the line and text of rows with more or fewer cells than the header
 
 
-def read_delimited(
-    stream: IO[bytes], encoding: str, wanted: WantedFields, decimal_mark: str | None
-) -> Iterator[pl.DataFrame]:
+def read_delimited(stream: IO[bytes], encoding: str, wanted: WantedFields) -> Iterator[pl.DataFrame]:
     """The records, with OFFSET. Ragged rows keep their places among them, as a text in RAGGED."""
     layout = _layout(next(_blocks(stream, encoding, _HEAD), ""), wanted)
     if layout is None:
         return
     ragged: Ragged = []
     frames = records(_grids(_blocks(stream, encoding, opening.BLOCK), layout, ragged), layout.header, wanted)
-    for frame in frames if decimal_mark else with_decimal_points(frames, wanted.columns, layout.dialect.separator):
+    wanted.found.separator = layout.dialect.separator
+    for frame in frames:
         due = bisect(ragged, (frame[OFFSET][-1],))
         yield pl.concat([frame, _ragged_frame(ragged[:due])], how="diagonal").sort(OFFSET) if due else frame
         del ragged[:due]

@@ -4,7 +4,7 @@ Only the whole file can tell what `1,234` means, and a message on a topic has le
 rewritten here, with a point, before they are typed or sent.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -17,33 +17,28 @@ _OTHER = {".": ",", ",": "."}
 _SAMPLES = 1000  # of a batch's cells with each mark
 
 
-def with_decimal_points(
-    frames: Iterable[pl.DataFrame], columns: Mapping[str, Type], separator: str
-) -> Iterator[pl.DataFrame]:
-    """Stops at a number that reads either way. Cells that are no numbers pass unchanged."""
-    marks = _Marks(separator)
-    for frame in frames:
-        numbers = {
-            name: kind
-            for name, kind in columns.items()
-            if kind in ("integer", "decimal") and name in frame and frame[name].str.contains("[.,]").any()
-        }
-        for name in numbers:
-            marks.learn(frame[name])
-        for name, kind in numbers.items():
-            marks.refuse_ambiguous(frame, name, kind)
-        yield frame.with_columns(marks.rewritten(frame[name]) for name in numbers)
-
-
-class _Marks:
-    """What the file's numbers have shown so far."""
+class DecimalMarks:
+    """What one file's numbers have shown so far."""
 
     def __init__(self, separator: str) -> None:
         self._separator = separator
         self._decimal: set[str] = set()
         self._grouping: set[str] = set()
 
-    def learn(self, cells: pl.Series) -> None:
+    def with_points(self, frame: pl.DataFrame, columns: Mapping[str, Type]) -> pl.DataFrame:
+        """The file's next rows. It refuses a number that reads either way; cells that are no numbers pass unchanged."""
+        numbers = {
+            name: kind
+            for name, kind in columns.items()
+            if kind in ("integer", "decimal") and name in frame and frame[name].str.contains("[.,]").any()
+        }
+        for name in numbers:
+            self._learn(frame[name])
+        for name, kind in numbers.items():
+            self._refuse_ambiguous(frame, name, kind)
+        return frame.with_columns(self._rewritten(frame[name]) for name in numbers)
+
+    def _learn(self, cells: pl.Series) -> None:
         cells = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(EITHER_MARK))
         cells = pl.concat(cells.filter(_has(cells, mark)).head(_SAMPLES) for mark in _OTHER)
         if cells.is_empty():
@@ -56,7 +51,7 @@ class _Marks:
             if _has(telling, other).any():
                 self._grouping.add(other)
 
-    def refuse_ambiguous(self, frame: pl.DataFrame, name: str, kind: Type) -> None:
+    def _refuse_ambiguous(self, frame: pl.DataFrame, name: str, kind: Type) -> None:
         if unsure := self._unsure(kind):
             cell = pl.col(name)
             found = (
@@ -70,7 +65,7 @@ class _Marks:
                     "set the table's `decimal_mark` to '.' or ','"
                 )
 
-    def rewritten(self, cells: pl.Series) -> pl.Series:
+    def _rewritten(self, cells: pl.Series) -> pl.Series:
         mark = self._mark()
         at = (cells.str.contains("[.,]") if mark == "," else _has(cells, ",")).arg_true()
         if at.is_empty():

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from itertools import compress
 from pathlib import Path
@@ -12,12 +13,13 @@ from scorestream.connectors.files import kcat
 from scorestream.connectors.files.delimited import read_delimited
 from scorestream.connectors.files.json_text import read_json
 from scorestream.connectors.files.kcat import topics_in, topics_of
+from scorestream.connectors.files.numbers import DecimalMarks
 from scorestream.connectors.files.opening import FileError, OpenFile, name_of, open_file
 from scorestream.connectors.files.parquet import read_parquet
-from scorestream.connectors.files.tabular import WantedFields
+from scorestream.connectors.files.tabular import WantedFields, named
 from scorestream.connectors.files.unload import read_unload
 from scorestream.connectors.files.workbook import read_workbook
-from scorestream.connectors.formats.batches import TIME, Messages, Rows
+from scorestream.connectors.formats.batches import RAGGED, TIME, Messages, Rows
 from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import UsageError
@@ -59,6 +61,7 @@ def read_file(
 
     def batches(file: OpenFile) -> Iterator[Messages | Rows]:
         if file.format not in ("json", "lines"):
+            marks = cache(DecimalMarks)
             for number, frame in enumerate(_frames(file, table, wanted, name)):
                 lacking = [field for field in wanted.used if field not in frame]
                 if lacking and number == 0 and table.key[0] in frame:
@@ -67,7 +70,10 @@ def read_file(
                         name_of(path),
                         ", ".join(lacking),
                     )
-                yield Rows(offsets(frame[OFFSET]), frame.drop(OFFSET))
+                separator, given = wanted.found.separator, frame.drop(OFFSET).rename(wanted.found.names, strict=False)
+                if separator and not table.decimal_mark:
+                    frame = marks(separator).with_points(frame, columns)
+                yield Rows(offsets(frame[OFFSET]), frame.drop(OFFSET), given, separator)
             return
         input_of, topics = cache(partition_input or (lambda topic, partition: input_id)), _topics(file, table, name)
         for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
@@ -89,6 +95,15 @@ def read_file(
                 yield batch
             if on_progress:
                 on_progress(*file.progress())
+
+
+def rows_as_read(given: Rows, table: Table, columns: Mapping[str, Type], marks: DecimalMarks | None) -> Rows:
+    """Rows as a file had them, as `read_file` would give them under these definitions. No column is required."""
+    wanted, cells = replace(_wanted(table, columns, ()), used=()), given.cells.drop(RAGGED, strict=False)
+    frame = named(given.offsets.select(OFFSET).hstack(cells), cells.columns, wanted)
+    if marks and not table.decimal_mark:
+        frame = marks.with_points(frame, columns)
+    return Rows(given.offsets, frame.with_columns(given.cells.select(pl.col(f"^{RAGGED}$"))).drop(OFFSET))
 
 
 def _topics(file: OpenFile, table: Table, name: str | None) -> set[str]:
@@ -117,7 +132,7 @@ def _frames(file: OpenFile, table: Table, wanted: WantedFields, name: str | None
         return read_workbook(file.stream, wanted, table.decimal_mark)
     if file.format == "xml":
         return read_unload(file.stream, wanted, table.upstream_table or name)
-    return read_delimited(file.stream, table.encoding, wanted, table.decimal_mark)
+    return read_delimited(file.stream, table.encoding, wanted)
 
 
 def pick_tables(definitions: Definitions, given: str | None, path: str | Path) -> list[str]:

@@ -23,6 +23,14 @@ _CELLS = pl.exclude(OFFSET)
 _TOTAL = r"(?i)^((grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal):?$"
 
 
+@dataclass
+class Spelling:
+    """How a file spells its table, as its reader finds out."""
+
+    names: dict[str, str] = field(default_factory=dict)  # by field, the name in the header
+    separator: str | None = None  # of a text file, whose numbers may have either decimal mark
+
+
 @dataclass(frozen=True)
 class WantedFields:
     """The fields that a table keeps, those of them that the definitions use, and those that a file must have."""
@@ -31,6 +39,7 @@ class WantedFields:
     used: Collection[str] = ()
     needed: Collection[str] = ()
     renamed: Mapping[str, str] = field(default_factory=dict)  # the field that each upstream name is read as
+    found: Spelling = field(default_factory=Spelling)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -83,6 +92,8 @@ def named(grid: pl.DataFrame, header: Sequence[str], wanted: WantedFields) -> pl
     columns_of: dict[str, list[int]] = {}
     for index, name in enumerate(names, 1):
         columns_of.setdefault(name, []).append(index)
+    given = field_names(header, WantedFields())
+    wanted.found.names = {name: given[at[0] - 1] for name, at in columns_of.items()}
     return grid.select(OFFSET, *(cell for name, at in columns_of.items() for cell in _cells(grid, name, at, wanted)))
 
 

@@ -10,7 +10,6 @@ import fastexcel
 import polars as pl
 from defusedxml import ElementTree
 
-from scorestream.connectors.files.numbers import with_decimal_points
 from scorestream.connectors.files.opening import FileError
 from scorestream.connectors.files.tabular import (
     HEAD_ROWS,
@@ -54,8 +53,8 @@ def read_workbook(stream: IO[bytes], wanted: WantedFields, decimal_mark: str | N
             grid = grid.with_columns(_with_commas(grid, serials.slice(header_row), kinds))
     except (fastexcel.FastExcelError, ElementTree.ParseError) as error:
         raise FileError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    frames = records(grid.iter_slices(_BATCH), header, wanted)
-    return with_decimal_points(frames, wanted.columns, separator=";") if has_commas else frames
+    wanted.found.separator = ";" if has_commas or decimal_mark == "," else None
+    return records(grid.iter_slices(_BATCH), header, wanted)
 
 
 def _check_size(content: bytes, archive: zipfile.ZipFile | None) -> None:

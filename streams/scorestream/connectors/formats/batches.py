@@ -51,6 +51,12 @@ class Rows:
 
     offsets: pl.DataFrame
     cells: pl.DataFrame
+    given: pl.DataFrame | None = None  # the cells as the file had them, under its own names
+    separator: str | None = None  # between a text file's cells, which bears on what a comma in a number means
+
+    @property
+    def as_given(self) -> "Rows":
+        return Rows(self.offsets, self.cells if self.given is None else self.given)
 
     @property
     def values(self) -> list[bytes]:

@@ -111,6 +111,10 @@ class Decoder:
 
     def keys_of(self, batch: Messages | Rows) -> list[bytes | None]:
         """For each message or row, a message key that names its (first) record; None if it names none."""
+        return message_keys(self.record_keys(batch), self._table)
+
+    def record_keys(self, batch: Messages | Rows) -> pl.Series:
+        """For each message or row, the KEY of its (first) record, also if its other fields cannot be read."""
         table = self._table.model_copy(update={"keep": (), "updated_at": None, "sequence": None})
         reader = ChangeReader(table, {name: self._types[name] for name in table.key}, (), self._registry)
         keys = pl.Series(dtype=pl.String).clear(batch.offsets.height)
@@ -118,7 +122,7 @@ class Decoder:
         if changes is not None:
             firsts = changes.filter(pl.col(INDEX).is_first_distinct())
             keys.scatter(firsts[INDEX], firsts[KEY])
-        return message_keys(keys, table)
+        return keys
 
     def never_seen(self) -> dict[str, str | None]:
         """The kept fields that no record has had so far, each with a near match. Empty until a record is read."""

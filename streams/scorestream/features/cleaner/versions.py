@@ -12,6 +12,7 @@ from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.features.controls.erasure import drop_from_controls
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.rebuild.decision import last_served
+from scorestream.pipeline.rebuild.pruning import drop_cleaned, drop_erased
 from scorestream.pipeline.rebuild.retention import count_needless
 from scorestream.storage import cutoffs, erasures, generations, streams
 from scorestream.storage.database import Store
@@ -87,10 +88,13 @@ def renew(store: Store, clock: Clock) -> bool:
 def _conclude(store: Store, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:
     with store.read() as connection:
         stream, reached = last_served(connection).get(table), cutoffs.every(connection)
+        had = [one for one in generations.every(connection) if one.served_at and table in one.streams]
         erased = stream and erasures.of(connection, stream)
     if erased and cause == "erasure":  # intake may have been setting one aside as the record was erased
         drop_letters(store, erased)
         drop_from_controls(store, erased)
+    if stream:
+        (drop_erased if cause == "erasure" else drop_cleaned)(store, had[-1].definitions, stream)
     for source in served.builds:  # the new builds have deltas before the cutoffs again
         compact_to_cutoff(store, served, source, reached, dry=False)
     with store.write() as connection:

@@ -38,6 +38,7 @@ class Table(Model):
     renamed: dict[str, str] = Field(default_factory=dict)  # the field that each upstream name is read as
     keep: Literal["all"] | Names = ()
     exclude: Names = ()
+    archive: bool = True  # whether whole messages are kept, or only the named fields
     deletes: Literal["apply", "ignore"] = "apply"
     complete_from: date | None = None
     references: dict[str, Reference] = Field(default_factory=dict)

@@ -7,7 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import Clock
-from scorestream.connectors.formats.batches import Decoded, Rejected
+from scorestream.connectors.formats.batches import Decoded, Messages, Rejected, Rows
 from scorestream.connectors.formats.decoder import Decoder
 from scorestream.connectors.formats.field_tracker import merged_presence
 from scorestream.connectors.formats.registry import Registry, Schemas
@@ -15,6 +15,7 @@ from scorestream.engine.periods import Periods
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns, used_columns
+from scorestream.pipeline.ingest.archiving import Archiver, within
 from scorestream.storage import dead_letters, erasures, inputs, message_schemas, segments, streams
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
@@ -30,6 +31,7 @@ class Taken:
     versions: int
     rejected: list[Rejected]
     stopped: str | None = None  # why the error limit cut the batch short
+    archived: bool = False  # the archive lacked some of the batch
 
 
 class Intake:
@@ -40,17 +42,23 @@ class Intake:
         self.columns = stream.columns | kept_columns(definitions, stream.table_name)
         self._used = used_columns(definitions, stream.table_name)
         self.decoder = decoder_for(definitions, stream, store)
+        self._archiver = Archiver(store, definitions.tables[stream.table_name], stream, self.decoder)
         self._store, self._definitions, self._clock = store, definitions, clock
 
     def take(
         self,
-        offsets: pl.DataFrame,
+        batch: Messages | Rows,
         decoded: Decoded,
         read: Mapping[int, range],
         run_began: int | None = None,
         last: Mapping[int, tuple[int, int]] | None = None,
+        changed: pl.DataFrame | None = None,
     ) -> Taken:
-        """`read` gives, by input, the offsets that the batch spans. Errors count from `run_began`, else by the hour."""
+        """`read` gives, by input, the offsets that the batch spans. Errors count from `run_began`, else by the hour.
+
+        With `changed`, only those of the versions go into the stream. The archive gets the whole batch in any case.
+        """
+        offered = decoded.versions if changed is None else changed
         while True:
             with self._store.read() as connection:
                 stream, stored = self._state(connection, read)
@@ -68,17 +76,23 @@ class Intake:
             for letter in excess:
                 due[letter.input] = range(stored[letter.input], min(due[letter.input].stop, letter.offset))
             rejected = [letter for letter in rejected if letter.offset in due[letter.input]]
-            stopped = self._why_stopped(excess[0]) if excess else None
+            stopped = too_many_errors(self._definitions.limits.max_errors, excess[0]) if excess else None
             whole = due == read
-            versions = erased.other_versions(decoded.versions if whole else _within(decoded.versions, due))
+            versions = erased.other_versions(offered if whole else _within(offered, due))
             packed = segments.pack(versions) if len(versions) else None
-            reread = None if stream.settled else pack(_within(offsets.select(INPUT, OFFSET), due))
+            reread = None if stream.settled else pack(_within(batch.offsets.select(INPUT, OFFSET), due))
+            reached = {input_id: range(span.start, due.get(input_id, span).stop) for input_id, span in read.items()}
+            additions = self._archiver.additions(batch, decoded, reached, erased)
 
             with self._store.write() as connection:
                 # The fence: a worker that stalled, or shares a partition for a moment, finds that it is too late.
                 now_stream, now_stored = self._state(connection, read)
                 if (now_stored, now_stream.settled) != (stored, stream.settled):
                     continue
+                if not all(addition.follows_on(connection) for addition in additions):
+                    continue
+                for addition in additions:
+                    addition.store(connection)
                 if packed:
                     segments.add(connection, stream.id, packed)
                     streams.add_notes(connection, stream.id, [n for n in decoded.notes if n not in now_stream.notes])
@@ -92,7 +106,7 @@ class Intake:
                 inputs.advance(connection, stream.id, {input_id: span.stop for input_id, span in due.items()}, last)
                 if stopped and run_began is None:
                     streams.update(connection, stream.id, stopped=stopped)
-            return Taken(len(versions), rejected, stopped)
+            return Taken(len(versions), rejected, stopped, any(addition.packed for addition in additions))
 
     def unseen_fields(self) -> list[str]:
         """A line for each field that the definitions use and no record has had so far."""
@@ -122,9 +136,9 @@ class Intake:
         room = self._definitions.limits.max_errors - dead_letters.count(connection, stream.table_name, since)
         return rejected[max(0, room) :]
 
-    def _why_stopped(self, letter: Rejected) -> str:
-        limit = self._definitions.limits.max_errors
-        return f"more than {limit:,} records could not be read (max_errors); the next one: {letter.reason}"
+
+def too_many_errors(limit: int, letter: Rejected) -> str:
+    return f"more than {limit:,} records could not be read (max_errors); the next one: {letter.reason}"
 
 
 def decoder_for(d: Definitions, stream: streams.Stream, store: Store | sa.Connection) -> Decoder:
@@ -141,8 +155,4 @@ def decoder_for(d: Definitions, stream: streams.Stream, store: Store | sa.Connec
 
 
 def _within(frame: pl.DataFrame, spans: Mapping[int, range]) -> pl.DataFrame:
-    def edge(name: str) -> pl.Expr:
-        edges = {input_id: getattr(span, name) for input_id, span in spans.items()}
-        return pl.col(INPUT).replace_strict(edges, default=0, return_dtype=pl.Int64)
-
-    return frame.filter(pl.col(OFFSET).is_between(edge("start"), edge("stop"), closed="left"))
+    return frame.filter(within({input_id: [span] for input_id, span in spans.items()}))

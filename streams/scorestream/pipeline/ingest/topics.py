@@ -40,7 +40,7 @@ class StreamBatch(NamedTuple):
     """A batch's changes to one stream."""
 
     intake: Intake
-    offsets: pl.DataFrame
+    messages: Messages
     decoded: Decoded
     read: dict[int, range]  # by input
     partitions: dict[int, Partition]
@@ -93,18 +93,20 @@ class TopicIntake:
                 offsets = pl.DataFrame({INPUT: numbers[rows], OFFSET: batch.offsets[rows], TIME: times[rows]})
                 keys = LazyParts(batch.messages, rows, Message.key)
                 headers: LazyParts[Any] = LazyParts(batch.messages, rows, Message.headers)
-                decoded = intake.decoder.decode(Messages(offsets, batch.values.filter(numbers > 0), keys, headers))
+                messages = Messages(offsets, batch.values.filter(numbers > 0), keys, headers)
+                messages = intake.decoder.without_excluded(messages)
+                decoded = intake.decoder.decode(messages)
                 partitions = {input_id: at for at, input_id in input_of.items()}
                 last = {input_id: digests[at] for at, input_id in input_of.items() if at in digests}
                 resumed_at = batch.context.resumed_at[stream]
-                stream_batches.append(StreamBatch(intake, offsets, decoded, read, partitions, last, resumed_at))
+                stream_batches.append(StreamBatch(intake, messages, decoded, read, partitions, last, resumed_at))
         return stream_batches
 
     def take(self, stream_batches: list[StreamBatch]) -> dict[str, Taken]:
         """By table. Raises `OutOfStep` if the feed must go back; offering them again does no harm."""
         taken = {}
-        for intake, offsets, decoded, read, partitions, last, resumed_at in stream_batches:
-            outcome = taken[intake.stream.table_name] = intake.take(offsets, decoded, read, last=last)
+        for intake, messages, decoded, read, partitions, last, resumed_at in stream_batches:
+            outcome = taken[intake.stream.table_name] = intake.take(messages, decoded, read, last=last)
             self._report(intake, outcome, partitions, resumed_at)
         return taken
 

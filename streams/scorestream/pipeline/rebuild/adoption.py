@@ -13,11 +13,11 @@ from scorestream.model.definitions.resolve import kept_columns
 from scorestream.pipeline.compact import compact_deltas
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild import renaming
-from scorestream.pipeline.rebuild.carry_over import carry_over
 from scorestream.pipeline.rebuild.decision import decide, describe, last_served, reading_of
 from scorestream.pipeline.rebuild.letter_review import review
+from scorestream.pipeline.rebuild.restoring import restore
 from scorestream.pipeline.score import target_cursors
-from scorestream.storage import builds, generations, inputs, jobs, streams
+from scorestream.storage import builds, generations, inputs, jobs, loads, streams
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Cause, Generation
 
@@ -40,8 +40,9 @@ def adopt(
     """The generation that has these definitions, which is begun if the newest one has others.
 
     It shares every stream and build that is not affected. A table gets a new stream if it must be read differently,
-    or is named in `again`. With `replay`, that reads the table's topics anew, from `since` on; with None, only if
-    they have been read before. With `after`, nothing is begun unless that generation is still the newest.
+    or is named in `again`. That is filled from the archive. With `replay`, it first reads the table's topics anew, from
+    `since` on, if they may hold more or the table is in `again`; with None, only if they have been read before.
+    With `after`, nothing is begun unless that generation is still the newest.
     Without `revert`, definitions that the store has replaced are refused.
     """
     plans = {source: precomputed_plan(definitions, source) for source in definitions.sources}
@@ -60,7 +61,7 @@ def adopt(
             return newest
 
         with_topics = {table for table, spec in definitions.tables.items() if spec.topics and replay and active}
-        replayed = decision.from_topics if replay is None else with_topics
+        replayed = (decision.from_topics if replay is None else with_topics) & {*decision.lacking, *again}
         # Without a whole replay, a table is as outdated as it was.
         unread = {
             table: parent.reading_version
@@ -93,28 +94,26 @@ def adopt(
         cause = cause or ("new definitions" if not unchanged else "upgrade" if upgraded else "replay")
         generation = generations.begin(connection, definitions, chosen, built, cause, clock(), held)
         if active:
-            recollection.begin(connection, generation, renamed + describe(definitions, decision, replayed), since)
+            recollection.begin(
+                connection, generation, renamed + describe(connection, definitions, decision, replayed), since
+            )
         drop_unused(connection)
     return generation
 
 
-def settle(store: Store, clock: Clock | None = None) -> bool:
-    """Completes each new stream whose replay has caught up with what its parent held. False if there was none.
-
-    With a clock, it leaves alone a generation that a running load is still adding files to.
-    """
+def settle(store: Store, clock: Clock) -> bool:
+    """Fills each new stream from the archive, once any replay has caught up. False if there was none."""
     with store.read() as connection:
-        building = generations.active(connection)[1:]
-        if not building or (clock and _awaits_files(connection, building[0], clock())):
+        if not (building := generations.active(connection)[1:]):
             return False
         generation, every = building[0], streams.every(connection)
     ready = [
         stream
         for stream in map(every.__getitem__, generation.streams.values())
-        if not stream.settled and (not stream.replay or stream.watermark >= generation.created_at)
+        if not (stream.settled or stream.stopped) and (not stream.replay or stream.watermark >= generation.created_at)
     ]
     for stream in ready:
-        carry_over(store, generation.definitions, stream)
+        restore(store, generation.definitions, stream, clock())
     return bool(ready)
 
 
@@ -148,11 +147,16 @@ def is_built(connection: sa.Connection, generation: Generation, now: int) -> boo
     return True
 
 
-def swap(store: Store, clock: Clock) -> bool:
-    """Serves the building generation, in one transaction, if it is ready. A dry run is reported and dropped."""
+def swap(store: Store, clock: Clock, loaded: bool = False) -> bool:
+    """Serves the building generation, in one transaction, if it is ready. A dry run is reported and dropped.
+
+    A generation that a running load adds files to is left alone, unless the caller has `loaded` them.
+    """
     with store.read() as connection:
         building = generations.active(connection)[1:]
         if not building or not is_built(connection, generation := building[0], clock()):
+            return False
+        if not loaded and _awaits_files(connection, generation, clock()):
             return False
         stays = generations.served(connection) if generation.held else generation
         reviews = review(connection, stays)
@@ -163,7 +167,7 @@ def swap(store: Store, clock: Clock) -> bool:
             pass
         compact_deltas(store, wholly=True)
         if recollection.compare(store, generation, job, clock):
-            return swap(store, clock)
+            return swap(store, clock, loaded)
     with store.write() as connection:
         if generations.active(connection)[1:] != building or not is_built(connection, generation, clock()):
             return False
@@ -211,6 +215,8 @@ def _lacks_files(connection: sa.Connection, generation: Generation) -> bool:
     for number in {*generation.streams.values()} - {*served.streams.values()}:
         own = inputs.offsets(connection, number)
         theirs = inputs.positions_of(connection, [every[number].parent or 0])
-        if any(at.input.partition is None and at.next_offset > own.get(at.input.id, 0) for at in theirs):
+        undone = loads.undone_inputs(connection, every[number].table_name)
+        files = (at for at in theirs if at.input.partition is None and at.input.id not in undone)
+        if any(at.next_offset > own.get(at.input.id, 0) for at in files):
             return True
     return False

@@ -1,6 +1,6 @@
-"""A stream's versions as another way of reading its table would have given them, as far as that can be known."""
+"""Archived versions as another way of reading its table would have given them, as far as that can be known."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
@@ -87,6 +87,11 @@ def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definition
     unkept = {name: lost | lacking for name, lacking in unkept.items()}
     unkept[_OTHERS] = pl.lit("keep" in stream.reading and "keep" not in parent.reading)
     return _tidied(frame.with_columns(_naming(UNKEPT, unkept), _naming(UNKNOWN, unknown), _naming(ABSENT, unknown)))
+
+
+def with_unkept(frame: pl.DataFrame, fields: Iterable[str]) -> pl.DataFrame:
+    """Says of each version that those fields were not kept, as they are not while the table excludes them."""
+    return _tidied(_widened(frame).with_columns(_naming(UNKEPT, dict.fromkeys(sorted(fields), pl.lit(True)))))
 
 
 def _renamed(frame: pl.DataFrame, parent: Stream, table: Table) -> tuple[pl.DataFrame, dict[str, str]]:

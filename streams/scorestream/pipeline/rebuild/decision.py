@@ -1,7 +1,7 @@
 """Decides which of a store's streams and builds new definitions can keep, and which must be made anew."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,12 +10,12 @@ from scorestream.engine.plan import precomputed_plan
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import frequency_of, kept_columns
 from scorestream.pipeline.rebuild import renaming
-from scorestream.storage import builds, entered, generations, inputs, streams
+from scorestream.storage import archive, builds, entered, generations, inputs, streams
 from scorestream.storage.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
 _NOT_READING = {"topics", "created_at", "milestones", "fields", "keep", "complete_from", "references", "domain"}
-_NOT_READING |= {"renamed_from"}
+_NOT_READING |= {"renamed_from", "archive"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Decision:
     new_builds: dict[str, str]  # by source, why it needs one
     parents: dict[str, Stream]  # by table, the stream that was served last
     from_topics: set[str]  # the tables with topics, but for those that have had only files
+    lacking: set[str]  # the tables whose topics may hold what their archives lack
 
 
 def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (), replaying: bool = True) -> Decision:
@@ -40,6 +41,8 @@ def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (
     from_topics = {name for name, spec in d.tables.items() if spec.topics and (name in fed if name in parents else fed)}
 
     def lacks(stream: Stream) -> str | None:
+        if stream.stale:
+            return "its loads have changed"
         renewable = replaying or stream.table_name not in from_topics
         return shortfall(stream, d) or ("an earlier release read it" if stream.outdated and renewable else None)
 
@@ -71,22 +74,41 @@ def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (
             changed = "what it collects, or how that is scored, has changed" if earlier else "it is new"
             new_builds[source] = "a table that it reads is renewed" if alike else changed
 
-    return Decision(kept_streams, kept_builds, new_streams, new_builds, parents, from_topics)
+    read = {(every[at.stream].table_name, at.input.name) for at in positions if at.input.partition is not None}
+    lacking = {
+        table
+        for table in new_streams
+        if any((table, topic) not in read for topic in d.tables[table].topics)
+        or (table in parents and _archive_lacks(connection, d, parents[table]))
+    }
+    return Decision(kept_streams, kept_builds, new_streams, new_builds, parents, from_topics, lacking)
 
 
-def describe(d: Definitions, decision: Decision, replayed: Collection[str]) -> list[str]:
+def _archive_lacks(connection: sa.Connection, d: Definitions, parent: Stream) -> bool:
+    table = d.tables[parent.table_name]
+    forms = archive.forms_of(connection, parent.table_name)
+    excluded = {name for form in forms for name in form.settings.get("excluded", ())}
+    narrow = any(form.kind == "versions" and not kept_by(form, parent).outdated for form in forms)
+    return narrow or parent.outdated or bool(parent.stopped) or bool(excluded - {*table.exclude})
+
+
+def kept_by(form: archive.Form, stream: Stream) -> Stream:
+    """The table's stream as it was when it gave the form's versions."""
+    return replace(stream, **form.settings)
+
+
+def describe(connection: sa.Connection, d: Definitions, decision: Decision, replayed: Collection[str]) -> list[str]:
     """A sentence for each table and source that is made anew."""
     lines = []
     for table, why in decision.new_streams.items():
-        how = "is replayed from its topics" if table in replayed else "is renewed from its kept versions"
+        how = "is replayed from its topics" if table in replayed else "is rebuilt from its archive"
         lines.append(f"Table '{table}' {how}: {why}" if table in decision.parents else f"Table '{table}' is new")
         if parent := decision.parents.get(table):
+            forms = [one for one in archive.forms_of(connection, table) if one.kind == "versions"]
             needed = kept_columns(d, table)
-            if lacking := [name for name in needed if not parent.type_of(name)]:
+            if lacking := [name for name in needed if not all(kept_by(one, parent).type_of(name) for one in forms)]:
                 where = "what Kafka no longer holds" if table in replayed else "files until they are collected again"
                 lines.append(f"Scores that need {', '.join(lacking)} of table '{table}' are withheld for {where}")
-            if d.tables[table].keep != "all" and (dropped := sorted(parent.columns.keys() - needed.keys())):
-                lines.append(f"Table '{table}' no longer keeps {', '.join(dropped)}")
     return lines + [f"Source '{source}' is scored anew: {why}" for source, why in decision.new_builds.items()]
 
 
@@ -94,7 +116,9 @@ def foresee(connection: sa.Connection, d: Definitions) -> list[str]:
     """What deploying the definitions would do, in sentences."""
     stored, _ = renaming.as_stored(connection, d)
     served, decision = generations.served(connection), decide(connection, stored)
-    lines = renaming.check(connection, d) + describe(stored, decision, decision.from_topics)
+    lines = renaming.check(connection, d) + describe(
+        connection, stored, decision, decision.from_topics & decision.lacking
+    )
     for kind, old, new in (
         ("Table", served.streams, {*stored.tables, *d.dropped.tables}),
         ("Source", served.builds, d.sources),

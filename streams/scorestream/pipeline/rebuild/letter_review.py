@@ -13,6 +13,7 @@ from scorestream.connectors.formats.headers import (
 )
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.ingest.archiving import as_frame
 from scorestream.pipeline.ingest.intake import decoder_for
 from scorestream.storage import dead_letters, generations, inputs, segments, streams
 from scorestream.storage.database import Store
@@ -42,11 +43,13 @@ def review(connection: sa.Connection, generation: Generation) -> list[Review]:
     others = [other.streams for other in generations.active(connection) if other.id != generation.id]
     for table, number in generation.streams.items():
         stream, outcome = every[number], Review(table)
-        held, counted = _held(connection, stream), set(dead_letters.offsets(connection, table, counted=True))
         if all(reads_alike(every[other.get(table, number)], stream) for other in others):
-            outcome.gone += sorted(held - counted)
+            outcome.gone += sorted(
+                _held(connection, stream) - set(dead_letters.offsets(connection, table, counted=True))
+            )
         else:
-            for offsets, decoded in read_again(connection, generation.definitions, stream, sorted(held | counted)):
+            letters = dead_letters.offsets(connection, table)
+            for offsets, decoded in read_again(connection, generation.definitions, stream, letters):
                 outcome.gone += sorted({*offsets} - {(letter.input, letter.offset) for letter in decoded.rejected})
                 outcome.reworded += decoded.rejected
         found.append(outcome)
@@ -76,10 +79,6 @@ def read_again(
         headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.input in files else None) for one in letters]
         values, keys = [one.value for one in letters], [one.key for one in letters]
         yield some, decoder.decode(Messages(where, values, keys, headers))
-
-
-def as_frame(offsets: Sequence[InputOffset]) -> pl.DataFrame:
-    return pl.DataFrame(offsets, schema={INPUT: pl.Int32, OFFSET: pl.Int64}, orient="row")
 
 
 def _held(connection: sa.Connection, stream: Stream) -> set[InputOffset]:

@@ -15,7 +15,7 @@ from scorestream.model.definitions.indicator import Indicator
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.renaming import exchanged, with_tables_exchanged
 from scorestream.model.definitions.table import Table
-from scorestream.storage import builds, dead_letters, entered, generations, names, streams
+from scorestream.storage import archive, builds, dead_letters, entered, generations, names, streams
 from scorestream.storage.generations import Generation
 
 log = logging.getLogger(__name__)
@@ -104,6 +104,7 @@ def finish(connection: sa.Connection, d: Definitions) -> None:
 def _tables(connection: sa.Connection, d: Definitions) -> _Edit:
     active, every = generations.active(connection), streams.every(connection).values()
     filled = {one.table_name for one in every if one.head or dead_letters.count(connection, one.table_name)}
+    filled |= {one.table_name for one in every if archive.forms_of(connection, one.table_name)}
     edit = _Edit("table", d.tables, d.dropped.tables, active[0].streams if active else (), filled, {})
     held = filled.union(*(generation.streams for generation in active))
     return _with_moves(connection, edit, held, taken=held)

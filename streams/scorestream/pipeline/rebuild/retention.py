@@ -34,18 +34,30 @@ from scorestream.storage.streams import Stream
 
 _TAIL = "::tail"
 
+Filter = Callable[[pl.DataFrame], pl.DataFrame]
 
-def carried(
-    connection: sa.Connection, d: Definitions, parent: Stream, stream: Stream
-) -> Callable[[pl.DataFrame], pl.DataFrame]:
-    """The filter for the versions that a new stream takes over from its parent."""
-    erased = erasures.of(connection, parent)
+
+def carried(connection: sa.Connection, d: Definitions, parent: Stream, stream: Stream) -> Filter | None:
+    """The filter for the archive's versions that a new stream takes, if any are to be left out."""
     cutoff = erasures.version_cutoffs(connection).get(parent.table_name)
     # Versions that are read differently may fall into another order, or need other ones.
     if cutoff is None or stream.reading != parent.reading or not stream.columns.items() <= parent.columns.items():
-        return erased.other_versions
+        return None
     starts = tails(versions_before(connection, d, parent, cutoff), timed_fields(d, parent.table_name))
-    return lambda versions: in_tails(erased.other_versions(versions), starts)
+    return lambda versions: in_tails(versions, starts)
+
+
+def archived(connection: sa.Connection, d: Definitions, stream: Stream) -> Filter:
+    """The filter for the versions whose messages the archive must keep, once the stream has been cleaned.
+
+    A record that a snapshot brought back is dated by that, though it rests on a row of an earlier time.
+    """
+    old = versions_before(connection, d, stream, erasures.version_cutoffs(connection).get(stream.table_name, 0))
+    starts = tails(old, timed_fields(d, stream.table_name))
+    if "updated_at" in stream.reading:
+        returned = old.filter(flagged(Flag.LOADED), pl.col(KIND) <= Kind.UPDATE)[KEY]
+        starts = starts.filter(~pl.col(KEY).is_in(returned.implode()))
+    return lambda versions: in_tails(versions, starts)
 
 
 def count_needless(connection: sa.Connection, d: Definitions, stream: Stream, cutoff: int) -> int:

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -22,20 +22,22 @@ from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import used_columns
-from scorestream.pipeline.ingest.intake import Intake, OutOfStep
+from scorestream.pipeline.ingest.intake import OutOfStep
 from scorestream.progress import OnProgress
+from scorestream.runtime.operations.table_loads import TableLoads
 from scorestream.storage import inputs
 from scorestream.storage.database import Store
 
 
 @dataclass
-class Load:
+class LoadResult:
     """What loading one file came to."""
 
     name: str
     table: str
     versions: int = 0
-    repeated: int = 0  # records that an earlier load of the same file took in
+    repeated: int = 0  # records that an earlier load had too
+    implied: int = 0  # records that a snapshot deletes or brings back
     rejected: list[Rejected] = field(default_factory=list)  # the new dead letters, counted ones included
     warnings: list[str] = field(default_factory=list)
     stopped: str | None = None
@@ -73,29 +75,33 @@ class Load:
 def take_in(
     store: Store,
     definitions: Definitions,
-    intake: Intake,
+    into: TableLoads,
     path: Path,
-    digest: str,
-    result: Load,
+    digests: Sequence[str],
+    result: LoadResult,
     began: int,
     on_progress: OnProgress | None,
 ) -> None:
-    """Stores the changes in the file that are new, and counts all that it holds in `result`."""
+    """Stores the changes in the file that are new, and counts all that it holds in `result`.
 
-    def register(part: str = "") -> inputs.Input:
+    `digests` has the file's own, and then those of the files that follow it.
+    """
+    intake, table = into.intake, definitions.tables[result.table]
+    load, file = into.begin(result.name, digests[0], digests[1:])
+
+    def register(part: str) -> int:
         with store.write() as connection:
-            return inputs.register(connection, digest + part, result.name + part, None, began)
+            return inputs.register(connection, file.identity + part, result.name + part, None, began).id
 
-    file_input, table = register(), definitions.tables[result.table]
     batches = read_file(
         path,
         table,
         intake.columns,
-        input_id=file_input.id,
-        loaded_at=file_input.first_seen,
+        input_id=load.input,
+        loaded_at=load.time,
         on_progress=on_progress,
         used=used_columns(definitions, result.table),
-        partition_input=lambda topic, partition: register(f"#{topic}/{partition}").id,
+        partition_input=lambda topic, partition: register(f"#{topic}/{partition}"),
         name=result.table,
     )
     for batch in _read_ahead(batches):
@@ -103,13 +109,17 @@ def take_in(
         for letter in decoded.rejected:
             if letter.cause in AMBIGUOUS:
                 raise ScorestreamError(f"{result.name}, line {letter.offset}: {letter.reason}")
+        if load.snapshot_at is not None and isinstance(batch, Messages) and not batch.loaded:
+            raise UsageError(f"{result.name} is a dump of topics, which cannot be a snapshot")
         result.count(decoded)
         ends = batch.offsets.group_by(INPUT).agg(pl.col(OFFSET).max() + 1)
         ranges = {input_id: range(end) for input_id, end in ends.iter_rows()}
         try:
-            taken = intake.take(batch.offsets, decoded, ranges, began)
+            taken = intake.take(batch, decoded, ranges, began, changed=into.changed(load, decoded.versions))
         except OutOfStep:
             raise ScorestreamError("the definitions were replaced meanwhile; collect the file again") from None
+        if taken.archived:
+            into.archived(load)
         result.versions += taken.versions
         result.rejected += taken.rejected
         if taken.stopped:
@@ -117,6 +127,8 @@ def take_in(
             result.stopped = f"{result.name} is stopped: {way_on}"
             break
         result.repeated += len(decoded.versions) - taken.versions
+    else:
+        into.end(load, result.readable + result.causes.total())
     result.warnings += intake.unseen_fields()
 
 
@@ -141,7 +153,7 @@ def errors_named(path: Path, name: str) -> Iterator[None]:
 
 
 @contextmanager
-def warnings_captured(result: Load) -> Iterator[None]:
+def warnings_captured(result: LoadResult) -> Iterator[None]:
     """What the readers log becomes the file's warnings, whatever the log level."""
 
     class Handler(logging.Handler):

@@ -9,8 +9,9 @@ from scorestream.connectors.formats.batches import Rejected
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.ingest.archiving import as_frame
 from scorestream.pipeline.materialize.materializer import materialize_notes
-from scorestream.pipeline.rebuild.letter_review import AT_ONCE, as_frame, read_again
+from scorestream.pipeline.rebuild.letter_review import AT_ONCE, read_again
 from scorestream.pipeline.steps import catch_up
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import dead_letters, generations, segments, streams

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 
 from scorestream.clock import Clock
-from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.admin import Admin, TopicMissing
+from scorestream.connectors.kafka.errors import KafkaAway
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.job_log import alive
@@ -31,6 +32,7 @@ def begin(
     tables: Collection[str] = (),
     since: int | None = None,
     dry_run: bool = False,
+    replay: bool = True,
 ) -> int:
     """Begins to recollect the tables, or all, and gives the job's id. The same request again resumes it."""
     again = {known("table", table, definitions.tables) for table in tables}
@@ -50,8 +52,37 @@ def begin(
         if not newest.held and (same or dry_run):
             raise ScorestreamError("another recollection is under way; 'scorestream recollect' ends it, or --cancel")
     chosen = again or definitions.tables
-    begun = adopt(store, definitions, clock, replay=None, again=chosen, since=since, held=dry_run, after=newest.id)
+    begun = adopt(
+        store,
+        definitions,
+        clock,
+        replay=None if replay else False,
+        again=chosen,
+        since=since,
+        held=dry_run,
+        after=newest.id,
+    )
     return _job_of(store, begun, clock)
+
+
+def why_no_replay(store: Store, settings: Settings, definitions: Definitions) -> str | None:
+    """What keeps the topics that have been read from being read again, where the archive can do without them."""
+    with store.read() as connection:
+        served, every = generations.served(connection), streams.every(connection)
+        read = {
+            at.input.name
+            for at in inputs.positions_of(connection, served.streams.values())
+            if at.input.partition is not None
+        }
+    topics = read & {topic for table in definitions.tables.values() for topic in table.topics}
+    if not topics or any(every[number].outdated for number in served.streams.values()):
+        return None
+    try:
+        with Admin(settings) as admin:
+            admin.describe(topics)
+    except (KafkaAway, TopicMissing) as error:
+        return str(error)
+    return None
 
 
 def apply_edits(store: Store, definitions: Definitions, clock: Clock) -> int | None:
@@ -88,7 +119,10 @@ def finish(
             state, every = rebuild(connection, clock()), streams.every(connection)
             newest = generations.active(connection)[-1]
             fresh = [every[newest.streams[table]] for table in (state.tables if state else ())]
-            needs_kafka = any(stream.replay or inputs.reads_topics(connection, stream.id) for stream in fresh)
+            needs_kafka = any(
+                stream.replay or (_is_behind(stream, every) and inputs.reads_topics(connection, stream.id))
+                for stream in fresh
+            )
         if state is None or state.job != job:
             return True
         halts = (steps.scorer.halted.get(newest.builds[source]) for source in state.sources)
@@ -108,6 +142,11 @@ def finish(
     with alive(store, clock, job), stack:
         drive(sequence, has_ended)
     catch_up(store, clock, scorer=steps.scorer)
+
+
+def _is_behind(stream: streams.Stream, every: dict[int, streams.Stream]) -> bool:
+    """A worker may have read its parent further since it was filled from the archive."""
+    return stream.parent not in every or stream.watermark < every[stream.parent or 0].watermark
 
 
 def _job_of(store: Store, generation: generations.Generation, clock: Clock) -> int:

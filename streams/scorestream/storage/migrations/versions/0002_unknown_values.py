@@ -1,7 +1,11 @@
 """Dead letters that count or are dismissed, each partition's last message, and the version of how it was read."""
 
+import io
+import json
+from base64 import b64decode
 from typing import Any
 
+import polars as pl
 import sqlalchemy as sa
 from alembic import op
 
@@ -30,6 +34,8 @@ def upgrade() -> None:
     op.add_column("positions", sa.Column("last_digest", sa.BigInteger))
     for table in ("streams", "positions"):
         op.add_column(table, sa.Column("reading_version", sa.Integer, nullable=False, server_default="1"))
+    _create_archive()
+    _fill_archive(op.get_bind())
 
 
 def _share_cells() -> None:
@@ -65,3 +71,108 @@ def _add_renames() -> None:
         *(sa.Column(name, sa.Text, nullable=False) for name in ("kind", "old_name", "new_name")),
         sa.Column("generation", sa.Integer, nullable=False),
     )
+
+
+def _create_archive() -> None:
+    def form() -> sa.Column[int]:
+        owner = sa.ForeignKey("archive_forms.id", ondelete="CASCADE")
+        return sa.Column("form", sa.Integer, owner, primary_key=True)
+
+    op.add_column("streams", sa.Column("stale", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.create_table(
+        "archive_forms",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("table_name", sa.Text, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("settings", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "archive_spans",
+        form(),
+        sa.Column("log", sa.Integer, primary_key=True),
+        sa.Column("start", sa.BigInteger, primary_key=True),
+        sa.Column("stop", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "archive",
+        form(),
+        sa.Column("number", sa.BigInteger, primary_key=True),
+        sa.Column("file", sa.Integer),
+        sa.Column("rows", sa.Integer, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "loads",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("table_name", sa.Text, nullable=False),
+        sa.Column("log", sa.Integer, sa.ForeignKey("logs.id"), nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("loaded_at", sa.BigInteger, nullable=False),
+        sa.Column("snapshot_at", sa.BigInteger),
+        sa.Column("rows", sa.BigInteger),
+        sa.Column("complete", sa.Boolean, nullable=False),
+        sa.Column("undone_at", sa.BigInteger),
+    )
+
+
+def _fill_archive(connection: sa.Connection) -> None:
+    """With each table's last served versions and its dead letters. Each file that it has read becomes a load."""
+    names = "generations", "streams", "segments", "positions", "logs", "counters", "archive_forms", "archive_spans"
+    held = sa.MetaData()
+    held.reflect(connection, only=[*names, "dead_letters", "archive", "loads"])
+    generations, streams, segments, positions, logs, counters, forms, spans = (held.tables[name] for name in names)
+    served = sa.select(generations.c.streams).where(generations.c.served_at.is_not(None)).order_by(generations.c.id)
+    last = {table: stream for one in connection.scalars(served) for table, stream in one.items()}
+    every_input = {row.id: row for row in connection.execute(sa.select(logs))}
+    files = {row.identity: row for row in every_input.values() if row.partition is None and "#" not in row.identity}
+    form, loads, blocks = 0, [], connection.scalar(sa.select(sa.func.max(segments.c.number))) or 0
+
+    for stream in connection.execute(sa.select(streams).where(streams.c.id.in_(last.values()))).all():
+        read = connection.execute(sa.select(positions.c.log, positions.c.next_offset).filter_by(stream=stream.id)).all()
+        kept = {"reading": stream.reading, "columns": stream.columns, "reading_version": 1, "patchy": stream.patchy}
+        for kind, settings in (("versions", kept), ("letters", {"excluded": []})):
+            form += 1
+            connection.execute(
+                forms.insert().values(id=form, table_name=stream.table_name, kind=kind, settings=settings)
+            )
+            for log, stop in read:
+                connection.execute(spans.insert().values(form=form, log=log, start=0, stop=stop))
+        versions = sa.select(sa.literal(form - 1), *segments.c["number", "rows", "data"]).where(
+            segments.c.stream == stream.id
+        )
+        connection.execute(held.tables["archive"].insert().from_select(["form", "number", "rows", "data"], versions))
+
+        letters = held.tables["dead_letters"]
+        query = sa.select(letters).where(letters.c.table_name == stream.table_name, letters.c.cause != "script")
+        for some in connection.execute(query.order_by(letters.c.log, letters.c.offset)).partitions(1000):
+            blocks += 1
+            data = _letters_block(some, {row.id for row in files.values()})
+            connection.execute(
+                held.tables["archive"].insert().values(form=form, number=blocks, rows=len(some), data=data)
+            )
+
+        digests = {every_input[log].identity.partition("#")[0] for log, _ in read}
+        loads += [(files[digest].id, stream.table_name) for digest in digests & files.keys()]
+
+    for number, (log, table) in enumerate(sorted(loads), 1):
+        file = every_input[log]
+        about = {"name": file.name, "digest": file.identity, "loaded_at": file.first_seen, "complete": True}
+        connection.execute(held.tables["loads"].insert().values(id=number, table_name=table, log=log, **about))
+    for name, value in {"archive form": form, "archive block": blocks, "load": len(loads)}.items():
+        if value:
+            connection.execute(counters.insert().values(name=name, value=value))
+
+
+def _letters_block(letters: Any, files: set[int]) -> bytes:
+    """Format 0001 did not mark a file's letters as such."""
+
+    def headers(letter: Any) -> bytes:
+        pairs = [(name, value and b64decode(value).decode("latin-1")) for name, value in letter.headers or ()]
+        return json.dumps(pairs or [("scorestream.loaded", "record")] * (letter.log in files)).encode()
+
+    schema: dict[str, Any] = {"::log": pl.Int32, "::offset": pl.Int64, "::time": pl.Int64}
+    schema |= dict.fromkeys(("::value", "::message key", "::headers"), pl.Binary)
+    rows = [(one.log, one.offset, one.message_time, one.value, one.key, headers(one)) for one in letters]
+    pl.DataFrame(rows, schema=schema, orient="row").write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
