@@ -125,8 +125,10 @@ def test_a_dry_run_reports_and_a_recollection_applies(small_desk, cli):
 @pytest.mark.parametrize("between", [None, "keep: all, "])
 def test_a_field_that_was_not_kept_gives_no_score_until_the_file_is_collected_again(small_desk, between):
     desk, keep = small_desk, between or ""
+    narrow = DEFINITIONS.replace("ticket: {", "ticket: {archive: false, ")
+    desk.define(narrow)
     desk.collect([ticket("1")])
-    wider = DEFINITIONS.replace("ticket: {", f"ticket: {{{keep}")
+    wider = narrow.replace("ticket: {", f"ticket: {{{keep}")
     apply(desk, wider)
     apply(desk, wider + "  here: {source: open, aggregate: count, where: \"site = 'x'\"}")
     assert desk.rows("here", ON) == [(ON, None, "withheld")] and desk.rows("open", ON) == [(ON, 1, "final")]
@@ -151,7 +153,7 @@ def test_superseded_definitions_count_as_replaced_and_cancelled_ones_change_noth
     assert desk.values("open", ON) == [2]
 
 
-def test_letters_are_retried_once_under_new_definitions(desk):
+def test_letters_are_read_once_under_new_definitions(desk):
     nameless = ticket(None, number="2", size=1.5)
     desk.collect([ticket("1", number="1"), nameless, ticket("3", number="3", size="big")])
     assert vars(retry(desk.store, desk.clock)) == {"taken": 0, "left": 2}
@@ -159,7 +161,7 @@ def test_letters_are_retried_once_under_new_definitions(desk):
         assert sum(segments.sizes(connection, 1).values()) == 2, "a counted letter's change is there already"
     apply(desk, DEFINITIONS.replace("integer", "decimal").replace("ticket: {", "ticket: {renamed: {number: id}, "))
     with ThreadPoolExecutor(2) as threads:
-        assert sum(threads.map(lambda _: retry(desk.store, desk.clock).taken, range(2))) == 1
+        assert sum(threads.map(lambda _: retry(desk.store, desk.clock).taken, range(2))) == 0
     assert desk.values("size", ON) == [1.25]
     with desk.reader.snapshot() as snapshot:
         assert [group.count for group in group_letters(snapshot)] == [1]

@@ -177,12 +177,12 @@ def test_expired_history_survives_a_replay_and_old_definitions_do_not_come_back(
     site.run()
     site.expire(1)
     site.define(DEFINITIONS + "  here: {source: open, aggregate: count, where: \"site = 'x'\"}")
-    assert "replayed from its topics: it has not kept site" in cli("check", "--diff", env=site.env).stdout
+    assert "rebuilt from its archive: it has not kept site" in cli("check", "--diff", env=site.env).stdout
     assert cli("recollect", env=site.env).code == 0
     assert "No score changed" in cli("recollect", "--since", "2099-01-01", env=site.env).stdout
     run(site.settings, old, system_clock, until_caught_up=True)
     assert site.desk.rows("open", "2024-05-29", ON) == [("2024-05-29", 1, "final"), (ON, 1, "final")]
-    assert site.desk.rows("here", "2024-05-29", ON) == [("2024-05-29", None, "withheld"), (ON, 1, "final")]
+    assert site.desk.rows("here", "2024-05-29", ON) == [("2024-05-29", 1, "final"), (ON, 1, "final")]
 
 
 def test_other_tables_go_on_beside_one_that_is_stopped(site):

@@ -1,4 +1,4 @@
-"""Kept versions under edited definitions."""
+"""Versions under edited definitions, where the archive has no whole messages."""
 
 from types import SimpleNamespace
 
@@ -17,7 +17,7 @@ from tests.formats.feeding import MS, SENT, accepted, debezium, decoder, instant
 from tests.support.desk import Desk
 
 DEFINITIONS = """
-tables: {ticket: {key: id, updated_at: at, fields: {size: integer}}}
+tables: {ticket: {archive: false, key: id, updated_at: at, fields: {size: integer}}}
 sources: {all: {table: ticket}}
 indicators:
   tickets: {source: all, aggregate: count}
