@@ -33,6 +33,12 @@ def test_a_load_is_undone_and_restored_without_its_file(folder):
     assert len(json.loads(folder.run("dead-letters", "list", "--format", "json").stdout)) == 1
 
 
+def test_a_file_that_is_refused_is_no_load(folder):
+    folder.collect(RIGHT)
+    folder.collect("number,when | 1,2026-03-01", code=1)
+    assert len(json.loads(folder.run("loads", "--format", "json").stdout)) == 1
+
+
 def test_a_file_collected_again_wins_its_ties_also_after_a_rebuild(folder):
     for text in (RIGHT, WRONG, RIGHT):
         folder.collect(text)
@@ -84,7 +90,9 @@ def test_snapshots_delete_and_bring_back_in_whatever_order_they_come(folder, ord
 def test_a_snapshot_may_be_several_files(folder):
     folder.collect(WRONG + " | 3,2026-03-01 10:00:00,1000")
     (folder.path / "b.csv").write_text("id,at,cost\n2,2026-03-01 10:00:00,1\n")
-    folder.collect("id,at,cost | 1,2026-03-01 10:00:00,99", "b.csv", "--snapshot", "2026-03-02")
+    folder.collect("id,at,cost | 1,2026-03-01 10:00:00,99", "--snapshot", "2026-03-02")
+    assert days(folder, "cost")[:2] == ["1100", "99"]
+    folder.run("collect", "rows.csv", "b.csv", "--snapshot", "2026-03-02")
     assert days(folder, "cost")[:2] == ["1100", "100"]
 
 

@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 500_000
 _LARGEST_BLOCK = 2_000_000
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
-_SMALL_ARCHIVE_BLOCK = 50_000  # bytes
+_SMALL_ARCHIVE_BLOCK = 250_000  # bytes
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scorestream.storage.archive import spans
 from scorestream.storage.inputs import inputs
 from scorestream.storage.schema import Instant, metadata, next_number
 
@@ -57,6 +58,14 @@ def add(connection: sa.Connection, **values: Any) -> Load:
 
 def update(connection: sa.Connection, load: int, **values: Any) -> None:
     connection.execute(loads.update().filter_by(id=load).values(**values))
+
+
+def drop_empty(connection: sa.Connection, among: Sequence[int]) -> None:
+    """Those whose file was refused before any of it was kept."""
+    for load in every(connection):
+        if load.id in among and not load.complete:
+            kept = sa.exists().where(spans.c.log.in_(inputs_of(connection, load)))
+            connection.execute(loads.delete().where(loads.c.id == load.id, ~kept))
 
 
 def snapshots(counted: Sequence[Load]) -> list[list[Load]]:

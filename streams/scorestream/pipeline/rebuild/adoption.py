@@ -88,6 +88,9 @@ def adopt(
             for source, plan in plans.items()
         }
         for building in active[1:]:
+            if not ({*building.streams.values()} - {*active[0].streams.values()}) & {*chosen.values()}:
+                for letters in review(connection, generations.served(connection)):
+                    letters.apply(connection)
             recollection.stop(connection, building, "Another recollection took its place", clock())
         upgraded = any(parent.outdated for table, parent in decision.parents.items() if table in decision.new_streams)
         upgraded |= bool(active) and not generations.can_be_scored(connection, active[0])

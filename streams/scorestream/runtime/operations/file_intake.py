@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -77,17 +77,13 @@ def take_in(
     definitions: Definitions,
     into: TableLoads,
     path: Path,
-    digests: Sequence[str],
     result: LoadResult,
     began: int,
     on_progress: OnProgress | None,
 ) -> None:
-    """Stores the changes in the file that are new, and counts all that it holds in `result`.
-
-    `digests` has the file's own, and then those of the files that follow it.
-    """
+    """Stores the changes in the file that are new, and counts all that it holds in `result`."""
     intake, table = into.intake, definitions.tables[result.table]
-    load, file = into.begin(result.name, digests[0], digests[1:])
+    load, file = into.begin(result.name)
 
     def register(part: str) -> int:
         with store.write() as connection:

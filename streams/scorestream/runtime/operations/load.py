@@ -68,33 +68,39 @@ def load_files(
     with running(store, definitions, clock, "collection", name) as log, ExitStack() as stack:
         job_log.opening(log, definitions, job_log.every_indicator(definitions))
         paths = [on_disk(path, stack) for path, _ in files]
-        digests = [digest_of(path) for path in paths]
-        tables = [table for _, table in files]
+        digests: dict[str, list[str]] = {}
+        for path, result in zip(paths, results, strict=True):
+            digests.setdefault(result.table, []).append(digest_of(path))
         _refuse_during_replay(store)
         generation = adopt(store, definitions, clock, replay=False, revert=revert)
         every = _filled(store, generation, log.job, clock)
-        intakes = {table: Intake(store, definitions, every[generation.streams[table]], clock) for table in tables}
-        into = {table: TableLoads(store, definitions, one, began, snapshot_at) for table, one in intakes.items()}
+        intakes = {table: Intake(store, definitions, every[generation.streams[table]], clock) for table in digests}
+        into = {
+            table: TableLoads(store, definitions, intake, digests[table], began, snapshot_at)
+            for table, intake in intakes.items()
+        }
         scorer = Scorer(store, clock, run_began=began)
         stopped: set[str] = set()
         try:
-            for at, (path, result) in enumerate(zip(paths, results, strict=True)):
+            for path, result in zip(paths, results, strict=True):
                 if result.table not in stopped:
                     with (
                         progress(f"Reading {result.name}") as on_progress,
                         errors_named(path, result.name),
                         warnings_captured(result),
                     ):
-                        take_in(store, definitions, into[result.table], path, digests[at:], result, began, on_progress)
+                        take_in(store, definitions, into[result.table], path, result, began, on_progress)
                     _log_file(log, result)
                     stopped |= {result.table} if result.stopped else set()
+            failed = {result.table for result in results if result.failure(strict)}
+            for table, last in {result.table: result for result in results if result.table not in failed}.items():
+                last.implied = into[table].reconcile()
         except ScorestreamError:
+            for table_loads in into.values():
+                table_loads.drop_empty()
             if generation.state == "served":
                 _score(store, definitions, scorer, clock)
             raise
-        failed = {result.table for result in results if result.failure(strict)}
-        for table, last in {result.table: result for result in results if result.table not in failed}.items():
-            last.implied = into[table].reconcile()
         if not failed or generation.state == "served":
             _mark_read(store, [intake.stream for table, intake in intakes.items() if table not in failed], began)
             with progress("Scoring") as on_progress:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import polars as pl
+import sqlalchemy as sa
 
 from scorestream.engine.exports import KnownRows, lives
 from scorestream.engine.versions import AT, SCHEMA
@@ -18,7 +19,10 @@ from scorestream.storage.loads import Load
 class TableLoads:
     """It keeps the stream as a rebuild from the archive would make it, or else marks it stale."""
 
-    def __init__(self, store: Store, d: Definitions, intake: Intake, began: int, snapshot_at: int | None) -> None:
+    def __init__(
+        self, store: Store, d: Definitions, intake: Intake, digests: Sequence[str], began: int, snapshot_at: int | None
+    ) -> None:
+        self._digests, self._next = digests, 0
         self.intake, self._store, self._definitions = intake, store, d
         self._began, self._snapshot_at, self._table = began, snapshot_at, intake.stream.table_name
         self._dated, self._begun = "updated_at" in intake.stream.reading, list[int]()
@@ -31,23 +35,16 @@ class TableLoads:
             for versions in segments.read(connection, intake.stream.id) if self._earlier else ():
                 self._known.add(versions)
 
-    def begin(self, name: str, digest: str, following: Sequence[str]) -> tuple[Load, inputs.Input]:
-        """The file's load. `following` has the digests of the files that the command names after it.
-
-        A file that was collected before is a new load only where that can matter: it is a snapshot for another time,
-        or it holds rows and is to win their ties with a file that was collected since.
-        """
+    def begin(self, name: str) -> tuple[Load, inputs.Input]:
+        """The load of the table's next file."""
+        digest = self._digests[self._next]
+        self._next += 1
         self._known.begin_file()
         with self._store.write() as connection:
             every = loads.every(connection, self._table)
             counted = [load for load in every if not load.undone_at]
             load = next((one for one in reversed(counted) if one.digest == digest), None)
-            if load and load.complete and load.input not in self._carried:
-                since = {one.digest for one in counted if one.id > load.id}
-                rows = self._definitions.tables[self._table].envelope in ("plain", "servicenow")
-                if rows and since - {*following} and loads.inputs_of(connection, load) == [load.input]:
-                    load = None
-            if load is None or (self._snapshot_at != load.snapshot_at and (self._snapshot_at or not load.complete)):
+            if load is None or not self._is_repeated(connection, load, counted):
                 again = sum(one.digest == digest for one in every)
                 file = inputs.register(connection, digest + (f"+{again}" if again else ""), name, None, self._began)
                 about = {"name": name, "digest": digest, "loaded_at": self._began, "snapshot_at": self._snapshot_at}
@@ -100,6 +97,26 @@ class TableLoads:
             if any(one.complete and (one.snapshot_at or 0) >= files[0].time for one in self._earlier):
                 streams.mark_stale(connection, self._table)
         return sum(map(len, implied))
+
+    def drop_empty(self) -> None:
+        with self._store.write() as connection:
+            loads.drop_empty(connection, self._begun)
+
+    def _is_repeated(self, connection: sa.Connection, load: Load, counted: list[Load]) -> bool:
+        """Whether collecting the load's file again only goes on with that load, rather than making a new one.
+
+        A new one is due for another snapshot, and for rows that are to win their ties with a file collected since.
+        """
+        if not load.complete:
+            return load.snapshot_at == self._snapshot_at
+        if self._snapshot_at is not None:
+            same_time = [files for files in loads.snapshots(counted) if files[0].time == self._snapshot_at]
+            if not any(load in files and {one.digest for one in files} == {*self._digests} for files in same_time):
+                return False
+        since = {one.digest for one in counted if one.id > load.id} - {*self._digests[self._next :]}
+        rows = self._definitions.tables[self._table].envelope in ("plain", "servicenow")
+        dump = len(loads.inputs_of(connection, load)) > 1
+        return not (since and rows and self._snapshot_at is None) or dump or load.input in self._carried
 
     def _mark_stale(self) -> None:
         with self._store.write() as connection:
