@@ -13,6 +13,7 @@ from scorestream.connectors.kafka.config import client_config
 from scorestream.errors import ScorestreamError
 from scorestream.storage import generations, inputs
 from scorestream.storage.database import Store
+from tests.support.cli import run_cli
 from tests.support.forked import Forked
 from tests.support.kafka import unique
 from tests.support.tickets import Expected, changes, definitions_of
@@ -51,6 +52,9 @@ class Site:
         worker = self.start("--until-caught-up", *flags, **settings)
         assert worker.wait() == 0, worker.said
         return worker
+
+    def take_over(self, **settings):
+        return run_cli("take-over", env=self.env | _variables(**settings))
 
     def differences(self, **options):
         return self._expected().differences(self.store, **options)

@@ -113,7 +113,8 @@ def test_installing_starts_nothing_and_follows_the_settings(tmp_path):
     app, before = faust.App("desk"), (set(threading.enumerate()), signal.getsignal(signal.SIGTERM))
     pipeline = scorestream.install(app, config, roles="scoring", name="it")
     assert set(threading.enumerate()) <= before[0] and signal.getsignal(signal.SIGTERM) == before[1]
-    assert (set(app.agents), pipeline.scores.topics) == ({"it.scoring", "it.health"}, ("it.scores",))
+    assert set(app.agents) == {"it.scoring", "it.health", "it.ownership"}
+    assert pipeline.scores.topics == ("it.scores",)
     with pytest.raises(UsageError, match="already has a pipeline named 'it'"):
         scorestream.install(app, config, name="it")
     with pytest.raises(UsageError, match="no setting 'stor'"):

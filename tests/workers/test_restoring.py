@@ -30,6 +30,7 @@ def test_an_older_store_and_an_empty_one_catch_up(site):
 
     site.store.close()
     store.unlink()
+    assert site.take_over().code == 0
     site.catch_up()
     assert site.differences() == []
 
@@ -45,7 +46,9 @@ def test_what_has_expired_since_the_backup_is_named(site):
     older = site.start("--until-caught-up")
     assert older.wait() == 1
     assert f"offsets 3 to 7 of topic '{site.topic}' partition 1 expired" in older.said.splitlines()[-1]
-    said = site.catch_up(store=f"sqlite:///{site.folder}/empty.db").said
+    empty = f"sqlite:///{site.folder}/empty.db"
+    assert site.take_over(store=empty).code == 0
+    said = site.catch_up(store=empty).said
     assert f"offsets 0 to 7 of topic '{site.topic}' partition 1 had expired" in said
 
 

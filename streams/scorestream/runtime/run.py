@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from scorestream.clock import SECOND, Clock
 from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.owner import OWNER
+from scorestream.connectors.kafka.topics import check_apart, declared_topics
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.rebuild.adoption import adopt
@@ -15,6 +17,7 @@ from scorestream.pipeline.watermarks import Watermarks
 from scorestream.progress import OnProgress
 from scorestream.runtime.app import Agent, find_agents, serve
 from scorestream.runtime.channels import Every, Ticks
+from scorestream.runtime.ownership import Ownership
 from scorestream.runtime.worker import Stopped, Worker
 from scorestream.settings import Settings
 from scorestream.signals import on_signals
@@ -74,7 +77,10 @@ def _prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
         raise UsageError("no table has topics to read; 'scorestream collect' scores files")
     with Admin(worker.settings) as admin:
         admin.describe(topics)
-        admin.ensure_own_topics(record_topics=topics)
+        check_apart(worker.settings, topics)
+        if not worker.settings.read_only:
+            worker.resource(Ownership).check()
+        admin.ensure_own_topics(declared_topics().keys() - {OWNER})
         adopted = adopt(worker.store, definitions, worker.clock, replay=True, after=active[-1].id if active else None)
         if adopted.fingerprint != generations.fingerprint_of(definitions):  # another worker brought others meanwhile
             return _prepare(worker, definitions, revert)

@@ -19,6 +19,7 @@ from scorestream.pipeline.watermarks import Watermarks
 from scorestream.runtime.app import Agent
 from scorestream.runtime.channels import Batches, DecodedBatch, Every, Stream, Ticks
 from scorestream.runtime.jobs.running import fires, log_closed_periods, run_job
+from scorestream.runtime.ownership import Ownership
 from scorestream.runtime.worker import Worker
 from scorestream.storage import generations, jobs
 from scorestream.storage.database import StoreAway
@@ -134,6 +135,13 @@ async def health(ticks: Ticks, worker: Worker) -> None:
         describe = partial(admin.ask, lambda seconds: {"": admin.client.describe_cluster(request_timeout=seconds)})
         async for _ in ticks:
             await worker.call(describe, lambda _: "connect")
+
+
+@Agent(Every(5.0), role=None, writes=True)
+async def ownership(ticks: Ticks, worker: Worker) -> None:
+    """Stops the worker once another store has taken over."""
+    async for _ in ticks:
+        await worker.call(worker.resource(Ownership).check)
 
 
 def _store(worker: Worker, batch: DecodedBatch) -> None:

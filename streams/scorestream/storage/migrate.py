@@ -1,5 +1,6 @@
 """Keeps a store's schema at this release's revision. Alembic is slow to import, so it waits until it is needed."""
 
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ FOLDER = Path(__file__).with_name("migrations")
 VERSION_TABLE = "scorestream_version"
 
 _FIRST_FORMAT_TABLES = ("alembic_version", "alert_marks", "generations", "rereads")
+_ALEMBIC = threading.Lock()  # it keeps its connection in a global, also for two stores in one process
 
 
 def is_current(connection: sa.Connection) -> bool:
@@ -40,10 +42,11 @@ def upgrade(connection: sa.Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
     tables = sa.inspect(connection)
-    if not tables.has_table(VERSION_TABLE) and all(map(tables.has_table, _FIRST_FORMAT_TABLES)):
-        # Format 0001 is recorded under Alembic's default name, where release 0.1.0 looks before every write.
-        # That table stays, with a format which that release does not know, so that it stops and says why.
-        command.stamp(config, "0001")
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0002' WHERE version_num = '0001'")
-    command.upgrade(config, "head")
+    with _ALEMBIC:
+        if not tables.has_table(VERSION_TABLE) and all(map(tables.has_table, _FIRST_FORMAT_TABLES)):
+            # Format 0001 is recorded under Alembic's default name, where release 0.1.0 looks before every write.
+            # That table stays, with a format which that release does not know, so that it stops and says why.
+            command.stamp(config, "0001")
+            connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0002' WHERE version_num = '0001'")
+        command.upgrade(config, "head")
     views.create(connection)
