@@ -22,6 +22,7 @@ from scorestream.engine.thinning import thinned
 from scorestream.engine.versions import Versions
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.cache import Cache
+from scorestream.query.retention import still_wanted
 from scorestream.query.scripts import script_runner
 from scorestream.storage import aggregates, builds, cutoffs, entered, erasures, generations, streams
 from scorestream.storage.builds import Build
@@ -94,13 +95,20 @@ class Snapshot:
         return entered.revision(self.connection)
 
     def cutoff(self, indicator: str) -> int | None:
-        """It has no score for a period that starts before this instant: by its own cutoff, or one of its tables'."""
-        own, by_table = self.once(
-            "cutoffs", lambda: (cutoffs.every(self.connection), erasures.version_cutoffs(self.connection))
-        )
+        """It has no score for a period that starts before this instant: by its own cutoff, its build's or a table's."""
+        own, by_table = self._cutoffs
         source = self.definitions.indicators[indicator].source
         tables = (part.table for part in self.generation.plan(source).projection.walk()) if source else ()
-        return max(filter(None, (own.get(indicator), *map(by_table.get, tables))), default=None)
+        cleaned = self.builds[source].cleaned_before if source else None
+        return max(filter(None, (own.get(indicator), cleaned, *map(by_table.get, tables))), default=None)
+
+    @cached_property
+    def _cutoffs(self) -> tuple[dict[str, int], dict[str, int]]:
+        """By indicator and by table. A dry run stores no lower cutoffs, but is read as if it had."""
+        own = cutoffs.every(self.connection)
+        if self.generation.held:
+            own = still_wanted(self.definitions, own, self.now)
+        return own, erasures.version_cutoffs(self.connection)
 
     def stored_deltas(self, source: str, grouping: Grouping, *, every_backfill: bool = False) -> pl.DataFrame:
         """The deltas of one of the groupings in the source's plan, compacted or not. They may cancel each other."""

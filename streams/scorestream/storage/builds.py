@@ -17,6 +17,7 @@ builds = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("plan", sa.Text, nullable=False),
     sa.Column("runaway", sa.JSON, nullable=False, default=[]),
+    sa.Column("cleaned_before", Instant, nullable=False, server_default="0"),
 )
 
 
@@ -60,6 +61,7 @@ class Build:
     runaway: list[str]  # the dimensions that passed their limit, so that no grouping with one of them is stored
     cursors: dict[int, Cursor]  # by shard
     halted: dict[int, str] = field(default_factory=dict)  # the shards that are held up, with the reason
+    cleaned_before: int = 0  # its deltas before this instant have been added into an opening balance
 
     @property
     def blocked_reason(self) -> str | None:
@@ -75,7 +77,9 @@ def every(connection: sa.Connection, only: Collection[int] | None = None) -> dic
     heads, shards = sa.select(builds), sa.select(cursors)
     if only is not None:
         heads, shards = heads.where(builds.c.id.in_(only)), shards.where(cursors.c.build.in_(only))
-    found = {row.id: Build(row.id, row.plan, row.runaway, {}) for row in connection.execute(heads)}
+    found = {
+        row.id: Build(row.id, row.plan, row.runaway, {}, {}, row.cleaned_before) for row in connection.execute(heads)
+    }
     for build, shard, *cursor, halted in connection.execute(shards):
         found[build].cursors[shard] = Cursor(*cursor)
         if halted:
@@ -108,6 +112,11 @@ def halt(connection: sa.Connection, build: int, shards: Collection[int], reason:
 
 def set_runaway(connection: sa.Connection, build: int, dimensions: Collection[str]) -> None:
     connection.execute(builds.update().where(builds.c.id == build).values(runaway=sorted(dimensions)))
+
+
+def mark_cleaned(connection: sa.Connection, build: int, before: int) -> None:
+    ours = builds.update().where(builds.c.id == build, builds.c.cleaned_before < before)
+    connection.execute(ours.values(cleaned_before=before))
 
 
 def mark_dirty(connection: sa.Connection, build: int, period: int) -> None:

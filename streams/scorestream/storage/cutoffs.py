@@ -1,5 +1,7 @@
 """Retention cutoffs: an indicator has no score for a period that starts before its cutoff."""
 
+from collections.abc import Mapping
+
 import sqlalchemy as sa
 
 from scorestream.storage.entered import revise
@@ -15,8 +17,14 @@ cutoffs = sa.Table(
 
 
 def raise_to(connection: sa.Connection, indicator: str, cutoff: int) -> None:
-    """A cutoff never goes down, since what lay below it may be gone."""
     put_rows(connection, cutoffs, [(indicator, max(cutoff, every(connection).get(indicator, cutoff)))])
+    revise(connection)
+
+
+def replace(connection: sa.Connection, by_indicator: Mapping[str, int]) -> None:
+    """Lowering one is safe, because a build that has lost the periods below it says so itself."""
+    connection.execute(cutoffs.delete())
+    put_rows(connection, cutoffs, list(by_indicator.items()))
     revise(connection)
 
 

@@ -73,6 +73,7 @@ def compact_to_cutoff(
             with store.write() as connection:
                 if not aggregates.remove(connection, blocks):  # compaction was first, so it is left to the next run
                     continue
+                builds.mark_cleaned(connection, build, plan.periods.start(first))
                 if block.rows:
                     aggregates.add(connection, build, grouping, block)
         gone += len(deltas) - len(compacted)

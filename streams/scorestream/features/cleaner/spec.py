@@ -3,26 +3,11 @@
 from typing import Any, NamedTuple, Protocol
 
 from scorestream.clock import DAY, SECOND
-from scorestream.engine.periods import Periods
 from scorestream.model.definitions.cleaner import CleanerRule, Database
 from scorestream.model.definitions.model import Definitions
-from scorestream.model.definitions.resolve import frequency_of, shifts_of
 from scorestream.model.definitions.values import Model
+from scorestream.query.retention import cutoffs_by
 
-# How many periods of scores ServiceNow keeps. It has no hours or shifts, which are kept as long as days are.
-SERVICENOW = {
-    "daily": 732,
-    "weekly": 105,
-    "biweekly": 53,
-    "four_weekly": 40,
-    "monthly": 60,
-    "bimonthly": 30,
-    "quarterly": 20,
-    "fiscal_quarterly": 20,
-    "half_yearly": 20,
-    "yearly": 10,
-    "fiscal_yearly": 10,
-}
 _SNAPSHOTS = 183 * DAY  # how long it keeps daily lists of records, which is the least age of versions
 
 
@@ -57,21 +42,5 @@ class Cleanable(Protocol):
 
 def spec_of(d: Definitions, name: str, now: int) -> RunSpec:
     rule = d.cleaner.rules[name]
-    cutoffs = {
-        indicator: _cutoff(d, indicator, rule, now)
-        for indicator in ((rule.only or d.indicators) if rule.kind == "scores" else ())
-        # A formula has no scores of its own, and follows its components unless it is singled out.
-        if d.indicators[indicator].kind != "formula" or d.indicators[indicator].retention or rule.only
-        if d.indicators[indicator].retention != "forever"
-    }
+    cutoffs = cutoffs_by(d, rule, now)
     return RunSpec(rule=rule, database=d.cleaner.databases.get(rule.database or ""), now=now, floors=cutoffs)
-
-
-def _cutoff(d: Definitions, indicator: str, rule: CleanerRule, now: int) -> int:
-    """A number of periods counts those that have ended. An age is measured from a period's end."""
-    frequency = frequency_of(d, indicator)
-    periods = Periods.from_definitions(d, frequency, shifts_of(d, indicator))
-    retention = d.indicators[indicator].retention or (SERVICENOW.get(frequency) if rule.preset else None)
-    if isinstance(retention, int):
-        return periods.start(max(0, periods.holding(now) - retention))
-    return periods.start(periods.holding(now - (rule.age * SECOND if rule.age else SERVICENOW["daily"] * DAY)))

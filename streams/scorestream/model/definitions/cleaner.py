@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from scorestream.clock import DAY, HOUR, MINUTE, SECOND
 from scorestream.model.definitions.table import TimeUnit
@@ -19,11 +19,20 @@ def _seconds(value: object) -> object:
     if not isinstance(value, str) or value.isdecimal():
         return value
     if not (match := re.fullmatch(rf"(\d{{1,12}}) ?({'|'.join(_UNITS)})s?", value.strip().lower())):
-        raise ValueError(f"{value!r} is not a length of time; write seconds, or one such as '30 days'")
+        raise ValueError(f"{value!r} is not a length of time; write one such as '30 days'")
     return int(match[1]) * _UNITS[match[2]] // SECOND
 
 
-Seconds = Annotated[int, BeforeValidator(_seconds), Field(ge=1, le=200 * 366 * 86_400)]
+def _age(value: object, info: ValidationInfo) -> object:
+    """A bare number is refused, since 90 seconds in place of 90 days would delete nearly all. The store has seconds."""
+    if info.mode != "json" and not (isinstance(value, str) and re.search("[a-z]", value, re.IGNORECASE)):
+        raise ValueError(f"{value} needs a unit; write '{value} days' or '{value} seconds', for example")
+    return _seconds(value)
+
+
+_LENGTH = Field(ge=1, le=200 * 366 * 86_400)
+Seconds = Annotated[int, BeforeValidator(_seconds), _LENGTH]
+Age = Annotated[int, BeforeValidator(_age), _LENGTH]
 
 
 class Database(Model):
@@ -40,7 +49,7 @@ class CleanerRule(Model):
     match: str | None = None
     epoch_unit: TimeUnit | None = None  # of a match field that is a number
     timezone: Zone = "UTC"  # of times that carry no zone
-    age: Seconds | None = None
+    age: Age | None = None
     preset: Literal["servicenow"] | None = None
     only: Names = ()  # the indicators of `scores`, or the tables of `versions`
     where: str | None = None

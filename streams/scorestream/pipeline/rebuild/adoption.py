@@ -13,6 +13,7 @@ from scorestream.model.definitions.resolve import kept_columns
 from scorestream.pipeline.compact import compact_deltas
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild import renaming
+from scorestream.pipeline.rebuild.cleaned_scores import lower_cutoffs
 from scorestream.pipeline.rebuild.decision import decide, describe, last_served, reading_of
 from scorestream.pipeline.rebuild.letter_review import review
 from scorestream.pipeline.rebuild.restoring import restore
@@ -54,7 +55,9 @@ def adopt(
             raise ScorestreamError("the store's definitions changed meanwhile; try again")
         renamed = renaming.check(connection, definitions) if held else renaming.begin(connection, definitions)
         active = generations.active(connection)
-        decision = decide(connection, definitions, again, replaying=replay is not False)
+        # A rule that `clean` took from the file may be missing from the definitions that erasure and cleaning renew.
+        rescored = () if cause in ("erasure", "cleaning") else lower_cutoffs(connection, definitions, clock(), dry=held)
+        decision = decide(connection, definitions, again, replay is not False, rescored)
         newest = next((generation for generation in reversed(active) if not generation.held), None)
         unchanged = newest is not None and newest.fingerprint == generations.fingerprint_of(definitions)
         if newest and unchanged and not decision.new_streams and not decision.new_builds:

@@ -29,10 +29,17 @@ class Decision:
     lacking: set[str]  # the tables whose topics may hold what their archives lack
 
 
-def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (), replaying: bool = True) -> Decision:
+def decide(
+    connection: sa.Connection,
+    d: Definitions,
+    again: Collection[str] = (),
+    replaying: bool = True,
+    rescored: Collection[int] = (),
+) -> Decision:
     """The tables in `again` get a new stream in any case. Work under way is kept if it still serves.
 
     So does a table that an earlier release read, unless that needs its topics and the caller is not `replaying` any.
+    The builds in `rescored` do not go on.
     """
     active = [generation for generation in generations.active(connection) if not generation.held]
     every, every_build, parents = streams.every(connection), builds.every(connection), last_served(connection)
@@ -68,7 +75,10 @@ def decide(connection: sa.Connection, d: Definitions, again: Collection[str] = (
         alike = [
             generation for generation in earlier if every_build[generation.builds[source]].plan == plan.fingerprint
         ]
-        if same := [g for g in alike if all(g.streams.get(table) == kept_streams.get(table, 0) for table in tables)]:
+        same = [g for g in alike if all(g.streams.get(table) == kept_streams.get(table, 0) for table in tables)]
+        if same and not (same := [g for g in same if g.builds[source] not in rescored]):
+            new_builds[source] = "scores that were cleaned are to be kept again"
+        elif same:
             kept_builds[source] = same[0].builds[source]
         else:
             changed = "what it collects, or how that is scored, has changed" if earlier else "it is new"

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _message_schemas()
     _share_cells()
     _add_renames()
+    _mark_cleaned_builds()
     op.add_column("dead_letters", sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("dead_letters", sa.Column("dismissed", sa.Boolean, nullable=False, server_default=sa.false()))
     op.create_index(
@@ -176,3 +177,8 @@ def _letters_block(letters: Any, files: set[int]) -> bytes:
     rows = [(one.log, one.offset, one.message_time, one.value, one.key, headers(one)) for one in letters]
     pl.DataFrame(rows, schema=schema, orient="row").write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
+
+
+def _mark_cleaned_builds() -> None:
+    """A build says how far it was cleaned, so that a cutoff can go down again. Those of format 0001 are not read."""
+    op.add_column("builds", sa.Column("cleaned_before", sa.BigInteger, nullable=False, server_default="0"))
