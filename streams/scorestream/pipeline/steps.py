@@ -7,6 +7,7 @@ from functools import partial
 from scorestream.clock import Clock
 from scorestream.connectors.kafka.feed import Feed
 from scorestream.pipeline import compact as compaction
+from scorestream.pipeline.clock_check import check_clock
 from scorestream.pipeline.ingest.intake import OutOfStep, Taken
 from scorestream.pipeline.ingest.topics import StreamBatch, TopicIntake
 from scorestream.pipeline.materialize.materializer import Materialized, materialize
@@ -56,6 +57,7 @@ class Steps:
 
     def rebuild(self) -> bool:
         """Completes the replays that have caught up, and serves the new generation once it is ready."""
+        check_clock(self._store, self._clock)
         return adoption.settle(self._store, self._clock) | adoption.swap(self._store, self._clock)
 
     def compact(self, *, wholly: bool = False) -> bool:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -24,7 +24,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.query.cache import Cache
 from scorestream.query.retention import still_wanted
 from scorestream.query.scripts import script_runner
-from scorestream.storage import aggregates, builds, cutoffs, entered, erasures, generations, streams
+from scorestream.storage import aggregates, builds, cutoffs, entered, erasures, generations, seen_time, streams
 from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
@@ -78,6 +78,8 @@ class Snapshot:
     def builds(self) -> dict[str, Build]:
         """By source."""
         every = builds.every(self.connection, self.generation.builds.values())
+        if any(one.scored.watermark > self.now + seen_time.SKEW for one in every.values()):
+            every = {number: self._without_future(build) for number, build in every.items()}
         return {source: every[number] for source, number in self.generation.builds.items()}
 
     @cached_property
@@ -158,6 +160,15 @@ class Snapshot:
         """The delta log of any plan for the source, from the kept versions of all records or of those with the keys."""
         portions = self.kept_versions(plan, window, keys=keys)
         return pl.concat(deltas(plan, portion, window, self.run_script) for portion in portions)
+
+    def _without_future(self, build: Build) -> Build:
+        """A clock that was ahead makes nothing final, also before a writer has taken its watermarks back."""
+        verdict = self.once("clock", partial(seen_time.judge, self.connection, self.now))
+        if not verdict.was_ahead:
+            return build
+        passed = min(self.now, verdict.seen.before or self.now)
+        ahead = {shard: at for shard, at in build.cursors.items() if at.watermark > self.now + seen_time.SKEW}
+        return replace(build, cursors=build.cursors | {n: at._replace(watermark=passed) for n, at in ahead.items()})
 
     @contextmanager
     def _state_view(self, projection: Projection) -> Iterator[StateView]:

@@ -6,7 +6,7 @@ import typer
 
 from scorestream.cli.options import current_settings
 from scorestream.cli.output import Format, FormatOption, note, print_rows
-from scorestream.clock import system_clock
+from scorestream.clock import system_clock, utc
 from scorestream.errors import ScorestreamError, UsageError
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ def command(
     chunks: Annotated[int | None, typer.Option(metavar="RUN", min=1, max=2**31 - 1, help="List its chunks.")] = None,
     off: Annotated[bool, typer.Option("--off", help="Switch the rules' jobs off, or the whole cleaner.")] = False,
     on: Annotated[bool, typer.Option("--on", help="Switch them on again.")] = False,
+    trust_clock: Annotated[
+        bool, typer.Option("--trust-clock", help="The clock is right, though the store was last used long ago.")
+    ] = False,
     form: FormatOption = Format.table,
 ) -> None:
     """Delete what the cleaner's rules find old enough. Workers do the same every hour."""
@@ -53,7 +56,7 @@ def command(
             switch(store, d, names, on)
             return note(f"Switched {'on' if on else 'off'}: {', '.join(names) or 'the whole cleaner'}")
         if not looks:
-            return _clean(store, d, names, dry_run, form)
+            return _clean(store, d, names, dry_run, trust_clock, form)
         with store.read() as connection:
             if chunks is not None:
                 return print_rows(*overview.chunk_list(connection, chunks), form)
@@ -63,11 +66,23 @@ def command(
             return print_rows(*overview.run_list(latest[:50]), form)
 
 
-def _clean(store: "Store", d: "Definitions", names: list[str], dry: bool, form: Format) -> None:
+def _clean(store: "Store", d: "Definitions", names: list[str], dry: bool, confirmed: bool, form: Format) -> None:
     from scorestream.features.cleaner import foreground, overview
+    from scorestream.pipeline.clock_check import trusted_time
+    from scorestream.storage.seen_time import judge
 
+    now = system_clock()
+    with store.read() if dry else store.write() as connection:
+        trusted = (
+            judge(connection, now, confirmed=confirmed).trusted
+            if dry
+            else trusted_time(connection, now, confirmed=confirmed)
+        )
+    if trusted < now:
+        way_on = "The database's own clock says so" if confirmed else "If the clock is right, add --trust-clock"
+        note(f"The clock is in doubt, so the present is taken to be {utc(trusted)}. {way_on}.")
     if dry:
-        counts = foreground.count(store, d, system_clock, names)
+        counts = foreground.count(store, d, system_clock, names, confirmed=confirmed)
         print_rows(*overview.count_list(d, counts), form)
         ran, failed = bool(counts), []
     else:

@@ -15,7 +15,7 @@ from scorestream.features.cleaner.tables import CleanerRun
 from scorestream.features.cleaner.versions import renew
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.steps import catch_up
-from scorestream.storage import erasures, generations
+from scorestream.storage import erasures, generations, seen_time
 from scorestream.storage.database import Store
 
 _ATTEMPTS = 20  # under live traffic, the served generation may keep ahead of a new one for a while
@@ -36,11 +36,17 @@ def clean(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ())
         return [run for number in dict.fromkeys(numbers) for run in tables.latest_runs(connection, id=number)]
 
 
-def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ()) -> dict[str, int]:
-    """By rule, what `clean` would delete. A named rule is counted even if it is switched off."""
+def count(
+    store: Store, d: Definitions, clock: Clock, names: Sequence[str] = (), *, confirmed: bool = False
+) -> dict[str, int]:
+    """By rule, what `clean` would delete. A named rule is counted even if it is switched off.
+
+    `confirmed` says that the clock is right, however long the store has been idle.
+    """
     with store.read() as connection:
         chosen = runs.known_rules(d, names) or runs.active_rules(connection, d)
-    every = {name: spec_of(d, name, clock()) for name in chosen}
+        trusted = seen_time.judge(connection, clock(), confirmed=confirmed).trusted
+    every = {name: spec_of(d, name, trusted) for name in chosen}
     foreseen = dict(sorted(cutoff for spec in every.values() for cutoff in spec.floors.items()))
     counts = {}
     for name, spec in every.items():

@@ -7,9 +7,10 @@ import sqlalchemy as sa
 from scorestream.clock import HOUR, SECOND
 from scorestream.errors import UsageError
 from scorestream.features.cleaner import tables
-from scorestream.features.cleaner.spec import spec_of
+from scorestream.features.cleaner.spec import RunSpec, spec_of
 from scorestream.features.cleaner.tables import WHOLE_CLEANER, CleanerRun
 from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.clock_check import trusted_time
 from scorestream.storage import claims, generations
 from scorestream.storage.database import Store
 from scorestream.suggest import known
@@ -54,7 +55,9 @@ def switch(store: Store, d: Definitions, names: Sequence[str], active: bool) -> 
 
 def is_current(d: Definitions, run: CleanerRun) -> bool:
     """Whether these definitions would have given the run the same `RunSpec`."""
-    return run.rule in d.cleaner.rules and spec_of(d, run.rule, run.began_at).model_dump_json() == run.terms
+    # A run that began under a clock that was ahead has a time after its beginning, once that has been taken back.
+    now = min(run.began_at, RunSpec.model_validate_json(run.terms).now)
+    return run.rule in d.cleaner.rules and spec_of(d, run.rule, now).model_dump_json() == run.terms
 
 
 def needs_work(connection: sa.Connection, d: Definitions, run: CleanerRun) -> bool:
@@ -64,6 +67,7 @@ def needs_work(connection: sa.Connection, d: Definitions, run: CleanerRun) -> bo
 
 def begin(connection: sa.Connection, d: Definitions, names: Sequence[str], now: int, *, by_hand: bool) -> list[int]:
     """A run for each rule. One that is still open is that run, if the rule is as it was."""
+    trusted = trusted_time(connection, now)
     unfinished, numbers = {run.rule: run for run in tables.open_runs(connection)}, []
     for name in names:
         if run := unfinished.get(name):
@@ -73,7 +77,7 @@ def begin(connection: sa.Connection, d: Definitions, names: Sequence[str], now: 
                 numbers.append(run.id)
                 continue
             tables.end_run(connection, run.id, "error", CHANGED, now)
-        numbers.append(tables.add_run(connection, name, spec_of(d, name, now).model_dump_json(), by_hand, now))
+        numbers.append(tables.add_run(connection, name, spec_of(d, name, trusted).model_dump_json(), by_hand, now))
     return numbers
 
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from scorestream.clock import SECOND
 from scorestream.errors import ScorestreamError
+from scorestream.pipeline.clock_check import check_clock
 from scorestream.pipeline.failures import contained
 from scorestream.pipeline.materialize import scope
 from scorestream.pipeline.materialize.drafts import drafts
@@ -30,6 +31,7 @@ from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import builds, generations, reports, shared_cells
 from scorestream.storage.database import StoreError
 from scorestream.storage.reports import WITHDRAWN, Progress, Subject
+from scorestream.storage.seen_time import SKEW
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ def republish(reader: Reader, windows: Mapping[str, range], without: Collection[
     with reader.store.read() as connection:
         if not generations.active(connection):
             return Materialized()
+    check_clock(reader.store, reader.clock)
     while True:
         with suppress(Overtaken), reader.snapshot() as snapshot:
             outcome = _Materialization(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
@@ -140,6 +143,8 @@ class _Materialization:
             if again:
                 raise ScorestreamError("the store awaits its rebuild; 'scorestream run' or 'recollect' does that")
             return self._outcome
+        if any(old.materialized_at > snapshot.now + SKEW for old in before.values()):  # this clock is behind
+            return self._outcome
         due = {name: due_from(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
         wanted = [name for name, start in due.items() if start is not None or name in again]
         wanted = [name for name in wanted if name not in self._resting]
@@ -201,8 +206,11 @@ class _Materialization:
             writer.replace(subject, time, found, cause, closed if subject in known else range(0))
         kept = range(scope.cutoff_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
         outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
+        # Without a time of the last materialization, it was made under a wrong clock and may reach past the present.
+        if same and old and old.materialized_at:
+            outside = []
         for subject in stored:
-            for time in [kept] if subject not in wanted else [] if same else outside:
+            for time in [kept] if subject not in wanted else outside:
                 writer.replace(subject, time, {}, cause, range(0))
 
         until = final_until(snapshot, name)

@@ -10,6 +10,7 @@ from scorestream.engine.plan import precomputed_plan
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns
+from scorestream.pipeline.clock_check import check_clock
 from scorestream.pipeline.compact import compact_deltas
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild import renaming
@@ -47,6 +48,7 @@ def adopt(
     Without `revert`, definitions that the store has replaced are refused.
     """
     plans = {source: precomputed_plan(definitions, source) for source in definitions.sources}
+    check_clock(store, clock)
     with store.write() as connection:
         active = generations.active(connection)
         if after is not None and active[-1].id != after:

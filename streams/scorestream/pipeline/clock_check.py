@@ -1,0 +1,107 @@
+"""Judges the clock before it is relied on, and takes back what was stored under one that was ahead."""
+
+import logging
+from functools import lru_cache
+
+import sqlalchemy as sa
+
+from scorestream.clock import MINUTE, Clock, utc
+from scorestream.storage import inputs, reports, seen_time
+from scorestream.storage.database import Store
+from scorestream.storage.seen_time import SKEW
+
+log = logging.getLogger(__name__)
+
+# The columns are named, not imported, because the features' tables belong to a later layer.
+# These say that something is complete up to an instant. They go back to the last one that is known to have passed.
+_WATERMARKS = {
+    "streams": ["read_until"],
+    "cursors": ["read_until"],
+    "reported_indicators": ["final_until", "read_until"],
+    "claims": ["until"],
+}
+# These say when something happened or is due, and become the present.
+_TIMES = {
+    "streams": ["resumed_at"],
+    "generations": ["created_at", "served_at"],
+    "jobs": ["began_at", "alive_at"],
+    "reports": ["final_at"],
+    "restatements": ["at"],
+    "dead_letters": ["rejected_at"],
+    "entered_scores": ["entered_at"],
+    "erasures": ["erased_at"],
+    "alerts": ["at"],
+    "alert_marks": ["until"],
+    "cleaner_runs": ["began_at", "alive_at", "leased_until"],
+    "cleaner_chunks": ["leased_until"],
+    "control_runs": ["at", "finished_at"],
+    "control_batches": ["sent_at"],
+    "control_results": ["at"],
+    "control_evidence": ["at"],
+    "control_indicators": ["scheduled_at"],
+    "control_issues": ["opened_at", "failed_at", "closed_at"],
+    "control_tasks": ["opened_at", "completed_at", "tried_at"],
+}
+_BEFORE_THOSE = (
+    # Periods that closed too early open again, so that they are rewritten or withdrawn without being audited.
+    "UPDATE reports SET final_at = NULL WHERE final_at > :ahead AND period_end > :passed",
+    "UPDATE reported_indicators SET collected_at = 0 WHERE collected_at > :ahead",
+    "DELETE FROM restatements WHERE at > :ahead AND period_start > :now",
+    "DELETE FROM jobs WHERE began_at > :ahead AND kind = 'period'",
+    "DELETE FROM alerts WHERE at > :ahead AND start > :now",
+    "UPDATE alert_deliveries SET due = :now WHERE due > :ahead AND alert IN (SELECT id FROM alerts WHERE at > :ahead)",
+    "UPDATE control_tasks SET due_at = due_at - opened_at + :now WHERE opened_at > :ahead",
+    # Each record has kept its last version, which is all that the periods after the newest change need.
+    "UPDATE version_floors SET floor = :passed + 1 WHERE floor > :passed + 1",
+)
+
+
+def check_clock(store: Store, clock: Clock) -> None:
+    """It writes at most once a minute, while the clock runs as it should."""
+    with store.read() as connection:
+        seen = seen_time.remembered(connection)
+    if not seen.latest or abs(clock() - seen.latest) >= MINUTE:
+        with store.write() as connection:
+            trusted_time(connection, clock())
+
+
+def trusted_time(connection: sa.Connection, now: int, *, confirmed: bool = False) -> int:
+    """The time by which things may be deleted. It takes a write transaction, and does what `check_clock` does."""
+    verdict = seen_time.judge(connection, now, confirmed=confirmed)
+    if verdict.was_ahead:
+        _take_back(
+            connection, now, min(now, max(verdict.seen.before, seen_time.newest_change(connection, thoroughly=True)))
+        )
+    elif verdict.seen.latest > now + SKEW:
+        _warn_once(f"The clock is behind {utc(verdict.seen.latest)}, when this store was last used, so reports wait")
+    elif verdict.seen.doubted:
+        _warn_once(
+            f"The clock is far past {utc(verdict.seen.before)}, when this store was last used, so cleaning waits"
+        )
+    seen_time.remember(connection, verdict.seen)
+    return verdict.trusted
+
+
+@lru_cache(maxsize=1)
+def _warn_once(text: str) -> None:
+    log.warning("%s. If the clock is right, say so with 'scorestream clean --trust-clock'", text)
+
+
+def _take_back(connection: sa.Connection, now: int, passed: int) -> None:
+    """`passed` is the latest instant that is known to have come before the wrong clock was used."""
+    log.warning(
+        "This store was used under a clock that was ahead; what it made final is live until input is read again"
+    )
+    for name in inputs.files_after(connection, now + SKEW):
+        log.warning("%s was collected under that clock; any rows that have no time of their own are dated by it", name)
+    instants = {"now": now, "ahead": now + SKEW, "passed": passed}
+    moves = [
+        f'UPDATE {table} SET "{column}" = :{target} WHERE "{column}" > :ahead'
+        for target, tables in (("passed", _WATERMARKS), ("now", _TIMES))
+        for table, columns in tables.items()
+        for column in columns
+    ]
+    for statement in (*_BEFORE_THOSE, *moves):
+        values = (sa.bindparam(name, at, sa.BigInteger) for name, at in instants.items() if f":{name}" in statement)
+        connection.execute(sa.text(statement).bindparams(*values))
+    reports.next_revision(connection, now)  # so that a materializer with an older snapshot starts again
