@@ -241,3 +241,21 @@ def test_a_store_of_files_needs_no_broker_and_a_file_collected_again_is_read_ane
     site.do(*site.collecting("order", "late.csv"))
     assert site.score("unpaid") == (3, "final") and site.noted() == {"asset"}
     assert site.letters("order", "unpaid") == (2, 1)
+
+    # The assets are still as the release kept them.
+    assert [load["file"] for load in site.rows("loads")] == ["orders.csv", "late.csv", "assets.csv"]
+    site.do("loads", "undo", 3)
+    assert site.score("assets")[0] == 0
+    site.do("loads", "redo", 3)
+    assert site.score("assets") == (2, "estimated")
+
+
+def test_what_a_release_kept_survives_a_typo(release, tmp_path, cli):
+    site = Site(tmp_path, cli)
+    release.commands(site.collecting("order", "orders.csv", "late.csv"), env=site.env)
+    config = tmp_path / "scorestream.yaml"
+    right = config.read_text()
+    for text, owed in ((right.replace("amount", "amuont"), (None, "withheld")), (right, (130, "final"))):
+        config.write_text(text)
+        site.do("recollect")
+        assert site.score("owed") == owed
