@@ -44,9 +44,9 @@ def add(store, versions):
 def stored_once(versions):
     """The fields that are stored as shared columns, once the round trip is seen to change nothing."""
     data = segments.pack(versions).data
-    assert_frame_equal(segments._unpack(data, None), versions)
+    assert_frame_equal(segments.unpack(data, None), versions)
     for name in versions.columns:
-        assert_frame_equal(segments._unpack(data, [name, "no such field"]), versions.select(name))
+        assert_frame_equal(segments.unpack(data, [name, "no such field"]), versions.select(name))
     return {name.removesuffix(SEPARATOR) for name in frames.unpack(data).columns if name.endswith(SEPARATOR)}
 
 
