@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.cli import run_cli
+
 DATED = "key: id, updated_at: at, "
 ROWS = "id,at,cost,Unit Price | 1,2026-03-01 10:00:00,10,3 | 2,2026-03-01 23:30:00,20,4"
 LINES = " | ".join(
@@ -34,7 +36,8 @@ def test_a_field_that_is_first_needed_today_has_its_history(folder, text, name):
 def test_a_mistake_that_is_taken_back_leaves_no_trace(folder, mistake, value):
     folder.collect(ROWS)
     folder.define(mistake, value)
-    folder.run("recollect")
+    refused = run_cli("recollect")
+    assert ("reject most of its archive" in refused.stderr) == bool(refused.code) == ("key: di" in mistake)
     folder.define()
     folder.run("recollect")
     assert (folder.scores("n"), folder.scores("cost")) == (["2"], ["30"])

@@ -22,7 +22,7 @@ def test_a_load_is_undone_and_restored_without_its_file(folder):
     folder.collect(RIGHT)
     folder.collect(WRONG + " | 3,never,5")
     (folder.path / "rows.csv").unlink()
-    folder.run("loads", "undo", 2)
+    assert "cost" in folder.run("loads", "undo", 2).stdout, "it reports the scores that changed"
     assert folder.scores("cost") == ["10"]
     assert json.loads(folder.run("dead-letters", "list", "--format", "json").stdout) == []
     listed = json.loads(folder.run("loads", "--format", "json").stdout)
@@ -31,6 +31,17 @@ def test_a_load_is_undone_and_restored_without_its_file(folder):
     folder.run("loads", "redo", 2)
     assert folder.scores("cost") == ["100"]
     assert len(json.loads(folder.run("dead-letters", "list", "--format", "json").stdout)) == 1
+
+
+def test_once_its_only_load_is_undone_no_score_of_a_table_is_final(folder):
+    folder.collect(RIGHT, "--snapshot", "now")
+    folder.run("loads", "undo", 1)
+    assert "final" not in folder.run("scores", "n", "--from", "2026-03-01", "--to", "2026-03-01").stdout
+
+
+def test_a_table_that_ignores_deletions_takes_no_snapshot(folder):
+    folder.define("key: id, updated_at: at, deletes: ignore, fields: {cost: decimal}")
+    assert "deletes: ignore" in folder.collect(RIGHT, "--snapshot", "now", code=2).stderr
 
 
 def test_a_file_that_is_refused_is_no_load(folder):

@@ -10,7 +10,7 @@ ROWS = "id,at,cost,name | 1,2026-03-01 10:00:00,10,Zelda | 2,2026-03-01 10:00:00
 
 def test_an_erased_record_leaves_every_load_and_stays_out(folder):
     folder.collect(ROWS)
-    folder.collect(ROWS + " | 1,never,1,Zelda | 3,2026-03-01 10:00:00,1,Cy")
+    folder.collect(ROWS + " | 1,never,1,Zelda | 1,2026-03-01,1,Zelda,extra | 3,2026-03-01 10:00:00,1,Cy")
     folder.run("loads", "undo", 1)
     folder.run("clean", "--forget", "t", "1")
     assert "Zelda" not in folder.archived()

@@ -243,9 +243,9 @@ def test_a_store_of_files_needs_no_broker_and_a_file_collected_again_is_read_ane
     assert site.letters("order", "unpaid") == (2, 1)
 
     # The assets are still as the release kept them.
-    assert [load["file"] for load in site.rows("loads")] == ["orders.csv", "late.csv", "assets.csv"]
+    assert [load["file"].rpartition("/")[2] for load in site.rows("loads")] == ["orders.csv", "late.csv", "assets.csv"]
     site.do("loads", "undo", 3)
-    assert site.score("assets")[0] == 0
+    assert site.score("assets") == (0, "live")
     site.do("loads", "redo", 3)
     assert site.score("assets") == (2, "estimated")
 

@@ -92,6 +92,10 @@ class Erased:
             )
             if self._among(fields, named):
                 return True
+            # Any cell of a row that does not fit its header may be the key. That is too loose to bar later rows by.
+            cells = set() if body.lstrip().startswith("{") else {cell.strip('" ') for cell in re.split("[,;|\t]", body)}
+            if any({*erased.split(SEPARATOR)} <= cells for erased in self.keys.get(fields, ())):
+                return True
         return False
 
     def _among(self, fields: tuple[str, ...], candidates: Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ def command(
     snapshot: Annotated[
         str | None,
         typer.Option(
-            metavar="TIME", help="The files are the whole table at that time: what they lack is deleted then."
+            metavar="TIME", help="The files are the whole table at that time, or 'now': what they lack is deleted then."
         ),
     ] = None,
 ) -> None:
@@ -35,7 +35,13 @@ def command(
     definitions = load(settings.config)
     with Store(settings.store_url) as store:
         definitions = definitions if revert else unless_replaced(store, definitions)
-        at = None if snapshot is None else named_instant(snapshot, definitions.timezone)
+        at = (
+            None
+            if snapshot is None
+            else system_clock()
+            if snapshot == "now"
+            else named_instant(snapshot, definitions.timezone)
+        )
         chosen = [(path, name) for path in files for name in pick_tables(definitions, table, path)]
         try:
             _report(

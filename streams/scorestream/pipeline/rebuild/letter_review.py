@@ -7,6 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.connectors.formats.batches import TIME, Decoded, Messages, Rejected
+from scorestream.connectors.formats.faults import RAGGED_ROW
 from scorestream.connectors.formats.headers import (
     FILE_RECORD,
     LOADED,
@@ -43,15 +44,20 @@ def review(connection: sa.Connection, generation: Generation) -> list[Review]:
     others = [other.streams for other in generations.active(connection) if other.id != generation.id]
     for table, number in generation.streams.items():
         stream, outcome = every[number], Review(table)
+        counted = set(dead_letters.offsets(connection, table, counted=True))
+        held = _held(connection, stream)
         if all(reads_alike(every[other.get(table, number)], stream) for other in others):
-            outcome.gone += sorted(
-                _held(connection, stream) - set(dead_letters.offsets(connection, table, counted=True))
-            )
+            outcome.gone += sorted(held - counted)
         else:
-            letters = dead_letters.offsets(connection, table)
-            for offsets, decoded in read_again(connection, generation.definitions, stream, letters):
-                outcome.gone += sorted({*offsets} - {(letter.input, letter.offset) for letter in decoded.rejected})
-                outcome.reworded += decoded.rejected
+            # No edit makes a row fit its header, and as a message it would fail for another reason.
+            letters = {*dead_letters.offsets(connection, table)} - {
+                *dead_letters.offsets(connection, table, cause=RAGGED_ROW)
+            }
+            for offsets, decoded in read_again(connection, generation.definitions, stream, sorted(letters)):
+                # A row's letter has the names that its cells were given then, so the archive may have read it better.
+                left = [one for one in decoded.rejected if one.counted or (one.input, one.offset) not in held]
+                outcome.gone += sorted({*offsets} - {(letter.input, letter.offset) for letter in left})
+                outcome.reworded += left
         found.append(outcome)
     return found
 

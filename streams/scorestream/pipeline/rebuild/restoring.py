@@ -44,13 +44,14 @@ class _Restored:
     notes: list[str] = field(default_factory=list)
     presence: Mapping[str, Presence] = field(default_factory=dict)
     converted: dict[int, set[int]] = field(default_factory=dict)  # by form, the inputs that it gave versions of
+    readable: int = 0
     stopped: str | None = None
 
 
 def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
     """Settles the stream in one transaction, unless another worker does so first.
 
-    It stops the stream instead if the definitions would reject more of the archive than max_errors allows.
+    It stops the stream instead if the definitions would reject most of the archive, or more than max_errors allows.
     """
     with store.read() as connection:
         parent = streams.find(connection, stream.parent) if stream.parent else None
@@ -86,7 +87,7 @@ def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
         streams.add_notes(connection, stream.id, restored.notes)
         _note_conversions(connection, current, {n: reader.forms[n] for n in restored.converted}, restored.converted)
         if parent:
-            _inherit(connection, parent, current)
+            _inherit(connection, parent, current, _watermark(parent, reader, len(positions) > len(files)))
 
 
 def _ends(connection: sa.Connection, reader: ArchiveReader, theirs: list[Position]) -> tuple[dict[int, int], set[int]]:
@@ -127,24 +128,31 @@ def _read(
             restored.letters += dead_letters.unheard_of(connection, table, decoded.rejected)
         if edited and len(restored.letters) > room:
             raise FileError(too_many_errors(room, restored.letters[room]))
+        restored.readable += len(decoded.versions)
         return decoded.versions
 
     keep = retention.carried(connection, d, parent, stream) if parent and not parent.stale else None
     try:
-        for versions in _versions(reader, "updated_at" in stream.reading, behind, reread, tallied):
+        for versions in _versions(reader, stream, behind, reread, tallied):
             if len(versions := keep(versions) if keep else versions):
                 restored.packed.append(segments.pack(versions))
     except FileError as error:
         restored.stopped, restored.letters = str(error), restored.letters[:room]
+    lost = [letter for letter in restored.letters if not letter.counted]
+    if edited and not restored.stopped and len(lost) > restored.readable + len(reread):
+        restored.stopped = (
+            f"these definitions reject most of its archive ({len(lost):,} records), such as: {lost[0].reason}"
+        )
     return restored
 
 
 def _versions(
-    reader: ArchiveReader, dated: bool, wanted: pl.Expr, reread: pl.Series, tallied: Callable[[Part], pl.DataFrame]
+    reader: ArchiveReader, stream: Stream, wanted: pl.Expr, reread: pl.Series, tallied: Callable[[Part], pl.DataFrame]
 ) -> Iterator[pl.DataFrame]:
     """Those of topics and dumps, and then what each load adds to them."""
+    dated, deletes = "updated_at" in stream.reading, stream.reading.get("deletes") != "ignore"
     counted = [load for load in reader.loads if not load.undone_at]
-    known, snapshots, every = KnownRows(dated), loads.snapshots(counted), []
+    known, snapshots, every = KnownRows(dated), loads.snapshots(counted) if deletes else [], []
 
     def remembered(versions: pl.DataFrame) -> pl.DataFrame:
         if snapshots:
@@ -187,11 +195,19 @@ def _note_conversions(
     streams.update(connection, stream.id, patchy=patchy)
 
 
-def _inherit(connection: sa.Connection, parent: Stream, stream: Stream) -> None:
+def _watermark(parent: Stream, reader: ArchiveReader, reads_topics: bool) -> int:
+    """The parent's. Once its only load is undone, nothing says that a table was empty, until that is restored."""
+    if reads_topics or not parent.stale:
+        return parent.watermark
+    loaded = [load.loaded_at for load in reader.loads if load.complete and not load.undone_at]
+    return (parent.watermark or max(loaded)) if loaded else 0
+
+
+def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, watermark: int) -> None:
     """Notes on what was read are left to the archive, which gives them again where they still hold."""
     same = reads_alike(parent, stream) and not parent.stale
     notes = [note for note in parent.notes if "topic" in note or (same and not note.startswith("some versions"))]
     streams.add_notes(connection, stream.id, notes)
     if not stream.replay:  # it stands exactly where its parent stood
-        streams.advance_watermark(connection, stream.id, parent.watermark)
+        streams.advance_watermark(connection, stream.id, watermark)
         streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost)

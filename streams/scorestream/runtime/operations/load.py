@@ -63,6 +63,8 @@ def load_files(
     """
     if snapshot_at is not None and snapshot_at > clock():
         raise UsageError("a snapshot's time cannot be in the future")
+    if snapshot_at is not None and (kept := [t for _, t in files if definitions.tables[t].deletes == "ignore"]):
+        raise UsageError(f"a snapshot deletes what it lacks, but table '{kept[0]}' has 'deletes: ignore'")
     began, results = clock(), [LoadResult(name_of(path), table) for path, table in files]
     name = ", ".join(result.name for result in results)[:200] or "no file"
     with running(store, definitions, clock, "collection", name) as log, ExitStack() as stack:

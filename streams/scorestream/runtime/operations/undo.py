@@ -27,6 +27,7 @@ def set_undone(store: Store, clock: Clock, number: int, undone: bool) -> tuple[L
         elif not (stream and stream.stale):
             raise UsageError(f"load {number} is {'undone already' if undone else 'not undone'}")
     generation = adopt(store, served.definitions, clock, replay=False, cause="loads")
-    catch_up(store, clock)
     with store.read() as connection:
-        return load, recollection.job_of(connection, generation) if generation.state == "building" else None
+        job = recollection.job_of(connection, generation)
+    catch_up(store, clock)
+    return load, job
