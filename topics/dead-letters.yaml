@@ -2,12 +2,15 @@ purpose: Messages that could not be read, with their original bytes and the reas
 partitions: 1
 config:
   cleanup.policy: compact
+  max.compaction.lag.ms: 86400000  # so that what was erased is gone within a day
 access: [write]
 key:
   description: TABLE/LOG/OFFSET/PART, as text, by the first name that the table had. A dead letter that is sent twice is compacted to one.
   type: string
 value:
-  description: The original bytes, unchanged, in parts of 800,000. They need not be JSON, or even text.
+  description: >-
+    The original bytes, less any excluded fields, in parts of 800,000. They need not be JSON, or even text. A tombstone,
+    without headers, once the store no longer has the letter.
 headers:
   table: The table that the message was read for.
   topic: The topic that held it.

@@ -3,6 +3,7 @@ partitions: 1
 config:
   cleanup.policy: compact
   segment.ms: 3600000  # the open segment is never compacted
+  max.compaction.lag.ms: 86400000  # so that what was erased is gone within a day
 access: [read, write]
 key:
   description: The indicator, its breakdowns, the domain, the period's start and the part, as a JSON array.

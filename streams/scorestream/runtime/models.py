@@ -62,13 +62,15 @@ class Alert(_Record):
 
 
 class DeadLetter(_Record):
+    """A tombstone becomes a letter with the cause `withdrawn`, and only the fields of its key."""
+
     table: str
     offset: int
-    time: datetime
     cause: str
-    reason: str
     part: int
-    parts: int
+    time: datetime | None = None
+    reason: str | None = None
+    parts: int | None = None
     topic: str | None = None
     partition: int | None = None
     file: str | None = None
@@ -77,6 +79,9 @@ class DeadLetter(_Record):
 
     @classmethod
     def read(cls, message: Message) -> Self:
+        if message.value is None:
+            table, *_, offset, part = (message.key or b"").decode().split("/")
+            return cls.from_data({"table": table, "offset": offset, "part": part, "cause": "withdrawn"})
         headers = dict(message.headers or ())
         original = {"key": headers.pop("key", None), "value": None if "tombstone" in headers else message.value}
         texts = {name: text.decode() for name, text in headers.items() if name in cls._options.fields}

@@ -1,5 +1,6 @@
 """The connection to the store, and its two kinds of transaction."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from scorestream.storage.migrate import check_format, is_current, upgrade
 _DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")
 _AWAY = ("SQLITE_BUSY", "08", "25006", "25P03", "53300", "57P")  # 25006: a standby answers, as in a failover
 _REFUSED = ("authentication failed", "no password supplied", "pg_hba.conf", "does not exist")  # these have no code
+
+log = logging.getLogger(__name__)
 
 
 class StoreError(ScorestreamError):
@@ -84,6 +87,28 @@ class Store:
             check_format(connection)  # a newer release may have migrated the store since it was opened
             yield connection
 
+    def vacuum(self) -> None:
+        """Rewrites an SQLite file without the remains of deleted rows. PostgreSQL is left to its own vacuum."""
+        self._on_sqlite("VACUUM")
+
+    def empty_log(self) -> None:
+        """Empties SQLite's write-ahead log, which holds pages as they were. It waits for readers of those."""
+        if self._on_sqlite("PRAGMA wal_checkpoint(TRUNCATE)"):
+            log.warning(
+                "A long read keeps deleted rows in %s-wal until all processes have closed the store", self.place
+            )
+
+    def _on_sqlite(self, statement: str) -> bool:
+        """Runs it outside a transaction. True if it says that it was held up."""
+        if self.shared:
+            return False
+        try:
+            with self._turn, self.engine.connect() as connection:
+                result = connection.exec_driver_sql(statement)
+                return result.returns_rows and bool(result.scalar())
+        except sa.exc.DBAPIError as error:
+            raise self._explained(error) from error
+
     @contextmanager
     def one_epoch(self) -> Iterator[object]:
         """Gives `epoch`. Within the block, this thread's transactions raise `StoreAway` once that has changed."""
@@ -143,5 +168,5 @@ def _set_up_sqlite(connection: Any, _: object) -> None:
     # Of two that switch a new file to WAL at once, SQLite refuses one without letting it wait. The other succeeds.
     with suppress(sqlite3.OperationalError):
         connection.execute("PRAGMA journal_mode = WAL")
-    for pragma in ("foreign_keys = ON", "journal_size_limit = 67108864"):
+    for pragma in ("foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 67108864"):
         connection.execute(f"PRAGMA {pragma}")

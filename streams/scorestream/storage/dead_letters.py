@@ -80,11 +80,7 @@ def add(connection: sa.Connection, table: str, rejected: Sequence[Rejected], now
             "message_time": letter.time,
             "rejected_at": now,
             **_words(letter),
-            "key": letter.key,
-            "headers": [
-                (name, value if value is None else b64encode(value).decode()) for name, value in letter.headers or ()
-            ],
-            "value": letter.value,
+            **_message(letter),
         }
         for letter in rejected
     ]
@@ -185,6 +181,12 @@ def reword(connection: sa.Connection, table: str, rejected: Sequence[Rejected]) 
         connection.execute(one, [{"of": letter.input, "at": letter.offset, **_words(letter)} for letter in rejected])
 
 
+def rewrite(connection: sa.Connection, table: str, letter: Rejected) -> None:
+    """Replaces the letter's message and reason, and has it published again."""
+    one = dead_letters.update().filter_by(table_name=table, log=letter.input, offset=letter.offset)
+    connection.execute(one.values(published=False, **_words(letter), **_message(letter)))
+
+
 def dismiss(connection: sa.Connection, **equal: object) -> int:
     """How many had not been dismissed before."""
     chosen = dead_letters.update().where(*_matching(equal | {"dismissed": False}))
@@ -203,6 +205,11 @@ def remove_inputs(connection: sa.Connection, table: str, gone: Collection[int]) 
 def _words(letter: Rejected) -> dict[str, object]:
     reason = letter.reason.replace("\0", "\\0")  # PostgreSQL has no NUL
     return {"cause": letter.cause, "reason": reason, "counted": letter.counted}
+
+
+def _message(letter: Rejected) -> dict[str, object]:
+    headers = [(name, value if value is None else b64encode(value).decode()) for name, value in letter.headers or ()]
+    return {"key": letter.key, "headers": headers, "value": letter.value}
 
 
 def _at(table: str, wanted: Collection[InputOffset]) -> tuple[Any, ...]:
@@ -224,6 +231,10 @@ def _matching(equal: dict[str, object]) -> list[Any]:
     return [dead_letters.c[name] == value for name, value in equal.items() if value is not None]
 
 
+def any_unpublished(connection: sa.Connection) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(dead_letters.c.published == sa.false()))))
+
+
 def unpublished(connection: sa.Connection) -> Sequence[sa.Row[Any]]:
     """Some of them, if there are any: with their own columns, and the input's `identity`, `name` and `partition`."""
     sizes = sa.select(sa.func.length(dead_letters.c.value), *_KEY).where(dead_letters.c.published == sa.false())
@@ -236,8 +247,3 @@ def unpublished(connection: sa.Connection) -> Sequence[sa.Row[Any]]:
         return []
     query = sa.select(dead_letters, *inputs.c["identity", "name", "partition"]).join_from(dead_letters, inputs)
     return connection.execute(query.where(sa.tuple_(*_KEY).in_(chosen)).order_by(*_KEY)).all()
-
-
-def mark_published(connection: sa.Connection, letters: Sequence[sa.Row[Any]]) -> None:
-    keys = [(letter.table_name, letter.log, letter.offset) for letter in letters]
-    connection.execute(dead_letters.update().where(sa.tuple_(*_KEY).in_(keys)), {"published": True})

@@ -1,6 +1,6 @@
 """Jobs, each with its state, its figures and its log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
 
@@ -80,6 +80,16 @@ def update(connection: sa.Connection, job: int, lines: Sequence[LogLine] = (), *
     if lines:
         values["log"] = _packed([*log_of(connection, job), *lines])
     connection.execute(jobs.update().where(jobs.c.id == job).values(**values))
+
+
+def edit_logs(connection: sa.Connection, edit: Callable[[list[LogLine], str], list[LogLine]]) -> None:
+    """Replaces the lines of every job's log. `edit` is also given the job's kind."""
+    edited = []
+    for job, kind, data in connection.execute(sa.select(jobs.c.id, jobs.c.kind, jobs.c.log)):
+        if (packed := _packed(edit([LogLine(*line) for line in orjson.loads(data)], kind))) != data:
+            edited.append((job, packed))
+    for job, packed in edited:
+        update(connection, job, log=packed)
 
 
 def touch(connection: sa.Connection, job: int, now: int) -> None:

@@ -9,6 +9,7 @@ from scorestream.clock import DAY, Clock
 from scorestream.features.cleaner.forgetting import drop_letters, purge_left_out
 from scorestream.features.cleaner.scores import compact_to_cutoff
 from scorestream.features.cleaner.spec import RunSpec, Split
+from scorestream.features.cleaner.traces import clear_traces
 from scorestream.features.controls.erasure import drop_from_controls
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.rebuild.decision import last_served
@@ -73,7 +74,7 @@ def renew(store: Store, clock: Clock) -> bool:
     left = []
     for table, cause, through in wanted:
         if served.streams.get(table, 0) > through:
-            _conclude(store, served, table, cause, through)
+            _conclude(store, clock, served, table, cause, through)
         elif table in served.streams:
             left.append((table, cause))
         elif cause == "erasure" and purge_left_out(store, table):
@@ -85,7 +86,7 @@ def renew(store: Store, clock: Clock) -> bool:
     return bool(left)
 
 
-def _conclude(store: Store, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:
+def _conclude(store: Store, clock: Clock, served: Generation, table: str, cause: erasures.Cause, through: int) -> None:
     with store.read() as connection:
         stream, reached = last_served(connection).get(table), cutoffs.every(connection)
         had = [one for one in generations.every(connection) if one.served_at and table in one.streams]
@@ -97,5 +98,10 @@ def _conclude(store: Store, served: Generation, table: str, cause: erasures.Caus
         (drop_erased if cause == "erasure" else drop_cleaned)(store, had[-1].definitions, stream)
     for source in served.builds:  # the new builds have deltas before the cutoffs again
         compact_to_cutoff(store, served, source, reached, dry=False)
+    if cause == "erasure":
+        clear_traces(store, clock, table)
+        store.vacuum()
     with store.write() as connection:
         erasures.fulfil(connection, table, cause, through)
+    if cause == "erasure":
+        store.empty_log()

@@ -2,12 +2,13 @@
 
 from base64 import b64decode
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
 from scorestream.pipeline.publish.sending import Headers, Outgoing, Sender
-from scorestream.storage import dead_letters, names
+from scorestream.storage import dead_letters, names, sent_letters
 from scorestream.storage.database import Store
 
 DEAD_LETTERS = "dead-letters"  # the role of the topic
@@ -18,15 +19,31 @@ _LONGEST_REASON = 2_000
 
 
 def publish_letters(store: Store, sender: Sender) -> None:
+    """Sends the new letters, and a tombstone for each message of a letter that the store no longer has."""
     while True:
         with store.read() as connection:
-            letters = dead_letters.unpublished(connection)
-            first_names = {table: names.first_name(connection, table) for table in {one.table_name for one in letters}}
-        if not letters:
+            orphaned, waiting = sent_letters.orphaned(connection), dead_letters.any_unpublished(connection)
+        if orphaned:
+            sender.send((key.encode(), None, ()) for key in orphaned)
+            with store.write() as connection:
+                sent_letters.remove(connection, orphaned)
+        elif waiting:
+            _publish_some(store, sender)
+        else:
             return
-        sender.send(message for letter in letters for message in _messages(letter, first_names[letter.table_name]))
-        with store.write() as connection:
-            dead_letters.mark_published(connection, letters)
+
+
+def _publish_some(store: Store, sender: Sender) -> None:
+    with store.write() as connection:
+        letters = dead_letters.unpublished(connection)
+        first_names = {table: names.first_name(connection, table) for table in {one.table_name for one in letters}}
+        messages = {
+            (one.table_name, one.log, one.offset): list(_messages(one, first_names[one.table_name])) for one in letters
+        }
+        sent_letters.add(connection, [(key.decode(), id) for id, parts in messages.items() for key, _, _ in parts])
+    sender.send(chain.from_iterable(messages.values()))
+    with store.write() as connection:
+        sent_letters.acknowledge(connection, list(messages))
 
 
 def _messages(letter: sa.Row[Any], first_name: str) -> Iterator[Outgoing]:

@@ -16,6 +16,7 @@ from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild import renaming
 from scorestream.pipeline.rebuild.cleaned_scores import lower_cutoffs
 from scorestream.pipeline.rebuild.decision import decide, describe, last_served, reading_of
+from scorestream.pipeline.rebuild.excluded_letters import clear_letters
 from scorestream.pipeline.rebuild.letter_review import review
 from scorestream.pipeline.rebuild.restoring import restore
 from scorestream.pipeline.score import target_cursors
@@ -190,6 +191,7 @@ def swap(store: Store, clock: Clock, loaded: bool = False) -> bool:
         else:
             renaming.finish(connection, generation.definitions)
             generations.serve(connection, generation.id, clock())
+            clear_letters(connection, generation)
             log.info("Serving generation %d (%s)", generation.id, generation.cause)
         drop_unused(connection)
     return True

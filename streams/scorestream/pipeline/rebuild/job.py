@@ -17,6 +17,7 @@ from scorestream.storage.database import Store, StoreError
 from scorestream.storage.generations import Generation
 from scorestream.storage.jobs import LogLine
 
+EXAMPLE = "  "  # starts a line that gives one changed score, with its elements
 _BUILT = "The new generation is scored"
 
 
@@ -112,7 +113,7 @@ def _describe(log: JobLog, name: str, found: Difference) -> None:
     for subject, period, (elements, before, after) in found.examples:
         pairs = zip(subject.grouping, elements, strict=True)
         cell = [period, *(f"{by}={element or 'Unmatched'}" for by, element in pairs), *filter(None, [subject.domain])]
-        log.say(f"  {' '.join(cell)}: {_shown(before)} -> {_shown(after)}")
+        log.say(f"{EXAMPLE}{' '.join(cell)}: {_shown(before)} -> {_shown(after)}")
 
 
 def _shown(score: Score) -> str:

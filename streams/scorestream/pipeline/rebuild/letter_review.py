@@ -1,6 +1,6 @@
 """Reads a table's dead letters again when its settings change, since their messages may now be readable."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -79,12 +79,17 @@ def read_again(
     decoder, files = decoder_for(d, stream, store or connection), inputs.plain_files(connection)
     for start in range(0, len(offsets), AT_ONCE):
         letters = dead_letters.originals(connection, stream.table_name, some := offsets[start : start + AT_ONCE])
-        rows = [(one.input, one.offset, one.time) for one in letters]
-        where = pl.DataFrame(rows, schema={INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
-        # The first release did not mark a file's letters as such.
-        headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.input in files else None) for one in letters]
-        values, keys = [one.value for one in letters], [one.key for one in letters]
-        yield some, decoder.decode(Messages(where, values, keys, headers))
+        yield some, decoder.decode(as_messages(letters, files))
+
+
+def as_messages(letters: Sequence[Rejected], files: Container[int]) -> Messages:
+    """`files` are the inputs that are plain files."""
+    rows = [(one.input, one.offset, one.time) for one in letters]
+    where = pl.DataFrame(rows, schema={INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
+    # The first release did not mark a file's letters as such.
+    headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.input in files else None) for one in letters]
+    values, keys = [one.value for one in letters], [one.key for one in letters]
+    return Messages(where, values, keys, headers)
 
 
 def _held(connection: sa.Connection, stream: Stream) -> set[InputOffset]:

@@ -15,6 +15,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _message_schemas()
+    _sent_letters()
     _share_cells()
     _add_renames()
     _mark_cleaned_builds()
@@ -182,3 +183,25 @@ def _letters_block(letters: Any, files: set[int]) -> bytes:
 def _mark_cleaned_builds() -> None:
     """A build says how far it was cleaned, so that a cutoff can go down again. Those of format 0001 are not read."""
     op.add_column("builds", sa.Column("cleaned_before", sa.BigInteger, nullable=False, server_default="0"))
+
+
+def _sent_letters() -> None:
+    """The letters that format 0001 holds may be on the topic already, in parts of 800,000 bytes."""
+    columns = ["letter_table", "log", "offset"]
+    letter = ["dead_letters.table_name", "dead_letters.log", "dead_letters.offset"]
+    sent = op.create_table(
+        "sent_letters",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("letter_table", sa.Text),
+        sa.Column("log", sa.Integer),
+        sa.Column("offset", sa.BigInteger),
+        sa.ForeignKeyConstraint(columns, letter, "fk_sent_letters_letter", ondelete="SET NULL", onupdate="CASCADE"),
+    )
+    op.create_index("ix_sent_letters_letter_table_log_offset", "sent_letters", columns)
+    query = 'SELECT table_name, log, "offset", identity, length(value) FROM dead_letters JOIN logs ON logs.id = log'
+    rows = [
+        {"key": f"{table}/{identity}/{offset}/{part}", "letter_table": table, "log": log, "offset": offset}
+        for table, log, offset, identity, size in op.get_bind().execute(sa.text(query))
+        for part in range(-(-(size or 1) // 800_000))
+    ]
+    op.bulk_insert(sent, rows)
