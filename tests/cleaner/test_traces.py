@@ -7,13 +7,16 @@ import pytest
 import sqlalchemy as sa
 
 from scorestream.connectors.kafka.admin import Admin
+from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner import foreground
 from scorestream.features.cleaner.forgetting import forget
-from scorestream.pipeline.materialize import cells
+from scorestream.features.cleaner.versions import renew
+from scorestream.pipeline.materialize import cells, materializer
 from scorestream.pipeline.materialize.audit import as_reported, score_changes
 from scorestream.pipeline.publish.dead_letters import publish_letters
 from scorestream.pipeline.publish.scores import Publisher
 from scorestream.pipeline.publish.sending import Sender
+from scorestream.pipeline.steps import catch_up
 from scorestream.query.query import Query
 from scorestream.query.scores import window_of
 from scorestream.runtime.operations.letters import list_letters
@@ -135,3 +138,29 @@ def test_stored_letters_lose_a_field_that_is_newly_excluded(desk, topics):
             "value does not fit its type",
             "row does not fit the header",
         }
+
+
+def test_an_indicator_that_fails_does_not_keep_the_person(desk, monkeypatch):
+    def fail(*_):
+        raise ScorestreamError("its scores cannot be had")
+
+    desk.collect([ticket("1", "Zelda"), ticket("2", "Bob")])
+    forget(desk.store, desk.clock, "ticket", ["1"])
+    with monkeypatch.context() as patch:
+        patch.setattr(materializer, "drafts", fail)
+        renew(desk.store, desk.clock)
+        with pytest.raises(ScorestreamError):
+            catch_up(desk.store, desk.clock)
+        assert not renew(desk.store, desk.clock)
+    assert not tables_naming(desk, "Zelda")
+    catch_up(desk.store, desk.clock)
+    assert "reports" in tables_naming(desk, "Bob")
+
+
+def test_a_stopped_load_no_longer_quotes_the_record(desk):
+    desk.define(DEFINITIONS + "limits: {max_errors: 1}")
+    with pytest.raises(ScorestreamError, match="Zelda"):
+        desk.collect([ticket("2", "Bob"), ticket("3", "Cy", "never"), ticket("1", "Al", "Zelda's day")])
+    assert tables_naming(desk, "Zelda") == {"jobs"}
+    erase(desk, "1")
+    assert not tables_naming(desk, "Zelda")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from scorestream.connectors.formats.batches import Rejected
+from scorestream.features.cleaner.forgetting import forget
 from scorestream.pipeline.ingest.intake import decoder_for
-from scorestream.storage import generations, message_schemas, streams
+from scorestream.storage import dead_letters, generations, inputs, message_schemas, streams
 from tests.formats.feeding import causes, events, messages
 from tests.support.desk import Desk
 from tests.support.registry import avro_message, framed, record, schema_registry
@@ -23,7 +25,7 @@ ENTRIES = {
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_messages_are_read_again_without_the_registry(database, request, tmp_path, monkeypatch):
+def test_messages_are_read_again_and_erased_without_the_registry(database, request, tmp_path, monkeypatch):
     url = request.getfixturevalue("postgres_url") if database == "postgresql" else None
     avro = avro_message(1, record("Row", id="int", team=TEAM), {"id": 1, "team": {"title": "desk"}})
     batch = messages(avro, framed(2, b'{"id":2}'), framed(3, b""))
@@ -44,3 +46,6 @@ def test_messages_are_read_again_without_the_registry(database, request, tmp_pat
         with desk.store.write() as connection:
             assert message_schemas.every(connection).keys() == {"1", "2"}
             check(connection)
+            origin = inputs.register(connection, "topic", "topic", 0, 0).id
+            dead_letters.add(connection, "ticket", [Rejected(origin, 0, 0, "no time", "", avro)], 0)
+        assert [forget(desk.store, desk.clock, "ticket", [key]).dead_letters for key in "21"] == [0, 1]

@@ -14,7 +14,7 @@ from confluent_kafka import TopicPartition
 
 from scorestream.connectors.kafka.admin import Admin
 from tests.support.forked import Forked
-from tests.support.kafka import unique
+from tests.support.kafka import read_all, unique
 from tests.support.release import Release
 from tests.support.waiting import wait_for
 
@@ -220,6 +220,17 @@ def test_a_store_stays_whole_and_is_rebuilt_by_the_first_run(database, release, 
     assert (restated["cause"], restated["before"], restated["after"]) == ("upgrade", 4, 2)
     site.do(*site.collecting("order", "orders.csv"))
     assert site.score("owed") == (90, "final"), "the erased order stays barred"
+
+    def published_letters():
+        last = {one.key(): one.value() for one in read_all(kafka_settings, kafka_settings.topic("dead-letters"))}
+        return b"".join(filter(None, last.values()))
+
+    if database == "sqlite":  # the first release sent this letter
+        assert b'"amount":"n/a"' in published_letters()
+        site.do("clean", "--forget", "order", "2")
+        with site.start("run", "--until-caught-up") as worker:
+            assert worker.wait() == 0, worker.said
+        assert b'"amount":"n/a"' not in published_letters()
 
 
 def test_a_store_of_files_needs_no_broker_and_a_file_collected_again_is_read_anew(release, tmp_path, cli):

@@ -36,7 +36,10 @@ async def withdrawn(reports):
 @app.agent(pipeline.dead_letters)
 async def letters(stream):
     async for letter in stream:
-        print(f"letter {letter.table} {letter.partition + 1} {letter.key} {letter.value}")
+        if letter.cause == "withdrawn":
+            print(f"withdrawn {letter.table} {letter.offset + 1}")
+        else:
+            print(f"letter {letter.table} {letter.partition + 1} {letter.key} {letter.value}")
 
 @app.agent(pipeline.alerts)
 async def alerts(stream):
@@ -76,6 +79,8 @@ def test_the_example_follows_our_topics_and_stops_on_sigterm(site):
         host.says("alert many above True UTC")
         send(site.settings, site.settings.topic("scores"), [None], key='["gone",[],null,"2020-01-01T00:00:00Z",0]')
         host.says("withdrawn gone 2020")
+        send(site.settings, site.settings.topic("dead-letters"), [None], key="ticket/a/b/6/0")
+        host.says("withdrawn ticket 7")
         site.settle()
         host.send_signal(signal.SIGTERM)
         assert host.wait(60) == 0

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import chain, product
@@ -15,8 +16,10 @@ import sqlalchemy as sa
 from scorestream.connectors.formats.batches import Rejected
 from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.keys import as_record
+from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.model.definitions.table import Table
+from scorestream.storage import message_schemas
 from scorestream.storage.names import first_name
 from scorestream.storage.schema import Instant, metadata
 from scorestream.storage.statements import put_rows, upsert
@@ -63,6 +66,7 @@ class Erased:
     keys: ByFields  # of the erasures under way, which still have traces to find by name
     digests: ByFields = field(default_factory=dict)  # of the keys of finished erasures
     first_name: str | None = None  # the table's, which is part of the digests
+    registry: Registry | None = None  # with the store's schemas, for messages in Avro
 
     def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
         for fields in {*self.keys, *self.digests}:
@@ -84,7 +88,7 @@ class Erased:
         envelope = self.stream.reading.get("envelope", "plain")
         renamed = self.stream.reading.get("renamed", {})
         for fields in {*self.keys, *self.digests}:
-            bare, body = (key or b"").decode(errors="replace"), (value or b"").decode(errors="replace")
+            bare, body = self._text(key), self._text(value)
             named = chain(
                 [bare],  # a script's letter has the record's key itself
                 _keys_in(as_record(bare or None, Table(key=fields, envelope=envelope)), fields, renamed),
@@ -98,6 +102,12 @@ class Erased:
                 return True
         return False
 
+    def _text(self, part: bytes | None) -> str:
+        if part and self.registry and part[:1] in FRAMES:
+            with suppress(Unreadable):
+                part = self.registry.read(part)[2]
+        return (part or b"").decode(errors="replace")
+
     def _among(self, fields: tuple[str, ...], candidates: Iterable[str]) -> list[str]:
         keys, digests, table = self.keys.get(fields, ()), self.digests.get(fields), self.first_name or ""
         return [key for key in candidates if key in keys or (digests and key_digest(table, key) in digests)]
@@ -110,7 +120,10 @@ def of(connection: sa.Connection, stream: Stream) -> Erased:
     for fields, key, digested in connection.execute(query):
         held = digests if digested else keys
         held[tuple(fields.split(SEPARATOR))].add(key)
-    return Erased(stream, keys, digests, first_name(connection, stream.table_name) if digests else None)
+    if not (keys or digests):
+        return Erased(stream, {})
+    registry = Registry({}, message_schemas.every(connection))
+    return Erased(stream, keys, digests, first_name(connection, stream.table_name), registry)
 
 
 def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str, now: int) -> None:

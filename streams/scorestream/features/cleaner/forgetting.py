@@ -7,12 +7,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import Clock
+from scorestream.connectors.formats.registry import Registry
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.engine.versions import KEY, key_text
 from scorestream.errors import UsageError
 from scorestream.model.definitions.table import Table
 from scorestream.pipeline.rebuild.decision import last_served
-from scorestream.storage import dead_letters, erasures, generations, names, segments, streams
+from scorestream.storage import dead_letters, erasures, generations, message_schemas, names, segments, streams
 from scorestream.storage.database import Store
 from scorestream.storage.erasures import Erased
 from scorestream.suggest import known
@@ -34,11 +35,12 @@ def forget(store: Store, clock: Clock, table: str, parts: Sequence[str], *, dry:
     with store.read() as connection:
         stream, spec = _held_table(connection, table)
         key = _key(spec, stream, parts)
+        erased = Erased(stream, {spec.key: {key}}, registry=Registry({}, message_schemas.every(connection)))
         versions = sum(int((frame[KEY] == key).sum()) for frame in segments.read(connection, stream.id, [KEY]))
     if not dry:
         with store.write() as connection:
             erasures.erase(connection, _held_table(connection, table)[0].table_name, spec.key, key, clock())
-    return Forgotten(versions, drop_letters(store, Erased(stream, {spec.key: {key}}), dry=dry))
+    return Forgotten(versions, drop_letters(store, erased, dry=dry))
 
 
 def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:

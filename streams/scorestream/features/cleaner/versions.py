@@ -78,7 +78,7 @@ def renew(store: Store, clock: Clock) -> bool:
         elif table in served.streams:
             left.append((table, cause))
         elif cause == "erasure" and purge_left_out(store, table):
-            _conclude(store, served, table, cause, through)
+            _conclude(store, clock, served, table, cause, through)
     if left and not building:
         cause = "erasure" if any(cause == "erasure" for _, cause in left) else "cleaning"
         tables = {table for table, _ in left}
