@@ -134,10 +134,7 @@ def test_stored_letters_lose_a_field_that_is_newly_excluded(desk, topics):
     assert not tables_naming(desk, "078-05") and "078-05" not in left
     assert left.count("'parts'") == 2 and "Cy" in left and "Flo" not in left
     with desk.reader.snapshot() as snapshot:
-        assert {one.cause for one in list_letters(snapshot)} == {
-            "value does not fit its type",
-            "row does not fit the header",
-        }
+        assert sorted("it was not kept" in one.reason for one in list_letters(snapshot)) == [False, True]
 
 
 def test_an_indicator_that_fails_does_not_keep_the_person(desk, monkeypatch):

@@ -27,7 +27,7 @@ def clear_letters(connection: sa.Connection, generation: Generation) -> None:
             for letter, had, value, key, headers in zip(
                 letters, given.headers, batch.values, batch.keys, batch.headers, strict=True
             ):
-                if (value, key, headers) != (letter.value, letter.key, had):
+                if (value, key) != (letter.value, letter.key) or headers not in (had, letter.headers or None):
                     again = rejected.get(at := (letter.input, letter.offset))
                     reason = again.reason if again else _NO_REASON  # the old one may quote the field
                     cleared = replace(letter, value=value, key=key, headers=headers, reason=reason)
