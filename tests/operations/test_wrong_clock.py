@@ -136,3 +136,16 @@ def test_the_command_says_what_it_doubts_and_can_be_told(desk, cli):
 def test_postgresql_s_clock_bounds_what_is_trusted(tmp_path, postgres_url):
     with Desk(tmp_path, DEFINITIONS, postgres_url) as desk, desk.store.write() as connection:
         assert trusted_time(connection, system_clock() + YEARS) == pytest.approx(system_clock(), abs=MINUTE)
+
+
+@pytest.mark.parametrize("archive", ["true", "false"])
+def test_rows_that_a_load_dated_in_the_future_come_before_those_of_later_loads(tmp_path, archive):
+    undated = DEFINITIONS.replace("updated_at: at", f"archive: {archive}")
+    with Desk(tmp_path, undated, now="2024-06-01T12:00") as desk:
+        desk.collect([{"id": 1, "state": "open", "team": "a"}])
+        desk.now += YEARS
+        desk.collect([{"id": number, "state": "open", "team": "b"} for number in (1, 2)])
+        desk.now += DAY - YEARS
+        desk.collect([{"id": 2, "state": "open", "team": "c"}])
+        for day in ("2024-06-02", "2026-07-01"):
+            assert [row[1:3] for row in desk.rows("open", day, by=["team"])] == [("b", 1), ("c", 1)]

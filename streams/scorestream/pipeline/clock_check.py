@@ -6,7 +6,8 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from scorestream.clock import MINUTE, Clock, utc
-from scorestream.storage import inputs, reports, seen_time
+from scorestream.engine.versions import AT
+from scorestream.storage import loads, reports, seen_time, segments, streams
 from scorestream.storage.database import Store
 from scorestream.storage.seen_time import SKEW
 
@@ -29,6 +30,7 @@ _TIMES = {
     "restatements": ["at"],
     "dead_letters": ["rejected_at"],
     "entered_scores": ["entered_at"],
+    "loads": ["undone_at"],
     "erasures": ["erased_at"],
     "alerts": ["at"],
     "alert_marks": ["until"],
@@ -92,8 +94,7 @@ def _take_back(connection: sa.Connection, now: int, passed: int) -> None:
     log.warning(
         "This store was used under a clock that was ahead; what it made final is live until input is read again"
     )
-    for name in inputs.files_after(connection, now + SKEW):
-        log.warning("%s was collected under that clock; any rows that have no time of their own are dated by it", name)
+    _redate_loads(connection, now, passed)
     instants = {"now": now, "ahead": now + SKEW, "passed": passed}
     moves = [
         f'UPDATE {table} SET "{column}" = :{target} WHERE "{column}" > :ahead'
@@ -105,3 +106,22 @@ def _take_back(connection: sa.Connection, now: int, passed: int) -> None:
         values = (sa.bindparam(name, at, sa.BigInteger) for name, at in instants.items() if f":{name}" in statement)
         connection.execute(sa.text(statement).bindparams(*values))
     reports.next_revision(connection, now)  # so that a materializer with an older snapshot starts again
+
+
+def _redate_loads(connection: sa.Connection, now: int, passed: int) -> None:
+    """They keep their order, and go before any load that is beginning. A rebuild then dates their rows anew."""
+    every, ahead = loads.every(connection), now + SKEW
+    first = 1 + max(passed, now - SKEW, *(load.loaded_at for load in every if load.loaded_at <= ahead))
+    wrong = sorted({load.loaded_at for load in every if load.loaded_at > ahead})
+    for load in every:
+        if load.loaded_at > ahead:
+            at = first + wrong.index(load.loaded_at)
+            loads.update(
+                connection,
+                load.id,
+                loaded_at=at,
+                snapshot_at=at if load.time > ahead and load.snapshot_at else load.snapshot_at,
+            )
+    for stream in streams.every(connection).values() if wrong else ():
+        if any((frame[AT] > ahead).any() for frame in segments.read(connection, stream.id, [AT])):
+            streams.mark_stale(connection, stream.table_name)

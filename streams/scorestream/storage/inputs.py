@@ -159,9 +159,3 @@ def plain_files(connection: sa.Connection) -> set[int]:
     return set(
         connection.scalars(sa.select(inputs.c.id).where(inputs.c.partition.is_(None), ~inputs.c.identity.contains("#")))
     )
-
-
-def files_after(connection: sa.Connection, instant: int) -> list[str]:
-    """The names of those that were first collected after it."""
-    query = sa.select(inputs.c.name).where(inputs.c.partition.is_(None), inputs.c.first_seen > instant)
-    return list(connection.scalars(query))

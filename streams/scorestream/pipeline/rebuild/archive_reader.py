@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from scorestream.connectors.files.numbers import DecimalMarks
 from scorestream.connectors.files.reader import rows_as_read
 from scorestream.connectors.formats import archived
-from scorestream.connectors.formats.batches import Decoded, Messages, Rows
+from scorestream.connectors.formats.batches import TIME, Decoded, Messages, Rows
 from scorestream.engine.exports import reconciled
-from scorestream.engine.versions import INPUT, OFFSET, SEGMENT
+from scorestream.engine.versions import AT, FLAGS, INPUT, OFFSET, SEGMENT, Flag, flagged
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.ingest.archiving import PLACE, as_frame
 from scorestream.pipeline.ingest.intake import decoder_for
@@ -22,6 +22,7 @@ from scorestream.storage import archive, archive_frames, erasures, loads
 from scorestream.storage.archive import Block, Form
 from scorestream.storage.archive_frames import BlockReader
 from scorestream.storage.loads import Load
+from scorestream.storage.seen_time import SKEW
 from scorestream.storage.streams import Stream
 
 
@@ -49,7 +50,7 @@ class ArchiveReader:
         marks: dict[int | None, DecimalMarks] = {}
         for block in blocks:
             form = self.forms[block.form]
-            frame = self.frames.read(form.kind, block)
+            frame = self._redated(self.frames.read(form.kind, block), form, block)
             if len(frame := outside(frame if wanted is None else frame.filter(wanted), self._held_better(form))):
                 if block.file not in marks and form.settings.get("separator"):
                     marks = {block.file: DecimalMarks(form.settings["separator"])}
@@ -95,6 +96,15 @@ class ArchiveReader:
                 yield decoded.versions, keys
 
         return reconciled(known, batches(), snapshot[-1].time, snapshot[-1].input)
+
+    def _redated(self, frame: pl.DataFrame, form: Form, block: Block) -> pl.DataFrame:
+        """A load that was made under a clock that was ahead has since been given an earlier time."""
+        load = next((one for one in self.loads if one.input == block.file), None)
+        if load is None or (form.kind == "versions" and FLAGS not in frame):
+            return frame
+        name, by_load = (AT, flagged(Flag.LOADED)) if form.kind == "versions" else (TIME, pl.lit(True))
+        ahead = by_load & (pl.col(name) > max(load.loaded_at, load.time) + SKEW)
+        return frame.with_columns(pl.when(ahead).then(load.time).otherwise(name).alias(name))
 
     def _rank(self, form: Form) -> tuple[bool, bool, int, int]:
         """Whole messages come first, and then the versions that lack the least."""
