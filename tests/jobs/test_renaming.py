@@ -74,7 +74,7 @@ def active(desk):
 def test_all_that_is_stored_follows_a_table_there_and_back(database, request, tmp_path):
     with filled(tmp_path, request.getfixturevalue("postgres_url") if database == "postgresql" else None) as desk:
         before, builds = holders(desk)["sale"], active(desk)[0].builds
-        assert before >= {"streams", "erasures", "dead_letters"}
+        assert before >= {"streams", "erasures", "dead_letters", "archive_forms", "loads"}
         for name, was in (("sales", "sale"), ("orders", "sales"), ("sales", "orders"), ("sale", None)):
             apply(desk, defined(name, was))
             assert holders(desk) == {name: before} and active(desk)[0].builds == builds
@@ -101,9 +101,23 @@ def test_an_edit_that_would_orphan_history_is_refused(desk):
     desk.define(defined("sales"))
     for command in (["collect", desk.file(ROWS)], ["recollect"], ["recollect", "--dry-run"], ["check", "--diff"]):
         result = run_cli(*command, env=desk.env)
-        (line,) = result.stderr.splitlines()
+        line = result.stderr.splitlines()[-1]
         assert result.code and "'renamed_from: sale'" in line and "'dropped: {tables: [sale]}'" in line
     assert active(desk) == before
+
+
+def test_history_that_only_the_archive_holds_is_guarded_and_follows(tmp_path):
+    def reading(text, upstream):
+        return text.replace("key: id,", f"key: id, upstream_table: {upstream},")
+
+    with Desk(tmp_path, reading(defined(), "mistyped")) as desk:
+        desk.collect([{"id": 1, "at": f"{DAY} 10:00:00", "__table": "sale"}])
+        with desk.store.read() as connection:
+            assert not any(stream.head for stream in streams.every(connection).values())
+        with pytest.raises(UsageError, match="renamed_from: sale"):
+            apply(desk, defined("sales"))
+        apply(desk, reading(defined("sales", "sale"), "sale"))
+        assert desk.values("sales", DAY) == [1]
 
 
 def test_two_histories_are_not_merged(desk):
