@@ -4,6 +4,8 @@ from datetime import date
 
 import pytest
 
+from scorestream.connectors.formats.faults import unknown_creation_note
+from scorestream.query.notes import notes
 from scorestream.query.query import Query
 from scorestream.query.rows import rows
 from scorestream.query.scores import window_of
@@ -29,6 +31,7 @@ DEFINITIONS = """
       open_cost: {source: all, aggregate: sum, value: cost, where: NOT state <> 'open'}
       dear: {source: dear}
       repriced: {source: costs}
+      held: {source: costs, aggregate: sum, value: "hours_between(previous_changed_at, changed_at)"}
       each: {formula: "[[cost]] / [[tickets]]"}
       mixed: {formula: "[[cost]] + [[open_cost]] + [[levels]]"}
       levels: {source: all, aggregate: sum, value: user.level}
@@ -125,3 +128,25 @@ def test_a_period_that_is_not_stored_yet_has_the_reason_too(tickets):
     with feed.desk.reader.snapshot() as snapshot:
         window = window_of(snapshot, "score", date(2024, 8, 2), date(2024, 8, 2))
         assert [(row.status, row.reason) for row in rows(snapshot, Query("score", window))] == [("live", ONE)]
+
+
+def test_the_time_of_the_event_before_is_unknown_if_a_bad_value_may_hide_one(desk):
+    changes = ((2, "n/a"), (3, 1), (4, 2), (5, 3))
+    desk.collect(HEADER + "".join(f"1,2024-03-0{day},open,{cost},7,x\n" for day, cost in changes))
+    assert read(desk, "held", 4) == [(72, "'previous_changed_at' is unknown for 1 event")]
+    assert (read(desk, "repriced", 4), read(desk, "held", 5)) == ([(1, None)], [(24, None)])
+
+
+def test_a_bad_creation_time_gets_a_note_and_a_later_version_can_give_it(tickets):
+    feed = tickets({"created_at": "opened"})
+    feed.send("c", 3, 1, opened="n/a")
+    assert feed.days() == [0, 0, 1]
+    with feed.desk.reader.snapshot() as snapshot:
+        assert notes(snapshot, "score") == [f"note on table 'ticket': {unknown_creation_note('opened')}"]
+    feed.send("u", 4, 1, opened="2024-03-02 10:00")
+    assert feed.days() == [0, 1, 1]
+
+
+def test_a_column_that_a_later_file_renames_is_unknown(desk):
+    desk.collect(HEADER.replace("cost", "costs") + "1,2024-03-02,closed,5,7,x\n")
+    assert (read(desk, "cost"), read(desk, "open_cost")) == ([(10, ONE)], [(9, None)])

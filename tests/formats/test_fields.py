@@ -196,6 +196,21 @@ def test_a_field_has_vanished_only_if_no_member_stands_for_it(field, first, then
     assert decoded.presence[field].vanished is vanished
 
 
+@pytest.mark.parametrize(
+    ("envelope", "field", "nest", "around"),
+    [
+        ("debezium", "name", "after", {"op": "u", "source": {"name": "shop", "ts_ms": 1}}),
+        ("debezium", "query", "after", {"op": "u", "source": {"ts_ms": 1, "query": None}}),
+        ("debezium", "source", "after", {"op": "u", "source": {"ts_ms": 1}}),
+        ("maxwell", "type", "data", {"type": "update", "ts": 1, "database": "shop"}),
+    ],
+)
+def test_a_member_of_the_envelope_does_not_stand_for_a_field_of_its_name(envelope, field, nest, around):
+    for then, vanished in (({}, True), ({field: None}, False)):
+        batch = messages(*({nest: {"id": 1, **row}} | around for row in ({field: "a"}, then)))
+        assert decoder({field: "text"}, envelope=envelope).decode(batch).presence[field].vanished is vanished
+
+
 def test_a_field_that_is_always_null_is_seen_behind_a_longer_name():
     table = decoder({"state": "text"})
     table.decode(messages(*[{"id": 1, "old_state": "new"}] * 3, {"id": 1, "state": None}))

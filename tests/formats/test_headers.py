@@ -120,3 +120,25 @@ def test_a_creation_in_a_file_misses_a_column_as_its_message_does_under_partial_
     table, batch = decoder({"x": "text"}, partial_updates=True), rows({"id": "1", "__op": "c"})
     as_messages = messages(*batch.values, headers=[load_headers(batch)])
     assert accepted(table, batch)[MISSING].to_list() == accepted(table, as_messages)[MISSING].to_list() == ["x"]
+
+
+@pytest.mark.parametrize("envelope", ["plain", "debezium"])
+@pytest.mark.parametrize("operation", ["u", "r"])
+def test_a_flattened_event_in_a_file_misses_a_column_as_its_message_does(envelope, operation):
+    table = decoder({"x": "text"}, envelope=envelope)
+    batch = rows({"id": "1", "__op": operation, "__source_ts_ms": str(SENT // 1000), "__lsn": "5"})
+    as_messages = messages(*batch.values, headers=[load_headers(batch)])
+    assert accepted(table, batch)[MISSING].to_list() == accepted(table, as_messages)[MISSING].to_list() == ["x"]
+    assert MISSING not in accepted(table, messages(*batch.values, headers=[None]))
+
+
+@pytest.mark.parametrize("prefix", ["__", "__source_"])
+@pytest.mark.parametrize(
+    "source",
+    [{"file": "mysql-bin.000002", "pos": 90, "row": 1}, {"scn": "77"}, {"change_lsn": "00000027:00000758:0003"}],
+)
+def test_a_flattened_event_has_the_position_that_its_envelope_had(prefix, source):
+    flat = {"id": 1, "__op": "u", **{prefix + name: value for name, value in source.items()}}
+    batch = messages({"op": "u", "after": {"id": 1}, "source": source}, flat)
+    enveloped, flattened = accepted(decoder({}, envelope="debezium"), batch)[POSITION]
+    assert flattened == enveloped > 0

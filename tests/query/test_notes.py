@@ -138,3 +138,21 @@ def test_a_dismissed_letter_stays_so_until_it_is_asked_for(desk):
     assert retry(desk.store, desk.clock, dismissed=True).left == 2
     assert retry(desk.store, desk.clock, ids=[dismissed[0]["id"]]).left == 1
     assert in_view(desk)["n"] is None
+
+
+def test_a_note_follows_the_table_that_gives_a_breakdown_its_elements(tmp_path, cli):
+    split = DEFINITIONS.replace("n: {source: all}", "n: {source: all, breakdowns: [kind]}")
+    with Desk(tmp_path, split + "breakdowns: {kind: {value: kind, elements_from: {table: other}}}") as desk:
+        desk.collect(GOOD + BAD, "other")
+        assert NOTE.replace("ticket", "other") in cli("scores", "n", "--by", "kind", *DAY, env=desk.env).stderr
+        assert cli("scores", "staffed", *DAY, env=desk.env).stderr == ""
+
+
+def test_the_list_of_letters_says_which_of_them_count(desk, cli):
+    desk.collect([{"id": 1, "at": "2024-05-31", "domain": {"a": 1}}])
+    listed = json.loads(cli("dead-letters", "list", "--format", "json", env=desk.env).stdout)
+    assert sorted((letter["counted"], letter["reason"].startswith("domain")) for letter in listed) == [
+        (False, False),
+        (False, False),
+        (True, True),
+    ]

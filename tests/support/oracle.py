@@ -27,7 +27,7 @@ class Seen:
     version: Version
     start: int
     end: int
-    event: dict = field(default_factory=dict)  # changed_at and previous_changed_at
+    event: dict = field(default_factory=dict)  # changed_at, previous_changed_at and whether that is unsure
     counts: bool = True  # false for a version that is no event by its best values, but may be one
 
     def __getitem__(self, name):
@@ -38,6 +38,8 @@ class Seen:
         return version.row.get(last) if version else None
 
     def is_unknown(self, name):
+        if name == "previous_changed_at":
+            return self.event["unsure_since"]
         return any(version and step in version.unknown for version, step in self.path(name))
 
     def path(self, name):
@@ -160,11 +162,13 @@ def may_differ(version, name):
 
 def _transitions(past, name):
     """Each version in which the field changed or may have, its two times, and whether it did by the best values."""
-    since = None
+    since, unsure = None, False
     for version in past:
         changed = version.before is None or version.row[name] != version.before.row[name]
         if changed or may_differ(version, name):
-            yield version, {"changed_at": version.at, "previous_changed_at": since if version.before else None}, changed
+            times = {"changed_at": version.at, "previous_changed_at": since if version.before else None}
+            yield version, times | {"unsure_since": unsure and version.before is not None}, changed
+            unsure = may_differ(version, name)
         if changed:
             since = version.at
 

@@ -20,7 +20,8 @@ class Timeline:
     def __init__(self, table, past, milestones, almanac):
         self._table, self._almanac, self.past = table, almanac, past
         self.starts, self.backdated = [version.at for version in past], []
-        if past and not past[0].change.old_key and (created := self._created(past[0])) is not None:
+        telling = next((version for version in past if table.created_at not in version.unknown), None)
+        if telling and not past[0].change.old_key and (created := self._created(telling)) is not None:
             self.starts[0] = min(past[0].at, created)
         for number in range(len(past) if milestones else 0):
             self._reach_back(number, milestones)

@@ -30,6 +30,7 @@ from scorestream.model.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, 
 
 _SEEN = "::seen"  # the period of the record's first version, if that is undated
 _OF_HISTORY = (RECORD, UNTIL, BEGINS, EARLIEST, FLAGS)
+_LAST = pl.col(RECORD).ne_missing(pl.col(RECORD).shift(-1))
 _UNDATED_FIRST = pl.col(EARLIEST) & flagged(Flag.UNDATED) & ~flagged(Flag.REKEYED)
 
 
@@ -65,7 +66,9 @@ def transitions(projection: Projection, versions: Versions, periods: Periods, fi
     if frame[UNKNOWN].count():
         prefix = Field("", "text", previous=True).column
         frame = frame.with_columns(with_names(UNKNOWN, _prefixed(before(pl.col(UNKNOWN)), prefix)))
-        frame = frame.with_columns((~is_event).alias(MAYBE)).filter(is_event | lists(UNKNOWN, [field, previous[field]]))
+        unsure = lists(UNKNOWN, [field, previous[field]])
+        frame = frame.with_columns((~is_event).alias(MAYBE)).filter(is_event | unsure)
+        frame = frame.with_columns(with_names(UNKNOWN, pl.when(before(unsure)).then(pl.lit(PREVIOUS_CHANGED_AT))))
     else:
         frame = frame.filter(is_event).with_columns(pl.lit(False).alias(MAYBE))
     last_event = pl.when(~pl.col(MAYBE)).then(CHANGED_AT).forward_fill()
@@ -91,15 +94,16 @@ def _in_force(
 ) -> pl.DataFrame:
     since = pl.col(AT)
     if projection.created_at:
-        created = pl.min_horizontal(AT, instant_of(projection, projection.created_at, periods))
-        since = pl.when(EARLIEST, ~flagged(Flag.REKEYED)).then(created).otherwise(AT)
+        created = instant_of(projection, projection.created_at, periods)
+        if frame[UNKNOWN].count():  # the first version that can tell it speaks for those before
+            created = created.gather(_next_row(~lists(UNKNOWN, [projection.created_at]) | _LAST))
+        since = pl.when(EARLIEST, ~flagged(Flag.REKEYED)).then(pl.min_horizontal(AT, created)).otherwise(AT)
     frame = frame.with_columns(
         periods.of(frame.select(since).to_series()).alias(FIRST), periods.of(frame[UNTIL]).alias(STOP)
     )
     frame = reaching_back(frame, projection, periods)
     if restated:
-        last = pl.col(RECORD).ne_missing(pl.col(RECORD).shift(-1))
-        latest = pl.when(last).then(pl.int_range(pl.len())).backward_fill()
+        latest = _next_row(_LAST)
         frame = without_reached_values(frame, projection).with_columns(pl.exclude(FIRST, STOP, EARLIEST).gather(latest))
         frame = frame.filter(pl.col(UNTIL).is_null())
     spans = with_reached_values(frame, projection)
@@ -110,6 +114,11 @@ def _in_force(
             edges = {FIRST: pl.lit(0, pl.Int32), STOP: pl.col(FIRST), BACKFILL: pl.col(_SEEN)}
             spans = pl.concat([firsts.with_columns(**edges), spans])
     return _with_references(spans.filter(pl.col(FIRST) < pl.col(STOP)), projection, versions, periods, restated)
+
+
+def _next_row(condition: pl.Expr) -> pl.Expr:
+    """For each row, the number of the first from it on that meets the condition."""
+    return pl.when(condition).then(pl.int_range(pl.len())).backward_fill()
 
 
 def _finished(spans: pl.DataFrame, changes: pl.DataFrame, projection: Projection) -> Spans:

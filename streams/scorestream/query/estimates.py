@@ -66,7 +66,7 @@ def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dic
         domain = Field(snapshot.definitions.tables[plan.projection.table].domain or "", "text")
         marks = marks.filter(pl.col(DOMAIN).is_in(list(domains)) | pl.col(UNKNOWN_FIELDS).list.contains(domain.column))
         read.add(domain)
-    names = {field.column: f"'{'.'.join((*field.via, field.name))}' is unknown" for field in read}
+    names = {field.column: f"'{'.'.join((*field.via, field.name.removeprefix('::')))}' is unknown" for field in read}
     names[too_many_cells(plan.grouping(query.breakdowns, plan.tallies[query.indicator]))] = _TOO_MANY_CELLS
     named = pl.element().replace_strict(names, default=None, return_dtype=pl.String).drop_nulls().unique()
     marks = marks.with_columns(pl.col(UNKNOWN_FIELDS).list.eval(named)).explode(UNKNOWN_FIELDS, empty_as_null=False)

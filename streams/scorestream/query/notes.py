@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 
-from scorestream.query.scores import sources_of
+from scorestream.model.definitions.model import Definitions
+from scorestream.query.scores import rests_on, sources_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import dead_letters
 
 
 def notes(snapshot: Snapshot, indicator: str, *, in_full: bool = False) -> list[str]:
-    """Those of each source and table that it rests on, also through references and formulas.
+    """Those of each source and table that it rests on, also through references, formulas and `elements_from`.
 
     Only `in_full` do they count or quote records, which may be of any domain. Otherwise they seldom change.
     """
     sources = sorted(sources_of(snapshot.definitions, indicator))
-    tables = sorted({part.table for source in sources for part in snapshot.generation.plan(source).projection.walk()})
-    found = [note for table in tables for note in _of_table(snapshot, table, in_full)]
+    tables = {part.table for source in sources for part in snapshot.generation.plan(source).projection.walk()}
+    tables |= _element_tables(snapshot.definitions, indicator)
+    found = [note for table in sorted(tables) for note in _of_table(snapshot, table, in_full)]
     return [*found, *halted_sources(snapshot, sources, in_full=in_full)]
 
 
@@ -25,6 +27,13 @@ def halted_sources(snapshot: Snapshot, sources: Iterable[str], *, in_full: bool 
         for source, reason in reasons.items()
         if reason
     ]
+
+
+def _element_tables(d: Definitions, indicator: str) -> set[str]:
+    listed = (
+        d.breakdowns[name] for part in {indicator, *rests_on(d, indicator)} for name in d.indicators[part].breakdowns
+    )
+    return {breakdown.elements_from.table for breakdown in listed if breakdown.elements_from}
 
 
 def _of_table(snapshot: Snapshot, table: str, in_full: bool) -> Iterator[str]:

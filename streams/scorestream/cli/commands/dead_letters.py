@@ -31,15 +31,15 @@ def list_(
     dismissed: Dismissed = False,
     form: FormatOption = Format.table,
 ) -> None:
-    """List the latest dead letters."""
+    """List the latest dead letters. A counted one is in the scores, with one of its values unknown."""
     from scorestream.runtime.operations.letters import list_letters
 
     with store_reader() as reader, reader.snapshot() as snapshot:
         found = list_letters(snapshot, table, cause, limit + 1, dismissed=dismissed)
     print_rows(
-        ["id", "table", "origin", "partition", "offset", "rejected", "cause", "reason"],
+        ["id", "table", "origin", "partition", "offset", "rejected", "cause", "reason", "counted"],
         [
-            (x.id, x.table, x.origin, x.partition, x.offset, utc(x.rejected_at), x.cause, x.reason)
+            (x.id, x.table, x.origin, x.partition, x.offset, utc(x.rejected_at), x.cause, x.reason, x.counted)
             for x in found[:limit]
         ],
         form,

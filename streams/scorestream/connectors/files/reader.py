@@ -43,14 +43,16 @@ def read_file(
     used: Collection[str] | None = None,
     partition_input: Callable[[str, int], int] | None = None,
     name: str | None = None,
+    first_load: bool = True,
 ) -> Iterator[Messages | Rows]:
     """The file's records in order, whole, in batches that are never empty. `-` is standard input.
 
     `used` are the fields that the definitions read, by default all of `columns`. `on_progress` gets the bytes read and
     the file's size. A `kcat -J` dump holds several inputs: `partition_input` is asked once for the number of each
     partition, and without it they all count as `input_id`. `name` is the table's, for a file that mixes tables.
+    A `first_load` is refused if its header has only a near match for a used field. Later, that is a renamed column.
     """
-    wanted = _wanted(table, columns, columns if used is None else used)
+    wanted = replace(_wanted(table, columns, columns if used is None else used), near_matches_refused=first_load)
 
     def offsets(numbers: pl.Series) -> pl.DataFrame:
         return numbers.to_frame(OFFSET).select(

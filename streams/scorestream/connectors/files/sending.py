@@ -60,6 +60,7 @@ def send_file(
         on_progress=on_progress,
         used=used_columns(definitions, table),
         name=table,
+        first_load=False,
     )
     # Read ahead, so that a wrong file is refused before a topic is made for it.
     first = next(batches, None)

@@ -40,6 +40,7 @@ class WantedFields:
     needed: Collection[str] = ()
     renamed: Mapping[str, str] = field(default_factory=dict)  # the field that each upstream name is read as
     found: Spelling = field(default_factory=Spelling)
+    near_matches_refused: bool = True  # a used field that the header has only a near match for is then a typing error
 
 
 @lru_cache(maxsize=1 << 14)
@@ -80,7 +81,8 @@ def require(names: Collection[str], wanted: WantedFields) -> None:
     spare = [name for name in names if name not in wanted.columns]
     given = {*names, *(wanted.renamed.get(name) for name in names)}
     hints = {name: did_you_mean(name, spare) for name in wanted.used if name not in given}
-    if lacking := [f"{name!r}{hint}" for name, hint in hints.items() if hint or name in wanted.needed]:
+    refused = (name for name, hint in hints.items() if name in wanted.needed or (hint and wanted.near_matches_refused))
+    if lacking := [f"{name!r}{hints[name]}" for name in refused]:
         listed = ", ".join(repr(name[:40]) for name in list(names)[:12]) + (", ..." if len(names) > 12 else "")
         raise FileError(f"the definitions need a column {' and a column '.join(lacking)} (the file has {listed})")
 

@@ -9,6 +9,7 @@ from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.cells import old
 from scorestream.connectors.formats.documents import INDEX, Declared
 from scorestream.connectors.formats.envelopes import (
+    BARE,
     EVENT,
     OPERATION,
     PARTIAL,
@@ -97,7 +98,7 @@ class ChangeBuilder:
         self._vital = {*table.key, table.updated_at, table.sequence}  # a bad value in these rejects the change
 
     def changes(self, cells: pl.DataFrame, envelope: Envelope, *, toasted: bool) -> pl.DataFrame:
-        """INDEX, KEY, OLD_KEY, KIND, PARTIAL, FLAGS, POSITION, the fields, and the lists of names that are needed.
+        """INDEX, KEY, OLD_KEY, KIND, PARTIAL, BARE, FLAGS, POSITION, the fields, and the needed lists of names.
 
         Also AT and SEQUENCE, which are null where the record has none.
         """
@@ -114,7 +115,7 @@ class ChangeBuilder:
         spelling = Spelling(table.timezone, unit=envelope.unit, finite=True)
         when = self._read(cells, cells[WHEN], "its change time", "datetime", spelling, vital=True)
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
-        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, EVENT, OPERATION, *named]
+        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, BARE, EVENT, OPERATION, *named]
         frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
         snapshot = pl.any_horizontal(pl.col(OPERATION) == word for word in SNAPSHOT_OPERATIONS) & pl.col(EVENT)
         logged = pl.col(EVENT)

@@ -14,7 +14,14 @@ from scorestream.connectors.formats.changes import IS_VERSION, OLD_KEY, flag
 from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import PARTIAL
 from scorestream.connectors.formats.exclusion import Exclusion, why_withheld
-from scorestream.connectors.formats.faults import AHEAD_NOTE, MAX_AHEAD, MAX_SKEW, Faults, missing_note
+from scorestream.connectors.formats.faults import (
+    AHEAD_NOTE,
+    MAX_AHEAD,
+    MAX_SKEW,
+    Faults,
+    missing_note,
+    unknown_creation_note,
+)
 from scorestream.connectors.formats.field_tracker import Presence, presence_in
 from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletions, load_headers, with_headers_read
 from scorestream.connectors.formats.keys import message_keys
@@ -39,9 +46,11 @@ from scorestream.engine.versions import (
     SEPARATOR,
     SEQUENCE,
     STATED_AT,
+    UNKNOWN,
     Flag,
     Kind,
     flagged,
+    lists,
     plain_text,
 )
 from scorestream.model.definitions.names import declared_types, structural_fields
@@ -145,12 +154,16 @@ class Decoder:
         fields = sorted(self._used.intersection(self._types).difference(self._table.key))
         messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX].filter(whole))
         changes = changes.select(TIME, INPUT, OFFSET, *fields)
-        return presence_in(changes.filter(whole), messages, fields, self._table.renamed)
+        return presence_in(changes.filter(whole), messages, fields, self._table)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
-        lists = versions[MISSING].drop_nulls().unique() if MISSING in versions else ()
-        missing = sorted(self._used & {name for names in lists for name in names.split(SEPARATOR)})
-        return [*([AHEAD_NOTE] if STATED_AT in versions else []), *map(missing_note, missing)]
+        texts = versions[MISSING].drop_nulls().unique() if MISSING in versions else ()
+        missing = sorted(self._used & {name for names in texts for name in names.split(SEPARATOR)})
+        notes = [*([AHEAD_NOTE] if STATED_AT in versions else []), *map(missing_note, missing)]
+        created_at = self._table.created_at
+        if created_at and UNKNOWN in versions and versions.select(lists(UNKNOWN, [created_at]).any()).item():
+            notes.append(unknown_creation_note(created_at))
+        return notes
 
     def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
         """A deletion that carries no row is about the record that the message's key names."""

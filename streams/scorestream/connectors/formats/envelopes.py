@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Protocol
 
 import polars as pl
@@ -17,6 +18,7 @@ WHEN = "::when"  # the change's time, as the feed wrote it
 ORIGIN = "::origin"  # the upstream table, after its database and schema where the feed names them
 PARTIAL = "::partial"  # whether a field that is left out keeps its value
 EVENT = "::event"  # whether it comes from a database's log or snapshot
+BARE = "::bare"  # whether the message is the row itself, as a file's row is
 NEW = "::new"
 OLD = "::old"
 
@@ -47,7 +49,13 @@ _CANAL = {
 }
 _GOLDENGATE = {"I": Kind.CREATE, "U": Kind.UPDATE, "D": Kind.DELETE, "T": Kind.TRUNCATE}
 
-_FLATTENED = ("__op", "__deleted", "__source_ts_ms", "__ts_ms", "__lsn", "__source_lsn")
+_POSITIONS = ("lsn", "file", "pos", "row", "scn", "change_lsn")  # the members of Debezium's `source` that give one
+_FLAT_POSITIONS = {name: (f"__{name}", f"__source_{name}") for name in _POSITIONS}
+_FLATTENED = ("__op", "__deleted", "__source_ts_ms", "__ts_ms", *chain(*_FLAT_POSITIONS.values()))
+_IN_SOURCE = {
+    *_POSITIONS,
+    *("source", "version", "connector", "name", "snapshot", "db", "sequence", "schema", "table", "thread", "query"),
+}
 _AUDIT = ("fieldname", "documentkey", "newvalue", "sys_created_on", "record_checkpoint", "tablename")
 _STREAM_HEADERS = ("action", "collection_timestamp_ms", "table_name")
 
@@ -81,6 +89,12 @@ class Envelope:
     members: tuple[str, ...] = ()  # its own, the operation first
     headers: tuple[str, ...] = ()  # those that it reads
 
+    def namesake(self, name: str) -> str | None:
+        """A pattern for the part of a message, outside its row, that has a member of that name. None if none has."""
+        if "source" in self.members and name in _IN_SOURCE:
+            return r'"source"\s*:\s*\{[^{}]*"ts_ms"[^{}]*\}'
+        return rf'"{name}"\s*:\s*"[^"]+"' if self.nests and name in self.members else None
+
 
 def _changes(
     frame: pl.DataFrame,
@@ -94,6 +108,7 @@ def _changes(
     origin: Sequence[pl.Expr] = (),
     partial: pl.Expr | None = None,
     event: pl.Expr | None = None,
+    bare: bool = False,
 ) -> pl.DataFrame:
     table = request.table
     named = pl.concat_str(origin, separator=".", ignore_nulls=True) if origin and table.upstream_table else _NOTHING
@@ -103,6 +118,7 @@ def _changes(
         SEQUENCE: (_NOTHING if table.sequence else position).cast(pl.Int64, strict=False),
         POSITION: (_NOTHING if event is None else position).cast(pl.Int64, strict=False),
         EVENT: pl.lit(False) if event is None else event,
+        BARE: pl.lit(bare),
         ORIGIN: named,
         PARTIAL: pl.lit(table.partial_updates) if partial is None or table.partial_updates else partial,
         NEW: new,
@@ -125,17 +141,25 @@ def _binlog_position(file: pl.Expr, position: pl.Expr, row: pl.Expr) -> pl.Expr:
     return (number * 2**32 + position.clip(0, 2**32 - 1)) * 2**11 + row.fill_null(0).clip(0, 2**11 - 1)
 
 
+def _debezium_position(member: Callable[[str], pl.Expr]) -> pl.Expr:
+    lsn, pos, row, scn = (member(name).cast(pl.Int64, strict=False) for name in ("lsn", "pos", "row", "scn"))
+    change = member("change_lsn").str.replace_all(":", "", literal=True).str.tail(15)
+    return pl.coalesce(
+        lsn, _binlog_position(member("file"), pos, row), scn, change.str.to_integer(base=16, strict=False)
+    )
+
+
 def _plain(source: Readable, request: Request) -> pl.DataFrame:
     """A bare record, with the fields that Debezium adds when it flattens an event."""
     named_by = request.table.upstream_table_field
     origin = _texts(named_by) if request.table.upstream_table else {}
     if not source.mentions('"__'):
         frame = source.read({**origin, **request.new})
-        return _changes(frame, request, pl.lit("u"), _row(request), origin=[pl.col(named_by)])
+        return _changes(frame, request, pl.lit("u"), _row(request), origin=[pl.col(named_by)], bare=True)
     deleted = pl.col("__deleted").str.to_lowercase().is_in(["true", "1"])
     unclear = ~pl.col("__deleted").str.to_lowercase().is_in(["false", "0", ""])
     operation = pl.when(deleted).then(pl.lit("d")).when(unclear).then("__deleted: " + pl.col("__deleted"))
-    position = pl.coalesce("__lsn", "__source_lsn")
+    position = _debezium_position(lambda name: pl.coalesce(_FLAT_POSITIONS[name]))
     return _changes(
         source.read({**_texts(*_FLATTENED), **origin, **request.new}),
         request,
@@ -143,8 +167,9 @@ def _plain(source: Readable, request: Request) -> pl.DataFrame:
         _row(request),
         when=_debezium_time(pl.col("__source_ts_ms"), pl.col("__ts_ms")),
         position=position,
-        event=((pl.col("__op") != "") | (position != "")).fill_null(False),
+        event=((pl.col("__op") != "") | position.is_not_null()).fill_null(False),
         origin=[pl.col(named_by)],
+        bare=True,
     )
 
 
@@ -161,12 +186,6 @@ def _debezium(documents: Documents, request: Request) -> pl.DataFrame:
     rows = {"before": pl.Struct(request.old), "after": pl.Struct(request.new)}
     frame = documents.read({"op": _TEXT, "ts_ms": pl.Int64(), "source": source, **rows})
     member = pl.col("source").struct.field
-    position = pl.coalesce(
-        member("lsn"),
-        _binlog_position(member("file"), member("pos"), member("row")),
-        member("scn").cast(pl.Int64, strict=False),
-        member("change_lsn").str.replace_all(":", "", literal=True).str.tail(15).str.to_integer(base=16, strict=False),
-    )
     changes = _changes(
         frame,
         request,
@@ -174,7 +193,7 @@ def _debezium(documents: Documents, request: Request) -> pl.DataFrame:
         pl.col("after"),
         pl.col("before"),
         when=_debezium_time(member("ts_ms"), pl.col("ts_ms")),
-        position=position,
+        position=_debezium_position(member),
         origin=[member(name) for name in names],
         event=pl.lit(True),
     )

@@ -68,6 +68,13 @@ def missing_note(field: str) -> str:
     )
 
 
+def unknown_creation_note(field: str) -> str:
+    return (
+        f"some changes have a value of '{field}' that cannot be read; a record that has no other is missing from "
+        "the periods before its first change"
+    )
+
+
 def vanished_note(field: str) -> str:
     return (
         f"the feed always had the field '{field}' and now lacks it, so it is read as empty; "

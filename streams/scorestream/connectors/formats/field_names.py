@@ -35,18 +35,21 @@ def member_pattern(names: Iterable[str]) -> str:
 
 
 def without_member(
-    messages: pl.Series, among: pl.Series, names: Sequence[str], unless: Iterable[str] = ()
+    messages: pl.Series, among: pl.Series, names: Sequence[str], unless: Iterable[str] = (), outside: Sequence[str] = ()
 ) -> pl.Series:
     """The mask `among`, less the messages that have a member with one of the names, or match a pattern in `unless`.
 
     Those in the mask must not have been rejected. One that is framed by a Schema Registry counts as having it.
+    The first match of each pattern in `outside` is not searched.
     """
     rows = among.arg_true()
     # Nearly all messages spell it in the usual way, which can be found without checking that they are UTF-8.
-    rows = rows.filter(~messages.gather(rows).bin.contains(f'"{names[-1]}":'.encode()))
+    if not outside:
+        rows = rows.filter(~messages.gather(rows).bin.contains(f'"{names[-1]}":'.encode()))
     if len(rows):
         rows = rows.filter(~messages.gather(rows).bin.head(1).is_in(FRAMES))
-        rows = rows.filter(
-            ~messages.gather(rows).cast(pl.String).str.contains("|".join((member_pattern(names), *unless)))
-        )
+        texts = messages.gather(rows).cast(pl.String)
+        for pattern in outside:
+            texts = texts.str.replace(pattern, "")
+        rows = rows.filter(~texts.str.contains("|".join((member_pattern(names), *unless))))
     return pl.repeat(False, len(among), eager=True).scatter(rows, True)

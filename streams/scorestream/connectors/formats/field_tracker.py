@@ -8,9 +8,11 @@ import polars as pl
 
 from scorestream.connectors.formats.batches import TIME
 from scorestream.connectors.formats.documents import INDEX, Documents
+from scorestream.connectors.formats.envelopes import ENVELOPES
 from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
 from scorestream.connectors.formats.field_names import field_name, member_pattern, upstream_names, without_member
 from scorestream.engine.versions import INPUT, OFFSET
+from scorestream.model.definitions.table import Table
 from scorestream.suggest import closest
 
 _ARRIVAL = (TIME, INPUT, OFFSET)
@@ -107,19 +109,18 @@ class Presence(NamedTuple):
         return bool(self.first_without) and self.first_without < self.last_with
 
 
-def presence_in(
-    changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str], renamed: Mapping[str, str]
-) -> dict[str, Presence]:
+def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str], table: Table) -> dict[str, Presence]:
     """`changes` are whole versions with their arrivals, and `messages` their bytes, row for row."""
-    found, arrivals = {}, changes.select(_ARRIVAL)
+    found, arrivals, renamed = {}, changes.select(_ARRIVAL), table.renamed
     whole = Presence(_edge(arrivals, last=True), [])
     for field in fields:
         # A schema that has the field says that it is empty, and so does an empty object of the fields inside it.
         unless = [r'^\{\s*"schema"\s*:\s*\{']
         if parents := [part for name in upstream_names(renamed, field) for part in name.split(".")[:-1]]:
             unless.append(rf'{member_pattern(parents)}\s*(?:null|"")')
-        nulls = changes[field].is_null()
-        if nulls.any() and (lacks := without_member(messages, nulls, _member_names(renamed, field), unless)).any():
+        nulls, names = changes[field].is_null(), _member_names(renamed, field)
+        outside = sorted(set(filter(None, map(ENVELOPES[table.envelope].namesake, names))))
+        if nulls.any() and (lacks := without_member(messages, nulls, names, unless, outside)).any():
             having, lacking = arrivals.filter(~lacks), arrivals.filter(lacks)
             found[field] = Presence(_edge(having, last=True), _edge(lacking, last=False))
         else:

@@ -7,7 +7,7 @@ import polars as pl
 from scorestream.connectors.formats.batches import TIME, Headers, LazyParts, Messages, Rows
 from scorestream.connectors.formats.changes import IS_VERSION, flag, with_fields_named
 from scorestream.connectors.formats.documents import INDEX
-from scorestream.connectors.formats.envelopes import PARTIAL
+from scorestream.connectors.formats.envelopes import BARE, PARTIAL
 from scorestream.connectors.formats.faults import MAX_SKEW
 from scorestream.connectors.formats.field_names import upstream_names, without_member
 from scorestream.engine.versions import AT, FLAGS, KIND, MISSING, Flag, Kind, flagged
@@ -44,7 +44,8 @@ def with_headers_read(
     undated_or_ahead = (pl.col(AT) - pl.col(TIME) > MAX_SKEW).fill_null(True)
     # Flattened without its operation, Debezium's creation looks like any record.
     new = (pl.col(KIND) == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
-    affected = pl.any_horizontal(undated_or_ahead, new, *(bare & pl.col(name).is_null() for name in emptied))
+    may_be_row = bare | pl.lit(_may_be_flattened_rows(changes, batch, table, emptied))
+    affected = pl.any_horizontal(undated_or_ahead, new, *(may_be_row & pl.col(name).is_null() for name in emptied))
     rows = changes.select(affected.arg_true()).to_series()
     found = _header_values(batch.headers, changes[INDEX].gather(rows), LOADED, OLD_KEY_HEADER)
     if all(values.null_count() == len(values) for values in found):
@@ -63,6 +64,17 @@ def with_headers_read(
         for name in emptied
     }
     return with_fields_named(changes, MISSING, missing)
+
+
+def _may_be_flattened_rows(changes: pl.DataFrame, batch: Messages, table: Table, emptied: list[str]) -> pl.Series:
+    """The flattened events that lack one of the fields, as a file's rows do that have no column for it."""
+    found = pl.repeat(False, len(changes), eager=True)
+    flattened = changes.select(IS_VERSION & pl.col(BARE) & flagged(Flag.LOGGED | Flag.SNAPSHOT)).to_series()
+    if emptied and flattened.any():
+        messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
+        for name in emptied:
+            found |= without_member(messages, flattened & changes[name].is_null(), upstream_names(table.renamed, name))
+    return found
 
 
 def key_change_deletions(changes: pl.DataFrame, batch: Messages | Rows) -> list[int]:

@@ -99,6 +99,7 @@ def take_in(
         used=used_columns(definitions, result.table),
         partition_input=lambda topic, partition: register(f"#{topic}/{partition}"),
         name=result.table,
+        first_load=not intake.stream.head,
     )
     for batch in _read_ahead(batches):
         decoded = intake.decoder.decode(batch)
