@@ -150,3 +150,14 @@ def test_a_bad_creation_time_gets_a_note_and_a_later_version_can_give_it(tickets
 def test_a_column_that_a_later_file_renames_is_unknown(desk):
     desk.collect(HEADER.replace("cost", "costs") + "1,2024-03-02,closed,5,7,x\n")
     assert (read(desk, "cost"), read(desk, "open_cost")) == ([(10, ONE)], [(9, None)])
+
+
+def test_a_split_is_an_estimate_while_an_unknown_value_may_decide_its_elements(tmp_path):
+    seniors = "{value: owner, elements_from: {table: user, where: level > 0 AND name <> 'gone'}}"
+    with Desk(tmp_path, DEFINITIONS.replace("{value: user.level}", seniors)) as desk:
+        desk.collect("id,at,level,name\n7,2024-01-01,1,Ann\n7,2024-04-01,high,Ann\n8,2024-01-01,low,gone\n", "user")
+        desk.collect(FIRST)
+        assert read(desk, "tickets", by=("level",)) == [(2, "'user.level' is unknown for 1 record")]
+        assert read(desk, "tickets") == [(2, None)]
+        desk.collect("id,at,level,name\n7,2024-04-02,2,Ann\n", "user")
+        assert read(desk, "tickets", by=("level",)) == [(2, None)]

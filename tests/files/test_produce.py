@@ -84,8 +84,14 @@ def test_an_absent_broker_is_one_line(produce, save, closed_address):
 
 
 def test_a_wrong_file_is_refused_before_the_broker_is_asked(produce, save, closed_address):
-    result = produce(closed_address, save("id,costs\n1,1\n"))
+    result = produce(closed_address, save("ids,cost\n1,1\n"))
     assert result.code == 1
+    assert "did you mean 'ids'" in result.stderr
+
+
+def test_a_file_with_a_renamed_column_is_sent_with_a_warning(produce, save, kafka_settings):
+    result = produce(kafka_settings.brokers, save("id,costs\n1,1\n"))
+    assert result.code == 0
     assert "did you mean 'costs'" in result.stderr
 
 

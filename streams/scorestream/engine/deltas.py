@@ -1,5 +1,6 @@
 """From versions to deltas. A span adds its measures at its first period and takes them away where it stops."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -9,7 +10,7 @@ import polars as pl
 
 from scorestream.engine import caveats, linear
 from scorestream.engine.cell_limit import cells_of, list_columns, within_limit
-from scorestream.engine.conditions import conjuncts
+from scorestream.engine.conditions import conjuncts, unknown_flag
 from scorestream.engine.history import lacks
 from scorestream.engine.in_force import Spans
 from scorestream.engine.periods import NEVER
@@ -18,7 +19,7 @@ from scorestream.engine.scripts import RunScript, compiled, script_calls, with_r
 from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SIGN, STOP, Splits, period_by_period, split, within
 from scorestream.engine.update import Update, spans_of
 from scorestream.engine.versions import UNKEPT, UNKNOWN, Versions
-from scorestream.model.expressions.tree import Bound, Call, Node, bounds, fields
+from scorestream.model.expressions.tree import Bound, Call, Field, Node, bounds, fields
 
 ALWAYS = range(NEVER)
 
@@ -74,6 +75,15 @@ def counted(plan: Plan, versions: Versions, window: range, run: RunScript) -> It
     They carry the columns that those expressions read. At least one frame is given.
     """
     return _counted(plan, _certain(_with_backfill(plan, spans_of(plan, versions).frame)), window, run)
+
+
+def unknown_counts(plan: Plan, versions: Versions, period: int, run: RunScript) -> Counter[Field]:
+    """For each of the plan's fields, how many records have it unknown in the period and may meet the condition."""
+    found, spans = Counter[Field](), _with_backfill(plan, spans_of(plan, versions).frame)
+    if len(unknown := caveats.unknown_spans(plan, spans)):
+        for frame in _counted(caveats.lenient(plan), unknown, range(period, period + 1), run):
+            found.update({field: int(frame[unknown_flag(field).column].sum()) for field in plan.fields})
+    return +found
 
 
 def _exploded(frame: pl.DataFrame, lists: Sequence[str]) -> pl.DataFrame:

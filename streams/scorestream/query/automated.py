@@ -14,7 +14,13 @@ from scorestream.engine.plan import DOMAIN, PERIOD, ROWS
 from scorestream.engine.running_sums import AnswerPeriods, RunningSums
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.delta_sources import DeltaSource, delta_sources
-from scorestream.query.estimates import incomplete_before, outdated_before, undated_before, unknown_values
+from scorestream.query.estimates import (
+    incomplete_before,
+    outdated_before,
+    undated_before,
+    unknown_elements,
+    unknown_values,
+)
 from scorestream.query.query import Query, check_size, every_period
 from scorestream.query.score_frames import ScoreFrame, Status, frame_from, joined, period_rows, status_of
 from scorestream.query.selection import selected
@@ -62,6 +68,7 @@ def _from_deltas(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> Score
     unknown = unknown_values(snapshot, deltas, query)
     early = (
         *outdated_before(snapshot, plan),
+        *unknown_elements(snapshot, query),
         *incomplete_before(snapshot, plan),
         *undated_before(snapshot, snapshot.generation.plan(plan.source), query.indicator),
     )

@@ -1,13 +1,13 @@
 """A breakdown's elements: which there are, what they are called, and which lie below which."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
-from scorestream.engine.deltas import counted
+from scorestream.engine.deltas import counted, unknown_counts
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import Plan
 from scorestream.engine.projection import Projection
@@ -16,7 +16,7 @@ from scorestream.model.definitions.resolve import element_condition, in_zone
 from scorestream.model.definitions.scopes import table_parser
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.model.expressions.kernels import convert
-from scorestream.model.expressions.tree import fields
+from scorestream.model.expressions.tree import Field, fields
 from scorestream.query.snapshot import Snapshot
 
 
@@ -27,6 +27,7 @@ class Catalogue:
     unmatched: str  # its label
     listed: tuple[str, ...] = ()  # in their order, if the definitions list them
     allowed: frozenset[str] | None = None  # from a table; other values are Unmatched
+    doubts: tuple[str, ...] = ()  # reasons, if unknown values in that table bear on which elements there are
 
     def label(self, element: str | None) -> str:
         return self.unmatched if element is None else self.labels.get(element, element)
@@ -85,22 +86,30 @@ def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed:
         origin.table, days, element_condition(d, breakdown), False, None, nodes=[*read.values()], by_period=True
     )
     plan.projection = Projection.of(d, origin.table, {*read.values(), *fields(plan.condition)})
+    plan.fields = set(fields(plan.condition))
     today = days.holding(snapshot.now)
 
     def work() -> Catalogue:
         nodes = {role: in_zone(field, reader.scope) for role, field in read.items()}
         texts = [convert(to_polars(node), node.type, "text").alias(role) for role, node in nodes.items()]
-        records = pl.concat(
-            spans.select(texts)
-            for portion in snapshot.current_versions(plan.projection)
-            for spans in counted(plan, portion, range(today, today + 1), snapshot.run_script)
+        frames, unknown = [], Counter[Field]()
+        for portion in snapshot.current_versions(plan.projection):
+            frames += [
+                spans.select(texts) for spans in counted(plan, portion, range(today, today + 1), snapshot.run_script)
+            ]
+            if plan.fields:
+                unknown += unknown_counts(plan, portion, today, snapshot.run_script)
+        records = pl.concat(frames)
+        doubts = sorted(
+            f"'{'.'.join((origin.table, *field.via, field.name))}' is unknown for {count} record{'s' * (count != 1)}"
+            for field, count in unknown.items()
         )
         allowed = frozenset(records["key"])
         labels, parents = (
             dict(records.select("key", role).filter(pl.col(role) != "").iter_rows()) if role in read else {}
             for role in ("label", "parent")
         )
-        return replace(fixed, labels=labels, parents=_within(parents, allowed), allowed=allowed)
+        return replace(fixed, labels=labels, parents=_within(parents, allowed), allowed=allowed, doubts=tuple(doubts))
 
     heads = [snapshot.streams[part.table].head for part in plan.projection.walk()]
     return snapshot.reader.cache.recall(("elements", breakdown), (snapshot.generation.id, heads, today), work)

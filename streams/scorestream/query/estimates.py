@@ -10,6 +10,7 @@ from scorestream.engine.totals import running
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.expressions.tree import Field, fields
 from scorestream.query.delta_sources import DeltaSource
+from scorestream.query.elements import catalogue
 from scorestream.query.query import REASON, Query
 from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
@@ -35,6 +36,11 @@ def outdated_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
     """The same, for all periods, for each table that has not been rebuilt since an upgrade."""
     reasons = {snapshot.streams[part.table].awaited_rebuild for part in plan.projection.walk()}
     return [(NEVER, reason) for reason in sorted(filter(None, reasons))]
+
+
+def unknown_elements(snapshot: Snapshot, query: Query) -> list[tuple[int, str]]:
+    """The same, for all periods, where an unknown value may decide which elements `elements_from` gives."""
+    return [(NEVER, reason) for name in sorted(query.breakdowns) for reason in catalogue(snapshot, name).doubts]
 
 
 def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple[int, str]]:

@@ -68,9 +68,10 @@ def read_file(
                 lacking = [field for field in wanted.used if field not in frame]
                 if lacking and number == 0 and table.key[0] in frame:
                     logger.warning(
-                        "%s has no column for %s: unknown where a record had it, and else empty",
+                        "%s has no column for %s: unknown where a record had it, and else empty%s",
                         name_of(path),
                         ", ".join(lacking),
+                        did_you_mean(lacking[0], [name for name in frame.columns if name not in columns]),
                     )
                 separator, given = wanted.found.separator, frame.drop(OFFSET).rename(wanted.found.names, strict=False)
                 if separator and not table.decimal_mark:

@@ -39,6 +39,7 @@ def basis_of(snapshot: Snapshot, indicator: str) -> Basis:
     used = {name for leaf in (indicator, *rests_on(d, indicator)) for name in breakdowns_of(d, leaf)}
     origins = {name: origin for name in sorted(used) if (origin := d.breakdowns[name].elements_from)}
     allowed = [_fingerprint(catalogue(snapshot, name).allowed) for name in origins]
+    allowed += [_fingerprint(frozenset(doubts)) for name in origins if (doubts := catalogue(snapshot, name).doubts)]
     starts = [str(at) for name in sorted(sources_of(d, indicator)) for _, at in sorted(snapshot.starts(name).items())]
     return Basis(
         str(snapshot.entered_revision if scope.entered_under(snapshot, indicator) else 0),
