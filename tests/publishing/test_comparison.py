@@ -9,7 +9,7 @@ from scorestream.storage.reports import Subject
 def compared(desk, definitions):
     desk.define(definitions)
     adopt(desk.store, desk.definitions, desk.clock, replay=False)
-    settle(desk.store)
+    settle(desk.store, desk.clock)
     while Scorer(desk.store, desk.clock).step():
         pass
     return compare_generations(desk.reader)

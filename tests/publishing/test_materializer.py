@@ -57,7 +57,7 @@ def test_new_definitions_restate_and_withdraw(desk, definitions):
         definitions.replace("state = 'open'", "team = 'a'").replace('mean: {formula: "[[cost]] / [[open]]"}', "")
     )
     adopt(desk.store, desk.definitions, desk.clock, replay=False)
-    settle(desk.store)
+    settle(desk.store, desk.clock)
     while Scorer(desk.store, desk.clock).step():
         pass
     found = compare_generations(desk.reader)

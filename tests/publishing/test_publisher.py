@@ -7,7 +7,7 @@ import pytest
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import ScorestreamError
-from scorestream.pipeline.materialize import cells
+from scorestream.pipeline.materialize import cells, sharing
 from scorestream.pipeline.publish.dead_letters import publish_letters
 from scorestream.pipeline.publish.scores import Publisher
 from scorestream.pipeline.publish.sending import Sender
@@ -165,3 +165,17 @@ def test_a_worker_publishes_by_itself(tmp_path, definitions, kafka_settings):
             )
             (letter,) = wait_for(lambda: read_all(settings, settings.topic("dead-letters")), "the dead letter")
     assert (letter.value(), dict(letter.headers())["key"]) == (b"{", b"k")
+
+
+def test_shared_cells_go_out_in_whole_reports(desk, change, publisher_of, kafka_settings, monkeypatch):
+    monkeypatch.setattr(cells, "PART_BYTES", 12)
+    monkeypatch.setattr(sharing, "LARGE", 2)
+    monkeypatch.setattr(sharing, "_resembles", lambda *_: True)
+    publisher = publisher_of(desk)
+    for state, at in (("open", "2024-05-28 11:00:00"), ("closed", "2024-05-31 11:00:00")):
+        change("4", at, state, team="d", site="z")
+        publisher.step()
+        assert published(kafka_settings) == expected(desk)
+    with desk.store.read() as connection:
+        assert connection.exec_driver_sql("SELECT count(*) FROM shared_cells").scalar_one()
+    assert publisher_of(desk).step() == 0
