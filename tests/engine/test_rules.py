@@ -92,7 +92,7 @@ def test_an_empty_text_is_not_a_distinct_value(tickets):
 
 def test_a_partial_update_inherits_that_a_field_was_not_kept(tmp_path):
     definitions = """
-        tables: {ticket: {key: id, updated_at: at, partial_updates: true}}
+        tables: {ticket: {key: id, updated_at: at, partial_updates: true, archive: false}}
         sources: {all: {table: ticket, where: "%s"}}
         indicators: {score: {source: all}}
     """
