@@ -127,3 +127,10 @@ def test_a_snapshot_that_cannot_be_trusted_deletes_nothing(folder, text, at, why
     result = run_cli("collect", "s.csv", "--snapshot", at)
     assert result.code and why in result.stderr
     assert days(folder, "n") == ["2"] * 4
+
+
+def test_an_unchanged_row_still_wins_its_tie_within_its_file(folder):
+    folder.define(UNDATED + ", sequence: edit")
+    folder.collect("id,edit,cost | 1,2,10")
+    folder.collect("id,edit,cost | 1,2,10 | 1,1,99")
+    assert folder.scores("cost", "today", "today") == ["10"]

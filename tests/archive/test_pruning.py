@@ -61,3 +61,13 @@ def test_cleaned_versions_leave_the_archive(folder):
     assert ("Old" in folder.archived(), "New" in folder.archived()) == (False, True)
     folder.run("recollect")
     assert folder.scores("cost", "today", "today") == ["5"]
+
+
+@pytest.mark.parametrize("key", ["key: name", "key: number, renamed: {id: number}"])
+def test_an_erased_record_stays_out_under_another_key(folder, key):
+    folder.collect(ROWS)
+    folder.run("clean", "--forget", "t", "1")
+    folder.define(TABLE.replace("key: id", key))
+    folder.collect(ROWS + " | 1,2026-03-01 11:00:00,7,Zelda")
+    assert "Zelda" not in folder.archived()
+    assert folder.scores("cost") == ["5"]

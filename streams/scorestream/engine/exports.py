@@ -27,6 +27,7 @@ from scorestream.engine.versions import (
 _GROUP, _CONTENT = "::group", "::content"
 _NOT_CONTENT = {AT, INPUT, OFFSET, ROW, DIGEST, SEGMENT}
 _ORDER = (AT, SEQUENCE, INPUT, OFFSET, ROW)
+_LEFT_OUT, _CHANGED = 1, 2
 _NO_LINE = 0  # the offset of a deletion that a snapshot implies; a file's lines count from 1
 
 
@@ -34,14 +35,14 @@ class KnownRows:
     """Tells which of a file's rows say only what is known already.
 
     In a `dated` table, that is a row equal to the last one for its record and instant. Otherwise it is a row equal to
-    its record's latest version.
+    its record's latest version. Rows that tie with one that differs are kept with it, since their order decides.
     """
 
     def __init__(self, dated: bool) -> None:
         self._group = (KEY, AT, SEQUENCE) if dated else (KEY,)
         self._added: list[pl.DataFrame] = []
         self._known = self._hashed(SCHEMA.to_frame())
-        self._met = np.zeros(0, bool)  # the known rows that the file has had a row for
+        self._met = np.zeros(0, np.uint8)  # for each known row, what became of the file's rows for it, if it had any
 
     def add(self, versions: pl.DataFrame) -> None:
         """They are known from the next file on."""
@@ -51,7 +52,7 @@ class KnownRows:
         if self._added:
             every = pl.concat([self._known, *self._added]).sort(_GROUP, *_ORDER)
             self._known, self._added = every.filter(pl.col(_GROUP).ne_missing(pl.col(_GROUP).shift(-1))), []
-        self._met = np.zeros(len(self._known), bool)
+        self._met = np.zeros(len(self._known), np.uint8)
 
     def changed(self, versions: pl.DataFrame) -> pl.DataFrame:
         """The versions, of one batch of the file, that add something. An event of a database's log always does."""
@@ -61,9 +62,12 @@ class KnownRows:
             at = self._known[_GROUP].search_sorted(rows[_GROUP]).clip(upper_bound=len(self._known) - 1)
             known = self._known[at]
             found = known[_GROUP] == rows[_GROUP]
-            first = rows[_GROUP].is_first_distinct() & pl.Series(~self._met[at.to_numpy()])
-            self._met[at.filter(found).to_numpy()] = True
-            keep = ~(found & first & (known[_CONTENT] == rows[_CONTENT]) & (known[AT] <= rows[AT]))
+            same = found & (known[_CONTENT] == rows[_CONTENT]) & (known[AT] <= rows[AT])
+            met = pl.Series(self._met[at.to_numpy()])
+            keep = rows[_GROUP].is_in(rows[_GROUP].filter(~same).implode()) | (met == _CHANGED)
+            # Such a row would have lost its tie with the one that an earlier batch left out.
+            keep &= ~(found & (met == _LEFT_OUT) & (rows[SEQUENCE] < known[SEQUENCE]))
+            self._met[at.filter(found).to_numpy()] = np.where(keep.filter(found).to_numpy(), _CHANGED, _LEFT_OUT)
             if FLAGS in versions:
                 keep |= versions.select(flagged(Flag.LOGGED)).to_series()
         self._added.append(rows.filter(keep))
@@ -88,6 +92,14 @@ def lives(versions: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([SCHEMA.to_frame(), *(frame.select(SCHEMA.names()) for frame in versions)])
 
 
+def _last_changes(changes: pl.DataFrame) -> pl.DataFrame:
+    """Each record's last, unless a tombstone follows that in its partition."""
+    changes, is_tombstone = changes.sort(_ORDER), pl.col(KIND) == Kind.TOMBSTONE
+    last = changes.filter(~is_tombstone).unique(KEY, keep="last")
+    tombstones = changes.filter(is_tombstone).join(last.select(KEY, INPUT, before=OFFSET), on=(KEY, INPUT))
+    return last.join(tombstones.filter(pl.col(OFFSET) > pl.col("before")), on=KEY, how="anti")
+
+
 def reconciled(
     known: pl.DataFrame, snapshot: Iterable[tuple[pl.DataFrame, pl.Series]], at: int, input_id: int
 ) -> list[pl.DataFrame] | None:
@@ -97,7 +109,7 @@ def reconciled(
     it lacks is deleted then, and one that it holds, though deleted by an earlier one, comes back then. If an
     unreadable row has no key, it may be any record, and the result is None.
     """
-    last = known.filter(pl.col(AT) <= at, pl.col(KIND) != Kind.TRUNCATE).sort(_ORDER).unique(KEY, keep="last")
+    last = _last_changes(known.filter(pl.col(AT) <= at, pl.col(KIND) != Kind.TRUNCATE))
     implied = last.filter(pl.col(KIND) == Kind.DELETE, pl.col(OFFSET) == _NO_LINE)[KEY].implode()
     held, back = [last[KEY].clear()], []
     for versions, unreadable in snapshot:

@@ -55,6 +55,9 @@ class Steps:
     def score(self, shards: Collection[int] = SHARDS) -> bool:
         return self.scorer.step(shards)
 
+    def follow_loads(self) -> bool:
+        return adoption.follow_loads(self._store, self._clock)
+
     def rebuild(self) -> bool:
         """Completes the replays that have caught up, and serves the new generation once it is ready."""
         check_clock(self._store, self._clock)

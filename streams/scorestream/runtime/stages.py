@@ -72,6 +72,7 @@ async def scoring(ticks: Ticks, worker: Worker) -> None:
 async def upkeep(ticks: Ticks, worker: Worker) -> None:
     """Serves new generations, and compacts the store."""
     async for tick in ticks:
+        await worker.lead(worker.steps.follow_loads)
         if rebuilt := await worker.lead(worker.steps.rebuild):
             worker.wake("finish", "scoring", "watch", "intake", "replay")
         if await worker.lead(worker.steps.compact) or rebuilt:

@@ -69,11 +69,13 @@ class Erased:
     registry: Registry | None = None  # with the store's schemas, for messages in Avro
 
     def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
+        renamed = self.stream.reading.get("renamed", {})
         for fields in {*self.keys, *self.digests}:
-            if list(fields) == self.stream.reading["key"]:
+            names = [renamed.get(name, name) for name in fields]
+            if self.stream.reading["key"] in (list(fields), names):
                 keys = versions[KEY]
-            elif set(fields) <= set(versions.columns):
-                keys = key_text(versions[name] for name in fields)
+            elif set(names) <= set(versions.columns):
+                keys = key_text(versions[name] for name in names)
             else:
                 continue
             if erased := self._among(fields, keys.drop_nulls().unique().to_list()):
@@ -124,6 +126,12 @@ def of(connection: sa.Connection, stream: Stream) -> Erased:
         return Erased(stream, {})
     registry = Registry({}, message_schemas.every(connection))
     return Erased(stream, keys, digests, first_name(connection, stream.table_name), registry)
+
+
+def key_fields(connection: sa.Connection, table: str) -> set[str]:
+    """Of all the keys under which the table's records have been erased."""
+    keys = connection.scalars(sa.select(erasures.c.fields).filter_by(table_name=table).distinct())
+    return {name for fields in keys for name in fields.split(SEPARATOR)}
 
 
 def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str, now: int) -> None:

@@ -78,6 +78,16 @@ def snapshots(counted: Sequence[Load]) -> list[list[Load]]:
     return [whole[at] for at in sorted(whole)]
 
 
+def judged_until(connection: sa.Connection, table: str, dated: bool) -> int | None:
+    """The last instant at which a load was compared with the table, so that a change up to then may alter what it adds.
+
+    That is a snapshot's time, and in a table that is not `dated` the time of any load.
+    """
+    time = loads.c.snapshot_at if dated else sa.func.coalesce(loads.c.snapshot_at, loads.c.loaded_at)
+    last: int | None = connection.scalar(sa.select(sa.func.max(time)).filter_by(table_name=table, undone_at=None))
+    return last
+
+
 def undone_inputs(connection: sa.Connection, table: str) -> set[int]:
     return {number for load in every(connection, table) if load.undone_at for number in inputs_of(connection, load)}
 

@@ -12,11 +12,11 @@ from scorestream.connectors.formats.decoder import Decoder
 from scorestream.connectors.formats.field_tracker import merged_presence
 from scorestream.connectors.formats.registry import Registry, Schemas
 from scorestream.engine.periods import Periods
-from scorestream.engine.versions import INPUT, OFFSET
+from scorestream.engine.versions import AT, INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns, used_columns
 from scorestream.pipeline.ingest.archiving import Archiver, within
-from scorestream.storage import dead_letters, erasures, inputs, message_schemas, segments, streams
+from scorestream.storage import dead_letters, erasures, inputs, loads, message_schemas, segments, streams
 from scorestream.storage.database import Store
 from scorestream.storage.frames import pack
 from scorestream.storage.message_schemas import StoredSchemas
@@ -95,6 +95,8 @@ class Intake:
                     addition.store(connection)
                 if packed:
                     segments.add(connection, stream.id, packed)
+                    if changed is None and now_stream.settled and _precedes_a_load(connection, stream, versions):
+                        streams.update(connection, stream.id, stale=True)
                     streams.add_notes(connection, stream.id, [n for n in decoded.notes if n not in now_stream.notes])
                 if (
                     presence := merged_presence(now_stream.fields_present, decoded.presence)
@@ -152,6 +154,11 @@ def decoder_for(d: Definitions, stream: streams.Stream, store: Store | sa.Connec
         days,
         used_columns(d, table),
     )
+
+
+def _precedes_a_load(connection: sa.Connection, stream: streams.Stream, versions: pl.DataFrame) -> bool:
+    until = loads.judged_until(connection, stream.table_name, "updated_at" in stream.reading)
+    return until is not None and (versions[AT] <= until).any()
 
 
 def _within(frame: pl.DataFrame, spans: Mapping[int, range]) -> pl.DataFrame:

@@ -5,11 +5,12 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from scorestream.clock import Clock
+from scorestream.clock import SECOND, Clock
 from scorestream.engine.plan import precomputed_plan
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns
+from scorestream.model.expressions.tree import Type
 from scorestream.pipeline.clock_check import check_clock
 from scorestream.pipeline.compact import compact_deltas
 from scorestream.pipeline.rebuild import job as recollection
@@ -20,11 +21,13 @@ from scorestream.pipeline.rebuild.excluded_letters import clear_letters
 from scorestream.pipeline.rebuild.letter_review import review
 from scorestream.pipeline.rebuild.restoring import restore
 from scorestream.pipeline.score import target_cursors
-from scorestream.storage import builds, generations, inputs, jobs, loads, streams
+from scorestream.storage import builds, erasures, generations, inputs, jobs, loads, streams
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Cause, Generation
 
 log = logging.getLogger(__name__)
+
+_PAUSE = 300 * SECOND
 
 
 def adopt(
@@ -80,7 +83,7 @@ def adopt(
                 connection,
                 table_name=table,
                 reading=reading_of(definitions, table),
-                columns=kept_columns(definitions, table),
+                columns=_columns(connection, definitions, table),
                 parent=decision.parents[table].id if table in decision.parents else None,
                 replay=table in replayed,
                 replay_since=since,
@@ -108,6 +111,34 @@ def adopt(
             )
         drop_unused(connection)
     return generation
+
+
+def _columns(connection: sa.Connection, d: Definitions, table: str) -> dict[str, Type]:
+    """With the fields of any former key under which records were erased, so that those stay barred."""
+    spec = d.tables[table]
+    former = {spec.renamed.get(name, name) for name in erasures.key_fields(connection, table)} - {*spec.exclude}
+    kept = kept_columns(d, table)
+    return kept | {name: "text" for name in sorted(former) if name not in kept}
+
+
+def follow_loads(store: Store, clock: Clock) -> bool:
+    """Begins to rebuild the tables whose loads must be judged again, as after a late message. False if none is due.
+
+    It leaves that to a `collect` that is running, and pauses between rebuilds, since late messages may keep coming.
+    """
+    with store.read() as connection:
+        active = generations.active(connection)
+        if len(active) != 1:
+            return False
+        served, every = active[0], streams.every(connection)
+        if not any(every[number].stale for number in served.streams.values()):
+            return False
+        if served.cause == "loads" and clock() < (served.served_at or 0) + _PAUSE:
+            return False
+        if any((job.kind, job.state) == ("collection", "collecting") for job in jobs.unfinished(connection, clock())):
+            return False
+    adopt(store, served.definitions, clock, replay=False, cause="loads", after=served.id)
+    return True
 
 
 def settle(store: Store, clock: Clock) -> bool:
