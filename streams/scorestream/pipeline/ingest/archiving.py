@@ -32,13 +32,25 @@ class Addition:
     packed: Packed | None
 
     def follows_on(self, connection: sa.Connection) -> bool:
-        """False if another stream of the table has archived some of these inputs meanwhile."""
-        return archive.spans_of(connection, self.form, self.offered) == self.held
+        """False if another stream of the table has archived some of these very offsets meanwhile.
+
+        Others do not count, or a replay would never get its turn beside the intake of a busy topic.
+        """
+        return self._among(archive.spans_of(connection, self.form, self.offered)) == self._among(self.held)
 
     def store(self, connection: sa.Connection) -> None:
-        archive.cover(connection, self.form, self.held, self.offered)
+        archive.cover(connection, self.form, archive.spans_of(connection, self.form, self.offered), self.offered)
         if self.packed:
             archive.add(connection, self.form, self.file, self.packed)
+
+    def _among(self, held: Spans) -> list[tuple[int, range]]:
+        """The offered offsets that are held."""
+        return [
+            (input_id, both)
+            for input_id, offered in self.offered.items()
+            for span in held.get(input_id, ())
+            if (both := range(max(span.start, offered.start), min(span.stop, offered.stop)))
+        ]
 
 
 class Archiver:
