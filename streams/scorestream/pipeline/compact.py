@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, groupby
 
 import polars as pl
 import sqlalchemy as sa
@@ -137,23 +137,33 @@ def merge_segments(store: Store) -> bool:
     return merged
 
 
-def merge_archive(store: Store) -> bool:
-    """Merges the small blocks of each of the archive's forms that has many. False if none has."""
-    merged = False
+def merge_archive(store: Store, least: int = _MANY_SEGMENTS) -> bool:
+    """Merges small blocks in each of the archive's forms that has at `least` so many. False if none has."""
     with store.read() as connection:
         small = archive.small_blocks(connection, _SMALL_ARCHIVE_BLOCK)
-    for form, blocks in groupby(small, lambda block: block.form):
-        if len(some := list(islice(blocks, _MANY_SEGMENTS))) == _MANY_SEGMENTS:
-            with store.read() as connection:
-                kind = archive.kind_of(connection, form)
-                old = {block: data for block in some if (data := archive.find_data(connection, form, block.number))}
-            if old:
-                frame = pl.concat([archive_frames.unpack(kind, data) for data in old.values()], how="diagonal")
-                packed = archive_frames.pack(kind, frame.sort(INPUT, OFFSET, maintain_order=True))
-                with store.write() as connection:
-                    archive.replace(connection, old, packed)
-            merged = True
-    return merged
+    runs = [some for _, blocks in groupby(small, lambda block: block.form) if len(some := list(blocks)) >= least]
+    for some in runs:
+        old, size = {}, 0
+        with store.read() as connection:
+            kind = archive.kind_of(connection, some[0].form)
+            for block in some:
+                if size < 4 * _SMALL_ARCHIVE_BLOCK and (
+                    data := archive.find_data(connection, block.form, block.number)
+                ):
+                    old[block], size = data, size + len(data)
+        if old:
+            frame = pl.concat([archive_frames.unpack(kind, data) for data in old.values()], how="diagonal")
+            packed = archive_frames.pack(kind, frame.sort(INPUT, OFFSET, maintain_order=True))
+            with store.write() as connection:
+                archive.replace(connection, old, packed)
+    return bool(runs)
+
+
+def tidy_archive(store: Store) -> None:
+    """Before the archive is decoded, which costs about as much for a block of one message as for one of a thousand."""
+    while merge_archive(store):
+        pass
+    merge_archive(store, least=2)
 
 
 def _small_neighbours(sizes: dict[int, int]) -> list[int]:

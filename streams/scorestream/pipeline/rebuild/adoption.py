@@ -12,7 +12,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import kept_columns
 from scorestream.model.expressions.tree import Type
 from scorestream.pipeline.clock_check import check_clock
-from scorestream.pipeline.compact import compact_deltas
+from scorestream.pipeline.compact import compact_deltas, tidy_archive
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild import renaming
 from scorestream.pipeline.rebuild.cleaned_scores import lower_cutoffs
@@ -153,6 +153,7 @@ def settle(store: Store, clock: Clock) -> bool:
         if not (stream.settled or stream.stopped) and (not stream.replay or stream.watermark >= generation.created_at)
     ]
     for stream in ready:
+        tidy_archive(store)
         restore(store, generation.definitions, stream, clock())
     return bool(ready)
 

@@ -9,6 +9,7 @@ from scorestream.connectors.formats import archived
 from scorestream.connectors.formats.batches import Decoded
 from scorestream.engine.versions import OFFSET
 from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.compact import tidy_archive
 from scorestream.pipeline.ingest.archiving import PLACE, kept_as, without_erased
 from scorestream.pipeline.rebuild import retention
 from scorestream.pipeline.rebuild.archive_reader import ArchiveReader
@@ -109,6 +110,7 @@ def _excluding(form: Form, exclude: tuple[str, ...]) -> dict[str, object]:
 
 def _rewrite(store: Store, d: Definitions, stream: Stream, edit: Edit, among: set[int] | None = None) -> None:
     """Goes from the newest block to the oldest, a transaction each, and begins again if one changes meanwhile."""
+    tidy_archive(store)
     while True:
         with store.read() as connection:
             reader = ArchiveReader(connection, d, stream)
