@@ -15,6 +15,7 @@ tables:
   incident:
     key: id
     updated_at: at
+    archive: false
     fields: {in_sla: boolean, cost: decimal, due: datetime}
     references: {team: {table: team, field: team_id}}
   team: {key: id, updated_at: at}

@@ -91,8 +91,9 @@ def test_base64_decimals(tickets):
     t.send("c", 1, 1, cost="BOI=", schema=connect_schema(cost=cost))
     t.send("c", 2, 2, cost="/tQ=", schema=connect_schema(cost=cost))
     assert t.days(2) == [12.5, 9.5]
-    with pytest.raises(AssertionError, match="cost"):
-        t.send("c", 2, 3, cost="BOI=")
+    t.send("c", 2, 3, cost="BOI=")  # without its schema, nothing says what the bytes are
+    t.score()
+    assert t.desk.rows("score", "2024-03-02") == [("2024-03-02", 9.5, "estimated")]
 
 
 def test_a_time_in_the_year_9999_is_not_overdue(tickets):

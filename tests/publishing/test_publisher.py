@@ -158,11 +158,7 @@ def test_a_worker_publishes_by_itself(tmp_path, definitions, kafka_settings):
     with Desk(tmp_path, definitions.replace("tickets", topic), now="2024-06-01T12:00") as desk:
         settings = kafka_settings.model_copy(update={"store": desk.url, "http": "127.0.0.1:0"})
         with running(settings, desk.definitions, desk.clock):
-            wait_for(
-                lambda: published(settings).get(("open", None, "2024-05-31", ())) == (1, "final"),
-                "the score",
-                timeout=8,
-            )
+            wait_for(lambda: published(settings).get(("open", None, "2024-05-31", ())) == (1, "final"), "the score")
             (letter,) = wait_for(lambda: read_all(settings, settings.topic("dead-letters")), "the dead letter")
     assert (letter.value(), dict(letter.headers())["key"]) == (b"{", b"k")
 

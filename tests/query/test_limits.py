@@ -123,8 +123,9 @@ def test_use_is_given_for_each_limit_and_warned_of_from_80_percent(limited):
 
 
 def test_a_score_that_needs_a_field_which_was_not_kept_is_withheld(desk_of):
-    desk = desk_of(DEFINITIONS.format(limits=""), [{"id": 1, "at": "2024-01-01", "colour": "red"}])
-    desk.define(DEFINITIONS.format(limits="") + "  red: {source: day, where: colour = 'red'}")
+    narrow = DEFINITIONS.format(limits="").replace("key: id,", "key: id, archive: false,")
+    desk = desk_of(narrow, [{"id": 1, "at": "2024-01-01", "colour": "red"}])
+    desk.define(narrow + "  red: {source: day, where: colour = 'red'}")
     desk.collect([{"id": 2, "at": "2024-01-02", "colour": "red"}])
     assert desk.values("red", *DAYS) == [None, 1, 0]
     assert desk.values("n", *DAYS) == [1, 1, 7]

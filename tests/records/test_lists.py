@@ -53,7 +53,7 @@ indicators:
 
 SMALL = """
 limits: {max_snapshot_records: 3}
-tables: {ticket: {key: id, updated_at: at, fields: {value: integer}}}
+tables: {ticket: {key: id, updated_at: at, archive: false, fields: {value: integer}}}
 sources:
   open: {table: ticket, where: state = 'open'}
   moves: {table: ticket, changes_of: state}

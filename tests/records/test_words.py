@@ -5,7 +5,7 @@ from scorestream.query.records.words import index_size, words
 from tests.support.desk import Desk
 
 DEFINITIONS = """
-tables: {ticket: {key: id, updated_at: at}}
+tables: {ticket: {key: id, updated_at: at, archive: false}}
 sources:
   all:
     table: ticket
