@@ -8,13 +8,10 @@ from functools import partial
 
 from confluent_kafka.admin import NewPartitions
 
-from scorestream.clock import system_clock
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import ScorestreamError
-from scorestream.runtime.operations import recollect
-from scorestream.storage.database import StoreAway
+from tests.chaos.mistakes import Mistakes
 from tests.chaos.traps import RECOLLECTION_STEPS, STEPS, trap
-from tests.support.waiting import wait_for
 
 SESSION_SECONDS = 2  # of the run's consumer groups; at the usual 10, faults would come faster than rebalances end
 HOLDING_A_BATCH = "intake has decoded a batch"
@@ -28,6 +25,7 @@ class Faults:
     def __init__(self, cluster, broker=None, database=None):
         self._cluster, self._supervisor, self._broker, self._database = cluster, cluster.supervisor, broker, database
         self._broker_lock, self._database_lock, self._freezing = threading.Lock(), threading.Lock(), threading.Lock()
+        self._mistakes = Mistakes(cluster)
         self.ending = threading.Event()  # traps are then given up
 
     def sequence(self, random):
@@ -36,7 +34,7 @@ class Faults:
         freezes = [partial(self.freeze_when, step) for step in _FREEZES]
         random.shuffle(kills)
         first = [self.kill, self.join, self.leave, self.restart_broker, self.restart_database, self.add_partition]
-        first += [freezes[0], *kills[:4]]
+        first += [freezes[0], *kills[:4], self._mistakes.edit, self._mistakes.undo, self._mistakes.erase]
         rest = [*kills[4:], *freezes, partial(self.freeze_when, _HOLDING_THE_TURN), self.restart_database]
         rest += 4 * [self.kill] + 3 * [self.freeze, self.join, self.leave]
         return random.sample(first, len(first)) + random.sample(rest, len(rest))
@@ -94,15 +92,13 @@ class Faults:
         return None
 
     def recollect(self, _):
-        """Of one table only, since a replay would repair whatever earlier faults had done to the other."""
-        for step in RECOLLECTION_STEPS:
-            trap(self._supervisor.traps, step, signal.SIGKILL).touch()
+        """Of one table only, since a replay would repair whatever earlier faults had done to the others."""
 
-        def begin():
-            with suppress(StoreAway):
-                return recollect.begin(self._cluster.store, self._cluster.definitions, system_clock, ["replayed"])
+        def set_traps():
+            for step in RECOLLECTION_STEPS:
+                trap(self._supervisor.traps, step, signal.SIGKILL).touch()
 
-        wait_for(begin, "the recollection to begin", interval=0.5)
+        self._mistakes.recollect(set_traps)
         return "a recollection"
 
     def _set_trap(self, step, number):

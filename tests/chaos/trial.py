@@ -15,6 +15,7 @@ from scorestream.settings import Settings
 from scorestream.storage import generations, streams
 from scorestream.storage.database import Store
 from tests.chaos.faults import SESSION_SECONDS, Faults
+from tests.chaos.mistakes import EDITED, REPLAYED
 from tests.chaos.supervisor import Supervisor
 from tests.chaos.traffic import Traffic
 from tests.chaos.traps import RECOLLECTION_STEPS, trap
@@ -39,7 +40,8 @@ class Cluster:
 
     def __init__(self, stack, folder, brokers, url, fenced=True):
         self.settings = Settings(brokers=brokers, name=f"chaos-{url[-8:]}", broker_timeout=30)
-        self.topics = {table: f"{self.settings.name}-{table}" for table in ("steady", "replayed")}
+        self.topics = {table: f"{self.settings.name}-{table}" for table in ("steady", REPLAYED, EDITED)}
+        self.folder, self.erased = folder, set()
         with Admin(self.settings) as admin:
             for topic in self.topics.values():
                 admin.ensure_record_topic(topic, WORKERS)
@@ -69,7 +71,7 @@ def trial(folder, broker, database, *, seed, faults, fenced=True, say=lambda lin
         with Traffic(cluster.settings, cluster.topics.values(), seed) as traffic:
             wait_for(cluster.has_versions, "the first versions", timeout=120, interval=0.2)
             struck = _inject(Faults(cluster, broker, database), Random(seed), faults, say)
-        expected = Expected(cluster.settings, cluster.topics)
+        expected = Expected(cluster.settings, cluster.topics, cluster.erased)
         problems = _lasting_differences(cluster, expected, timeout=120 if fenced else 20)
         for step in RECOLLECTION_STEPS:
             struck[f"SIGKILL when {step}"] += not trap(cluster.supervisor.traps, step, signal.SIGKILL).exists()

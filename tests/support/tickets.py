@@ -80,11 +80,14 @@ def changes(seed, keyed=0.7, prefix="t"):
 
 
 class Expected:
-    """For what the topics, given by table, hold now."""
+    """For what the topics, given by table, hold now, less the `erased` records: each a table and a key."""
 
-    def __init__(self, settings, topics):
+    def __init__(self, settings, topics, erased=()):
         self._settings, self._now = settings, system_clock()
-        self.messages = {table: read_all(settings, topic) for table, topic in topics.items()}
+        self.messages = {
+            table: [message for message in read_all(settings, topic) if (table, _key(message)) not in erased]
+            for table, topic in topics.items()
+        }
 
     @cached_property
     def scores(self):
@@ -143,6 +146,10 @@ def _changes(messages):
         with suppress(orjson.JSONDecodeError):
             row = orjson.loads(message.value())
             yield model.Change("u", row["id"], instant(row["at"]), row["edit"], row, *_place(message))
+
+
+def _key(message):
+    return next((change.key for change in _changes([message])), None)
 
 
 def _place(message):
