@@ -1,14 +1,19 @@
 # Every target sets up what it needs. Kafka needs java and mvn; docs/internals/development.md lists what the tests need.
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests wait for servers much of the time, so three processes keep two cores busy.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint format bench chaos debezium lock install
+.PHONY: demo test test-all lint format bench chaos debezium lock install
 
 demo: install
 	$(BIN)/scorestream demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: lint
+	$(PYTEST) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

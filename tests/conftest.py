@@ -10,6 +10,7 @@ import pytest
 from tests.support import servers
 
 _SERVERS = pytest.StashKey[str]()
+_LONGEST = tuple(f"tests/{name}" for name in ("chaos", "debezium", "storage/test_upgrade", "workers"))
 
 
 def pytest_configure(config):
@@ -22,6 +23,11 @@ def pytest_configure(config):
         owner = servers.Owner()
         config.add_cleanup(owner.close)
         config.stash[_SERVERS] = owner.address
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the short ones fill the end of a parallel run."""
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
 
 
 @pytest.hookimpl(optionalhook=True)

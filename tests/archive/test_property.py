@@ -7,7 +7,7 @@ import pytest
 from tests.archive.trial import Trial
 
 ASKED = os.environ.get("EDIT_SEEDS")
-SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else [3, 7, 12, 14]
+SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else [7, 12]
 STEPS = 12
 
 

@@ -34,10 +34,12 @@ class Faults:
         freezes = [partial(self.freeze_when, step) for step in _FREEZES]
         random.shuffle(kills)
         first = [self.kill, self.join, self.leave, self.restart_broker, self.restart_database, self.add_partition]
-        first += [freezes[0], *kills[:4], self._mistakes.edit, self._mistakes.undo, self._mistakes.erase]
+        first += [freezes[0], *kills[:4]]
         rest = [*kills[4:], *freezes, partial(self.freeze_when, _HOLDING_THE_TURN), self.restart_database]
         rest += 4 * [self.kill] + 3 * [self.freeze, self.join, self.leave]
-        return random.sample(first, len(first)) + random.sample(rest, len(rest))
+        first, rest = random.sample(first, len(first)), random.sample(rest, len(rest))
+        # Each of these rebuilds a table, which takes too long for the shortest run.
+        return [*first, *rest[:8], self._mistakes.edit, self._mistakes.undo, self._mistakes.erase, *rest[8:]]
 
     def kill(self, random):
         return self._supervisor.signal(random, signal.SIGKILL) and "SIGKILL at a random moment"

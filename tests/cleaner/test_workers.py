@@ -43,6 +43,7 @@ WHERE datname = current_database() AND wait_event_type = 'Lock' AND wait_event <
 
 
 @pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
+@pytest.mark.slow
 def test_two_workers_clean_erase_and_survive_kills_while_producing_and_consuming(shop, kafka_settings):
     desk, topic, today = shop.desk, unique(), datetime.now(UTC).date()
     desk.now = system_clock()

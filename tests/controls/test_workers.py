@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 
 import psycopg
+import pytest
 from confluent_kafka.admin import AdminClient
 
 from scorestream.clock import system_clock
@@ -36,6 +37,7 @@ def test_a_worker_fires_the_schedule_and_reminds(office, kafka_settings, monkeyp
     assert sorted(to for to, *_ in box.mails) == ["ann@example.com", "cy@example.com", *["desk@example.com"] * 3]
 
 
+@pytest.mark.slow
 def test_two_workers_and_a_kill_in_each_stage_double_and_lose_nothing(tmp_path, postgres_url, kafka_settings):
     settings, topic = kafka_settings, f"{kafka_settings.name}.changes"
     templates = {"critical": CRITICAL, "review": {"type": "manual"}}

@@ -45,6 +45,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_a_broker_dies_with_its_command_and_starts_again_with_its_data(can_run, tmp_path):
     data = tmp_path / "dätä, with spaces"
     arguments = [sys.executable, "-m", "scorestream", "broker", "--port", "0", "--data", data]

@@ -19,6 +19,7 @@ from tests.workers.site import readiness
 
 
 @pytest.mark.parametrize("keyed", [1, 0], ids=["with keys", "without keys"])
+@pytest.mark.slow
 def test_sigkill_at_random_moments_changes_no_score(site, keyed):
     site.changes, moments = changes(seed=2, keyed=keyed), random.Random(keyed)
     for _ in range(5):

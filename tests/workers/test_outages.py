@@ -4,6 +4,7 @@ import signal
 from dataclasses import replace
 
 import psutil
+import pytest
 
 from scorestream.features.controls import agent
 from scorestream.model.definitions.load import load
@@ -32,6 +33,7 @@ def test_a_broker_that_is_away_is_waited_for(site_of, own_broker, postgres_url):
     assert [worker.wait() for worker in workers] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_database_that_refuses_or_hangs_is_waited_for_in_bounded_memory(site_of, kafka_settings, own_postgres):
     site = site_of(kafka_settings, own_postgres.database())
     own_postgres.stop()

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import psycopg
+import pytest
 from confluent_kafka import TopicPartition
 
 from tests.support.kafka import send
@@ -52,6 +53,7 @@ def test_what_has_expired_since_the_backup_is_named(site):
     assert f"offsets 0 to 7 of topic '{site.topic}' partition 1 had expired" in said
 
 
+@pytest.mark.slow
 def test_a_failover_to_a_database_that_lags_is_caught_up_by_the_running_worker(shared_site):
     site = shared_site
     server, _, name = site.url.rpartition("/")

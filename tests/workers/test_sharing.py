@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from scorestream.clock import system_clock
 from scorestream.engine.totals import VALUE
 from scorestream.query.query import Query
@@ -86,6 +88,7 @@ def _open(site, indicator="ticket_open"):
         return tuple(scores(snapshot, query).sort(query.cell)[VALUE]), snapshot.generation.id
 
 
+@pytest.mark.slow
 def test_a_table_is_renamed_under_a_running_worker(shared_site):
     site = shared_site
     site.send()
