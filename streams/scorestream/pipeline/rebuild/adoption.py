@@ -152,8 +152,9 @@ def settle(store: Store, clock: Clock) -> bool:
         for stream in map(every.__getitem__, generation.streams.values())
         if not (stream.settled or stream.stopped) and (not stream.replay or stream.watermark >= generation.created_at)
     ]
-    for stream in ready:
+    if ready:
         tidy_archive(store)
+    for stream in ready:
         restore(store, generation.definitions, stream, clock())
     return bool(ready)
 

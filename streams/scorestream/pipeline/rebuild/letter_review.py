@@ -1,12 +1,12 @@
 """Reads a table's dead letters again when its settings change, since their messages may now be readable."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import polars as pl
 import sqlalchemy as sa
 
-from scorestream.connectors.formats.batches import TIME, Decoded, Messages, Rejected
+from scorestream.connectors.formats.archived import messages_of
+from scorestream.connectors.formats.batches import Decoded, Messages, Rejected
 from scorestream.connectors.formats.faults import RAGGED_ROW
 from scorestream.connectors.formats.headers import (
     FILE_RECORD,
@@ -44,16 +44,14 @@ def review(connection: sa.Connection, generation: Generation) -> list[Review]:
     others = [other.streams for other in generations.active(connection) if other.id != generation.id]
     for table, number in generation.streams.items():
         stream, outcome = every[number], Review(table)
-        counted = set(dead_letters.offsets(connection, table, counted=True))
-        held = _held(connection, stream)
+        letters = dead_letters.offsets(connection, table)
+        held = _held(connection, stream, letters)
         if all(reads_alike(every[other.get(table, number)], stream) for other in others):
-            outcome.gone += sorted(held - counted)
+            outcome.gone += sorted(held.difference(dead_letters.offsets(connection, table, counted=True)))
         else:
             # No edit makes a row fit its header, and as a message it would fail for another reason.
-            letters = {*dead_letters.offsets(connection, table)} - {
-                *dead_letters.offsets(connection, table, cause=RAGGED_ROW)
-            }
-            for offsets, decoded in read_again(connection, generation.definitions, stream, sorted(letters)):
+            ragged = set(dead_letters.offsets(connection, table, cause=RAGGED_ROW))
+            for offsets, decoded in read_again(connection, generation.definitions, stream, sorted({*letters} - ragged)):
                 # A row's letter has the names that its cells were given then, so the archive may have read it better.
                 left = [one for one in decoded.rejected if one.counted or (one.input, one.offset) not in held]
                 outcome.gone += sorted({*offsets} - {(letter.input, letter.offset) for letter in left})
@@ -84,16 +82,13 @@ def read_again(
 
 def as_messages(letters: Sequence[Rejected], files: Container[int]) -> Messages:
     """`files` are the inputs that are plain files."""
-    rows = [(one.input, one.offset, one.time) for one in letters]
-    where = pl.DataFrame(rows, schema={INPUT: pl.Int32, OFFSET: pl.Int64, TIME: pl.Int64}, orient="row")
     # The first release did not mark a file's letters as such.
     headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.input in files else None) for one in letters]
-    values, keys = [one.value for one in letters], [one.key for one in letters]
-    return Messages(where, values, keys, headers)
+    return replace(messages_of(letters), headers=headers)
 
 
-def _held(connection: sa.Connection, stream: Stream) -> set[InputOffset]:
-    """The letters whose messages the stream holds as versions."""
-    letters = as_frame(dead_letters.offsets(connection, stream.table_name))
+def _held(connection: sa.Connection, stream: Stream, offsets: Sequence[InputOffset]) -> set[InputOffset]:
+    """Those of the letters whose messages the stream holds as versions."""
+    letters = as_frame(offsets)
     frames = segments.read(connection, stream.id, [INPUT, OFFSET]) if len(letters) else ()
     return {origin for frame in frames for origin in letters.join(frame, on=[INPUT, OFFSET], how="semi").iter_rows()}
