@@ -1,6 +1,7 @@
 """The connection to the store, and its two kinds of transaction."""
 
 import logging
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -15,7 +16,12 @@ from scorestream.storage.migrate import check_format, is_current, upgrade
 
 _DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")
 _AWAY = ("SQLITE_BUSY", "08", "25006", "25P03", "53300", "57P")  # 25006: a standby answers, as in a failover
-_REFUSED = ("authentication failed", "no password supplied", "pg_hba.conf", "does not exist")  # these have no code
+# PostgreSQL's refusals of a connection come without a code, and all of PgBouncer's errors have the same one.
+_REFUSED = re.compile(
+    "authentication failed|no password supplied|pg_hba.conf|does not exist"
+    "|no such (database|user)|login rejected|unsupported startup parameter|statement pooling mode"
+)
+_OLDEST_SQLITE = (3, 35)  # which has RETURNING
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +47,11 @@ class Store:
         self.place = address.set(query={}).render_as_string() if self.shared else str(address.database)
         if not self.shared and not create and not Path(self.place).exists():
             raise ScorestreamError(f"there is no store at {self.place} yet; 'scorestream collect' or 'run' makes one")
+        if not self.shared and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"the store needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this Python has "
+                f"{sqlite3.sqlite_version}; use a Python with a newer one, or PostgreSQL with --store"
+            )
         self.epoch: object = None  # differs whenever the database may have gone back, as by a failover or a restore
         self._turn, self._thread = threading.Lock(), threading.local()
         self.engine = sa.create_engine(
@@ -122,16 +133,31 @@ class Store:
         from scorestream.storage.postgresql import Connection
 
         connection = Connection.open(parameters)
+        if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+            connection.close()
+            raise StoreError(
+                f"the database at {self.place} has the encoding {encoding}, and the store needs UTF8; "
+                "make one with CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0"
+            )
         self.epoch = connection.epoch()
         return connection
+
+    def _epoch_of(self, connection: sa.Connection) -> object:
+        """A pooler's connections outlast the server's, so through one each transaction has to ask."""
+        if not (self.shared and getattr(connection.connection.driver_connection, "pooled", False)):
+            return self.epoch
+        from scorestream.storage.postgresql import EPOCH
+
+        epoch = self.epoch = tuple(connection.exec_driver_sql(EPOCH).one())
+        return epoch
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:
         try:
             with self.engine.connect() as connection:
-                if getattr(self._thread, "epoch", None) not in (None, self.epoch):
-                    raise StoreAway(f"the database at {self.place} has restarted")
                 connection.exec_driver_sql(begin)
+                if getattr(self._thread, "epoch", None) not in (None, self._epoch_of(connection)):
+                    raise StoreAway(f"the database at {self.place} has restarted")
                 yield connection
                 # Leaving the block in any other way returns the connection to the pool, which rolls back.
                 connection.exec_driver_sql("COMMIT")
@@ -146,8 +172,7 @@ class Store:
         if code in _DISK_FULL:
             return StoreError(f"the store's disk is full ({reason}); nothing is lost: free space and start again")
         unanswered = self.shared and not code and isinstance(error, sa.exc.OperationalError)
-        refused = any(words in reason for words in _REFUSED)
-        away = error.connection_invalidated or code.startswith(_AWAY) or (unanswered and not refused)
+        away = (error.connection_invalidated or code.startswith(_AWAY) or unanswered) and not _REFUSED.search(reason)
         return (StoreAway if away else StoreError)(f"cannot use the store at {self.place}: {reason}")
 
 

@@ -28,24 +28,26 @@ _END_STALLED_WRITER = f"""
     WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = {_WRITE_LOCK}
       AND datname = current_database() AND wait_event_type = 'Client' AND state_change < now() - interval '{_STALLED}'
 """
-_EPOCH = (
-    "SELECT extract(epoch FROM pg_postmaster_start_time()), oid FROM pg_database WHERE datname = current_database()"
-)
+# Its answer differs once the server has restarted or failed over, or the database has been created again.
+EPOCH = "SELECT extract(epoch FROM pg_postmaster_start_time()), oid FROM pg_database WHERE datname = current_database()"
 
 
 class Connection(psycopg.Connection[Any]):
     _parameters: Mapping[str, Any] | None = None  # None for the second connection, which has no other to turn to
+    pooled = False  # whether a pooler such as PgBouncer may give each transaction to another session of the server
 
     @classmethod
     def open(cls, parameters: Mapping[str, Any]) -> "Connection":
-        parameters = {**_DEFAULTS, **parameters, "autocommit": True}
+        parameters = {**_DEFAULTS, **parameters, "autocommit": True, "client_encoding": "UTF8"}
         connection = cls.connect(**parameters)
         connection._parameters = parameters
+        # A pooler makes up the process id that it announces. A prepared statement would stay behind in one session.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+            connection.pooled, connection.prepare_threshold = True, None
         return connection
 
     def epoch(self) -> object:
-        """It differs once the server has restarted or failed over, or the database has been created again."""
-        return self.execute(_EPOCH).fetchone()
+        return self.execute(EPOCH).fetchone()
 
     def wait(self, gen: PQGen[Result], *arguments: Any, **named: Any) -> Result:
         return super().wait(self._watched(gen), *arguments, **named)
