@@ -4,13 +4,11 @@ import hashlib
 import secrets
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from zoneinfo import ZoneInfo
 
 import polars as pl
 import sqlalchemy as sa
-from cronsim import CronSim
 
-from scorestream.clock import MINUTE, to_datetime, to_instant
+from scorestream.clock import MINUTE
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import KEY, SEPARATOR
 from scorestream.errors import UsageError
@@ -22,6 +20,7 @@ from scorestream.features.controls.tables.runs import Cause, Run
 from scorestream.model.definitions.controls import LARGEST_BATCH, Controls, Item
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import filter_condition, item_nodes, item_texts
+from scorestream.model.definitions.schedule import next_time
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.query.snapshot import Reader
 from scorestream.storage import claims
@@ -180,8 +179,8 @@ class Schedule:
             if not (d.controls.items and d.controls.schedule):
                 return None
             if (seen := claims.claimed_until(snapshot.connection, _CLAIM)) is not None:
-                coming = next(CronSim(d.controls.schedule, to_datetime(seen).astimezone(ZoneInfo(d.timezone))), None)
-                if coming is None or (due := to_instant(coming)) > now:
+                due = next_time(d.controls.schedule, seen, d.timezone)
+                if due is None or due > now:
                     return None
                 # After an outage, a run at once would judge stale records.
                 due = max(due, self._started)

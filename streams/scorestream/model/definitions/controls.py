@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat
 
-from scorestream.model.definitions.values import Cron, Frequency, Model, Names
+from scorestream.model.definitions.schedule import Cron
+from scorestream.model.definitions.values import Frequency, Model, Names
 from scorestream.notices import Channel
 
 LARGEST_BATCH = 10_000

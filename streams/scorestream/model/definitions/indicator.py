@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from scorestream.model.definitions.limits import Limit
-from scorestream.model.definitions.values import Cron, Frequency, Model, Names, spelled
+from scorestream.model.definitions.schedule import Cron
+from scorestream.model.definitions.values import Frequency, Model, Names, spelled
 from scorestream.suggest import did_you_mean
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime, time
+from datetime import time
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -63,17 +63,6 @@ def _zone(name: str) -> str:
     return name
 
 
-def _cron(text: str) -> str:
-    from cronsim import CronSim, CronSimError
-
-    try:
-        CronSim(text, datetime(2000, 1, 1))
-    except CronSimError as error:
-        raise ValueError(f"{text!r} is not a cron schedule such as '0 2 * * *': {error}") from None
-    return text
-
-
-Cron = Annotated[str, AfterValidator(_cron)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Zone = Annotated[str, AfterValidator(_zone)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]

@@ -1,14 +1,10 @@
 """Runs jobs: those that the definitions name, on demand or on a schedule, and one for each period that closes."""
 
-from zoneinfo import ZoneInfo
-
-from cronsim import CronSim
-
-from scorestream.clock import to_datetime, to_instant
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import JobDefinition
 from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.schedule import next_time
 from scorestream.pipeline import job_log
 from scorestream.pipeline.job_log import JobLog, running
 from scorestream.pipeline.materialize.materializer import republish
@@ -108,8 +104,8 @@ def fires(store: Store, name: str, cron: str, zone: str, now: int) -> bool:
     with store.read() as connection:
         seen = claims.claimed_until(connection, name)
     if seen is not None:
-        due = next(CronSim(cron, to_datetime(seen).astimezone(ZoneInfo(zone))), None)
-        if due is None or to_instant(due) > now:
+        due = next_time(cron, seen, zone)
+        if due is None or due > now:
             return False
     with store.write() as connection:
         return claims.claim(connection, name, seen, now) and seen is not None

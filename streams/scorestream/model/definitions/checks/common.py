@@ -1,4 +1,4 @@
-"""Holds the checks that several sections share: of conditions, and of cycles."""
+"""Holds the checks that several sections share: of conditions, schedules and cycles."""
 
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -12,6 +12,15 @@ def check_condition(parser: ExpressionParser, where: str | None, query: str | No
         parser.condition(where=where)
     with report.trying("query"):
         parser.condition(query=query)
+
+
+def check_schedule(cron: str | None, report: CheckReport) -> None:
+    if cron and len(cron.split()) != 5:
+        report.error(
+            f"{cron!r} has six fields, and schedulers differ on whether the extra one is the second or the year; "
+            "give five: minute, hour, day of the month, month and day of the week",
+            "schedule",
+        )
 
 
 def cycles(leads_to: Mapping[str, Iterable[str]]) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """Checks controls, risks and the templates of their indicators."""
 
+from scorestream.model.definitions.checks.common import check_schedule
 from scorestream.model.definitions.controls import Controls, Item, RecordFilter, Template
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.problems import CheckReport
@@ -17,6 +18,7 @@ _KEYS = {  # by type of template: those that it needs, and those that it may hav
 
 
 def check_controls(d: Definitions, controls: Controls, name: str, report: CheckReport) -> None:
+    check_schedule(controls.schedule, report)
     report.knows_each("scripts", controls.hooks, d.scripts, "hooks")
     for section, parts in (("templates", controls.templates), ("items", controls.items)):
         for key, part in parts.items():

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions import resolve
-from scorestream.model.definitions.checks.common import check_condition, check_parents
+from scorestream.model.definitions.checks.common import check_condition, check_parents, check_schedule
 from scorestream.model.definitions.checks.formulas import check_formula
 from scorestream.model.definitions.indicator import Breakdown, ElementTable, Indicator, JobDefinition, Source
 from scorestream.model.definitions.model import Definitions
@@ -165,6 +165,7 @@ def _check_expressions(d: Definitions, indicator: Indicator, name: str, source: 
 
 
 def check_job(d: Definitions, job: JobDefinition, name: str, report: CheckReport) -> None:
+    check_schedule(job.schedule, report)
     report.knows_each("indicators", job.indicators, d.indicators, "indicators")
     report.knows_each("breakdowns", job.exclude_breakdowns, d.breakdowns, "exclude_breakdowns")
     if (job.start is None) != (job.end is None):
