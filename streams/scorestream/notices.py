@@ -14,6 +14,7 @@ from pydantic import AfterValidator
 from scorestream.errors import ScorestreamError
 
 _ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(\.[\w-]+)+", re.ASCII)
+_OVERFLOW = re.compile(r"[?&]overflow=", re.IGNORECASE)
 
 
 class NoticeFailed(ScorestreamError):
@@ -32,6 +33,7 @@ Channel = Annotated[str, AfterValidator(_channel)]  # for definitions
 def send_notice(channel: str, title: str, body: str, *, to: str | None = None) -> None:
     """Sends plain text to each of the channel's URLs, and raises `NoticeFailed` unless all took it.
 
+    A text that is too long for a service goes in several messages, unless its URL has an `overflow` of its own.
     If `to` is one e-mail address, mail goes there as well as to the recipients that the URL names.
     """
     import apprise
@@ -43,8 +45,12 @@ def send_notice(channel: str, title: str, body: str, *, to: str | None = None) -
     for url in _urls(variable):
         if to and _ADDRESS.fullmatch(to) and url.startswith("mailto"):
             url = _also_to(url, to)
+        known = len(services)
         if not services.add(url):
             raise NoticeFailed(f"{variable} holds something that is not an Apprise URL")
+        if not _OVERFLOW.search(url):
+            for service in list(services)[known:]:
+                service.overflow_mode = apprise.OverflowMode.SPLIT
     if not services.notify(body, " ".join(title.split()), body_format=apprise.NotifyFormat.TEXT):
         raise NoticeFailed(f"the channel '{channel}' did not take the notice; check {variable} and its server")
 

@@ -27,3 +27,18 @@ def test_a_failure_names_the_variable_and_never_the_url(url, monkeypatch, closed
     with pytest.raises(NoticeFailed, match="SCORESTREAM_NOTICE_DESK") as failure:
         send_notice("desk", "Title", "text")
     assert "hunter2" not in str(failure.value) + caplog.text
+
+
+@pytest.mark.parametrize(("parameter", "parts"), [("", 3), ("&overflow=truncate", 1)])
+def test_a_long_notice_is_split_to_the_size_that_the_service_takes(monkeypatch, parameter, parts):
+    from apprise.plugins.email import NotifyEmail
+
+    monkeypatch.setattr(NotifyEmail, "body_maxlen", 2000)
+    monkeypatch.setattr(NotifyEmail, "request_rate_per_sec", 0)
+    lines = [f"Open incidents of team {number:03} are above their threshold" for number in range(100)]
+    with mailbox() as box:
+        monkeypatch.setenv("SCORESTREAM_NOTICE_DESK", box.url + parameter)
+        send_notice("desk", "Alerts", "\n".join(lines))
+    texts = [text.replace("\r", "").strip() for _, _, text in box.mails]
+    assert len(texts) == parts and all(len(text) <= 2000 for text in texts)
+    assert parameter or " ".join(texts).split() == " ".join(lines).split()
