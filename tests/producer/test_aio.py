@@ -1,5 +1,7 @@
 import asyncio
+import inspect
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka import KafkaException
@@ -22,6 +24,21 @@ def run(config, kafka_settings):
 
 def test_it_has_every_method_of_confluents():
     assert {name for name in dir(Theirs) if not name.startswith("_")} <= set(dir(AIOProducer))
+
+
+def test_it_takes_the_arguments_of_confluents_in_their_order():
+    theirs, ours = (inspect.signature(kind).parameters.values() for kind in (Theirs, AIOProducer))
+    assert [(one.name, one.kind) for one in theirs] == [(one.name, one.kind) for one in ours][:-1]
+
+
+def test_an_executor_that_is_given_is_used_and_left_open(run, topic):
+    async def work(producer):
+        assert (await (await producer.produce(topic, "value"))).offset() == 0
+        assert any(thread.name.startswith("theirs") for thread in threading.enumerate())
+
+    with ThreadPoolExecutor(1, "theirs") as executor:
+        run(work, executor=executor, max_workers=2, batch_size=10, buffer_timeout=0.1)
+        assert executor.submit(int).result() == 0
 
 
 def test_futures_give_the_message_or_the_failure(run, topic, kafka_settings):

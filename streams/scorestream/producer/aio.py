@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -19,21 +19,31 @@ _EVENT_CALLBACKS = ("error_cb", "stats_cb", "throttle_cb")
 
 
 class AIOProducer:
-    """Has the methods of `confluent_kafka.aio.AIOProducer` and the arguments of `Producer`, and can send headers.
+    """Stands in for `confluent_kafka.aio.AIOProducer`, takes the arguments of `Producer` too, and can send headers.
 
     Make it inside a running loop. It polls by itself, and delivery and event callbacks run on the loop.
+    `batch_size` and `buffer_timeout` have no effect, since messages go straight to the client, which batches them.
     """
 
-    def __init__(self, config: dict[str, Any] | None = None, /, **options: Any) -> None:
+    def __init__(
+        self,
+        producer_conf: dict[str, Any] | None = None,
+        max_workers: int = 4,
+        executor: Executor | None = None,
+        batch_size: int = 1000,
+        buffer_timeout: float = 1.0,
+        **options: Any,
+    ) -> None:
         self._loop = asyncio.get_running_loop()
-        options = {**(config or {}), **options}
+        self.executor = executor or ThreadPoolExecutor(max_workers, "scorestream-producer")
+        self._owns_executor = executor is None
+        options = {**(producer_conf or {}), **options}
         for name in _EVENT_CALLBACKS:
             if options.get(name):
                 options[name] = partial(self._loop.call_soon_threadsafe, self._call_back, options[name])
         self._default_callback = options.pop("on_delivery", None)
         self._only_errors = str(options.pop("delivery.report.only.error", False)).lower() == "true"
         self._producer = Producer(**options)
-        self._threads = ThreadPoolExecutor(4, "scorestream-producer")
         self._reports: deque[tuple[asyncio.Future[Message], OnDelivery | None, KafkaError | None, Message]] = deque()
         self._callback_tasks: set[asyncio.Task[object]] = set()
         self._turn = asyncio.Lock()
@@ -112,7 +122,8 @@ class AIOProducer:
         await asyncio.wait([self._polling])
         async with self._turn:
             await self._call(self._producer.close)
-        self._threads.shutdown(wait=False)
+        if self._owns_executor:
+            self.executor.shutdown(wait=False)
 
     async def __aenter__(self) -> Self:
         return self
@@ -133,7 +144,7 @@ class AIOProducer:
     async def _call(self, blocking: Callable[..., T], *arguments: object) -> T:
         """Delivery reports cross to the loop together when the call ends: waking it for each would cost far more."""
         try:
-            return await self._loop.run_in_executor(self._threads, blocking, *arguments)
+            return await self._loop.run_in_executor(self.executor, blocking, *arguments)
         finally:
             while self._reports:
                 self._resolve(*self._reports.popleft())
