@@ -94,7 +94,10 @@ def indicators() -> Dashboard:
     # Domains come from records. Grafana's quoting alters a double quote, and its macros are expanded inside quotes too,
     # so a domain travels in hexadecimal. The x keeps the value for all records from being empty.
     in_domain = "domain = convert_from(decode(substr(${domain:sqlstring}, 2), 'hex'), 'UTF8')"
-    chosen = f"indicator = ${{indicator:sqlstring}} AND {in_domain} AND $__timeFilter(period_start)"
+    # A quarter or a year may have begun long before the time range. It is drawn where the range begins.
+    overlaps = "period_end > $__timeFrom() AND period_start <= $__timeTo()"
+    time = "greatest(period_start, $__timeFrom()) AS time"
+    chosen = f"indicator = ${{indicator:sqlstring}} AND {in_domain} AND {overlaps}"
     elements = f"breakdown_scores WHERE {chosen} AND breakdown = ${{breakdown:sqlstring}}"
     variables = {
         "indicator": "SELECT DISTINCT title AS __text, indicator AS __value FROM indicator_scores ORDER BY 1",
@@ -105,11 +108,11 @@ def indicators() -> Dashboard:
     }
     rows = {
         "Past scores, as restated": [
-            sql_lines("Score", f"SELECT period_start AS time, value FROM indicator_scores WHERE {chosen} ORDER BY 1"),
+            sql_lines("Score", f"SELECT {time}, value FROM indicator_scores WHERE {chosen} ORDER BY 1"),
             sql_lines(
                 "The ten largest elements",
                 f"""WITH cells AS (SELECT period_start, label, value FROM {elements} AND value IS NOT NULL)
-                    SELECT period_start AS time, label AS metric, value FROM cells
+                    SELECT {time}, label AS metric, value FROM cells
                     WHERE label IN (SELECT label FROM cells GROUP BY label ORDER BY sum(abs(value)) DESC LIMIT 10)
                     ORDER BY 1""",
             ),

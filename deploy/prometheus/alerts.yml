@@ -9,6 +9,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} gives no metrics: it or the store is away, or the token is refused"
 
+      # A worker that is found by DNS leaves no `up` of 0 behind. The median is not moved by a rollout's extra worker.
+      - alert: ScorestreamWorkersMissing
+        expr: |
+          quantile_over_time(0.5, count(up{job="scorestream"})[2h:1m])
+            - (count(up{job="scorestream"}) or vector(0)) >= 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Workers have vanished: {{ $value }} fewer are found than over the last two hours"
+
       - alert: ScorestreamNoLeader
         expr: absent(scorestream_generation)
         for: 5m
@@ -82,8 +92,14 @@ groups:
         annotations:
           summary: A recollection cannot go on; 'scorestream status' says why
 
+      # A new producer's counter can begin above 0, which is no increase.
       - alert: ScorestreamProducerFailing
-        expr: max without (instance) (increase(scorestream_producer_failed_messages_total[15m])) > 0
+        expr: |
+          increase(max without (instance) (scorestream_producer_failed_messages_total)[15m:1m]) > 0
+            or (
+              max without (instance) (scorestream_producer_failed_messages_total) > 0
+                unless max without (instance) (last_over_time(scorestream_producer_failed_messages_total[1h] offset 15m))
+            )
         labels: {severity: warning}
         annotations:
           summary: Sends of producer {{ $labels.id }} to {{ $labels.topic }} are failing

@@ -32,6 +32,39 @@ tests:
             exp_annotations:
               summary: No worker leads, so periods do not close and the alerts on the installation are silent
 
+  - name: a worker that vanishes from DNS alerts, and a rollout does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="scorestream", instance="a"}', values: 1x60}
+      - {series: 'up{job="scorestream", instance="b"}', values: 1x25 stale}
+      - {series: 'up{job="scorestream", instance="c"}', values: _x20 1x20 stale}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: ScorestreamWorkersMissing}
+      - {eval_time: 47m, alertname: ScorestreamWorkerDown}
+      - eval_time: 47m
+        alertname: ScorestreamWorkersMissing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Workers have vanished: 1 fewer are found than over the last two hours"}
+
+  - name: failures alert when a producer is new or the lead has just changed hands, but old ones do not
+    interval: 1m
+    input_series:
+      - {series: 'scorestream_producer_failed_messages_total{instance="b", id="new", topic="t"}', values: _x30 4x30}
+      - {series: 'scorestream_producer_failed_messages_total{instance="a", id="old", topic="t"}', values: 9x27 stale}
+      - {series: 'scorestream_producer_failed_messages_total{instance="b", id="old", topic="t"}', values: _x30 9x30}
+      - {series: 'scorestream_producer_failed_messages_total{instance="a", id="more", topic="t"}', values: 0x27 stale}
+      - {series: 'scorestream_producer_failed_messages_total{instance="b", id="more", topic="t"}', values: _x30 2x30}
+    alert_rule_test:
+      - eval_time: 31m
+        alertname: ScorestreamProducerFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, id: more, topic: t}
+            exp_annotations: {summary: Sends of producer more to t are failing}
+          - exp_labels: {severity: warning, id: new, topic: t}
+            exp_annotations: {summary: Sends of producer new to t are failing}
+      - {eval_time: 50m, alertname: ScorestreamProducerFailing}
+
   - name: an alert fires once and on time while the lead changes hands
     interval: 1m
     input_series:

@@ -101,7 +101,7 @@ def queries(key):
     return {target[key]: panel["title"] for panel in panels for target in panel.get("targets", ()) if key in target}
 
 
-def interpolated(text, **variables):
+def interpolated(text, since=30 * DAY, **variables):
     """As Grafana does it: first the variables, and then the macros, wherever they stand."""
 
     def quoted(match):
@@ -109,8 +109,9 @@ def interpolated(text, **variables):
         return {"sqlstring": "'" + value.replace("'", "''") + "'", "doublequote": f'"{value}"'}[match[2]]
 
     text = re.sub(r"\$\{(\w+):(\w+)\}", quoted, text).replace("$__rate_interval", "1m")
-    text = re.sub(r"\$__timeFilter\((\w+)\)", r"\1 BETWEEN now() - interval '30 days' AND now()", text)
-    assert "$" not in text, "a variable is not quoted, or its value holds a macro"
+    for macro, instant in (("$__timeFrom()", system_clock() - since), ("$__timeTo()", system_clock())):
+        text = text.replace(macro, f"'{to_datetime(instant).isoformat()}'")
+    assert "$" not in text, "a variable is not quoted"
     return text
 
 
@@ -151,21 +152,25 @@ def test_promtool_finds_nothing_and_every_metric_is_given(live):
     wait_for(lambda: not missing(), "every metric", interval=0.3)
 
 
-@pytest.mark.parametrize(("domain", "score"), [("All records", RECORDS), (ODD, RECORDS / 4)])
-def test_every_panel_on_postgresql_gets_data(live, domain, score):
-    """As a role that has only what deploy/ grants."""
-    role, chosen = unique().replace("-", "_"), {}
+@pytest.mark.parametrize(
+    ("domain", "score", "since"),
+    [("All records", RECORDS, 30 * DAY), (ODD, RECORDS / 4, 30 * DAY), ("All records", RECORDS, 1)],
+)
+def test_every_panel_on_postgresql_gets_data(live, domain, score, since):
+    """As a role that has only what deploy/ grants. A time range may lie within one period, such as a quarter."""
+    role, chosen, began = unique().replace("-", "_"), {}, to_datetime(system_clock() - since)
     with psycopg.connect(live.url, autocommit=True) as connection:
         grants = (DEPLOY / "postgres/grants.sql").read_text().replace("TO grafana", f"TO {role}")
         connection.execute(f"CREATE ROLE {role}; {grants}; SET ROLE {role}")
 
         def rows(sql):
-            return connection.execute(interpolated(sql, **chosen)).fetchall()
+            return connection.execute(interpolated(sql, since, **chosen)).fetchall()
 
         [variables] = [found for board in dashboards() if (found := board["templating"].get("list"))]
         for variable, text in zip(variables, ("all", domain, "team"), strict=True):
             chosen[variable["name"]] = {row[0]: row[-1] for row in rows(variable["query"])}[text]
         answers = {title: rows(sql) for sql, title in queries("rawSql").items()}
     assert len(answers) == 4 and all(answers.values())
+    assert all(time >= began for title in ("Score", "The ten largest elements") for time, *_ in answers[title])
     assert answers["Score"][-1][1] == answers["Periods"][0][1] == score
     assert len({label for _, label, _ in answers["The ten largest elements"]}) == (3 if domain == ODD else 10)

@@ -162,6 +162,7 @@ def test_an_outside_address_or_name_needs_a_token(tmp_path, cli):
             assert outside.get("/api/indicators").status_code == 401
             assert outside.get("/readyz", headers={"host": "pod.example"}).status_code == 200
             assert proxied.get("/api/indicators", headers={"host": "scores.example"}).status_code == 401
+            assert proxied.get("/metrics", headers={"host": "foreign.example"}).status_code == 401
             refused = cli("serve", "--http", "0.0.0.0:0", env=desk.env)
             assert (refused.code, "needs a token" in refused.stderr) == (2, True)
 
@@ -170,6 +171,8 @@ def test_an_outside_address_or_name_needs_a_token(tmp_path, cli):
             assert proxied.get("/api/indicators", headers=headers).status_code == 200
         with client_of(desk, http="0.0.0.0:8420", http_hosts="other.example") as listed:
             assert listed.get("/api/indicators", headers=headers).status_code == 400
+            for pod in ("192.0.2.7:8420", "[2001:db8::7]:8420", "worker-0.example:8420"):
+                assert listed.get("/metrics", headers=headers | {"host": pod}).status_code == 200
 
 
 @pytest.mark.parametrize(

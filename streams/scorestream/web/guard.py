@@ -11,7 +11,8 @@ from scorestream.web.site import is_loopback
 
 MAX_BODY = 1 << 20
 
-_PROBES = ("/healthz", "/readyz")  # an orchestrator asks for these by the address of the moment
+# An orchestrator and Prometheus ask for these by the address of the moment. Under such a name, metrics need a token.
+_UNDER_ANY_NAME = ("/healthz", "/readyz", "/metrics")
 _EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"  # Plotly adds its rules to an empty <style>
 _HEADERS = {
     "content-security-policy": (
@@ -44,7 +45,7 @@ class Guard:
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)
         host, origin = headers.get("host", "").lower(), headers.get("origin")
-        if not self._answers_to(host_name(host)) and scope["path"] not in _PROBES:
+        if not self._answers_to(host_name(host)) and scope["path"] not in _UNDER_ANY_NAME:
             return 400, "this server does not answer to that host name; SCORESTREAM_HTTP_HOSTS adds names"
         if origin is not None and origin.lower().partition("://")[2] != host:
             return 403, "requests from another origin are refused"
