@@ -1,7 +1,6 @@
 """A real single-node Apache Kafka on loopback, for trials and tests."""
 
 import base64
-import fcntl
 import json
 import os
 import re
@@ -9,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -134,6 +134,8 @@ class LocalBroker:
         """Returns once clients are served. Raises `BrokerUnavailable` if this machine cannot run Kafka."""
         if self._process:
             return self
+        if sys.platform == "win32":
+            raise BrokerUnavailable("the local broker does not run on Windows; use WSL, or name a Kafka with --brokers")
         java = [find_java(), *JAVA_OPTIONS, "-cp", str(find_jars() / "*")]
         try:
             self._prepare()
@@ -173,6 +175,8 @@ class LocalBroker:
             self.stop()
 
     def _prepare(self) -> None:
+        import fcntl
+
         try:
             free_port(self.port)
         except OSError as error:

@@ -1,6 +1,5 @@
 """A job's life and its log. The log's lines follow those of ServiceNow's collector, with measured figures."""
 
-import resource
 import socket
 import sys
 import threading
@@ -136,6 +135,10 @@ def tally(log: JobLog, counts: "ScoreCounts") -> None:
 
 
 def memory() -> str:
+    if sys.platform == "win32":
+        return "peak memory of the process not measured on Windows"
+    import resource
+
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
     return f"peak memory of the process {peak:,} MB"
 

@@ -4,7 +4,6 @@ The library makes room for every cell up to a sheet's last, and aborts the proce
 far cell, a false size or much repetition could end ours. This file is also that process's script, and loads little.
 """
 
-import resource
 import subprocess
 import sys
 from contextlib import suppress
@@ -32,10 +31,17 @@ def why_unsafe(content: bytes, unpacked: int) -> str | None:
     )
 
 
-def _open_every_sheet(memory: int, seconds: int) -> None:
+def _limit(memory: int, seconds: int) -> None:
+    if sys.platform == "win32":  # it has no such limits, but an abort still ends only this process
+        return
+    import resource
+
     for kind, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, memory), (resource.RLIMIT_CPU, seconds)):
         with suppress(ValueError, OSError):  # a lower limit is set already, or the system has none of that kind
             resource.setrlimit(kind, (most, most))
+
+
+def _open_every_sheet() -> None:
     held = []
     with suppress(fastexcel.FastExcelError):  # the reader meets these too, and words them
         book = fastexcel.read_excel(sys.stdin.buffer.read())
@@ -47,4 +53,5 @@ def _open_every_sheet(memory: int, seconds: int) -> None:
 
 
 if __name__ == "__main__":
-    _open_every_sheet(*map(int, sys.argv[1:]))
+    _limit(*map(int, sys.argv[1:]))
+    _open_every_sheet()

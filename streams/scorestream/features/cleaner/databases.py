@@ -86,7 +86,7 @@ class UserDatabase:
 def _address(name: str, spec: Database) -> sa.URL:
     origin = f"the variable {spec.url_env}" if spec.url_env else f"the file {spec.url_file}"
     try:
-        text = os.environ[spec.url_env] if spec.url_env else Path(spec.url_file or "").expanduser().read_text()
+        text = os.environ[spec.url_env] if spec.url_env else Path(spec.url_file or "").expanduser().read_text("utf-8")
         address = sa.make_url(text.strip())
     except (KeyError, OSError):
         raise ScorestreamError(f"database '{name}' takes its URL from {origin}, which cannot be read") from None

@@ -94,7 +94,7 @@ class _Shell:
 
 def _write_files(folder: Path, changes: int, today: int) -> str:
     """The definitions and the changes up to last midnight. Gives the topic's name."""
-    definitions, extras = (yaml.safe_load(path.read_text()) for path in (workload.DEFINITIONS, _EXTRAS))
+    definitions, extras = (yaml.safe_load(path.read_bytes()) for path in (workload.DEFINITIONS, _EXTRAS))
     for name, looks in extras.pop("indicators").items():
         definitions["indicators"][name] |= looks
     definitions |= extras | {"cleaner": cleaner_section(folder, today)}

@@ -63,7 +63,8 @@ class _Loaded:
 
 def start(calling: ctypes.c_longlong) -> None:
     _Loaded.calling = calling
-    os.setsid()  # so that what the script starts is stopped with it
+    if sys.platform != "win32":
+        os.setsid()  # so that what the script starts is stopped with it
     os.dup2(2, 1)  # stdout is for results
     sys.stdout = sys.stderr
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -130,4 +131,6 @@ def _described(error: BaseException) -> str:
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        if sys.platform == "win32":
+            os._exit(1)
         os.killpg(0, signal.SIGKILL)

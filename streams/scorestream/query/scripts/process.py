@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
@@ -80,7 +81,7 @@ class ScriptProcess:
         with self._turn:
             if self._pool:
                 self._pool.stop()  # type: ignore[no-untyped-call]
-            if self._group:
+            if self._group and sys.platform != "win32":
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._group, signal.SIGKILL)
             if self._pool:
