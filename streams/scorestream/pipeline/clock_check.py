@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 # The columns are named, not imported, because the features' tables belong to a later layer.
 # These say that something is complete up to an instant. They go back to the last one that is known to have passed.
 _WATERMARKS = {
-    "streams": ["read_until"],
+    "streams": ["read_until", "pulled_until"],
+    "pulls": ["until"],
     "cursors": ["read_until"],
     "reported_indicators": ["final_until", "read_until"],
     "claims": ["until"],
@@ -31,6 +32,7 @@ _TIMES = {
     "dead_letters": ["rejected_at"],
     "entered_scores": ["entered_at"],
     "loads": ["undone_at"],
+    "pulls": ["alive_at", "finished_at"],
     "erasures": ["erased_at"],
     "alerts": ["at"],
     "alert_marks": ["until"],

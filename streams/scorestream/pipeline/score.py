@@ -44,6 +44,7 @@ _SUMMARY = sa.select(
     sa.select(sa.func.max(generations.generations.c.id)).scalar_subquery(),
     sa.func.sum(streams.streams.c.head),
     sa.func.sum(streams.streams.c.read_until % 2**40),
+    sa.func.sum(streams.streams.c.pulled_until % 2**40),
     sa.func.max(streams.streams.c.resumed_at),
     sa.func.count().filter(streams.streams.c.settled),
 )
@@ -84,7 +85,8 @@ def target_cursors(connection: sa.Connection, now: int) -> list[TargetCursor]:
                 continue
             # A referenced table that comes only from files would otherwise keep every later period live.
             tables, own = generation.definitions.tables, plan.projection.table
-            awaited = (s.watermark for name, s in read.items() if name == own or tables[name].topics or not s.watermark)
+            fed = {name for name in read if name == own or tables[name].topics or tables[name].pull}
+            awaited = (s.read_until(tables[name]) for name, s in read.items() if name in fed or not s.watermark)
             horizon = plan.periods.holding(now) + 2 if plan.by_period else NEVER
             cursor = Cursor(max(stream.head for stream in read.values()), horizon, min(awaited))
             found.setdefault(number, TargetCursor(generation, plan, build, read, cursor))

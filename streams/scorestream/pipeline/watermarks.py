@@ -14,7 +14,7 @@ from scorestream.clock import SECOND, Clock
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, Partition, TopicMissing
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.ingest.losses import TopicExtent, compaction, held_by, stop
-from scorestream.storage import generations, inputs, streams
+from scorestream.storage import generations, inputs, pulls, streams
 from scorestream.storage.database import Store
 from scorestream.storage.streams import Stream
 
@@ -29,6 +29,7 @@ class _Pending:
 
     at: int
     ends: dict[int, int]  # by input
+    pulled_until: int  # how far the table's pull had got before those offsets were asked for
 
 
 class Watermarks:
@@ -83,6 +84,7 @@ class Watermarks:
         judged = stream.id if stream.settled else stream.parent
         with self._store.read() as connection:
             before, held = held_by(connection, judged), held_by(connection, stream.id)
+            pull = pulls.every(connection).get(stream.table_name)
         extent = TopicExtent.of(self._admin, names)
         # Intake checks for truncation too, but by then a partition that has grown back would have counted as read.
         truncated = extent.shortened(before) if stream.id in self._checked else extent.truncated(self._admin, before)
@@ -107,7 +109,7 @@ class Watermarks:
             for note in notes:
                 log.warning("Table '%s': %s", stream.table_name, note)
             streams.add_notes(connection, stream.id, notes)
-        self._unmet[stream.id].append(_Pending(now, ends))
+        self._unmet[stream.id].append(_Pending(now, ends, pull.until if pull else 0))
         if len(self._unmet[stream.id]) > 1_000:
             del self._unmet[stream.id][-2]
 
@@ -120,13 +122,14 @@ class Watermarks:
                 if met := [
                     pending for pending in waiting if all(offsets.get(n, 0) >= end for n, end in pending.ends.items())
                 ]:
-                    reached[number] = met[-1].at
+                    reached[number] = met[-1]
                     while waiting.popleft() is not met[-1]:
                         pass
         if reached:
             with self._store.write() as connection:
-                for number, until in reached.items():
-                    streams.advance_watermark(connection, number, until)
+                for number, pending in reached.items():
+                    streams.advance_watermark(connection, number, pending.at)
+                    streams.advance_pulled(connection, number, pending.pulled_until)
         return bool(reached)
 
 

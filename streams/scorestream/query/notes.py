@@ -41,6 +41,8 @@ def _of_table(snapshot: Snapshot, table: str, in_full: bool) -> Iterator[str]:
     if stream.blocked_reason:
         state = "is stopped, having lost messages" if stream.lost else "is stopped" if stream.stopped else None
         yield stream.blocked_reason if in_full else f"table '{table}' {state or 'is not being read'}"
+    if reason := snapshot.pull_problem(table):
+        yield reason if in_full else f"table '{table}' is not being pulled"
     counts = snapshot.once("uncounted letters", lambda: dead_letters.uncounted(snapshot.connection))
     for by_script, thing, fate in ((False, "change", "rejected"), (True, "record", "left out by a failing script")):
         if count := counts.get((table, by_script)):

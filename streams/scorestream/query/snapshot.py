@@ -24,7 +24,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.query.cache import Cache
 from scorestream.query.retention import still_wanted
 from scorestream.query.scripts import script_runner
-from scorestream.storage import aggregates, builds, cutoffs, entered, erasures, generations, seen_time, streams
+from scorestream.storage import aggregates, builds, cutoffs, entered, erasures, generations, pulls, seen_time, streams
 from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
@@ -95,6 +95,11 @@ class Snapshot:
     @cached_property
     def entered_revision(self) -> int:
         return entered.revision(self.connection)
+
+    def pull_problem(self, table: str) -> str | None:
+        """Why the table's last poll failed, if it is pulled."""
+        pull = pulls.every(self.connection).get(table) if self.definitions.tables[table].pull else None
+        return pull.blocked_reason if pull else None
 
     def cutoff(self, indicator: str) -> int | None:
         """It has no score for a period that starts before this instant: by its own cutoff, its build's or a table's."""

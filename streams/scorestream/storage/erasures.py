@@ -19,7 +19,7 @@ from scorestream.connectors.formats.keys import as_record
 from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.model.definitions.table import Table
-from scorestream.storage import message_schemas
+from scorestream.storage import message_schemas, pulls
 from scorestream.storage.names import first_name
 from scorestream.storage.schema import Instant, metadata
 from scorestream.storage.statements import put_rows, upsert
@@ -137,6 +137,7 @@ def key_fields(connection: sa.Connection, table: str) -> set[str]:
 def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str, now: int) -> None:
     row = {"table_name": table, "fields": SEPARATOR.join(fields), "key": key, "digested": False, "erased_at": now}
     connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), row)
+    pulls.forget(connection, table, key)
     _outdate(connection, table, "erasure")
 
 

@@ -13,6 +13,8 @@ from scorestream.storage.schema import Instant, metadata, next_number
 from scorestream.storage.statements import upsert
 from scorestream.storage.streams import READING_VERSION, reading_version_column, stream_column
 
+_PULL = "pull#"
+
 inputs = sa.Table(
     "logs",
     metadata,
@@ -44,6 +46,10 @@ class Input:
     name: str  # of the topic or file
     partition: int | None  # None for a file
     first_seen: int
+
+    @property
+    def is_pull(self) -> bool:
+        return self.identity.startswith(_PULL)
 
     @property
     def topic_id(self) -> str:
@@ -152,6 +158,11 @@ def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str
 def mark_outdated(connection: sa.Connection, stream: int, reading_versions: Mapping[int, int]) -> None:
     for input_id, version in reading_versions.items():
         connection.execute(positions.update().filter_by(stream=stream, log=input_id).values(reading_version=version))
+
+
+def register_pull(connection: sa.Connection, table: str, now: int) -> Input:
+    """A new input for what a pull collects without a broker."""
+    return register(connection, f"{_PULL}{next_number(connection, 'pull')}", f"pull of {table}", None, now)
 
 
 def plain_files(connection: sa.Connection) -> set[int]:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from scorestream.clock import HOUR
 from scorestream.connectors.formats.faults import vanished_note
 from scorestream.connectors.formats.field_tracker import Presence
+from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import Type
 from scorestream.storage.schema import Instant, metadata, next_number
 
@@ -42,6 +43,7 @@ streams = sa.Table(
     sa.Column("presence", sa.JSON, nullable=False, server_default="{}"),
     reading_version_column(),
     sa.Column("stale", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("pulled_until", Instant, nullable=False, server_default="0"),
 )
 
 
@@ -66,6 +68,11 @@ class Stream:
     presence: dict[str, list[list[int]]]  # see `fields_present`
     reading_version: int  # that under which its topics were last read from their start
     stale: bool  # the table's loads have changed in a way that only a new stream can follow
+    pulled_until: int  # it holds all that a pull has found from before this instant
+
+    def read_until(self, table: Table) -> int:
+        """The watermark, which for a pulled table goes no further than the pull."""
+        return min(self.watermark, self.pulled_until) if table.pull else self.watermark
 
     @property
     def fields_present(self) -> dict[str, Presence]:
@@ -153,6 +160,12 @@ def advance_watermark(connection: sa.Connection, stream: int, until: int) -> Non
     connection.execute(
         streams.update().where(streams.c.id == stream, streams.c.read_until < until), {"read_until": until}
     )
+
+
+def advance_pulled(connection: sa.Connection, stream: int, until: int) -> None:
+    if until:
+        behind = streams.c.id == stream, streams.c.pulled_until < until
+        connection.execute(streams.update().where(*behind).values(pulled_until=until))
 
 
 def keep_only(connection: sa.Connection, wanted: Collection[int]) -> None:

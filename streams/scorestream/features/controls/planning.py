@@ -184,8 +184,9 @@ class Schedule:
                     return None
                 # After an outage, a run at once would judge stale records.
                 due = max(due, self._started)
-                read = (stream for table, stream in snapshot.streams.items() if d.tables[table].topics)
-                if now < due + LONGEST_WAIT and any(not one.stopped and one.watermark < due for one in read):
+                read = ((one, d.tables[table]) for table, one in snapshot.streams.items() if not one.stopped)
+                reached = (one.read_until(table) for one, table in read if table.topics or table.pull)
+                if now < due + LONGEST_WAIT and any(until < due for until in reached):
                     return None
         if seen is None:
             with self._reader.store.write() as connection:

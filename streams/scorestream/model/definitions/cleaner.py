@@ -1,38 +1,14 @@
 """Models the `cleaner` section. Nothing is deleted unless one of its rules asks for it."""
 
-import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo
+from pydantic import Field
 
-from scorestream.clock import DAY, HOUR, MINUTE, SECOND
 from scorestream.model.definitions.table import TimeUnit
-from scorestream.model.definitions.values import Model, Names, Zone
+from scorestream.model.definitions.values import Age, Model, Names, Seconds, Zone
 
 OWN_ROWS = ("job_logs", "dead_letters", "statistics", "audit", "evidence")
 OWN_DATA = ("scores", "versions", *OWN_ROWS)
-
-_UNITS = {"second": SECOND, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY, "year": 366 * DAY}
-
-
-def _seconds(value: object) -> object:
-    if not isinstance(value, str) or value.isdecimal():
-        return value
-    if not (match := re.fullmatch(rf"(\d{{1,12}}) ?({'|'.join(_UNITS)})s?", value.strip().lower())):
-        raise ValueError(f"{value!r} is not a length of time; write one such as '30 days'")
-    return int(match[1]) * _UNITS[match[2]] // SECOND
-
-
-def _age(value: object, info: ValidationInfo) -> object:
-    """A bare number is refused, since 90 seconds in place of 90 days would delete nearly all. The store has seconds."""
-    if info.mode != "json" and not (isinstance(value, str) and re.search("[a-z]", value, re.IGNORECASE)):
-        raise ValueError(f"{value} needs a unit; write '{value} days' or '{value} seconds', for example")
-    return _seconds(value)
-
-
-_LENGTH = Field(ge=1, le=200 * 366 * 86_400)
-Seconds = Annotated[int, BeforeValidator(_seconds), _LENGTH]
-Age = Annotated[int, BeforeValidator(_age), _LENGTH]
 
 
 class Database(Model):

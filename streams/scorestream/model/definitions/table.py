@@ -2,11 +2,11 @@
 
 import codecs
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from scorestream.model.definitions.values import Model, Names, Zone
+from scorestream.model.definitions.values import Age, Model, Names, Zone
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
@@ -17,8 +17,23 @@ class Reference(Model):
     field: Names = Field(min_length=1)
 
 
+class Pull(Model):
+    """How a table is read from ServiceNow's Table API. The address and the credentials are in the environment."""
+
+    table: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
+    instance: Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*$")] | None = None  # names its variables
+    every: Age = 60
+    overlap: Age = 300  # the longest that a change may take to be committed
+    compare_every: Age = 86_400
+    deletions: bool = True  # whether `sys_audit_delete` is read
+    history: bool = True  # whether `sys_audit` is read
+    all_domains: bool = False
+    page_size: Annotated[int, Field(ge=1, le=10_000)] = 1_000
+
+
 class Table(Model):
     topics: Names = ()
+    pull: Pull | None = None
     envelope: Literal["plain", "debezium", "maxwell", "canal", "goldengate", "servicenow", "sys_audit"] = "plain"
     upstream_table: str | None = None  # the one to read from a topic that mixes tables
     upstream_table_field: str = "__table"  # where a plain record names its table

@@ -6,14 +6,16 @@ from datetime import time
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
+from scorestream.clock import DAY, HOUR, MINUTE, SECOND
 from scorestream.model.expressions.series import FREQUENCIES, FrequencyName
 from scorestream.suggest import did_you_mean
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 WEEKDAYS: tuple[str, ...] = get_args(_Weekday)
+_UNITS = {"second": SECOND, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY, "year": 366 * DAY}
 
 
 class Model(BaseModel):
@@ -63,6 +65,24 @@ def _zone(name: str) -> str:
     return name
 
 
+def _seconds(value: object) -> object:
+    if not isinstance(value, str) or value.isdecimal():
+        return value
+    if not (match := re.fullmatch(rf"(\d{{1,12}}) ?({'|'.join(_UNITS)})s?", value.strip().lower())):
+        raise ValueError(f"{value!r} is not a length of time; write one such as '30 days'")
+    return int(match[1]) * _UNITS[match[2]] // SECOND
+
+
+def _age(value: object, info: ValidationInfo) -> object:
+    """A bare number is refused, since 90 seconds in place of 90 days would delete nearly all. The store has seconds."""
+    if info.mode != "json" and not (isinstance(value, str) and re.search("[a-z]", value, re.IGNORECASE)):
+        raise ValueError(f"{value} needs a unit; write '{value} days' or '{value} seconds', for example")
+    return _seconds(value)
+
+
+_LENGTH = Field(ge=1, le=200 * 366 * 86_400)
+Seconds = Annotated[int, BeforeValidator(_seconds), _LENGTH]
+Age = Annotated[int, BeforeValidator(_age), _LENGTH]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Zone = Annotated[str, AfterValidator(_zone)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]

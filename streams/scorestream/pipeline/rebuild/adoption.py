@@ -181,7 +181,8 @@ def is_built(connection: sa.Connection, generation: Generation, now: int) -> boo
             segment = min(segment, old.build.scored.segment or segment)
             # A table that nobody is going to read further must not hold up the swap for ever.
             fed = [inputs.reads_topics(connection, one.id) for one in target.streams.values() if not one.stopped]
-            same_tables = target.streams.keys() == old.streams.keys()
+            pulled = any(generation.definitions.tables[table].pull for table in target.streams)
+            same_tables = target.streams.keys() == old.streams.keys() and not pulled
             watermark = old.build.scored.watermark
             watermark = watermark if any(fed) and same_tables else min(watermark, target.cursor.watermark)
         if scored.segment < segment or scored.watermark < watermark or not scored.horizon:

@@ -15,7 +15,7 @@ from scorestream.storage.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
 _NOT_READING = {"topics", "created_at", "milestones", "fields", "keep", "complete_from", "references", "domain"}
-_NOT_READING |= {"renamed_from", "archive"}
+_NOT_READING |= {"renamed_from", "archive", "pull"}
 
 
 @dataclass(frozen=True)

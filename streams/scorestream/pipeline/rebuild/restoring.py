@@ -91,7 +91,7 @@ def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
 
 
 def _ends(connection: sa.Connection, reader: ArchiveReader, theirs: list[Position]) -> tuple[dict[int, int], set[int]]:
-    """By input, the offset before which the archive counts; and the inputs of the files that count.
+    """By input, the offset before which the archive counts; and the inputs of the files and pulls that count.
 
     A partition counts as far as the parent has read it, so a topic that only a dropped generation read does not.
     """
@@ -99,6 +99,7 @@ def _ends(connection: sa.Connection, reader: ArchiveReader, theirs: list[Positio
     for spans in reader.spans.values():
         ends |= {number: max(own[-1].stop, ends.get(number, 0)) for number, own in spans.items()}
     files = {number for load in reader.loads if not load.undone_at for number in loads.inputs_of(connection, load)}
+    files |= {at.input.id for at in theirs if at.input.is_pull}
     partitions = {at.input.id: at.next_offset for at in theirs if at.input.partition is not None}
     return {number: end if number in files else 0 for number, end in ends.items()} | partitions, files & ends.keys()
 
@@ -197,7 +198,7 @@ def _note_conversions(
 
 def _watermark(parent: Stream, reader: ArchiveReader, reads_topics: bool) -> int:
     """The parent's. Once its only load is undone, nothing says that a table was empty, until that is restored."""
-    if reads_topics or not parent.stale:
+    if reads_topics or parent.pulled_until or not parent.stale:
         return parent.watermark
     loaded = [load.loaded_at for load in reader.loads if load.complete and not load.undone_at]
     return (parent.watermark or max(loaded)) if loaded else 0
@@ -210,4 +211,5 @@ def _inherit(connection: sa.Connection, parent: Stream, stream: Stream, watermar
     streams.add_notes(connection, stream.id, notes)
     if not stream.replay:  # it stands exactly where its parent stood
         streams.advance_watermark(connection, stream.id, watermark)
+        streams.advance_pulled(connection, stream.id, parent.pulled_until)
         streams.update(connection, stream.id, stopped=parent.stopped, lost=parent.lost)

@@ -25,6 +25,10 @@ def pipeline_samples(snapshot: Snapshot) -> Iterator[Sample]:
     for source in state.sources:
         yield Metric.SOURCE_SHARDS_BEHIND, (source.name,), source.shards_behind
         if d.tables[source.table].topics and (until := snapshot.builds[source.name].scored.watermark):
+            # A pull is meant to trail the clock by this much, which must not fire the alert on lag.
+            read = (d.tables[part.table].pull for part in snapshot.generation.plan(source.name).projection.walk())
+            if trail := max((pull.overlap + pull.every for pull in read if pull), default=0):
+                until = min(until + trail * SECOND, snapshot.now)
             yield Metric.SOURCE_SCORED_TIMESTAMP_SECONDS, (source.name,), until / SECOND
     for group in dead_letters.groups(snapshot.connection, dismissed=False):
         yield Metric.DEAD_LETTERS, (group.table, group.cause), group.count

@@ -144,16 +144,17 @@ def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
     connection, name = snapshot.connection, stream.table_name
     topics = snapshot.definitions.tables[name].topics
     lags = [at.lag for at in newest_inputs(inputs.positions_of(connection, [stream.id])) if at.input.name in topics]
+    blocked_reason = stream.blocked_reason or snapshot.pull_problem(name)
     state: TableState = (
-        "stopped" if stream.stopped else "unreadable" if stream.problem else "behind" if any(lags) else "ok"
+        "stopped" if stream.stopped else "unreadable" if blocked_reason else "behind" if any(lags) else "ok"
     )
     return TableStatus(
         *(name, state, sum(segments.sizes(connection, stream.id).values())),
         lag=sum(lags) if lags else None,
-        read_until=stream.watermark or None,
+        read_until=stream.read_until(snapshot.definitions.tables[name]) or None,
         dead_letters=dead_letters.count(connection, name, dismissed=False),
         recent_errors=dead_letters.count(connection, name, stream.errors_count_from(snapshot.now)),
-        hindrance=stream.blocked_reason,
+        hindrance=blocked_reason,
         notes=stream.all_notes,
     )
 

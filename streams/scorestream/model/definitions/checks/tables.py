@@ -31,6 +31,22 @@ def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -
         _check_reference(d, table, name, reference, report.within("references", name))
     for upstream, name in table.renamed.items():
         _check_renaming(table, upstream, name, report.within("renamed", upstream))
+    if table.pull:
+        _check_pull(table, report)
+
+
+def _check_pull(table: Table, report: CheckReport) -> None:
+    needs = {
+        "'key: sys_id'": table.key == ("sys_id",),
+        "'updated_at: sys_updated_on', or sys_created_on if its rows never change": table.updated_at
+        in ("sys_updated_on", "sys_created_on"),
+        "the 'timezone' UTC, in which the API gives times": table.timezone == "UTC",
+        "the 'envelope' plain or servicenow": table.envelope in ("plain", "servicenow"),
+        "'sequence: sys_mod_count', or none": table.sequence in (None, "sys_mod_count"),
+    }
+    for need, met in needs.items():
+        if not met:
+            report.error(f"a table that is pulled needs {need}", "pull")
 
 
 def _check_renaming(table: Table, upstream: str, name: str, report: CheckReport) -> None:
