@@ -1,4 +1,4 @@
-"""Answers over HTTP with the workload stored: a year's series, a period's breakdown, and a record list."""
+"""Answers over HTTP with the workload stored: a year's series, a period's breakdown, a record list, a year by month."""
 
 import http.client
 import sys
@@ -18,8 +18,15 @@ from scorestream.errors import ScorestreamError
 from scorestream.local.broker import free_port
 
 REQUESTS = 60
+FREQUENCIES = ("monthly", "weekly", "quarterly")
+ZONES = ("UTC", "Europe/Berlin", "America/New_York", "Asia/Tokyo", "Asia/Kolkata")
 INDICATORS = ("open", "new", "hours_to_resolve", "open_average_age_days")
-GOALS_MS = {"a year's series": 50, "a period's breakdown": 50, "a record list": 500}
+GOALS_MS = {
+    "a year's series": 50,
+    "a period's breakdown": 50,
+    "a record list": 500,
+    "a year by another frequency": 1000,
+}
 
 
 def run(bench: Bench) -> Iterator[Sample]:
@@ -44,10 +51,12 @@ def run(bench: Bench) -> Iterator[Sample]:
 def _address(case: str, turn: int) -> str:
     """No two turns ask the same. A week's steps keep to one weekday, on which there are records."""
     indicator, day = INDICATORS[turn % len(INDICATORS)], LAST_DAY - timedelta(weeks=turn // 2)
+    periods = f"frequency={FREQUENCIES[turn % len(FREQUENCIES)]}&timezone={ZONES[turn % len(ZONES)]}"
     questions = {
         "a year's series": f"scores?from={FIRST_DAY - timedelta(turn)}&to={LAST_DAY}",
         "a period's breakdown": f"scores?from={day}&to={day}&by=group",
         "a record list": f"records?period={day}",
+        "a year by another frequency": f"scores?from={FIRST_DAY}&to={LAST_DAY}&{periods}",
     }
     return f"/api/indicators/{indicator}/{questions[case]}"
 

@@ -38,6 +38,11 @@ def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
     assert trial(seed, tmp_path) >= LEAST
 
 
+@pytest.mark.parametrize("seed", SEEDS if ASKED else SMALL[:1])
+def test_by_another_frequency_and_zone_than_the_stored_ones(seed, tmp_path):
+    assert trial(seed, tmp_path, by_other_periods=True) >= LEAST
+
+
 @pytest.mark.parametrize("seed", ON_POSTGRESQL)
 def test_on_postgresql(seed, tmp_path, postgres_url):
     assert trial(seed, tmp_path, postgres_url) > 0

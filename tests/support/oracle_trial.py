@@ -18,6 +18,7 @@ from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.score import Scorer
 from scorestream.query.query import REASON, STATUS, Query
 from scorestream.query.scores import periods_of, scores
+from scorestream.query.variants import varied
 from scorestream.storage import inputs, streams
 from tests.support.desk import Desk
 from tests.support.generate import World
@@ -58,10 +59,14 @@ class Feed:
                 streams.advance_watermark(connection, intake.stream.id, self.desk.now)
 
 
-def trial(seed, folder, url=None):
-    """How many scores of cells that hold something were compared."""
+def trial(seed, folder, url=None, *, by_other_periods=False):
+    """How many scores of cells that hold something were compared.
+
+    `by_other_periods`, the store has other frequencies and zones, and each question asks for the world's.
+    """
     world, random = World(seed), Random(f"delivery {seed}")
-    with Desk(folder, orjson.dumps(world.definitions).decode(), url) as desk:
+    definitions = _with_other_periods(world) if by_other_periods else world.definitions
+    with Desk(folder, orjson.dumps(definitions).decode(), url) as desk:
         desk.now = world.first + random.randrange(world.now - world.first)
         feed, scorer, compared = Feed(desk), Scorer(desk.store, desk.clock), 0
         arrived = {name: replace(table, changes=[]) for name, table in world.tables.items()}
@@ -88,6 +93,16 @@ def trial(seed, folder, url=None):
                 oracle = Oracle(arrived, desk.now, world.sources, world.almanac)
                 compared += _compare(world, desk, oracle, _questions(world, seed, 3 if is_last else 1))
         return compared
+
+
+def _with_other_periods(world):
+    """Some sources have the world's frequency or zone as their own."""
+    random, sources = Random(str(world.first)), {}
+    for name, source in world.definitions["sources"].items():
+        other = {"frequency": "weekly" if world.frequency == "monthly" else "monthly", "shifts": None}
+        own_zone = {"timezone": world.almanac.zone}
+        sources[name] = source | random.choice([other, other | own_zone, own_zone, {}])
+    return world.definitions | {"timezone": "Asia/Kathmandu", "sources": sources}
 
 
 def rules_reached(seed):
@@ -136,9 +151,10 @@ def _expected(world, oracle, name, by, bounds):
 
 def _compare(world, desk, oracle, questions):
     compared = 0
-    with desk.reader.snapshot() as snapshot:
+    with desk.reader.snapshot() as served:
         for name, by, bounds in questions:
-            periods = periods_of(desk.definitions, name)
+            snapshot = varied(served, name, world.frequency, world.almanac.zone)
+            periods = periods_of(snapshot.definitions, name)
             first = periods.holding(bounds[0][0])
             window = range(first, first + len(bounds))
             assert [(periods.start(period), periods.end(period)) for period in window] == bounds

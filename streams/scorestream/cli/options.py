@@ -25,6 +25,10 @@ Domains = Annotated[
     list[str] | None, typer.Option("--domain", metavar="NAME", help="Only this domain and those below.")
 ]
 Children = Annotated[bool, typer.Option("--children", help="An element includes those below it.")]
+Frequency = Annotated[
+    str | None, typer.Option("--frequency", metavar="NAME", help="As if the source were weekly, monthly and so on.")
+]
+Zone = Annotated[str | None, typer.Option("--timezone", metavar="ZONE", help="As if the source had this time zone.")]
 
 
 def current_settings(**overrides: Any) -> "Settings":

@@ -12,7 +12,9 @@ _MOST_BARS = 60
 _MOST_LINES = 20  # of trends, and of reasons
 
 
-def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], notes: Sequence[str], form: Format) -> None:
+def print_scores(
+    indicator: Indicator, query: Query, rows: Sequence[Row], notes: Sequence[str], form: Format, trends: bool = True
+) -> None:
     if form == Format.json:
         print_json([row.as_document(query.by) | ({"notes": notes} if notes else {}) for row in rows])
     elif form == Format.csv:
@@ -25,7 +27,8 @@ def print_scores(indicator: Indicator, query: Query, rows: Sequence[Row], notes:
         columns = ["period", *query.by, "value", "status", *["reason"] * any(row.reason for row in rows)]
         cells = [(r.name, *(e.label for e in r.elements), Figure(r.formatted), r.status, r.reason) for r in rows]
         print_rows(columns, [row[: len(columns)] for row in cells])
-        _print_trends(indicator, query, rows)
+        if trends:
+            _print_trends(indicator, query, rows)
     note(*notes)
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from scorestream.clock import HOUR, SECOND, to_datetime, to_instant
 from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import frequency_of, shifts_of, zone_of
 from scorestream.model.definitions.values import WEEKDAYS
 from scorestream.model.expressions.calendars import local_to_utc
 from scorestream.model.expressions.evaluate import to_polars
@@ -35,10 +36,16 @@ class Periods:
     now: int | None = None  # caps `as_of`; without it, every period is taken as ended
 
     @classmethod
-    def from_definitions(cls, d: Definitions, frequency: str, shifts: str | None = None) -> "Periods":
+    def from_definitions(
+        cls, d: Definitions, frequency: str, shifts: str | None = None, zone: str | None = None
+    ) -> "Periods":
         starts = sorted((start, label) for label, start in d.shifts[shifts].items()) if shifts else []
         weekday = WEEKDAYS.index(d.week_starts_on)
-        return cls(frequency, d.timezone, d.day_starts_at, weekday, d.fiscal_year_starts_in, tuple(starts))
+        return cls(frequency, zone or d.timezone, d.day_starts_at, weekday, d.fiscal_year_starts_in, tuple(starts))
+
+    @classmethod
+    def of_indicator(cls, d: Definitions, indicator: str) -> "Periods":
+        return cls.from_definitions(d, frequency_of(d, indicator), shifts_of(d, indicator), zone_of(d, indicator))
 
     @cached_property
     def starts(self) -> pl.Series:

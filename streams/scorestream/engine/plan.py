@@ -161,7 +161,7 @@ def plan_source(
         groupings = {
             name: resolve.precomputed_groupings(d, name) for name, one in d.indicators.items() if one.source == source
         }
-    periods = periods or Periods.from_definitions(d, spec.frequency, spec.shifts)
+    periods = periods or Periods.from_definitions(d, spec.frequency, spec.shifts, spec.timezone)
     plan = Plan(source, periods, resolve.source_condition(d, source), spec.history == "restated", spec.changes_of)
     _follow(plan, plan.condition)
     for call in sorted(calls, key=repr):

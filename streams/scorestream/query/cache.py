@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from copy import copy
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
@@ -18,14 +19,22 @@ class Cache:
     def __init__(self, most_bytes: int = _MOST_BYTES) -> None:
         self._slots: LRUCache[Hashable, tuple[object, Any, int]] = LRUCache(most_bytes, getsizeof=lambda held: held[2])
         self._lock = threading.Lock()
+        self._keys: tuple[Hashable, ...] = ()
+
+    def under(self, key: Hashable) -> "Cache":
+        """Other slots within the same room."""
+        other = copy(self)
+        other._keys = (*self._keys, key)
+        return other
 
     def last(self, slot: Hashable) -> Any:
         """The slot's result, of whichever version, or None."""
         with self._lock:
-            return self._slots.get(slot, (None, None))[1]
+            return self._slots.get((self._keys, slot), (None, None))[1]
 
     def recall(self, slot: Hashable, version: object, work: Callable[[], _T]) -> _T:
         """The slot's result if it is of that version, and else that of `work`. Threads may do the same work twice."""
+        slot = (self._keys, slot)
         with self._lock:
             held = self._slots.get(slot)
         if held and held[0] == version:

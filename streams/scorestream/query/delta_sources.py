@@ -167,6 +167,8 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | No
     A reader goes through the table once for a window, and from then on only through the records that have changed.
     """
     plan, build = snapshot.generation.plan(source), snapshot.builds[source]
+    if build.plan != plan.fingerprint:  # nothing is stored that could tell
+        return None
     # A record that lacks a field withholds scores even where it fails a term of the condition.
     if (condition := _timeless(plan.condition)) == TRUE or snapshot.stored_deltas(source, (UNKEPT,))[UNKEPT].count():
         return None

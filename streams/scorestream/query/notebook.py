@@ -10,9 +10,12 @@ import polars as pl
 from scorestream.clock import system_clock
 from scorestream.query.notes import notes
 from scorestream.query.parsing import parse_query
-from scorestream.query.rows import flat_table, rows
-from scorestream.query.scores import periods_of
+from scorestream.query.ranking import Ranking, Sort
+from scorestream.query.remarks import series_remarks
+from scorestream.query.rows import flat_table
+from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Reader
+from scorestream.query.variants import varied
 from scorestream.settings import load_settings
 from scorestream.storage.database import Store
 
@@ -27,7 +30,11 @@ def read_scores(
     elements: Mapping[str, _Words] | None = None,
     first: str | date | None = None,
     last: str | date | None = None,
+    frequency: str | None = None,
+    timezone: str | None = None,
     series: str | None = None,
+    top: int | None = None,
+    sort: Sort | None = None,
     domain: _Words = (),
     children: bool = False,
     store: str | None = None,
@@ -41,7 +48,8 @@ def read_scores(
     unless `store` (a URL) or `config` is given. Raises `ScorestreamError`.
     """
     settings = load_settings(**{name: given for name, given in (("store", store), ("config", config)) if given})
-    with Store(settings.store_url, create=False) as opened, Reader(opened, system_clock).snapshot() as snapshot:
+    with Store(settings.store_url, create=False) as opened, Reader(opened, system_clock).snapshot() as served:
+        snapshot = varied(served, indicator, frequency, timezone)
         query = parse_query(
             snapshot,
             indicator,
@@ -53,8 +61,9 @@ def read_scores(
             domain=_listed(domain),
             children=children,
         )
-        found, periods = rows(snapshot, query), periods_of(snapshot.definitions, indicator, query.series)
-        remarks = notes(snapshot, indicator, in_full=True)
+        d, found = snapshot.definitions, Ranking(top, sort).rows(snapshot, query, scores(snapshot, query))
+        periods = periods_of(d, indicator, query.series)
+        remarks = [*notes(snapshot, indicator, in_full=True), *series_remarks(d, query, "frequency='{}'")]
     starts = periods.starts.gather([row.period for row in found]).cast(pl.Datetime("us", "UTC"))
     names = [f"by_{name}" if name in _OWN_COLUMNS + ("notes",) * with_notes else name for name in query.by]
     schema = {"period": pl.String, **dict.fromkeys(names, pl.String), "value": pl.Float64, "status": pl.String}

@@ -6,7 +6,6 @@ from scorestream.clock import DAY, SECOND
 from scorestream.engine.periods import Periods
 from scorestream.model.definitions.cleaner import CleanerRule
 from scorestream.model.definitions.model import Definitions
-from scorestream.model.definitions.resolve import frequency_of, shifts_of
 
 # How many periods of scores ServiceNow keeps. It has no hours or shifts, which are kept as long as days are.
 SERVICENOW = {
@@ -43,9 +42,8 @@ def still_wanted(d: Definitions, stored: Mapping[str, int], now: int) -> dict[st
 
 def _cutoff(d: Definitions, indicator: str, rule: CleanerRule, now: int) -> int:
     """A number of periods counts those that have ended. An age is measured from a period's end."""
-    frequency = frequency_of(d, indicator)
-    periods = Periods.from_definitions(d, frequency, shifts_of(d, indicator))
-    retention = d.indicators[indicator].retention or (SERVICENOW.get(frequency) if rule.preset else None)
+    periods = Periods.of_indicator(d, indicator)
+    retention = d.indicators[indicator].retention or (SERVICENOW.get(periods.frequency) if rule.preset else None)
     if isinstance(retention, int):
         return periods.start(max(0, periods.holding(now) - retention))
     return periods.start(periods.holding(now - (rule.age * SECOND if rule.age else SERVICENOW["daily"] * DAY)))

@@ -101,7 +101,7 @@ def why_withheld(answer: pl.DataFrame) -> str | None:
 
 def reasons_in_words(found: Iterable[Row]) -> list[str]:
     """A line for each run of periods that share a status and a reason."""
-    periods = {row.period: row for row in found}.values()
+    periods = sorted({row.period: row for row in found}.values(), key=lambda row: row.period)
     runs = (list(run) for _, run in groupby(periods, lambda row: (row.status, row.reason)))
     return [
         f"{f'{first.name} to {rest[-1].name} are' if rest else f'{first.name} is'} {first.status}: {first.reason}"

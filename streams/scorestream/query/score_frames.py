@@ -116,6 +116,10 @@ def absent(window: range) -> ScoreFrame:
     return ScoreFrame(period_rows(every_period(window)))
 
 
+def withheld(window: range, reason: str) -> ScoreFrame:
+    return ScoreFrame(period_rows(every_period(window), status=status_of(Status.WITHHELD), reason=pl.lit(reason)))
+
+
 def joined(frames: Sequence[ScoreFrame]) -> ScoreFrame:
     """Those of consecutive windows, as one."""
     if len(frames) == 1:

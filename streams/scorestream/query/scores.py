@@ -13,7 +13,7 @@ from scorestream.engine.versions import SEPARATOR
 from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.model.definitions.model import Definitions, memoized
-from scorestream.model.definitions.resolve import components_of, frequency_of, shifts_of
+from scorestream.model.definitions.resolve import components_of
 from scorestream.model.expressions.formula import Component, parse_formula
 from scorestream.model.expressions.series import Series
 from scorestream.query.automated import automated_frame, recorded_periods
@@ -21,7 +21,7 @@ from scorestream.query.elements import catalogue
 from scorestream.query.entered import entered_frame, entered_scores
 from scorestream.query.formulas import formula_frame, is_ratio
 from scorestream.query.query import Query, check_size
-from scorestream.query.score_frames import ScoreFrame, absent, joined
+from scorestream.query.score_frames import ScoreFrame, absent, joined, withheld
 from scorestream.query.selection import chosen, covered, has_domains
 from scorestream.query.series import periods_after, series_frame
 from scorestream.query.snapshot import Snapshot
@@ -56,7 +56,7 @@ def score_frame(snapshot: Snapshot, query: Query) -> ScoreFrame:
 @memoized
 def periods_of(d: Definitions, indicator: str, series: Series | None = None) -> Periods:
     known("indicator", indicator, d.indicators)
-    own = Periods.from_definitions(d, frequency_of(d, indicator), shifts_of(d, indicator))
+    own = Periods.of_indicator(d, indicator)
     return periods_after(series, own) if series else own
 
 
@@ -89,7 +89,7 @@ def window_of(
     periods = periods_of(snapshot.definitions, indicator, series)
     start = periods.on(first).start if first else None
     stop = periods.on(last).stop if last else periods.holding(snapshot.now) + 1
-    if not last and (instants := list(_last_changes(snapshot, indicator, domain))):
+    if not last and (instants := list(_last_changes(snapshot.unvaried or snapshot, indicator, domain))):
         newest = periods.holding(max(instants))
         if (start or 0) <= newest < stop - RECENT:
             stop = newest + 1
@@ -158,12 +158,21 @@ def _own_frame(snapshot: Snapshot, query: Query, indicator: Indicator, periods: 
         if others := [name for name in query.breakdowns if name not in indicator.breakdowns]:
             raise UsageError(f"the manual indicator {query.indicator!r} has no breakdown {others[0]!r}")
         return entered_frame(snapshot, query, periods)
-    imported, window = entered_scores(snapshot, query.indicator, periods).span, query.window
+    unvaried, window = snapshot.unvaried or snapshot, query.window
+    own = periods_of(unvaried.definitions, query.indicator)
+    imported = entered_scores(unvaried, query.indicator, own).span
+    if imported and own != periods:
+        imported = range(periods.holding(own.start(imported.start)), periods.holding(own.start(imported.stop) - 1) + 1)
     start, stop = (min(max(edge, window.start), window.stop) for edge in (imported.start, imported.stop))
-    scored, old = (
-        partial(automated_frame, snapshot, indicator.source),
-        partial(entered_frame, snapshot, periods=periods),
-    )
+
+    def scored(part: Query) -> ScoreFrame:
+        return automated_frame(snapshot, indicator.source or "", part)
+
+    def old(part: Query) -> ScoreFrame:
+        if own == periods:
+            return entered_frame(snapshot, part, periods)
+        return withheld(part.window, f"the scores of that time were imported, as {own.frequency} ones in {own.zone}")
+
     parts = ((scored, range(window.start, start)), (old, range(start, stop)), (scored, range(stop, window.stop)))
     return joined([read(replace(query, window=part)) for read, part in parts if part])
 

@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import polars as pl
 import sqlalchemy as sa
@@ -41,6 +42,12 @@ class Reader:
         self.state_stores, self.state_lock = StateStores(), threading.RLock()
         self.cache = Cache()
 
+    def apart(self, key: Hashable) -> "Reader":
+        """The same reader, but that its cached results are told from all others by the `key`."""
+        reader = copy(self)
+        reader.cache = self.cache.under(key)
+        return reader
+
     @contextmanager
     def snapshot(self, *, building: bool = False) -> Iterator["Snapshot"]:
         """Of the served generation, or with `building` of the newest."""
@@ -50,18 +57,35 @@ class Reader:
                 yield snapshot
 
 
+class Variant(NamedTuple):
+    """How a reader wants to depart from the definitions. See `variants.py`."""
+
+    frequency: str | None = None
+    shifts: str | None = None
+    zone: str | None = None
+    current: bool = False  # closed periods follow later changes
+
+
 @dataclass
 class Snapshot:
     reader: Reader
     connection: sa.Connection
     generation: Generation
     now: int
+    variant: Variant = field(default_factory=Variant)
+    unvaried: "Snapshot | None" = None  # if it has a variant, the same without
     cache: Cache = field(default_factory=Cache)  # like `once`, for results too large to keep them all
     _known: dict[Hashable, Any] = field(default_factory=dict)
 
     def close(self) -> None:
         """Lets go of its results. Some refer back to it, so all would otherwise wait for the cycle collector."""
+        for derived in (one for one in self._known.values() if isinstance(one, Snapshot)):
+            derived.close()
         self.cache, self._known = Cache(), {}
+
+    def derived(self, key: Hashable, **changes: Any) -> Self:
+        """With other fields, and with results of its own. The reader keeps those under the `key`."""
+        return replace(self, reader=self.reader.apart(key), cache=Cache(), _known={}, **changes)
 
     def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
         """The result of `work`, which is done only the first time that this snapshot sees the key."""

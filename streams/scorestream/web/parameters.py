@@ -1,7 +1,7 @@
 """The parameters that narrow a question, for routes and pages alike. The visitor's domains always apply."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -17,10 +17,12 @@ from scorestream.query.query import Query
 from scorestream.query.rows import Element, rows
 from scorestream.query.selection import covered, has_domains, permitted
 from scorestream.query.snapshot import Snapshot
+from scorestream.query.variants import parse_variant, varied
 from scorestream.web.access import Visitor
 
 _PERIOD = "Such as 2026-03-05, 2026-03-05T14:00, 2026-W10, 2026-03 or today."
 _SPANS = ("day", "week", "month", "quarter", "year")
+_FREQUENCIES = ("hourly", "daily", "weekly", "monthly", "quarterly", "yearly")
 _SERIES = (
     *(f"{length} running" for length in ("24h", "7d", "28d", "30d", "4w", "13w", "3m", "12m", "4q")),
     *(f"By {span}" for span in _SPANS),
@@ -84,6 +86,20 @@ class Choice:
 Chosen = Annotated[Choice, fastapi.Depends()]
 
 
+@dataclass
+class Variation:
+    frequency: Annotated[str | None, fastapi.Query(description="As if the source were `monthly`, for example.")] = None
+    timezone: Annotated[str | None, fastapi.Query(description="As if the source had this time zone.")] = None
+
+    @contextmanager
+    def snapshot(self, visitor: Visitor, indicator: str) -> Iterator[Snapshot]:
+        with visitor.site.snapshot() as served:
+            yield varied(served, indicator, self.frequency, self.timezone)
+
+
+Varied = Annotated[Variation, fastapi.Depends()]
+
+
 def open_indicators(visitor: Visitor, d: Definitions, domain: Sequence[str] = (), contains: str = "") -> list[str]:
     """Those that can be read in the chosen domains, and whose name, title or description holds every word."""
     whole = covered(d, permitted(d, list(filter(None, domain)), visitor.allowed_domains)) is None
@@ -106,6 +122,15 @@ def open_domains(visitor: Visitor, d: Definitions) -> list[str]:
     visible = covered(d, visitor.allowed_domains)
     declared = {*d.domains.hierarchy, *filter(None, d.domains.hierarchy.values())}
     return sorted(declared if visible is None else visible)
+
+
+def frequency_names(snapshot: Snapshot, indicator: str) -> list[str]:
+    """The common frequencies by which the indicator can be read, beside its own."""
+    names = []
+    for name in (*_FREQUENCIES, *snapshot.definitions.shifts):
+        with suppress(UsageError):
+            names += [name] if parse_variant(snapshot.definitions, indicator, name).frequency else []
+    return names
 
 
 def series_names(frequency: str) -> list[str]:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, Period, reading
+from scorestream.cli.options import Children, Domains, Elements, Frequency, Period, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.errors import ScorestreamError
 
@@ -16,7 +16,10 @@ def command(
     ] = None,
     domain: Domains = None,
     children: Children = False,
+    frequency: Frequency = None,
+    timezone: Zone = None,
     field: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this field, beside the key.")] = None,
+    top: Annotated[int | None, typer.Option(min=1, help="Only this many, those with the highest values.")] = None,
     offset: Annotated[int, typer.Option(min=0, help="Records to skip.")] = 0,
     limit: Annotated[int | None, typer.Option(min=0, help="The most records to print.")] = None,
     form: FormatOption = Format.table,
@@ -26,9 +29,11 @@ def command(
     from scorestream.query.parsing import one_period, parse_period_query
     from scorestream.query.records.display import summary, table_of
     from scorestream.query.records.lists import RecordPage, comparisons, record_lists
+    from scorestream.query.variants import varied
 
-    page = RecordPage(offset, limit, field or ())
-    with reading() as snapshot:
+    page = RecordPage(offset, limit, field or (), top)
+    with reading() as served:
+        snapshot = varied(served, indicator, frequency, timezone)
         d = snapshot.definitions
         query = parse_period_query(
             snapshot, indicator, period, elements=element or (), domain=domain or (), children=children

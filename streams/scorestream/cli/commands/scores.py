@@ -1,8 +1,8 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, reading
+from scorestream.cli.options import Children, Domains, Elements, Frequency, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note
 
 
@@ -16,11 +16,17 @@ def command(
     last: Annotated[
         str | None, typer.Option("--to", metavar="DATE", help="The last period (default: now, or where old data ends).")
     ] = None,
+    frequency: Frequency = None,
+    timezone: Zone = None,
     series: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as '7d running AVG', 'By month SUM' or 'Year to date SUM'.")
     ] = None,
     domain: Domains = None,
     children: Children = False,
+    top: Annotated[
+        int | None, typer.Option(min=1, help="Only this many elements of each period, or without --by periods.")
+    ] = None,
+    sort: Annotated[Literal["highest", "lowest"] | None, typer.Option(help="Which values come first.")] = None,
     as_reported: Annotated[str | None, typer.Option(metavar="TIME", help="The scores as they stood then.")] = None,
     form: FormatOption = Format.table,
 ) -> None:
@@ -29,11 +35,14 @@ def command(
     from scorestream.query.notes import notes
     from scorestream.query.parsing import parse_query
     from scorestream.query.period_names import named_instant
-    from scorestream.query.rows import rows
-    from scorestream.query.scores import periods_of
+    from scorestream.query.ranking import Ranking
+    from scorestream.query.remarks import series_remarks
+    from scorestream.query.scores import periods_of, scores
+    from scorestream.query.variants import varied
 
-    with reading() as snapshot:
-        d, answer = snapshot.definitions, None
+    with reading() as served:
+        snapshot = varied(served, indicator, frequency, timezone)
+        d = snapshot.definitions
         query = parse_query(
             snapshot,
             indicator,
@@ -49,9 +58,11 @@ def command(
             from scorestream.pipeline.materialize.audit import as_reported as reported
 
             answer = reported(snapshot, query, named_instant(as_reported, d.timezone))
-        found = rows(snapshot, query, answer)
-        remarks = notes(snapshot, indicator, in_full=True)
-    print_scores(d.indicators[indicator], query, found, remarks, form)
+        else:
+            answer = scores(snapshot, query)
+        found = Ranking(top, sort).rows(snapshot, query, answer)
+        remarks = [*notes(snapshot, indicator, in_full=True), *series_remarks(d, query)]
+    print_scores(d.indicators[indicator], query, found, remarks, form, trends=not (top or sort))
     if not found:
         periods = periods_of(d, indicator, query.series)
         note(f"No scores from {periods.name(query.window[0])} to {periods.name(query.window[-1])}.")

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, Period, reading
+from scorestream.cli.options import Children, Domains, Elements, Frequency, Period, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note, print_json, print_rows
 from scorestream.errors import ScorestreamError
 
@@ -17,6 +17,8 @@ def command(
     element: Elements = None,
     domain: Domains = None,
     children: Children = False,
+    frequency: Frequency = None,
+    timezone: Zone = None,
     field: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this field, beside the key.")] = None,
     top: Annotated[int, typer.Option(min=1, help="The most elements, and records each way, to print.")] = 10,
     form: FormatOption = Format.table,
@@ -27,8 +29,10 @@ def command(
     from scorestream.query.records.display import score_document, stated, summary, table_of, table_of_contributions
     from scorestream.query.records.lists import RecordPage
     from scorestream.query.records.why import other_period, why
+    from scorestream.query.variants import varied
 
-    with reading() as snapshot:
+    with reading() as served:
+        snapshot = varied(served, indicator, frequency, timezone)
         d = snapshot.definitions
         query = parse_period_query(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children

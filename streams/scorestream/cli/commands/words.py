@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, Period, reading
+from scorestream.cli.options import Children, Domains, Elements, Frequency, Period, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.errors import ScorestreamError
 
@@ -14,6 +14,8 @@ def command(
     element: Elements = None,
     domain: Domains = None,
     children: Children = False,
+    frequency: Frequency = None,
+    timezone: Zone = None,
     phrase: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Count this phrase too.")] = None,
     top: Annotated[int, typer.Option(min=0, help="The most words to print, for each element.")] = 50,
     form: FormatOption = Format.table,
@@ -23,8 +25,10 @@ def command(
     from scorestream.query.parsing import parse_period_query
     from scorestream.query.records.display import table_of_terms
     from scorestream.query.records.words import words
+    from scorestream.query.variants import varied
 
-    with reading() as snapshot:
+    with reading() as served:
+        snapshot = varied(served, indicator, frequency, timezone)
         query = parse_period_query(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children
         )

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from scorestream.model.definitions.limits import Limit
 from scorestream.model.definitions.schedule import Cron
-from scorestream.model.definitions.values import Frequency, Model, Names, spelled
+from scorestream.model.definitions.values import Frequency, Model, Names, Zone, spelled
 from scorestream.suggest import did_you_mean
 
 
@@ -28,6 +28,7 @@ class Source(Model):
     description: str | None = None
     frequency: Frequency = "daily"
     shifts: str | None = None
+    timezone: Zone | None = None  # of its periods and expressions; by default that of the definitions
     history: Annotated[Literal["as_it_was", "restated"], spelled(("as_it_was", "restated"), {})] = "as_it_was"
     where: str | None = None
     query: str | None = None

@@ -114,6 +114,19 @@ def shifts_of(d: Definitions, indicator: str) -> str | None:
     return _periods(d, indicator)[1]
 
 
+def zone_of(d: Definitions, indicator: str) -> str:
+    """The time zone of its periods: that of the sources that it rests on, or else that of the definitions."""
+    return min(source_zones(d, indicator), default=d.timezone)
+
+
+@memoized
+def source_zones(d: Definitions, indicator: str) -> frozenset[str]:
+    """Those of the sources that it rests on. The checks allow at most one."""
+    if (source := d.sources.get(d.indicators[indicator].source or "")) is not None:
+        return frozenset([source.timezone or d.timezone])
+    return frozenset().union(*(source_zones(d, part.indicator) for part in components_of(d, indicator)))
+
+
 @memoized
 def breakdowns_of(d: Definitions, indicator: str) -> tuple[str, ...]:
     """Those it lists. A formula that lists none has those that all of its `[[ ]]` components have."""

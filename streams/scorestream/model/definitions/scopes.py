@@ -67,16 +67,18 @@ def source_parser(d: Definitions, source: str) -> ExpressionParser:
     if source not in d.sources:
         raise Unresolved(f"unknown source {source!r}")
     found = d.sources[source]
-    return table_parser(d, found.table, found.changes_of)
+    return table_parser(d, found.table, found.changes_of, found.timezone)
 
 
 @memoized
-def table_parser(d: Definitions, table: str, changes_of: str | None = None) -> ExpressionParser:
+def table_parser(
+    d: Definitions, table: str, changes_of: str | None = None, zone: str | None = None
+) -> ExpressionParser:
     if table not in d.tables:
         raise Unresolved(f"unknown table {table!r}")
     scope = scope_of(d, partial(find_field, d.tables, table), d.tables[table].timezone)
     scripts = {name: ScriptSignature(s.fields, s.returns, s.reads_period) for name, s in d.scripts.items()}
-    return ExpressionParser(replace(scope, changes_of=changes_of, scripts=scripts))
+    return ExpressionParser(replace(scope, changes_of=changes_of, scripts=scripts, timezone=zone or d.timezone))
 
 
 def scope_of(d: Definitions, resolve: Callable[[tuple[str, ...]], Field], table_timezone: str) -> Scope:

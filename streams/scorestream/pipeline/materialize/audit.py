@@ -115,6 +115,8 @@ def _subject(snapshot: Snapshot, query: Query) -> Subject:
     domains = () if covered(d, query.domain) is None else set(query.domain or ("", " "))
     if query.series or query.children or len(summed) > len(set(summed)) or len(domains) > 1:
         raise UsageError("scores as reported cannot be combined: give no series, and one element and domain at most")
+    if snapshot.unvaried:
+        raise UsageError("scores were reported only by the indicator's own frequency and time zone")
     subject = Subject(query.indicator, *grouping[:2])._replace(domain=next(iter(domains), ""))
     if len(grouping) > 2 or (
         grouping not in groupings_of(d, query.indicator)

@@ -49,7 +49,7 @@ def with_values(d: Definitions, indicator: str, plan: Plan, spans: pl.DataFrame)
         return spans.with_columns(pl.lit(1, pl.Int64).alias("::value"))
     spans = spans.with_columns(plan.periods.bound(bound, spans[FIRST]) for bound in bounds(node))
     exact = d.indicators[indicator].aggregate == "count_distinct" or node.type == "integer"
-    value = plain(compiled(node), node.type, d.timezone) if exact else compiled(node).cast(pl.Float64)
+    value = plain(compiled(node), node.type, plan.periods.zone) if exact else compiled(node).cast(pl.Float64)
     return spans.with_columns(value.alias("::value"))
 
 

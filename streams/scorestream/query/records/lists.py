@@ -31,13 +31,16 @@ class RecordPage:
     offset: int = 0
     limit: int | None = None
     fields: Collection[str] = ()
+    top: int | None = None  # only this many, those with the highest values first
 
     def __post_init__(self) -> None:
-        if self.offset < 0 or (self.limit or 0) < 0:
+        if self.offset < 0 or (self.limit or 0) < 0 or (self.top or 0) < 0:
             raise UsageError("an offset or a limit cannot be negative")
 
     def of(self, listed: pl.DataFrame, most: int) -> pl.DataFrame:
-        size = min(most, len(listed))
+        if self.top and listed[_VALUE].dtype.is_numeric():
+            listed = listed.sort(_VALUE, descending=True, nulls_last=True, maintain_order=True)
+        size = min(most, self.top or most, len(listed))
         return listed.head(size).slice(min(self.offset, size), size if self.limit is None else min(self.limit, size))
 
 
@@ -111,8 +114,10 @@ def _listed(snapshot: Snapshot, query: Query, page: RecordPage) -> RecordList:
     shown, most = _shown(snapshot, query, page), snapshot.definitions.limits.max_snapshot_records
     found = _valued(snapshot, query, shown)
     listed = page.of(found, most)
-    table = listed.select(*_cells(snapshot, shown), pl.col(_VALUE).alias(VALUE))
-    return RecordList(query, score, table, len(found), len(found) > most, _unknown(listed, shown))
+    table = listed.select(*_cells(snapshot, query, shown), pl.col(_VALUE).alias(VALUE))
+    return RecordList(
+        query, score, table, len(found), min(len(found), page.top or len(found)) > most, _unknown(listed, shown)
+    )
 
 
 def _compared(
@@ -137,9 +142,9 @@ def _compared(
     )
     listed = pl.concat(pages, how="diagonal")
     values = pl.col(_BEFORE).alias(BEFORE), pl.col(_VALUE).alias(VALUE)
-    table = listed.select(pl.col("::movement").alias(MOVEMENT), *_cells(snapshot, shown), *values)
+    table = listed.select(pl.col("::movement").alias(MOVEMENT), *_cells(snapshot, later, shown), *values)
     counts = {name: len(group) for name, group in groups.items()}
-    cut = any(counts[name] > most for name in movements)
+    cut = any(min(counts[name], page.top or counts[name]) > most for name in movements)
     return Comparison(later, before, after, table, counts, cut, _unknown(listed, shown))
 
 
@@ -168,8 +173,8 @@ def _valued(snapshot: Snapshot, query: Query, shown: dict[str, Field]) -> pl.Dat
     return found.sort(pl.col(KEY).str.len_bytes(), KEY, AT, INPUT, OFFSET, ROW)  # 9 before 10
 
 
-def _cells(snapshot: Snapshot, shown: dict[str, Field]) -> list[pl.Expr]:
-    zone = snapshot.definitions.timezone
+def _cells(snapshot: Snapshot, query: Query, shown: dict[str, Field]) -> list[pl.Expr]:
+    zone = periods_of(snapshot.definitions, query.indicator).zone
     return [plain(pl.col(field.column), field.type, zone).alias(name) for name, field in shown.items()]
 
 

@@ -1,8 +1,9 @@
 """One indicator: its trend, and a closer look at one period."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Annotated
+from zoneinfo import available_timezones
 
 import fastapi
 from fastapi import APIRouter, Request, Response
@@ -11,13 +12,24 @@ from scorestream.errors import UsageError
 from scorestream.model.definitions.resolve import frequency_of
 from scorestream.query.period_names import named_periods
 from scorestream.query.records.lists import score_of
+from scorestream.query.remarks import series_remarks
 from scorestream.query.rows import Element, rows
 from scorestream.query.scores import periods_of
 from scorestream.query.selection import has_domains
 from scorestream.web import views
 from scorestream.web.access import DomainViewer
 from scorestream.web.charts import guide_traces, trend_traces
-from scorestream.web.parameters import Chosen, First, Last, notes_for, open_domains, series_names, shown_elements
+from scorestream.web.parameters import (
+    Chosen,
+    First,
+    Last,
+    Varied,
+    frequency_names,
+    notes_for,
+    open_domains,
+    series_names,
+    shown_elements,
+)
 from scorestream.web.rendering import PageNumber, render
 from scorestream.web.scorecards import recent, scorecard
 from scorestream.web.wording import heading
@@ -45,6 +57,7 @@ def indicator_page(
     visitor: DomainViewer,
     name: str,
     chosen: Chosen,
+    variation: Varied,
     first: First = None,
     last: Last = None,
     length: Annotated[int | None, fastapi.Query(alias="range", ge=1, le=MAX_POINTS)] = None,
@@ -56,16 +69,14 @@ def indicator_page(
     compare: str | None = None,
     page: PageNumber = 1,
 ) -> Response:
-    with visitor.site.snapshot() as snapshot:
+    with variation.snapshot(visitor, name) as snapshot:
         d, query = snapshot.definitions, chosen.query(visitor, snapshot, name, (), first, last, series)
-        periods = periods_of(d, name, query.series)
+        periods, unvaried = periods_of(d, name, query.series), snapshot.unvaried or snapshot
         unit, lengths = _RANGES.get(periods.frequency.removeprefix("fiscal_"), _OTHER_RANGES)
         length = length or lengths[1]
         query = query if first else recent(query, length)
         if len(query.window) > MAX_POINTS:
-            raise UsageError(
-                f"a chart shows up to {MAX_POINTS:,} periods; choose a shorter range, or a series by month"
-            )
+            raise UsageError(f"a chart shows up to {MAX_POINTS:,} periods; choose a shorter range, or a longer period")
         trend = rows(snapshot, query)
         card = scorecard(snapshot, query, trend)
         latest = card.last or card.live
@@ -98,6 +109,10 @@ def indicator_page(
             span=[periods.name(end) for end in (query.window[0], query.window[-1])],
             ranges=[(count, f"Last {count} {unit}") for count in sorted({*lengths, length})],
             length=length,
+            own=periods_of(unvaried.definitions, name),
+            frequency=snapshot.variant.shifts or snapshot.variant.frequency,
+            frequencies=frequency_names(unvaried, name),
+            zones=_zones(),
             series=str(query.series or ""),
             series_names=series_names(frequency_of(d, name)),
             domains=open_domains(visitor, d) if has_domains(d, name) else [],
@@ -106,7 +121,7 @@ def indicator_page(
                 for words in chosen.element
                 for key, _, value in [words.partition("=")]
             },
-            notes=notes_for(visitor, snapshot, name),
+            notes=[*notes_for(visitor, snapshot, name), *series_remarks(d, query, "the frequency '{}'")],
             breakdowns=asked.breakdowns,
             titles={key: breakdown.title or heading(key) for key, breakdown in d.breakdowns.items()},
             indicators={key: indicator.title or heading(key) for key, indicator in d.indicators.items()},
@@ -117,6 +132,11 @@ def indicator_page(
             refusal=refusal,
             **values,
         )
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(name for name in available_timezones() if "/" in name or name == "UTC")
 
 
 def _narrowed(elements: list[str], chosen: dict[str, Element]) -> list[str]:

@@ -21,7 +21,7 @@ from scorestream.query.records.why import other_period, why
 from scorestream.query.records.words import words
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import ROWS, Listing
-from scorestream.web.parameters import By, Chosen, Period, notes_for
+from scorestream.web.parameters import By, Chosen, Period, Varied, notes_for
 
 router = APIRouter(tags=["records"], responses=ROWS)
 
@@ -35,14 +35,16 @@ def records(
     indicator: str,
     period: Period,
     chosen: Chosen,
+    variation: Varied,
     listing: Listing,
     compare: Annotated[str | None, Query(description="Another period: what moved in, moved out and is shared.")] = None,
     movement: Annotated[tuple[Movement, ...], Query(description="With `compare`, only these.")] = MOVEMENTS,
     field: Fields = (),
+    top: Annotated[int | None, Query(ge=1, description="Only this many, those with the highest values.")] = None,
 ) -> Response:
     """As `scorestream records`. `lists` holds the score and the full counts, for a formula those of each component."""
-    page = RecordPage(0, listing.size and listing.offset + listing.size, field)
-    with visitor.site.snapshot() as snapshot:
+    page = RecordPage(0, listing.size and listing.offset + listing.size, field, top)
+    with variation.snapshot(visitor, indicator) as snapshot:
         d, query = snapshot.definitions, chosen.period_query(visitor, snapshot, indicator, period)
         lists: Sequence[RecordList | Comparison] = (
             comparisons(snapshot, query, one_period(snapshot, indicator, compare), page, movement)
@@ -58,7 +60,7 @@ def records(
         for found in lists
     )
     columns, rows = table_of(lists, d.indicators[indicator].kind == "formula")
-    total = sum(min(size, most) for each in sizes for size in each)
+    total = sum(min(size, most, top or most) for each in sizes for size in each)
     return listing.page(columns, listing.paged(rows), total, lists=[_about(found) for found in lists], notes=notes)
 
 
@@ -68,6 +70,7 @@ def explanation(
     indicator: str,
     period: Period,
     chosen: Chosen,
+    variation: Varied,
     listing: Listing,
     compare: Annotated[str | None, Query(description="The other period; by default the one before.")] = None,
     by: By = (),
@@ -75,7 +78,7 @@ def explanation(
     field: Fields = (),
 ) -> Response:
     """As `scorestream why`: a row for each contribution to the change, and in `records` what moved in and out."""
-    with visitor.site.snapshot() as snapshot:
+    with variation.snapshot(visitor, indicator) as snapshot:
         query = chosen.period_query(visitor, snapshot, indicator, period, by)
         other = other_period(snapshot, indicator, query.window.start, compare)
         found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field))
@@ -97,6 +100,7 @@ def word_counts(
     visitor: DomainViewer,
     indicator: str,
     chosen: Chosen,
+    variation: Varied,
     listing: Listing,
     period: Period = "now",
     by: By = (),
@@ -104,7 +108,7 @@ def word_counts(
     top: Top = 50,
 ) -> Response:
     """As `scorestream words`."""
-    with visitor.site.snapshot() as snapshot:
+    with variation.snapshot(visitor, indicator) as snapshot:
         query = chosen.period_query(visitor, snapshot, indicator, period, by)
         found = words(snapshot, query, top=top, phrases=phrase)
         notes = notes_for(visitor, snapshot, indicator)

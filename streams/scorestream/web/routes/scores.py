@@ -17,12 +17,25 @@ from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.pipeline.materialize import audit
 from scorestream.query.period_names import named_instant
 from scorestream.query.query import Query
+from scorestream.query.ranking import Ranking, Sort
+from scorestream.query.remarks import series_remarks
 from scorestream.query.rows import DOCUMENT_KEYS, Row, flat_table, rows
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import ROWS, Listing
-from scorestream.web.parameters import By, Choice, Chosen, Domains, First, Last, SeriesName, notes_for, open_indicators
+from scorestream.web.parameters import (
+    By,
+    Choice,
+    Chosen,
+    Domains,
+    First,
+    Last,
+    SeriesName,
+    Varied,
+    notes_for,
+    open_indicators,
+)
 from scorestream.web.scorecards import recent, scorecard
 
 router = APIRouter(tags=["scores"], responses=ROWS)
@@ -76,28 +89,38 @@ def indicator_scores(
     visitor: DomainViewer,
     indicator: str,
     chosen: Chosen,
+    variation: Varied,
     listing: Listing,
     by: By = (),
     first: First = None,
     last: Last = None,
     series: SeriesName = None,
+    top: Annotated[
+        int | None, fastapi.Query(ge=1, description="Only this many elements of each period, or without `by` periods.")
+    ] = None,
+    sort: Annotated[Sort | None, fastapi.Query(description="Which values come first.")] = None,
     as_reported: Annotated[str | None, fastapi.Query(description="A time: the scores as they stood then.")] = None,
 ) -> Response:
     """As `scorestream scores`. JSON adds each period's `start`."""
-    with visitor.site.snapshot() as snapshot:
+    with variation.snapshot(visitor, indicator) as snapshot:
         d, query = snapshot.definitions, chosen.query(visitor, snapshot, indicator, by, first, last, series)
         then = named_instant(as_reported, d.timezone) if as_reported else None
         answer = scores(snapshot, query) if then is None else audit.as_reported(snapshot, query, then)
-        parts, notes = _page_of(snapshot, query, answer, listing), notes_for(visitor, snapshot, indicator)
+        notes = [*notes_for(visitor, snapshot, indicator), *series_remarks(d, query, "frequency={}")]
+        parts, total = _page_of(snapshot, query, answer, listing), len(answer)
+        if ranking := Ranking(top, sort):
+            ranked = ranking.rows(snapshot, query, answer)
+            parts, total = iter([list(listing.paged(ranked))]), len(ranked)
         if listing.form == "csv":
             lines = (line for part in parts for line in flat_table(query.by, part)[1])
-            return listing.page(flat_table(query.by, [])[0], lines, len(answer), notes=notes)
+            return listing.page(flat_table(query.by, [])[0], lines, total, notes=notes)
         periods = periods_of(d, indicator, query.series)
         start = cache(lambda period: to_datetime(periods.start(period)))
         columns = ["period", "start", *DOCUMENT_KEYS[1:]]
         documents = (row.as_document(query.by) | {"start": start(row.period)} for part in parts for row in part)
         table = map(itemgetter(*columns), documents)
-        return listing.page(columns, table, len(answer), indicator=indicator, frequency=periods.frequency, notes=notes)
+        about = {"indicator": indicator, "frequency": periods.frequency, "timezone": periods.zone}
+        return listing.page(columns, table, total, **about, notes=notes)
 
 
 def _page_of(snapshot: Snapshot, query: Query, answer: pl.DataFrame, listing: Listing) -> Iterator[list[Row]]:

@@ -73,10 +73,10 @@ async function go(address) {
   swap(document.getElementById("content"), page.getElementById("content"));
 }
 
-function choose(form, cleared) {
+function choose(form, cleared = "") {
   const address = new URL(location);
   for (const [name, value] of new FormData(form)) {
-    if (value && name !== cleared) address.searchParams.set(name, value);
+    if (value && !cleared.split(" ").includes(name)) address.searchParams.set(name, value);
     else address.searchParams.delete(name);
   }
   go(address.pathname + address.search);

@@ -24,13 +24,18 @@ def check_formula(d: Definitions, name: str, report: CheckReport) -> None:
             report.error(f"is defined by itself: {' -> '.join(cycle_from[name])}", "formula")
         if levels.get(name) == MAX_FORMULA_LEVELS + 1:
             report.error(f"rests on formulas nested more than {MAX_FORMULA_LEVELS} deep", "formula")
-        by_periods = {}
+        by_periods, by_zone = {}, {}
         for part in parts:
             is_known = report.knows("indicators", part.indicator, d.indicators, "formula")
             if is_known and levels.get(part.indicator, MAX_FORMULA_LEVELS) < MAX_FORMULA_LEVELS:
                 _check_breakdowns(d, name, part, report)
                 with report.trying("formula", context=f"[[{part.indicator}]]"):
                     by_periods[resolve.component_periods(d, part)] = part.indicator
+                if zones := resolve.source_zones(d, part.indicator):
+                    by_zone[min(zones)] = part.indicator
+        if len(by_zone) > 1:
+            found = ", ".join(f"{other!r} is in {zone}" for zone, other in by_zone.items())
+            report.error(f"mixes time zones: {found}; their periods do not coincide", "formula")
         if len(by_periods) > 1:
             found = ", ".join(
                 f"{other!r} is {shifts or frequency}" for (frequency, shifts), other in by_periods.items()

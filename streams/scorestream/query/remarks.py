@@ -1,0 +1,33 @@
+"""Says what a reader may mistake an answer for. Unlike a note, a remark belongs to the question, not to the data."""
+
+from collections.abc import Iterator
+
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import components_of, frequency_of
+from scorestream.model.expressions.series import Series
+from scorestream.query.query import Query
+from scorestream.query.scores import rests_on
+
+
+def series_remarks(d: Definitions, query: Query, parameter: str = "--frequency {}") -> list[str]:
+    """For each `By` series over distinct counts or percentiles. `parameter` spells a frequency for the reader."""
+    found = list(_combined(d, query.indicator, query.series)) if query.series else []
+    asked = [f"{said}; {parameter.format(series.span)} gives that" for series, said in found]
+    return list(dict.fromkeys([*asked, *_in_formula(d, query.indicator)]))
+
+
+def _in_formula(d: Definitions, indicator: str) -> Iterator[str]:
+    for part in components_of(d, indicator):
+        for series, said in _combined(d, part.indicator, part.series) if part.series else ():
+            yield f"in the formula of {indicator!r}, {said}; a source with 'frequency: {series.span}' gives that"
+        yield from _in_formula(d, part.indicator)
+
+
+def _combined(d: Definitions, indicator: str, series: Series) -> Iterator[tuple[Series, str]]:
+    for name in sorted(rests_on(d, indicator)) if series.kind == "by" else ():
+        one = d.indicators[name]
+        if one.source and (one.aggregate == "count_distinct" or one.quantile is not None):
+            what = "distinct count" if one.quantile is None else one.aggregate
+            span = str(series).removeprefix("By ").split(" SUM")[0].split(" AVG")[0]
+            scores = f"the {frequency_of(d, name)} scores of {name!r}"
+            yield series, f"'{series}' is the {series.aggregate} of {scores}, not the {span}'s {what}"
