@@ -3,6 +3,7 @@ import csv
 import pytest
 
 from scorestream.clock import DAY, MINUTE
+from scorestream.engine.deltas import ALWAYS
 from scorestream.pipeline.materialize import audit, cells, materializer
 from scorestream.pipeline.materialize.due import ALL_TIME
 from scorestream.pipeline.materialize.materializer import QUIET, Materializer, materialize, republish
@@ -94,7 +95,7 @@ def test_a_cutoff_drops_earlier_reports_without_a_trace(desk):
 def test_a_materializer_with_an_older_snapshot_writes_nothing(desk, change):
     desk.now += DAY
     with desk.reader.snapshot() as old:
-        late = materializer._Materialization(old, builds.dirty_from(old.connection))
+        late = materializer._Materialization(old, builds.dirty_periods(old.connection))
         change("1", "2024-06-01 20:00:00", "closed")
         with pytest.raises(Overtaken):
             late.run({}, ())
@@ -108,17 +109,17 @@ def test_a_backlog_leaves_the_past_alone_until_it_pauses(desk):
     def commit_and_step(pause):
         desk.now += pause
         with desk.store.write() as connection:
-            builds.mark_dirty(connection, next(iter(builds.every(connection))), 0)
+            builds.mark_dirty(connection, next(iter(builds.every(connection))), [ALWAYS])
         return worker.step()
 
     assert commit_and_step(1).counts == {}
     assert "open" in commit_and_step(MINUTE).counts
     with desk.store.read() as connection:
-        assert builds.dirty_from(connection)
+        assert builds.dirty_periods(connection)
     desk.now += QUIET
     worker.step()
     with desk.store.read() as connection:
-        assert not builds.dirty_from(connection)
+        assert not builds.dirty_periods(connection)
 
 
 def test_live_scores_follow_the_clock(desk, definitions):

@@ -17,9 +17,10 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import MINUTE, Clock
+from scorestream.engine.changed_periods import changed_periods
 from scorestream.engine.deltas import changes, deltas
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import PERIOD, Plan
+from scorestream.engine.plan import Plan
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.update import Update
 from scorestream.pipeline.failures import BuildFailed, contained
@@ -102,7 +103,7 @@ class ScoringTask:
     old: Cursor
     shards: list[int]
     run: RunScript
-    blocks: list[tuple[int, Packed]] = field(default_factory=list)  # each with its first period
+    blocks: list[tuple[list[range], Packed]] = field(default_factory=list)  # each with the periods that it changes
     halted: Halt | None = None  # then it must not be committed
 
     @property
@@ -119,7 +120,7 @@ class ScoringTask:
         try:
             with contained():
                 if not self.halted and len(delta_log := compute()):
-                    self.blocks.append((delta_log[PERIOD].to_numpy().min().item(), pack(delta_log)))
+                    self.blocks.append((changed_periods(self.target.plan, delta_log), pack(delta_log)))
         except (ScriptHalted, BuildFailed) as halted:
             halted.__cause__ = halted.__context__ = None  # their frames hold the versions
             self.halted = halted.with_traceback(None)
@@ -202,7 +203,7 @@ class Scorer:
                         for _, block in task.blocks:
                             aggregates.add(connection, build, aggregates.DELTA_LOG, block)
                         if task.blocks:
-                            builds.mark_dirty(connection, build, min(first for first, _ in task.blocks))
+                            builds.mark_dirty(connection, build, {one for some, _ in task.blocks for one in some})
         self._idle_at = None if tasks else seen
         return bool(tasks)
 

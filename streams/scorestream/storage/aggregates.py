@@ -1,6 +1,7 @@
 """A build's deltas, stored in blocks. Scoring appends to the delta log, and compaction totals that by each grouping.
 
 Nothing is updated in place, so workers never wait for each other's rows, and sums are 128 bits wide.
+`levels.py` says how one grouping's blocks are arranged.
 """
 
 from collections.abc import Collection, Iterable
@@ -18,6 +19,16 @@ from scorestream.storage.schema import metadata, next_number
 
 DELTA_LOG: Grouping = ("::journal",)  # deltas with all of their dimensions
 
+
+class Extent(NamedTuple):
+    """Where a block belongs among those of its grouping. At level 0 it may hold any periods."""
+
+    level: int = 0
+    start: int = 0  # the first period of its range
+    earliest: int = 0  # the periods of its first and last deltas
+    latest: int = 0
+
+
 blocks = sa.Table(
     "pages",
     metadata,
@@ -26,29 +37,48 @@ blocks = sa.Table(
     sa.Column("cut", sa.Text, nullable=False),
     sa.Column("rows", sa.Integer, nullable=False),
     sa.Column("data", sa.LargeBinary, nullable=False),
-    sa.Index(None, "build", "cut", "id", "rows"),
+    *(sa.Column(name, sa.Integer, nullable=False, server_default="0") for name in Extent._fields),
+    # With every column but `data`, past which SQLite would otherwise have to read.
+    sa.Index("ix_pages_contents", "build", "cut", "id", "rows", *Extent._fields),
 )
+
+_ANY_PERIODS = Extent()
+
+# Building these takes longer than running them.
+_ALL = sa.select(*blocks.c["id", "cut", "rows", *Extent._fields]).where(blocks.c.build == sa.bindparam("build"))
+_SOME = _ALL.where(blocks.c.cut.in_(sa.bindparam("groupings")))
+_DATA = sa.select(blocks.c.data).where(blocks.c.id.in_(sa.bindparam("ids")))
 
 
 class Block(NamedTuple):
     id: int
     grouping: Grouping
     rows: int
+    extent: Extent
 
 
-def add(connection: sa.Connection, build: int, grouping: Grouping, deltas: Packed) -> None:
-    block = {"id": next_number(connection, "page"), "build": build, "cut": SEPARATOR.join(grouping), **deltas._asdict()}
-    connection.execute(blocks.insert(), block)
+class Rewrite(NamedTuple):
+    """New blocks for old, in one grouping."""
+
+    grouping: Grouping
+    seen: list[Block]  # all that it had
+    gone: list[Block]
+    new: list[tuple[Packed, Extent]]
+
+
+def add(
+    connection: sa.Connection, build: int, grouping: Grouping, deltas: Packed, extent: Extent = _ANY_PERIODS
+) -> None:
+    block = {"id": next_number(connection, "page"), "build": build, "cut": SEPARATOR.join(grouping)}
+    connection.execute(blocks.insert(), block | deltas._asdict() | extent._asdict())
 
 
 def contents(connection: sa.Connection, build: int, groupings: Iterable[Grouping] | None = None) -> list[Block]:
     """Oldest first."""
-    query = sa.select(blocks.c.id, blocks.c.cut, blocks.c.rows).where(blocks.c.build == build)
-    if groupings is not None:
-        query = query.where(blocks.c.cut.in_([SEPARATOR.join(grouping) for grouping in groupings]))
+    named = {"build": build, "groupings": [SEPARATOR.join(grouping) for grouping in groupings or ()]}
     return sorted(
-        Block(block, tuple(filter(None, grouping.split(SEPARATOR))), rows)
-        for block, grouping, rows in connection.execute(query)
+        Block(block, tuple(filter(None, grouping.split(SEPARATOR))), rows, Extent._make(extent))
+        for block, grouping, rows, *extent in connection.execute(_ALL if groupings is None else _SOME, named).all()
     )
 
 
@@ -60,8 +90,21 @@ def read_as_stored(
     connection: sa.Connection, wanted: Iterable[Block], columns: list[str] | None = None
 ) -> list[pl.DataFrame]:
     """Texts may be coded, in each block in a way of its own."""
-    query = sa.select(blocks.c.data).where(blocks.c.id.in_([block.id for block in wanted]))
-    return [unpack(data, columns) for data in connection.scalars(query)]
+    ids = [block.id for block in wanted]
+    return [unpack(data, columns) for data in connection.scalars(_DATA, {"ids": ids})] if ids else []
+
+
+def replace(connection: sa.Connection, build: int, rewrites: Collection[Rewrite]) -> bool:
+    """Makes all of the rewrites, or none if another worker has changed one of their groupings. The log may grow."""
+    seen = sorted(block for one in rewrites if one.grouping != DELTA_LOG for block in one.seen)
+    if contents(connection, build, {one.grouping for one in rewrites} - {DELTA_LOG}) != seen:
+        return False
+    if not remove(connection, [block for one in rewrites for block in one.gone]):
+        return False
+    for one in rewrites:
+        for deltas, extent in one.new:
+            add(connection, build, one.grouping, deltas, extent)
+    return True
 
 
 def remove(connection: sa.Connection, gone: Collection[Block]) -> bool:

@@ -1,13 +1,13 @@
 """Builds: the deltas of one source under one plan, and how far each shard of its records is scored."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from scorestream.engine.periods import NEVER
 from scorestream.storage.schema import Instant, metadata, next_number
-from scorestream.storage.statements import upsert
 
 SHARDS = range(16)
 
@@ -38,14 +38,26 @@ cursors = sa.Table(
     sa.Column("halted", sa.Text),  # why a script or a failure keeps it from advancing
 )
 
-# Scores from `period` on may have changed. `mark` rises with every commit, so a reader clears only what it has seen.
+# Scores from `period` to `stop` may have changed. `mark` rises with every commit, so a reader clears only what it saw.
 dirty = sa.Table(
     "dirty",
     metadata,
     build_column(primary_key=True),
     sa.Column("period", sa.Integer, primary_key=True),
     sa.Column("mark", sa.BigInteger, nullable=False),
+    sa.Column("stop", sa.Integer, nullable=False, server_default=str(NEVER)),
 )
+
+_MARK_DIRTY = sa.text(
+    "INSERT INTO dirty (build, period, stop, mark) VALUES (:build, :period, :stop, :mark)"
+    " ON CONFLICT (build, period) DO UPDATE"
+    " SET mark = excluded.mark, stop = CASE WHEN excluded.stop > dirty.stop THEN excluded.stop ELSE dirty.stop END"
+)
+
+
+class Dirty(NamedTuple):
+    periods: list[range]  # those that may have changed
+    mark: int  # for `clear_dirty`, once they are dealt with
 
 
 class Cursor(NamedTuple):
@@ -119,16 +131,18 @@ def mark_cleaned(connection: sa.Connection, build: int, before: int) -> None:
     connection.execute(ours.values(cleaned_before=before))
 
 
-def mark_dirty(connection: sa.Connection, build: int, period: int) -> None:
-    mark = next_number(connection, "dirty")
-    insert = upsert(connection, dirty).values(build=build, period=period, mark=mark)
-    connection.execute(insert.on_conflict_do_update(index_elements=["build", "period"], set_={"mark": mark}))
+def mark_dirty(connection: sa.Connection, build: int, periods: Iterable[range]) -> None:
+    """There must be a range, though it may be empty."""
+    ours = {"build": build, "mark": next_number(connection, "dirty")}
+    connection.execute(_MARK_DIRTY, [ours | {"period": part.start, "stop": part.stop} for part in periods])
 
 
-def dirty_from(connection: sa.Connection) -> dict[int, tuple[int, int]]:
-    """By build, the first period that may have changed, and the mark to give `clear_dirty` once it is dealt with."""
-    query = sa.select(dirty.c.build, sa.func.min(dirty.c.period), sa.func.max(dirty.c.mark)).group_by(dirty.c.build)
-    return {build: (period, mark) for build, period, mark in connection.execute(query)}
+def dirty_periods(connection: sa.Connection) -> dict[int, Dirty]:
+    """By build."""
+    found: dict[int, Dirty] = {}
+    for build, period, mark, stop in connection.execute(sa.select(dirty).order_by(dirty.c.mark.desc())).all():
+        found.setdefault(build, Dirty([], mark)).periods.append(range(period, stop))
+    return found
 
 
 def clear_dirty(connection: sa.Connection, build: int, mark: int) -> None:

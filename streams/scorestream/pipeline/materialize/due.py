@@ -1,23 +1,26 @@
-"""From when an indicator's reports may be out of date, and why."""
+"""Which of an indicator's reports may be out of date, and why."""
 
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from scorestream.clock import SECOND
+from scorestream.engine.changed_periods import merged
+from scorestream.engine.deltas import ALWAYS
 from scorestream.engine.fingerprint import stored_identity
-from scorestream.model.definitions.resolve import breakdowns_of
+from scorestream.engine.periods import NEVER
+from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.resolve import breakdowns_of, components_of
 from scorestream.pipeline.materialize import scope
 from scorestream.query.elements import catalogue
 from scorestream.query.scores import periods_of, rests_on, sources_of
 from scorestream.query.snapshot import Snapshot
+from scorestream.storage.builds import Dirty
 from scorestream.storage.reports import Progress
 
 ALL_TIME = range(-(2**62), 2**62)
 REFRESH = 30 * SECOND  # of live scores that follow the clock, or that a backlog is changing
 LATE_CHANGE, ENTERED_SCORE = "late change", "entered score"  # beside those of a generation
-
-Dirty = Mapping[int, tuple[int, int]]  # see `builds.dirty_from`
 
 
 class Basis(NamedTuple):
@@ -48,31 +51,51 @@ def basis_of(snapshot: Snapshot, indicator: str) -> Basis:
     )
 
 
-def due_from(snapshot: Snapshot, name: str, old: Progress | None, dirty: Dirty, busy: Collection[int]) -> int | None:
-    """An instant, or None if nothing is due. For the builds in `busy`, only the live period can be."""
+def due_periods(
+    snapshot: Snapshot, name: str, old: Progress | None, dirty: Mapping[int, Dirty], busy: Collection[int]
+) -> list[range]:
+    """They may overlap, and reach past the present. For the builds in `busy`, only the live period can be due."""
     d, now, generation = snapshot.definitions, snapshot.now, snapshot.generation
     sources = {generation.builds[source]: source for source in sources_of(d, name)}
     touched = [build for build in sources if build in dirty]
     if old is None:
-        return ALL_TIME.start
+        return [ALWAYS]
     basis, was = basis_of(snapshot, name), Basis(*old.basis.split(" "))
     if old.generation != generation.id or (was.entered, was.allowed) != (basis.entered, basis.allowed):
-        return ALL_TIME.start
-    periods, starts = periods_of(d, name), []
-    for build in touched:
-        if build not in busy:
-            own = generation.plan(sources[build]).periods
-            starts.append(own.start(min(dirty[build][0], own.holding(now))))
+        return [ALWAYS]
+    periods, due = periods_of(d, name), []
+
+    def since(instant: int) -> range:
+        return range(periods.holding(instant), NEVER)
+
+    for build in {*touched} - {*busy}:
+        own = generation.plan(sources[build]).periods
+        # The live period may be computed from the versions, and so change though no delta does.
+        due.append(since(own.start(current := own.holding(now))))
+        for part in merged(dirty[build].periods):
+            if part.start < current:
+                is_last = part.stop > current or _looks_back(d, name)
+                stop = NEVER if is_last else periods.holding(own.start(part.stop) - 1) + 1
+                due.append(range(periods.holding(own.start(part.start)), stop))
     if final_until(snapshot, name) > old.final_until:
-        starts.append(old.final_until)
+        due.append(since(old.final_until))
     moving = touched or scope.follows_clock(d, name)
     if (
         periods.holding(now) > periods.holding(old.materialized_at)
         or (moving and now >= old.materialized_at + REFRESH)
         or was.labels != basis.labels
     ):
-        starts.append(min(now, old.materialized_at))
-    return min(starts, default=None)
+        due.append(since(min(now, old.materialized_at)))
+    return due
+
+
+@memoized
+def _looks_back(d: Definitions, name: str) -> bool:
+    """Whether a score may rest on earlier periods. So it does where limits count all elements known by then."""
+    parts = components_of(d, name)
+    return not d.limits.nested_collection or any(
+        part.series or part.periods_back or _looks_back(d, part.indicator) for part in parts
+    )
 
 
 def cause_of(snapshot: Snapshot, name: str, old: Progress | None) -> str:

@@ -8,6 +8,8 @@ from functools import cache
 from itertools import pairwise
 
 from scorestream.clock import SECOND
+from scorestream.engine.changed_periods import merged
+from scorestream.engine.deltas import ALWAYS
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.clock_check import check_clock
 from scorestream.pipeline.failures import contained
@@ -17,10 +19,9 @@ from scorestream.pipeline.materialize.due import (
     ALL_TIME,
     FAILED,
     REFRESH,
-    Dirty,
     basis_of,
     cause_of,
-    due_from,
+    due_periods,
     final_until,
 )
 from scorestream.pipeline.materialize.writing import Overtaken, ScoreCounts, Writer
@@ -29,6 +30,7 @@ from scorestream.query.notes import notes
 from scorestream.query.scores import periods_of, sources_of
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import builds, generations, reports, shared_cells
+from scorestream.storage.builds import Dirty
 from scorestream.storage.database import StoreError
 from scorestream.storage.reports import WITHDRAWN, Progress, Subject
 from scorestream.storage.seen_time import SKEW
@@ -36,6 +38,7 @@ from scorestream.storage.seen_time import SKEW
 log = logging.getLogger(__name__)
 
 QUIET = 10 * SECOND  # without a commit, after which a build is no longer taken to be in a backlog
+_NEAR, _MOST_WINDOWS = 31, 4  # a window of its own costs as much as some tens of periods
 
 
 @dataclass
@@ -66,7 +69,7 @@ def republish(reader: Reader, windows: Mapping[str, range], without: Collection[
     check_clock(reader.store, reader.clock)
     while True:
         with suppress(Overtaken), reader.snapshot() as snapshot:
-            outcome = _Materialization(snapshot, builds.dirty_from(snapshot.connection)).run(windows, without)
+            outcome = _Materialization(snapshot, builds.dirty_periods(snapshot.connection)).run(windows, without)
             for failure in outcome.failed.values():
                 raise failure
             return outcome
@@ -97,7 +100,7 @@ class Materializer:
 
     def step(self) -> Materialized:
         with suppress(Overtaken), self._reader.snapshot() as snapshot:
-            dirty = builds.dirty_from(snapshot.connection)
+            dirty = builds.dirty_periods(snapshot.connection)
             read = {build.id: build.scored.watermark for build in snapshot.builds.values()}
             self._marks = {
                 build: seen if (seen := self._marks.get(build)) and seen[0] == mark else (mark, snapshot.now)
@@ -130,7 +133,7 @@ class _Materialization:
     """Of one snapshot. The builds in `busy` stay dirty, and the indicators in `resting` are passed over."""
 
     def __init__(
-        self, snapshot: Snapshot, dirty: Dirty, busy: Collection[int] = (), resting: Collection[str] = ()
+        self, snapshot: Snapshot, dirty: Mapping[int, Dirty], busy: Collection[int] = (), resting: Collection[str] = ()
     ) -> None:
         self._snapshot, self._dirty, self._busy, self._resting = snapshot, dirty, busy, resting
         self._before = reports.progress(snapshot.connection)
@@ -145,8 +148,8 @@ class _Materialization:
             return self._outcome
         if any(old.materialized_at > snapshot.now + SKEW for old in before.values()):  # this clock is behind
             return self._outcome
-        due = {name: due_from(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
-        wanted = [name for name, start in due.items() if start is not None or name in again]
+        due = {name: due_periods(snapshot, name, before.get(name), self._dirty, self._busy) for name in d.indicators}
+        wanted = [name for name, periods in due.items() if periods or name in again]
         wanted = [name for name in wanted if name not in self._resting]
         noted = _changed_notes(snapshot)
         if not wanted and not noted and not before.keys() - due.keys():
@@ -176,7 +179,8 @@ class _Materialization:
             for subject in scope.subjects_of(snapshot, name)
             if not {*subject.grouping} & {*without}
         ]
-        cutoffs = {name: cutoff for name in wanted if (cutoff := scope.cutoff_of(snapshot, name)) is not None}
+        # A new cutoff makes all periods due.
+        cutoffs = {name: at for name in wanted if ALWAYS in due[name] and (at := scope.cutoff_of(snapshot, name))}
         with writer.turn() as (connection, revision):
             reports.set_progress(connection, reached, list(d.indicators))
             reports.set_labels(connection, labels)
@@ -187,31 +191,34 @@ class _Materialization:
             for subject, start, stop in resent:
                 reports.revise(connection, subject, start, stop, revision)
             for build in {*snapshot.generation.builds.values()} & self._dirty.keys() - {*self._busy}:
-                builds.clear_dirty(connection, build, self._dirty[build][1])
+                builds.clear_dirty(connection, build, self._dirty[build].mark)
         self._outcome.counts = dict(writer.counts)
         return self._outcome
 
-    def _materialize(self, writer: Writer, name: str, due: int | None, again: range) -> Progress:
+    def _materialize(self, writer: Writer, name: str, due: list[range], again: range) -> Progress:
         snapshot, old = self._snapshot, self._before.get(name)
         periods, cause = periods_of(snapshot.definitions, name), cause_of(snapshot, name, old)
         same = old is not None and old.generation == snapshot.generation.id
-        whole, window = self._ranges(name, due, again)
+        whole, windows = self._ranges(name, due, again)
         wanted, stored = scope.subjects_of(snapshot, name), reports.subjects(snapshot.connection, name)
         closed = range(old.first, old.final_until) if old else range(0)
         # A new domain, and what new definitions add, is reported for the first time rather than restated.
         known = {one for one in wanted if one in stored or (same and Subject(name, domain=one.domain) in stored)}
-        parts = cache(lambda periods: self._parts(name, whole, periods, again))
-        windows = [(one, part) for one in wanted for part in parts(window if one in known else whole)]
-        for subject, time, found in drafts(snapshot, windows):
+        # Without a time of the last materialization, it was made under a wrong clock and may reach past the present.
+        follows_on = same and old and old.materialized_at
+        withdrawn = self._withdrawn_domains(name, stored) if follows_on and ALWAYS not in due else set()
+        parts = cache(lambda in_full: self._parts(name, whole, [whole] if in_full else windows, again))
+        asked = [(one, part) for one in wanted for part in parts(one not in known or one.domain in withdrawn)]
+        for subject, time, found in drafts(snapshot, asked):
             writer.replace(subject, time, found, cause, closed if subject in known else range(0))
         kept = range(scope.cutoff_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
         outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
-        # Without a time of the last materialization, it was made under a wrong clock and may reach past the present.
-        if same and old and old.materialized_at:
-            outside = []
-        for subject in stored:
-            for time in [kept] if subject not in wanted else outside:
-                writer.replace(subject, time, {}, cause, range(0))
+        for subject in sorted(stored, reverse=True):  # the totals last, since they tell that a domain is withdrawn
+            if subject in wanted:
+                for time in () if follows_on else outside:
+                    writer.replace(subject, time, {}, cause, range(0))
+            elif not follows_on or (subject.domain and subject.domain not in withdrawn):
+                writer.replace(subject, kept, {}, cause, range(0))
 
         until = final_until(snapshot, name)
         if closing := range(max(whole.start, periods.holding(old.final_until) if old else 0), periods.holding(until)):
@@ -222,12 +229,20 @@ class _Materialization:
         about = (model.title or name, model.unit, periods.frequency)
         return Progress._make((name, snapshot.generation.id, str(basis_of(snapshot, name)), *bounds, *totals, *about))
 
-    def _ranges(self, name: str, due: int | None, again: range) -> tuple[range, range]:
+    def _withdrawn_domains(self, name: str, stored: Collection[Subject]) -> set[str]:
+        """Those that had reports once, but none at the last materialization."""
+        if not (domains := {subject.domain for subject in stored} - {""}):
+            return set()
+        periods = periods_of(self._snapshot.definitions, name)
+        last = periods.start(periods.holding(self._before[name].materialized_at))
+        totals = reports.starting_at(self._snapshot.connection, {last: [name]}, [""], domains, cells=False)
+        return domains - {total.domain for total in totals}
+
+    def _ranges(self, name: str, due: list[range], again: range) -> tuple[range, list[range]]:
         """All periods that the indicator is to have reports for, and those of them to materialize now."""
         snapshot, old = self._snapshot, self._before.get(name)
         periods = periods_of(snapshot.definitions, name)
         stop = periods.holding(max(snapshot.now, old.materialized_at if old else 0)) + 1
-        start = stop if due is None else periods.holding(due)
         if old is None or old.generation != snapshot.generation.id:
             first = reported = scope.first_period(snapshot, name, old.first if old else None)
             # In a new store's backlog the builds stay dirty from their start, so the past follows once that is over.
@@ -236,20 +251,19 @@ class _Materialization:
                 first = stop - 1
         else:
             first = reported = periods.holding(old.first)
-            if start < reported:
+            if any(part.start < reported for part in due):
                 first = min(first, scope.first_period(snapshot, name))
-        if again:
-            first, start = min(first, again.start), min(start, again.start)
-        first = min(stop, max(first, scope.first_kept(snapshot, name)))
-        last = stop if due is not None else min(stop, max(again.stop, reported))
-        return range(first, stop), range(max(start, first), last)
+        first = min(stop, max(min(first, again.start) if again else first, scope.first_kept(snapshot, name)))
+        windows = (range(max(one.start, first), min(one.stop, stop)) for one in (*due, again, range(first, reported)))
+        return range(first, stop), merged(windows, gap=_NEAR, most=_MOST_WINDOWS)
 
-    def _parts(self, name: str, whole: range, window: range, again: range) -> list[range]:
-        """The window without the long gaps, but for the periods in them that a job asks for or that have a report."""
+    def _parts(self, name: str, whole: range, windows: list[range], again: range) -> list[range]:
+        """The windows without the long gaps, but for the periods in them that a job asks for or that have a report."""
         snapshot, periods = self._snapshot, periods_of(self._snapshot.definitions, name)
-        if len(whole) <= scope.LONG_GAP or window.start >= whole.stop - 2:
-            return [window]
-        parts = scope.without_gaps(snapshot, name, whole)
+        if not windows or not scope.may_have_gaps(periods, whole) or windows[0].start >= whole.stop - 2:
+            return windows
+        # One window, from the first change to the live period, since a change may also shorten the gap after it.
+        parts, window = scope.without_gaps(snapshot, name, whole), range(windows[0].start, windows[-1].stop)
 
         def reported(start: int, stop: int) -> list[range]:
             time = (periods.start(start), periods.start(max(start, stop)))
@@ -263,7 +277,7 @@ class _Materialization:
             window = range(whole.start, window.stop)
         for before, after in list(pairwise(parts)):
             parts += reported(max(before.stop, window.start), min(after.start, window.stop))
-        return scope.merged(range(max(one.start, window.start), min(one.stop, window.stop)) for one in (*parts, again))
+        return merged(range(max(one.start, window.start), min(one.stop, window.stop)) for one in (*parts, again))
 
 
 def _changed_notes(snapshot: Snapshot) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ import polars as pl
 from scorestream.clock import DAY, to_instant
 from scorestream.engine.deltas import net
 from scorestream.engine.numbering import Numbers
+from scorestream.engine.periods import Periods
 from scorestream.engine.plan import DOMAIN, PERIOD, precomputed_plan
 from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.resolve import breakdowns_of, components_of, precomputed_groupings
@@ -66,6 +67,10 @@ def first_period(snapshot: Snapshot, indicator: str, reported_from: int | None =
     return max(periods.holding(first), first_kept(snapshot, indicator))
 
 
+def may_have_gaps(periods: Periods, whole: range) -> bool:
+    return len(whole) > LONG_GAP and periods.start(whole.stop) - periods.start(whole.start) > LONG_GAP_TIME
+
+
 def without_gaps(snapshot: Snapshot, indicator: str, whole: range) -> list[range]:
     """The parts of `whole` that are reported: all but the long gaps between changes, and always the latest periods."""
     periods = periods_of(snapshot.definitions, indicator)
@@ -79,22 +84,11 @@ def without_gaps(snapshot: Snapshot, indicator: str, whole: range) -> list[range
         return [(first + _INTO_GAP, min(stop, whole.stop - _INTO_GAP)) for first, stop in found]
 
     # The totals are the quickest to read, but lack changes such as that from one element to another.
-    if len(whole) <= LONG_GAP or not gaps(_changes(snapshot, indicator)):
+    if not may_have_gaps(periods, whole) or not gaps(_changes(snapshot, indicator)):
         return [whole]
     skipped = [gap for gap in gaps(_changes(snapshot, indicator, every_grouping=True)) if gap[0] < gap[1]]
     edges = [whole.start, *(edge for gap in skipped for edge in gap), whole.stop]
     return list(map(range, edges[::2], edges[1::2]))
-
-
-def merged(parts: Iterable[range]) -> list[range]:
-    """The same numbers, in ranges that are in order and do not touch."""
-    found: list[range] = []
-    for part in sorted(filter(None, parts), key=lambda part: part.start):
-        if found and part.start <= found[-1].stop:
-            found[-1] = range(found[-1].start, max(found[-1].stop, part.stop))
-        else:
-            found.append(part)
-    return found
 
 
 def cutoff_of(snapshot: Snapshot, indicator: str) -> int | None:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from scorestream.engine.changed_periods import merged
 from scorestream.engine.numbering import Numbers, rows_at
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import VALUE
@@ -41,7 +42,7 @@ class _Side:
         self._snapshot, self.subjects = snapshot, scope.subjects_of(snapshot, indicator)
         self.periods = periods_of(snapshot.definitions, indicator)
         holding = self.periods.holding
-        windows = scope.merged(range(holding(one.start), holding(min(one.stop - 1, snapshot.now)) + 1) for one in times)
+        windows = merged(range(holding(one.start), holding(min(one.stop - 1, snapshot.now)) + 1) for one in times)
         self._numbers = np.concatenate([np.arange(0), *(np.arange(one.start, one.stop) for one in windows)])
         self.starts = self.periods.starts.to_numpy()[self._numbers]
 

@@ -8,6 +8,8 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _arrange_blocks()
+    _create_publisher_checkpoints()
     _add_pulls()
 
 
@@ -30,4 +32,31 @@ def _add_pulls() -> None:
         sa.Column("deleted_at", sa.BigInteger),
         sa.Column("updates", sa.BigInteger),
         sa.Column("comparison", sa.Integer, nullable=False),
+    )
+
+
+def _arrange_blocks() -> None:
+    """The blocks that are there get level 0, which may hold any periods. Earlier dirty marks have no end."""
+    extent = ["level", "start", "earliest", "latest"]
+    for name in extent:
+        op.add_column("pages", sa.Column(name, sa.Integer, nullable=False, server_default="0"))
+    op.drop_index("ix_pages_build_cut_id_rows", "pages")
+    op.create_index("ix_pages_contents", "pages", ["build", "cut", "id", "rows", *extent])
+    op.add_column("dirty", sa.Column("stop", sa.Integer, nullable=False, server_default=str(2**21 - 1)))
+
+
+def _create_publisher_checkpoints() -> None:
+    op.create_table(
+        "publisher_checkpoints",
+        sa.Column("topic", sa.Text, primary_key=True),
+        sa.Column("topic_id", sa.Text, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("start_offset", "next_offset", "revision")),
+    )
+    op.create_table(
+        "withdrawals",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("indicator", "breakdown", "second_breakdown")),
+        sa.Column("domain", sa.Text, primary_key=True),
+        sa.Column("period_start", sa.BigInteger, primary_key=True),
+        sa.Column("parts", sa.Integer, primary_key=True),
+        sa.Column("revision", sa.BigInteger, primary_key=True),
     )
