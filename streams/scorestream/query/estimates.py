@@ -23,13 +23,11 @@ ONLY_UNKNOWN_VALUES = pl.col(REASON).str.contains(_ONLY_UNKNOWN).fill_null(False
 
 
 def incomplete_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
-    """For each of the source's tables with a `complete_from`, its first whole period and a reason for earlier ones."""
-    days = {part.table: snapshot.definitions.tables[part.table].complete_from for part in plan.projection.walk()}
-    return [
-        (plan.periods.first_from(day), f"table '{table}' is complete only from {day}")
-        for table, day in days.items()
-        if day
-    ]
+    """For each `complete_from` of the source and its tables, the first whole period and a reason for earlier ones."""
+    d = snapshot.definitions
+    days = {f"table '{part.table}'": d.tables[part.table].complete_from for part in plan.projection.walk()}
+    days[f"source '{plan.source}'"] = d.sources[plan.source].complete_from
+    return [(plan.periods.first_from(day), f"{what} is complete only from {day}") for what, day in days.items() if day]
 
 
 def outdated_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:

@@ -6,7 +6,7 @@ import selectors
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -36,7 +36,7 @@ def serving(settings: Settings, clock: Clock, *, awaits_worker: bool = True) -> 
             thread.stop()
 
 
-def serve(settings: Settings, clock: Clock) -> None:
+def serve(settings: Settings, clock: Clock, on_listening: Callable[[str], None] = lambda address: None) -> None:
     """Serves until SIGTERM or SIGINT."""
     with closing(Site(settings, clock)) as site:
         with site.store.read() as connection:
@@ -47,6 +47,7 @@ def serve(settings: Settings, clock: Clock) -> None:
         # Uvicorn drains on either signal and then raises it again.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt), _listen(site) as listener:
+            on_listening(site.address)
             _server(site).run([listener])
 
 

@@ -32,7 +32,7 @@ def command(
         _print_diff(settings.store_url, loaded.definitions)
     if connect:
         from scorestream.connectors.kafka.access import try_access
-        from scorestream.features.starter.sample import topic_warnings
+        from scorestream.features.starter.defaults import topic_warnings
 
         findings = try_access(
             settings, [topic for table in loaded.definitions.tables.values() for topic in table.topics]

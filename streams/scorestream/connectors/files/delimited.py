@@ -129,9 +129,17 @@ def _layout(head: str, wanted: WantedFields) -> _Layout | None:
         at = find_header(cells, wanted)
         header = _fitted(cells[at], cells[at + 1 :])
         fitting = sum(len(row) == len(header) for row in cells[at:]) if len(header) > 1 else 0
-        merit = matches(header, wanted), fitting, len(header)
+        # Shares, since a wrong separator cuts a quoted cell of several lines into as many rows.
+        most_fit, share = fitting > len(cells[at:]) / 2, fitting / len(cells)
+        merit = matches(header, wanted), most_fit, _splits_best(dialect, rows["text"][at]), share, len(header)
         readings.append((merit, _Layout(dialect, header, rows[OFFSET][at])))
     return max(readings, key=lambda reading: reading[0])[1]
+
+
+def _splits_best(dialect: Dialect, header: str) -> bool:
+    """A wrong separator finds its header among the records, which the right one cuts into more cells."""
+    unquoted = re.sub(f'{_QUOTED}"', "", header)
+    return unquoted.count(dialect.separator) >= max(map(unquoted.count, _SEPARATORS))
 
 
 def _candidates(head: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Tells which table a file is for, and reads any supported file as batches for a decoder."""
 
 import logging
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -20,7 +21,7 @@ from scorestream.connectors.files.tabular import WantedFields, named
 from scorestream.connectors.files.unload import read_unload
 from scorestream.connectors.files.workbook import read_workbook
 from scorestream.connectors.formats.batches import RAGGED, TIME, Messages, Rows
-from scorestream.connectors.formats.field_names import upstream_names
+from scorestream.connectors.formats.field_names import folded, upstream_names
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
@@ -155,11 +156,17 @@ def pick_table(definitions: Definitions, given: str | None, path: str | Path) ->
         if given not in tables:
             raise UsageError(f"there is no table {given!r}{did_you_mean(given, tables) or _choice(definitions)}")
         return given
-    stem = Path(path).name.partition(".")[0].casefold()
-    fitting = [name for name in tables if len(tables) == 1 or name.casefold() == stem]
+    fitting = list(tables) if len(tables) == 1 else named_after(path, tables)
     if len(fitting) != 1:
         raise UsageError(f"say with --table which table {name_of(path)} is for{_choice(definitions)}")
     return fitting[0]
+
+
+def named_after(path: str | Path, tables: Collection[str]) -> list[str]:
+    """The tables that have the file's name: in any case, or else apart from punctuation, or else from digits too."""
+    stem = Path(path).name.partition(".")[0]
+    folds = (str.casefold, folded, lambda name: re.sub(r"\d", "", folded(name)))
+    return next(filter(None, ([name for name in tables if fold(name) == fold(stem)] for fold in folds)), [])
 
 
 def _choice(definitions: Definitions) -> str:

@@ -6,7 +6,7 @@ from scorestream.features.servicenow_import.draft import Definition, ImportDraft
 from scorestream.features.servicenow_import.export import XmlRecord
 from scorestream.features.servicenow_import.shipped import SYS_ID, choice_labels
 from scorestream.features.servicenow_import.tables import Tables
-from scorestream.features.starter.writing import identifier
+from scorestream.features.starter.names import identifier
 from scorestream.model.expressions.encoded import terms_of
 
 _WHOLE_CHOICE_LIST = {"name", "element", "language", "inactive"}

@@ -9,7 +9,7 @@ from typing import Any
 
 from scorestream.errors import ScorestreamError
 from scorestream.features.servicenow_import.export import Export, XmlRecord
-from scorestream.features.starter.writing import COLUMNS_OF_SCORES, identifier
+from scorestream.features.starter.names import COLUMNS_OF_SCORES, identifier
 
 Definition = dict[str, Any]
 

@@ -15,7 +15,7 @@ def command(
     """Write definitions from ServiceNow's exported ones, and list what could not be carried over."""
     from scorestream.cli.output import note
     from scorestream.features.servicenow_import.importing import import_definitions
-    from scorestream.features.starter.writing import refuse_existing, write_new
+    from scorestream.features.starter.saving import refuse_existing, write_new
 
     config = current_settings().config
     refuse_existing(config)

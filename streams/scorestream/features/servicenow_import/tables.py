@@ -11,7 +11,7 @@ from scorestream.engine.projection import milestones_of
 from scorestream.features.servicenow_import.draft import Definition, ImportDraft, LeftOut
 from scorestream.features.servicenow_import.export import XmlRecord
 from scorestream.features.servicenow_import.shipped import script_value
-from scorestream.features.starter.writing import sql_name
+from scorestream.features.starter.quoting import sql_name
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import used_columns
 from scorestream.model.expressions.encoded import terms_of

@@ -1,4 +1,5 @@
-"""`scorestream init` writes a new user's first definitions, guessed from their data.
+"""`scorestream init` writes a new user's first definitions, guessed from their data, and `open` goes on to a chart.
 
-It takes a `sample` of a file or a topic, and guesses the fields' `types` and `roles`. `writing` turns those into YAML.
+`sampling` reads files and topics as a `Sample` for each table. `draft` guesses from each its `types`, `keys`, `times`
+and `states`, and then the `references` between them. `writing` turns that into YAML, and `first_case` into a test.
 """

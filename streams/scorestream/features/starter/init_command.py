@@ -1,43 +1,57 @@
 """`scorestream init`."""
 
 import shlex
-import sys
 from typing import Annotated
 
 import typer
 
 from scorestream.cli.options import current_settings
+from scorestream.cli.output import note
 from scorestream.errors import UsageError
+from scorestream.features.starter.options import DateOrderOption, EncodingOption
 
 
 def command(
-    file: Annotated[str | None, typer.Argument(help="A sample export or dump; - is standard input.")] = None,
-    topic: Annotated[str | None, typer.Option(metavar="NAME", help="Take the sample from this topic.")] = None,
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="Exports or dumps; - is standard input.")
+    ] = None,
+    topic: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A topic to sample; repeat for more.")] = None,
     pack: Annotated[str | None, typer.Option(metavar="NAME", help="Ready-made ones: servicenow-incident.")] = None,
-    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of a CSV file, such as windows-1252.")] = "utf-8",
+    encoding: EncodingOption = "utf-8",
+    date_order: DateOrderOption = None,
 ) -> None:
-    """Write starting definitions, guessed from a sample, from a pack, or else a small example."""
-    from scorestream.features.servicenow_import.pack import pack_text
-    from scorestream.features.starter.sample import defaults_warning, sample_file, sample_topic
-    from scorestream.features.starter.writing import definitions_for, example, refuse_existing, write_new
-    from scorestream.logs import printable
+    """Write starting definitions and a first test: guessed from samples, from a pack, or else a small example."""
+    from importlib.resources import files as resources
 
-    if file and topic:
-        raise UsageError("give a file or --topic, not both")
-    if pack is not None and (file or topic):
+    from scorestream.clock import system_clock
+    from scorestream.features.servicenow_import.pack import pack_text
+    from scorestream.features.starter.first_case import cases_text
+    from scorestream.features.starter.guessing import collections, guess, remarks, save
+    from scorestream.features.starter.sampling import sample_files, sample_topic
+    from scorestream.features.starter.saving import refuse_existing
+    from scorestream.features.starter.writing import definitions_text
+
+    if pack is not None and (files or topic):
         raise UsageError("a pack is ready-made, so it takes no file or --topic")
     settings = current_settings()
     refuse_existing(settings.config)
-    sample = None
-    if file:
-        sample = sample_file(file, encoding)
-        text, step = definitions_for(sample, encoding), f"collect {shlex.quote(file)}"
-    elif topic:
-        sample = sample_topic(settings, topic)
-        text, step = definitions_for(sample), "run"
+    samples = [
+        *sample_files(files or (), encoding),
+        *(sample_topic(settings, name) for name in dict.fromkeys(topic or ())),
+    ]
+    drafts = guess(samples, system_clock(), date_order and date_order.value)
+    if drafts:
+        definitions, cases = definitions_text(drafts, encoding), cases_text(drafts)
+    elif pack is not None:
+        definitions, cases = pack_text(pack), pack_text(pack, ".tests.yaml")
     else:
-        text, step = example() if pack is None else pack_text(pack), "collect FILE"
-    write_new(settings.config, text)
-    if sample and sample.defaulted:
-        print(f"warning: {defaults_warning(sample.origin, sample.defaulted)}", file=sys.stderr)
-    print(printable(f"Wrote {settings.config}. Look it over, then run: scorestream {step}"), file=sys.stderr)
+        definitions, cases = (
+            resources(__package__).joinpath(f"example{end}").read_text("utf-8") for end in (".yaml", ".tests.yaml")
+        )
+    wrote = save(settings.config, definitions, cases)
+    steps = [
+        shlex.join(["collect", *(["--table", name] if name else []), *paths])
+        for name, paths in collections(drafts).items()
+    ]
+    then = " && ".join(f"scorestream {step}" for step in steps + ["run"] * bool(topic) or ["collect FILE"])
+    note(*remarks(drafts), f"{wrote} Look over the definitions, then run: {then}")

@@ -1,32 +1,29 @@
-"""Guessing the types of a sample's fields. A value's look suggests a type, and the decoder has the last word."""
+"""Guessing the types of a sample's fields. A schema's hold; otherwise a value's look suggests one."""
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import polars as pl
 
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.connectors.formats.values.numbers import EITHER_MARK
-from scorestream.features.starter.sample import Sample
-from scorestream.model.definitions.table import FieldType, Table, TimeUnit
+from scorestream.features.starter.dates import PLACEHOLDER, Dates, guess_dates
+from scorestream.features.starter.names import has_word, listed, own_fields
+from scorestream.features.starter.sample import FILE, Sample
+from scorestream.model.definitions.table import FieldType, Table
 from scorestream.model.expressions.tree import DECIMAL_PLACES
 
-_NULL_WORDS = ["?", "-", "NULL", "null", "N/A", "n/a", "NA", "None", "\\N"]
-_DATE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]+\d{1,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
+_NULL_WORDS = r"(?i)^(\?|--?|—|null|n/a|#n/a|na|none|nan|nat|\\N|\(blank\))$"
 _LOOKS: dict[FieldType, str] = {
     "boolean": r"(?i)^(true|false|yes|no)$",
     "list": r'^\[(\]|["\d].*\])$',
     "duration": r"^(1970-\d\d-\d\d \d\d:\d\d:\d\d|P[\dT].*[DHMS]|\d+:\d\d:\d\d)$",
-    "date": rf"^({_DATE})$",
-    "datetime": rf"^(\w{{3}}, )?({_DATE})",
     "integer": r"^-?(0|[1-9]\d{0,17})$",
 }
 _IS_NAME = re.compile(r"(?i:(^|[\W_])(id|key|number|no|code|zip|phone|versions?(/s)?))$|[a-z](Id|ID)$")
-_IS_TIME = re.compile(r"(?i:(^|[\W_])(at|on|ts|ms|created|updated|modified)|date|time|timestamp)$|[a-z](At|On)$")
-_EPOCH_DIGITS: dict[TimeUnit, int] = {"s": 10, "ms": 13, "us": 16, "ns": 19}
 _TOO_LARGE = rf"^-?\d{{{39 - DECIMAL_PLACES}}}"
-_ORDERS = ("dmy", "mdy", "ymd")
 _TRIED = 20_000  # distinct values a field
 _GLANCE = 50  # of those, which settle most misfits
 
@@ -34,61 +31,80 @@ _GLANCE = 50  # of those, which settle most misfits
 @dataclass(frozen=True)
 class Typing:
     cells: pl.DataFrame  # with `null_values` as null
+    own: list[str]  # the fields that describe the record itself
     types: dict[str, FieldType]  # of the fields that are not text
-    null_values: list[str]
-    date_order: str | None
+    times: pl.DataFrame  # those of `own` that are or may be times, as read
+    settings: dict[str, Any]  # of the table
     is_order_sure: bool
-    decimal_mark: str | None
-    epoch_units: dict[str, TimeUnit]
+    doubts: list[str]
 
 
-def guess_types(sample: Sample) -> Typing:
-    distinct = {c.name: c.drop_nulls().unique(maintain_order=True).head(_TRIED) for c in sample.cells}
-    values = {name: cells.filter(~cells.is_in(_NULL_WORDS)) for name, cells in distinct.items()}
-    values = {name: cells for name, cells in values.items() if len(cells) and name not in sample.types}
-    values = {name: cells for name, cells in values.items() if not name.startswith("__")}
+def guess_types(sample: Sample, now: int, date_order: str | None) -> Typing:
+    fields = [name for name in sample.cells.columns if name != FILE and not name.startswith("__")]
+    fields = [name for name in fields if not name.endswith(".display_value")]
+    distinct = {name: sample.cells[name].drop_nulls().unique(maintain_order=True).head(_TRIED) for name in fields}
+    is_null = {name: found.str.contains(f"{_NULL_WORDS}|{PLACEHOLDER}") for name, found in distinct.items()}
+    values = {name: kept for name, found in distinct.items() if len(kept := found.filter(~is_null[name]))}
 
-    epoch_units = {name: unit for name, cells in values.items() if (unit := _epoch_unit(cells))}
-    numbers = {mark: _numbers(values, mark) for mark in ".,"}
-    mark = "," if len(numbers[","]) > len(numbers["."]) else "."
-    looks = {
-        name: kind
-        for name, cells in values.items()
-        if name not in epoch_units and (kind := _look(cells, is_number=name in numbers[mark]))
-    }
-    orders = _date_orders({name: (values[name], kind) for name, kind in looks.items() if kind in ("date", "datetime")})
-    order = orders[0] if orders else None
+    looks = {name: kind for name, found in values.items() if name not in sample.types and (kind := _look(found))}
+    # A schema may call a time a text or a number.
+    untold = {n: found for n, found in values.items() if sample.types.get(n, "text") in ("text", "integer")}
+    dates = guess_dates(
+        {n: found for n, found in untold.items() if looks.get(n) != "duration"}, sample.cells, now, date_order
+    )
+    values = {name: found for name, found in values.items() if name not in sample.types and name not in dates.types}
+    mark, decimals, doubts = _decimals({name: found for name, found in values.items() if name not in looks})
+
+    types = {name: kind for name, kind in looks.items() if name in values and _fits(values[name], kind)}
+    types |= dict.fromkeys(decimals, "decimal")
     types = {
-        name: kind for name, kind in looks.items() if _fits(values[name], kind, date_order=order, decimal_mark=mark)
+        name: kind for name, kind in types.items() if not (kind in ("integer", "decimal") and _IS_NAME.search(name))
     }
-
-    null_values = [word for word in _NULL_WORDS if any(word in distinct[name] for name in (*types, *epoch_units))]
-    is_marked = any(
-        values[name].str.contains(f",|{EITHER_MARK}").any() for name, kind in types.items() if kind == "decimal"
-    )
-    types |= dict.fromkeys(epoch_units, "datetime")
-    # A schema's types hold, unless the numbers have more digits than a decimal can.
     types |= {
-        name: kind
-        for name, kind in sample.types.items()
-        if name in distinct and not distinct[name].str.contains(_TOO_LARGE).any()
+        n: kind for n, kind in sample.types.items() if n in distinct and not distinct[n].str.contains(_TOO_LARGE).any()
     }
-    return Typing(
-        cells=sample.cells.with_columns(pl.all().replace(null_values, None)) if null_values else sample.cells,
-        types={name: types[name] for name in sample.cells.columns if name in types},
-        null_values=null_values,
-        date_order=order,
-        is_order_sure=len(orders) == 1,
-        decimal_mark=mark if is_marked else None,
-        epoch_units=epoch_units,
-    )
+    types = {name: kind for name in fields if (kind := (types | dates.types).get(name, "text")) != "text"}
+
+    blank = [name for name in fields if is_null[name].all()]
+    null_values = sorted({word for name in (*types, *blank) for word in distinct[name].filter(is_null[name])})
+    cells = sample.cells.with_columns(pl.exclude(FILE).replace(null_values, None)) if null_values else sample.cells
+    own = own_fields(fields)
+    timed = [name for name in own if types.get(name) in ("date", "datetime") or (name in blank and name not in types)]
+    timed = [name for name in timed if name in types or not has_word("by|code|notes?|reason|id", name)]
+    times = pl.DataFrame([_times(dates, cells[name], sample.types.get(name)) for name in timed])
+    settings = dates.settings | {"decimal_mark": mark, "null_values": null_values}
+    settings = {name: value for name, value in settings.items() if value}
+    return Typing(cells, own, types, times, settings, dates.is_order_sure, dates.doubts + doubts)
 
 
-def _all(cells: pl.Series, pattern: str) -> bool:
-    return cells.str.contains(pattern).all()
+def _times(dates: Dates, cells: pl.Series, declared: FieldType | None) -> pl.Series:
+    """Null also for a time that stands for "never"."""
+    settings = {}
+    if declared in ("date", "datetime") and cells.str.contains(r"^-?\d+$").any():
+        digits = cells.str.len_bytes().median() or 0  # the schema has the unit, but so has the size of a recent time
+        unit = "days" if declared == "date" else "ms" if digits < 15 else "us" if digits < 18 else "ns"  # type: ignore[operator]
+        settings = {"epoch_unit": unit}
+    times = dates.read(cells, **settings)
+    return times.set(times >= datetime(2100, 1, 1), None)
 
 
-def _numbers(values: dict[str, pl.Series], mark: str) -> set[str]:
+def _look(found: pl.Series) -> FieldType | None:
+    return next((kind for kind, pattern in _LOOKS.items() if found.str.contains(pattern).all()), None)
+
+
+def _decimals(values: dict[str, pl.Series]) -> tuple[str | None, list[str], list[str]]:
+    """The decimal mark where one is needed, the fields that it reads, and any doubt about it."""
+    values = {name: found for name, found in values.items() if not found.str.contains(r"^(0\d|\+)").any()}
+    numbers = {mark: _numbers({n: v for n, v in values.items() if not _IS_NAME.search(n)}, mark) for mark in ".,"}
+    mark = "," if len(numbers[","]) > len(numbers["."]) else "."
+    marked = [name for name in numbers[mark] if values[name].str.contains(f",|{EITHER_MARK}").any()]
+    doubts = []
+    if marked and numbers["."] == numbers[","]:
+        doubts = [f"the numbers in {listed(marked)} fit either decimal mark; it is taken to be a point"]
+    return mark if marked else None, numbers[mark], doubts
+
+
+def _numbers(values: dict[str, pl.Series], mark: str) -> list[str]:
     """The fields that hold only numbers with this decimal mark. All are tried at once, as there may be thousands."""
     names, table = set(values), Table(key=("key",), decimal_mark=mark)
     for count in (_GLANCE, _TRIED):
@@ -96,28 +112,8 @@ def _numbers(values: dict[str, pl.Series], mark: str) -> set[str]:
             owners = pl.concat(pl.Series([name]).new_from_index(0, len(cells)) for name, cells in tried.items())
             misfits = type_field(pl.concat(tried.values()).rechunk(), table, "", "decimal")[1]
             names -= set(owners.filter(misfits).unique())
-    return names
+    return [name for name in values if name in names]
 
 
-def _look(cells: pl.Series, *, is_number: bool) -> FieldType | None:
-    kind = next((kind for kind, pattern in _LOOKS.items() if _all(cells, pattern)), None)
-    if kind is None and is_number and not cells.str.contains(r"^(0\d|\+)").any():
-        kind = "decimal"
-    return None if kind in ("integer", "decimal") and _IS_NAME.search(cells.name) else kind
-
-
-def _epoch_unit(cells: pl.Series) -> TimeUnit | None:
-    fitting = (unit for unit, digits in _EPOCH_DIGITS.items() if _all(cells, rf"^[12]\d{{{digits - 1}}}$"))
-    return next(fitting, None) if _IS_TIME.search(cells.name) else None
-
-
-def _date_orders(dated: dict[str, tuple[pl.Series, FieldType]]) -> list[str]:
-    """The orders that make most of the fields readable; none if no field needs one."""
-    unclear = [(cells, kind) for cells, kind in dated.values() if not _fits(cells, kind)]
-    fitting = {order: sum(_fits(cells, kind, date_order=order) for cells, kind in unclear) for order in _ORDERS}
-    return [order for order, count in fitting.items() if 0 < count == max(fitting.values())]
-
-
-def _fits(cells: pl.Series, kind: FieldType, **settings: Any) -> bool:
-    table = Table(key=("key",), **settings)
-    return not any(type_field(tried, table, cells.name, kind)[1].any() for tried in (cells.head(_GLANCE), cells))
+def _fits(found: pl.Series, kind: FieldType) -> bool:
+    return not type_field(found, Table(key=("key",)), found.name, kind)[1].any()

@@ -1,154 +1,124 @@
 """Starting definitions as YAML that people go on to edit, with a comment on every guess."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Iterator
 
-from sqlglot import Tokenizer
+from scorestream.features.starter.draft import Draft
+from scorestream.features.starter.names import COLUMNS_OF_SCORES, identifier, unused
+from scorestream.features.starter.quoting import comment, one_or_more, scalar, sequence, sql_name
 
-from scorestream.errors import ScorestreamError
-from scorestream.features.starter.roles import Roles, guess_roles
-from scorestream.features.starter.sample import Sample
-from scorestream.features.starter.types import Typing, guess_types
-
-_PLAIN = re.compile(r"(?!(true|false|null|yes|no|on|off)$)[a-z_][\w.-]*( [\w.<>=(),-]+)*", re.ASCII | re.IGNORECASE)
-_SQL_WORDS = {"PERIOD_START", "PERIOD_END", "AS_OF", "CHANGED_AT", "PREVIOUS_CHANGED_AT", *Tokenizer.KEYWORDS}
-COLUMNS_OF_SCORES = ("period", "value", "status")
-
-
-def example() -> str:
-    return files(__package__).joinpath("example.yaml").read_text(encoding="utf-8")
+_SETTINGS = {
+    "date_order": "the sample's dates fit no other",
+    "locale": "the language of the months' names",
+    "epoch_unit": "from the size of the numbers",
+    "decimal_mark": "from the sample's numbers",
+    "list_separator": "between the items of a list",
+    "null_values": "found among dates or numbers",
+}
 
 
-def refuse_existing(path: Path) -> None:
-    if path.exists() or path.is_symlink():
-        raise ScorestreamError(f"{path} exists and is left as it is; name another file with --config")
-
-
-def write_new(path: Path, text: str) -> None:
-    """Never overwrites."""
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise ScorestreamError(f"cannot write {path}: {error.strerror}") from None
-
-
-def definitions_for(sample: Sample, encoding: str = "utf-8") -> str:
-    typing = guess_types(sample)
-    roles = guess_roles(sample, typing.cells, typing.types)
-    table = identifier(sample.name, "record")
-    breakdowns = {identifier(name.removesuffix(".display_value"), "element"): name for name in roles.breakdowns}
-    breakdowns = {f"{table}_{name}" if name in COLUMNS_OF_SCORES else name: of for name, of in breakdowns.items()}
-    sources = list(_sources(roles))
-    listed = f", breakdowns: {_list(breakdowns)}" if breakdowns else ""
-
+def definitions_text(drafts: list[Draft], encoding: str) -> str:
     lines = [
-        f"# Guessed from {ascii(sample.origin)[1:-1]}. Records in the sample: {sample.cells.height:,}.",
-        "# Go through each guess, then run `scorestream check`.",
-        "",
-        _guess("timezone: UTC", "periods are cut here"),
-        "",
-        "tables:",
-        f"  {_scalar(table)}:",
-        *(f"    {line}" for line in _table(sample, table, typing, roles, encoding)),
-        "",
-        "sources:",
+        comment(f"Guessed from {one.sample.origin}. Rows in the sample: {one.typing.cells.height:,}.") for one in drafts
     ]
-    for name, condition, reason in sources:
-        lines += [f"  {name}:", f"    table: {_scalar(table)}"]
-        lines += [_guess(f"    where: {_scalar(condition, alone=True)}", reason)] if condition else []
-    if breakdowns:
+    lines += ["# Go through each guess, then run `scorestream check` and `scorestream test`."]
+    lines += [comment(f"CHECK: {doubt}.") for doubt in doubts(drafts)]
+    lines += ["", _guess("timezone: UTC", "periods are cut here"), "", "tables:"]
+    for draft in drafts:
+        lines += [f"  {scalar(draft.name)}:", *(f"    {line}" for line in _table(draft, encoding))]
+    lines += ["", "sources:", *(f"  {line}" for draft in drafts for line in _sources(draft, drafts))]
+    names = breakdown_names(drafts)
+    if names:
         lines += ["", _guess("breakdowns:", "fields with few values")]
-        lines += [f"  {_scalar(name)}: {{value: {_scalar(sql_name(of))}}}" for name, of in breakdowns.items()]
+        lines += [f"  {scalar(name)}: {{value: {scalar(value)}}}" for value, name in names.items()]
     lines += ["", "indicators:"]
-    lines += [f"  {name}: {{source: {name}, aggregate: count{listed}}}" for name, _, _ in sources]
+    for draft in drafts:
+        own = [names[_value(draft, path)] for path in draft.breakdowns]
+        listed = f", breakdowns: {sequence(own)}" if own else ""
+        for name in (indicator_name(draft, source.name, drafts) for source in draft.sources):
+            lines.append(f"  {name}: {{source: {name}, aggregate: count{listed}}}")
     return "\n".join(lines) + "\n"
 
 
-def _table(sample: Sample, table: str, typing: Typing, roles: Roles, encoding: str) -> Iterator[str]:
-    topics = f"topics: {_list([sample.topic or table])}"
+def doubts(drafts: list[Draft]) -> list[str]:
+    return [f"{draft.name}: {doubt}" if len(drafts) > 1 else doubt for draft in drafts for doubt in draft.doubts]
+
+
+def indicator_name(draft: Draft, source: str, drafts: list[Draft]) -> str:
+    """It has its table's name only where several tables are counted."""
+    return f"{draft.name}_{source}" if sum(bool(one.sources) for one in drafts) > 1 else source
+
+
+def breakdown_names(drafts: list[Draft]) -> dict[str, str]:
+    """By the expression, since one breakdown serves all the tables that have its field."""
+    names: dict[str, str] = {}
+    for draft in drafts:
+        for path in draft.breakdowns:
+            name = identifier(
+                re.sub(r"^(fields|properties|attributes|data)\.|\.(display_value|name)$", "", path), "element"
+            )
+            name = f"{draft.name}_{name}" if name in COLUMNS_OF_SCORES else name
+            names.setdefault(_value(draft, path), unused(name, names.values()))
+    return names
+
+
+def _value(draft: Draft, path: str) -> str:
+    reference, _, rest = path.partition(".")
+    return f"{sql_name(reference)}.{sql_name(rest)}" if reference in draft.references else sql_name(path)
+
+
+def _table(draft: Draft, encoding: str) -> Iterator[str]:
+    sample, times, key = draft.sample, draft.times, draft.key
+    topics = f"topics: {sequence([sample.topic or draft.name])}"
     yield topics if sample.topic else _guess(topics, "where `produce` sends and `run` reads")
     yield _guess(f"envelope: {sample.envelope}", "from the shape of the records")
     if len(sample.tables) > 1:
-        yield _guess(f"upstream_table: {_scalar(sample.tables[0])}", f"the commonest of {len(sample.tables)} tables")
-    yield _guess(f"key: {_list(roles.key) if len(roles.key) > 1 else _scalar(roles.key[0])}", roles.key_reason)
+        yield _guess(f"upstream_table: {scalar(sample.tables[0])}", f"the commonest of {len(sample.tables)} tables")
+    yield _guess(f"key: {one_or_more(key.fields)}", key.reason)
     for setting, name, reason in (
-        ("updated_at", roles.updated_at, "orders a record's versions"),
-        ("sequence", roles.sequence, "settles equal times"),
-        ("created_at", roles.created_at, "a record counts from here"),
+        ("updated_at", times.updated_at, "orders a record's versions"),
+        ("sequence", draft.sequence, "settles equal times"),
+        ("created_at", times.created_at, "a record counts from here"),
     ):
         if name:
-            yield _guess(f"{setting}: {_scalar(name)}", reason)
-    if not roles.updated_at and sample.envelope == "plain":
+            yield _guess(f"{setting}: {scalar(name)}", reason)
+    if sample.is_from_database:
+        yield "# The feed orders the changes. A column such as updated_at can disagree with the order of commits."
+    elif not times.updated_at:
         yield "# With no updated_at, a change is dated by its message, or by when its file is loaded."
-    if {"datetime"} & set(typing.types.values()):
+    if "datetime" in draft.fields.values():
         yield _guess("timezone: UTC", "of times that carry no zone")
-    if typing.date_order:
-        reason = "the sample's dates fit no other" if typing.is_order_sure else "CHECK: the sample fits mdy and dmy"
-        yield _guess(f"date_order: {typing.date_order}", reason)
-    if typing.epoch_units:
-        units = ", ".join(f"{_scalar(name)}: {unit}" for name, unit in typing.epoch_units.items())
-        yield _guess(f"epoch_unit: {{{units}}}", "from the size of the numbers")
-    if typing.decimal_mark:
-        yield _guess(f'decimal_mark: "{typing.decimal_mark}"', "from the sample's numbers")
-    if encoding != "utf-8":
-        yield f"encoding: {_scalar(encoding)}"
-    if typing.null_values:
-        yield _guess(f"null_values: {_list(typing.null_values)}", "found among dates or numbers")
-    implied = {*roles.key, roles.sequence, *roles.breakdowns}
-    implied |= {name for name in (roles.updated_at, roles.created_at) if typing.types.get(name or "") == "datetime"}
-    if declared := {name: kind for name, kind in typing.types.items() if name not in implied or kind == "list"}:
-        yield _guess("fields:", "every value in the sample fits; any other field is text")
-        yield from (f"  {_scalar(name)}: {kind}" for name, kind in declared.items())
+    for setting, reason in _SETTINGS.items():
+        if value := draft.typing.settings.get(setting):
+            is_unsure = setting == "date_order" and not draft.typing.is_order_sure
+            yield _guess(f"{setting}: {_setting(value)}", "CHECK: the sample fits another too" if is_unsure else reason)
+    if encoding != "utf-8" and sample.paths:
+        yield f"encoding: {scalar(encoding)}"
+    implied = {times.updated_at: "datetime", times.created_at: "datetime", draft.sequence: "integer"}
+    if declared := {name: kind for name, kind in draft.fields.items() if kind != implied.get(name, "text")}:
+        yield _guess("fields:", f"from the {'schema' if sample.types else 'values'}; any other field is text")
+        yield from (f"  {scalar(name)}: {kind}" for name, kind in declared.items())
+    if draft.references:
+        yield _guess("references:", "these fields hold the other table's keys")
+        for name, (table, fields) in draft.references.items():
+            yield f"  {scalar(name)}: {{table: {scalar(table)}, field: {one_or_more(fields)}}}"
 
 
-def _sources(roles: Roles) -> Iterator[tuple[str, str | None, str]]:
-    """The name, condition and reason of each."""
-    yield "records", None, ""
-    ends = [sql_name(name) for name in roles.ended_at]
-    end = f"coalesce({', '.join(ends)})" if len(ends) > 1 else "".join(ends)
-    if roles.created_at:
-        yield "new", _within_period(sql_name(roles.created_at)), "created in the period"
-    caveat = "" if roles.has_history else "; with one row a record, past periods see only the latest state"
-    if roles.state and (roles.has_history or not end):
-        states = ", ".join("'" + state.replace("'", "''") + "'" for state in roles.ended_states)
-        yield "open", f"{sql_name(roles.state)} NOT IN ({states})", f"these states end a record{caveat}"
-    elif end:
-        yield "open", f"{end} IS NULL OR {end} >= period_end", "not resolved by the period's end"
-    elif roles.active:
-        yield "open", f"{sql_name(roles.active)} = TRUE", f"still active{caveat}"
-    if ends:
-        yield "resolved", _within_period(end), "resolved in the period"
+def _setting(value: str | list[str] | dict[str, str]) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{scalar(name)}: {unit}" for name, unit in value.items()) + "}"
+    return sequence(value) if isinstance(value, list) else scalar(value)
 
 
-def _within_period(time: str) -> str:
-    return f"{time} >= period_start AND {time} < period_end"
+def _sources(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
+    for source in draft.sources:
+        yield f"{indicator_name(draft, source.name, drafts)}:"
+        yield f"  table: {scalar(draft.name)}"
+        if source.where:
+            yield _guess(f"  where: {scalar(source.where, alone=True)}", source.reason)
+        if source.complete_from:
+            yield _guess(f"  complete_from: {source.complete_from}", "the sample shows each record only as it was then")
 
 
 def _guess(line: str, reason: str) -> str:
     return f"{line}  # guess: {reason}"
-
-
-def identifier(name: str, fallback: str) -> str:
-    return re.sub(r"^[\d_]+", "", re.sub(r"[^a-z0-9]+", "_", name.lower())).rstrip("_")[:60] or fallback
-
-
-def sql_name(name: str) -> str:
-    is_bare = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.upper() not in _SQL_WORDS
-    return name if is_bare else '"' + name.replace('"', '""') + '"'
-
-
-def _scalar(text: str, *, alone: bool = False) -> str:
-    """`alone` is outside brackets and braces, where a comma needs no quotes."""
-    if _PLAIN.fullmatch(text) and (alone or "," not in text):
-        return text
-    if not text.isprintable():
-        return json.dumps(text)
-    return f"'{text}'" if "'" not in text else json.dumps(text, ensure_ascii=False)
-
-
-def _list(texts: Iterable[str]) -> str:
-    return f"[{', '.join(map(_scalar, texts))}]"

@@ -191,6 +191,11 @@ class Document:
         """Where the value was written, or else the nearest one around it."""
         return next(self._locations[keys[:end]] for end in range(len(keys), -1, -1) if keys[:end] in self._locations)
 
+    @property
+    def sections(self) -> list[str]:
+        """The top-level keys, with those that have no value and so are not in `data`."""
+        return [str(keys[0]) for keys in self._locations if len(keys) == 1 and keys != ("include",)]
+
     def problem(self, keys: Keys, message: str) -> Problem:
         return Problem(self.location(keys), keys, message)
 

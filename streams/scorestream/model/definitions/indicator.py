@@ -33,6 +33,7 @@ class Source(Model):
     where: str | None = None
     query: str | None = None
     changes_of: str | None = None
+    complete_from: date | None = None  # as a table's, for this source alone
     max_rows_per_source: Limit | None = None
     text_index: TextIndex | None = None
 

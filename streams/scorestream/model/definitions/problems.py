@@ -34,14 +34,15 @@ class Problem:
 class DefinitionsError(ScorestreamError):
     """Holds every problem found, in the order of the files' lines."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Problem], within: str = "the definitions") -> None:
+        self._within = within
         self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.location)
         super().__init__(self.problems)
 
     def __str__(self) -> str:
         if len(self.problems) == 1:
             return str(self.problems[0])
-        return "\n".join([f"{len(self.problems)} problems in the definitions", *map(str, self.problems)])
+        return "\n".join([f"{len(self.problems)} problems in {self._within}", *map(str, self.problems)])
 
 
 class Unresolved(ScorestreamError):

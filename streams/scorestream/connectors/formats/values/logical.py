@@ -29,6 +29,7 @@ class Layout:
     logical: dict[str, Logical] = field(default_factory=dict)
     members: set[str] = field(default_factory=set)
     records: set[str] = field(default_factory=set)  # those whose members are listed, unlike a map's; "" is the top
+    type_names: dict[str, list[Any]] = field(default_factory=dict)  # what the schema calls each one's type, for `init`
 
     def lacks(self, path: str) -> bool:
         if path in self.members:
@@ -38,6 +39,7 @@ class Layout:
 
 
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
+_NAMING = ("connect.name", "name", "logicalType", "format", "type")
 _TIMES = {
     _CONNECT + "Date": Logical("date", "days", wall_clock=True),
     _CONNECT + "Time": Logical("duration", "ms"),
@@ -66,6 +68,7 @@ def layout_of(schema: Any) -> Layout:
 
 def _walk(node: Any, path: tuple[str, ...], records: dict[str, Any], layout: Layout) -> None:
     layout.members.add(dotted := ".".join(path))
+    layout.type_names.setdefault(dotted, []).extend(map(node.get, _NAMING) if isinstance(node, dict) else [node])
     if isinstance(node, str):  # Avro spells a record out once; `after` only names what `before` is
         name = node.rpartition(".")[2]
         if name in records and len(path) <= 1:

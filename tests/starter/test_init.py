@@ -21,11 +21,6 @@ ROW = {"sku": "a", "weight": 3.14}
 
 
 @pytest.fixture
-def config(tmp_path):
-    return tmp_path / "scorestream.yaml"
-
-
-@pytest.fixture
 def init(cli, config):
     """The one table and the definitions that a sample gives, once they have read it without a rejection."""
 
@@ -55,7 +50,7 @@ def test_an_export_gives_its_key_times_types_and_indicators(init, save, config):
     assert (table.date_order, table.decimal_mark, table.null_values) == ("dmy", ",", ("?",))
     assert table.fields == {"Resolved at": "datetime", "Cost": "decimal", "Urgent": "boolean", "Reopens": "integer"}
     assert list(definitions.indicators) == ["records", "new", "open", "resolved"]
-    assert definitions.sources["open"].where == "Status NOT IN ('Closed')"
+    assert definitions.sources["open"].where == '"Resolved at" IS NULL OR "Resolved at" >= period_end'
     assert {"Team", "Status"} <= {breakdown.value for breakdown in definitions.breakdowns.values()}
     for setting in ("envelope", "key", "updated_at", "created_at", "date_order", "fields", "where", "breakdowns"):
         assert re.search(rf"^ *{setting}:.*# guess: ", config.read_text(), re.MULTILINE)
@@ -85,7 +80,7 @@ def test_nested_fields_and_epoch_times(init, save):
     record = {"id": 1, "updatedAt": 1_600_000_000_000, "owner": {"team": "Desk"}, "tags": ["a"]}
     table, definitions = init(save(json.dumps([record]), "export.json"))
     assert (table.updated_at, table.epoch_unit, table.fields) == ("updatedAt", {"updatedAt": "ms"}, {"tags": "list"})
-    assert list(definitions.breakdowns) == ["owner_team"]
+    assert list(definitions.breakdowns) == ["owner_team", "tags"]
 
 
 def test_odd_names_and_values_stay_text(init, save):

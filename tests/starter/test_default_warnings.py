@@ -5,7 +5,8 @@ import json
 import pytest
 
 from scorestream.connectors.kafka.admin import Admin
-from scorestream.features.starter.sample import defaulted_fields
+from scorestream.features.starter.defaults import defaulted_fields
+from scorestream.features.starter.messages import Message, parse
 from tests.support.kafka import send, unique
 
 FIELDS = [
@@ -27,7 +28,7 @@ def enveloped(**changed):
 
 
 def fields_in(*values):
-    return defaulted_fields((value and value.encode(), None, None) for value in values)
+    return defaulted_fields(parse(Message(value and value.encode()) for value in values))
 
 
 @pytest.mark.parametrize("message", [flat, enveloped])

@@ -1,0 +1,69 @@
+"""A first test for guessed definitions. Its two records are made up, so no one's data goes into version control."""
+
+from collections.abc import Iterator
+
+from scorestream.features.starter.draft import Draft
+from scorestream.features.starter.quoting import scalar
+from scorestream.features.starter.writing import indicator_name
+
+HEADING = "# `scorestream test` scores each case's rows in a scratch store, and compares. Add cases of your own."
+
+_FIRST, _SECOND, _END = "2025-03-03 09:00", "2025-03-04 09:00", "2025-03-05 09:00"
+_SCORES = {"records": [1, 2, 2], "new": [1, 1, 0], "open": [1, 2, 1], "resolved": [0, 0, 1]}
+_KEYS = {"boolean": ("true", "false"), "duration": ("1s", "2s")}
+
+
+def cases_text(drafts: list[Draft]) -> str:
+    return "\n".join([HEADING, *(line for draft in drafts if draft.sources for line in _case(draft, drafts))]) + "\n"
+
+
+def _case(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
+    first, second, ended = _row(draft, 0, _FIRST), _row(draft, 1, _SECOND), _row(draft, 0, _FIRST, _END)
+    changes = {_FIRST: first, _SECOND: second} | ({_END: ended} if any(s.name == "open" for s in draft.sources) else {})
+    yield ""
+    yield (
+        scalar(f"Two records of {draft.name} begin" + (", and the first ends" if _END in changes else ""), alone=True)
+        + ":"
+    )
+    yield from ("  now: 2025-03-06 12:00", "  rows:")
+    if draft.times.updated_at:
+        yield from _rows(f"    {scalar(draft.name)}:", list(changes.values()))
+    else:
+        yield f"    {scalar(draft.name)}:  # by when they arrive"
+        for time, row in changes.items():
+            yield from _rows(f"      {time}:", [row])
+    yield "  scores:"
+    for source in draft.sources:
+        yield f"    {indicator_name(draft, source.name, drafts)}: {{2025-03-03 to 2025-03-05: {_SCORES[source.name]}}}"
+
+
+def _row(draft: Draft, number: int, created: str, ended: str = "") -> dict[str, str]:
+    times, state = draft.times, draft.state
+    row: dict[str | None, str] = {}
+    for name in draft.key.fields:
+        kind = draft.fields.get(name, "text")
+        row[name] = created if kind in ("date", "datetime") else _KEYS.get(kind, ("1", "2"))[number]
+    row |= {times.created_at: created, times.updated_at: ended or created, draft.sequence: str(int(bool(ended)))}
+    row |= dict.fromkeys(times.ended_at, ended) | {times.cancelled_at: ""}
+    if state:
+        row[state.field] = state.ended_value if ended else state.open_value
+    return {name: value for name, value in row.items() if name}
+
+
+def _rows(key: str, rows: list[dict[str, str]]) -> Iterator[str]:
+    """As a table with its columns aligned, or as records where a table cannot hold the names or values."""
+    indent = " " * (len(key) - len(key.lstrip()) + 2)
+    grid = [list(rows[0]), *(list(row.values()) for row in rows)]
+    if all(cell.isprintable() and not set(cell) & set(',;|"{[<') for line in grid for cell in line):
+        widths = [max(map(len, column)) + 2 for column in zip(*grid, strict=True)]
+        yield f"{key} |"
+        for line in grid:
+            yield (
+                indent
+                + "".join(f"{cell},".ljust(width) for cell, width in zip(line[:-1], widths, strict=False))
+                + line[-1]
+            )
+    else:
+        yield key
+        for row in rows:
+            yield indent + "- {" + ", ".join(f"{scalar(name)}: {scalar(value)}" for name, value in row.items()) + "}"
