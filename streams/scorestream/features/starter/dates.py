@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from scorestream.clock import DAY
+from scorestream.clock import DAY, SECOND
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.features.starter.names import has_word, listed, squeezed
 from scorestream.model.definitions.table import FieldType, Table, TimeUnit
@@ -28,7 +28,7 @@ _OTHER_NUMBERS = (
 )
 _EPOCH_DIGITS: dict[TimeUnit, int] = {"s": 10, "ms": 13, "us": 16, "ns": 19}
 _ORDERS = ("dmy", "mdy", "ymd")
-_GLANCE = 50  # distinct values, which settle most misfits
+_RECENT = 1_262_304_000  # the start of 2010, in seconds
 _MOST = 0.9
 
 
@@ -54,8 +54,8 @@ def guess_dates(values: dict[str, pl.Series], cells: pl.DataFrame, now: int, ord
         _choose_order(dates, likely, cells, now)
     for name, found in likely.items():
         misfits = found.filter(dates.read(found).is_null())
-        if 1 - len(misfits) / len(found) < (0.5 if _is_time_name(name) else _MOST):
-            if _is_time_name(name) and found.str.contains(_LOOK).any():
+        if 1 - len(misfits) / len(found) < (0.5 if is_time_name(name) else _MOST):
+            if is_time_name(name) and found.str.contains(_LOOK).any():
                 dates.doubts.append(f"{name!r} is left as text, since times such as {misfits[0]!r} cannot be read")
             continue
         is_date = found.filter(~found.is_in(misfits.implode())).str.contains(rf"^({_DATE})$").all()
@@ -66,12 +66,12 @@ def guess_dates(values: dict[str, pl.Series], cells: pl.DataFrame, now: int, ord
     return dates
 
 
-def _is_time_name(name: str) -> bool:
+def is_time_name(name: str) -> bool:
     return has_word(_TIME_WORDS, name) or squeezed(name).endswith(("date", "time", "datum"))
 
 
 def _looks_like_times(found: pl.Series) -> bool:
-    if not _is_time_name(found.name):
+    if not is_time_name(found.name):
         is_version = has_word("versions?|release|code|id|no|number|ip", found.name)
         return not is_version and found.str.contains(_LOOK).sum() >= _MOST * len(found)
     # Such numbers are 20260305 and a spreadsheet's days, and mean nothing under another name.
@@ -80,13 +80,13 @@ def _looks_like_times(found: pl.Series) -> bool:
 
 
 def _epoch_unit(found: pl.Series, now: int) -> TimeUnit | None:
-    """Without a name that says so, the numbers must all be times of this century that have passed."""
-    is_named, whole = _is_time_name(found.name), found.str.replace(r"\.\d+$", "")
+    """Without a name that says so, the numbers must all be times of the recent past."""
+    is_named, whole = is_time_name(found.name), found.str.replace(r"\.\d+$", "")
     if has_word("date|day|on", found.name) and whole.str.contains(r"^(1\d|2[0-4])\d{3}$").all():
         return "days"
     for unit, digits in _EPOCH_DIGITS.items():
         if whole.str.contains(rf"^[12]\d{{{digits - 1}}}$").all():
-            is_past = (whole.str.head(10).cast(pl.Int64) <= now // 1_000_000).all()
+            is_past = whole.str.head(10).cast(pl.Int64).is_between(_RECENT, now // SECOND).all()
             return unit if is_named or (is_past and not has_word(_OTHER_NUMBERS, found.name)) else None
     return None
 

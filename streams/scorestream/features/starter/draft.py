@@ -28,6 +28,7 @@ _BREAKDOWNS = (
 )
 _MOST_BREAKDOWNS = 4
 _MOST_ELEMENTS = 100
+_FEW_ROWS = 20  # in so few, a field with one value may well have more
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _sources(draft: Draft, last: pl.Series) -> Iterator[Source]:
     unborn = None if times.created_at or not times.updated_at else _first_seen(draft)
     yield Source("records", complete_from=unborn)
     if times.created_at:
-        yield Source("new", _within_period(sql_name(times.created_at)), "created in the period")
+        yield Source("new", within_period(sql_name(times.created_at)), "created in the period")
     ends = [*times.ended_at, *filter(None, [times.cancelled_at])]
     is_resolved = any(values[name].count() for name in times.ended_at)
     if is_resolved or (ends and not (state and state.is_ended.any())):
@@ -121,7 +122,7 @@ def _sources(draft: Draft, last: pl.Series) -> Iterator[Source]:
     elif other := state_field(draft.typing):
         draft.doubts.append(f"it is not plain which values of {other!r} end a record, so there is no `open`")
     if is_resolved:
-        yield Source("resolved", _within_period(_first_of(list(times.ended_at))), "resolved in the period")
+        yield Source("resolved", within_period(_first_of(list(times.ended_at))), "resolved in the period")
 
 
 def _first_seen(draft: Draft) -> date | None:
@@ -145,7 +146,7 @@ def _other_doubts(draft: Draft) -> Iterator[str]:
     if not times.updated_at and not sample.has_changes and not sample.is_whole:
         yield f"the key {listed(draft.key.fields)} was tried on the first rows only; a later repeat would hide a record"
     if not times.created_at and not times.updated_at and not sample.has_changes:
-        yield "no time says when a record began or changed, so its history starts when it is collected"
+        yield "no time says when a record began or changed, so `records` is estimated before the day it is collected"
     elif not times.created_at and draft.sources[0].complete_from:
         yield f"no time says when a record began, so scores are estimated before {draft.sources[0].complete_from}"
     nulls = draft.typing.settings.get("null_values", [])
@@ -161,7 +162,7 @@ def _first_of(times: list[str]) -> str:
     return f"coalesce({names})" if len(times) > 1 else names
 
 
-def _within_period(time: str) -> str:
+def within_period(time: str) -> str:
     return f"{time} >= period_start AND {time} < period_end"
 
 
@@ -172,7 +173,10 @@ def _breakdowns(typing: Typing, key: Key) -> list[str]:
         if name in key.fields or types.get(name, "text") not in ("text", "integer", "list"):
             return False
         values = cells[name].drop_nulls().unique()
-        return 0 < len(values) <= _MOST_ELEMENTS and not values.str.contains(r"(?s)^(https?:|.{81})").any()
+        # A text with such commas may be several columns of one name.
+        unfit = r"(?s)^(https?:|.{81})" + ("" if types.get(name) == "list" else r"|\S,\S")
+        fewest = 1 if cells.height < _FEW_ROWS else 2
+        return fewest <= len(values) <= _MOST_ELEMENTS and not values.str.contains(unfit).any()
 
     usable = list(filter(is_usable, typing.own))
     known = [found[0] for pattern in _BREAKDOWNS if (found := named([pattern], usable))]

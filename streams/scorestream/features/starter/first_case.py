@@ -33,7 +33,8 @@ def _case(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
         for time, row in changes.items():
             yield from _rows(f"      {time}:", [row])
     yield "  scores:"
-    for source in draft.sources:
+    # A `new` that reads another table's time would need that table's rows.
+    for source in (one for one in draft.sources if one.name != "new" or draft.times.created_at):
         yield f"    {indicator_name(draft, source.name, drafts)}: {{2025-03-03 to 2025-03-05: {_SCORES[source.name]}}}"
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from scorestream.features.starter.draft import Draft
-from scorestream.features.starter.names import identifier, listed, named, singular, squeezed, unused
+from scorestream.features.starter.draft import Draft, Source, within_period
+from scorestream.features.starter.names import has_word, identifier, listed, named, singular, squeezed, unused
+from scorestream.features.starter.quoting import sql_name
 
 _ID = "(id|uuid|key|number|no|nr|code|ref)"
 _LABELS = ("name|title|label", ".*name")
@@ -87,5 +88,10 @@ def _add(child: Draft, fields: tuple[str, ...], parent: Draft, breakdowns: list[
     label = [one for one in named(_LABELS, parent.typing.own) if parent.typing.cells[one].n_unique() <= 100]
     if fields[0] in child.breakdowns and label:
         child.breakdowns[child.breakdowns.index(fields[0])] = f"{name}.{label[0]}"
-    elif breakdowns:
-        child.breakdowns.append(f"{name}.{breakdowns[0]}")
+    else:
+        child.breakdowns += [f"{name}.{path}" for path in breakdowns if not has_word(_ID, path)][:1]
+    # An order's lines have no time of their own, and are new when the order is.
+    is_undated = not (child.times.created_at or child.times.updated_at or child.sample.has_changes)
+    if is_undated and parent.times.created_at and set(fields) < set(child.key.fields) and len(child.sources) == 1:
+        where = within_period(f"{sql_name(name)}.{sql_name(parent.times.created_at)}")
+        child.sources.append(Source("new", where, f"created with their {name}"))

@@ -88,8 +88,8 @@ def times_by_value(found: Times, times: pl.DataFrame, state: State | None) -> Ti
             doubts.append(f"{name!r} is given for open records too, so it is not taken as the time when they end")
         else:
             ends.append(name)
-    if created and not found.ended_at:
-        later = [name for name in spare if name != created and _precedes(times, created, name)]
+    if (created or state) and not found.ended_at:
+        later = [name for name in spare if name != created and (not created or _precedes(times, created, name))]
         if state and state.is_ended.any():
             later = [name for name in later if _share(times[name].is_not_null() == state.is_ended) >= _NEARLY_ALL]
         elif state:

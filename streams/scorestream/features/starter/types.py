@@ -9,7 +9,7 @@ import polars as pl
 
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.connectors.formats.values.numbers import EITHER_MARK
-from scorestream.features.starter.dates import PLACEHOLDER, Dates, guess_dates
+from scorestream.features.starter.dates import PLACEHOLDER, Dates, guess_dates, is_time_name
 from scorestream.features.starter.names import has_word, listed, own_fields
 from scorestream.features.starter.sample import FILE, Sample
 from scorestream.model.definitions.table import FieldType, Table
@@ -23,6 +23,7 @@ _LOOKS: dict[FieldType, str] = {
     "integer": r"^-?(0|[1-9]\d{0,17})$",
 }
 _IS_NAME = re.compile(r"(?i:(^|[\W_])(id|key|number|no|code|zip|phone|versions?(/s)?))$|[a-z](Id|ID)$")
+_LISTS = "tags|labels|components|component s|keywords"
 _TOO_LARGE = rf"^-?\d{{{39 - DECIMAL_PLACES}}}"
 _TRIED = 20_000  # distinct values a field
 _GLANCE = 50  # of those, which settle most misfits
@@ -40,41 +41,52 @@ class Typing:
 
 
 def guess_types(sample: Sample, now: int, date_order: str | None) -> Typing:
-    fields = [name for name in sample.cells.columns if name != FILE and not name.startswith("__")]
-    fields = [name for name in fields if not name.endswith(".display_value")]
+    fields = [name for name in sample.cells.columns if name != FILE and not re.search(r"^__|\.display_value$", name)]
     distinct = {name: sample.cells[name].drop_nulls().unique(maintain_order=True).head(_TRIED) for name in fields}
     is_null = {name: found.str.contains(f"{_NULL_WORDS}|{PLACEHOLDER}") for name, found in distinct.items()}
     values = {name: kept for name, found in distinct.items() if len(kept := found.filter(~is_null[name]))}
 
-    looks = {name: kind for name, found in values.items() if name not in sample.types and (kind := _look(found))}
     # A schema may call a time a text or a number.
-    untold = {n: found for n, found in values.items() if sample.types.get(n, "text") in ("text", "integer")}
+    untold = {name: found for name, found in values.items() if sample.types.get(name, "text") in ("text", "integer")}
     dates = guess_dates(
-        {n: found for n, found in untold.items() if looks.get(n) != "duration"}, sample.cells, now, date_order
+        {n: found for n, found in untold.items() if _look(found) != "duration"}, sample.cells, now, date_order
     )
-    values = {name: found for name, found in values.items() if name not in sample.types and name not in dates.types}
-    mark, decimals, doubts = _decimals({name: found for name, found in values.items() if name not in looks})
-
-    types = {name: kind for name, kind in looks.items() if name in values and _fits(values[name], kind)}
-    types |= dict.fromkeys(decimals, "decimal")
-    types = {
-        name: kind for name, kind in types.items() if not (kind in ("integer", "decimal") and _IS_NAME.search(name))
+    others, settings, doubts = _by_look({n: v for n, v in values.items() if n not in sample.types | dates.types})
+    declared = {
+        n: sample.types[n] for n in fields if n in sample.types and not distinct[n].str.contains(_TOO_LARGE).any()
     }
-    types |= {
-        n: kind for n, kind in sample.types.items() if n in distinct and not distinct[n].str.contains(_TOO_LARGE).any()
-    }
-    types = {name: kind for name in fields if (kind := (types | dates.types).get(name, "text")) != "text"}
+    every = others | declared | dates.types
+    types = {name: every[name] for name in fields if every.get(name, "text") != "text"}
 
-    blank = [name for name in fields if is_null[name].all()]
-    null_values = sorted({word for name in (*types, *blank) for word in distinct[name].filter(is_null[name])})
-    cells = sample.cells.with_columns(pl.exclude(FILE).replace(null_values, None)) if null_values else sample.cells
+    # A field such as `resolved_at` may have no value yet.
+    blank = [name for name in fields if name not in values and name not in every and is_time_name(name)]
+    blank = [name for name in blank if not has_word("by|code|notes?|reason|id", name)]
+    nulls = sorted({word for name in (*types, *blank) for word in distinct[name].filter(is_null[name])})
+    cells = sample.cells.with_columns(pl.exclude(FILE).replace(nulls, None)) if nulls else sample.cells
     own = own_fields(fields)
-    timed = [name for name in own if types.get(name) in ("date", "datetime") or (name in blank and name not in types)]
-    timed = [name for name in timed if name in types or not has_word("by|code|notes?|reason|id", name)]
+    timed = [name for name in own if types.get(name) in ("date", "datetime") or name in blank]
     times = pl.DataFrame([_times(dates, cells[name], sample.types.get(name)) for name in timed])
-    settings = dates.settings | {"decimal_mark": mark, "null_values": null_values}
-    settings = {name: value for name, value in settings.items() if value}
+    settings = dates.settings | settings | {"null_values": nulls}
     return Typing(cells, own, types, times, settings, dates.is_order_sure, dates.doubts + doubts)
+
+
+def _by_look(values: dict[str, pl.Series]) -> tuple[dict[str, FieldType], dict[str, Any], list[str]]:
+    """The types of fields that are no times, the table's settings that they need, and doubts."""
+    looks = {name: kind for name, found in values.items() if (kind := _look(found))}
+    mark, decimals, doubts = _decimals({name: found for name, found in values.items() if name not in looks})
+    types = {name: kind for name, kind in looks.items() if _fits(values[name], kind)}
+    types = {name: kind for name, kind in types.items() if kind != "integer" or not _IS_NAME.search(name)}
+    types |= dict.fromkeys(decimals, "decimal")
+    types |= {name: "list" for name, found in values.items() if name not in types and _is_list(found)}
+    return types, {"decimal_mark": mark}, doubts
+
+
+def _is_list(found: pl.Series) -> bool:
+    """The reader joins columns of one name with commas, and no space."""
+    if has_word(_LISTS, found.name):
+        return found.str.contains(",", literal=True).any()
+    is_joined = found.str.contains(r"\S,\S").any() and not found.str.contains(", ", literal=True).any()
+    return is_joined and not has_word("id|key|number|no", found.name) and not found.str.contains(r"^\W*[\d,]+$").any()
 
 
 def _times(dates: Dates, cells: pl.Series, declared: FieldType | None) -> pl.Series:

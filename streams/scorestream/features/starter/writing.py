@@ -7,6 +7,7 @@ from scorestream.features.starter.draft import Draft
 from scorestream.features.starter.names import COLUMNS_OF_SCORES, identifier, unused
 from scorestream.features.starter.quoting import comment, one_or_more, scalar, sequence, sql_name
 
+_WRAPPING = re.compile(r"^(fields|properties|attributes|data)\.|^(\w+)\.(?=\2)|\.(display_value|name)$")
 _SETTINGS = {
     "date_order": "the sample's dates fit no other",
     "locale": "the language of the months' names",
@@ -54,9 +55,7 @@ def breakdown_names(drafts: list[Draft]) -> dict[str, str]:
     names: dict[str, str] = {}
     for draft in drafts:
         for path in draft.breakdowns:
-            name = identifier(
-                re.sub(r"^(fields|properties|attributes|data)\.|\.(display_value|name)$", "", path), "element"
-            )
+            name = identifier(_WRAPPING.sub("", path), "element")
             name = f"{draft.name}_{name}" if name in COLUMNS_OF_SCORES else name
             names.setdefault(_value(draft, path), unused(name, names.values()))
     return names
