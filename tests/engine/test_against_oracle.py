@@ -6,7 +6,7 @@ import pytest
 
 from scorestream.engine import deltas
 from scorestream.pipeline import compact, score
-from scorestream.storage import state
+from scorestream.storage import merging, state
 from tests.support.oracle_model import Rule
 from tests.support.oracle_trial import rules_reached, trial
 
@@ -28,13 +28,15 @@ def test_scores_equal_a_recomputation_under_any_delivery(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", SEEDS if ASKED else LARGE)
 def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
-    """Portions on several threads, steps that leave shards behind, streamed sums and merged segments."""
+    """Portions on several threads, steps that leave shards behind, streamed sums, merged segments, and levels."""
     monkeypatch.setattr(score, "_RECORDS_AT_ONCE", 3)
     monkeypatch.setattr(score, "_RECORDS_A_STEP", 10)
     monkeypatch.setattr(state, "_RECORDS_AT_ONCE", 10)
     monkeypatch.setattr(deltas, "_STREAMED_FROM", 0)
     monkeypatch.setattr(compact, "_ROWS_AT_ONCE", 100)
     monkeypatch.setattr(compact, "_MANY_SEGMENTS", 2)
+    monkeypatch.setattr(merging, "BLOCK_ROWS", 12)
+    monkeypatch.setattr(merging, "FAN_OUT", 2)
     assert trial(seed, tmp_path) >= LEAST
 
 

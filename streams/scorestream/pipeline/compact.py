@@ -1,29 +1,33 @@
 """Compaction: totals the delta log into blocks for each grouping, and merges small segments, to keep reads short."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate, groupby
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.deltas import ALWAYS, net, roll_up
+from scorestream.engine.deltas import roll_up
 from scorestream.engine.numbering import Codebook, decoded
-from scorestream.engine.plan import PERIOD, Plan, dimension
+from scorestream.engine.plan import PERIOD, Grouping, dimension
 from scorestream.engine.totals import COUNT, elements_held
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.resolve import element_limit
 from scorestream.pipeline.failures import BuildFailed, contained
 from scorestream.storage import aggregates, archive, archive_frames, builds, generations, segments, streams
-from scorestream.storage.aggregates import DELTA_LOG, Block
+from scorestream.storage.aggregates import DELTA_LOG, Block, Rewrite
 from scorestream.storage.database import Store
-from scorestream.storage.frames import pack
 from scorestream.storage.generations import Generation
+from scorestream.storage.levels import BY_PERIOD, Levels
+from scorestream.storage.merging import Merger
 
 _MANY_BLOCKS = 16
 _ROWS_AT_ONCE = 500_000
-_LARGEST_BLOCK = 2_000_000
+_ROWS_AT_REST = 5_000  # every reader rolls up the delta log, so more do not stay there once scoring pauses
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
 _SMALL_ARCHIVE_BLOCK = 250_000  # bytes
@@ -31,15 +35,16 @@ _SMALL_ARCHIVE_BLOCK = 250_000  # bytes
 log = logging.getLogger(__name__)
 
 
-def compact_deltas(store: Store, *, wholly: bool = False) -> bool:
+def compact_deltas(store: Store, *, wholly: bool = False, at_rest: bool = False) -> bool:
     """Compacts each delta log that has grown long, or `wholly` each that has any block. False if there was none."""
     with store.read() as connection:
         owners = {build: (g, source) for g in generations.active(connection) for source, build in g.builds.items()}
         delta_logs = {build: aggregates.contents(connection, build, [DELTA_LOG]) for build in owners}
+    many_blocks, many_rows = 1 if wholly else _MANY_BLOCKS, _ROWS_AT_REST if at_rest else _ROWS_AT_ONCE
     due = [
         build
         for build, blocks in delta_logs.items()
-        if len(blocks) >= (1 if wholly else _MANY_BLOCKS) or sum(block.rows for block in blocks) >= _ROWS_AT_ONCE
+        if len(blocks) >= many_blocks or sum(block.rows for block in blocks) >= many_rows
     ]
 
     def compact_one(build: int) -> bool:
@@ -57,67 +62,89 @@ def compact_deltas(store: Store, *, wholly: bool = False) -> bool:
 def _compact_build(store: Store, generation: Generation, source: str) -> bool:
     plan, number = generation.plan(source), generation.builds[source]
     with store.read() as connection:
-        build, blocks = builds.every(connection, [number]).get(number), aggregates.contents(connection, number)
-        waiting = [block for block in blocks if block.grouping == DELTA_LOG]
-        if not build or build.plan != plan.fingerprint or not waiting:
+        build, blocks = builds.every(connection, [number]).get(number), _by_grouping(connection, number)
+        if not build or build.plan != plan.fingerprint or not (waiting := blocks[DELTA_LOG]):
             return False
         sums = accumulate((block.rows for block in waiting), initial=0)
-        gone = [block for block, before in zip(waiting, sums, strict=False) if before < _ROWS_AT_ONCE]
-        code = Codebook().code_frame
-        delta_log = pl.concat(map(code, aggregates.read_as_stored(connection, gone)))
-        runaway = {*build.runaway, *_runaways(connection, generation, plan, delta_log, blocks, build.runaway)}
-        compacted = {}
-        for grouping, measures in plan.groupings.items():
-            own = [block for block in blocks if block.grouping == grouping]
+        taken = [block for block, before in zip(waiting, sums, strict=False) if before < _ROWS_AT_ONCE]
+        codebook, rewrites = Codebook(), [Rewrite(DELTA_LOG, waiting, taken, [])]
+        delta_log = pl.concat(map(codebook.code_frame, aggregates.read_as_stored(connection, taken)))
+        runaway = set(build.runaway)
+        limits = {dimension(name): element_limit(generation.definitions, name) for name in plan.elements}
+        # A breakdown's own grouping comes before those that add a dimension to it.
+        for grouping in sorted(plan.groupings, key=len):
+            own = blocks[grouping]
+            if not runaway.intersection(grouping):
+                deltas = roll_up(delta_log, grouping, plan.groupings[grouping])
+                name = grouping[-1] if len(grouping) == len(plan.grouping(())) + 1 else ""
+                if (limit := limits.get(name)) is not None and _runs_away(connection, own, deltas, name, limit):
+                    runaway.add(name)
+                elif len(deltas):
+                    rewrites.append(Merger(connection, grouping, own, codebook).adding(deltas))
             if runaway.intersection(grouping):
-                gone += own
-            elif len(deltas := roll_up(delta_log, grouping, measures)):
-                if small := _like_sized(own, len(deltas)):
-                    deltas = net([*map(code, (*aggregates.read_as_stored(connection, small), deltas))], grouping)
-                    gone += small
-                compacted[grouping] = pack(deltas)
+                rewrites.append(Rewrite(grouping, own, own, []))
     with store.write() as connection:
-        if aggregates.remove(connection, gone):
+        if aggregates.replace(connection, number, rewrites):
             builds.set_runaway(connection, number, runaway)
-            for grouping, block in compacted.items():
-                aggregates.add(connection, number, grouping, block)
     return True
 
 
-def _like_sized(blocks: Sequence[Block], rows: int) -> list[Block]:
-    """The blocks to merge with one of that many rows. Each row is then rewritten only as its block doubles."""
-    taken = []
-    for block in sorted(blocks, key=lambda block: block.rows):
-        if block.rows <= max(2 * rows, 5_000) and rows + block.rows <= _LARGEST_BLOCK:
-            taken.append(block)
-            rows += block.rows
-    return taken
+def drop_cancelled(store: Store) -> None:
+    """Nets all deltas so far, so that nothing is left of what was retracted. Ranges of one block are not rewritten."""
+    with store.read() as connection:
+        owners = {build: (g, source) for g in generations.active(connection) for source, build in g.builds.items()}
+        last = aggregates.newest(connection)
+
+    def blocks(build: int, grouping: Grouping) -> list[Block]:
+        with store.read() as connection:
+            return aggregates.contents(connection, build, [grouping])
+
+    for build, (generation, source) in owners.items():
+        while any(block.id <= last for block in blocks(build, DELTA_LOG)) and _compact_build(store, generation, source):
+            pass
+        for grouping in generation.plan(source).groupings:
+            _rewrite(store, build, grouping, Merger.emptying)
+            for (level, start), count in Counter(block.extent[:2] for block in blocks(build, grouping)).items():
+                if count > 1:
+                    _rewrite(store, build, grouping, partial(Merger.netting, level=level, period=start))
 
 
-def _runaways(
-    connection: sa.Connection,
-    generation: Generation,
-    plan: Plan,
-    delta_log: pl.DataFrame,
-    blocks: list[Block],
-    known: list[str],
-) -> Iterator[str]:
-    """The dimensions that have more elements than their limit in some period."""
-    for breakdown in plan.elements:
-        limit, name, grouping = (
-            element_limit(generation.definitions, breakdown),
-            dimension(breakdown),
-            plan.grouping([breakdown]),
-        )
-        if limit is not None and name not in known:
-            stored = aggregates.read(connection, (block for block in blocks if block.grouping == grouping))
-            deltas = pl.concat([*stored, decoded(roll_up(delta_log, grouping, plan.groupings[grouping]))])
-            if deltas[name].n_unique() > limit and (elements_held(deltas, name, _span(deltas))[COUNT] > limit).any():
-                yield name
+def _rewrite(store: Store, build: int, grouping: Grouping, work: Callable[[Merger], Rewrite]) -> None:
+    """It tries again if compaction was first."""
+    while True:
+        with store.read() as connection:
+            rewrite = work(Merger(connection, grouping, aggregates.contents(connection, build, [grouping])))
+        if not rewrite.gone:
+            return
+        with store.write() as connection:
+            if aggregates.replace(connection, build, [rewrite]):
+                return
 
 
-def _span(deltas: pl.DataFrame) -> range:
-    return ALWAYS[: deltas[PERIOD].to_numpy().max() + 1]
+def _by_grouping(connection: sa.Connection, build: int) -> dict[Grouping, list[Block]]:
+    found = defaultdict(list)
+    for block in aggregates.contents(connection, build):
+        found[block.grouping].append(block)
+    return found
+
+
+def _runs_away(connection: sa.Connection, blocks: list[Block], new: pl.DataFrame, name: str, limit: int) -> bool:
+    """Whether the dimension has more elements than its limit in a period near the middle or the end of the new deltas.
+
+    Limits are judged when scores are read, so one that is passed only elsewhere costs nothing but room.
+    """
+    if len(new) + sum(block.rows for block in blocks) <= limit or new.is_empty():
+        return False
+    levels, periods = Levels(blocks), np.sort(new[PERIOD].to_numpy()).tolist()
+    middle, last = (levels.ranges(BY_PERIOD, range(at, at + 1))[0] for at in (periods[len(periods) // 2], periods[-1]))
+    for own, held in [last] if middle == last else [middle, last]:
+        needed = [*levels.opening(own.start), ([*held, *levels.recent], own.stop)]
+        stored = [one.filter(one[PERIOD] < stop) for some, stop in needed for one in aggregates.read(connection, some)]
+        deltas = pl.concat([*stored, decoded(new)])
+        window = range(max(own.start, periods[0]), min(own.stop, deltas[PERIOD].to_numpy().max() + 1))
+        if deltas[name].n_unique() > limit and (elements_held(deltas, name, window)[COUNT] > limit).any():
+            return True
+    return False
 
 
 def merge_segments(store: Store) -> bool:

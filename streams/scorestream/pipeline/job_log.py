@@ -162,13 +162,13 @@ class PeriodSteps:
         self._starts = dict(zip(window, plan.periods.starts[window.start : window.stop], strict=True))
         self.names = {period: plan.periods.name(period) for period in window}
         self._fields, self._memory = ", ".join(plan.projection.columns), memory()
-        deltas = snapshot.stored_deltas(source, plan.grouping(()))
+        deltas = snapshot.stored_deltas(source, plan.grouping(()), window)
         self._rows = dict(totals.running(deltas, [], ROWS, window).select(PERIOD, ROWS).iter_rows())
         self._nil = {}
         for name in names:
             if (value := d.indicators[name].value_when_nil) is not None:
                 counted = plan.tallies[name]
-                held = snapshot.stored_deltas(source, plan.grouping((), counted))
+                held = snapshot.stored_deltas(source, plan.grouping((), counted), window)
                 self._nil[name] = (value, set(totals.running(held, [], counted.valued, window)[PERIOD]))
         self._skipped = [(name, b) for name in names for b in d.indicators[name].breakdowns if b in without]
         self._near = defaultdict(list)

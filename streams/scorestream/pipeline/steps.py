@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
-from scorestream.clock import Clock
+from scorestream.clock import SECOND, Clock
 from scorestream.connectors.kafka.feed import Feed
 from scorestream.pipeline import compact as compaction
 from scorestream.pipeline.clock_check import check_clock
@@ -18,10 +18,12 @@ from scorestream.pipeline.score import Scorer, target_cursors
 from scorestream.progress import OnProgress
 from scorestream.query.snapshot import Reader
 from scorestream.settings import Settings
+from scorestream.storage import aggregates
 from scorestream.storage.builds import SHARDS
 from scorestream.storage.database import Store
 
 _IDLE_PAUSE = 0.05  # seconds
+_REST = 4 * SECOND  # without new deltas
 
 
 class Ingest:
@@ -51,6 +53,7 @@ class Steps:
 
     def __init__(self, store: Store, clock: Clock, scorer: Scorer | None = None) -> None:
         self._store, self._clock, self.scorer = store, clock, scorer or Scorer(store, clock)
+        self._newest = (0, 0)  # the newest block of deltas, and when it was first seen
 
     def score(self, shards: Collection[int] = SHARDS) -> bool:
         return self.scorer.step(shards)
@@ -65,7 +68,14 @@ class Steps:
 
     def compact(self, *, wholly: bool = False) -> bool:
         merged = compaction.merge_segments(self._store) | compaction.merge_archive(self._store)
-        return compaction.compact_deltas(self._store, wholly=wholly) | merged | drop_excluded(self._store)
+        compacted = compaction.compact_deltas(self._store, wholly=wholly, at_rest=self._is_at_rest())
+        return compacted | merged | drop_excluded(self._store)
+
+    def _is_at_rest(self) -> bool:
+        with self._store.read() as connection:
+            if (newest := aggregates.newest(connection)) != self._newest[0]:
+                self._newest = (newest, self._clock())
+        return self._clock() >= self._newest[1] + _REST
 
 
 def drive(steps: Sequence[Callable[[], object]], done: Callable[[], bool]) -> None:

@@ -45,16 +45,20 @@ def nil_value(indicator: Indicator) -> float | None:
 
 def recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None = None) -> range:
     """From the first period with a record to the last so far in which the totals changed; empty if there is none."""
-    key = ("recorded", source, None if domains is None else frozenset(domains))
-    return snapshot.once(key, partial(_recorded_periods, snapshot, source, domains))
+    chosen = None if domains is None else frozenset(domains)
+    return snapshot.once(("recorded", source, chosen), partial(_recorded_periods, snapshot, source, chosen))
 
 
-def _recorded_periods(snapshot: Snapshot, source: str, domains: Collection[str] | None) -> range:
+def _recorded_periods(snapshot: Snapshot, source: str, domains: frozenset[str] | None) -> range:
     plan = snapshot.generation.plan(source)
-    stored = snapshot.stored_deltas(source, plan.grouping(()))
-    if domains is not None and DOMAIN in stored.columns:
-        stored = stored.filter(pl.col(DOMAIN).is_in(list(domains)))
-    stored = net([stored.drop(DOMAIN, strict=False)], []).filter(pl.col(PERIOD) <= plan.periods.holding(snapshot.now))
+
+    def totals_of(deltas: pl.DataFrame) -> pl.DataFrame:
+        if domains is not None and DOMAIN in deltas.columns:
+            deltas = deltas.filter(pl.col(DOMAIN).is_in(list(domains)))
+        return net([deltas.drop(DOMAIN, strict=False)], []).select(PERIOD, ROWS)
+
+    stored = pl.concat(snapshot.stored(source).summaries(plan.grouping(()), ("totals", domains), totals_of))
+    stored = stored.filter(pl.col(PERIOD) <= plan.periods.holding(snapshot.now))
     # An undated record may count from the very first period, which the data does not name.
     if (named := stored.filter(pl.col(PERIOD) > 0) if plan.projection.backfilled else stored).is_empty():
         return range(0)

@@ -21,6 +21,7 @@ from scorestream.model.expressions.tree import TRUE, Bound, Call, Node, bounds
 from scorestream.query.query import Query
 from scorestream.query.selection import merges_elements
 from scorestream.query.snapshot import Snapshot
+from scorestream.query.stored_deltas import StoredDeltas
 
 _Groupings = tuple[tuple[str, tuple[Grouping, ...]], ...]  # indicators, each with its combinations of breakdowns
 
@@ -35,6 +36,14 @@ class DeltaSource:
     window: range  # the periods that its deltas are right for
     of: Callable[[Grouping], pl.DataFrame]  # the deltas of one of the plan's groupings
     delta_log: pl.DataFrame | None = None  # only if they were computed; it has all dimensions, and lists still whole
+    stored: StoredDeltas | None = None  # only if they were not
+
+    def portions(self, grouping: Grouping) -> Iterator[tuple[range, pl.DataFrame]]:
+        """The window in parts, each with deltas that are right for it. One at a time takes little memory."""
+        if self.stored and len(parts := self.stored.portions(grouping, self.window)) > 1:
+            yield from ((part, self.stored.during(grouping, part)) for part in parts)
+        else:
+            yield self.window, self.of(grouping)
 
 
 def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[DeltaSource]:
@@ -61,8 +70,7 @@ def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[Del
         return
     if window.start < stored.start:
         yield computed(range(window.start, stored.start))
-    deltas = partial(snapshot.stored_deltas, source, every_backfill=every)
-    yield snapshot.once(("stored", source, stored, every), lambda: DeltaSource(plan, stored, deltas))
+    yield snapshot.once(("stored", source, stored, every), partial(_stored, snapshot, plan, stored, every))
     if stored.stop < window.stop:
         yield computed(range(stored.stop, window.stop))
 
@@ -101,6 +109,16 @@ def _groupings_for(d: Definitions, plan: Plan, query: Query) -> _Groupings:
                 if breakdown in d.indicators[name].breakdowns:
                     groupings.setdefault(name, []).append((breakdown,))
     return tuple((name, tuple(combinations)) for name, combinations in groupings.items())
+
+
+def _stored(snapshot: Snapshot, plan: Plan, window: range, every_backfill: bool) -> DeltaSource:
+    stored = snapshot.stored(plan.source, every_backfill=every_backfill)
+
+    def of(grouping: Grouping) -> pl.DataFrame:
+        slot = ("deltas", plan.source, window, every_backfill, grouping)
+        return snapshot.cache.recall(slot, None, partial(stored.during, grouping, window))
+
+    return DeltaSource(plan, window, of, stored=stored)
 
 
 def _computed(
@@ -170,9 +188,10 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | No
     if build.plan != plan.fingerprint:  # nothing is stored that could tell
         return None
     # A record that lacks a field withholds scores even where it fails a term of the condition.
-    if (condition := _timeless(plan.condition)) == TRUE or snapshot.stored_deltas(source, (UNKEPT,))[UNKEPT].count():
+    unkept = snapshot.stored_deltas(source, (UNKEPT,), window)[UNKEPT]
+    if (condition := _timeless(plan.condition)) == TRUE or unkept.count():
         return None
-    if len(running(snapshot.stored_deltas(source, plan.caveats), [], MARKS, window)):  # or has an unknown one
+    if len(running(snapshot.stored_deltas(source, plan.caveats, window), [], MARKS, window)):  # or has an unknown one
         return None
     if plan.by_period and window.stop > build.scored.horizon:  # what is stored cannot tell either
         return None

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 
 from scorestream.clock import Clock
 from scorestream.engine.caveats import starts_in
-from scorestream.engine.deltas import deltas, net, roll_up
-from scorestream.engine.numbering import decoded
-from scorestream.engine.plan import PERIOD, Grouping, Plan
+from scorestream.engine.deltas import deltas
+from scorestream.engine.periods import NEVER
+from scorestream.engine.plan import Grouping, Plan
 from scorestream.engine.projection import Projection
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.spans import BACKFILL
@@ -25,10 +25,12 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.query.cache import Cache
 from scorestream.query.retention import still_wanted
 from scorestream.query.scripts import script_runner
-from scorestream.storage import aggregates, builds, cutoffs, entered, erasures, generations, pulls, seen_time, streams
+from scorestream.query.stored_deltas import StoredDeltas, with_backfill_of
+from scorestream.storage import builds, cutoffs, entered, erasures, generations, pulls, seen_time, streams
 from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
+from scorestream.storage.levels import EVERY_PERIOD
 from scorestream.storage.state import StateStores, StateView
 
 _T = TypeVar("_T")
@@ -141,25 +143,28 @@ class Snapshot:
             own = still_wanted(self.definitions, own, self.now)
         return own, erasures.version_cutoffs(self.connection)
 
-    def stored_deltas(self, source: str, grouping: Grouping, *, every_backfill: bool = False) -> pl.DataFrame:
-        """The deltas of one of the groupings in the source's plan, compacted or not. They may cancel each other."""
-        found = self.once(("deltas", source, grouping), partial(self._stored_deltas, source, grouping))
-        return found if every_backfill else self.without_later_backfill(source, found)
+    def stored(self, source: str, *, every_backfill: bool = False) -> StoredDeltas:
+        """The deltas of the groupings in the source's plan, compacted or not."""
+        every = self.once(("deltas", source), partial(self._stored, source))
+        start = None if every_backfill else self._backfill_start(source)
+        return every if start is None else self.once(("deltas", source, start), lambda: replace(every, start=start))
+
+    def stored_deltas(self, source: str, grouping: Grouping, window: range) -> pl.DataFrame:
+        """See `StoredDeltas.during`."""
+        return self.stored(source).during(grouping, window)
 
     def starts(self, source: str) -> dict[tuple[str, ...], int]:
         """The period of the start of each undated table that the source reads, by the references that lead to it."""
         plan = self.generation.plan(source)
 
-        marks = partial(self.stored_deltas, source, plan.caveats, every_backfill=True)
-        undated = any(part.undated for part in plan.projection.walk())
-        return self.once(("starts", source), lambda: starts_in(marks())) if undated else {}
+        def work() -> dict[tuple[str, ...], int]:
+            return starts_in(self.stored(source, every_backfill=True).during(plan.caveats, EVERY_PERIOD[NEVER:]))
+
+        return self.once(("starts", source), work) if any(part.undated for part in plan.projection.walk()) else {}
 
     def without_later_backfill(self, source: str, frame: pl.DataFrame) -> pl.DataFrame:
-        """Of deltas or spans: a record that was first seen after its table's start did not exist before that."""
-        if BACKFILL not in frame.columns or BACKFILL not in self.generation.plan(source).dimensions:
-            return frame
-        start = self.starts(source).get(())
-        return frame if start is None else frame.filter((frame[BACKFILL] == start).fill_null(True))
+        """See `with_backfill_of`."""
+        return with_backfill_of(self._backfill_start(source), frame) if BACKFILL in frame.columns else frame
 
     def current_versions(self, projection: Projection) -> Iterator[Versions]:
         """All that a table has taken in, in at least one portion of whole records."""
@@ -205,30 +210,14 @@ class Snapshot:
             self.reader.state_stores.keep_only({stream.id for stream in self.streams.values()})
             yield self.reader.state_stores.prepare(self.connection, [(projection, self.streams)])[0]
 
-    def _stored_deltas(self, source: str, grouping: Grouping) -> pl.DataFrame:
-        # A block never changes and its number is never given again, so the numbers say whether a result still holds.
-        plan, build, recall = self.generation.plan(source), self.builds[source].id, self.reader.cache.recall
-        if self.builds[source].plan != plan.fingerprint:  # another release made them, so they wait for a rebuild
+    def _backfill_start(self, source: str) -> int | None:
+        return self.starts(source).get(()) if BACKFILL in self.generation.plan(source).dimensions else None
+
+    def _stored(self, source: str) -> StoredDeltas:
+        plan, build, instead = self.generation.plan(source), self.builds[source], None
+        if build.plan != plan.fingerprint:  # another release made its blocks, or this is a variant
             window = range(plan.periods.holding(self.now) + 1)
             version = (plan.fingerprint, window, self.segments(source))
-            computed = recall(("unstored", build), version, partial(self.computed_deltas, plan, window))
-            return roll_up(computed, grouping, plan.groupings[grouping])
-        blocks = self.once(("blocks", build), lambda: aggregates.contents(self.connection, build))
-        own = [block for block in blocks if block.grouping == grouping]
-        waiting = [block for block in blocks if block.grouping == aggregates.DELTA_LOG]
-        columns = [*plan.stored(grouping), PERIOD, *sorted(plan.groupings[grouping])]
-
-        def compacted() -> pl.DataFrame:
-            frames = [frame.select(columns) for frame in aggregates.read(self.connection, own, columns)]
-            # The totals say in which periods and domains there are records, so there nothing that cancels may stay.
-            if len(frames) > 1 and grouping == plan.grouping(()):
-                return net(frames, grouping)
-            return pl.concat(frames, rechunk=True)
-
-        def rolled_up(block: aggregates.Block) -> pl.DataFrame:
-            logged = recall(("log", block.id), None, lambda: aggregates.read_as_stored(self.connection, [block])[0])
-            return decoded(roll_up(logged, grouping, plan.groupings[grouping]))
-
-        parts = [recall(("compacted", build, grouping), own, compacted)] if own else []
-        parts += [recall(("log", block.id, grouping), None, partial(rolled_up, block)) for block in waiting]
-        return pl.concat(parts) if parts else plan.no_deltas(grouping)
+            work = partial(self.computed_deltas, plan, window)
+            instead = self.reader.cache.recall(("unstored", build.id), version, work)
+        return StoredDeltas(self.connection, self.reader.cache, plan, build.id, instead)

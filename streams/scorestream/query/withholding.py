@@ -66,20 +66,27 @@ def limit_checks(snapshot: Snapshot, deltas: DeltaSource, breakdowns: Sequence[s
 
 def row_counts(deltas: DeltaSource) -> pl.DataFrame:
     """PERIOD and COUNT: the records that meet the source's own condition, where there are any."""
-    return running(deltas.of(deltas.plan.grouping(())), [], ROWS, deltas.window).rename({ROWS: COUNT})
+    portions = deltas.portions(deltas.plan.grouping(()))
+    return pl.concat(running(some, [], ROWS, window) for window, some in portions).rename({ROWS: COUNT})
 
 
 def _element_counts(snapshot: Snapshot, deltas: DeltaSource, breakdown: str) -> pl.DataFrame:
     """The elements with a score, or without `nested_collection` all that are known by then."""
     elements, name = catalogue(snapshot, breakdown), dimension(breakdown)
-    stored = deltas.of(deltas.plan.grouping([breakdown])).with_columns(allowed_only(name, elements))
+    grouping, allowed = deltas.plan.grouping([breakdown]), allowed_only(name, elements)
     if snapshot.definitions.limits.nested_collection:
-        return elements_held(stored, name, deltas.window)
+        portions = deltas.portions(grouping)
+        return pl.concat(elements_held(some.with_columns(allowed), name, window) for window, some in portions)
     if listed := elements.listed or elements.allowed:
         return every_period(deltas.window).with_columns(pl.lit(len(listed), pl.Int64).alias(COUNT))
-    stored = net([stored.drop(DOMAIN, strict=False).drop_nulls(name)], [name])
-    first_seen = stored.group_by(name).agg(pl.col(PERIOD).min(), pl.lit(1, pl.Int64).alias(COUNT))
-    return running(first_seen, [], COUNT, deltas.window)
+
+    def first_seen(some: pl.DataFrame) -> pl.DataFrame:
+        return net([some.drop(DOMAIN, strict=False)], [name]).group_by(name).agg(pl.col(PERIOD).min())
+
+    stored = deltas.stored
+    seen = stored.summaries(grouping, "first seen", first_seen) if stored else [first_seen(deltas.of(grouping))]
+    firsts = pl.concat(seen).with_columns(allowed).drop_nulls(name).group_by(name)
+    return running(firsts.agg(pl.col(PERIOD).min(), pl.lit(1, pl.Int64).alias(COUNT)), [], COUNT, deltas.window)
 
 
 def _over(check: LimitCheck) -> list[tuple[int, int]]:

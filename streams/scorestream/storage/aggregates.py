@@ -15,7 +15,7 @@ from scorestream.engine.plan import Grouping
 from scorestream.engine.versions import SEPARATOR
 from scorestream.storage.builds import build_column
 from scorestream.storage.frames import Packed, unpack
-from scorestream.storage.schema import metadata, next_number
+from scorestream.storage.schema import last_number, metadata, next_number
 
 DELTA_LOG: Grouping = ("::journal",)  # deltas with all of their dimensions
 
@@ -71,6 +71,11 @@ def add(
 ) -> None:
     block = {"id": next_number(connection, "page"), "build": build, "cut": SEPARATOR.join(grouping)}
     connection.execute(blocks.insert(), block | deltas._asdict() | extent._asdict())
+
+
+def newest(connection: sa.Connection) -> int:
+    """The last number that any block was given."""
+    return last_number(connection, "page")
 
 
 def contents(connection: sa.Connection, build: int, groupings: Iterable[Grouping] | None = None) -> list[Block]:

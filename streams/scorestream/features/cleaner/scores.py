@@ -12,10 +12,13 @@ from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.scores import periods_of
 from scorestream.storage import aggregates, builds, cutoffs, generations
+from scorestream.storage.aggregates import Extent, Rewrite
 from scorestream.storage.database import Store
 from scorestream.storage.entered import entered_scores
 from scorestream.storage.frames import pack
 from scorestream.storage.generations import Generation
+from scorestream.storage.levels import BY_PERIOD
+from scorestream.storage.merging import Merger
 from scorestream.storage.restatements import restatements
 
 
@@ -63,19 +66,25 @@ def compact_to_cutoff(
             if not any(one.plan == plan.fingerprint for one in builds.every(connection, [build]).values()):
                 break
             blocks = aggregates.contents(connection, build, [grouping])
-            if not any((frame[PERIOD] < first).any() for frame in aggregates.read(connection, blocks, [PERIOD])):
+            own = [block for block in blocks if block.extent.level <= BY_PERIOD]  # the others have totals of these
+            early = (block for block in own if block.extent.earliest < first)
+            if not any((frame[PERIOD] < first).any() for frame in aggregates.read(connection, early, [PERIOD])):
                 continue
-            deltas = pl.concat(aggregates.read(connection, blocks))
-        dimensions = list(plan.dimensions) if grouping == aggregates.DELTA_LOG else grouping
-        compacted = net([deltas.with_columns(pl.col(PERIOD).clip(lower_bound=first))], dimensions)
+            deltas = pl.concat(aggregates.read(connection, own))
+            is_log = grouping == aggregates.DELTA_LOG
+            clipped = deltas.with_columns(pl.col(PERIOD).clip(lower_bound=first))
+            compacted = net([clipped], list(plan.dimensions) if is_log else grouping)
+            if dry or compacted.is_empty():
+                new = []
+            elif is_log:
+                new = [(pack(compacted), Extent())]
+            else:
+                new = Merger(connection, grouping, []).adding(compacted).new
         if not dry:
-            block = pack(compacted)
             with store.write() as connection:
-                if not aggregates.remove(connection, blocks):  # compaction was first, so it is left to the next run
-                    continue
+                if not aggregates.replace(connection, build, [Rewrite(grouping, blocks, blocks, new)]):
+                    continue  # compaction was first, so it is left to the next run
                 builds.mark_cleaned(connection, build, plan.periods.start(first))
-                if block.rows:
-                    aggregates.add(connection, build, grouping, block)
         gone += len(deltas) - len(compacted)
     return gone
 

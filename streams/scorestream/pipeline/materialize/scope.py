@@ -116,17 +116,16 @@ def follows_clock(d: Definitions, indicator: str) -> bool:
     return any(Bound("as_of") in bounds(node) for plan in plans for node in (plan.condition, *plan.nodes))
 
 
-def _totals(snapshot: Snapshot, source: str) -> pl.DataFrame:
-    return snapshot.stored_deltas(source, snapshot.generation.plan(source).grouping(()))
-
-
-def _retained(snapshot: Snapshot, source: str, indicator: str) -> pl.DataFrame:
-    """The totals as cleaning leaves them. A new build has the deltas of cleaned periods again."""
-    totals = _totals(snapshot, source)
-    if (cutoff := cutoff_of(snapshot, indicator)) is None:
-        return totals
-    plan = snapshot.generation.plan(source)
-    return net([totals.with_columns(pl.col(PERIOD).clip(lower_bound=plan.periods.holding(cutoff)))], plan.grouping(()))
+def _held_domains(snapshot: Snapshot, source: str, indicator: str) -> set[str | None]:
+    """Those with totals that cleaning leaves. A new build has the deltas of cleaned periods again."""
+    plan, stored, cutoff = snapshot.generation.plan(source), snapshot.stored(source), cutoff_of(snapshot, indicator)
+    grouping = plan.grouping(())
+    changed = pl.concat(stored.summaries(grouping, "domains", lambda some: some.group_by(DOMAIN).agg(pl.max(PERIOD))))
+    if cutoff is None:
+        return set(changed[DOMAIN])
+    first = plan.periods.holding(cutoff)
+    opening = net([stored.during(grouping, range(first, first + 1)).with_columns(pl.col(PERIOD) * 0)], grouping)
+    return {*opening[DOMAIN], *changed.filter(pl.col(PERIOD) > first)[DOMAIN]}
 
 
 def _changes(snapshot: Snapshot, indicator: str, every_grouping: bool = False) -> Iterator[Numbers]:
@@ -135,7 +134,8 @@ def _changes(snapshot: Snapshot, indicator: str, every_grouping: bool = False) -
         plan = snapshot.generation.plan(source)
         starts = plan.periods.starts.to_numpy()
         for grouping in plan.groupings if every_grouping else [plan.grouping(())]:
-            numbers = snapshot.stored_deltas(source, grouping)[PERIOD].to_numpy()
+            found = snapshot.stored(source).summaries(grouping, "periods", lambda some: some[PERIOD].unique())
+            numbers = pl.concat(found).to_numpy()
             yield starts[numbers[numbers < len(starts)]]
     for name, scores in entered_under(snapshot, indicator).items():
         for frame in scores.groupings.values():
@@ -146,8 +146,8 @@ def _domains(snapshot: Snapshot, indicator: str) -> set[str]:
     d = snapshot.definitions
     if not has_domains(d, indicator):
         return set()
-    frames = [_retained(snapshot, source, indicator) for source in sources_of(d, indicator)]
-    frames += [frame for scores in entered_under(snapshot, indicator).values() for frame in scores.groupings.values()]
+    frames = [frame for scores in entered_under(snapshot, indicator).values() for frame in scores.groupings.values()]
     held = {name for frame in frames for name in frame[DOMAIN].unique()}
+    held = held.union(*(_held_domains(snapshot, source, indicator) for source in sources_of(d, indicator)))
     named = (*held, *d.domains.hierarchy, *d.domains.hierarchy.values(), d.domains.aggregate)
     return {name for name in named if name and "\0" not in name and len(name.encode()) <= _LONGEST_DOMAIN}
