@@ -1,4 +1,5 @@
 purpose: A message for each alert that a threshold or a control chart fires.
+feature: alerts
 partitions: 1
 config:
   cleanup.policy: compact

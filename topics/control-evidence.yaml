@@ -1,4 +1,5 @@
 purpose: Names the batches whose evidence is to be sampled.
+feature: controls
 partitions: 8
 config:
   cleanup.policy: delete

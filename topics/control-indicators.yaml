@@ -1,4 +1,5 @@
 purpose: Names the batches whose control indicators are to be evaluated.
+feature: controls
 partitions: 8
 config:
   cleanup.policy: delete

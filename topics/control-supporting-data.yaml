@@ -1,4 +1,5 @@
 purpose: Names the batches whose results are to update controls, risks and issues.
+feature: controls
 partitions: 8
 config:
   cleanup.policy: delete

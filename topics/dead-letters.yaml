@@ -15,6 +15,7 @@ headers:
   table: The table that the message was read for.
   topic: The topic that held it.
   partition: Its partition, in decimal digits.
+  cluster: The topic's cluster, unless that is the default one.
   file: In place of topic and partition, the file that held it.
   offset: Its offset, or its line in the file, in decimal digits.
   time: The message's time, in milliseconds since 1970 UTC.

@@ -1,4 +1,4 @@
-purpose: Carries no data. Its partitions spread the scoring shards over the workers.
+purpose: Carries no data. Its partitions spread the scoring shards over the workers that share a PostgreSQL store.
 partitions: 16
 exact_partitions: true
 config:

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from scorestream.cluster_names import DEFAULT
 from scorestream.errors import UsageError
 
 PREFIX = "SCORESTREAM_"
@@ -28,8 +29,8 @@ def _renamed(word: str) -> dict[str, str]:
     return {role.replace("_", "-"): name for role, name in _family(word).items()}
 
 
-def _client_variables() -> dict[str, SecretStr]:
-    return {name: SecretStr(text) for name, text in _family("KAFKA").items()}
+def _secrets(word: str) -> dict[str, SecretStr]:
+    return {name: SecretStr(text) for name, text in _family(word).items()}
 
 
 class Settings(BaseSettings):
@@ -49,11 +50,16 @@ class Settings(BaseSettings):
     read_only: bool = False
     create_topics: bool = True
     replication_factor: int | None = Field(default=None, ge=1)
+    topics_config: str = ""  # words such as `scores:segment.ms=600000`
     topic_names: Annotated[dict[str, str], NoDecode] = Field(default_factory=lambda: _renamed("TOPIC"))
     group_names: Annotated[dict[str, str], NoDecode] = Field(default_factory=lambda: _renamed("GROUP"))
 
     client_properties: Path | None = None
-    kafka: Annotated[dict[str, SecretStr], NoDecode] = Field(default_factory=_client_variables)
+    kafka: Annotated[dict[str, SecretStr], NoDecode] = Field(default_factory=lambda: _secrets("KAFKA"))
+    msk_region: str | None = Field(default=None, pattern=r"^[a-z0-9-]+$")
+    msk_profile: str | None = None
+    cluster_variables: Annotated[dict[str, SecretStr], NoDecode] = Field(default_factory=lambda: _secrets("CLUSTER"))
+    _cluster: str = PrivateAttr(DEFAULT)
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "plain", "json"] = "auto"
@@ -97,6 +103,11 @@ class Settings(BaseSettings):
         return http
 
     @property
+    def cluster(self) -> str:
+        """The one that these settings lead to. `connectors/kafka/clusters.py` makes those of a named cluster."""
+        return self._cluster
+
+    @property
     def store_url(self) -> str:
         """The database URL, password included: never show it. By default, a SQLite file beside the definitions."""
         return self.store or f"sqlite:///{self.config.absolute().with_suffix('.db')}"
@@ -118,14 +129,17 @@ class Settings(BaseSettings):
         return self.group_names.get(role, f"{self.name}.{role}")
 
 
-def load_settings(**given: Any) -> Settings:
+def load_settings(cluster: str = DEFAULT, /, **given: Any) -> Settings:
     """Settings from the environment, overridden by `given`. Raises `UsageError`, naming every wrong one."""
     try:
-        return Settings(**given)
+        settings = Settings(**given)
     except ValidationError as error:
         problems = []
         for problem in error.errors():
             field = str(problem["loc"][0])
             place = f"--{field.replace('_', '-')}" if field in given else PREFIX + field.upper().replace("_NAMES", "_*")
+            place = place if cluster == DEFAULT else f"{PREFIX}CLUSTER_{cluster}_{field}".upper()
             problems.append(f"{place}: {problem['msg'].removeprefix('Value error, ')}")
         raise UsageError("; ".join(problems)) from None
+    settings._cluster = cluster
+    return settings

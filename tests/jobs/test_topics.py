@@ -72,7 +72,7 @@ def tickets(numbers, **fields):
 
 
 def test_a_period_is_final_on_an_idle_stream_and_never_while_behind(site):
-    desk, watermarks = site.desk, Watermarks(site.desk.store, site.admin, site.desk.clock)
+    desk, watermarks = site.desk, Watermarks(site.desk.store, {"default": site.admin}, site.desk.clock)
     adopt(desk.store, desk.definitions, desk.clock, replay=True)
 
     def look():

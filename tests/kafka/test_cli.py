@@ -55,11 +55,16 @@ def test_help_imports_nothing_heavy():
     assert {"polars", "pydantic", "sqlalchemy", "confluent_kafka", "faust", "fastapi"}.isdisjoint(loaded)
 
 
-def test_topics_lists_all_that_is_declared(cli):
+@pytest.mark.parametrize("feature", [None, "alerts"])
+def test_topics_lists_what_the_features_in_use_need(cli, tmp_path, feature):
+    if feature:
+        (tmp_path / "scorestream.yaml").write_text(
+            DEFINITIONS + "alerts: {thresholds: {t: {indicator: all, above: 1}}}"
+        )
     text = cli("topics").stdout
     for declared in [*declared_topics().values(), *declared_groups().values()]:
-        assert f"scorestream.{declared.role}" in text
-        assert declared.purpose in text
+        needed = declared.feature in (None, feature)
+        assert (f"scorestream.{declared.role}" in text, declared.purpose in text) == (needed, needed)
     assert ["topic", "desk.incident", "Read"] in [line.split() for line in text.splitlines()]
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from scorestream.clock import SECOND, Clock
+from scorestream.cluster_names import name_and_cluster
+from scorestream.connectors.kafka.clusters import settings_on
 from scorestream.connectors.kafka.feed import Feed
 from scorestream.pipeline import compact as compaction
 from scorestream.pipeline.clock_check import check_clock
@@ -27,11 +29,13 @@ _REST = 4 * SECOND  # without new deltas
 
 
 class Ingest:
-    """Reads, decodes and stores batches of the tables' topics, for the `role` intake or replay."""
+    """Reads, decodes and stores batches of the tables' topics. `name` is intake or replay, qualified by the cluster."""
 
-    def __init__(self, settings: Settings, store: Store, clock: Clock, role: str, shared: bool = False) -> None:
-        self._intake = intake = TopicIntake(store, clock, replaying=role == "replay")
-        self.feed = Feed(settings, role, intake.starts, clock, shared, vet=partial(intake.vet, settings))
+    def __init__(self, settings: Settings, store: Store, clock: Clock, name: str, shared: bool = False) -> None:
+        role, cluster = name_and_cluster(name)
+        self._intake = intake = TopicIntake(store, clock, role == "replay", cluster)
+        vet = partial(intake.vet, settings_on(settings, cluster))
+        self.feed = Feed(settings, role, intake.starts, clock, shared, vet, cluster)
         self.role, self.decode, self.close = role, intake.decode, self.feed.close
 
     def store(self, decoded: list[StreamBatch]) -> dict[str, Taken]:
@@ -43,7 +47,7 @@ class Ingest:
             return {}
 
     def step(self) -> bool:
-        if batch := self.feed.next_batch():
+        if batch := self.feed.next_batch(patient=False):
             self.store(self.decode(batch))
         return bool(batch)
 

@@ -2,6 +2,7 @@
 
 A check notes the time and then asks for the end offsets. Once a stream's stored offsets have passed those, it holds
 all input from before that time. That is true of an idle stream at once, and of one with a backlog not until later.
+A check counts only if every one of the table's clusters has answered it.
 """
 
 import logging
@@ -11,9 +12,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from scorestream.clock import SECOND, Clock
-from scorestream.connectors.kafka.admin import AccessDenied, Admin, Partition, TopicMissing
+from scorestream.cluster_names import DEFAULT, qualified
+from scorestream.connectors.kafka.admin import AccessDenied, Admin, KafkaAway, Partition, TopicMissing
+from scorestream.connectors.kafka.clusters import Admins, ClusterUnknown
 from scorestream.errors import ScorestreamError
-from scorestream.pipeline.ingest.losses import TopicExtent, compaction, held_by, stop
+from scorestream.model.definitions.table import Table
+from scorestream.pipeline.ingest.losses import TopicExtent, held_by, stop
 from scorestream.storage import generations, inputs, pulls, streams
 from scorestream.storage.database import Store
 from scorestream.storage.streams import Stream
@@ -35,83 +39,108 @@ class _Pending:
 class Watermarks:
     """With `replaying`, it checks only the streams that a recollection reads again."""
 
-    def __init__(self, store: Store, admin: Admin, clock: Clock, *, replaying: bool = False) -> None:
-        self._store, self._admin, self._clock, self._replaying = store, admin, clock, replaying
+    def __init__(self, store: Store, admins: Admins, clock: Clock, *, replaying: bool = False) -> None:
+        self._store, self._admins, self._clock, self._replaying = store, admins, clock, replaying
         self._checked_at: dict[int, tuple[int, int]] = {}  # by stream: when, and its `resumed_at` then
         self._unmet: defaultdict[int, deque[_Pending]] = defaultdict(deque)
-        self._checked: set[int] = set()  # the streams whose last messages it has looked for
-        self.problems: dict[str, ScorestreamError] = {}  # by table: a topic is missing, or may not be read
+        self._checked: set[tuple[int, str]] = set()  # the streams and clusters whose last messages it has looked for
+        self.problems: dict[str, ScorestreamError] = {}  # by table: why one of its topics cannot be read
 
     def step(self) -> bool:
-        """True if a watermark has advanced."""
+        """True if a watermark has advanced. A named cluster that is away is only a problem of its tables."""
         with self._store.read() as connection:
             active, every = generations.active(connection), streams.every(connection)
             begun = {n for n in every if not self._replaying or inputs.reads_topics(connection, n)}
         passed_over = active[0].streams.values() if self._replaying else ()
-        topics = {
-            number: names
+        tables = {
+            number: spec
             for generation in active
             for table, number in generation.streams.items()
-            if (names := generation.definitions.tables[table].topics) and number not in passed_over
+            if (spec := generation.definitions.tables[table]).topics and number not in passed_over
             if every[number].replay or (every[number].settled and number in begun)
         }
-        self._unmet = defaultdict(deque, {n: waiting for n, waiting in self._unmet.items() if n in topics})
+        self._unmet = defaultdict(deque, {n: waiting for n, waiting in self._unmet.items() if n in tables})
         now = self._clock()
         # All share one time, so that a replay can come to be read exactly as far as the stream that it replaces.
-        if any(self._is_due(every[number], now) for number in topics):
-            for number, names in topics.items():
-                self._try_check(every[number], names, now)
-        return self._advance()
+        away: dict[str, KafkaAway] = {}
+        if any(self._is_due(every[number], now) for number in tables):
+            for number, spec in tables.items():
+                self._check_table(every[number], spec, now, away)
+        advanced = self._advance()
+        if DEFAULT in away:
+            self._checked_at.clear()
+            raise away[DEFAULT]
+        return advanced
 
     def _is_due(self, stream: Stream, now: int) -> bool:
         at, resumed_at = self._checked_at.get(stream.id, (-CHECK_EVERY, 0))
         return abs(now - at) >= CHECK_EVERY or resumed_at != stream.resumed_at
 
-    def _try_check(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
-        problem = None
-        try:
-            self._check(stream, names, now)
+    def _check_table(self, stream: Stream, table: Table, now: int, away: dict[str, KafkaAway]) -> None:
+        """A cluster that cannot be read holds back the watermark, but no other cluster or table.
+
+        `away` has those that have not answered in this step, so that each is waited for once.
+        """
+        with self._store.read() as connection:
+            pull = pulls.every(connection).get(stream.table_name)
+        ends: dict[str, dict[int, int] | None] = {}
+        errors: dict[str, ScorestreamError] = {}  # by the words that readers of scores see, which have no address
+        for cluster in table.clusters:
+            try:
+                if cluster not in away:
+                    ends[cluster] = self._check(stream, self._admins[cluster], table.topics, now)
+            except KafkaAway as error:
+                away[cluster] = error
+            except (TopicMissing, AccessDenied, ClusterUnknown) as error:
+                errors[str(error)] = error
+            if cluster in away and cluster != DEFAULT:
+                errors[f"cluster '{cluster}' does not answer"] = away[cluster]
+        if errors:
+            self.problems[stream.table_name] = next(iter(errors.values()))
+        else:
             self.problems.pop(stream.table_name, None)
-        except (TopicMissing, AccessDenied) as error:  # the other tables go on
-            self.problems[stream.table_name], problem = error, str(error)
-        if problem != stream.problem:
+        if (problem := "; ".join(errors) or None) != stream.problem:
             with self._store.write() as connection:
                 streams.update(connection, stream.id, problem=problem)
         self._checked_at[stream.id] = (now, stream.resumed_at)
+        if len(found := [some for some in ends.values() if some is not None]) == len(table.clusters):
+            all_ends = {number: end for some in found for number, end in some.items()}
+            self._unmet[stream.id].append(_Pending(now, all_ends, pull.until if pull else 0))
+            if len(self._unmet[stream.id]) > 1_000:
+                del self._unmet[stream.id][-2]
 
-    def _check(self, stream: Stream, names: tuple[str, ...], now: int) -> None:
+    def _check(self, stream: Stream, admin: Admin, names: tuple[str, ...], now: int) -> dict[int, int] | None:
+        """The end of each input on one cluster. None if the stream has lost messages, or has changed meanwhile."""
         # Until it settles, a replay leaves to its parent what it cannot read. So only the parent can have lost any.
-        judged = stream.id if stream.settled else stream.parent
+        judged, cluster = stream.id if stream.settled else stream.parent, admin.settings.cluster
         with self._store.read() as connection:
-            before, held = held_by(connection, judged), held_by(connection, stream.id)
-            pull = pulls.every(connection).get(stream.table_name)
-        extent = TopicExtent.of(self._admin, names)
+            before, held = held_by(connection, judged, cluster), held_by(connection, stream.id, cluster)
+        extent = TopicExtent.of(admin, names)
         # Intake checks for truncation too, but by then a partition that has grown back would have counted as read.
-        truncated = extent.shortened(before) if stream.id in self._checked else extent.truncated(self._admin, before)
-        unknown = [name for name in names if (name, 0) not in held]
+        checked = (stream.id, cluster) in self._checked
+        truncated = extent.shortened(before) if checked else extent.truncated(admin, before)
         notes = [
-            f"topic '{name}' is compacted, so periods before it was first read rest on the versions that were left"
-            for name, compacted in (compaction(self._admin, unknown) if unknown else {}).items()
+            f"topic '{admin.named(name)}' is compacted, "
+            "so periods before it was first read rest on the versions that were left"
+            for name, compacted in admin.compaction(name for name in names if (name, 0) not in held).items()
             if compacted
         ]
         since = stream.replay_since if not held else None
-        skips = {} if since is None else self._admin.offsets_at(extent.starts, since)
+        skips = {} if since is None else admin.offsets_at(extent.starts, since)
 
         with self._store.write() as connection:
             current = streams.find(connection, stream.id)
             if current is None or (current.settled, current.resumed_at) != (stream.settled, stream.resumed_at):
-                return
-            self._checked.add(stream.id)
-            if (losses := extent.losses(held_by(connection, judged), truncated)) or current.lost:
+                return None
+            self._checked.add((stream.id, cluster))
+            if (losses := extent.losses(held_by(connection, judged, cluster), truncated)) or current.lost:
                 stop(connection, current, losses.values())
-                return
+                return None
             ends = _store_positions(connection, current, extent, skips, notes, now)
             for note in notes:
                 log.warning("Table '%s': %s", stream.table_name, note)
             streams.add_notes(connection, stream.id, notes)
-        self._unmet[stream.id].append(_Pending(now, ends, pull.until if pull else 0))
-        if len(self._unmet[stream.id]) > 1_000:
-            del self._unmet[stream.id][-2]
+        return ends
 
     def _advance(self) -> bool:
         reached = {}
@@ -142,22 +171,22 @@ def _store_positions(
     now: int,
 ) -> dict[int, int]:
     """Gives the stream a position in every partition, and adds to `notes`. The result is each input's end."""
-    held, inherited = held_by(connection, stream.id), held_by(connection, stream.parent)
+    held, inherited = (held_by(connection, number, extent.cluster) for number in (stream.id, stream.parent))
     rows, expired = {}, []
     for (name, number), start in extent.starts.items():
         at, parents = held.get((name, number)), inherited.get((name, number))
-        topic_id = extent.topics[name].id
+        topic, topic_id = qualified(name, extent.cluster), extent.topics[name].id
         # A replay reads the input that its parent does, which is another one once a truncation has been resumed.
         followed = (at,) if at and stream.settled else (at, parents)
         same = [one.input.id for one in followed if one and one.input.topic_id == topic_id]
-        known = max(same) if same else inputs.register_partition(connection, name, topic_id, number, now).id
+        known = max(same) if same else inputs.register_partition(connection, topic, topic_id, number, now).id
         if at and at.input.id == known:
             offset = at.next_offset
         else:
             # A replay from a time must not skip what its parent has not read either.
             offset = min(skips.get((name, number), 0), parents.next_offset if parents else 0)
             if start and not parents:
-                expired.append(f"offsets 0 to {start - 1} of topic '{name}' partition {number}")
+                expired.append(f"offsets 0 to {start - 1} of topic '{topic}' partition {number}")
         rows[known] = {"next_offset": max(offset, start), "end_offset": extent.ends[name, number]}
     if expired:
         notes.append(f"{', '.join(expired)} had expired before they were read; complete_from marks earlier scores")

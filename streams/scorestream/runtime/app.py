@@ -14,6 +14,8 @@ import faust
 from faust.app.base import BootStrategy
 
 from scorestream import features
+from scorestream.cluster_names import qualified
+from scorestream.connectors.kafka.clusters import named_clusters
 from scorestream.runtime.channels import Batches, Channel, Every
 from scorestream.runtime.worker import Stopped, Worker, current_agent
 from scorestream.settings import Role, Settings
@@ -27,6 +29,7 @@ class Agent:
     name: str = ""  # by default, the function's
     role: Role | None = "upkeep"  # None for every worker
     writes: bool = False  # to Kafka, so a read-only worker goes without it
+    per_cluster: bool = False  # each named cluster has a copy of it, so that an outage of one holds up no other
     when: Callable[[Worker], bool] | None = None  # it waits until this step gives True
     last: Callable[[Worker], object] | None = None  # what is left to do when `run --until-caught-up` ends
     body: Any = None
@@ -40,6 +43,8 @@ def find_agents(settings: Settings) -> list[Agent]:
     names = ["scorestream.runtime.stages", *features.modules("agent")]
     found = [one for name in names for one in vars(importlib.import_module(name)).values() if isinstance(one, Agent)]
     ours = [one for one in found if one.role in (None, *settings.roles) and not (one.writes and settings.read_only)]
+    named = named_clusters(settings)
+    ours += [replace(one, name=qualified(one.name, cluster)) for one in ours if one.per_cluster for cluster in named]
     return sorted(ours, key=lambda one: one.name)
 
 

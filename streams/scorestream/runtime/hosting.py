@@ -12,6 +12,7 @@ import mode
 from pydantic import SecretStr
 
 from scorestream.clock import system_clock
+from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
 from scorestream.connectors.kafka.config import librdkafka_log, user_properties
 from scorestream.errors import UsageError
 from scorestream.model.definitions.load import load
@@ -55,6 +56,7 @@ class Pipeline(mode.Service):
             worker.settings = _with_broker_of(self._app, worker.settings)
             with suppress(Stopped):
                 await worker.call(start, worker, self._definitions, name="starting", timed=False)
+                await worker.call(_ensure_alerts_topic, worker.settings, name="starting", timed=False)
             self.add_future(self._crash_on_failure())
 
     async def on_stop(self) -> None:
@@ -69,6 +71,13 @@ class Pipeline(mode.Service):
     async def _drain(self, *_: object, **__: object) -> None:
         self._worker.stop()
         await self._agents_ended()
+
+
+def _ensure_alerts_topic(settings: Settings) -> None:
+    """The user's agents may listen to it before the definitions have any alert."""
+    if not settings.read_only:
+        with Admin(settings) as admin, suppress(AccessDenied, TopicMissing):
+            admin.ensure_own_topics(["alerts"])
 
 
 def _with_broker_of(app: faust.App, settings: Settings) -> Settings:

@@ -73,6 +73,7 @@ class DeadLetter(_Record):
     parts: int | None = None
     topic: str | None = None
     partition: int | None = None
+    cluster: str | None = None
     file: str | None = None
     key: Any = None  # the original bytes, like `value`
     value: Any = None

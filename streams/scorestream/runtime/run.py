@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from scorestream.clock import SECOND, Clock
-from scorestream.connectors.kafka.admin import Admin
+from scorestream.cluster_names import DEFAULT
+from scorestream.connectors.kafka.admin import KafkaAway, TopicInfo
+from scorestream.connectors.kafka.clusters import Admins, check_distinct
 from scorestream.connectors.kafka.owner import OWNER
-from scorestream.connectors.kafka.topics import check_apart, declared_topics
+from scorestream.connectors.kafka.topics import check_apart, own_topics, unused_features
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.model import Definitions, topics_by_cluster
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.rebuild.reverting import unless_replaced
 from scorestream.pipeline.steps import catch_up
@@ -72,24 +74,42 @@ def _prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
     with worker.store.read() as connection:
         active = generations.active(connection)
     definitions = definitions if revert else unless_replaced(worker.store, definitions)
-    topics = [topic for table in definitions.tables.values() for topic in table.topics]
-    if not topics:
+    if not (topics := topics_by_cluster(definitions)):
         raise UsageError("no table has topics to read; 'scorestream collect' scores files")
-    with Admin(worker.settings) as admin:
-        admin.describe(topics)
-        check_apart(worker.settings, topics)
+    with closing(Admins(worker.settings)) as admins:
+        check_distinct(_described(worker, admins, topics))
+        check_apart(worker.settings, topics.get(DEFAULT, ()))
         if not worker.settings.read_only:
             worker.resource(Ownership).check()
-        admin.ensure_own_topics(declared_topics().keys() - {OWNER})
+            admins[DEFAULT].ensure_own_topics(_needed_roles(worker, definitions))
         adopted = adopt(worker.store, definitions, worker.clock, replay=True, after=active[-1].id if active else None)
         if adopted.fingerprint != generations.fingerprint_of(definitions):  # another worker brought others meanwhile
             return _prepare(worker, definitions, revert)
-        Watermarks(worker.store, admin, worker.clock).step()
+        Watermarks(worker.store, admins, worker.clock).step()
     with worker.store.read() as connection:
         for stream in streams.every(connection).values():
             if stream.stopped and worker.retries:
                 log.error("%s", stream.blocked_reason)
     return None
+
+
+def _described(worker: Worker, admins: Admins, topics: dict[str, list[str]]) -> dict[str, dict[str, TopicInfo]]:
+    """A worker that keeps running starts without a named cluster that is away, or the others would expire unread."""
+    found = {}
+    for cluster, names in topics.items():
+        try:
+            found[cluster] = admins[cluster].describe(names)
+        except KafkaAway as away:
+            if cluster == DEFAULT or not worker.retries:
+                raise
+            log.warning("%s; starting without it", away)
+    return found
+
+
+def _needed_roles(worker: Worker, definitions: Definitions) -> set[str]:
+    """Of our topics, but for the one that `Ownership` sees to."""
+    roles = {topic.role for topic in own_topics(worker.settings, unused_features(definitions)).values()}
+    return roles - ({OWNER} if worker.shared else {OWNER, "shards"})
 
 
 class _Finish:

@@ -8,6 +8,7 @@ from functools import partial
 
 from scorestream.clock import SECOND
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
+from scorestream.connectors.kafka.clusters import Admins, named_clusters
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.materialize.due import REFRESH
 from scorestream.pipeline.materialize.materializer import Materializer
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 _RECORDS = Batches(lambda worker, name: Ingest(worker.settings, worker.store, worker.clock, name, worker.shared))
 
 
-@Agent(_RECORDS, role="intake")
+@Agent(_RECORDS, role="intake", per_cluster=True)
 async def intake(batches: Stream, worker: Worker) -> None:
     """Stores the changes in the tables' topics."""
     async for batch in batches:
@@ -37,7 +38,7 @@ async def intake(batches: Stream, worker: Worker) -> None:
         worker.wake("scoring", "watch")
 
 
-@Agent(_RECORDS, role="intake")
+@Agent(_RECORDS, role="intake", per_cluster=True)
 async def replay(batches: Stream, worker: Worker) -> None:
     """Reads topics again for a recollection."""
     await intake.body(batches, worker)
@@ -46,7 +47,7 @@ async def replay(batches: Stream, worker: Worker) -> None:
 @Agent(Every(2.5), name="watch")
 async def watermarks(ticks: Ticks, worker: Worker) -> None:
     """Advances the watermarks that make periods final."""
-    checks = Watermarks(worker.store, _admin(worker), worker.clock)
+    checks = Watermarks(worker.store, worker.closing.enter_context(closing(Admins(worker.settings))), worker.clock)
     async for _ in ticks:
         known = set(checks.problems)
         if await worker.lead(checks.step):
@@ -131,7 +132,8 @@ async def heartbeat(ticks: Ticks, worker: Worker) -> None:
 async def health(ticks: Ticks, worker: Worker) -> None:
     """Checks that Kafka answers."""
     # Consumers only fall silent when it does not. A worker that always leads finds out through `watch`.
-    if worker.retries and (worker.shared or "upkeep" not in worker.settings.roles):
+    # A read-only worker may have no default cluster at all.
+    if worker.retries and (worker.shared or "upkeep" not in worker.settings.roles) and not _only_elsewhere(worker):
         admin = _admin(worker)
         describe = partial(admin.ask, lambda seconds: {"": admin.client.describe_cluster(request_timeout=seconds)})
         async for _ in ticks:
@@ -172,6 +174,10 @@ def _touch_recollections(worker: Worker) -> None:
     for job in under_way:
         with worker.store.write() as connection:
             jobs.touch(connection, job, worker.clock())
+
+
+def _only_elsewhere(worker: Worker) -> bool:
+    return worker.settings.read_only and bool(named_clusters(worker.settings))
 
 
 def _admin(worker: Worker) -> Admin:

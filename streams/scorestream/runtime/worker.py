@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from scorestream.clock import Clock
+from scorestream.cluster_names import name_and_cluster
 from scorestream.connectors.kafka.admin import KafkaAway
 from scorestream.connectors.kafka.feed import Feed
 from scorestream.connectors.kafka.membership import Membership
@@ -126,10 +127,11 @@ class Worker:
         return event
 
     def wake(self, *names: str) -> None:
-        """From any thread. Agents that this worker does not run are passed over."""
-        for alarm in filter(None, map(self.alarms.get, names)):
-            with suppress(RuntimeError):  # the event loop has closed
-                alarm()
+        """From any thread. Agents that this worker does not run are passed over, and a name covers all clusters."""
+        for name, alarm in self.alarms.copy().items():
+            if name_and_cluster(name)[0] in names:
+                with suppress(RuntimeError):  # the event loop has closed
+                    alarm()
 
     def shards(self, role: str) -> frozenset[int]:
         """This worker's share of the shards among those that run `role`. Whoever has shard 0 leads it."""

@@ -48,6 +48,11 @@ def _print(found: "PipelineStatus") -> None:
     )
     remarks = [f"warning: {warning}" for warning in found.warnings]
     remarks += [f"note on table '{table.name}': {note}" for table in found.tables for note in table.notes]
+    remarks += [
+        f"lag of table '{table.name}': " + ", ".join(f"{lag:,} on {name}" for name, lag in table.lag_by_cluster.items())
+        for table in found.tables
+        if len(table.lag_by_cluster) > 1
+    ]
     if one := found.rebuild:
         about = f"{one.cause}{', dry run' * one.dry_run}, job {one.job}"
         remarks.append(f"Generation {one.generation} ({about}) is {one.phase}: {one.done:,} of {one.total:,}")

@@ -16,6 +16,7 @@ from scorestream.connectors.formats.batches import TIME, Messages, Rows
 from scorestream.connectors.formats.decoder import Decoder
 from scorestream.connectors.formats.headers import load_headers
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, KafkaAway, TopicMissing, explain
+from scorestream.connectors.kafka.clusters import settings_on
 from scorestream.connectors.kafka.config import user_properties
 from scorestream.connectors.kafka.producers import system_producer
 from scorestream.engine.versions import OFFSET
@@ -42,14 +43,17 @@ def send_file(
     table: str,
     path: str | Path,
     *,
+    cluster: str | None = None,
     clock: Clock = system_clock,
     on_progress: OnProgress | None = None,
 ) -> int:
     """Sends every record to the table's first topic, and gives their number once the broker has them all.
 
-    A record that does not fit the definitions is sent like any other: it is for `run` to reject.
+    They go to `cluster`, or else to the table's first. A record that does not fit the definitions is sent like
+    any other: it is for `run` to reject.
     """
     topic, columns = topic_of(definitions, table), kept_columns(definitions, table)
+    settings = settings_on(settings, cluster or definitions.tables[table].clusters[0])
     decoder = Decoder(definitions.tables[table], columns)
     batches = read_file(
         path,

@@ -70,7 +70,8 @@ def classify(
     operations = cells[OPERATION]
     kind = operations.replace_strict(kinds, default=_NO_KIND, return_dtype=pl.UInt8).alias(KIND)
     if len(tombstones):
-        kind = kind.set(cells[INDEX].is_in(tombstones.implode()) & (kind != Kind.DELETE), int(Kind.TOMBSTONE))
+        ending = Kind.DELETE if table.deletes == "by_time" else Kind.TOMBSTONE
+        kind = kind.set(cells[INDEX].is_in(tombstones.implode()) & (kind != Kind.DELETE), int(ending))
     cells = cells.hstack([kind])
     if (kind < SKIP).all():
         return cells

@@ -199,7 +199,7 @@ class UpstreamFilter:
         # Tables may share key values, so a tombstone that names none is not applied.
         # A database's feed has sent the deletion before it; elsewhere it may be the only word of one.
         stray = unnamed & cells[INDEX].is_in(tombstones.implode())
-        if not ENVELOPES[table.envelope].nests and table.deletes == "apply":
+        if not ENVELOPES[table.envelope].nests and table.deletes != "ignore":
             reason = "it is a tombstone that names no table, on a topic that mixes tables"
             faults.add_all(cells[INDEX].filter(stray), NO_KEY, reason)
         return cells.filter((ours | unnamed) & ~stray)

@@ -1,7 +1,7 @@
 """The topics and ACLs that Scorestream needs: trying them on a cluster, and listing them for its operators."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -9,8 +9,8 @@ import orjson
 from confluent_kafka import TopicCollection
 
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
-from scorestream.connectors.kafka.config import client_config
-from scorestream.connectors.kafka.topics import Topic, check_apart, own_groups, own_topics
+from scorestream.connectors.kafka.config import brokers_of, user_properties
+from scorestream.connectors.kafka.topics import ConsumerGroup, Topic, check_apart, own_groups, own_topics
 from scorestream.errors import ScorestreamError
 from scorestream.settings import Settings
 
@@ -32,24 +32,25 @@ class AccessCheck:
         return f"{self.acl.resource} {self.acl.name}: {self.problem or self.remark}"
 
 
-def needed_acls(settings: Settings, record_topics: Iterable[str]) -> list[Acl]:
-    """All that `run` needs. Read and Write each imply Describe."""
+def needed_acls(settings: Settings, record_topics: Iterable[str], unused: Collection[str] = ()) -> list[Acl]:
+    """All that `run` needs on one cluster, without the `unused` features. Read and Write each imply Describe."""
     records = list(dict.fromkeys(record_topics))
     check_apart(settings, records)
     create = ("Create",) if settings.create_topics else ()
+    ours = own_topics(settings, unused)
     return [
         *(Acl("topic", name, ("Read",)) for name in records),
-        *(Acl("topic", name, (*map(str.title, topic.access), *create)) for name, topic in own_topics(settings).items()),
-        *(Acl("group", name, ("Read",)) for name in own_groups(settings)),
+        *(Acl("topic", name, (*map(str.title, topic.access), *create)) for name, topic in ours.items()),
+        *(Acl("group", name, ("Read",)) for name in own_groups(settings, unused)),
     ]
 
 
-def try_access(settings: Settings, record_topics: Iterable[str]) -> list[AccessCheck]:
+def try_access(settings: Settings, record_topics: Iterable[str], unused: Collection[str] = ()) -> list[AccessCheck]:
     """One check for each needed ACL. It creates, writes and joins nothing.
 
     Raises if the cluster is away or refuses the login.
     """
-    acls = needed_acls(settings, record_topics)
+    acls = needed_acls(settings, record_topics, unused)
     with Admin(settings) as admin:
         return [
             *_try_topics(admin, settings, [acl for acl in acls if acl.resource == "topic"]),
@@ -83,15 +84,13 @@ def _try_topics(admin: Admin, settings: Settings, acls: list[Acl]) -> Iterator[A
 
 def _try_creating(admin: Admin, acl: Acl, topic: Topic) -> AccessCheck:
     new = admin.new_topic(acl.name, topic.partitions, topic.config)
-    answer = admin.ask(
-        lambda seconds: admin.client.create_topics([new], validate_only=True, request_timeout=seconds),
-        lambda _: "create it",
-    )[acl.name]
+    answer = admin.create([new], validate_only=True)[acl.name]
     if isinstance(answer, AccessDenied):
         return AccessCheck(acl, "does not exist, and Create is denied")
     if isinstance(answer, ScorestreamError):
         return AccessCheck(acl, str(answer))
-    return AccessCheck(acl, remark="can be created; its other rights show once it exists")
+    without = f" without {' and '.join(answer)}" if answer else ""
+    return AccessCheck(acl, remark=f"can be created{without}; its other rights show once it exists")
 
 
 def _try_groups(admin: Admin, acls: list[Acl]) -> Iterator[AccessCheck]:
@@ -122,36 +121,37 @@ def _refusal(acl: Acl, answer: Any) -> str | None:
     return f"denied: {', '.join(denied)}" if denied else None
 
 
-def as_text(settings: Settings, acls: Iterable[Acl]) -> str:
-    lines = []
-    if topics := own_topics(settings):
+def as_text(settings: Settings, acls: Sequence[Acl]) -> str:
+    lines, (topics, groups) = [], _declared(settings, acls)
+    if topics:
         lines.append("Topics" + (" (run creates those that are missing)" if settings.create_topics else " to create"))
         for name, topic in topics.items():
             partitions = f"partitions={topic.partitions}" + (" (exactly)" if topic.exact_partitions else "")
             config = [f"{key}={value}" for key, value in topic.config.items()]
             lines += [f"  {name}", f"    {topic.purpose}", f"    {', '.join([partitions, *config])}"]
-        lines += ["", "Consumer groups"]
-        lines += [*_aligned([(name, group.purpose) for name, group in own_groups(settings).items()]), ""]
+        lines.append("")
+    if groups:
+        lines += ["Consumer groups", *_aligned([(name, group.purpose) for name, group in groups.items()]), ""]
     lines += ["ACLs", *_aligned([(acl.resource, acl.name, ", ".join(acl.operations)) for acl in acls])]
     return "\n".join(lines)
 
 
-def as_json(settings: Settings, acls: Iterable[Acl]) -> str:
+def as_json(settings: Settings, acls: Sequence[Acl]) -> str:
+    topics, groups = _declared(settings, acls)
     report = {
-        "topics": [{"name": name, **topic.model_dump()} for name, topic in own_topics(settings).items()],
-        "groups": [{"name": name, **group.model_dump()} for name, group in own_groups(settings).items()],
+        "topics": [{"name": name, **topic.model_dump()} for name, topic in topics.items()],
+        "groups": [{"name": name, **group.model_dump()} for name, group in groups.items()],
         "acls": [asdict(acl) for acl in acls],
     }
     return orjson.dumps(report, option=orjson.OPT_INDENT_2).decode()
 
 
-def as_shell(settings: Settings, acls: Iterable[Acl], principal: str | None) -> str:
+def as_shell(settings: Settings, acls: Sequence[Acl], principal: str | None) -> str:
     """A script for Kafka's own tools. Its arguments go to each of them, such as `--command-config FILE`."""
-    config = client_config(settings)
-    server = ["--bootstrap-server", config["bootstrap.servers"]]
-    principal = principal or f"User:{config.get('sasl.username', settings.name)}"
+    server = ["--bootstrap-server", brokers_of(settings)]
+    principal = principal or f"User:{user_properties(settings).get('sasl.username', settings.name)}"
     commands = []
-    for name, topic in own_topics(settings).items():
+    for name, topic in _declared(settings, acls)[0].items():
         words = ["kafka-topics.sh", *server, "--create", "--if-not-exists", "--topic", name]
         words += ["--partitions", str(topic.partitions)]
         if settings.replication_factor:
@@ -161,6 +161,13 @@ def as_shell(settings: Settings, acls: Iterable[Acl], principal: str | None) -> 
         words = ["kafka-acls.sh", *server, "--add", "--allow-principal", principal, f"--{acl.resource}", acl.name]
         commands.append(words + _each("--operation", acl.operations))
     return "\n".join(["#!/bin/sh", "set -e", *(f'{shlex.join(words)} "$@"' for words in commands)])
+
+
+def _declared(settings: Settings, acls: Sequence[Acl]) -> tuple[dict[str, Topic], dict[str, ConsumerGroup]]:
+    """Those of our topics and groups that the ACLs are about."""
+    named = {(acl.resource, acl.name) for acl in acls}
+    topics = {name: topic for name, topic in own_topics(settings).items() if ("topic", name) in named}
+    return topics, {name: group for name, group in own_groups(settings).items() if ("group", name) in named}
 
 
 def _each(flag: str, values: Iterable[str]) -> list[str]:

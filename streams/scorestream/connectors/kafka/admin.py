@@ -6,16 +6,25 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Self, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
+from scorestream.cluster_names import DEFAULT, qualified
 from scorestream.connectors.kafka.config import client_config, open_client
-from scorestream.connectors.kafka.errors import AccessDenied, KafkaAway, LoginFailed, TopicMissing, explain
-from scorestream.connectors.kafka.topics import check_apart, own_topics
+from scorestream.connectors.kafka.errors import (
+    AccessDenied,
+    KafkaAway,
+    LoginFailed,
+    SettingRefused,
+    TopicMissing,
+    explain,
+)
+from scorestream.connectors.kafka.topics import RECORDS, Config, check_apart, dispensable, overridden, own_topics
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.settings import Settings
+from scorestream.settings import PREFIX, Settings
 
 __all__ = ["AccessDenied", "Admin", "KafkaAway", "LoginFailed", "Partition", "TopicInfo", "TopicMissing", "explain"]
 
@@ -28,7 +37,7 @@ _WHILE_NEW = (KafkaAway, TopicMissing)
 
 RECORD_PARTITIONS = 8
 # Every version is kept, however old its time: replay needs them, and compaction would drop history.
-_RECORD_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1"}
+_RECORD_CONFIG: Config = {"cleanup.policy": "delete", "retention.ms": "-1"}
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +76,10 @@ class Admin:
     def close(self) -> None:
         self.client.__exit__(None, None, None)
 
+    def named(self, topic: str) -> str:
+        """As messages and the store name it."""
+        return qualified(topic, self.settings.cluster)
+
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
         return _all(self._describe(topics))
 
@@ -83,6 +96,21 @@ class Admin:
         ends = self.end_offsets(partitions)
         found = self._offsets(partitions, OffsetSpec.for_timestamp(max(instant // 1000, 0)))
         return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
+
+    def compaction(self, topics: Iterable[str]) -> dict[str, bool]:
+        """Whether each topic is compacted. One whose settings may not be read is left out."""
+        resources = [ConfigResource("topic", name) for name in topics]
+        if not resources:
+            return {}
+        answers = self.ask(
+            lambda seconds: self.client.describe_configs(resources, request_timeout=seconds),
+            lambda resource: f"read the settings of topic '{self.named(resource.name)}'",
+        )
+        return {
+            resource.name: "compact" in settings["cleanup.policy"].value
+            for resource, settings in answers.items()
+            if not isinstance(settings, ScorestreamError) and "cleanup.policy" in settings
+        }
 
     def ensure_own_topics(
         self, roles: Collection[str] | None = None, *, record_topics: Iterable[str] = ()
@@ -106,11 +134,37 @@ class Admin:
         if self.settings.read_only:
             raise UsageError(f"cannot write to topic '{name}': SCORESTREAM_READ_ONLY is on")
         check_apart(self.settings, [name])
-        return self._ensure([self.new_topic(name, partitions, _RECORD_CONFIG)])[name]
+        return self._ensure([self.new_topic(name, partitions, overridden(self.settings, RECORDS, _RECORD_CONFIG))])[
+            name
+        ]
 
     def new_topic(self, name: str, partitions: int, config: Mapping[str, str | int]) -> NewTopic:
         texts = {key: str(value) for key, value in config.items()}
         return NewTopic(name, partitions, self.settings.replication_factor or -1, config=texts)
+
+    def create(self, topics: list[NewTopic], *, validate_only: bool = False) -> dict[str, list[str] | ScorestreamError]:
+        """By topic, the settings that it went without because the cluster refused them, or why it was not created."""
+
+        def attempt(some: list[NewTopic]) -> dict[str, ScorestreamError | None]:
+            return self.ask(
+                lambda seconds: self.client.create_topics(some, validate_only=validate_only, request_timeout=seconds),
+                lambda name: f"create topic '{self.named(name)}'",
+            )
+
+        def outcome(topic: NewTopic, refusal: ScorestreamError | None) -> list[str] | ScorestreamError:
+            # Clusters word their refusals as they like, so it tries without ever more of the settings.
+            spare = dispensable(self.settings, ours[topic.topic]) if topic.topic in ours else []
+            choices = (keys for count in range(len(spare)) for keys in combinations(spare, count + 1))
+            left_out: tuple[str, ...] = ()
+            while isinstance(refusal, SettingRefused):
+                if not (left_out := next(choices, ())):
+                    return SettingRefused(f"{refusal}; see {PREFIX}TOPICS_CONFIG and {PREFIX}REPLICATION_FACTOR")
+                config = {key: value for key, value in (topic.config or {}).items() if key not in left_out}
+                refusal = attempt([self.new_topic(topic.topic, topic.num_partitions, config)])[topic.topic]
+            return refusal or list(left_out)
+
+        ours, refusals = own_topics(self.settings), attempt(topics)
+        return {topic.topic: outcome(topic, refusals[topic.topic]) for topic in topics}
 
     def ask(
         self,
@@ -149,6 +203,8 @@ class Admin:
                 error = self._trouble.popleft()
                 if error.code() != KafkaError._ALL_BROKERS_DOWN:
                     self._cause = explain(error, "connect")
+                    if isinstance(self._cause, LoginFailed) and self.settings.cluster != DEFAULT:
+                        self._cause = LoginFailed(f"cluster '{self.settings.cluster}': {self._cause}")
                     if pending and isinstance(self._cause, LoginFailed):
                         raise self._cause
 
@@ -168,7 +224,8 @@ class Admin:
         cause = str(self._cause or failure)
         if "waiting for controller" in cause:  # all that is seen of a listener that expects TLS or SASL
             cause = "check the address, and that security.protocol is what the cluster expects"
-        return KafkaAway(f"no answer from Kafka at {brokers} within {seconds:g} s: {cause}")
+        whom = "Kafka" if self.settings.cluster == DEFAULT else f"cluster '{self.settings.cluster}'"
+        return KafkaAway(f"no answer from {whom} at {brokers} within {seconds:g} s: {cause}")
 
     def _describe(
         self, topics: Iterable[str], retry: _Retried = (KafkaAway,)
@@ -178,7 +235,7 @@ class Admin:
             return {}
         answers = self.ask(
             lambda seconds: self.client.describe_topics(TopicCollection(names), request_timeout=seconds),
-            lambda name: f"read topic '{name}'",
+            lambda name: f"read topic '{self.named(name)}'",
             retry=retry,
         )
         return {
@@ -201,7 +258,7 @@ class Admin:
             )
 
         answers = self.ask(
-            request, lambda key: f"read partition {key.partition} of topic '{key.topic}'", retry=_WHILE_NEW
+            request, lambda key: f"read partition {key.partition} of topic '{self.named(key.topic)}'", retry=_WHILE_NEW
         )
         return {(key.topic, key.partition): answer.offset for key, answer in _all(answers).items()}
 
@@ -218,16 +275,14 @@ class Admin:
         return _all(found)
 
     def _create(self, topics: list[NewTopic]) -> None:
-        names = ", ".join(topic.topic for topic in topics)
+        names = ", ".join(self.named(topic.topic) for topic in topics)
         if not self.settings.create_topics:
             raise TopicMissing(
                 f"SCORESTREAM_CREATE_TOPICS is off and topics are missing: {names}; see 'scorestream topics'"
             )
-        answers = self.ask(
-            lambda seconds: self.client.create_topics(topics, request_timeout=seconds),
-            lambda name: f"create topic '{name}'",
-        )
-        _all(answers)
+        for name, left_out in _all(self.create(topics)).items():
+            if left_out:
+                log.warning("Topic '%s' goes without %s, which the cluster refused", name, " and ".join(left_out))
         log.info("Created %s", names)
 
 

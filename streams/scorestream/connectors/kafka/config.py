@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
+from scorestream.connectors.kafka.errors import KafkaAway
+from scorestream.connectors.kafka.msk import iam_properties
 from scorestream.errors import UsageError
 from scorestream.settings import Settings
 
@@ -27,6 +29,13 @@ DEFAULTS: Mapping[str, Any] = {
     "auto.offset.reset": "earliest",
     "check.crcs": True,
     "fetch.queue.backoff.ms": 10,  # the default stops fetching for a second whenever the local queue fills
+}
+
+# Azure Event Hubs refuses lz4 on every tier, and closes connections that are idle for four minutes.
+_EVENT_HUBS: Mapping[str, Any] = {
+    "compression.type": "none",
+    "metadata.max.age.ms": 180_000,
+    "connections.max.idle.ms": 180_000,
 }
 
 # With both spellings of a property in one configuration, their order would decide.
@@ -54,12 +63,21 @@ def client_config(settings: Settings, **overrides: Any) -> dict[str, Any]:
 
     An override is spelt `group_id="x"` or `**{"group.id": "x"}`; callbacks such as `error_cb` keep their names.
     """
-    config = {**DEFAULTS, "bootstrap.servers": settings.brokers, **user_properties(settings), "logger": librdkafka_log}
-    if "brokers" in settings.model_fields_set:
-        config["bootstrap.servers"] = settings.brokers
+    brokers = brokers_of(settings)
+    config = {**DEFAULTS, **(_EVENT_HUBS if ".servicebus." in brokers else {})}
+    if settings.msk_region:
+        config |= iam_properties(settings.msk_region, settings.msk_profile)
+    config |= {**user_properties(settings), "bootstrap.servers": brokers, "logger": librdkafka_log}
     for key, value in overrides.items():
         config[key if key.endswith("_cb") or key == "on_delivery" else _property_name(key)] = value
     return config
+
+
+def brokers_of(settings: Settings) -> str:
+    """Those that are set, or else the properties' own, or else the default ones."""
+    if "brokers" in settings.model_fields_set:
+        return settings.brokers
+    return user_properties(settings).get("bootstrap.servers", settings.brokers)
 
 
 def open_client(kind: Callable[[dict[str, Any]], Client], config: dict[str, Any]) -> Client:
@@ -68,6 +86,8 @@ def open_client(kind: Callable[[dict[str, Any]], Client], config: dict[str, Any]
         return kind(config)
     except KafkaException as error:
         reason = without_secrets(error.args[0].str(), config)
+        if error.args[0].code() == KafkaError.SASL_AUTHENTICATION_FAILED:  # the callback gave no token in time
+            raise KafkaAway(f"cannot get a token to log in with: {reason}") from None
         raise UsageError(f"the Kafka client settings are wrong: {reason}") from None
 
 

@@ -21,6 +21,10 @@ class TopicMissing(ScorestreamError):
     pass
 
 
+class SettingRefused(ScorestreamError):
+    """The cluster does not allow a topic as it was asked for."""
+
+
 _AWAY = {
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._MSG_TIMED_OUT,
@@ -65,6 +69,10 @@ def explain(error: KafkaError, action: str) -> ScorestreamError:
         return AccessDenied(f"cannot {action}: access is denied; 'scorestream topics' lists the ACLs to ask for")
     if code in _MISSING:
         return TopicMissing(f"cannot {action}: it does not exist")
+    if code in (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG):
+        return SettingRefused(f"cannot {action}: {reason}")
+    if code in (KafkaError.UNSUPPORTED_COMPRESSION_TYPE, KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT):
+        reason += "; if the cluster refuses lz4, set the client property compression.type to gzip or none"
     away = code in _AWAY or code == KafkaError._AUTHENTICATION or error.retriable()
     return (KafkaAway if away else ScorestreamError)(f"cannot {action}: {reason}")
 

@@ -10,8 +10,10 @@ from typing import Generic
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from scorestream.clock import SECOND, Clock
+from scorestream.cluster_names import DEFAULT, qualified
 from scorestream.connectors.kafka.admin import AccessDenied, KafkaAway, Partition, explain
 from scorestream.connectors.kafka.batch import Batch, BatchBuilder, Context, Extent
+from scorestream.connectors.kafka.clusters import settings_on
 from scorestream.connectors.kafka.config import client_config, open_client
 from scorestream.connectors.kafka.membership import Membership
 from scorestream.connectors.kafka.producers import consumer_meter
@@ -47,12 +49,13 @@ class Feed(Generic[Context]):
         clock: Clock,
         shared: bool,
         vet: Callable[[Context, Collection[Partition]], bool] | None = None,
+        cluster: str = DEFAULT,
     ) -> None:
-        self._settings, self._role, self._starts, self._shared = settings, role, starts, shared
+        self._settings, self._role, self._starts, self._shared = settings_on(settings, cluster), role, starts, shared
         self._clock, self._vet = clock, vet
         self._consumer: Consumer | None = None
         self._membership: Membership | None = None
-        self._meter = consumer_meter(settings, settings.group(role), clock)
+        self._meter = consumer_meter(settings, qualified(self._settings.group(role), cluster), clock)
         self._next: dict[Partition, int] = {}
         self._context: Context | None = None
         self._finished: dict[Partition, int] = {}
@@ -61,16 +64,20 @@ class Feed(Generic[Context]):
         self._nudged, self._refreshed = threading.Event(), 0
         self._rewinding = self._announced = False
 
-    def next_batch(self, wanted: threading.Event | None = None) -> Batch[Context] | None:
-        """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet."""
+    def next_batch(self, wanted: threading.Event | None = None, *, patient: bool = True) -> Batch[Context] | None:
+        """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet.
+
+        Unless it is `patient`, it waits only a moment for a first message, so that one thread can serve several feeds.
+        """
         if self._due():
             self._refresh()
             return None  # rather than wait at once, since the nudge may have been the caller's signal to stop
         if self._consumer is None or self._context is None or not self._next:
-            self._nudged.wait(_REFRESH)
+            self._nudged.wait(_REFRESH if patient else 0)
             return None
         read = BatchBuilder(list(self._next))
-        while read.is_empty and not self._due():
+        self._read(read, self._consumer, 1, 2 * _LINGER)
+        while patient and read.is_empty and not self._due():
             self._read(read, self._consumer, 1, 2 * _LINGER)
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
             if not self._read(read, self._consumer, _AT_A_TIME, _LINGER) and (not wanted or wanted.is_set()):
@@ -148,7 +155,10 @@ class Feed(Generic[Context]):
         """Whether there is a backlog: that many came, and no partition's end."""
         chunk = consumer.consume(most, seconds)
         if chunk and not self._announced:
-            self._announced, topics = True, sorted({topic for topic, _ in self._next})
+            self._announced, topics = (
+                True,
+                sorted({qualified(topic, self._settings.cluster) for topic, _ in self._next}),
+            )
             level = logging.DEBUG if {*topics} <= own_topics(self._settings).keys() else logging.INFO
             log.log(level, "%s is reading from %s", self._role.capitalize(), ", ".join(topics))
         if any(map(Message.error, chunk)):
@@ -165,7 +175,7 @@ class Feed(Generic[Context]):
             return None
         if error.code() == KafkaError._PARTITION_EOF:
             return (topic or "", event.partition() or 0), event.offset() or 0
-        trouble = explain(error, f"read topic '{topic}'")
+        trouble = explain(error, f"read topic '{qualified(topic or '', self._settings.cluster)}'")
         self.rewind()  # librdkafka may have skipped past what it could not read
         if isinstance(trouble, AccessDenied) or error.fatal():
             raise trouble

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
+from scorestream.cluster_names import qualified
 from scorestream.connectors.kafka.admin import AccessDenied, Partition, explain
 from scorestream.connectors.kafka.config import client_config, open_client
 from scorestream.settings import Settings
@@ -29,8 +30,9 @@ class Membership:
     """
 
     def __init__(self, settings: Settings, role: str, on_change: Callable[[], None] = lambda: None) -> None:
-        self._group, self._on_change = settings.group(role), on_change
-        self._consumer = open_client(Consumer, _TIMES | client_config(settings, **_GROUP, group_id=self._group))
+        group = settings.group(role)
+        self._group, self._on_change = qualified(group, settings.cluster), on_change
+        self._consumer = open_client(Consumer, _TIMES | client_config(settings, **_GROUP, group_id=group))
         self._topics: frozenset[str] = frozenset()
         self._offsets: dict[Partition, int] = {}
         self._share: frozenset[Partition] = frozenset()

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from scorestream.clock import Clock, system_clock
+from scorestream.cluster_names import DEFAULT
 from scorestream.connectors.kafka.config import client_config, open_client
 from scorestream.producer.meter import ConsumerMeter
 from scorestream.producer.report import REPORTS, Identity
@@ -22,7 +23,7 @@ def system_producer(
         producer_type=SYSTEM,
         producer_table=table,
         producer_id=producer_id,
-        report=not settings.read_only,
+        report=not settings.read_only and settings.cluster == DEFAULT,  # reports go where the messages do
         report_topic=settings.topic(REPORTS),
         clock=clock,
     )
@@ -31,5 +32,5 @@ def system_producer(
 
 def consumer_meter(settings: Settings, group: str, clock: Clock = system_clock) -> ConsumerMeter:
     """For a member of the consumer group called `group`. Close it when done."""
-    topic = None if settings.read_only else settings.topic(REPORTS)
-    return ConsumerMeter(client_config(settings), topic, Identity(SYSTEM, "", group, "global"), clock)
+    config, topic = ({}, None) if settings.read_only else (client_config(settings), settings.topic(REPORTS))
+    return ConsumerMeter(config, topic, Identity(SYSTEM, "", group, "global"), clock)

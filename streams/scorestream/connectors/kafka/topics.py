@@ -1,6 +1,7 @@
 """Our own topics and consumer groups, as the files in `topics/` declare them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +9,9 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict
 
+from scorestream.cluster_names import DEFAULT
 from scorestream.errors import UsageError
+from scorestream.model.definitions.model import Definitions
 from scorestream.settings import PREFIX, Settings
 from scorestream.suggest import did_you_mean
 
@@ -16,22 +19,28 @@ _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the folder inside the package; a checkout has it at the top.
 FOLDER = _PACKAGE / "topics" if (_PACKAGE / "topics").is_dir() else _PACKAGE.parents[1] / "topics"
 
+RECORDS = "records"  # in place of a role, for a table's topic that we create
+_OVERRIDE = re.compile(r"(?:(?P<role>[a-z-]+):)?(?P<key>[a-z0-9._]+)=(?P<value>.*)")
+
+Config = dict[str, str | int]
+
 
 class _Declared(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     role: str
     purpose: str
+    feature: Literal["alerts", "controls"] | None = None  # it is needed only where the definitions use that
 
 
 class ConsumerGroup(_Declared):
-    pass
+    reads_records: bool = False  # so it is a group on each cluster that the tables read
 
 
 class Topic(_Declared):
     partitions: int
     exact_partitions: bool = False
-    config: dict[str, str | int] = {}
+    config: Config = {}
     access: list[Literal["read", "write"]]
     key: dict[str, Any]
     value: dict[str, Any]
@@ -55,16 +64,39 @@ def declared_groups() -> Mapping[str, ConsumerGroup]:
     return {role: ConsumerGroup(role=role, **fields) for role, fields in _read(FOLDER / "groups")}
 
 
-def own_topics(settings: Settings) -> dict[str, Topic]:
-    """By their names on the cluster. A read-only worker has none."""
+def unused_features(definitions: Definitions) -> set[str]:
+    used = {"alerts": definitions.alerts.rules, "controls": definitions.controls.items}
+    return {feature for feature, entries in used.items() if not entries}
+
+
+def own_topics(settings: Settings, unused: Collection[str] = ()) -> dict[str, Topic]:
+    """By their names on the cluster, less those of `unused` features. A read-only worker or named cluster has none."""
+    if settings.cluster != DEFAULT:
+        return {}
     names = _names("topic", settings.topic_names, {role: settings.topic(role) for role in declared_topics()})
-    return {} if settings.read_only else {name: declared_topics()[role] for name, role in names.items()}
+    return {
+        name: topic.model_copy(update={"config": overridden(settings, role, topic.config)})
+        for name, role in names.items()
+        if not settings.read_only and (topic := declared_topics()[role]).feature not in unused
+    }
 
 
-def own_groups(settings: Settings) -> dict[str, ConsumerGroup]:
-    """By their names on the cluster. A read-only worker has none."""
-    names = _names("group", settings.group_names, {role: settings.group(role) for role in declared_groups()})
-    return {} if settings.read_only else {name: declared_groups()[role] for name, role in names.items()}
+def own_groups(settings: Settings, unused: Collection[str] = ()) -> dict[str, ConsumerGroup]:
+    """By their names on the cluster, less those of `unused` features. A read-only worker has none."""
+    roles = [role for role, group in declared_groups().items() if group.reads_records or settings.cluster == DEFAULT]
+    names = _names("group", settings.group_names, {role: settings.group(role) for role in roles})
+    groups = {} if settings.read_only else {name: declared_groups()[role] for name, role in names.items()}
+    return {name: group for name, group in groups.items() if group.feature not in unused}
+
+
+def overridden(settings: Settings, role: str, config: Config) -> Config:
+    """A topic's settings with the user's. One that the user has left empty is left to the cluster."""
+    return {key: value for key, value in (config | _overrides(settings, role)).items() if value != ""}
+
+
+def dispensable(settings: Settings, topic: Topic) -> list[str]:
+    """The settings that only tune one of our topics, and that the user has not asked for."""
+    return [key for key in topic.config if key != "cleanup.policy" and key not in _overrides(settings, topic.role)]
 
 
 def check_apart(settings: Settings, record_topics: Iterable[str]) -> None:
@@ -78,6 +110,19 @@ def check_apart(settings: Settings, record_topics: Iterable[str]) -> None:
 
 def variable_for(kind: str, role: str) -> str:
     return f"{PREFIX}{kind}_{role}".upper().replace("-", "_")
+
+
+def _overrides(settings: Settings, role: str) -> Config:
+    """Those for the one role win over those for all topics."""
+    found: dict[str | None, Config] = {None: {}, RECORDS: {}, **{one: {} for one in declared_topics()}}
+    for word in settings.topics_config.split():
+        if not (entry := _OVERRIDE.fullmatch(word)):
+            raise UsageError(f"{PREFIX}TOPICS_CONFIG: {word!r} is not SETTING=VALUE or ROLE:SETTING=VALUE")
+        if entry["role"] not in found:
+            hint = did_you_mean(entry["role"], [RECORDS, *declared_topics()])
+            raise UsageError(f"{PREFIX}TOPICS_CONFIG: Scorestream has no topic '{entry['role']}'{hint}")
+        found[entry["role"]][entry["key"]] = entry["value"]
+    return found[None] | found[role]
 
 
 def _names(kind: str, renamed: Iterable[str], by_role: Mapping[str, str]) -> dict[str, str]:

@@ -3,8 +3,10 @@
 import logging
 from functools import partial
 
+from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
 from scorestream.connectors.kafka.batch import Batch
 from scorestream.connectors.kafka.feed import Feed
+from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.features.controls.tables import runs as control_runs
 from scorestream.runtime.app import Agent
 from scorestream.runtime.channels import Batches, Every, Stream, Ticks
@@ -15,8 +17,17 @@ log = logging.getLogger(__name__)
 
 
 def _has_controls(worker: Worker) -> bool:
+    """And their queues, which are missing if another process has added the first controls."""
     with worker.store.read() as connection:
-        return any(generation.definitions.controls.items for generation in generations.active(connection))
+        if not any(generation.definitions.controls.items for generation in generations.active(connection)):
+            return False
+    try:
+        with Admin(worker.settings) as admin:
+            admin.ensure_own_topics([role for role, topic in declared_topics().items() if topic.feature == "controls"])
+    except (AccessDenied, TopicMissing) as trouble:
+        worker.warn_once(f"Control indicators wait for their topics: {trouble}")
+        return False
+    return True
 
 
 class _Controls:

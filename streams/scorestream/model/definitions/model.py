@@ -49,6 +49,15 @@ def entries(d: Definitions) -> Iterator[tuple[tuple[str, ...], Model]]:
             yield from (((section, name), entry) for name, entry in value.items() if isinstance(entry, Model))
 
 
+def topics_by_cluster(d: Definitions) -> dict[str, list[str]]:
+    """What the tables read. A cluster that none of them reads is left out."""
+    found: dict[str, dict[str, None]] = {}
+    for table in d.tables.values():
+        for cluster in table.clusters if table.topics else ():
+            found.setdefault(cluster, {}).update(dict.fromkeys(table.topics))
+    return {cluster: list(topics) for cluster, topics in found.items()}
+
+
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 

@@ -1,11 +1,13 @@
 """Models the `tables` and `domains` sections: where a table's changes arrive, and how they are read."""
 
 import codecs
+import re
 from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from scorestream.cluster_names import DEFAULT, qualified
 from scorestream.model.definitions.values import Age, Model, Names, Zone
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
@@ -33,6 +35,7 @@ class Pull(Model):
 
 class Table(Model):
     topics: Names = ()
+    clusters: Names = Field(default=(DEFAULT,), min_length=1)  # each of them has all the topics
     pull: Pull | None = None
     envelope: Literal["plain", "debezium", "maxwell", "canal", "goldengate", "servicenow", "sys_audit"] = "plain"
     upstream_table: str | None = None  # the one to read from a topic that mixes tables
@@ -54,11 +57,36 @@ class Table(Model):
     keep: Literal["all"] | Names = ()
     exclude: Names = ()
     archive: bool = True  # whether whole messages are kept, or only the named fields
-    deletes: Literal["apply", "ignore"] = "apply"
+    deletes: Literal["apply", "by_time", "ignore"] = "apply"
     complete_from: date | None = None
     references: dict[str, Reference] = Field(default_factory=dict)
     domain: str | None = None
     renamed_from: Names = ()  # the table's own former names
+
+    @property
+    def qualified_topics(self) -> list[str]:
+        """Each topic on each cluster, by the name that its inputs have."""
+        return [qualified(topic, cluster) for cluster in self.clusters for topic in self.topics]
+
+    @field_validator("topics")
+    @classmethod
+    def _check_topics(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
+        if any("@" in topic for topic in topics):
+            raise ValueError("a topic's name has no '@'; name its cluster under 'clusters'")
+        return topics
+
+    @field_validator("clusters")
+    @classmethod
+    def _check_clusters(cls, clusters: tuple[str, ...]) -> tuple[str, ...]:
+        # The name is not quoted, since what stands in its place may be an address with a password.
+        if not all(re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name) for name in clusters):
+            raise ValueError(
+                "a cluster's name has up to 40 small letters, digits and '_', such as east_1; "
+                "its address goes in SCORESTREAM_CLUSTER_EAST_1_BROKERS"
+            )
+        if len(set(clusters)) < len(clusters):
+            raise ValueError("names a cluster twice")
+        return clusters
 
     @field_validator("encoding")
     @classmethod

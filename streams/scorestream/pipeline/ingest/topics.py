@@ -11,6 +11,7 @@ import polars as pl
 from confluent_kafka import Message
 
 from scorestream.clock import Clock
+from scorestream.cluster_names import name_and_cluster, qualified
 from scorestream.connectors.formats.batches import TIME, Decoded, LazyParts, Messages
 from scorestream.connectors.kafka.admin import Partition
 from scorestream.connectors.kafka.batch import Batch
@@ -49,10 +50,13 @@ class StreamBatch(NamedTuple):
 
 
 class TopicIntake:
-    """For the served generation's streams, or with `replaying` for those that only the building one has."""
+    """For the served generation's streams, or with `replaying` for those that only the building one has.
 
-    def __init__(self, store: Store, clock: Clock, replaying: bool) -> None:
-        self._store, self._clock, self._replaying = store, clock, replaying
+    It deals with the partitions of one cluster.
+    """
+
+    def __init__(self, store: Store, clock: Clock, replaying: bool, cluster: str) -> None:
+        self._store, self._clock, self._replaying, self._cluster = store, clock, replaying, cluster
         self._intakes: dict[tuple[int, int, str], Intake] = {}
         self._warned: set[str] = set()
         self._stops: set[tuple[int, int]] = set()  # those that are logged: the stream, and when it was last resumed
@@ -68,8 +72,10 @@ class TopicIntake:
         offsets: dict[Partition, int] = {}
         routes: dict[int, dict[Partition, int]] = {}
         for at in inputs.newest_inputs(positions):
-            if at.input.name in generation.definitions.tables[every[at.stream].table_name].topics:
-                partition = (at.input.name, at.input.partition or 0)
+            topic, cluster = name_and_cluster(at.input.name)
+            table = generation.definitions.tables[every[at.stream].table_name]
+            if cluster == self._cluster and at.input.name in table.qualified_topics:
+                partition = (topic, at.input.partition or 0)
                 routes.setdefault(at.stream, {})[partition] = at.input.id
                 offsets[partition] = min(offsets.get(partition, at.next_offset), at.next_offset)
         settled, resumed_at = {n: every[n].settled for n in fed}, {n: every[n].resumed_at for n in fed}
@@ -128,7 +134,8 @@ class TopicIntake:
         table = intake.stream.table_name
         if taken.rejected:
             first = taken.rejected[0]
-            origin = "topic {} partition {} offset {}".format(*partitions[first.input], first.offset)
+            topic, number = partitions[first.input]
+            origin = f"topic {qualified(topic, self._cluster)} partition {number} offset {first.offset}"
             log.warning(
                 "Set aside %d messages of table '%s'; at %s: %s", len(taken.rejected), table, origin, first.reason
             )

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scorestream.cluster_names import DEFAULT, name_and_cluster
 from scorestream.pipeline.publish.sending import Headers, Outgoing, Sender
 from scorestream.storage import dead_letters, names, sent_letters
 from scorestream.storage.database import Store
@@ -50,9 +51,10 @@ def _messages(letter: sa.Row[Any], first_name: str) -> Iterator[Outgoing]:
     # An empty value stands for a missing one, which on a compacted topic would delete the letter.
     value = letter.value or b""
     starts = range(0, len(value) or 1, _PART_BYTES)
-    origin = (
-        {"file": letter.name} if letter.partition is None else {"topic": letter.name, "partition": letter.partition}
-    )
+    origin = {"file": letter.name}
+    if letter.partition is not None:
+        topic, cluster = name_and_cluster(letter.name)
+        origin = {"topic": topic, "partition": letter.partition} | ({} if cluster == DEFAULT else {"cluster": cluster})
     about = {"table": letter.table_name, **origin, "offset": letter.offset, "time": letter.message_time // 1000}
     about |= {"cause": letter.cause, "reason": letter.reason[:_LONGEST_REASON], "parts": len(starts)}
     if letter.value is None:

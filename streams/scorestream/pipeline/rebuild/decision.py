@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scorestream.cluster_names import name_and_cluster
 from scorestream.engine.plan import precomputed_plan
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import frequency_of, kept_columns
@@ -15,7 +16,7 @@ from scorestream.storage.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
 _NOT_READING = {"topics", "created_at", "milestones", "fields", "keep", "complete_from", "references", "domain"}
-_NOT_READING |= {"renamed_from", "archive", "pull"}
+_NOT_READING |= {"renamed_from", "archive", "pull", "clusters"}
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,19 @@ def decide(
     positions = inputs.positions_of(connection, [stream.id for stream in parents.values()])
     fed = {every[at.stream].table_name for at in positions if at.input.partition is not None}
     from_topics = {name for name, spec in d.tables.items() if spec.topics and (name in fed if name in parents else fed)}
+    read = {(every[at.stream].table_name, at.input.name) for at in positions if at.input.partition is not None}
+    # A stream's watermark says nothing of a cluster that is added, so the table must catch up on that unseen.
+    widened = {
+        table
+        for table in from_topics & parents.keys()
+        if replaying and parents[table].watermark and {*d.tables[table].clusters} - _clusters_read(active, table, read)
+    }
 
     def lacks(stream: Stream) -> str | None:
         if stream.stale:
             return "its loads have changed"
+        if stream.table_name in widened and stream == parents[stream.table_name]:
+            return "it has a new cluster"
         renewable = replaying or stream.table_name not in from_topics
         return shortfall(stream, d) or ("an earlier release read it" if stream.outdated and renewable else None)
 
@@ -84,14 +94,20 @@ def decide(
             changed = "what it collects, or how that is scored, has changed" if earlier else "it is new"
             new_builds[source] = "a table that it reads is renewed" if alike else changed
 
-    read = {(every[at.stream].table_name, at.input.name) for at in positions if at.input.partition is not None}
-    lacking = {
+    lacking = widened & new_streams.keys() | {
         table
         for table in new_streams
-        if any((table, topic) not in read for topic in d.tables[table].topics)
+        if any((table, topic) not in read for topic in d.tables[table].qualified_topics)
         or (table in parents and _archive_lacks(connection, d, parents[table]))
     }
     return Decision(kept_streams, kept_builds, new_streams, new_builds, parents, from_topics, lacking)
+
+
+def _clusters_read(active: list[generations.Generation], table: str, read: set[tuple[str, str]]) -> set[str]:
+    """Those that the served generation reads the table from. `read` has the tables and topics that have positions."""
+    clusters = {name_and_cluster(topic)[1] for name, topic in read if name == table}
+    served = active[0].definitions.tables.get(table)
+    return clusters.intersection(served.clusters) if served else clusters
 
 
 def _archive_lacks(connection: sa.Connection, d: Definitions, parent: Stream) -> bool:

@@ -58,7 +58,8 @@ def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
         own = inputs.newest_inputs(inputs.positions_of(connection, [stream.id]))
         theirs = inputs.positions_of(connection, [parent.id] if parent else [])
         # What lies ahead in a partition is left to the replay, which goes on until the swap.
-        ahead = {at.input.id: at.next_offset for at in own if at.input.name in d.tables[stream.table_name].topics}
+        topics = d.tables[stream.table_name].qualified_topics
+        ahead = {at.input.id: at.next_offset for at in own if at.input.name in topics}
         reader = ArchiveReader(connection, d, stream)
         ends, files = _ends(connection, reader, theirs)
         restored = _read(connection, d, stream, parent, reader, ends | ahead)

@@ -48,6 +48,7 @@ class Metric(Metrics):
     TABLE_STATE = "gauge", "table state", "1 for the table's state: ok, behind, stopped or unreadable"
     TABLE_VERSIONS = "gauge", "table", "Kept versions"
     TABLE_LAG_MESSAGES = "gauge", "table", "Offsets in the table's topics that are not read yet"
+    TABLE_CLUSTER_LAG_MESSAGES = "gauge", "table cluster", "The same on one of its clusters, when that last answered"
     TABLE_READ_TIMESTAMP_SECONDS = "gauge", "table", "All input from before this time is stored. For tables with topics"
     SOURCE_SCORED_TIMESTAMP_SECONDS = "gauge", "source", "All input from before this time is scored. Likewise"
     SOURCE_SHARDS_BEHIND = "gauge", "source", "Shards, of 16, that have input to score"

@@ -47,6 +47,8 @@ def _table(snapshot: Snapshot, table: TableStatus) -> Iterator[Sample]:
     yield Metric.TABLE_VERSIONS, (table.name,), table.versions
     if table.lag is not None:
         yield Metric.TABLE_LAG_MESSAGES, (table.name,), table.lag
+        for cluster, lag in table.lag_by_cluster.items():
+            yield Metric.TABLE_CLUSTER_LAG_MESSAGES, (table.name, cluster), lag
         if table.read_until:
             yield Metric.TABLE_READ_TIMESTAMP_SECONDS, (table.name,), table.read_until / SECOND
     errors = ("max_errors", "", f"table '{table.name}'")

@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 
 from scorestream.clock import Clock
-from scorestream.connectors.kafka.admin import Admin, TopicMissing
+from scorestream.cluster_names import name_and_cluster, qualified
+from scorestream.connectors.kafka.admin import TopicMissing
+from scorestream.connectors.kafka.clusters import Admins
 from scorestream.connectors.kafka.errors import KafkaAway
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.model import Definitions, topics_by_cluster
 from scorestream.pipeline.job_log import alive
 from scorestream.pipeline.rebuild import job as recollection
 from scorestream.pipeline.rebuild import renaming
@@ -74,12 +76,13 @@ def why_no_replay(store: Store, settings: Settings, definitions: Definitions) ->
             for at in inputs.positions_of(connection, served.streams.values())
             if at.input.partition is not None
         }
-    topics = read & {topic for table in definitions.tables.values() for topic in table.topics}
+    topics = read & {topic for table in definitions.tables.values() for topic in table.qualified_topics}
     if not topics or any(every[number].outdated for number in served.streams.values()):
         return None
     try:
-        with Admin(settings) as admin:
-            admin.describe(topics)
+        with closing(Admins(settings)) as admins:
+            for topic, cluster in map(name_and_cluster, sorted(topics)):
+                admins[cluster].describe([topic])
     except (KafkaAway, TopicMissing) as error:
         return str(error)
     return None
@@ -110,11 +113,11 @@ def finish(
 ) -> None:
     """Works until the job has ended. If a table or a script holds it up it raises, and drops only a dry run."""
     steps, stack = Steps(store, clock), ExitStack()
-    ingest: Ingest | None = None
+    replaying = False
     sequence: list[Callable[[], bool]] = [steps.score, steps.rebuild]
 
     def has_ended() -> bool:
-        nonlocal ingest
+        nonlocal replaying
         with store.read() as connection:
             state, every = rebuild(connection, clock()), streams.every(connection)
             newest = generations.active(connection)[-1]
@@ -126,10 +129,12 @@ def finish(
         if state is None or state.job != job:
             return True
         halts = (steps.scorer.halted.get(newest.builds[source]) for source in state.sources)
-        if needs_kafka and not ingest:
-            watermarks = Watermarks(store, stack.enter_context(Admin(settings)), clock, replaying=True)
-            ingest = stack.enter_context(closing(Ingest(settings, store, clock, "replay")))
-            sequence[:0] = [watermarks.step, ingest.step]
+        if needs_kafka and not replaying:
+            replaying = True
+            watermarks = Watermarks(store, stack.enter_context(closing(Admins(settings))), clock, replaying=True)
+            names = [qualified("replay", cluster) for cluster in topics_by_cluster(newest.definitions)]
+            ingests = [stack.enter_context(closing(Ingest(settings, store, clock, name))) for name in names]
+            sequence[:0] = [watermarks.step, *(ingest.step for ingest in ingests)]
         elif blocked_reason := state.hindrance or next(filter(None, halts), None):
             if state.dry_run:
                 cancel(store, clock)

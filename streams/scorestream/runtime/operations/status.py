@@ -1,10 +1,12 @@
 """The state of the pipeline, from the store alone: for the command, the pages and the metrics."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 import sqlalchemy as sa
 
+from scorestream.cluster_names import name_and_cluster
 from scorestream.pipeline.score import target_cursors
 from scorestream.query.limit_use import Use, limit_use, near_limits
 from scorestream.query.notes import halted_sources
@@ -24,6 +26,7 @@ class TableStatus:
     state: TableState
     versions: int
     lag: int | None  # offsets not read when a worker last looked; None if no topic has been read
+    lag_by_cluster: dict[str, int]
     read_until: int | None  # all input from before this instant is in
     dead_letters: int
     recent_errors: int  # those that count towards max_errors now
@@ -142,15 +145,19 @@ def _scored(connection: sa.Connection, building: Generation, sources: list[str],
 
 def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
     connection, name = snapshot.connection, stream.table_name
-    topics = snapshot.definitions.tables[name].topics
-    lags = [at.lag for at in newest_inputs(inputs.positions_of(connection, [stream.id])) if at.input.name in topics]
+    topics = snapshot.definitions.tables[name].qualified_topics
+    lags: Counter[str] = Counter()
+    for at in newest_inputs(inputs.positions_of(connection, [stream.id])):
+        if at.input.name in topics:
+            lags[name_and_cluster(at.input.name)[1]] += at.lag
     blocked_reason = stream.blocked_reason or snapshot.pull_problem(name)
     state: TableState = (
-        "stopped" if stream.stopped else "unreadable" if blocked_reason else "behind" if any(lags) else "ok"
+        "stopped" if stream.stopped else "unreadable" if blocked_reason else "behind" if lags.total() else "ok"
     )
     return TableStatus(
         *(name, state, sum(segments.sizes(connection, stream.id).values())),
-        lag=sum(lags) if lags else None,
+        lag=lags.total() if lags else None,
+        lag_by_cluster=dict(lags),
         read_until=stream.read_until(snapshot.definitions.tables[name]) or None,
         dead_letters=dead_letters.count(connection, name, dismissed=False),
         recent_errors=dead_letters.count(connection, name, stream.errors_count_from(snapshot.now)),

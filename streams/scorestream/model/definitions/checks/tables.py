@@ -31,6 +31,7 @@ def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -
         _check_reference(d, table, name, reference, report.within("references", name))
     for upstream, name in table.renamed.items():
         _check_renaming(table, upstream, name, report.within("renamed", upstream))
+    _check_clusters(table, report)
     if table.pull:
         _check_pull(table, report)
 
@@ -47,6 +48,24 @@ def _check_pull(table: Table, report: CheckReport) -> None:
     for need, met in needs.items():
         if not met:
             report.error(f"a table that is pulled needs {need}", "pull")
+
+
+def _check_clusters(table: Table, report: CheckReport) -> None:
+    """Nothing but time orders one cluster's messages against another's."""
+    deletes_by_tombstone = table.envelope in ("plain", "servicenow")
+    if table.deletes == "by_time" and not deletes_by_tombstone:
+        report.error("this envelope's deletions go by their time already; remove this entry", "deletes")
+    if "clusters" in table.model_fields_set and not table.topics:
+        report.warn("the table has no 'topics' to read there", "clusters")
+    if len(table.clusters) > 1 and deletes_by_tombstone and table.deletes == "apply":
+        report.error(
+            "a tombstone on one cluster would not end a record that came from another; add 'deletes: by_time'",
+            "clusters",
+        )
+    if len(table.clusters) > 1 and table.envelope == "plain" and not table.updated_at:
+        report.warn(
+            "without 'updated_at', an old change that is sent again after a failover counts as the latest", "clusters"
+        )
 
 
 def _check_renaming(table: Table, upstream: str, name: str, report: CheckReport) -> None:
