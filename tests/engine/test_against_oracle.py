@@ -5,8 +5,10 @@ import os
 import pytest
 
 from scorestream.engine import deltas
-from scorestream.pipeline import compact, score
+from scorestream.pipeline import compact, scoring_tasks
+from scorestream.query import candidates
 from scorestream.storage import merging, state
+from scorestream.storage.lsm import layout, tree
 from tests.support.oracle_model import Rule
 from tests.support.oracle_trial import rules_reached, trial
 
@@ -28,9 +30,15 @@ def test_scores_equal_a_recomputation_under_any_delivery(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", SEEDS if ASKED else LARGE)
 def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
-    """Portions on several threads, steps that leave shards behind, streamed sums, merged segments, and levels."""
-    monkeypatch.setattr(score, "_RECORDS_AT_ONCE", 3)
-    monkeypatch.setattr(score, "_RECORDS_A_STEP", 10)
+    """Portions on several threads, steps that leave shards behind, streamed sums, merged segments and runs, and levels."""
+    monkeypatch.setattr(scoring_tasks, "_RECORDS_AT_ONCE", 3)
+    monkeypatch.setattr(scoring_tasks, "_RECORDS_A_STEP", 10)
+    monkeypatch.setattr(tree, "LEAST_SAVED", 0)
+    monkeypatch.setattr(layout, "_MERGED_AT_ONCE", 3)
+    monkeypatch.setattr(layout, "_LEAST_GROWTH", 2)
+    monkeypatch.setattr(layout, "_LARGEST_RUN", 20_000)
+    monkeypatch.setattr(candidates, "_MOST_CHANGED", 3)
+    monkeypatch.setattr(candidates, "_LEAST_SAVED", 0)
     monkeypatch.setattr(state, "_RECORDS_AT_ONCE", 10)
     monkeypatch.setattr(deltas, "_STREAMED_FROM", 0)
     monkeypatch.setattr(compact, "_ROWS_AT_ONCE", 100)

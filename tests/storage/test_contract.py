@@ -50,7 +50,7 @@ def test_workers_that_start_together_make_one_store_and_take_turns(url):
 
 def test_a_write_that_fails_leaves_nothing(store):
     with pytest.raises(ZeroDivisionError), store.write() as connection:
-        segments.add(connection, new_stream(connection), pack(pl.DataFrame({"n": [1]})))
+        segments.add(connection, new_stream(connection), {SHARDS: pack(pl.DataFrame({"n": [1]}))})
         raise ZeroDivisionError
     with store.write() as connection:
         assert (streams.every(connection), next_number(connection, "segment")) == ({}, 1)
@@ -100,10 +100,10 @@ def test_merged_segments_read_as_before_and_go_with_their_stream(store):
     with store.write() as connection:
         stream = new_stream(connection)
         for number in range(3):
-            segments.add(connection, stream, pack(pl.DataFrame({"n": [number]})))
+            segments.add(connection, stream, {SHARDS: pack(pl.DataFrame({"n": [number]}))})
         sizes, whole = segments.sizes(connection, stream), pl.concat(segments.read(connection, stream))
         for _ in range(2):
-            segments.replace(connection, stream, sizes, pack(whole))
+            segments.replace(connection, stream, sizes, {SHARDS: pack(whole)})
         assert segments.sizes(connection, stream) == {3: 3}
         assert pl.concat(segments.read(connection, stream, after=1)).select("n", SEGMENT).rows() == [(1, 2), (2, 3)]
         streams.keep_only(connection, [])

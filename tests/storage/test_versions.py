@@ -8,7 +8,7 @@ from scorestream.engine.versions import AT, KEY, KIND, OFFSET, POSITION, SEGMENT
 from scorestream.pipeline import compact
 from scorestream.storage import frames, segments, streams
 from scorestream.storage.database import Store
-from scorestream.storage.state import StateStore
+from scorestream.storage.lsm.state_store import StateStore
 from tests.formats.feeding import accepted, debezium, decoder, messages
 
 FIELDS = {"at": "datetime", "n": "integer", "due": "datetime", "grp": "text"}
@@ -38,7 +38,7 @@ def updates(*rows, **options):
 
 def add(store, versions):
     with store.write() as connection:
-        segments.add(connection, 1, segments.pack(versions))
+        segments.add(connection, 1, segments.by_shard(versions))
 
 
 def stored_once(versions):
@@ -98,7 +98,7 @@ def test_segments_with_different_twins_merge(store, monkeypatch):
 
 @pytest.mark.parametrize("field", ["due", AT])
 @pytest.mark.parametrize("time", ODD_TIMES)
-def test_an_index_keeps_earlier_times_when_one_comes_that_is_no_whole_second_in_32_bits(store, field, time):
+def test_a_state_store_keeps_any_time(store, field, time):
     odd = updates(row("2", due=time))
     parts = [
         updates(row(due="2106-02-07T06:28:15"), row("2", "1970-01-01T00:00:00", due=None)),
@@ -106,7 +106,7 @@ def test_an_index_keeps_earlier_times_when_one_comes_that_is_no_whole_second_in_
         odd if field == "due" else odd.with_columns(pl.col("due").to_physical().alias(AT), updates(row())["due"]),
         *(updates(row(id)) for id in "145"),
     ]
-    index, order = StateStore(1, FIELDS), (SEGMENT, KEY, OFFSET)
+    index, order = StateStore(store, 1, FIELDS), (SEGMENT, KEY, OFFSET)
     for head, part in enumerate(parts, 1):
         add(store, part)
         with store.read() as connection:

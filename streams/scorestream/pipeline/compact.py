@@ -151,13 +151,13 @@ def merge_segments(store: Store) -> bool:
     """Merges one run of small neighbours in each stream that has many. False if none has."""
     merged = False
     with store.read() as connection:
-        every = list(streams.every(connection))
+        every = [stream.id for stream in streams.every(connection).values() if stream.settled]
     for stream in every:
         with store.read() as connection:
             if not (small := _small_neighbours(segments.sizes(connection, stream))):
                 continue
             frames = list(segments.read(connection, stream, after=small.pop(0), through=max(small)))
-        versions = segments.pack(pl.concat(frames, how="diagonal"))
+        versions = segments.by_shard(pl.concat(frames, how="diagonal"), store.shared)
         with store.write() as connection:
             segments.replace(connection, stream, dict(zip(small, map(len, frames), strict=True)), versions)
         merged = True

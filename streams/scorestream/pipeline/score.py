@@ -1,42 +1,28 @@
 """Scoring: turns the versions that intake has committed into deltas, and moves each build's cursors past them.
 
 A step finds each build's `TargetCursor`, makes a `ScoringTask` for the shards that are behind it, computes the tasks
-from a snapshot, and commits them together.
+from a snapshot, and commits them together. It does so for the served builds, and then for those of a rebuild.
 """
 
 import logging
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import MINUTE, Clock
-from scorestream.engine.changed_periods import changed_periods
-from scorestream.engine.deltas import changes, deltas
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import Plan
-from scorestream.engine.scripts import RunScript
-from scorestream.engine.update import Update
-from scorestream.pipeline.failures import BuildFailed, contained
-from scorestream.query.scripts import ScriptHalted, script_runner
+from scorestream.pipeline.scoring_tasks import Halt, ScoringTask, computed
+from scorestream.query.scripts import script_runner
 from scorestream.storage import aggregates, builds, generations, streams
-from scorestream.storage.builds import SHARDS, Build, Cursor
+from scorestream.storage.builds import Build, Cursor, Progress
 from scorestream.storage.database import Store
-from scorestream.storage.frames import Packed, pack
 from scorestream.storage.generations import Generation
-from scorestream.storage.state import Records, StateStores, StateView, smaller_portions
-
-_RECORDS_A_STEP = 100_000  # so that a rebuild does not hold up the served builds
-_RECORDS_AT_ONCE = 25_000  # more take longer for each, and much memory
-_THREADS = 2
-
-Halt = ScriptHalted | BuildFailed
+from scorestream.storage.sharding import SHARDS
+from scorestream.storage.state import StateStores, StateView
 
 log = logging.getLogger(__name__)
 
@@ -94,81 +80,6 @@ def target_cursors(connection: sa.Connection, now: int) -> list[TargetCursor]:
     return list(found.values())
 
 
-@dataclass
-class ScoringTask:
-    """The blocks of deltas that take some shards of a build from the cursor `old` to their target."""
-
-    target: TargetCursor
-    view: StateView
-    old: Cursor
-    shards: list[int]
-    run: RunScript
-    blocks: list[tuple[list[range], Packed]] = field(default_factory=list)  # each with the periods that it changes
-    halted: Halt | None = None  # then it must not be committed
-
-    @property
-    def new(self) -> Cursor:
-        return self.target.beyond(self.old)
-
-    @property
-    def need(self) -> object:
-        """Equal for tasks that need the same versions, as those of one table's sources mostly do."""
-        projection, has_news = self.view.projection, self.old.segment < self.target.cursor.segment
-        return (*self.view.stores.values(), repr(projection.references), self.old.segment, has_news, *self.shards)
-
-    def add(self, compute: Callable[[], pl.DataFrame]) -> None:
-        try:
-            with contained():
-                if not self.halted and len(delta_log := compute()):
-                    self.blocks.append((changed_periods(self.target.plan, delta_log), pack(delta_log)))
-        except (ScriptHalted, BuildFailed) as halted:
-            halted.__cause__ = halted.__context__ = None  # their frames hold the versions
-            self.halted = halted.with_traceback(None)
-
-
-def _compute_together(tasks: list[ScoringTask]) -> None:
-    """Computes tasks that have the same `need`. If there is much to score, they keep only some of their shards."""
-    first = tasks[0]
-    view, after, shards = first.view, first.old.segment, first.shards
-    state = view.stores[view.projection.table]
-    records = view.touched(after, shards) if after < first.target.cursor.segment else np.empty(0, np.uint32)
-    if len(records) > _RECORDS_A_STEP:
-        shards = shards[: max(1, len(shards) * _RECORDS_A_STEP // len(records))]
-        records = state.in_shards(records, shards)
-    for task in tasks:
-        task.shards = shards
-        _extend_horizon(task)
-    fetching = threading.Lock()
-
-    def score(portion: Records) -> None:
-        with fetching:
-            versions = view.versions(portion)
-        if parts := smaller_portions(portion, versions):
-            for part in parts:
-                score(part)
-            return
-        update = Update(versions.through(after), versions, state.columns)
-        for task in tasks:
-            task.add(partial(changes, task.target.plan, update, range(task.new.horizon), task.run))
-
-    portions = np.array_split(records, -(-len(records) // _RECORDS_AT_ONCE)) if len(records) else []
-    # A script has one process, and its errors are counted in order.
-    if len(portions) < 2 or any(task.target.generation.definitions.scripts for task in tasks):
-        for portion in portions:
-            score(portion)
-    else:
-        with ThreadPoolExecutor(_THREADS, "scoring") as threads:
-            list(threads.map(score, portions))
-
-
-def _extend_horizon(task: ScoringTask) -> None:
-    old, new, view = task.old, task.new, task.view
-    if old.segment and old.horizon < new.horizon:
-        for versions in view.portions(view.touched(0, task.shards)):
-            window = range(old.horizon, new.horizon)
-            task.add(partial(deltas, task.target.plan, versions.through(old.segment), window, task.run))
-
-
 class Scorer:
     """Any number may run at once, on any shards: a commit holds only if the cursors are where it found them.
 
@@ -179,7 +90,8 @@ class Scorer:
         self._store, self._clock, self._run_began = store, clock, run_began
         self.halted: dict[int, Halt] = {}  # the builds that a script or a failure holds up, while the others go on
         self._tried: dict[int, object] = {}
-        self._stores = StateStores()
+        # A rebuild has state stores of its own, so that the served builds never wait while those are loaded.
+        self._stores = StateStores(store), StateStores(store)
         self._idle_at: object = None  # what the last step saw, if it found nothing to do
 
     def step(self, shards: Collection[int] = SHARDS) -> bool:
@@ -189,55 +101,61 @@ class Scorer:
             if seen == self._idle_at and not self.halted:  # a swap may have dropped a halted build
                 return False
             every = target_cursors(connection, self._clock()) if shards else []
-            self._stores.keep_only({stream.id for target in every for stream in target.streams.values()})
-            views = self._stores.prepare(connection, ((one.plan.projection, one.streams) for one in every), shards)
+            served = [one for one in every if one.generation.served_at]
+            rounds = []
+            for stores, targets in zip(self._stores, (served, every[len(served) :]), strict=True):
+                stores.keep_only({stream.id for target in targets for stream in target.streams.values()})
+                needs = ((one.plan.projection, one.streams) for one in targets)
+                rounds.append((targets, stores.prepare(connection, needs, shards, wholly=False)))
 
         self.halted = {one.build.id: self.halted[one.build.id] for one in every if one.build.id in self.halted}
-        tasks = [task for target, view in zip(every, views, strict=True) for task in self._due(target, view, shards)]
-        self._compute(tasks)
-        self._note_halts(tasks)
+        busy = [self._advance(targets, views, shards) for targets, views in rounds if targets]
+        self._idle_at = None if any(busy) else seen
+        return any(busy)
+
+    def _advance(self, targets: list[TargetCursor], views: list[StateView], shards: Collection[int]) -> bool:
+        if not views:  # they are still being loaded
+            return True
+        tasks = computed(
+            task for one, view in zip(targets, views, strict=True) for task in self._due(one, view, shards)
+        )
+        self._note_halts(tasks, {target.build.id: target for target in targets})
         if tasks := [task for task in tasks if not task.halted]:
             with self._store.write() as connection:
                 for task in tasks:
-                    if builds.advance(connection, build := task.target.build.id, task.shards, task.old, task.new):
+                    cursor, progress = task.outcome
+                    if builds.advance(connection, task.build, task.shards, task.old, cursor, (task.begun, progress)):
                         for _, block in task.blocks:
-                            aggregates.add(connection, build, aggregates.DELTA_LOG, block)
+                            aggregates.add(connection, task.build, aggregates.DELTA_LOG, block)
                         if task.blocks:
-                            builds.mark_dirty(connection, build, {one for some, _ in task.blocks for one in some})
-        self._idle_at = None if tasks else seen
+                            builds.mark_dirty(connection, task.build, {one for some, _ in task.blocks for one in some})
         return bool(tasks)
 
     def _due(self, target: TargetCursor, view: StateView, shards: Collection[int]) -> Iterator[ScoringTask]:
-        build, d, stream = target.build.id, target.generation.definitions, target.streams[target.plan.projection.table]
+        build, d, stream = target.build, target.generation.definitions, target.streams[target.plan.projection.table]
         if not (behind := target.behind(shards)):
-            self.halted.pop(build, None)
-        elif build not in self.halted or self._tried[build] != self._attempt(target):
+            self.halted.pop(build.id, None)
+        elif build.id not in self.halted or self._tried[build.id] != self._attempt(target):
             run = script_runner(self._store, d, self._clock, stream=stream, run_began=self._run_began)
-            yield from (ScoringTask(target, view, old, these, run) for old, these in behind.items())
+            task = partial(ScoringTask, build.id, target.plan, view, run, bool(d.scripts))
+            for old, these in behind.items():
+                for shard in build.progress.keys() & these:
+                    begun = build.progress[shard]
+                    yield task([shard], old, Cursor(begun.segment, begun.horizon, old.watermark), begun)
+                if others := [shard for shard in these if shard not in build.progress]:
+                    yield task(others, old, target.beyond(old), Progress())
 
     def _attempt(self, target: TargetCursor) -> object:
         """A halted build is tried again once a minute, and when its table is resumed."""
         return self._clock() // MINUTE, target.streams[target.plan.projection.table].resumed_at
 
-    @staticmethod
-    def _compute(tasks: list[ScoringTask]) -> None:
-        alike = defaultdict(list)
-        halts: dict[int, Halt | None] = {}
+    def _note_halts(self, tasks: list[ScoringTask], targets: dict[int, TargetCursor]) -> None:
+        earlier = {build: self.halted.pop(build, None) for build in {task.build for task in tasks}}
         for task in tasks:
-            alike[task.need].append(task)
-        for group in alike.values():
-            for task in group:
-                task.halted = halts.get(task.target.build.id)
-            _compute_together(group)
-            halts |= {task.target.build.id: task.halted for task in group}
-
-    def _note_halts(self, tasks: list[ScoringTask]) -> None:
-        earlier = {build: self.halted.pop(build, None) for build in {task.target.build.id for task in tasks}}
-        for task in tasks:
-            if task.halted and (build := task.target.build.id) not in self.halted:
-                self.halted[build], self._tried[build] = task.halted, self._attempt(task.target)
+            if task.halted and (build := task.build) not in self.halted:
+                self.halted[build], self._tried[build] = task.halted, self._attempt(targets[build])
                 if str(task.halted) != str(earlier[build]):
                     if self._run_began is None:
-                        log.error("Source '%s' is not being scored: %s", task.target.plan.source, task.halted)
+                        log.error("Source '%s' is not being scored: %s", task.plan.source, task.halted)
                     with self._store.write() as connection:
                         builds.halt(connection, build, task.shards, str(task.halted))

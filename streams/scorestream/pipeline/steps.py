@@ -21,8 +21,9 @@ from scorestream.progress import OnProgress
 from scorestream.query.snapshot import Reader
 from scorestream.settings import Settings
 from scorestream.storage import aggregates
-from scorestream.storage.builds import SHARDS
 from scorestream.storage.database import Store
+from scorestream.storage.lsm.tree import sweep
+from scorestream.storage.sharding import SHARDS
 
 _IDLE_PAUSE = 0.05  # seconds
 _REST = 4 * SECOND  # without new deltas
@@ -119,6 +120,7 @@ def catch_up(
     swap(store, clock, loaded=True)
     while steps.compact(wholly=True):
         pass
+    sweep(store)
     outcome = materialize(Reader(store, clock))
     if scorer.halted:
         steps.score()  # forgets the builds that the swap has dropped

@@ -1,27 +1,29 @@
 """Finds the deltas that answer a query: from the stored aggregates, or else computed from the kept versions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import polars as pl
 
 from scorestream.engine import linear
-from scorestream.engine.deltas import counted, roll_up
+from scorestream.engine.deltas import roll_up
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.plan import MARKS, Grouping, Plan, Tally, plan_source
 from scorestream.engine.spans import BACKFILL
 from scorestream.engine.totals import running
-from scorestream.engine.versions import KEY, UNKEPT
+from scorestream.engine.versions import UNKEPT
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.names import columns_in
 from scorestream.model.definitions.resolve import breakdown_element, element_limit, kept_columns, matrix_limit
-from scorestream.model.expressions.tree import TRUE, Bound, Call, Node, bounds
+from scorestream.model.expressions.tree import Bound, Node, bounds
+from scorestream.query.candidates import candidates
 from scorestream.query.query import Query
 from scorestream.query.selection import merges_elements
 from scorestream.query.snapshot import Snapshot
 from scorestream.query.stored_deltas import StoredDeltas
+from scorestream.storage.sharding import Records
 
 _Groupings = tuple[tuple[str, tuple[Grouping, ...]], ...]  # indicators, each with its combinations of breakdowns
 
@@ -133,7 +135,7 @@ def _computed(
 
     def work() -> pl.DataFrame:
         # With a `now`, the result is of no use to the next reader.
-        return snapshot.computed_deltas(plan, needed, None if now is None else candidates(snapshot, source, needed))
+        return snapshot.computed_deltas(plan, needed, None if now is None else _candidates(snapshot, source, needed))
 
     version = (plan.fingerprint, now, snapshot.segments(source))
     delta_log = snapshot.reader.cache.recall(("computed", build.id, groupings, window), version, work)
@@ -170,50 +172,15 @@ def _reads_now(*nodes: Node) -> bool:
     return any(_AS_OF in bounds(node) for node in nodes)
 
 
-@dataclass(frozen=True)
-class _Found:
-    keys: pl.Series
-    segments: Mapping[int, int]  # by shard, how far the source was scored
-
-    def estimated_size(self) -> float:
-        return self.keys.estimated_size()
-
-
-def candidates(snapshot: Snapshot, source: str, window: range) -> pl.Series | None:
-    """The keys of all records that meet the source's condition in the window, and of some others. None for all.
-
-    A reader goes through the table once for a window, and from then on only through the records that have changed.
-    """
+def _candidates(snapshot: Snapshot, source: str, window: range) -> Records | None:
+    """None for all, where a record may bear on a score though it fails a term of the source's condition."""
     plan, build = snapshot.generation.plan(source), snapshot.builds[source]
     if build.plan != plan.fingerprint:  # nothing is stored that could tell
         return None
-    # A record that lacks a field withholds scores even where it fails a term of the condition.
-    unkept = snapshot.stored_deltas(source, (UNKEPT,), window)[UNKEPT]
-    if (condition := _timeless(plan.condition)) == TRUE or unkept.count():
+    if snapshot.stored_deltas(source, (UNKEPT,), window)[UNKEPT].count():  # it lacks a field
         return None
     if len(running(snapshot.stored_deltas(source, plan.caveats, window), [], MARKS, window)):  # or has an unknown one
         return None
     if plan.by_period and window.stop > build.scored.horizon:  # what is stored cannot tell either
         return None
-    loose = Plan(source, plan.periods, condition, plan.restated, plan.changes_of)
-    loose.projection = plan.projection
-    slot, cached = ("candidates", build.id, plan.fingerprint, window), snapshot.reader.cache
-    work = partial(_extended, snapshot, loose, window, cached.last(slot))
-    return cached.recall(slot, snapshot.segments(source), work).keys
-
-
-def _extended(snapshot: Snapshot, loose: Plan, window: range, known: _Found | None) -> _Found:
-    segments = snapshot.segments(loose.source)
-    if known is None or any(segments[shard] < at for shard, at in known.segments.items()):  # a later snapshot's
-        known = _Found(pl.Series(KEY, dtype=pl.String), dict.fromkeys(segments, 0))
-    portions = snapshot.kept_versions(loose, window, after=min(known.segments.values()))
-    found = (spans[KEY] for portion in portions for spans in counted(loose, portion, window, snapshot.run_script))
-    return _Found(pl.concat([known.keys, *(keys.cast(pl.String) for keys in found)]).unique(), segments)
-
-
-def _timeless(condition: Node) -> Node:
-    """The condition without those of its terms that read `as_of`."""
-    if isinstance(condition, Call) and condition.op == "and":
-        terms = tuple(term for term in map(_timeless, condition.args) if term != TRUE)
-        return replace(condition, args=terms) if len(terms) > 1 else terms[0] if terms else TRUE
-    return TRUE if Bound("as_of") in bounds(condition) else condition
+    return candidates(snapshot, source, window)

@@ -31,6 +31,8 @@ from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
 from scorestream.storage.levels import EVERY_PERIOD
+from scorestream.storage.lsm.tree import sweep
+from scorestream.storage.sharding import Records, inside
 from scorestream.storage.state import StateStores, StateView
 
 _T = TypeVar("_T")
@@ -41,7 +43,7 @@ class Reader:
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self.store, self.clock = store, clock
-        self.state_stores, self.state_lock = StateStores(), threading.RLock()
+        self.state_stores, self.state_lock = StateStores(store), threading.RLock()
         self.cache = Cache()
 
     def apart(self, key: Hashable) -> "Reader":
@@ -57,6 +59,14 @@ class Reader:
             generation = generations.active(connection)[-1] if building else generations.served(connection)
             with closing(Snapshot(self, connection, generation, self.clock())) as snapshot:
                 yield snapshot
+
+    def sweep(self) -> None:
+        """Lets go of dropped streams and erased records, here and in the state folder. Call it now and then."""
+        with self.store.read() as connection:
+            every = streams.every(connection)
+        with self.state_lock:
+            self.state_stores.keep_only(every)
+        sweep(self.store)
 
 
 class Variant(NamedTuple):
@@ -168,31 +178,24 @@ class Snapshot:
 
     def current_versions(self, projection: Projection) -> Iterator[Versions]:
         """All that a table has taken in, in at least one portion of whole records."""
-        with self._state_view(projection) as view:
+        with self.state_view(projection) as view:
             yield from view.portions(view.touched(0))
 
-    def segments(self, source: str) -> dict[int, int]:
-        """By shard, the last that the source has scored."""
-        return {shard: cursor.segment for shard, cursor in self.builds[source].cursors.items()}
+    def segments(self, source: str) -> dict[int, list[range]]:
+        """By the last segment that the source has scored for them, the key ranges."""
+        return self.builds[source].segments
 
-    def kept_versions(
-        self, plan: Plan, window: range, *, after: int = 0, keys: pl.Series | None = None
-    ) -> Iterator[Versions]:
-        """Those that the plan's source has scored and that bear on the window, in at least one portion of records.
+    def kept_versions(self, plan: Plan, window: range, records: Records | None = None) -> Iterator[Versions]:
+        """Those that the plan's source has scored and that bear on the window, in at least one portion of records."""
+        thin = partial(thinned, plan, window)
+        with self.state_view(plan.projection) as view:
+            for segment, ranges in self.segments(plan.source).items():
+                wanted = view.touched(0, ranges) if records is None else (inside(records, keys) for keys in ranges)
+                yield from (portion.through(segment) for portion in view.portions(wanted, thin, segment))
 
-        The records are those with the `keys`, or else those that the segments after `after` touch.
-        """
-        thin, segments = partial(thinned, plan, window), self.segments(plan.source)
-        with self._state_view(plan.projection) as view:
-            index = view.stores[plan.projection.table]
-            wanted = view.touched(after) if keys is None else index.named(keys)
-            for segment in set(segments.values()):
-                records = index.in_shards(wanted, [shard for shard, at in segments.items() if at == segment])
-                yield from (portion.through(segment) for portion in view.portions(records, thin, segment))
-
-    def computed_deltas(self, plan: Plan, window: range, keys: pl.Series | None = None) -> pl.DataFrame:
-        """The delta log of any plan for the source, from the kept versions of all records or of those with the keys."""
-        portions = self.kept_versions(plan, window, keys=keys)
+    def computed_deltas(self, plan: Plan, window: range, records: Records | None = None) -> pl.DataFrame:
+        """The delta log of any plan for the source, from the kept versions of those records or of all."""
+        portions = self.kept_versions(plan, window, records)
         return pl.concat(deltas(plan, portion, window, self.run_script) for portion in portions)
 
     def _without_future(self, build: Build) -> Build:
@@ -205,7 +208,7 @@ class Snapshot:
         return replace(build, cursors=build.cursors | {n: at._replace(watermark=passed) for n, at in ahead.items()})
 
     @contextmanager
-    def _state_view(self, projection: Projection) -> Iterator[StateView]:
+    def state_view(self, projection: Projection) -> Iterator[StateView]:
         with self.reader.state_lock:
             self.reader.state_stores.keep_only({stream.id for stream in self.streams.values()})
             yield self.reader.state_stores.prepare(self.connection, [(projection, self.streams)])[0]

@@ -128,6 +128,13 @@ async def heartbeat(ticks: Ticks, worker: Worker) -> None:
         await worker.call(_touch_recollections, worker)
 
 
+@Agent(Every(15.0), role=None, last=lambda worker: worker.reader.sweep())
+async def sweeper(ticks: Ticks, worker: Worker) -> None:
+    """Clears this worker's state folder of what the store no longer has."""
+    async for _ in ticks:
+        await worker.call(worker.reader.sweep)
+
+
 @Agent(Every(5.0), role=None)
 async def health(ticks: Ticks, worker: Worker) -> None:
     """Checks that Kafka answers."""

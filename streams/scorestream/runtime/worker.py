@@ -23,8 +23,8 @@ from scorestream.query.scripts import ScriptHalted
 from scorestream.query.snapshot import Reader
 from scorestream.runtime.metrics.meters import Meters
 from scorestream.settings import Settings
-from scorestream.storage.builds import SHARDS
 from scorestream.storage.database import Store, StoreAway
+from scorestream.storage.sharding import SHARDS
 from scorestream.storage.state import StateStores
 
 log = logging.getLogger(__name__)
@@ -170,7 +170,7 @@ class Worker:
             with self._lock:
                 if epoch != self._epoch:
                     self._epoch, self.steps.scorer = epoch, Scorer(self.store, self.clock)
-                    self.reader.cache, self.reader.state_stores = Cache(), StateStores()
+                    self.reader.cache, self.reader.state_stores = Cache(), StateStores(self.store)
                     for feed in self.feeds:
                         feed.rewind()
             return step()

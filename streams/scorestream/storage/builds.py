@@ -1,5 +1,6 @@
 """Builds: the deltas of one source under one plan, and how far each shard of its records is scored."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,8 +9,7 @@ import sqlalchemy as sa
 
 from scorestream.engine.periods import NEVER
 from scorestream.storage.schema import Instant, metadata, next_number
-
-SHARDS = range(16)
+from scorestream.storage.sharding import SHARDS, joined, range_of
 
 builds = sa.Table(
     "builds",
@@ -36,6 +36,9 @@ cursors = sa.Table(
     sa.Column("horizon", sa.Integer, nullable=False, default=0),
     sa.Column("read_until", Instant, nullable=False, default=0),
     sa.Column("halted", sa.Text),  # why a script or a failure keeps it from advancing
+    sa.Column("boundary", sa.BigInteger, nullable=False, server_default="0"),  # these three are `Progress`
+    sa.Column("next_segment", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("next_horizon", sa.Integer, nullable=False, server_default="0"),
 )
 
 # Scores from `period` to `stop` may have changed. `mark` rises with every commit, so a reader clears only what it saw.
@@ -66,6 +69,14 @@ class Cursor(NamedTuple):
     watermark: int  # and those versions are all the input from before this instant
 
 
+class Progress(NamedTuple):
+    """Of a shard that has too much to score for one step: its records before `boundary` are further than its cursor."""
+
+    boundary: int = 0  # 0 where none are
+    segment: int = 0
+    horizon: int = 0
+
+
 @dataclass(frozen=True)
 class Build:
     id: int
@@ -74,6 +85,7 @@ class Build:
     cursors: dict[int, Cursor]  # by shard
     halted: dict[int, str] = field(default_factory=dict)  # the shards that are held up, with the reason
     cleaned_before: int = 0  # its deltas before this instant have been added into an opening balance
+    progress: dict[int, Progress] = field(default_factory=dict)  # of the shards that have any
 
     @property
     def blocked_reason(self) -> str | None:
@@ -84,6 +96,18 @@ class Build:
         """How far all shards are."""
         return Cursor(*map(min, zip(*self.cursors.values(), strict=True)))
 
+    @property
+    def segments(self) -> dict[int, list[range]]:
+        """By the last segment that is scored for them, the key ranges."""
+        found = defaultdict(list)
+        for shard, cursor in self.cursors.items():
+            keys = range_of(shard)
+            if ahead := self.progress.get(shard):
+                found[ahead.segment].append(range(keys.start, ahead.boundary))
+                keys = range(ahead.boundary, keys.stop)
+            found[cursor.segment].append(keys)
+        return {segment: joined(ranges) for segment, ranges in found.items()}
+
 
 def every(connection: sa.Connection, only: Collection[int] | None = None) -> dict[int, Build]:
     heads, shards = sa.select(builds), sa.select(cursors)
@@ -92,8 +116,10 @@ def every(connection: sa.Connection, only: Collection[int] | None = None) -> dic
     found = {
         row.id: Build(row.id, row.plan, row.runaway, {}, {}, row.cleaned_before) for row in connection.execute(heads)
     }
-    for build, shard, *cursor, halted in connection.execute(shards):
-        found[build].cursors[shard] = Cursor(*cursor)
+    for build, shard, segment, horizon, watermark, halted, *progress in connection.execute(shards):
+        found[build].cursors[shard] = Cursor(segment, horizon, watermark)
+        if progress[0]:
+            found[build].progress[shard] = Progress(*progress)
         if halted:
             found[build].halted[shard] = halted
     return found
@@ -106,13 +132,23 @@ def create(connection: sa.Connection, plan: str) -> int:
     return number
 
 
-def advance(connection: sa.Connection, build: int, shards: Collection[int], old: Cursor, new: Cursor) -> bool:
-    """Moves the cursors of all the shards, or of none if another worker has moved one since it was `old`."""
+def advance(
+    connection: sa.Connection,
+    build: int,
+    shards: Collection[int],
+    old: Cursor,
+    new: Cursor,
+    progress: tuple[Progress, Progress] = (Progress(), Progress()),
+) -> bool:
+    """Moves the cursors of all the shards, or of none if another worker has moved one since it was `old`.
+
+    `progress` is their old and their new one.
+    """
     ours = (cursors.c.build == build, cursors.c.shard.in_(shards))
-    unmoved = sa.select(sa.func.count()).where(*ours, *(cursors.c[name] == at for name, at in _columns(old).items()))
+    unmoved = sa.select(sa.func.count()).select_from(cursors).where(*ours).filter_by(**_columns(old, progress[0]))
     if connection.scalar(unmoved) != len(shards):
         return False
-    connection.execute(cursors.update().where(*ours), {**_columns(new), "halted": None})
+    connection.execute(cursors.update().where(*ours), {**_columns(new, progress[1]), "halted": None})
     return True
 
 
@@ -149,8 +185,9 @@ def clear_dirty(connection: sa.Connection, build: int, mark: int) -> None:
     connection.execute(dirty.delete().where(dirty.c.build == build, dirty.c.mark <= mark))
 
 
-def _columns(cursor: Cursor) -> dict[str, int]:
-    return {"segment": cursor.segment, "horizon": cursor.horizon, "read_until": cursor.watermark}
+def _columns(cursor: Cursor, progress: Progress) -> dict[str, int]:
+    names = ("segment", "horizon", "read_until", "boundary", "next_segment", "next_horizon")
+    return dict(zip(names, (*cursor, *progress), strict=True))
 
 
 def keep_only(connection: sa.Connection, wanted: Collection[int]) -> None:

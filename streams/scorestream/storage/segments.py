@@ -1,7 +1,11 @@
 """Segments: the versions that one commit of intake added to a stream, numbered in order across all streams."""
 
-from collections.abc import Iterator, Sequence
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
@@ -9,13 +13,19 @@ from scorestream.engine.versions import AT, KEY, KIND, POSITION, SEGMENT, SEPARA
 from scorestream.storage import frames, streams
 from scorestream.storage.frames import Packed
 from scorestream.storage.schema import metadata, next_number
+from scorestream.storage.sharding import SHARD_WIDTH, SHARDS, numbers_of
 
+# A segment is one row, or one for each of several runs of shards.
 segments = sa.Table(
     "segments",
     metadata,
     streams.stream_column(primary_key=True),
     sa.Column("number", sa.BigInteger, primary_key=True),  # of merged segments, the last; their rows carry SEGMENT
+    sa.Column("first_shard", sa.Integer, primary_key=True),
+    sa.Column("last_shard", sa.Integer, nullable=False),
     sa.Column("rows", sa.Integer, nullable=False),
+    sa.Column("attempt", sa.BigInteger),  # of a restore from the archive; the row is dropped unless that one settles
+    sa.Column("stamps", sa.LargeBinary, nullable=False),  # in the first row: each commit's number and its stamp
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
@@ -28,17 +38,74 @@ rereads = sa.Table(
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
+_OF_STREAM = segments.c.stream == sa.bindparam("stream")
 _DATA = sa.select(segments.c.data).where(
-    segments.c.stream == sa.bindparam("stream"), segments.c.number == sa.bindparam("number")
+    _OF_STREAM, segments.c.number == sa.bindparam("number"), segments.c.first_shard == sa.bindparam("shard")
+)
+_STAMPS = (
+    sa.select(segments.c.stamps)
+    .where(_OF_STREAM, segments.c.number >= sa.bindparam("number"))
+    .order_by(segments.c.number, segments.c.first_shard)
+    .limit(1)
+)
+_LATER = _OF_STREAM, segments.c.number > sa.bindparam("after")
+_NEXT = sa.select(segments.c.number).where(*_LATER).order_by(segments.c.number).limit(1000).subquery()
+_FOLLOWING = (
+    sa.select(*segments.c["number", "first_shard", "last_shard", "rows"], sa.func.length(segments.c.data))
+    .where(*_LATER, segments.c.number <= sa.select(sa.func.max(_NEXT.c.number)).scalar_subquery())
+    .order_by(segments.c.number, segments.c.first_shard)
 )
 
 _SHARED = {pl.String(): KEY, pl.Datetime("us"): AT, pl.Int64(): SEQUENCE}  # by the type of the field
+_LEAST_PART = 3_000  # versions; Parquet costs about as much for fewer
+
+Segment = Mapping[range, Packed]  # by shards
 
 
-def add(connection: sa.Connection, stream: int, versions: Packed) -> None:
+class Stored(NamedTuple):
+    """One row."""
+
+    number: int
+    shards: range
+    rows: int
+    size: int  # in bytes
+
+
+def by_shard(versions: pl.DataFrame, shared: bool = False) -> Segment:
+    """Divided if several workers may share the store, so that each reads only its own. All need a truncate."""
+    count = min(len(SHARDS), 1 << max(0, (len(versions) // _LEAST_PART).bit_length() - 1))
+    if not shared or count == 1 or (versions[KIND] == Kind.TRUNCATE).any():
+        return {SHARDS: pack(versions)}
+    width = len(SHARDS) // count
+    places = numbers_of(versions[KEY]) // (width * SHARD_WIDTH)
+    parts = versions.with_columns(pl.Series("::part", places)).partition_by("::part", include_key=False, as_dict=True)
+    return {SHARDS[place * width : (place + 1) * width]: pack(part) for (place,), part in parts.items()}
+
+
+def add(connection: sa.Connection, stream: int, segment: Segment, attempt: int | None = None) -> int:
+    """Gives its number. With an `attempt`, it does not count until `keep_attempt`."""
     number = next_number(connection, "segment")
-    connection.execute(segments.insert(), {"stream": stream, "number": number, **versions._asdict()})
-    streams.update(connection, stream, head=number)
+    _insert(connection, stream, number, segment, np.array([number, secrets.randbits(63)], "<i8").tobytes(), attempt)
+    if attempt is None:
+        streams.update(connection, stream, head=number)
+    return number
+
+
+def keep_attempt(connection: sa.Connection, stream: int, attempt: int) -> None:
+    """Drops the segments of all other attempts to restore the stream."""
+    connection.execute(segments.delete().where(segments.c.stream == stream, segments.c.attempt != attempt))
+    last = connection.scalar(sa.select(sa.func.max(segments.c.number)).filter_by(stream=stream))
+    streams.update(connection, stream, head=last or 0)
+
+
+def drop_attempt(connection: sa.Connection, stream: int, attempt: int) -> None:
+    connection.execute(segments.delete().filter_by(stream=stream, attempt=attempt))
+
+
+def stamp(connection: sa.Connection, stream: int, number: int) -> int | None:
+    """The commit's random number. After a restore from a backup, its number may be given again, but not that."""
+    stamps = np.frombuffer(connection.scalar(_STAMPS, {"stream": stream, "number": number}) or b"", "<i8")
+    return next(iter(stamps[1::2][stamps[::2] == number].tolist()), None)
 
 
 def read(
@@ -48,32 +115,63 @@ def read(
     after: int = 0,
     through: int | None = None,
 ) -> Iterator[pl.DataFrame]:
-    """The versions of the segments after `after`, in order and with SEGMENT, a stored row at a time.
+    """The versions of the segments after `after`, in order and with SEGMENT, a stored segment at a time.
 
-    `through` is the number of a stored row.
+    `through` is the number of a stored segment.
     """
-    for number in sizes(connection, stream, after):
-        if through is not None and number > through:
-            return
-        data = connection.execute(_DATA, {"stream": stream, "number": number}).scalar_one()
-        frame = unpack(data, columns and [*columns, SEGMENT])
-        if SEGMENT in frame.columns:
-            yield frame.filter(pl.col(SEGMENT) > after)
-        else:
-            yield frame.with_columns(pl.lit(number, pl.Int64).alias(SEGMENT))
+    at = after
+    while some := following(connection, stream, at):
+        for at, rows in groupby(some, lambda one: one.number):
+            if through is not None and at > through:
+                return
+            yield pl.concat([read_one(connection, stream, one, columns, after) for one in rows], how="diagonal")
+
+
+def following(connection: sa.Connection, stream: int, after: int) -> list[Stored]:
+    """The rows of the next stored segments, in order. There may be more after them."""
+    rows = connection.execute(_FOLLOWING, {"stream": stream, "after": after})
+    return [Stored(row[0], range(row[1], row[2] + 1), row[3], row[4]) for row in rows]
+
+
+def read_one(
+    connection: sa.Connection, stream: int, row: Stored, columns: Sequence[str] | None = None, after: int = 0
+) -> pl.DataFrame:
+    data = connection.execute(_DATA, {"stream": stream, "number": row.number, "shard": row.shards[0]}).scalar_one()
+    frame = unpack(data, columns and [*columns, SEGMENT])
+    if SEGMENT in frame.columns:
+        return frame.filter(pl.col(SEGMENT) > after)
+    return frame.with_columns(pl.lit(row.number, pl.Int64).alias(SEGMENT))
 
 
 def sizes(connection: sa.Connection, stream: int, after: int = 0) -> dict[int, int]:
-    """How many versions each stored row holds, by its number and in order."""
+    """How many versions each stored segment holds, by its number and in order."""
     query = sa.select(segments.c.number, segments.c.rows).where(segments.c.stream == stream, segments.c.number > after)
-    return dict(connection.execute(query.order_by(segments.c.number)).all())
+    rows = connection.execute(query.order_by(segments.c.number)).all()
+    return {number: sum(size for _, size in parts) for number, parts in groupby(rows, lambda row: row[0])}
 
 
-def replace(connection: sa.Connection, stream: int, merged: dict[int, int], versions: Packed) -> None:
-    """Puts one row in place of neighbours, given as `sizes` gave them, unless they have changed since."""
-    if merged.items() <= sizes(connection, stream, min(merged) - 1).items():
-        connection.execute(segments.delete().where(segments.c.stream == stream, segments.c.number.in_(merged)))
-        connection.execute(segments.insert(), {"stream": stream, "number": max(merged), **versions._asdict()})
+def replace(connection: sa.Connection, stream: int, merged: dict[int, int], segment: Segment) -> bool:
+    """Puts one segment in place of neighbours, given as `sizes` gave them. False if they have changed since."""
+    if not merged.items() <= sizes(connection, stream, min(merged) - 1).items():
+        return False
+    these = segments.c.stream == stream, segments.c.number.in_(merged)
+    stamps = b"".join(connection.scalars(sa.select(segments.c.stamps).where(*these)))
+    connection.execute(segments.delete().where(*these))
+    _insert(connection, stream, max(merged), segment, stamps)
+    return True
+
+
+def _insert(
+    connection: sa.Connection, stream: int, number: int, segment: Segment, stamps: bytes, attempt: int | None = None
+) -> None:
+    common, first = {"stream": stream, "number": number, "attempt": attempt}, min(shards[0] for shards in segment)
+    rows = [
+        {"first_shard": shards[0], "last_shard": shards[-1], "stamps": stamps if shards[0] == first else b""}
+        | common
+        | packed._asdict()
+        for shards, packed in segment.items()
+    ]
+    connection.execute(segments.insert(), rows)
 
 
 def add_reread(connection: sa.Connection, stream: int, offsets: Packed) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 3
+_SWEEP_SECONDS = 15
 
 
 @contextmanager
@@ -46,9 +47,26 @@ def serve(settings: Settings, clock: Clock, on_listening: Callable[[str], None] 
                 )
         # Uvicorn drains on either signal and then raises it again.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt), _listen(site) as listener:
+        with suppress(KeyboardInterrupt), _listen(site) as listener, _sweeping(site):
             on_listening(site.address)
             _server(site).run([listener])
+
+
+@contextmanager
+def _sweeping(site: Site) -> Iterator[None]:
+    """An erased record must leave the state folder also while nobody asks for anything."""
+    ended = threading.Event()
+
+    def sweep() -> None:
+        while not ended.wait(_SWEEP_SECONDS):
+            with suppress(ScorestreamError):
+                site.reader.sweep()
+
+    threading.Thread(target=sweep, name="sweeper", daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def _listen(site: Site) -> socket.socket:

@@ -63,7 +63,7 @@ def purge_left_out(store: Store, table: str) -> bool:
             erased, sizes = erasures.of(connection, stream), segments.sizes(connection, stream.id)
             for (number, size), frame in zip(sizes.items(), segments.read(connection, stream.id), strict=True):
                 if len(left := erased.other_versions(frame)) < size:
-                    segments.replace(connection, stream.id, {number: size}, segments.pack(left))
+                    segments.replace(connection, stream.id, {number: size}, segments.by_shard(left, store.shared))
     return True
 
 

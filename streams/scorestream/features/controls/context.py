@@ -35,7 +35,7 @@ class Context:
         with self._lock:
             if table not in self._records:
                 with self.reader.store.read() as connection:
-                    self._records[table] = records_at(connection, self._generation, self.run, table)
+                    self._records[table] = records_at(self.reader.store, connection, self._generation, self.run, table)
             return self._records[table]
 
     def call(self, script: str, calls: Sequence[Sequence[object]]) -> list[ScriptResult]:

@@ -22,6 +22,7 @@ from scorestream.model.definitions.resolve import nodes_read_by
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.model.expressions.tree import Node, bounds, fields
 from scorestream.storage import streams
+from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
 from scorestream.storage.state import StateStores
 
@@ -74,7 +75,7 @@ class RunRecords:
         return pl.Series(np.frombuffer(digests, ">u8")[::4].astype(np.uint64))
 
 
-def records_at(connection: sa.Connection, generation: Generation, run: Run, table: str) -> RunRecords:
+def records_at(store: Store, connection: sa.Connection, generation: Generation, run: Run, table: str) -> RunRecords:
     """Raises `ScorestreamError` if the versions that the run saw are gone."""
     d, every = generation.definitions, streams.every(connection)
     read = {
@@ -90,7 +91,7 @@ def records_at(connection: sa.Connection, generation: Generation, run: Run, tabl
         elif not (stream.head or stream.watermark):
             stale = f"table '{part.table}' has not been read yet"
         held[part.table] = stream
-    (view,) = StateStores().prepare(connection, [(projection, held)])
+    (view,) = StateStores(store).prepare(connection, [(projection, held)])
     columns = {KEY, UNKEPT, UNKNOWN, *(field.column for field in read)}
     portions = (
         spans_in_force(projection, portion.through(run.segment), _Until(instant=run.at), False).frame.select(

@@ -79,7 +79,7 @@ class Intake:
             stopped = too_many_errors(self._definitions.limits.max_errors, excess[0]) if excess else None
             whole = due == read
             versions = erased.other_versions(offered if whole else _within(offered, due))
-            packed = segments.pack(versions) if len(versions) else None
+            packed = segments.by_shard(versions, self._store.shared) if len(versions) else None
             reread = None if stream.settled else pack(_within(batch.offsets.select(INPUT, OFFSET), due))
             reached = {input_id: range(span.start, due.get(input_id, span).stop) for input_id, span in read.items()}
             additions = self._archiver.additions(batch, decoded, reached, erased)

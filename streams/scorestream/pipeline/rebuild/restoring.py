@@ -1,5 +1,6 @@
 """Fills a new stream from its table's archive, with all that the stream has not read from the topics itself."""
 
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +24,6 @@ from scorestream.pipeline.rebuild.letter_review import reads_alike
 from scorestream.storage import dead_letters, inputs, loads, segments, streams
 from scorestream.storage.archive import Form
 from scorestream.storage.database import Store
-from scorestream.storage.frames import Packed
 from scorestream.storage.inputs import Position
 from scorestream.storage.streams import Stream
 
@@ -39,7 +39,6 @@ _EARLIER_RELEASE = (
 class _Restored:
     """What the archive has given so far."""
 
-    packed: list[Packed] = field(default_factory=list)
     letters: list[Rejected] = field(default_factory=list)  # those that are new
     notes: list[str] = field(default_factory=list)
     presence: Mapping[str, Presence] = field(default_factory=dict)
@@ -49,10 +48,18 @@ class _Restored:
 
 
 def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
-    """Settles the stream in one transaction, unless another worker does so first.
+    """Settles the stream, unless another worker does so first. It writes briefly, a segment at a time.
 
     It stops the stream instead if the definitions would reject most of the archive, or more than max_errors allows.
     """
+    attempt = secrets.randbits(63)
+
+    def add(versions: pl.DataFrame) -> bool:
+        segment = segments.by_shard(versions, store.shared)
+        with store.write() as connection:
+            current = streams.find(connection, stream.id)
+            return bool(current and not current.settled and segments.add(connection, stream.id, segment, attempt))
+
     with store.read() as connection:
         parent = streams.find(connection, stream.parent) if stream.parent else None
         own = inputs.newest_inputs(inputs.positions_of(connection, [stream.id]))
@@ -62,18 +69,21 @@ def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
         ahead = {at.input.id: at.next_offset for at in own if at.input.name in topics}
         reader = ArchiveReader(connection, d, stream)
         ends, files = _ends(connection, reader, theirs)
-        restored = _read(connection, d, stream, parent, reader, ends | ahead)
+        restored = _read(connection, d, stream, parent, reader, ends | ahead, add)
 
     with store.write() as connection:
         current = streams.find(connection, stream.id)
-        if not current or current.settled or loads.every(connection, stream.table_name) != reader.loads:
+        if not current or current.settled:
             return
-        dead_letters.add(connection, stream.table_name, restored.letters, now)
-        if restored.stopped:
-            streams.update(connection, stream.id, stopped=restored.stopped)
+        outdated = loads.every(connection, stream.table_name) != reader.loads
+        if not outdated:
+            dead_letters.add(connection, stream.table_name, restored.letters, now)
+            if restored.stopped:
+                streams.update(connection, stream.id, stopped=restored.stopped)
+        if outdated or restored.stopped:
+            segments.drop_attempt(connection, stream.id, attempt)
             return
-        for versions in restored.packed:
-            segments.add(connection, stream.id, versions)
+        segments.keep_attempt(connection, stream.id, attempt)
         positions: dict[int, dict[str, Any]] = {
             number: dict.fromkeys(_INHERITED) | {"next_offset": ends[number]} for number in files
         }
@@ -112,7 +122,9 @@ def _read(
     parent: Stream | None,
     reader: ArchiveReader,
     ends: Mapping[int, int],
+    add: Callable[[pl.DataFrame], bool],
 ) -> _Restored:
+    """Gives the versions to `add`, until that wants no more."""
     restored, table = _Restored(), stream.table_name
     reread = pl.concat([as_frame([]), *segments.reread(connection, stream.id)]).select(PLACE).to_series().sort()
     behind = pl.col(OFFSET) < pl.col(INPUT).replace_strict(ends, default=_END, return_dtype=pl.Int64)
@@ -136,8 +148,8 @@ def _read(
     keep = retention.carried(connection, d, parent, stream) if parent and not parent.stale else None
     try:
         for versions in _versions(reader, stream, behind, reread, tallied):
-            if len(versions := keep(versions) if keep else versions):
-                restored.packed.append(segments.pack(versions))
+            if len(versions := keep(versions) if keep else versions) and not add(versions):
+                break
     except FileError as error:
         restored.stopped, restored.letters = str(error), restored.letters[:room]
     lost = [letter for letter in restored.letters if not letter.counted]

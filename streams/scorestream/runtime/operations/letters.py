@@ -129,13 +129,13 @@ def _take(store: Store, d: Definitions, stream: streams.Stream, offsets: list[In
     # A counted letter's change is a version already. An edit that mends its value rebuilds the table, which reads it.
     earlier = as_frame([at for at, counts in counted.items() if counts])
     new = decoded.versions.join(earlier, on=[INPUT, OFFSET], how="anti", maintain_order="left")
-    versions, read = segments.pack(new), sorted(counted.keys() - left)
+    versions, read = segments.by_shard(new), sorted(counted.keys() - left)
     with store.write() as connection:
         if any(generation.streams.get(table) != stream.id for generation in generations.active(connection)):
             raise ScorestreamError(f"table '{table}' is being recollected; retry once that has ended")
         if dead_letters.counted_at(connection, table, offsets) != counted:
             return False
-        if versions.rows:
+        if len(new):
             segments.add(connection, stream.id, versions)
         dead_letters.remove(connection, table, read)
         dead_letters.reword(connection, table, decoded.rejected)

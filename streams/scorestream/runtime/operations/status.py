@@ -12,9 +12,9 @@ from scorestream.query.limit_use import Use, limit_use, near_limits
 from scorestream.query.notes import halted_sources
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import builds, dead_letters, generations, inputs, jobs, segments, streams
-from scorestream.storage.builds import SHARDS
 from scorestream.storage.generations import Generation
 from scorestream.storage.inputs import newest_inputs
+from scorestream.storage.sharding import SHARDS
 
 TableState = Literal["ok", "behind", "stopped", "unreadable"]
 Phase = Literal["replaying", "scoring", "stopped"]

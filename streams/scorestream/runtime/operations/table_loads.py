@@ -88,7 +88,7 @@ class TableLoads:
             implied = reader.implied_by(files, lives(segments.read(connection, stream.id, SCHEMA.names())))
         if implied is None:
             raise ScorestreamError("the snapshot has a row without a key, which may be any record, so it deletes none")
-        packed = list(map(segments.pack, implied))
+        packed = [segments.by_shard(versions, self._store.shared) for versions in implied]
         with self._store.write() as connection:
             for load in files:
                 loads.update(connection, load.id, complete=True, loaded_at=self._began)

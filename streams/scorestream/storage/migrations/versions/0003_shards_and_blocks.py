@@ -1,5 +1,8 @@
 """Segments by shard, and aggregates in blocks of periods."""
 
+import secrets
+import struct
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -8,6 +11,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _shard_segments()
     _arrange_blocks()
     _create_publisher_checkpoints()
     _add_pulls()
@@ -60,3 +64,44 @@ def _create_publisher_checkpoints() -> None:
         sa.Column("parts", sa.Integer, primary_key=True),
         sa.Column("revision", sa.BigInteger, primary_key=True),
     )
+
+
+def _shard_segments() -> None:
+    """Each stored segment becomes the one row of all its shards, and gets a stamp."""
+    op.rename_table("segments", "whole_segments")
+    connection = op.get_bind()
+    if connection.dialect.name == "postgresql":
+        op.execute("ALTER TABLE whole_segments RENAME CONSTRAINT pk_segments TO pk_whole_segments")
+    op.create_table(
+        "segments",
+        sa.Column("stream", sa.Integer, nullable=False),
+        sa.Column("number", sa.BigInteger, nullable=False),
+        sa.Column("first_shard", sa.Integer, nullable=False),
+        sa.Column("last_shard", sa.Integer, nullable=False),
+        sa.Column("rows", sa.Integer, nullable=False),
+        sa.Column("attempt", sa.BigInteger),
+        sa.Column("stamps", sa.LargeBinary, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.ForeignKeyConstraint(["stream"], ["streams.id"], name="fk_segments_stream", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("stream", "number", "first_shard", name="pk_segments"),
+    )
+    copy = sa.text(
+        'INSERT INTO segments SELECT stream, number, 0, 15, "rows", NULL, :stamps, data FROM whole_segments'
+        " WHERE stream = :stream AND number = :number"
+    )
+    for stream, number in connection.execute(sa.text("SELECT stream, number FROM whole_segments")).all():
+        stamps = struct.pack("<2q", number, secrets.randbits(63))
+        connection.execute(copy, {"stream": stream, "number": number, "stamps": stamps})
+    op.drop_table("whole_segments")
+    op.create_table(
+        "purges",
+        sa.Column("stream", sa.Integer, nullable=False),
+        sa.Column("number", sa.BigInteger, nullable=False),
+        sa.Column("stamp", sa.BigInteger, nullable=False),
+        sa.Column("record", sa.BigInteger, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["stream"], ["streams.id"], name="fk_purges_stream", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("stream", "number", name="pk_purges"),
+    )
+    for name, kind in (("boundary", sa.BigInteger), ("next_segment", sa.BigInteger), ("next_horizon", sa.Integer)):
+        op.add_column("cursors", sa.Column(name, kind, nullable=False, server_default="0"))

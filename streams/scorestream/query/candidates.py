@@ -1,0 +1,128 @@
+"""The records that may count in some periods, found without going through the table.
+
+An index has, for each record, the first and the last period in which it meets the terms of the source's condition that
+rest on its own fields. It is made when it is first needed, kept in the state folder, and mended for the records that
+have changed once those are many.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from scorestream.engine import linear
+from scorestream.engine.conditions import conjuncts
+from scorestream.engine.deltas import ALWAYS, counted
+from scorestream.engine.history import order_rests_on_fields
+from scorestream.engine.periods import NEVER
+from scorestream.engine.plan import Plan
+from scorestream.engine.projection import Projection
+from scorestream.engine.scripts import script_calls
+from scorestream.engine.spans import FIRST, STOP
+from scorestream.engine.versions import AT, KEY, KIND, Kind, Versions
+from scorestream.model.expressions.build import all_of
+from scorestream.model.expressions.tree import Bound, Node, bounds, fields
+from scorestream.query.snapshot import Snapshot
+from scorestream.storage import segments
+from scorestream.storage.lsm.files import label_of
+from scorestream.storage.lsm.tree import digest
+from scorestream.storage.sharding import NUMBERS, Records, numbers_of, united
+from scorestream.storage.state import StateView
+
+_RECORD = "record"
+_VERSIONS_A_FILE = 4_000_000
+_MOST_CHANGED = 2_000  # records that are taken as they are
+_LEAST_SAVED = 10_000  # records
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Of one key range."""
+
+    through: int  # the segment
+    periods: pl.DataFrame  # _RECORD, FIRST and STOP
+
+    def estimated_size(self) -> float:
+        return self.periods.estimated_size()
+
+
+def candidates(snapshot: Snapshot, source: str, window: range) -> Records:
+    """All records that meet the source's condition in the window, and some others.
+
+    It may leave out one that meets the condition only for all that is known, since a field is unknown or was not kept.
+    """
+    plan = _loose_plan(snapshot, source)
+    scored = min(snapshot.builds[source].segments)
+    found = []
+    with snapshot.state_view(plan.projection) as view:
+        ranges = view.own.key_ranges(NUMBERS, 0, _VERSIONS_A_FILE)
+        kind = f"periods-{digest(plan.fingerprint)}-"
+        current = f"{kind}{view.own.purged:x}-{len(ranges)}-"
+        for name in view.own.folder.names():
+            if name.startswith(kind) and not name.startswith(current):
+                view.own.folder.remove(name)
+        for keys in ranges:
+            index = _current(snapshot, plan, view, keys, f"{current}{keys.start:x}-")
+            records, first, stop = index.periods
+            found.append(records.filter((first < window.stop) & (stop > window.start)).to_numpy())
+            found += view.touched(min(index.through, scored), [keys])
+    return united(found)
+
+
+def _current(snapshot: Snapshot, plan: Plan, view: StateView, keys: range, start: str) -> _Index:
+    """`start` is how the labels of its files begin."""
+    state, cache, slot = view.own, snapshot.reader.cache, (view.own.stream, start)
+    index: _Index | None = cache.last(slot) or _saved(snapshot, view, start)
+    changed = united(view.touched(index.through if index else 0, [keys]))
+    if not index or len(changed) > _MOST_CHANGED:
+        kept = [index.periods.filter(~pl.col(_RECORD).is_in(pl.Series(changed).implode()))] if index else []
+        made = map(partial(_periods_of, snapshot, plan), view.portions([changed], coded=True))
+        index = _Index(state.head, pl.concat([*kept, *made], rechunk=True))
+        if len(index.periods) >= _LEAST_SAVED:
+            state.folder.remove_labelled(start)
+            label = f"{start}{state.head:x}-{segments.stamp(snapshot.connection, state.stream, state.head) or 0:x}"
+            if file := state.folder.save(label, index.periods.to_dict()):
+                index = _Index(state.head, pl.DataFrame(dict(file.arrays())))
+    return cache.recall(slot, index.through, lambda: index)
+
+
+def _saved(snapshot: Snapshot, view: StateView, start: str) -> _Index | None:
+    state = view.own
+    for label in (label_of(name) for name in state.folder.names() if name.startswith(start)):
+        through, stamp = (int(word, 16) for word in label.removeprefix(start).split("-"))
+        if segments.stamp(snapshot.connection, state.stream, through) == stamp and (file := state.folder.read(label)):
+            return _Index(through, pl.DataFrame(dict(file.arrays())))
+    return None
+
+
+def _periods_of(snapshot: Snapshot, plan: Plan, versions: Versions) -> pl.DataFrame:
+    own = versions.own.filter(pl.col(KIND) != Kind.TRUNCATE)
+    if plan.changes_of:  # which versions are events rests on other fields, but each has the time of some version
+        period = plan.periods.of(own[AT])
+        spans = [own.select(KEY, period.alias(FIRST), (period.clip(upper_bound=NEVER - 1) + 1).alias(STOP))]
+    else:
+        spans = [one.select(KEY, FIRST, STOP) for one in counted(plan, versions, ALWAYS, snapshot.run_script)]
+    if order_rests_on_fields(own):
+        always = {FIRST: pl.lit(0, pl.Int32), STOP: pl.lit(NEVER, pl.Int32)}
+        spans.append(own.filter(pl.col(KIND) == Kind.TOMBSTONE).select(KEY).with_columns(**always))
+    hulls = pl.concat(spans, how="vertical_relaxed").group_by(KEY).agg(pl.col(FIRST).min(), pl.col(STOP).max())
+    records = pl.Series(_RECORD, numbers_of(hulls[KEY].cast(pl.String)), pl.UInt32)
+    return hulls.select(records, pl.col(FIRST, STOP).cast(pl.Int32))
+
+
+def _loose_plan(snapshot: Snapshot, source: str) -> Plan:
+    plan = snapshot.generation.plan(source)
+    table = plan.projection.table
+    kept = snapshot.streams[table].columns
+
+    def is_usable(term: Node) -> bool:
+        is_own = all(field.column in kept for field in fields(term))
+        is_steady = Bound("as_of") not in bounds(term) and linear.crossings(term, plan.periods) is not None
+        return is_own and is_steady and not script_calls(term)
+
+    terms = () if plan.changes_of else tuple(filter(is_usable, conjuncts(plan.condition)))
+    condition = all_of(*terms)
+    loose = Plan(source, plan.periods, condition, plan.restated, plan.changes_of)
+    loose.projection = Projection.of(snapshot.definitions, table, fields(condition))
+    loose.fingerprint = plan.fingerprint
+    return loose
