@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from scorestream.engine.numbering import decoded
 from scorestream.engine.versions import KEY, KIND, OFFSET, SCHEMA, SEGMENT, UNKNOWN, Kind
 from scorestream.pipeline import compact
 from scorestream.storage import purges, segments, sharding, streams
@@ -73,7 +74,7 @@ def check(state, connection, shards=SHARDS, after=0):
     stored = pl.concat(segments.read(connection, 1), how="diagonal")
     numbers, truncates = sharding.numbers_of(stored[KEY]), (stored[KIND] == Kind.TRUNCATE).to_numpy()
     owned = np.isin(numbers // SHARD_WIDTH, shards) & ~truncates
-    found, expected = state.versions(state.changed(0)), stored.filter(owned | truncates)
+    found, expected = decoded(state.versions(state.changed(0), coded=True)), stored.filter(owned | truncates)
     found, expected = ([column for column in one.sort(OFFSET) if column.count()] for one in (found, expected))
     assert_frame_equal(pl.DataFrame(found), pl.DataFrame(expected), check_column_order=False)
 

@@ -121,9 +121,8 @@ class StateStore:
             keys = versions[KEY]
             versions = thin(replaced(versions, keys.to_physical()))
             versions = replaced(versions, versions[KEY].cat.to(keys.dtype))
-        if not coded:
-            return decoded(versions)
-        return replaced(versions, *decoded(versions[[name for name in versions.columns if name in OPTIONAL]]))
+        texts = (column for column in versions if isinstance(column.dtype, pl.Categorical))
+        return replaced(versions, *(one.cast(pl.String) for one in texts if not coded or one.name in OPTIONAL))
 
     def _truncates(self) -> pl.DataFrame:
         truncates = truncates_of(self._parts)
