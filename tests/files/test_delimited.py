@@ -51,6 +51,21 @@ def test_a_file_reads_alike_however_it_was_saved(read, save, text):
     assert list(read(save(text)).values()) == [("1", "North"), ("2", None)]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a,b,c\n1,0|x,"one\n!p|w!\n!q|w!"\n2,0|y,\n',
+        'a,b,c\n1,"d;u;one\nd;u;two\nd;u;three",\n2,"d;u;four",\n',
+        "a,b,c\n1,0|x,\n2,0|y,\n3,0|z,\n4,0|w,,,\n5,0|v\n6,0|u,\n",
+        "Sales, March\na;b;c\n1;1,5;x\n2;2,5;y\n",
+        "a\tb\tc\n1\tx, y, z, w\t\n2\tp, q, r, s\t\n",
+    ],
+)
+def test_without_definitions_the_separator_fits_the_header_and_most_rows(save, text):
+    (batch,) = read_file(save(text), Table(key="a"), {}, input_id=0, loaded_at=0)
+    assert batch.cells.columns[:3] == ["a", "b", "c"]
+
+
 def test_offsets_are_the_lines_that_rows_start_on(read, save):
     path = save('Report\n\nid,team\n1,"North\r\n\r\nEast"\n\n2,"say ""hi"""\n')
     assert read(path) == {4: ("1", "North\n\nEast"), 8: ("2", 'say "hi"')}

@@ -56,6 +56,7 @@ def test_a_case_passes_on_its_own_clock_and_touches_no_store(run, tmp_path):
     open: {{2025-03-03 to 2025-03-04: [3 final, 2], today: 2 live}}
     open --by team: {{2025-03-03: {{Help desk: 2, Unmatched: 1, Other: 0}}}}
     open --element 'team=Help desk' --series '2d running SUM': {{2025-03-04: 3}}
+    open --frequency monthly: {{2025-03: 2}}
     hours: {{2025-03-03: 0.33, 2025-03-04: 0 estimated}}
     late: {{2025-03-03: 3 estimated, 2025-03-04: 2 final}}
     load: {{2025-03-03: 1.5, 2025-03-04: none}}

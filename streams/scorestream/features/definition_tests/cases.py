@@ -43,6 +43,7 @@ Expected = Score | dict[str, "Expected"]  # a map is by element, one level for e
 class Expectation:
     request: str  # as it is written
     choices: dict[str, Any]  # the same, as the arguments of `parse_query`
+    variant: tuple[str | None, str | None]  # another frequency and zone
     periods: str
     scores: Expected | list[Expected]  # a list has an item for each period
     location: Location
@@ -113,12 +114,15 @@ class _Reader:
         for request, by_period in _map(given, f"{keys[-1]!r} by indicator").items():
             with self.report.trying(*keys, request):
                 choices = vars(_Request().parse_args(_words(request)))
+                variant = choices.pop("frequency"), choices.pop("timezone")
                 known("indicator", choices["indicator"], self._definitions.indicators)
                 for periods, scores in _map(by_period or None, "scores by period, such as {2026-03-05: 2}").items():
                     with self.report.trying(*keys, request, periods):
                         depth, location = len(choices["by"]), self._document.location((*keys, request, periods))
                         listed = [_expected(one, depth) for one in scores] if isinstance(scores, list) else None
-                        yield Expectation(request, choices, periods, listed or _expected(scores, depth), location)
+                        yield Expectation(
+                            request, choices, variant, periods, listed or _expected(scores, depth), location
+                        )
 
 
 class _Request(argparse.ArgumentParser):
@@ -129,7 +133,8 @@ class _Request(argparse.ArgumentParser):
         self.add_argument("indicator")
         for flag, name in (("--by", "by"), ("--element", "elements"), ("--domain", "domain")):
             self.add_argument(flag, dest=name, action="append", default=[])
-        self.add_argument("--series")
+        for flag in ("--series", "--frequency", "--timezone"):
+            self.add_argument(flag)
         self.add_argument("--children", action="store_true")
 
     def error(self, message: str) -> NoReturn:

@@ -13,6 +13,7 @@ from scorestream.query.query import Query
 from scorestream.query.rows import Row, rows
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
+from scorestream.query.variants import varied
 
 Cells = dict[tuple[str, ...], Score]  # by their elements
 
@@ -34,6 +35,7 @@ def expected_cells(snapshot: Snapshot, expectation: Expectation) -> tuple[Query,
 
 def differences(snapshot: Snapshot, expectation: Expectation) -> Iterator[str]:
     """Under `--by`, an element that is left out must have no records, and one without records counts as 0 or none."""
+    snapshot = varied(snapshot, expectation.choices["indicator"], *expectation.variant)
     query, expected = expected_cells(snapshot, expectation)
     found: dict[str, list[Row]] = defaultdict(list)
     for row in rows(snapshot, query):

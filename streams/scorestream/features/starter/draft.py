@@ -149,6 +149,8 @@ def _other_doubts(draft: Draft) -> Iterator[str]:
         yield "no time says when a record began or changed, so `records` is estimated before the day it is collected"
     elif not times.created_at and draft.sources[0].complete_from:
         yield f"no time says when a record began, so scores are estimated before {draft.sources[0].complete_from}"
+    if times.created_at and (gaps := draft.typing.times[times.created_at].null_count()):
+        yield f"{times.created_at!r} has no time in {gaps:,} of the rows, which count only from when they were seen"
     nulls = draft.typing.settings.get("null_values", [])
     for name in (*draft.key.fields, *draft.breakdowns):
         if words := [

@@ -18,20 +18,21 @@ def cases_text(drafts: list[Draft]) -> str:
 
 
 def _case(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
-    first, second, ended = _row(draft, 0, _FIRST), _row(draft, 1, _SECOND), _row(draft, 0, _FIRST, _END)
-    changes = {_FIRST: first, _SECOND: second} | ({_END: ended} if any(s.name == "open" for s in draft.sources) else {})
-    yield ""
-    yield (
-        scalar(f"Two records of {draft.name} begin" + (", and the first ends" if _END in changes else ""), alone=True)
-        + ":"
+    changes = {_FIRST: _row(draft, 0, _FIRST), _SECOND: _row(draft, 1, _SECOND)}
+    name, opened = (
+        f"Two records of {draft.name} begin",
+        [one.where or "" for one in draft.sources if one.name == "open"],
     )
-    yield from ("  now: 2025-03-06 12:00", "  rows:")
+    if opened:
+        changes[_END], name = _row(draft, 0, _FIRST, _END), f"{name}, and the first ends"
+    yield from ("", f"{name}:", "  now: 2025-03-06 12:00", "  rows:")
     if draft.times.updated_at:
         yield from _rows(f"    {scalar(draft.name)}:", list(changes.values()))
+    elif draft.times.created_at and all("period_end" in where for where in opened):
+        yield from _rows(f"    {scalar(draft.name)}:", [changes.get(_END, changes[_FIRST]), changes[_SECOND]])
     else:
         yield f"    {scalar(draft.name)}:  # by when they arrive"
-        for time, row in changes.items():
-            yield from _rows(f"      {time}:", [row])
+        yield from (f"      {time}: [{_record(row)}]" for time, row in changes.items())
     yield "  scores:"
     # A `new` that reads another table's time would need that table's rows.
     for source in (one for one in draft.sources if one.name != "new" or draft.times.created_at):
@@ -53,18 +54,20 @@ def _row(draft: Draft, number: int, created: str, ended: str = "") -> dict[str, 
 
 def _rows(key: str, rows: list[dict[str, str]]) -> Iterator[str]:
     """As a table with its columns aligned, or as records where a table cannot hold the names or values."""
-    indent = " " * (len(key) - len(key.lstrip()) + 2)
     grid = [list(rows[0]), *(list(row.values()) for row in rows)]
-    if all(cell.isprintable() and not set(cell) & set(',;|"{[<') for line in grid for cell in line):
-        widths = [max(map(len, column)) + 2 for column in zip(*grid, strict=True)]
-        yield f"{key} |"
-        for line in grid:
-            yield (
-                indent
-                + "".join(f"{cell},".ljust(width) for cell, width in zip(line[:-1], widths, strict=False))
-                + line[-1]
-            )
-    else:
-        yield key
-        for row in rows:
-            yield indent + "- {" + ", ".join(f"{scalar(name)}: {scalar(value)}" for name, value in row.items()) + "}"
+    if not all(cell.isprintable() and not set(cell) & set(',;|"{[<') for line in grid for cell in line):
+        yield from (key, *(f"      - {_record(row)}" for row in rows))
+        return
+    widths = [max(map(len, column)) + 2 for column in zip(*grid, strict=True)]
+    yield f"{key} |"
+    for *cells, last in grid:
+        padded = (f"{cell},".ljust(width) for cell, width in zip(cells, widths, strict=False))
+        yield f"      {''.join(padded)}{last}".rstrip()
+
+
+def _record(row: dict[str, str]) -> str:
+    pairs = (
+        f"{scalar(name)}: {value if value.isalnum() and value != 'null' else scalar(value)}"
+        for name, value in row.items()
+    )
+    return "{" + ", ".join(pairs) + "}"

@@ -58,7 +58,8 @@ def times_by_name(sample: Sample, typing: Typing) -> Times:
     ends = [found[0] for stems in (_RESOLVED, _CLOSED) if (found := _closest(times, [stems], events, latest=True))]
     ends = ends or _closest(times, _ENDED, events, latest=True)[:1]
     ending = _closest(times, [_RESOLVED, _CLOSED, *_ENDED, _CANCELLED], events)
-    created = next(iter(_closest(times, _CREATED, [n for n in given if n in events and n not in ending])), None)
+    starts = _closest(times, _CREATED, [n for n in events if n not in ending and times[n].count() > times.height / 2])
+    created = next(iter([name for name in starts if name in given] or starts), None)
     # A row without this time is rejected, so one with gaps is used only where the rows need an order.
     updated = [name for name in changes if name in full and not extra_words(_UPDATED, name)]
     generic = named([_ANY_EVENT], full)
