@@ -237,3 +237,22 @@ def test_a_renaming_that_is_written_backwards_is_warned_of(tmp_path):
     path = tmp_path / "d.yaml"
     path.write_text("tables: {t: {key: id, fields: {state: text}, renamed: {state: status}}}")
     assert "write {status: state}" in run_cli("check", "--config", path).stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("envelope: dsm", "did you mean 'dms'"),
+        ("envelope: {rows: a}", "did you mean 'row'"),
+        ("envelope: {row: a..b}", "is not a path"),
+        ("envelope: {deletes: gone}", "needs 'operation'"),
+        ("envelope: {operation: op, deletes: gone, skips: Gone}", "is among the deletes too"),
+        ("envelope: {row: a}, upstream_table: t", "needs 'table'"),
+        ("envelope: salesforce", "write 'key: Id'"),
+        ("locale: spanish", "is not a locale"),
+        ("hours_a_day: 25", "less than or equal to 24"),
+    ],
+)
+def test_a_wrong_setting_of_a_feed_is_explained(settings, message):
+    (problem,) = problems_in(f"tables: {{t: {{key: id, {settings}}}}}")
+    assert message in str(problem)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scorestream.connectors.files import opening
+from scorestream.connectors.files import json_text, opening
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.batches import TIME
 from scorestream.connectors.formats.headers import FILE_RECORD, LOADED
@@ -22,6 +22,8 @@ ONE, TWO = '{"id":1,"cost":2222222222222222300000001111.1234567890}', '{"id":2,"
         f'{{"result":[{ONE},{TWO}]}}',
         f'{{"count":12345,"records": [{ONE}, {TWO}],"next":null}}',
         f'{{"result":[{ONE}]}}\n{{"result":{TWO}}}',
+        f'{{"startAt":0,"issues":[{ONE},{TWO}],"users":[{{"name":"a"}}],"warnings":[]}}',
+        f'{{"data":{{"repo":{{"nodes":[{ONE}]}}}}}}\n{{"total":0,"items":[]}}\n{{"data":[{TWO}],"after":"x"}}',
         f"{ONE}\n{TWO}\n",
         f"{{\n{ONE[1:]}\n{{\n{TWO[1:]}",
     ],
@@ -40,6 +42,30 @@ def test_a_record_with_a_field_named_like_a_wrapper_stays_whole(read, save, reco
 def test_a_record_ends_only_at_its_own_end(read, save, record):
     records = [ONE, record, TWO, record, ONE]
     assert list(read(save(f"[ {' , '.join(records)}]", "export.json")).values()) == [text.encode() for text in records]
+
+
+def test_of_a_pages_arrays_the_one_with_most_of_the_fields_is_read(read, save):
+    assert read(save(f'{{"users":[{ONE}],"tickets":[{TWO}]}}', "page.json")) == {1: TWO.encode()}
+    with pytest.raises(ScorestreamError, match="the arrays 'open' and 'closed' fit the table alike"):
+        read(save(f'{{"open":[{TWO}],"closed":[{TWO}]}}', "page.json"))
+
+
+def test_a_long_page_is_not_held_whole(read, save, monkeypatch):
+    for module, name, size in ((opening, "BLOCK", 50), (json_text, "_LONG", 100), (json_text, "LONGEST_RECORD", 500)):
+        monkeypatch.setattr(module, name, size)
+    assert len(read(save(f'{{\n"total":99,"rows":[{",".join([TWO] * 99)}],"next":null}}', "page.json"))) == 99
+
+
+def test_an_envelope_with_an_array_of_rows_is_no_page(read, save):
+    event = f'{{"kind":"removed","rows":[{ONE}]}}'
+    assert read(save(event, "a.json"), envelope={"row": "rows", "operation": "kind"}) == {1: event.encode()}
+
+
+@pytest.mark.parametrize(("beside", "count"), [("totalSize", 2), ("order_no", 1)])
+def test_without_fields_a_page_has_only_paging_beside_its_array(save, beside, count):
+    path = save(f'{{"{beside}":2,"items":[{ONE},{TWO}]}}', "page.json")
+    (batch,) = read_file(path, Table(key=("",)), {}, input_id=0, loaded_at=0)
+    assert len(batch.values) == count
 
 
 def test_an_array_is_read_under_the_suffix_of_lines(read, save):

@@ -39,6 +39,19 @@ def test_a_workbook_gives_the_fitting_sheet_with_its_row_numbers(read, tmp_path)
     }
 
 
+@pytest.mark.parametrize(("from_1904", "serial"), [(False, 45352.375), (True, 43890.375)])
+def test_a_serial_without_a_date_format_is_a_time(read, tmp_path, from_1904, serial):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"date_1904": from_1904}) as book:
+        book.add_worksheet().write_column(0, 0, ["at", serial, 19783])
+    assert list(read(tmp_path / "a.xlsx", {"at": "datetime"}).values()) == [("2024-03-01 09:00:00",), ("19783",)]
+
+
+def test_a_serial_in_text_is_a_time_unless_the_table_sets_a_unit(read, save):
+    path, columns = save("at;n\n45352,375;45352\n"), {"at": "datetime", "n": "integer"}
+    assert read(path, columns) == {2: ("2024-03-01 09:00:00", "45352")}
+    assert read(path, columns, epoch_unit="days") == {2: ("45352,375", "45352")}
+
+
 def test_number_cells_take_the_tables_decimal_mark_and_text_cells_keep_theirs(read, tmp_path):
     path = workbook(tmp_path / "a.xlsx", Data=[["cost"], [1.234], [-1.234], ["1.234"], ["1,5"], [123456789.5]])
     cells = [cell for (cell,) in read(path, {"cost": "decimal"}, decimal_mark=",").values()]

@@ -8,7 +8,7 @@ from scorestream.engine.versions import KEY
 from tests.formats.feeding import accepted, causes, debezium, decoder, events, messages, rows
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
-AWKWARD = 'CORP\\new "x"\t\n'
+AWKWARD = 'CORP\\new "x"\t\n.'
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_key_is_the_same_text_however_it_is_spelled():
 @pytest.mark.parametrize("envelope", ["plain", "servicenow"])
 def test_a_tombstone_under_our_message_key_ends_the_same_record(envelope):
     table = decoder(envelope=envelope)
-    ids = ["INC1", "a:b", '{"id":1}', '"q"', " x", "null", "f" * 40, "Struct{a=1}", AWKWARD]
+    ids = ["INC1", "a:b", '{"id":1}', '"q"', "x y", "null", "f" * 40, "Struct{a=1}", AWKWARD]
     ids += ["[1]", "[1", "[EU] Paris", "true", "{}", "a\x02", '{"long":1}']
     keys = table.keys_of(messages(*({"id": id} for id in ids)))
     assert keys[0] == b"INC1"

@@ -41,7 +41,7 @@ def schema_registry(entries):
             server.shutdown()
 
 
-def record(name, **fields):
+def record(name, /, **fields):
     return {"type": "record", "name": name, "fields": [{"name": name, "type": type} for name, type in fields.items()]}
 
 

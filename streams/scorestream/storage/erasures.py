@@ -14,9 +14,10 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.connectors.formats.batches import Rejected
+from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.keys import as_record
-from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
+from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.model.definitions.table import Table
 from scorestream.storage import message_schemas, pulls
@@ -53,7 +54,9 @@ outdated = sa.Table(
     sa.Column("through", sa.Integer, nullable=False),
 )
 
-_MEMBER = r'"{}"\s*:\s*(?:\{{[^{{}}]*?"(?:value|string|int|long)"\s*:\s*)?("(?:[^"\\]|\\.)*"|[-\d.]+)'
+_MEMBER = r'"{}"\s*:\s*(?:\{{[^{{}}]*?"(?:value|string|int|long|\$\w+)"\s*:\s*)?("(?:[^"\\]|\\.)*"|[-\d.]+)'
+_RECORD_IDS = re.compile(r'"recordIds"\s*:\s*\[([^\]]*)')  # Salesforce's
+_KEY_ARRAY = re.compile(r'"key"\s*:\s*(\[[^\]]*\])')  # CockroachDB's
 
 ByFields = Mapping[tuple[str, ...], set[str]]  # keys, by the fields that spell them
 
@@ -66,7 +69,7 @@ class Erased:
     keys: ByFields  # of the erasures under way, which still have traces to find by name
     digests: ByFields = field(default_factory=dict)  # of the keys of finished erasures
     first_name: str | None = None  # the table's, which is part of the digests
-    registry: Registry | None = None  # with the store's schemas, for messages in Avro
+    registry: Registry | None = None  # with the store's schemas, for messages in Avro or Protobuf
 
     def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
         renamed = self.stream.reading.get("renamed", {})
@@ -93,8 +96,13 @@ class Erased:
             bare, body = self._text(key), self._text(value)
             named = chain(
                 [bare],  # a script's letter has the record's key itself
-                _keys_in(as_record(bare or None, Table(key=fields, envelope=envelope)), fields, renamed),
+                _keys_in(
+                    as_record(bare or None, Table(key=fields, envelope=envelope, renamed=renamed)), fields, renamed
+                ),
                 _keys_in(body, ("documentkey",) if envelope == "sys_audit" else fields, renamed),
+                _keys_in(body.replace('\\"', '"'), fields, renamed),  # in a row that is held as text
+                (id for ids in _RECORD_IDS.findall(body) for id in re.findall(r'"(\w+)"', ids)),
+                *(_keys_in(as_record(array, Table(key=fields)), fields, renamed) for array in _KEY_ARRAY.findall(body)),
             )
             if self._among(fields, named):
                 return True

@@ -108,7 +108,8 @@ class Stream:
     def type_of(self, field: str) -> Type | None:
         """How the field is kept; None if it is not."""
         # Partial updates name their absent fields only among the columns, so they keep no others in full.
-        keeps_all = self.reading.get("keep") == "all" and not self.reading.get("partial_updates")
+        partial = self.reading.get("partial_updates") or self.reading.get("envelope") in ("goldengate", "salesforce")
+        keeps_all = self.reading.get("keep") == "all" and not partial
         return self.columns.get(field, "text" if keeps_all and field not in self.reading.get("exclude", ()) else None)
 
 

@@ -3,9 +3,10 @@
 ijson takes three times the CPU on a large array, respells numbers such as 1e2, and gives no line for an error.
 """
 
+import io
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
@@ -14,49 +15,42 @@ import polars as pl
 
 from scorestream.connectors.files import opening
 from scorestream.connectors.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text, peek
+from scorestream.connectors.files.pages import Pages, Route
 
 Numbered = tuple[pl.Series, list[bytes]]
 
-_WRAPPERS = ("result", "records")
 _PREAMBLE = re.compile(rb"(\xef\xbb\xbf)?(\s*/\*.*?\*/)?", re.DOTALL)
 _SPACE = re.compile(r"[ \t\n]*")
 _GAP = re.compile(r"\}[ \t\n]*,[ \t\n]*\{")
 _NEAR = 1 << 16  # characters searched for a gap
+_LONG = 1 << 20  # characters of an array, past which it is read before its page has ended
 _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 _BATCH = 20_000
 
 
-def read_json(stream: IO[bytes], fields: Collection[str], *, lines: bool) -> Iterator[Numbered]:
-    """Records with their line, or their number in a document. `fields` are the names that mark a record."""
+def read_json(stream: IO[bytes], pages: Pages, *, lines: bool) -> Iterator[Numbered]:
+    """Records with their line, or their number in a document."""
     head = peek(stream, 1 << 20)
     if b"\0" in head[:4]:
         raise FileError("JSON must have the encoding UTF-8, and this is UTF-16 or not text")
     preamble = stream.read(found.end() if (found := _PREAMBLE.match(head)) else 0)
     head = head[len(preamble) :]
-    if (lines and not re.match(rb"\s*\[\s*\{", head)) or _has_a_record_a_line(head, fields):
+    if _has_a_record_a_line(head, pages, lines and not re.match(rb"\s*\[\s*\{", head)):
         yield from _lines(stream, 1 + preamble.count(b"\n"))
         return
     with as_text(stream, "utf-8") as text:
-        records, count = _Document(text, fields, 1 + preamble.count(b"\n")).records(), 0
+        records, count = _Document(text, pages, 1 + preamble.count(b"\n")).records(), 0
         while batch := list(islice(records, _BATCH)):
             yield pl.int_range(count + 1, count + 1 + len(batch), eager=True), batch
             count += len(batch)
 
 
-def _has_a_record_a_line(head: bytes, fields: Collection[str]) -> bool:
+def _has_a_record_a_line(head: bytes, pages: Pages, in_doubt: bool) -> bool:
     try:
         first = json.loads(head.lstrip().partition(b"\n")[0], parse_int=str)
     except (ValueError, RecursionError):
-        return False
-    return isinstance(first, dict) and not any(_wraps(name, first, fields) for name in first)
-
-
-def _wraps(name: str, members: dict[str, Any], fields: Collection[str]) -> bool:
-    tops = {field.partition(".")[0] for field in fields}
-    is_record = not tops.isdisjoint(members) or {"payload", "op", "after", "data"} & members.keys()
-    if name not in _WRAPPERS or is_record:
-        return False
-    return isinstance(members[name], list) or (isinstance(members[name], dict) and len(members) == 1)
+        return in_doubt
+    return pages.route(first) is None if isinstance(first, dict) else in_doubt
 
 
 def _lines(stream: IO[bytes], line: int) -> Iterator[Numbered]:
@@ -76,9 +70,9 @@ def _lines(stream: IO[bytes], line: int) -> Iterator[Numbered]:
 class _Document:
     """Walks the outer levels of JSON text, holding a block at a time."""
 
-    def __init__(self, text: IO[str], fields: Collection[str], line: int) -> None:
+    def __init__(self, text: IO[str], pages: Pages, line: int) -> None:
         self._text = text
-        self._fields = fields
+        self._pages = pages
         self._line = line  # of the start of what is held
         self._held = ""
         self._at = 0
@@ -118,21 +112,59 @@ class _Document:
         members: dict[str, Any] = {}
         texts: dict[str, str] = {}
         streamed = False
-        for _ in self._items("}"):
-            if self._peek() != '"':
-                raise self._fault("Expecting a name in double quotes", self._at)
-            name = self._value()[0]
-            self._take(":")
-            if self._peek() == "[" and _wraps(name, members | {name: []}, self._fields):
+        for name in self._names():
+            if not streamed and self._peek() == "[" and self._is_long_and_evident(members, name):
                 streamed = True
                 yield from self._array()
             else:
                 members[name], texts[name] = self._value()
         if streamed:
             return
-        wrapped = [text for name, text in texts.items() if _wraps(name, members, self._fields)]
-        whole = "{" + ",".join(f"{json.dumps(name)}:{text}" for name, text in texts.items()) + "}"
-        yield _one_line(wrapped[0] if wrapped else whole)
+        if route := self._pages.route(members):
+            yield from _Document(io.StringIO(texts[route[0]]), self._pages, self._line)._inside(route[1:])
+        else:
+            yield _one_line("{" + ",".join(f"{json.dumps(name)}:{text}" for name, text in texts.items()) + "}")
+
+    def _is_long_and_evident(self, members: dict[str, Any], name: str) -> bool:
+        """Whether the array that comes next is a page's records, and is better not held whole."""
+        while len(self._held) - self._at < _LONG:
+            if not self._read_on():
+                return False
+        try:
+            first = _SCANNER.raw_decode(self._held, self._after_space(self._at + 1))[0]
+            if not self._pages.is_evident(members, name, first):
+                return False
+        except (ValueError, RecursionError):
+            return False
+        try:
+            _SCANNER.raw_decode(self._held[self._at : self._at + _LONG])
+        except (ValueError, RecursionError):
+            return True
+        return False
+
+    def _inside(self, route: Route) -> Iterator[bytes]:
+        """The items of the array at the end of the route, or the one object there."""
+        if not route:
+            yield from self._array() if self._peek() == "[" else [_one_line(self._value()[1])]
+            return
+        self._peek()
+        for name in self._names():
+            if name == route[0]:
+                yield from self._inside(route[1:])
+                return
+            self._value()
+
+    def _names(self) -> Iterator[str]:
+        """The names of an object's members, each when its value comes next."""
+        for _ in self._items("}"):
+            if self._peek() != '"':
+                raise self._fault("Expecting a name in double quotes", self._at)
+            name = self._value()[0]
+            self._take(":")
+            yield name
+
+    def _after_space(self, at: int) -> int:
+        return found.end() if (found := _SPACE.match(self._held, at)) else at
 
     def _items(self, closing: str) -> Iterator[None]:
         self._at += 1
@@ -152,7 +184,7 @@ class _Document:
 
     def _peek(self) -> str:
         while True:
-            self._at = found.end() if (found := _SPACE.match(self._held, self._at)) else self._at
+            self._at = self._after_space(self._at)
             if self._at < len(self._held) or not self._read_on():
                 return self._held[self._at : self._at + 1]
 

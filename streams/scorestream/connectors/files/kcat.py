@@ -12,6 +12,7 @@ import polars as pl
 
 from scorestream.connectors.files.json_text import read_json
 from scorestream.connectors.files.opening import FileError, OpenFile, peek
+from scorestream.connectors.files.pages import Pages
 from scorestream.connectors.formats.batches import TIME, Headers, Messages
 from scorestream.connectors.formats.headers import (
     FILE_RECORD,
@@ -42,7 +43,7 @@ def topics_in(file: OpenFile) -> set[str]:
     found: set[str] = set()
     if file.format not in ("json", "lines") or b'"partition"' not in peek(file.stream, 1 << 20):
         return found
-    for _, lines in read_json(file.stream, _MEMBERS, lines=file.format == "lines"):
+    for _, lines in read_json(file.stream, Pages(_MEMBERS), lines=file.format == "lines"):
         if lines and not found and not is_dump(lines):
             break
         found |= {message["topic"] for message in map(_parsed, lines) if message}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
-from itertools import compress
+from itertools import compress, product
 from pathlib import Path
 
 import polars as pl
@@ -16,12 +16,16 @@ from scorestream.connectors.files.json_text import read_json
 from scorestream.connectors.files.kcat import topics_in, topics_of
 from scorestream.connectors.files.numbers import DecimalMarks
 from scorestream.connectors.files.opening import FileError, OpenFile, name_of, open_file
+from scorestream.connectors.files.pages import Pages
 from scorestream.connectors.files.parquet import read_parquet
+from scorestream.connectors.files.serials import with_serials_as_dates
 from scorestream.connectors.files.tabular import WantedFields, named
 from scorestream.connectors.files.unload import read_unload
 from scorestream.connectors.files.workbook import read_workbook
 from scorestream.connectors.formats.batches import RAGGED, TIME, Messages, Rows
+from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.field_names import folded, upstream_names
+from scorestream.connectors.formats.nested import parents_of
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
@@ -66,7 +70,7 @@ def read_file(
         if file.format not in ("json", "lines"):
             marks = cache(DecimalMarks)
             for number, frame in enumerate(_frames(file, table, wanted, name)):
-                lacking = [field for field in wanted.used if field not in frame]
+                lacking = [field for field in wanted.used if {field, *parents_of(field)}.isdisjoint(frame.columns)]
                 if lacking and number == 0 and table.key[0] in frame:
                     logger.warning(
                         "%s has no column for %s: unknown where a record had it, and else empty%s",
@@ -77,10 +81,11 @@ def read_file(
                 separator, given = wanted.found.separator, frame.drop(OFFSET).rename(wanted.found.names, strict=False)
                 if separator and not table.decimal_mark:
                     frame = marks(separator).with_points(frame, columns)
+                frame = with_serials_as_dates(frame, table, columns)
                 yield Rows(offsets(frame[OFFSET]), frame.drop(OFFSET), given, separator)
             return
         input_of, topics = cache(partition_input or (lambda topic, partition: input_id)), _topics(file, table, name)
-        for numbers, values in read_json(file.stream, columns, lines=file.format == "lines"):
+        for numbers, values in read_json(file.stream, _pages(table, columns), lines=file.format == "lines"):
             if topics:
                 yield kcat.dumped_messages(numbers, values, topics, input_of, loaded_at)
             elif table.envelope == "debezium" and b"null" in values:
@@ -107,7 +112,16 @@ def rows_as_read(given: Rows, table: Table, columns: Mapping[str, Type], marks: 
     frame = named(given.offsets.select(OFFSET).hstack(cells), cells.columns, wanted)
     if marks and not table.decimal_mark:
         frame = marks.with_points(frame, columns)
+    frame = with_serials_as_dates(frame, table, columns)
     return Rows(given.offsets, frame.with_columns(given.cells.select(pl.col(f"^{RAGGED}$"))).drop(OFFSET))
+
+
+def _pages(table: Table, columns: Mapping[str, Type]) -> Pages:
+    def names(field: str) -> list[str]:
+        return upstream_names(table.renamed, field)
+
+    keys = product(*map(names, table.key))
+    return Pages([name for field in columns for name in names(field)], [*keys, *zip(envelope_of(table).members[:1])])
 
 
 def _topics(file: OpenFile, table: Table, name: str | None) -> set[str]:
@@ -124,9 +138,8 @@ def _wanted(table: Table, columns: Mapping[str, Type], used: Collection[str]) ->
     if table.envelope == "sys_audit":  # its rows name the fields in their cells
         return WantedFields(columns)
     renamed = {name: own for own in columns for name in upstream_names(table.renamed, own)[:-1]}
-    return WantedFields(
-        columns, table.key if table.partial_updates else used, (*table.key, table.updated_at or ""), renamed
-    )
+    used, needed = table.key if table.partial_updates else used, (*table.key, table.updated_at or "")
+    return WantedFields(columns, used, needed, renamed, list_separator=table.list_separator)
 
 
 def _frames(file: OpenFile, table: Table, wanted: WantedFields, name: str | None) -> Iterator[pl.DataFrame]:

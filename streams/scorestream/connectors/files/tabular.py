@@ -11,6 +11,7 @@ import polars as pl
 
 from scorestream.connectors.files.opening import FileError
 from scorestream.connectors.formats.field_names import folded
+from scorestream.connectors.formats.nested import parents_of
 from scorestream.engine.versions import OFFSET
 from scorestream.model.expressions.tree import Type
 from scorestream.suggest import did_you_mean
@@ -41,6 +42,7 @@ class WantedFields:
     renamed: Mapping[str, str] = field(default_factory=dict)  # the field that each upstream name is read as
     found: Spelling = field(default_factory=Spelling)
     near_matches_refused: bool = True  # a used field that the header has only a near match for is then a typing error
+    list_separator: str = ","
 
 
 @lru_cache(maxsize=1 << 14)
@@ -80,7 +82,7 @@ def require(names: Collection[str], wanted: WantedFields) -> None:
     """Refuses a header without a needed field, or with another name so close to a used one that it may be meant."""
     spare = [name for name in names if name not in wanted.columns]
     given = {*names, *(wanted.renamed.get(name) for name in names)}
-    hints = {name: did_you_mean(name, spare) for name in wanted.used if name not in given}
+    hints = {name: did_you_mean(name, spare) for name in wanted.used if given.isdisjoint((name, *parents_of(name)))}
     refused = (name for name, hint in hints.items() if name in wanted.needed or (hint and wanted.near_matches_refused))
     if lacking := [f"{name!r}{hints[name]}" for name in refused]:
         listed = ", ".join(repr(name[:40]) for name in list(names)[:12]) + (", ..." if len(names) > 12 else "")
@@ -105,7 +107,7 @@ def _cells(grid: pl.DataFrame, name: str, numbers: list[int], wanted: WantedFiel
         yield cells[0].alias(name)
     elif name not in wanted.columns or wanted.columns[name] == "list":
         # Jira writes a list as one column an item, all under the same name.
-        yield pl.concat_str(cells, separator=",", ignore_nulls=True).replace("", None).alias(name)
+        yield pl.concat_str(cells, separator=wanted.list_separator, ignore_nulls=True).replace("", None).alias(name)
     else:
         differing = grid.filter(pl.any_horizontal(cell != pl.coalesce(cells) for cell in cells))
         if differing.height:

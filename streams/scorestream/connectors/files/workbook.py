@@ -11,6 +11,7 @@ import polars as pl
 from defusedxml import ElementTree
 
 from scorestream.connectors.files.opening import FileError
+from scorestream.connectors.files.serials import SERIAL, as_dates
 from scorestream.connectors.files.tabular import (
     HEAD_ROWS,
     WantedFields,
@@ -32,6 +33,7 @@ _SMALL, _MOST_PACKED = 64 << 20, 100  # bytes and times: real sheets pack to abo
 _CELL = rb'<c r="([A-Z]+)(\d+)"'
 _ERROR = re.compile(_CELL + rb'[^>]* t="e"[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]*)</v>')
 _UNCALCULATED = re.compile(_CELL + rb'(?![^>]* t="str")[^>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
+_FROM_1904 = re.compile(rb'date1904="(?:1|true)"')  # its serials count from that year
 
 
 def read_workbook(stream: IO[bytes], wanted: WantedFields, decimal_mark: str | None) -> Iterator[pl.DataFrame]:
@@ -47,6 +49,9 @@ def read_workbook(stream: IO[bytes], wanted: WantedFields, decimal_mark: str | N
         if "duration" in kinds:
             spans = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="duration").to_polars()
             grid = grid.with_columns(_as_spans(grid, spans.slice(header_row), kinds))
+        if archive and "xl/workbook.xml" in archive.namelist() and _FROM_1904.search(archive.read("xl/workbook.xml")):
+            times = (grid[:, at] for at, kind in enumerate(kinds, 1) if kind in ("date", "datetime"))
+            grid = grid.with_columns(as_dates(cells, cells.str.contains(SERIAL), "1462d") for cells in times)
         has_commas = decimal_mark is None and _has_decimal_commas(grid, kinds)
         if decimal_mark == "," or has_commas:
             serials = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="datetime").to_polars()

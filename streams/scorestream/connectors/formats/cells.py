@@ -6,7 +6,7 @@ from functools import reduce
 import polars as pl
 
 from scorestream.connectors.formats import toast
-from scorestream.connectors.formats.envelopes import NEW, OLD
+from scorestream.connectors.formats.envelopes.base import NEW, OLD
 from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.jsontext import Schema, opens_with
 from scorestream.connectors.formats.values.fields import NESTED_MARK

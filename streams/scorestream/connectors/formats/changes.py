@@ -8,7 +8,7 @@ from scorestream.connectors.formats import faults as causes
 from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.cells import old
 from scorestream.connectors.formats.documents import INDEX, Declared
-from scorestream.connectors.formats.envelopes import (
+from scorestream.connectors.formats.envelopes.base import (
     BARE,
     EVENT,
     OPERATION,
@@ -77,7 +77,7 @@ def classify(
         return cells
     for index, word in cells.filter(pl.col(KIND) == _NO_KIND).select(INDEX, OPERATION).iter_rows():
         reason = f"its operation, {shown(word)}, is unknown" if word else "it names no operation"
-        faults.add(index, causes.BAD_ENVELOPE, f"{reason}; the table's envelope is {table.envelope}")
+        faults.add(index, causes.BAD_ENVELOPE, f"{reason}; the table's envelope is {table.envelope_name}")
     return cells.filter(pl.col(KIND) < SKIP)
 
 
@@ -113,8 +113,11 @@ class ChangeBuilder:
         }
         cells = with_fields_named(cells, UNKNOWN, unknown)
         key = key_text(values[name] for name in table.key)
-        spelling = Spelling(table.timezone, unit=envelope.unit, finite=True)
-        when = self._read(cells, cells[WHEN], "its change time", "datetime", spelling, vital=True)
+        times = cells[WHEN]
+        spelling = Spelling(table.timezone, table.date_order, unit=envelope.unit, finite=True, locale=table.locale)
+        if WHEN in self._logical:
+            times, spelling = logical.apply(times, self._logical[WHEN], "datetime", spelling)
+        when = self._read(cells, times, "its change time", "datetime", spelling, vital=True)
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
         passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, BARE, EVENT, OPERATION, *named]
         frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
@@ -135,11 +138,10 @@ class ChangeBuilder:
         )
         return frame.drop(WHEN, EVENT, OPERATION)
 
-    def keys(self, cells: pl.DataFrame) -> pl.Series:
-        """KEY alone."""
+    def key_fields(self, cells: pl.DataFrame) -> list[pl.Series]:
         key = self._table.key
-        cells = cells.with_columns(fields.unless_empty(pl.col(name), self._table, self._types[name]) for name in key)
-        return key_text(self._typed(cells, name) for name in key)
+        cells = cells.with_columns(fields.unless_empty(pl.col(name), self._table) for name in key)
+        return [self._typed(cells, name) for name in key]
 
     def _filled(self, cells: pl.DataFrame, toasted: bool) -> pl.DataFrame:
         """Names the fields that a change says nothing of, and leaves text only in the cells that hold a value."""
@@ -161,13 +163,13 @@ class ChangeBuilder:
                 unchanged[name] = (version & toast.is_placeholder_list(cells[name])) | unchanged.get(name, False)
         cells = with_fields_named(with_fields_named(cells, MISSING, missing), UNCHANGED, unchanged)
         only_versions, columns = version.all(), []
-        for name, type in self._types.items():
+        for name in self._types:
             cell = pl.col(name)
             if name in unchanged and unchanged[name].any():
                 cell = pl.when(pl.lit(~unchanged[name])).then(cell)
             if not only_versions and name not in table.key:
                 cell = pl.when(IS_VERSION).then(cell)
-            columns.append(fields.unless_empty(cell, table, type).alias(name))
+            columns.append(fields.unless_empty(cell, table).alias(name))
         return cells.with_columns(columns)
 
     def _typed(self, frame: pl.DataFrame, name: str) -> pl.Series:
@@ -194,9 +196,8 @@ class ChangeBuilder:
         if all(old(name) not in cells or not (cells[old(name)] != cells[name]).any() for name in names):
             return key.clear(len(key)).alias(OLD_KEY)
         updated = pl.col(KIND) == Kind.UPDATE
-        before = self.keys(
-            cells.select(INDEX, *(pl.when(updated).then(pl.coalesce(old(n), n)).alias(n) for n in names))
-        )
+        olds = cells.select(INDEX, *(pl.when(updated).then(pl.coalesce(old(n), n)).alias(n) for n in names))
+        before = key_text(self.key_fields(olds))
         return before.set((before == key).fill_null(True), None).alias(OLD_KEY)
 
     def _order(self, frame: pl.DataFrame, name: str) -> pl.Expr:

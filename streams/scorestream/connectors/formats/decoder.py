@@ -12,7 +12,8 @@ from scorestream.connectors.formats import faults as causes
 from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
 from scorestream.connectors.formats.changes import IS_VERSION, OLD_KEY, flag
 from scorestream.connectors.formats.documents import INDEX
-from scorestream.connectors.formats.envelopes import PARTIAL
+from scorestream.connectors.formats.envelopes import envelope_of
+from scorestream.connectors.formats.envelopes.base import PARTIAL
 from scorestream.connectors.formats.exclusion import Exclusion, why_withheld
 from scorestream.connectors.formats.faults import (
     AHEAD_NOTE,
@@ -105,7 +106,7 @@ class Decoder:
             return Decoded(pl.DataFrame(schema={**SCHEMA, **fields}), _rejected(batch, faults))
         if self._table.deletes == "ignore":
             changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(key_change_deletions(changes, batch)))
-        changes = self._keyed(changes, batch, faults)
+        changes = self._keyed(changes, faults)
         changes = self._dated(changes.hstack(batch.offsets[changes[INDEX]].select(INPUT, OFFSET, TIME)), faults)
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
@@ -147,7 +148,7 @@ class Decoder:
 
     def _presence(self, changes: pl.DataFrame, batch: Messages | Rows) -> dict[str, Presence]:
         """A header or schema says for itself what it lacks, and a partial update may lack anything."""
-        if isinstance(batch, Rows):
+        if isinstance(batch, Rows) or envelope_of(self._table).omits_nulls:
             return {}
         whole = (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
         whole &= changes[MISSING].is_null() if MISSING in changes else True
@@ -165,15 +166,12 @@ class Decoder:
             notes.append(unknown_creation_note(created_at))
         return notes
 
-    def _keyed(self, changes: pl.DataFrame, batch: Messages | Rows, faults: Faults) -> pl.DataFrame:
-        """A deletion that carries no row is about the record that the message's key names."""
+    def _keyed(self, changes: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+        """Rejects the changes that name no record. A truncate needs none."""
         keys, kinds = changes[KEY], changes[KIND]
         if not keys.has_nulls() and kinds.max() != Kind.TRUNCATE:
             return changes
         keys = keys.set(kinds == Kind.TRUNCATE, "")
-        rowless = (keys.is_null() & (kinds >= Kind.DELETE)).arg_true()
-        if isinstance(batch, Messages) and batch.keys is not None and len(rowless):
-            keys.scatter(rowless, self._reader.keys([batch.keys[index] for index in changes[INDEX].gather(rowless)]))
         changes = changes.with_columns(keys)
         reasons = {kind: self._why_keyless(kind) for kind in Kind}
         for index, kind in changes.filter(keys.is_null()).select(INDEX, KIND).iter_rows():
@@ -181,7 +179,7 @@ class Decoder:
         return changes
 
     def _why_keyless(self, kind: Kind) -> str:
-        key, envelope = " and ".join(self._table.key), self._table.envelope
+        key, envelope = " and ".join(self._table.key), self._table.envelope_name
         if kind == Kind.TOMBSTONE:
             return f"it is a tombstone, and the message's key does not give {key}"
         if kind == Kind.DELETE:
@@ -285,7 +283,7 @@ def _with_digests(changes: pl.DataFrame, fields: list[str], batch: Messages | Ro
     events = (logged & changes[POSITION].is_null()).arg_true()
     records = (~logged & changes[SEQUENCE].is_null()).arg_true()
     texts = _contents(changes[events], fields) if len(events) else []
-    if len(records) and (isinstance(batch, Rows) or table.envelope in ("plain", "servicenow")):
+    if len(records) and (isinstance(batch, Rows) or table.envelope_name in ("plain", "servicenow", "declared")):
         events, texts = pl.concat([events, records]), texts + _messages(batch, changes[INDEX].gather(records))
     if not texts:
         return changes

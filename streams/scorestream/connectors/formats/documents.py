@@ -3,23 +3,26 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import orjson
 import polars as pl
 
-from scorestream.connectors.formats import jsontext
+from scorestream.connectors.formats import cloudevents, jsontext
 from scorestream.connectors.formats.batches import Values
 from scorestream.connectors.formats.faults import (
+    BAD_ENVELOPE,
     MAX_BYTES,
     NO_SCHEMA,
     NOT_JSON,
     TOO_LARGE,
     Faults,
+    Unreadable,
     shown,
     too_large_reason,
 )
 from scorestream.connectors.formats.jsontext import opens_with
-from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
+from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.connectors.formats.values.logical import Layout, Logical, layout_of
 
 INDEX = "::index"  # a message's position in its batch
@@ -54,6 +57,31 @@ class Documents:
 
     def mentions(self, text: str) -> bool:
         return self.texts.str.contains(text, literal=True).any()
+
+    def matches(self, pattern: str) -> pl.Series:
+        return self.texts.str.contains(pattern).fill_null(False)
+
+    def translated(self, pattern: str, translate: Callable[[dict[str, Any]], list[dict[str, Any]]]) -> "Documents":
+        """With each message that matches replaced by those that `translate` makes of it, which share its index."""
+        hits = self.matches(pattern)
+        if not hits.any():
+            return self
+        indexes, texts = [], []
+        for index, text in zip(self.indexes.filter(hits).to_list(), self.texts.filter(hits).to_list(), strict=True):
+            try:
+                made = [jsontext.dumps_exactly(one).decode() for one in translate(jsontext.loads_exactly(text))]
+            except (ValueError, RecursionError):
+                made = [text]  # to be rejected with the other invalid texts
+            except Unreadable as error:
+                self.faults.add(index, BAD_ENVELOPE, str(error))
+                made = []
+            indexes += [index] * len(made)
+            texts += made
+        return replace(
+            self,
+            indexes=self.indexes.filter(~hits).append(pl.Series(INDEX, indexes, pl.UInt32)),
+            texts=self.texts.filter(~hits).append(pl.Series(texts, dtype=pl.String)),
+        )
 
     def filter(self, mask: pl.Series) -> "Documents":
         return replace(self, indexes=self.indexes.filter(mask), texts=self.texts.filter(mask))
@@ -94,6 +122,30 @@ def open_messages(
     """The values as texts, grouped by what `narrow` picks from their schemas."""
     binary = pl.Series(values, dtype=pl.Binary)
     indexes = pl.int_range(len(binary), dtype=pl.UInt32, eager=True).alias(INDEX)
+    return _opened(indexes, binary, faults, registry, narrow, unwrap=unwrap)
+
+
+def without_cloud_events(documents: Documents, registry: Registry, narrow: Narrow) -> list[Documents]:
+    """With each of Debezium's CloudEvents replaced by the change event that it stands for."""
+    hits, events = documents.matches(cloudevents.OPERATION), {}
+    for index, text in zip(documents.indexes.filter(hits), documents.texts.filter(hits), strict=True):
+        try:
+            if isinstance(event := jsontext.loads_exactly(text), dict) and cloudevents.OPERATION in event:
+                events[index] = cloudevents.as_debezium(event, registry)
+        except (ValueError, RecursionError):
+            continue  # to be rejected with the other invalid texts
+        except Unreadable as error:
+            documents.faults.add(index, NO_SCHEMA, str(error))
+    if not events:
+        return [documents]
+    indexes, binary = pl.Series(INDEX, list(events), pl.UInt32), pl.Series(list(events.values()))
+    others = documents.filter(~documents.indexes.is_in(indexes.implode()))
+    return _merged([others, *_opened(indexes, binary, documents.faults, registry, narrow, unwrap=True)])
+
+
+def _opened(
+    indexes: pl.Series, binary: pl.Series, faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
+) -> list[Documents]:
     framed = binary.bin.head(1).is_in(FRAMES) if (binary <= pl.Series([b"{"])).any() else False
     special = ((binary.bin.size() > MAX_BYTES) | framed).fill_null(False)
     groups: list[Documents] = []

@@ -5,15 +5,16 @@ from functools import lru_cache
 from typing import Any
 
 from scorestream.connectors.formats import toast
-from scorestream.connectors.formats.envelopes import ENVELOPES
+from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.field_names import folded, upstream_names
-from scorestream.connectors.formats.jsontext import dumps_exactly, loads_exactly
+from scorestream.connectors.formats.jsontext import dumps_exactly
+from scorestream.connectors.formats.nested import held, parents_of, value_at
 from scorestream.model.definitions.table import Table
 
 AUDITED_FIELD, AUDITED_VALUES = "fieldname", ("newvalue", "oldvalue")  # of a row of sys_audit
 
 # Rows are looked for in all of these, because the table may name the wrong envelope.
-_ROW_MEMBERS = ("before", "after", "data", "old")
+_ROW_MEMBERS = ("before", "after", "data", "old", "before-image", "updateDescription.updatedFields")
 _STATEMENTS = ("query", "sql", "__query", "__source_query")  # the SQL that made a change quotes its values
 _SAY_NOTHING = (None, "", toast.TEXT)
 
@@ -25,21 +26,38 @@ class ExcludedMembers:
         def names(fields: Iterable[str]) -> set[str]:
             return {name for field in fields for name in upstream_names(table.renamed, field)}
 
-        self._envelope, self._audits = ENVELOPES[table.envelope], table.envelope == "sys_audit"
+        self._envelope, self._audits = envelope_of(table), table.envelope == "sys_audit"
+        self._declared = table.envelope_name == "declared"
         self._excluded = {_folded_path(name) for name in names(table.exclude)}
         self._kept = names(kept) - names(table.exclude)
         self._keys = [{part for name in names([key]) for part in (name, name.partition(".")[0])} for key in table.key]
         self._read_in_rows = {table.upstream_table_field} if table.upstream_table else set()
         if not self._envelope.nests:
             self._read_in_rows.update(self._envelope.members)
+        self._own_paths = {part for path in self._envelope.members for part in (path, *parents_of(path))}
+        if not self._envelope.nests:
+            self._kept.update(path for path in self._envelope.members if "." in path)
         fields = {name.partition(".")[0] for name in self._kept}
-        self._row_members = [name for name in _ROW_MEMBERS if self._envelope.nests or name not in fields]
-        self._has_payload = "payload" in fields and table.envelope == "plain"
+        others = (name for name in _ROW_MEMBERS if self._envelope.nests or name not in fields)
+        self._row_paths = {path: path.split(".") for path in (*others, *self._envelope.nests, *self._envelope.olds)}
+        self._has_payload = "payload" in (self._own_paths if self._envelope.nests else fields | self._own_paths)
+        self._has_payload &= table.envelope_name in ("plain", "declared")
+        self._inner_ends = tuple(f".{path}" for name in self._kept for path in (name, *parents_of(name)) if "." in path)
         self._sorted = lru_cache(1024)(self._sort)
 
     def covers(self, name: str) -> bool:
         """Whether a column with this name holds an excluded field, or a part of one."""
         return any(self._sorted("", (name,)))
+
+    def goes_whole(self, name: str) -> bool:
+        """Whether nothing is left of a column that it covers."""
+        return bool(self._sorted("", (name,))[0])
+
+    def left_of(self, name: str, cell: str) -> str | None:
+        """A column's cell without the excluded members of the JSON that it may hold."""
+        row = {name: cell}
+        self._prune(row, "")
+        return row.get(name)
 
     def remove(self, message: dict[str, Any]) -> bool:
         """Changes the message in place. False if no row in it has the table's key."""
@@ -50,10 +68,9 @@ class ExcludedMembers:
         own = self._own_members(message)
         keyed = not own and self._has_key(message)
         self._prune(message, "", own)
-        for name in self._row_members:
-            for row in _objects(message.get(name)):
-                keyed |= self._has_key(row)
-                self._prune(row, "")
+        for names in self._row_paths.values():
+            if names[0] in message:
+                keyed |= any(map(self._has_key, self._prune_at(message, names, "")))
         if own:
             for holder in (message, *_objects(message.get("source"))):
                 for name in _STATEMENTS:
@@ -63,9 +80,10 @@ class ExcludedMembers:
                 for name in AUDITED_VALUES:
                     message.pop(name, None)
             keyed = True
-        if not keyed:  # its layout is unknown, so any object in it may be a row
-            for name in message.keys() - (set(own) - set(_ROW_MEMBERS)):
-                message[name] = self._pruned_anywhere(message[name])
+        # Where the layout is unknown, or known only in part, any object may be a row.
+        if not keyed or (own and self._declared):
+            for name in message.keys() - (() if self._declared else set(own) - set(_ROW_MEMBERS)):
+                message[name] = self._pruned_anywhere(message[name], name, keyed)
         return keyed
 
     def _has_key(self, row: dict[str, Any]) -> bool:
@@ -80,10 +98,12 @@ class ExcludedMembers:
     def _own_members(self, message: dict[str, Any]) -> Collection[str]:
         """The envelope's members, which stay even if a column has the same name. A bare record has none."""
         nests, members = self._envelope.nests, self._envelope.members
-        if not nests or members[0] not in message:
+        if not nests or self._own_paths.isdisjoint(message):
             return ()
-        nested = any(isinstance(message.get(name), dict | list) for name in nests)
-        return members if nested or not self._has_key(message) or "isDdl" in message else ()
+        if any(isinstance(held(value_at(message, path)), dict | list) for path in nests):
+            return self._own_paths if self._declared or members[0].partition(".")[0] in message else ()
+        telling = value_at(message, members[0]) is not None or members[0] in message
+        return self._own_paths if telling and (not self._has_key(message) or "isDdl" in message) else ()
 
     def _prune(self, members: dict[str, Any], prefix: str, own: Collection[str] = ()) -> None:
         whole, in_part = self._sorted(prefix, tuple(members))
@@ -92,24 +112,41 @@ class ExcludedMembers:
                 del members[name]
         for name in in_part:
             if name not in own:
-                path, value = prefix + name, members[name]
-                for inner in _objects(value):
-                    self._prune(inner, path + ".")
-                if self._is_excluded(path) and not isinstance(value, dict) and value not in _SAY_NOTHING:
+                path = prefix + name
+                if self._prune_at(members, [name], f"{path}.") or members[name] in (*_SAY_NOTHING, []):
+                    continue
+                if self._is_excluded(path) or _is_broken(members[name]):
                     del members[name]
 
-    def _pruned_anywhere(self, value: Any) -> Any:
+    def _prune_at(self, holder: dict[str, Any], names: list[str], prefix: str) -> list[dict[str, Any]]:
+        """Prunes each object at that path, also within JSON held as text, and gives those objects."""
+        given = holder.get(names[0])
+        value = held(given)
+        objects, before = _objects(value), value is not given and dumps_exactly(value)
+        if names[1:]:
+            objects = [found for inner in objects for found in self._prune_at(inner, names[1:], prefix)]
+        else:
+            for inner in objects:
+                self._prune(inner, prefix)
+        if before and (after := dumps_exactly(value)) != before:
+            holder[names[0]] = after.decode()
+        return objects
+
+    def _pruned_anywhere(self, value: Any, path: str, keyed: bool) -> Any:
+        """It spares what the table reads: the envelope's members, and the paths of the kept fields."""
+        if keyed and path in self._row_paths:
+            return value
         if isinstance(value, list):
-            return [self._pruned_anywhere(element) for element in value]
+            return [self._pruned_anywhere(element, path, keyed) for element in value]
         if isinstance(value, dict):
-            self._prune(value, "")
-            return {name: self._pruned_anywhere(inner) for name, inner in value.items()}
-        if isinstance(value, str) and value.startswith("{"):
-            try:
-                return dumps_exactly(self._pruned_anywhere(loads_exactly(value))).decode()
-            except ValueError:
-                return None
-        return value
+            self._prune(value, "", [name for name in value if self._is_read(f"{path}.{name}")])
+            return {name: self._pruned_anywhere(inner, f"{path}.{name}", keyed) for name, inner in value.items()}
+        if (inner := held(value)) is not value:
+            return dumps_exactly(self._pruned_anywhere(inner, path, keyed)).decode()
+        return None if _is_broken(value) else value
+
+    def _is_read(self, path: str) -> bool:
+        return path in self._own_paths or f".{path}".endswith(self._inner_ends)
 
     def _sort(self, prefix: str, names: tuple[str, ...]) -> tuple[list[str], list[str]]:
         """The members that go whole, and those that lose a part."""
@@ -137,7 +174,14 @@ class ExcludedMembers:
 
 
 def _folded_path(path: str) -> str:
-    return ".".join(map(folded, path.split(".")))
+    """Without the numbers of an array's elements, which MongoDB's updates have in their members' names."""
+    first, *others = path.split(".")
+    return ".".join(map(folded, (first, *(name for name in others if not name.isdecimal()))))
+
+
+def _is_broken(value: Any) -> bool:
+    """Whether it is text that starts like JSON and is not valid, so that no member can be taken out of it."""
+    return isinstance(value, str) and value.lstrip().startswith(("{", "[{")) and held(value) is value
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

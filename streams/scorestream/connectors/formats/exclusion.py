@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import orjson
 import polars as pl
 
+from scorestream.connectors.formats import cloudevents
 from scorestream.connectors.formats import faults as causes
 from scorestream.connectors.formats.batches import RAGGED, Headers, Messages, Rows
-from scorestream.connectors.formats.envelopes import ENVELOPES
+from scorestream.connectors.formats.envelopes import ENVELOPES, salesforce
 from scorestream.connectors.formats.excluded_members import AUDITED_FIELD, AUDITED_VALUES, ExcludedMembers
+from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.headers import LOADED, NEW_KEY_HEADER, OLD_KEY_HEADER
 from scorestream.connectors.formats.jsontext import dumps_exactly, loads_exactly
 from scorestream.connectors.formats.keys import as_record
-from scorestream.connectors.formats.registry import AS_JSON, FRAMES, Registry, Unreadable
+from scorestream.connectors.formats.registry import AS_JSON, FRAMES, Registry
 from scorestream.model.definitions.table import Table
 
 _WITHHELD = b"scorestream.withheld: "  # then a cause and a reason, in place of a message that cannot be parsed
@@ -31,7 +34,10 @@ class Exclusion:
         self._members = ExcludedMembers(table, kept)
 
     def of_rows(self, batch: Rows) -> Rows:
-        cells = batch.cells.drop(name for name in batch.cells.columns if self._members.covers(name))
+        cells = batch.cells.drop(name for name in batch.cells.columns if self._members.goes_whole(name))
+        for name in filter(self._members.covers, cells.columns):
+            left = {cell: self._members.left_of(name, cell) for cell in cells[name].drop_nulls().unique()}
+            cells = cells.with_columns(pl.col(name).replace_strict(left, default=None, return_dtype=pl.String))
         if RAGGED in cells:
             withheld = _withheld(causes.RAGGED_ROW, "it has more or fewer cells than the header").decode()
             cells = cells.with_columns(pl.when(pl.col(RAGGED).is_not_null()).then(pl.lit(withheld)).alias(RAGGED))
@@ -81,8 +87,15 @@ class Exclusion:
             message = _loads(value, exact)
             if not isinstance(message, dict):
                 raise _Unparsed(causes.NOT_JSON, "it is not a JSON object")
+            # These two are kept in a plainer form, since their own would hide a field or shift without it.
+            if cloudevents.OPERATION in message:
+                return self._cleared(cloudevents.as_debezium(_loads(value, True), self._registry), True)
+            if salesforce.HEADER.encode() in value:
+                message = salesforce.unwrapped(message)
             keyed = self._members.remove(message)
             return frame + dumps_exactly(message), keyed
+        except Unreadable as error:
+            raise _Unparsed(causes.NO_SCHEMA, str(error)) from None
         except UnicodeDecodeError:
             raise _Unparsed(causes.NOT_JSON, "it is not UTF-8 text") from None
         except ValueError as error:
@@ -122,7 +135,7 @@ def _may_be_inexact(values: pl.Series) -> list[bool]:
         return [True] * len(values)
 
 
-def _loads(value: bytes, exact: bool) -> object:
+def _loads(value: bytes, exact: bool) -> Any:
     if not exact:
         try:
             return orjson.loads(value)

@@ -32,6 +32,10 @@ AHEAD_NOTE = (
 )
 
 
+class Unreadable(Exception):
+    """One message's fault, with the reason. Any other fault is a `ScorestreamError`, and rejects nothing."""
+
+
 class Faults(dict[int, tuple[str, str]]):
     """The first cause and reason found for each rejected message, by its index in the batch."""
 

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import orjson
 import polars as pl
 
+from scorestream.connectors.formats import cloudevents
 from scorestream.connectors.formats.batches import TIME
 from scorestream.connectors.formats.documents import INDEX, Documents
-from scorestream.connectors.formats.envelopes import ENVELOPES
+from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
 from scorestream.connectors.formats.field_names import field_name, member_pattern, upstream_names, without_member
+from scorestream.connectors.formats.nested import crossing_pattern, held, rows_in
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.table import Table
 from scorestream.suggest import closest
@@ -69,13 +71,9 @@ class FieldTracker:
 
     def _rows(self, text: str | None) -> list[dict[str, Any]]:
         try:
-            message = orjson.loads(text or "{}")
+            return rows_in(orjson.loads(text or "{}"), self._nests)
         except orjson.JSONDecodeError:
             return []
-        if not any(nest in message for nest in self._nests):
-            return [message]
-        nested: Any = next((message[nest] for nest in self._nests if message.get(nest)), [])
-        return [row for row in (nested if isinstance(nested, list) else [nested]) if isinstance(row, dict)]
 
 
 def _member_names(renamed: Mapping[str, str], field: str) -> list[str]:
@@ -86,8 +84,10 @@ def _member_names(renamed: Mapping[str, str], field: str) -> list[str]:
 def _paths(row: dict[str, Any], depth: int) -> Iterator[str]:
     for name, value in row.items():
         yield name
-        if isinstance(value, dict) and depth > 1:
-            yield from (f"{name}.{path}" for path in _paths(value, depth - 1))
+        value = held(value)
+        inner = value[0] if value and isinstance(value, list) else value
+        if isinstance(inner, dict) and depth > 1:
+            yield from (f"{name}.{path}" for path in _paths(inner, depth - 1))
 
 
 class Presence(NamedTuple):
@@ -112,14 +112,16 @@ class Presence(NamedTuple):
 def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str], table: Table) -> dict[str, Presence]:
     """`changes` are whole versions with their arrivals, and `messages` their bytes, row for row."""
     found, arrivals, renamed = {}, changes.select(_ARRIVAL), table.renamed
-    whole = Presence(_edge(arrivals, last=True), [])
+    whole, envelope = Presence(_edge(arrivals, last=True), []), envelope_of(table)
     for field in fields:
-        # A schema that has the field says that it is empty, and so does an empty object of the fields inside it.
-        unless = [r'^\{\s*"schema"\s*:\s*\{']
-        if parents := [part for name in upstream_names(renamed, field) for part in name.split(".")[:-1]]:
-            unless.append(rf'{member_pattern(parents)}\s*(?:null|"")')
         nulls, names = changes[field].is_null(), _member_names(renamed, field)
-        outside = sorted(set(filter(None, map(ENVELOPES[table.envelope].namesake, names))))
+        # A schema that has the field says that it is empty, and so does an empty object of the fields inside it.
+        # Nothing can be told of a CloudEvent, whose data may be Avro.
+        unless = [r'^\{\s*"schema"\s*:\s*\{', cloudevents.OPERATION]
+        unless += [pl.escape_regex(f'\\"{name}\\"') for name in names if envelope.nests]  # in a row held as text
+        if parents := [part for name in upstream_names(renamed, field) for part in name.split(".")[:-1]]:
+            unless += [rf'{member_pattern(parents)}\s*(?:null|"")', crossing_pattern(parents)]
+        outside = sorted(set(filter(None, map(envelope.namesake, names))))
         if nulls.any() and (lacks := without_member(messages, nulls, names, unless, outside)).any():
             having, lacking = arrivals.filter(~lacks), arrivals.filter(lacks)
             found[field] = Presence(_edge(having, last=True), _edge(lacking, last=False))

@@ -7,9 +7,10 @@ import polars as pl
 from scorestream.connectors.formats.batches import TIME, Headers, LazyParts, Messages, Rows
 from scorestream.connectors.formats.changes import IS_VERSION, flag, with_fields_named
 from scorestream.connectors.formats.documents import INDEX
-from scorestream.connectors.formats.envelopes import BARE, PARTIAL
+from scorestream.connectors.formats.envelopes.base import BARE, PARTIAL
 from scorestream.connectors.formats.faults import MAX_SKEW
-from scorestream.connectors.formats.field_names import upstream_names, without_member
+from scorestream.connectors.formats.field_names import member_pattern, upstream_names, without_member
+from scorestream.connectors.formats.nested import crossing_pattern, parents_of
 from scorestream.engine.versions import AT, FLAGS, KIND, MISSING, Flag, Kind, flagged
 from scorestream.model.definitions.table import Table
 
@@ -59,11 +60,16 @@ def with_headers_read(
     if not whole_rows.any():
         return changes
     messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
-    missing = {
-        name: without_member(messages, whole_rows & changes[name].is_null(), upstream_names(table.renamed, name))
-        for name in emptied
-    }
+    missing = {name: _without_column(messages, whole_rows & changes[name].is_null(), table, name) for name in emptied}
     return with_fields_named(changes, MISSING, missing)
+
+
+def _without_column(messages: pl.Series, among: pl.Series, table: Table, field: str) -> pl.Series:
+    """A column that is empty or holds JSON stands for the fields inside it too."""
+    names = upstream_names(table.renamed, field)
+    parents = [parent for name in names for parent in parents_of(name)]
+    unless = [crossing_pattern(parents), rf"{member_pattern(parents)}\s*null"] if parents else []
+    return without_member(messages, among, names, unless)
 
 
 def _may_be_flattened_rows(changes: pl.DataFrame, batch: Messages, table: Table, emptied: list[str]) -> pl.Series:
@@ -73,7 +79,7 @@ def _may_be_flattened_rows(changes: pl.DataFrame, batch: Messages, table: Table,
     if emptied and flattened.any():
         messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX])
         for name in emptied:
-            found |= without_member(messages, flattened & changes[name].is_null(), upstream_names(table.renamed, name))
+            found |= _without_column(messages, flattened & changes[name].is_null(), table, name)
     return found
 
 

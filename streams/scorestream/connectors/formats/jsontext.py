@@ -48,6 +48,11 @@ def dumps_exactly(value: Any) -> bytes:
         return b"[%b]" % b",".join(map(dumps_exactly, value)) if isinstance(value, list) else json.dumps(value).encode()
 
 
+def number_text(value: Any) -> str:
+    """The digits of a number that `loads_exactly` gave, or of one in a string."""
+    return value if isinstance(value, str) else dumps_exactly(value).decode()
+
+
 def opens_with(texts: Texts, start: str) -> Texts:
     """As `str.starts_with`, but several times as quick: a comparison mostly needs only what Polars holds inline."""
     return (texts >= start) & (texts < start[:-1] + chr(ord(start[-1]) + 1))

@@ -5,7 +5,9 @@ import re
 import orjson
 import polars as pl
 
-from scorestream.connectors.formats.jsontext import loads_exactly
+from scorestream.connectors.formats.extended_json import plain
+from scorestream.connectors.formats.field_names import upstream_names
+from scorestream.connectors.formats.jsontext import dumps_exactly, loads_exactly
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
 
@@ -31,12 +33,13 @@ def as_record(key: str | None, table: Table) -> str:
     if key is None:
         return "{}"
     if key.startswith("{") and ":" in key:
-        return key.replace('"pk.', '"') if table.envelope == "maxwell" else key
+        return key.replace('"pk.', '"') if table.envelope == "maxwell" else _as_document(key, table)
     if _ARRAY.fullmatch(key):
         return _in_order(key, table)
     if struct := _STRUCT.fullmatch(key):
         members = (member.partition("=") for member in re.split(r",(?=\w+=)", struct[1]))
-        return orjson.dumps({name: value for name, _, value in members if not value.startswith("Struct{")}).decode()
+        record = orjson.dumps({name: value for name, _, value in members if not value.startswith("Struct{")})
+        return _as_document(record.decode(), table)
     if len(table.key) > 1 or _NO_TEXT.search(key):
         return "{}"
     if key in ("true", "false") and table.fields.get(table.key[0]) != "boolean":
@@ -50,6 +53,20 @@ def as_record(key: str | None, table: Table) -> str:
         sys_id = _SYS_ID.search(key)
         key = sys_id[0] if sys_id else key.split(":", 1)[-1]
     return orjson.dumps({table.key[0]: key}).decode()
+
+
+def _as_document(key: str, table: Table) -> str:
+    """Debezium sends a MongoDB document's `_id` as `id`, and as Extended JSON in a string unless it is flattened."""
+    if not any(name.partition(".")[0] == "_id" for name in upstream_names(table.renamed, table.key[0])):
+        return key
+    try:
+        match loads_exactly(key):
+            case {"id": id, **others} if "_id" not in others:
+                id = loads_exactly(id) if isinstance(id, str) and id.startswith(("{", '"')) else id
+                return dumps_exactly({"_id": plain(id), **others}).decode()
+    except (ValueError, RecursionError):
+        pass
+    return key
 
 
 def _in_order(array: str, table: Table) -> str:

@@ -3,29 +3,41 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import polars as pl
 
 from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.batches import Headers, Messages, Rows, Values
 from scorestream.connectors.formats.cells import read_cells
-from scorestream.connectors.formats.changes import ChangeBuilder, classify
-from scorestream.connectors.formats.documents import INDEX, Declared, Documents, open_messages
-from scorestream.connectors.formats.envelopes import ENVELOPES, ORIGIN, Envelope, Readable, Request, RowSource
+from scorestream.connectors.formats.changes import IS_VERSION, ChangeBuilder, classify
+from scorestream.connectors.formats.documents import INDEX, Declared, Documents, open_messages, without_cloud_events
+from scorestream.connectors.formats.envelopes import envelope_of
+from scorestream.connectors.formats.envelopes.base import (
+    GIVEN_KEY,
+    ORIGIN,
+    WHEN,
+    Envelope,
+    Readable,
+    Request,
+    RowSource,
+)
+from scorestream.connectors.formats.envelopes.plain import PLAIN
 from scorestream.connectors.formats.faults import NO_KEY, RAGGED_ROW, Faults, shown
 from scorestream.connectors.formats.field_names import field_name, upstream_names
 from scorestream.connectors.formats.field_tracker import FieldTracker
 from scorestream.connectors.formats.jsontext import Schema
 from scorestream.connectors.formats.keys import as_record
+from scorestream.connectors.formats.message_keys import keyless_rows
+from scorestream.connectors.formats.nested import parents_of, with_paths_followed
 from scorestream.connectors.formats.registry import Registry
 from scorestream.connectors.formats.unions import Unions
 from scorestream.connectors.formats.values.logical import Layout
 from scorestream.connectors.formats.values.numbers import NUMBER_MARK
-from scorestream.engine.versions import SEPARATOR
-from scorestream.model.definitions.table import Table
-from scorestream.model.expressions.tree import Type
+from scorestream.engine.versions import KEY, SEPARATOR, key_text
+from scorestream.model.definitions.table import DeclaredEnvelope, Table
+from scorestream.model.expressions.tree import DTYPES, Type
 
-_PLAIN = ENVELOPES["plain"]
 _NO_INDEXES = pl.Series(dtype=pl.UInt32)
 
 log = logging.getLogger(__name__)
@@ -37,10 +49,11 @@ class ChangeReader:
         self._types = types
         self._used = used
         self._registry = registry
-        self._envelope = ENVELOPES[table.envelope]
-        self._partial = table.partial_updates or table.envelope == "goldengate"
-        self._unwrap = not self._has_payload(types) or table.envelope != "plain"
-        self._unions = Unions(self._names(types), self._envelope.nests)
+        self._envelope = envelope_of(table)
+        self._partial = table.partial_updates or self._envelope.partial
+        read = (*self._envelope.members, *(() if self._envelope.nests else types))
+        self._unwrap = table.envelope_name not in ("plain", "declared") or not self._has_payload(read)
+        self._unions = Unions(self._names(types), [nest.rpartition(".")[2] for nest in self._envelope.nests])
         self._upstream = UpstreamFilter(table)
         self.field_tracker = FieldTracker(types, self._envelope.nests, table.renamed)
 
@@ -51,22 +64,50 @@ class ChangeReader:
                 faults.add(index, RAGGED_ROW, f"it has more or fewer cells than the header: {shown(text)}")
             return [self._of_rows(batch.cells, faults)]
         self._registry.forget_failures()
-        groups = [group.objects() for group in self._open(batch.values, faults, unwrap=self._unwrap)]
+        groups = [self._translated(group.objects()) for group in self._events(batch.values, faults)]
         extras = (name for group in groups for name in self.field_tracker.all_fields(group))
         types = self._with_extras(extras)
-        return [self._of_documents(self._prepared(group), types, batch.headers) for group in groups]
+        return [self._of_documents(self._prepared(group), types, batch) for group in groups]
 
-    def keys(self, keys: Sequence[bytes | None]) -> pl.Series:
-        """The KEY of the record that each message key names; null if it names none."""
+    def _events(self, values: Values, faults: Faults) -> list[Documents]:
+        groups = self._open(values, faults, unwrap=self._unwrap)
+        if self._table.envelope != "debezium":
+            return groups
+        return [one for group in groups for one in without_cloud_events(group, self._registry, self._declared)]
+
+    def _translated(self, documents: Documents) -> Documents:
+        table, translate = self._table, self._envelope.translate
+        if translate is None:
+            return documents
+        return translate(documents, self._names(self._types.keys() - {*table.key, table.updated_at, table.sequence}))
+
+    def _key_fields(self, keys: Sequence[bytes | None]) -> pl.DataFrame:
+        """The table's key fields, typed, as each message key gives them."""
         table, faults = self._table, Faults()
-        found = pl.Series(dtype=pl.String).clear(len(keys))
+        types = {name: self._types[name] for name in table.key}
+        found = [pl.Series(name, dtype=DTYPES[type]).clear(len(keys)) for name, type in types.items()]
         for group in self._open(keys, faults, unwrap=not self._has_payload(table.key)):
             texts = pl.Series([as_record(text, table) for text in group.texts], dtype=pl.String)
-            documents = self._prepared(replace(group, texts=texts).objects())
-            types = {name: self._types[name] for name in table.key}
-            cells = self._cells(documents, _PLAIN, types, None)
-            found.scatter(cells[INDEX], ChangeBuilder(table, types, (), group.declared, faults).keys(cells))
-        return found
+            cells = self._cells(self._prepared(replace(group, texts=texts).objects()), PLAIN, types, None)
+            cells = cells.sort(INDEX)
+            fields = ChangeBuilder(table, types, (), group.declared, faults).key_fields(cells)
+            for column, values in zip(found, fields, strict=True):
+                column.scatter(cells[INDEX], values)
+        return pl.DataFrame(found)
+
+    def _with_message_keys(
+        self, changes: pl.DataFrame, cells: pl.DataFrame, documents: Documents, keys: Sequence[bytes | None] | None
+    ) -> pl.DataFrame:
+        """A key field that a change's row lacks comes from the envelope's own key, or else the message's."""
+        if not changes[KEY].has_nulls() or (keys is None and GIVEN_KEY not in cells):
+            return changes
+        rows = keyless_rows(changes, documents, self._table, self._types, self._envelope)
+        given = cells[GIVEN_KEY].gather(rows).cast(pl.Binary) if GIVEN_KEY in cells else [None] * len(rows)
+        pairs = zip(given, changes[INDEX].gather(rows), strict=True)
+        found = self._key_fields([own or (keys[index] if keys else None) for own, index in pairs])
+        fields = [changes[one.name].fill_null(one.clear(len(changes)).scatter(rows, one)) for one in found]
+        versions = (pl.when(IS_VERSION).then(pl.lit(field)).otherwise(field.name).alias(field.name) for field in fields)
+        return changes.with_columns(*versions, key_text(fields))
 
     def _open(self, values: Values, faults: Faults, *, unwrap: bool) -> list[Documents]:
         groups = open_messages(values, faults, self._registry, self._declared, unwrap=unwrap)
@@ -77,6 +118,9 @@ class ChangeReader:
 
     def _names(self, fields: Iterable[str]) -> set[str]:
         return {name for field in fields for name in upstream_names(self._table.renamed, field)}
+
+    def _members(self, fields: Iterable[str]) -> set[str]:
+        return {part for name in self._names(fields) for part in (name, name.rpartition(".")[2])}
 
     def _declared(self, layout: Layout) -> Declared:
         renamed, nests = self._table.renamed, self._envelope.nests
@@ -93,6 +137,8 @@ class ChangeReader:
         logical = {
             field: named[name] for field in kept for name in upstream_names(renamed, field)[::-1] if name in named
         }
+        if isinstance(spec := self._table.envelope, DeclaredEnvelope):
+            logical |= [(WHEN, layout.logical[path]) for path in spec.time if path in layout.logical][:1]
         row = rows[1] if nests and nests[0] in layout.members else ""
         lacking = (field for field in self._types if all(layout.lacks(row + name) for name in self._names([field])))
         return Declared(frozenset(logical.items()), frozenset(lacking) if layout.records else None)
@@ -107,13 +153,17 @@ class ChangeReader:
 
     def _prepared(self, documents: Documents) -> Documents:
         """Rewrites the values that parsing would blur: a null is not an absent field, nor a number a double."""
-        types, comma = self._types, self._table.decimal_mark == ","
+        types, comma, envelope = self._types, self._table.decimal_mark == ",", self._envelope
+        documents = with_paths_followed(documents, self._names(types), (*envelope.nests, *envelope.olds))
         if self._partial:
             names = {part for name in self._names(types) for part in (name, *name.split("."))}
             documents = documents.rewrite(names if self._table.keep != "all" else None, "null", '""')
+        decimals = {name for name, logical in documents.declared.logical if logical.type == "decimal"}
+        lists = self._members(name for name in decimals if types.get(name) == "list")
+        documents = documents.rewrite(lists, r"\[((?:\s*null\s*,)*\s*-?[0-9])", f'["{NUMBER_MARK}",${{2}}')
         for names, number in (
             # These must be told from base64,
-            ({name for name, logical in documents.declared.logical if logical.type == "decimal"}, r"[0-9][0-9.]*"),
+            (decimals, r"[0-9][0-9.]*"),
             # these from text with a point between thousands,
             (
                 {name for name in types if comma and types[name] in ("integer", "decimal", "duration")},
@@ -122,34 +172,49 @@ class ChangeReader:
             # and these have more digits than a double, within the places that are kept.
             ({name for name in types if types[name] == "decimal"}, r"[0-9]{5}[0-9.]{11,}"),
         ):
-            members = {part for name in self._names(names) for part in (name, name.rpartition(".")[2])}
-            documents = documents.rewrite(members, rf"(-?{number})(\s*[,}}])", f'"${{2}}{NUMBER_MARK}"${{3}}')
+            documents = documents.rewrite(
+                self._members(names), rf"(-?{number})(\s*[,}}])", f'"${{2}}{NUMBER_MARK}"${{3}}'
+            )
         return documents
 
-    def _of_documents(
-        self, documents: Documents, types: Mapping[str, Type], headers: Sequence[Headers | None] | None
-    ) -> pl.DataFrame:
+    def _of_documents(self, documents: Documents, types: Mapping[str, Type], batch: Messages) -> pl.DataFrame:
         table, faults, texts = self._table, documents.faults, documents.texts
         tombstones = documents.indexes.filter(texts.is_null()) if texts.has_nulls() else _NO_INDEXES
         toasted = table.envelope in toast.ENVELOPES and toast.is_mentioned(texts)
-        cells = self._cells(documents, self._envelope, types, headers, toasted=toasted)
+        cells = self._cells(documents, self._envelope, types, batch.headers, toasted=toasted)
         cells = classify(self._upstream.keep(cells, tombstones, faults), self._envelope, table, tombstones, faults)
         self.field_tracker.note(cells, documents)
         records = ChangeBuilder(table, types, self._used, documents.declared, faults)
-        return records.changes(cells, self._envelope, toasted=toasted)
+        changes = records.changes(cells, self._envelope, toasted=toasted)
+        return self._with_message_keys(changes, cells, documents, batch.keys)
 
     def _of_rows(self, given: pl.DataFrame, faults: Faults) -> pl.DataFrame:
         table, types = self._table, self._with_extras(given.columns)
-        envelope = self._envelope if table.envelope == "sys_audit" else _PLAIN
+        envelope = self._envelope if self._envelope.in_rows else PLAIN
         read = {part for name in self._names(types) for part in (name, name.partition(".")[0])} & {*given.columns}
         toasted = table.envelope in toast.ENVELOPES and any(toast.is_mentioned(given[name]) for name in read)
-        cells = self._cells(RowSource(given, table.partial_updates), envelope, types, None, toasted=toasted)
+        # An empty cell is an empty value; only a missing column is left out of a partial update.
+        columns = (given.fill_null("") if table.partial_updates else given).hstack(self._inside_cells(given))
+        cells = self._cells(RowSource(columns, faults), envelope, types, None, toasted=toasted)
         cells = classify(self._upstream.keep(cells, _NO_INDEXES, faults), envelope, table, _NO_INDEXES, faults)
         self.field_tracker.note_names(given.columns)
         self.field_tracker.note(cells, None)
         lacking = frozenset(field for field in self._types if self._names([field]).isdisjoint(given.columns))
         builder = ChangeBuilder(table, types, self._used, Declared(lacking=lacking), faults)
         return builder.changes(cells, envelope, toasted=toasted)
+
+    def _inside_cells(self, given: pl.DataFrame) -> list[pl.Series]:
+        """The fields that lie in JSON in a file's cells. Null where a cell holds something else."""
+        names = (name for name in self._types if self._names([name]).isdisjoint(given.columns))
+        parents = {name: {*given.columns} & {*chain(*map(parents_of, self._names([name])))} for name in names}
+        types = {name: self._types[name] for name, columns in parents.items() if columns}
+        if not types:
+            return []
+        texts = given.select(pl.struct(sorted(set().union(*parents.values()))).struct.json_encode()).to_series()
+        documents = Documents(pl.int_range(len(texts), dtype=pl.UInt32, eager=True).alias(INDEX), texts, Faults())
+        cells = self._cells(self._prepared(documents), PLAIN, types, None).sort(INDEX)
+        empty = given.select(pl.all_horizontal(pl.col(sorted(parents[name])).is_null()).alias(name) for name in types)
+        return [cells[name].set(empty[name], "") for name in types]
 
     def _cells(
         self,
@@ -168,7 +233,7 @@ class ChangeReader:
         return read_cells(
             open,
             types,
-            olds if envelope.nests else (),
+            olds if envelope.nests or envelope.olds else (),
             self._table.renamed,
             extras=types.keys() - self._types.keys(),
             partial=self._partial,
@@ -199,7 +264,7 @@ class UpstreamFilter:
         # Tables may share key values, so a tombstone that names none is not applied.
         # A database's feed has sent the deletion before it; elsewhere it may be the only word of one.
         stray = unnamed & cells[INDEX].is_in(tombstones.implode())
-        if not ENVELOPES[table.envelope].nests and table.deletes != "ignore":
+        if (table.envelope_name == "declared" or not envelope_of(table).nests) and table.deletes != "ignore":
             reason = "it is a tombstone that names no table, on a topic that mixes tables"
             faults.add_all(cells[INDEX].filter(stray), NO_KEY, reason)
         return cells.filter((ours | unnamed) & ~stray)

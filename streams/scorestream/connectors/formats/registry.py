@@ -14,6 +14,7 @@ from uuid import UUID
 
 import orjson
 
+from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.values.logical import Layout, layout_of
 from scorestream.connectors.formats.values.spelling import infinite_counts
 from scorestream.errors import ScorestreamError
@@ -31,10 +32,6 @@ AS_JSON = b"\x00\xffjson"  # before a frame: what follows the frame has been tur
 
 _TIME_UNITS: dict[str, TimeUnit] = {"date": "days", "timestamp-millis": "ms", "timestamp-micros": "us"}
 _TIME_TYPE = re.compile(r'("logicalType"\s*:\s*")((?:date|(?:local-)?timestamp-m(?:illi|icro)s)")')
-
-
-class Unreadable(Exception):
-    """One message's fault. A registry that does not answer is a `ScorestreamError` instead, and rejects nothing."""
 
 
 class Schemas(Protocol):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from scorestream.connectors.formats.batches import Headers
-from scorestream.connectors.formats.registry import FRAMES, Registry, Unreadable
+from scorestream.connectors.formats.faults import Unreadable
+from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.connectors.formats.values.logical import Layout, layout_of
 from scorestream.errors import ScorestreamError
 

@@ -12,6 +12,10 @@ from scorestream.model.definitions.values import Age, Model, Names, Zone
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
+EpochUnit = Literal["days", "s", "ms", "us", "ns", "excel"]
+EnvelopeName = Literal[
+    "plain", "debezium", "maxwell", "canal", "goldengate", "dms", "cockroach", "salesforce", "servicenow", "sys_audit"
+]
 
 
 class Reference(Model):
@@ -33,11 +37,39 @@ class Pull(Model):
     page_size: Annotated[int, Field(ge=1, le=10_000)] = 1_000
 
 
+class DeclaredEnvelope(Model):
+    """Dotted paths into a message, and the feed's words for its operations. A list of paths gives the first value."""
+
+    row: str | None = None  # by default the message itself
+    old_row: str | None = None
+    key: Names = ()  # for a row that lacks it
+    operation: str | None = None
+    time: Names = ()
+    position: Names = ()
+    table: Names = ()  # the parts of the upstream table's name
+    creates: Names = ()
+    updates: Names = ()  # by default, every word that no other list has
+    snapshots: Names = ()
+    deletes: Names = ()
+    truncates: Names = ()
+    skips: Names = ()
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        paths = (self.operation, self.row, self.old_row, *self.key, *self.time, *self.position, *self.table)
+        return tuple(path for path in paths if path is not None)
+
+    @property
+    def operations(self) -> dict[str, tuple[str, ...]]:
+        lists = ("creates", "updates", "snapshots", "deletes", "truncates", "skips")
+        return {name: getattr(self, name) for name in lists}
+
+
 class Table(Model):
     topics: Names = ()
     clusters: Names = Field(default=(DEFAULT,), min_length=1)  # each of them has all the topics
     pull: Pull | None = None
-    envelope: Literal["plain", "debezium", "maxwell", "canal", "goldengate", "servicenow", "sys_audit"] = "plain"
+    envelope: EnvelopeName | DeclaredEnvelope = "plain"
     upstream_table: str | None = None  # the one to read from a topic that mixes tables
     upstream_table_field: str = "__table"  # where a plain record names its table
     partial_updates: bool = False
@@ -48,8 +80,12 @@ class Table(Model):
     milestones: Names | None = None  # by default, the times that its sources bound by the period
     timezone: Zone = "UTC"
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    epoch_unit: TimeUnit | dict[str, TimeUnit] | None = None  # of times sent as numbers, for all fields or each
+    epoch_unit: EpochUnit | dict[str, EpochUnit] | None = None  # of times sent as numbers, for all fields or each
     decimal_mark: Literal[".", ","] | None = None
+    locale: str | None = None  # of the names of months and days
+    list_separator: str = Field(",", min_length=1)
+    hours_a_day: float = Field(24, gt=0, le=24)  # with the next, for durations such as 1w 2d
+    days_a_week: float | None = Field(None, gt=0, le=7)  # by default 7, or 5 where the days are working days
     encoding: str = "utf-8"
     null_values: Names = ()
     fields: dict[str, FieldType] = Field(default_factory=dict)
@@ -87,6 +123,22 @@ class Table(Model):
         if len(set(clusters)) < len(clusters):
             raise ValueError("names a cluster twice")
         return clusters
+
+    @property
+    def envelope_name(self) -> str:
+        return self.envelope if isinstance(self.envelope, str) else "declared"
+
+    @field_validator("locale")
+    @classmethod
+    def _check_locale(cls, locale: str | None) -> str | None:
+        if locale is None:
+            return None
+        from babel import Locale, UnknownLocaleError
+
+        try:
+            return str(Locale.parse(locale.replace("-", "_")))
+        except (ValueError, UnknownLocaleError):
+            raise ValueError(f"{locale!r} is not a locale; write one such as es, de or pt_BR") from None
 
     @field_validator("encoding")
     @classmethod

@@ -114,7 +114,7 @@ class TableLoads:
             if not any(load in files and {one.digest for one in files} == {*self._digests} for files in same_time):
                 return False
         since = {one.digest for one in counted if one.id > load.id} - {*self._digests[self._next :]}
-        rows = self._definitions.tables[self._table].envelope in ("plain", "servicenow")
+        rows = self._definitions.tables[self._table].envelope_name in ("plain", "servicenow", "declared")
         dump = len(loads.inputs_of(connection, load)) > 1
         return not (since and rows and self._snapshot_at is None) or dump or load.input in self._carried
 

@@ -44,7 +44,7 @@ def durations(cells: pl.Series) -> pl.Series:
 
 def spelled_durations(cells: pl.Series, spelling: Spelling) -> pl.Series:
     text = cells.str.strip_chars()
-    values = text.str.to_lowercase().to_frame().select(_spelled()).to_series()
+    values = text.str.to_lowercase().to_frame().select(_spelled(spelling.hours_a_day, spelling.days_a_week)).to_series()
     values = values.fill_null(durations(text.str.replace("T", " ").str.replace(r"(\.0+)?Z?$", "")))
     if spelling.unit is None:
         return values
@@ -53,12 +53,14 @@ def spelled_durations(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 @cache
-def _spelled() -> pl.Expr:
-    text = pl.first()
+def _spelled(hours_a_day: float, days_a_week: float) -> pl.Expr:
+    """Only the first form counts in working days. The others are written by programs that know of none."""
+    text, day = pl.first(), hours_a_day * HOUR
     readings = []
     for form in _FORMS:
         parts = text.str.extract_groups(f"^-?(?:{form})$")
-        amounts = [parts.struct[part].cast(pl.Float64) * size for part, size in _SIZES.items() if f"<{part}>" in form]
+        sizes = {**_SIZES, "days": day, "weeks": days_a_week * day} if form is _FORMS[0] else _SIZES
+        amounts = [parts.struct[part].cast(pl.Float64) * size for part, size in sizes.items() if f"<{part}>" in form]
         readings.append(pl.when(pl.coalesce(amounts).is_not_null()).then(pl.sum_horizontal(amounts)))
     size = pl.coalesce(readings).round().cast(pl.Int64, strict=False)
     # "-1 day, 23:00:00" is minus one hour to Python and minus 47 to others.

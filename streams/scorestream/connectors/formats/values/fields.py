@@ -19,20 +19,26 @@ from scorestream.model.expressions.tree import DTYPES, Type
 NESTED_MARK = "\ufdd0"
 
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
+_NAMED_MONTH = re.compile(r"[0-9]\W+[^\W\d]{2,}\W+[0-9]")
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def unknown(reason: str) -> str:
+    """A cell that fits no type, for a field whose value a change does not give. The reason follows the field's name."""
+    return reason + NESTED_MARK
 
 
 def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[pl.Series, pl.Series]:
     """Text cells as a field of `table`: the values, and a mask of the cells that do not fit, whose values are null."""
-    filled = cells.to_frame().select(unless_empty(pl.first(), table, type)).to_series()
+    filled = cells.to_frame().select(unless_empty(pl.first(), table)).to_series()
     values = read(filled, type, spelling_of(table, name, type))
     return values, values.is_null() & filled.is_not_null()
 
 
-def unless_empty(cell: pl.Expr, table: Table, type: Type) -> pl.Expr:
-    """Null for a cell that holds no value."""
-    bare = cell if type == "text" else cell.str.strip_chars()
-    return pl.when(~bare.is_in(["", *table.null_values]) if table.null_values else bare != "").then(cell)
+def unless_empty(cell: pl.Expr, table: Table) -> pl.Expr:
+    """The cell without the space around it; null if it holds no value."""
+    bare = cell.str.strip_chars()
+    return pl.when(~bare.is_in(["", *table.null_values]) if table.null_values else bare != "").then(bare)
 
 
 def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
@@ -70,7 +76,7 @@ def _quick(cells: pl.Series, type: Type, spelling: Spelling) -> tuple[pl.Series,
             true = cells == "true"
             return true.set(~true & (cells != "false"), None), _spelled_booleans
         case "list":
-            return pl.Series(dtype=DTYPES["list"]).clear(len(cells)), _short_lists
+            return pl.Series(dtype=DTYPES["list"]).clear(len(cells)), partial(_short_lists, spelling=spelling)
     dtype = DTYPES[type]
     return numbers.decimals(cells, mark).cast(dtype), lambda left: numbers.spelled_decimals(left, mark).cast(dtype)
 
@@ -79,16 +85,19 @@ def _spelled_booleans(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
 
 
-def _short_lists(cells: pl.Series) -> pl.Series:
-    lists = _lists(cells)
+def _short_lists(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    lists = _lists(cells, spelling)
     return pl.select(pl.when(lists.list.len() <= MAX_CELLS).then(lists)).to_series()
 
 
-def _lists(cells: pl.Series) -> pl.Series:
-    """Elements that each end in SEPARATOR, a JSON array, or text with commas; each element once, and none empty."""
-    text = cells.str.strip_chars(" \t\r\n").str.replace(r'^\{([^"]*)\}$', "$1")  # as PostgreSQL writes an array
-    text = text.set(text.str.starts_with('{"') & ~text.str.ends_with(SEPARATOR), None)
-    elements = text.str.split(SEPARATOR).zip_with(text.str.ends_with(SEPARATOR), text.str.split(","))
+def _lists(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Elements that each end in SEPARATOR, a JSON array, or separated text; each element once, and none empty."""
+    text = cells.str.strip_chars(" \t\r\n")
+    braced = text.str.contains(r'^\{[^"]*\}$')  # as PostgreSQL writes an array
+    text = (text.str.slice(1).str.head(-1).str.replace_all(",", SEPARATOR) + SEPARATOR).zip_with(braced, text)
+    is_split = text.str.ends_with(SEPARATOR)
+    text = text.set((text.str.starts_with('{"') & ~is_split) | text.str.ends_with(NESTED_MARK), None)
+    elements = text.str.split(SEPARATOR).zip_with(is_split, text.str.split(spelling.list_separator))
     arrays = text.str.contains(r'(?s)^\[\s*(?:(?:["{0-9]|null).*)?\]$').fill_null(False)
     if arrays.any():
         documents = '{"elements":' + text.str.replace_all("\n", "\r").set(~arrays, "null") + "}"
@@ -101,15 +110,17 @@ def explain(misfits: pl.Series, name: str, type: Type, spelling: Spelling) -> It
     """A cause and a reason for each of a field's cells that `read` left null."""
     ambiguous = misfits.is_null()
     if type in ("date", "datetime") and spelling.date_order is None:
-        ambiguous = times.need_date_order(misfits)
+        ambiguous = times.need_date_order(misfits, spelling.locale)
     elif type in ("integer", "decimal", "duration") and spelling.decimal_mark is None:
         by_point, by_comma = (read(misfits, type, Spelling(decimal_mark=mark, unit=spelling.unit)) for mark in ".,")
         ambiguous = by_point.is_not_null() & by_comma.is_not_null()
     infinite = is_last_time(misfits, spelling.unit).is_not_null() & (type in ("date", "datetime"))
-    lengths = _lists(misfits).list.len() if type == "list" else [None] * len(misfits)
+    lengths = _lists(misfits, spelling).list.len() if type == "list" else [None] * len(misfits)
     for cell, is_ambiguous, is_infinite, length in zip(misfits, ambiguous, infinite, lengths, strict=True):
         if length:
             yield faults.MISFIT, f"{name} has {length:,} items, and a list holds at most {MAX_CELLS:,}"
+        elif cell.endswith(NESTED_MARK) and cell[0] not in "[{":
+            yield faults.MISFIT, f"{name} {cell[:-1]}"
         elif cell.endswith(NESTED_MARK):
             advice = "an array; declare the field a list" if cell[0] == "[" else f"an object; read {name}.MEMBER"
             yield faults.MISFIT, f"{name} is {faults.shown(cell[:-1])}, which is not one value but {advice}"
@@ -129,14 +140,19 @@ def _explained(cell: str, name: str, type: Type, spelling: Spelling, ambiguous: 
         advice = 'its mark may start a fraction or separate thousands; set the table\'s decimal_mark to "." or ","'
         return faults.AMBIGUOUS_NUMBER, f"{start}: {advice}"
     if timed and spelling.unit is None and _COUNT.fullmatch(cell):
-        return faults.NO_UNIT, f"{start}, a number of unknown unit; set the table's epoch_unit to days, s, ms, us or ns"
+        return (
+            faults.NO_UNIT,
+            f"{start}, a number of unknown unit; set the table's epoch_unit to days, s, ms, us, ns or excel",
+        )
     reason = f"{start}, which is not {'an' if type == 'integer' else 'a'} {type}"
     if type in ("integer", "decimal") and _BASE64.fullmatch(cell):
         reason += (
             "; a base64 decimal has no scale without its schema: send schemas, or set decimal.handling.mode=string"
         )
     elif timed and spelling.unit and _COUNT.fullmatch(cell):
-        reason += f" when counted in {spelling.unit}; see the table's epoch_unit"
+        reason += f" when counted in {'excel' if spelling.serial else spelling.unit}; see the table's epoch_unit"
+    elif type in ("date", "datetime") and not spelling.locale and _NAMED_MONTH.search(cell):
+        reason += "; if its month's name is not English, set the table's locale"
     elif type in ("date", "datetime") and spelling.date_order:
         reason += f" (date_order is {spelling.date_order})"
     elif type in ("integer", "decimal") and spelling.decimal_mark:

@@ -9,7 +9,7 @@ import polars as pl
 from scorestream.connectors.formats.values import fields
 from scorestream.connectors.formats.values.numbers import NUMBER_MARK
 from scorestream.connectors.formats.values.spelling import Spelling
-from scorestream.engine.versions import plain_text
+from scorestream.engine.versions import SEPARATOR, plain_text
 from scorestream.model.definitions.table import TimeUnit
 from scorestream.model.expressions.tree import Type
 
@@ -19,7 +19,7 @@ class Logical:
     type: Type
     unit: TimeUnit | None = None
     wall_clock: bool = False
-    scale: int = 0
+    scale: int | None = 0  # None where each value has its own
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Layout:
 
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 _NAMING = ("connect.name", "name", "logicalType", "format", "type")
+_VARIABLE_DECIMAL = Logical("decimal", scale=None)
 _TIMES = {
     _CONNECT + "Date": Logical("date", "days", wall_clock=True),
     _CONNECT + "Time": Logical("duration", "ms"),
@@ -71,7 +72,7 @@ def _walk(node: Any, path: tuple[str, ...], records: dict[str, Any], layout: Lay
     layout.type_names.setdefault(dotted, []).extend(map(node.get, _NAMING) if isinstance(node, dict) else [node])
     if isinstance(node, str):  # Avro spells a record out once; `after` only names what `before` is
         name = node.rpartition(".")[2]
-        if name in records and len(path) <= 1:
+        if name in records and len(path) <= 2:
             _walk(records[name], path, records, layout)
     elif isinstance(node, list):
         for branch in node:
@@ -81,7 +82,11 @@ def _walk(node: Any, path: tuple[str, ...], records: dict[str, Any], layout: Lay
     elif logical := _logical(node):
         layout.logical[dotted] = logical
     else:
+        if _name(node) == "io.debezium.data.VariableScaleDecimal":
+            layout.logical[dotted] = _VARIABLE_DECIMAL
         _walk([*node.get("oneOf", []), *node.get("anyOf", []), *node.get("allOf", [])], path, records, layout)
+        if isinstance(items := node.get("items"), dict | list | str):  # a path leads through an array to its elements
+            _walk(items, path, records, layout)
         if node.get("properties") or node.get("fields"):
             layout.records.add(dotted)
         for name, child in node.get("properties", {}).items():
@@ -93,8 +98,12 @@ def _walk(node: Any, path: tuple[str, ...], records: dict[str, Any], layout: Lay
             records[node["name"].rpartition(".")[2]] = node
 
 
+def _name(node: Mapping[str, Any]) -> str | None:
+    return node.get("connect.name") or node.get("title") or node.get("name")
+
+
 def _logical(node: Mapping[str, Any]) -> Logical | None:
-    name = node.get("connect.name") or node.get("title") or node.get("name")
+    name = _name(node)
     if name == _CONNECT + "Decimal":
         return Logical("decimal", scale=int((node.get("parameters") or node["connect.parameters"])["scale"]))
     return _TIMES.get(name or "")
@@ -102,13 +111,40 @@ def _logical(node: Mapping[str, Any]) -> Logical | None:
 
 def apply(cells: pl.Series, logical: Logical, type: Type, spelling: Spelling) -> tuple[pl.Series, Spelling]:
     """The cells and spelling with which a field of this logical type is read as `type`."""
+    if type == "list":
+        return _by_element(cells, logical, spelling), spelling
+    if logical.scale is None:  # `cells` has put such an object together already
+        return cells, spelling
     if logical.type == "decimal":
         cells = cells.zip_with(cells.str.ends_with(NUMBER_MARK), scaled(cells, str(logical.scale)).fill_null(cells))
         return (_as_text(cells) if type == "text" else cells), spelling
-    spelling = replace(spelling, unit=logical.unit, wall_clock=logical.wall_clock)
+    spelling = replace(spelling, unit=logical.unit, wall_clock=logical.wall_clock, serial=False)
     if type == "text":
         cells = plain_text(fields.read(cells, logical.type, spelling)).fill_null(cells)
     return cells, spelling
+
+
+def _by_element(cells: pl.Series, logical: Logical, spelling: Spelling) -> pl.Series:
+    """With each element as it would be in a text field. NUMBER_MARK comes first among decimals that are not base64."""
+    arrays = cells.str.ends_with(SEPARATOR).fill_null(False)
+    lists = cells.filter(arrays).str.split(SEPARATOR)
+    rows = pl.DataFrame({"row": arrays.arg_true(), "element": lists, "numbers": lists.list.first() == NUMBER_MARK})
+    rows = rows.explode("element", empty_as_null=False).filter(pl.col("element") != NUMBER_MARK)
+    if rows.is_empty():
+        return cells
+    elements = rows["element"]
+    if logical.scale is None:
+        value, scale = (elements.str.extract(rf'"{name}": "?([^",}}]*)') for name in ("value", "scale"))
+        elements = _as_text(scaled(value, scale)).fill_null(elements)
+    else:
+        elements = apply((elements + NUMBER_MARK).zip_with(rows["numbers"], elements), logical, "text", spelling)[0]
+    joined = (
+        rows.with_columns(element=elements)
+        .filter(rows["element"] != "")
+        .group_by("row", maintain_order=True)
+        .agg(pl.col("element"))
+    )
+    return cells.clone().scatter(joined["row"], joined["element"].list.join(SEPARATOR) + SEPARATOR)
 
 
 def scaled(encoded: pl.Series, scale: pl.Series | str) -> pl.Series:

@@ -29,6 +29,11 @@ class Spelling:
     unit: TimeUnit | None = None  # of a time or duration that is sent as a number
     wall_clock: bool = False  # such a number counts from 1970 in `zone`, not in UTC
     finite: bool = False  # `infinity` and `-infinity` do not fit
+    serial: bool = False  # such a number is Excel's, which counts from the end of 1899
+    locale: str | None = None
+    list_separator: str = ","
+    hours_a_day: float = 24
+    days_a_week: float = 7
 
 
 def spelling_of(table: Table, name: str, type: Type) -> Spelling:
@@ -40,9 +45,23 @@ def spelling_of(table: Table, name: str, type: Type) -> Spelling:
         unit = "days"
     elif isinstance(table.epoch_unit, str):
         unit = table.epoch_unit
+    elif unit is None and table.envelope == "salesforce":
+        unit = "ms"
     finite = name in (table.updated_at, table.sequence)
     # Debezium sends an instant as text with an offset, and as a number only what has no zone in the database.
-    return Spelling(table.timezone, table.date_order, table.decimal_mark, unit, wall_clock=debezium, finite=finite)
+    return Spelling(
+        table.timezone,
+        table.date_order,
+        table.decimal_mark,
+        "days" if unit == "excel" else unit,
+        wall_clock=debezium or unit == "excel",
+        finite=finite,
+        serial=unit == "excel",
+        locale=table.locale,
+        list_separator=table.list_separator,
+        hours_a_day=table.hours_a_day,
+        days_a_week=table.days_a_week or (7 if table.hours_a_day == 24 else 5),
+    )
 
 
 def infinite_counts(unit: TimeUnit | None) -> dict[int, bool]:

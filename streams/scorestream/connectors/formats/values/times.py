@@ -1,18 +1,20 @@
 """Text to dates and datetimes. What cannot be read is null."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from zoneinfo import available_timezones
 
 import polars as pl
 
-from scorestream.clock import HOUR, MINUTE, SECOND
-from scorestream.connectors.formats.values import numbers
+from scorestream.clock import DAY, HOUR, MINUTE, SECOND
+from scorestream.connectors.formats.values import locales, numbers
 from scorestream.connectors.formats.values.spelling import Spelling, infinite_counts, is_last_time
 from scorestream.model.expressions.calendars import local_to_utc
 
 _DATETIME = pl.Datetime("us")
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # the years 1 to 9999
+_EXCEL_TO_1970 = 25_569 * DAY
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
@@ -64,7 +66,7 @@ def datetimes(cells: pl.Series, sample: str, spelling: Spelling) -> pl.Series:
 
 
 def spelled_datetimes(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    parts = _parts(cells, spelling.date_order)
+    parts = _parts(cells, spelling.date_order, spelling.locale)
     local, east = pl.col("local"), pl.col("east")
     instant = (
         pl.when(pl.col("zoned")).then(local - east.cast(pl.Duration("us"))).otherwise(_to_utc(local, spelling.zone))
@@ -82,14 +84,14 @@ def dates(cells: pl.Series) -> pl.Series:
 
 def spelled_dates(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """The day as it is written, whatever time and zone follow it."""
-    local = _parts(cells, spelling.date_order)["local"]
-    return _or_infinite(_or_counted(local, cells, Spelling(unit=spelling.unit)), cells, spelling).dt.date()
+    local = _parts(cells, spelling.date_order, spelling.locale)["local"]
+    return _or_infinite(_or_counted(local, cells, replace(spelling, wall_clock=False)), cells, spelling).dt.date()
 
 
-def need_date_order(cells: pl.Series) -> pl.Series:
+def need_date_order(cells: pl.Series, locale: str | None = None) -> pl.Series:
     """Which of these unread cells some `date_order` would read."""
-    dmy, mdy, ymd = (_parts(cells, order)["local"].is_not_null() for order in ("dmy", "mdy", "ymd"))
-    return (dmy | mdy | ymd) & _parts(cells, None)["local"].is_null()
+    dmy, mdy, ymd = (_parts(cells, order, locale)["local"].is_not_null() for order in ("dmy", "mdy", "ymd"))
+    return (dmy | mdy | ymd) & _parts(cells, None, locale)["local"].is_null()
 
 
 def _format(form: re.Match[str], spelling: Spelling) -> str:
@@ -106,7 +108,7 @@ def _or_counted(values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.S
     """With a unit, a number is a count from 1970, even if it could be a date such as 20240301."""
     if spelling.unit is None:
         return values
-    counts = numbers.decimals(cells, None)
+    counts = numbers.decimals(cells.str.replace(",", ".") if spelling.serial else cells, None)
     return _from_epoch(counts, spelling).zip_with(counts.is_not_null(), values)
 
 
@@ -120,7 +122,10 @@ def _or_infinite(values: pl.Series, cells: pl.Series, spelling: Spelling) -> pl.
 
 
 def _from_epoch(counts: pl.Series, spelling: Spelling) -> pl.Series:
-    values = _in_range(numbers.microseconds(counts, spelling.unit or "us").cast(_DATETIME))
+    values = numbers.microseconds(counts, spelling.unit or "us")
+    if spelling.serial:  # a fraction of a day is seldom exact, and Excel's days before March 1900 are off by one
+        values = (values.set(values < 61 * DAY, None) - _EXCEL_TO_1970 + SECOND // 2) // SECOND * SECOND
+    values = _in_range(values.cast(_DATETIME))
     if spelling.wall_clock and spelling.zone != "UTC":
         return _in_range(values.to_frame().select(local_to_utc(pl.first(), spelling.zone)).to_series())
     return values
@@ -142,9 +147,11 @@ def _zones() -> dict[str, str]:
     return {name.lower(): name for name in available_timezones()}
 
 
-def _parts(cells: pl.Series, order: str | None) -> pl.DataFrame:
+def _parts(cells: pl.Series, order: str | None, locale: str | None) -> pl.DataFrame:
     """For each cell: the `local` time, whether it is `zoned`, its offset `east` of UTC and its `zone`'s name."""
     text = cells.str.strip_chars().str.to_lowercase()
+    if locale:
+        text = locales.in_english(text, locale)
     for pattern, replacement in _REWRITES:
         text = text.str.replace(pattern, replacement)
     return text.str.extract_groups(_PARTS).struct.unnest().select(_from_parts(order))

@@ -4,7 +4,7 @@ from scorestream.model.definitions.checks.common import check_parents
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.names import declared_types, name_fault, named_fields, structural_fields
 from scorestream.model.definitions.problems import CheckReport
-from scorestream.model.definitions.table import Domains, Reference, Table
+from scorestream.model.definitions.table import DeclaredEnvelope, Domains, Reference, Table
 
 
 def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -> None:
@@ -27,6 +27,10 @@ def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -
     for name in table.exclude:
         if name in structural_fields(table):
             report.error(f"{name!r} identifies, orders or places the records, so it cannot be excluded", "exclude")
+    if isinstance(table.envelope, DeclaredEnvelope):
+        _check_envelope(table, table.envelope, report.within("envelope"))
+    if table.envelope == "salesforce" and table.key != (table.renamed.get("Id", "Id"),):
+        report.error("Salesforce's events name a record only by its Id, so write 'key: Id'", "key")
     for name, reference in table.references.items():
         _check_reference(d, table, name, reference, report.within("references", name))
     for upstream, name in table.renamed.items():
@@ -52,7 +56,8 @@ def _check_pull(table: Table, report: CheckReport) -> None:
 
 def _check_clusters(table: Table, report: CheckReport) -> None:
     """Nothing but time orders one cluster's messages against another's."""
-    deletes_by_tombstone = table.envelope in ("plain", "servicenow")
+    envelope = table.envelope
+    deletes_by_tombstone = envelope in ("plain", "servicenow") if isinstance(envelope, str) else not envelope.deletes
     if table.deletes == "by_time" and not deletes_by_tombstone:
         report.error("this envelope's deletions go by their time already; remove this entry", "deletes")
     if "clusters" in table.model_fields_set and not table.topics:
@@ -66,6 +71,21 @@ def _check_clusters(table: Table, report: CheckReport) -> None:
         report.warn(
             "without 'updated_at', an old change that is sent again after a failover counts as the latest", "clusters"
         )
+
+
+def _check_envelope(table: Table, envelope: DeclaredEnvelope, report: CheckReport) -> None:
+    for path in envelope.paths:
+        if not all(path.split(".")) or name_fault(path) or any(name[0] in "*^" for name in path.split(".")):
+            report.error(f"{path!r} is not a path such as event.kind")
+    lists: dict[str, str] = {}
+    for name, words in envelope.operations.items():
+        if words and not envelope.operation:
+            report.error("needs 'operation', the path at which a message has these words", name)
+        for word in words:
+            if lists.setdefault(word.lower(), name) != name:
+                report.error(f"{word!r} is among the {lists[word.lower()]} too", name)
+    if table.upstream_table and not envelope.table:
+        report.error("needs 'table', the path at which a message names its table, since upstream_table is set")
 
 
 def _check_renaming(table: Table, upstream: str, name: str, report: CheckReport) -> None:

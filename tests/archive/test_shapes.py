@@ -1,0 +1,58 @@
+"""Feeds and files of other shapes are scored, rebuilt from the archive, narrowed and erased like any."""
+
+import json
+
+import pytest
+
+SECRET = "078-05-1120"
+MS = 1772355600000  # 2026-03-01 09:00
+AT = "2026-03-01T09:00:00Z"
+
+
+def row(id):
+    return {"id": id, "at": AT, "cost": 1, "meta": json.dumps({"fee": 5, "ssn": SECRET})}
+
+
+def salesforce(id):
+    return {"ChangeEventHeader": {"recordIds": [id], "changeType": "CREATE", "commitTimestamp": MS}} | row(None)
+
+
+def mongodb(id):
+    return {"op": "c", "source": {"ts_ms": MS}, "after": json.dumps(row(None) | {"_id": {"$oid": id}})}
+
+
+def dumped(id):
+    value = {name: value for name, value in row(id).items() if name != "id"}
+    return {"topic": "t", "partition": 0, "offset": 0, "ts": MS, "key": id, "payload": json.dumps(value)}
+
+
+FEEDS = {
+    "key: id, envelope: {row: body, time: sent}": lambda id: {"body": json.dumps(row(id)), "sent": AT},
+    "key: id, envelope: dms": lambda id: {"data": row(id), "metadata": {"operation": "insert", "timestamp": AT}},
+    "key: Id, envelope: salesforce": salesforce,
+    "key: _id, envelope: debezium": mongodb,
+    "key: id": dumped,
+    "key: id, updated_at: at": lambda id: {"total": 2, "issues": [row(id)]},
+}
+
+
+@pytest.mark.parametrize("table", FEEDS)
+def test_a_feed_through_the_archive(folder, table):
+    folder.define(f"{table}, fields: {{cost: decimal}}")
+    folder.collect("\n".join(json.dumps(FEEDS[table](id)) for id in ("kept", "erased")), name="feed.jsonl")
+    assert folder.scores("cost") == ["2"]
+    folder.define(f"{table}, fields: {{meta.fee: decimal}}, exclude: meta.ssn", value="meta.fee")
+    folder.run("clean", "--forget", "t", "erased")
+    folder.run("recollect")
+    assert folder.scores("cost") == ["5"]
+    assert "kept" in folder.archived() and "erased" not in folder.archived() and SECRET not in folder.archived()
+
+
+def test_a_files_spelling_is_read_anew_from_the_archive(folder):
+    table = "key: id, updated_at: at, fields: {took: duration, tags: list, due: date}"
+    value = "\"CASE WHEN 'b' IN tags AND due IS NOT NULL THEN hours(took) END\""
+    folder.define(table, value=value)
+    folder.collect("id,at,took,tags,due | 1,46082.5,1w 1d,a; b,02/abr/26")
+    folder.define(f"{table}, locale: es, list_separator: ';', hours_a_day: 8", value=value)
+    folder.run("recollect")
+    assert folder.scores("cost") == ["48"]
