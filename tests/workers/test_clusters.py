@@ -9,6 +9,8 @@ from confluent_kafka import TopicPartition
 from scorestream.clock import DAY, system_clock, to_datetime
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.model.definitions.load import load
+from scorestream.runtime.metrics.names import Metric
+from scorestream.runtime.metrics.pipeline import pipeline_samples
 from scorestream.settings import Settings
 from tests.support.kafka import read_all, send, unique
 from tests.support.waiting import wait_for
@@ -105,10 +107,12 @@ def test_a_cluster_that_is_away_holds_up_finality_and_nothing_else(site, kafka_s
     settings = Settings(
         config=site.config, brokers=closed_address, read_only=True, broker_timeout=2, cluster_variables=clusters
     )
-    with running(settings, load(site.config)):
+    with running(settings, load(site.config)) as worker:
         wait_for(lambda: site.score() == (1, "live"), interval=0.3)
+        with worker.reader.snapshot() as snapshot:
+            assert (Metric.TABLE_CLUSTER_LAG_MESSAGES, ("ticket", "west"), 0) in pipeline_samples(snapshot)
     status = site.run("status")
-    assert "cluster 'east' does not answer" in status
+    assert "cluster 'east' does not answer, though reading goes on from west" in status
     assert closed_address not in status
 
 

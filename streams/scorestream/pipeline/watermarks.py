@@ -83,12 +83,12 @@ class Watermarks:
         """
         with self._store.read() as connection:
             pull = pulls.every(connection).get(stream.table_name)
-        ends: dict[str, dict[int, int] | None] = {}
+        ends: dict[str, dict[int, int]] = {}  # of the clusters that can be read
         errors: dict[str, ScorestreamError] = {}  # by the words that readers of scores see, which have no address
         for cluster in table.clusters:
             try:
-                if cluster not in away:
-                    ends[cluster] = self._check(stream, self._admins[cluster], table.topics, now)
+                if cluster not in away and (found := self._check(stream, self._admins[cluster], table.topics, now)):
+                    ends[cluster] = found
             except KafkaAway as error:
                 away[cluster] = error
             except (TopicMissing, AccessDenied, ClusterUnknown) as error:
@@ -99,12 +99,13 @@ class Watermarks:
             self.problems[stream.table_name] = next(iter(errors.values()))
         else:
             self.problems.pop(stream.table_name, None)
-        if (problem := "; ".join(errors) or None) != stream.problem:
+        problem = "; ".join(errors) + (f", though reading goes on from {', '.join(ends)}" if errors and ends else "")
+        if problem != (stream.problem or ""):
             with self._store.write() as connection:
-                streams.update(connection, stream.id, problem=problem)
+                streams.update(connection, stream.id, problem=problem or None)
         self._checked_at[stream.id] = (now, stream.resumed_at)
-        if len(found := [some for some in ends.values() if some is not None]) == len(table.clusters):
-            all_ends = {number: end for some in found for number, end in some.items()}
+        if len(ends) == len(table.clusters):
+            all_ends = {number: end for some in ends.values() for number, end in some.items()}
             self._unmet[stream.id].append(_Pending(now, all_ends, pull.until if pull else 0))
             if len(self._unmet[stream.id]) > 1_000:
                 del self._unmet[stream.id][-2]
