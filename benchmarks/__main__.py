@@ -32,7 +32,9 @@ def main() -> int:
     failed = []
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(TemporaryDirectory(prefix="scorestream-bench-")))
-        bench = Bench(scratch, cleanup, options.changes, options.runs, options.contenders, options.variants)
+        bench = Bench(
+            scratch, cleanup, options.changes, options.runs, options.contenders, options.variants, options.scale
+        )
         for name in options.names or known:
             try:
                 for sample in importlib.import_module(f"{suites.__name__}.{name}").run(bench):
@@ -55,6 +57,7 @@ def _options(known: list[str]) -> argparse.Namespace:
     add("names", nargs="*", metavar="NAME", help=f"suites to run (default: all): {', '.join(known)}")
     add("--runs", type=_positive, default=Bench.runs, metavar="N", help="runs of each contender (%(default)s)")
     add("--changes", type=_positive, default=Bench.changes, metavar="N", help="size of the workload (%(default)s)")
+    add("--scale", type=_positive, default=0, metavar="N", help="the larger size in scale (ten times --changes)")
     add("--contenders", nargs="+", default=[], choices=backlog.CONTENDERS, help="in backlog, only these")
     add("--variants", nargs="+", default=[], choices=backlog.VARIANTS, help="in backlog, only these")
     add("--out", type=Path, default=Path("target/benchmarks"), metavar="DIR", help="where to save (%(default)s)")

@@ -33,6 +33,7 @@ class Bench:
     runs: int = 3
     contenders: list[str] = field(default_factory=list)
     variants: list[str] = field(default_factory=list)
+    scale: int = 0  # changes in the suite of that name; by default ten times `changes`
     _topics: dict[object, str] = field(default_factory=dict)
 
     @cached_property
@@ -53,10 +54,18 @@ class Bench:
         topic = self.folder(name).name
         admin = AdminClient({"bootstrap.servers": self.brokers})
         admin.create_topics([NewTopic(topic, PARTITIONS, 1)])[topic].result()
+        self.fill(topic, messages)
+        return topic
+
+    def fill(self, topic: str, messages: Iterable[pl.DataFrame], *, at_once: bool = False) -> None:
+        """`at_once`, they are one transaction, so a consumer that is running finds them as a backlog."""
         failures: list[object] = []
-        producer = self.producer(
-            {"delivery.report.only.error": True, "on_delivery": lambda error, _: failures.append(error)}
-        )
+        config = {"delivery.report.only.error": True, "on_delivery": lambda error, _: failures.append(error)}
+        transactional = {"transactional.id": topic, "transaction.timeout.ms": 900_000}
+        producer = self.producer(config | transactional if at_once else config)
+        if at_once:
+            producer.init_transactions()
+            producer.begin_transaction()
         for frame in messages:
             for part in frame.select("key", "value").iter_slices(20_000):
                 for key, value in part.iter_rows():
@@ -66,7 +75,8 @@ class Bench:
         producer.flush()
         if failures:
             raise ScorestreamError(f"Could not fill {topic}: {failures[0]}")
-        return topic
+        if at_once:
+            producer.commit_transaction()
 
     def incidents(self, changes: int, *, shuffled: bool = False, debezium: bool = False) -> str:
         """A topic that holds the workload. It is produced once and shared, so add nothing to it."""

@@ -9,8 +9,8 @@ and no day for `open`. Its measures are the parts of the source's indicators:
 | resolved | resolved | resolved_in_sla | their sum     | sum of times to resolve |
 """
 
-import io
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import combinations
 from math import isclose
@@ -36,15 +36,46 @@ class Measures(NamedTuple):
     seconds: int
 
 
+_SUMS = pl.sum(*Measures._fields)
+_FIELDS = ("sys_id", "active", "opened_at", "resolved_at", "reassignment_count", "made_sla", "assignment_group")
+_SCHEMA = dict.fromkeys([*_FIELDS, *(name for name in BREAKDOWNS if name != "group")], pl.String)
+
+
+class Tally:
+    """Works out the cells as the workload passes in order. It holds only the incidents that are not closed yet."""
+
+    def __init__(self, pairs: bool = False) -> None:
+        self._cuts = [cut for size in range(3 if pairs else 2) for cut in combinations(BREAKDOWNS, size)]
+        self._unclosed, self._sums = pl.DataFrame(schema=_SCHEMA), pl.DataFrame()
+        self._waiting: list[pl.DataFrame] = []
+
+    def passing(self, messages: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for frame in messages:
+            self._waiting.append(pl.read_ndjson(frame["value"].str.join("\n").cast(pl.Binary).item(), schema=_SCHEMA))
+            if sum(map(len, self._waiting)) >= 1_000_000:
+                self._add(pl.col("active") == "false")
+            yield frame
+
+    def cells(self) -> dict[str, Measures]:
+        self._add(pl.lit(True))
+        return {key: Measures(*measures) for key, *measures in self._sums.iter_rows()}
+
+    def _add(self, is_last: pl.Expr) -> None:
+        latest = pl.concat([self._unclosed, *self._waiting]).unique("sys_id", keep="last")
+        facts, self._unclosed, self._waiting = _facts(latest.filter(is_last)), latest.filter(~is_last), []
+        sums = [self._sums] if len(self._sums) else []
+        for cut in self._cuts:
+            elements = (pl.col(name) if name in cut else pl.lit("*") for name in BREAKDOWNS)
+            key = pl.concat_str("source", "day", *elements, separator="|")
+            sums.append(facts.group_by("source", "day", *cut).agg(_SUMS).select(key, *Measures._fields))
+        self._sums = pl.concat(sums).group_by("source").agg(_SUMS)
+
+
 @cache
 def expected(changes: int, pairs: bool) -> dict[str, Measures]:
-    facts = _facts(changes)
-    cells: dict[str, Measures] = {}
-    for cut in (cut for size in range(3 if pairs else 2) for cut in combinations(BREAKDOWNS, size)):
-        elements = (pl.col(name) if name in cut else pl.lit("*") for name in BREAKDOWNS)
-        sums = facts.group_by(pl.concat_str("source", "day", *elements, separator="|")).agg(pl.sum(*Measures._fields))
-        cells |= {key: Measures(*measures) for key, *measures in sums.iter_rows()}
-    return cells
+    tally = Tally(pairs)
+    deque(tally.passing(workload.incidents(changes, UNTIL)), maxlen=0)
+    return tally.cells()
 
 
 def published(brokers: str, topic: str) -> dict[str, Measures]:
@@ -80,15 +111,8 @@ def _same(found: object, wanted: object) -> bool:
     return found == wanted
 
 
-@cache
-def _facts(changes: int) -> pl.DataFrame:
-    fields = ["sys_id", "opened_at", "resolved_at", "reassignment_count", "made_sla", "assignment_group"]
-    schema = dict.fromkeys([*fields, *(name for name in BREAKDOWNS if name != "group")], pl.String)
-    versions = (
-        pl.read_ndjson(io.StringIO("\n".join(frame["value"])), schema=schema).unique("sys_id", keep="last")
-        for frame in workload.incidents(changes, UNTIL)
-    )
-    latest = pl.concat(versions).unique("sys_id", keep="last").rename({"assignment_group": "group"})
+def _facts(latest: pl.DataFrame) -> pl.DataFrame:
+    latest = latest.rename({"assignment_group": "group"})
     opened, resolved = (
         pl.col(name).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False).dt.epoch("s")
         for name in ("opened_at", "resolved_at")

@@ -21,6 +21,7 @@ class Sample:
     cpu_seconds: float | None = None
     peak_mb: float | None = None
     process_seconds: float | None = None  # start-up included
+    mapped_mb: float | None = None
     runs: int = 1
 
 
@@ -46,8 +47,8 @@ def number(value: float | None) -> str:
 
 def table(figures: list[Sample]) -> str:
     lines = [
-        "| Case | Contender | Input | Median | Ours is | CPU s | Peak MB | Whole process s | Runs |",
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+        "| Case | Contender | Input | Median | Ours is | CPU s | Peak MB | Mapped MB | Whole process s | Runs |",
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for figure in figures:
         times = ratio(figure, figures)
@@ -57,7 +58,7 @@ def table(figures: list[Sample]) -> str:
             f"{figure.size:,}" if figure.size else "",
             f"{number(figure.value)} {figure.unit}",
             f"{number(times)}x" if times else "",
-            *map(number, (figure.cpu_seconds, figure.peak_mb, figure.process_seconds)),
+            *map(number, (figure.cpu_seconds, figure.peak_mb, figure.mapped_mb, figure.process_seconds)),
             str(figure.runs),
         ]
         lines.append(f"| {' | '.join(cells)} |")
@@ -65,7 +66,7 @@ def table(figures: list[Sample]) -> str:
 
 
 def _median_of(group: list[Sample]) -> Sample:
-    measured = ("value", "cpu_seconds", "peak_mb", "process_seconds")
+    measured = ("value", "cpu_seconds", "peak_mb", "mapped_mb", "process_seconds")
     middles = {
         name: median(getattr(sample, name) for sample in group)
         for name in measured

@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from random import randrange
 from statistics import quantiles
 
 import orjson
@@ -19,7 +20,8 @@ from scorestream.local.demo import workload
 
 CHANGES_A_SECOND = 10_000
 _PROBE_EVERY = 100
-_TIMEOUT = 120
+_MANY_PROBES = 200
+_TIMEOUT = 900
 
 
 class Probes:
@@ -42,6 +44,7 @@ class Probes:
         now = f"{self.now:%Y-%m-%d %H:%M:%S}"
         key, location = uuid.uuid4().hex, self._locations[partition]
         probe = {"sys_id": key, "sys_updated_on": now, "sys_mod_count": "0", "opened_at": now, "location": location}
+        probe["priority"] = "4 - Low"
         self._sent[partition].append(time.perf_counter())
         self.producer.produce(self._ours.topic, orjson.dumps(probe), key, partition)
 
@@ -72,18 +75,35 @@ def scored_once(bench: Bench, ours: Ours) -> None:
     probes.wait_for(PARTITIONS)
 
 
-def latency(bench: Bench, ours: Ours, process: Watched, case: str) -> Iterator[Sample]:
-    """Ten seconds of traffic at most. Its incidents are not the backlog's."""
-    changes = max(min(bench.changes, 10 * CHANGES_A_SECOND), 2 * _PROBE_EVERY)
+def scored_everywhere(probes: Probes) -> None:
+    """Returns when new changes on each partition, and all but surely in each shard, can be read."""
+    for number in range(_MANY_PROBES):
+        probes.send(number % PARTITIONS)
+    probes.wait_for(_MANY_PROBES)
+
+
+def latency(
+    bench: Bench, ours: Ours, process: Watched, case: str, old: pl.DataFrame | None = None, rate: int = CHANGES_A_SECOND
+) -> Iterator[Sample]:
+    """Ten seconds of traffic at most. Its incidents are new, but for a tenth that changes those in `old` again."""
+    changes, every = max(min(bench.changes, 10 * rate), 2 * _PROBE_EVERY), max(1, rate // _PROBE_EVERY)
     probes = Probes(bench, ours)
-    happening_now = pl.col("value").str.replace_all(r"\d{4}-\d\d-\d\d [\d:]{8}", f"{probes.now:%Y-%m-%d %H:%M:%S}")
-    traffic = pl.concat(workload.incidents(changes, UNTIL, seed=1)).select("key", happening_now)
-    parts = [part.rows() for part in traffic.iter_slices(_PROBE_EVERY)]
+    now, instant = f"{probes.now:%Y-%m-%d %H:%M:%S}", r"\d{4}-\d\d-\d\d [\d:]{8}"
+    traffic = pl.concat(workload.incidents(changes, UNTIL, seed=randrange(1, 2**32)))
+    traffic = traffic.select("key", pl.col("value").str.replace_all(instant, now))
+    if old is not None:
+        changed = pl.col("value").str.replace(f'"sys_updated_on":"{instant}', f'"sys_updated_on":"{now}')
+        changed = changed.str.replace('"assignment_group":"[^"]*', '"assignment_group":"Review')
+        again = old.sample(changes, with_replacement=True).select("key", changed)
+        traffic = traffic.select(
+            pl.when(pl.int_range(pl.len()) % 10 != 5).then(name).otherwise(again[name]) for name in again.columns
+        )
+    parts = [part.rows()[1:] for part in traffic.iter_slices(every)]  # the probe is the first
 
     def produce() -> float:
         began = time.perf_counter()
         for index, part in enumerate(parts):
-            time.sleep(max(0, began + index * _PROBE_EVERY / CHANGES_A_SECOND - time.perf_counter()))
+            time.sleep(max(0, began + index * every / rate - time.perf_counter()))
             for key, value in part:
                 probes.producer.produce(ours.topic, value, key)
             probes.send(index % PARTITIONS)
@@ -94,11 +114,19 @@ def latency(bench: Bench, ours: Ours, process: Watched, case: str) -> Iterator[S
     with ThreadPoolExecutor(1) as pool:
         producing = pool.submit(produce)
         probes.wait_for(len(parts))
-    if producing.result() > 1.05 * changes / CHANGES_A_SECOND + 0.1:
-        raise ScorestreamError(f"The machine is too busy to produce {CHANGES_A_SECOND:,} changes a second.")
+    if producing.result() > 1.05 * changes / rate + 0.1:
+        raise ScorestreamError(f"The machine is too busy to produce {rate:,} changes a second.")
     cpu_seconds = process.now().cpu_seconds - before.cpu_seconds
     percentiles = quantiles(probes.delays, n=100, method="inclusive")
     for rank in (50, 99):
         yield Sample(
-            f"{case}, p{rank}", OURS, 1000 * percentiles[rank - 1], "ms", changes, cpu_seconds, process.peak_mb
+            f"{case}, p{rank}",
+            OURS,
+            1000 * percentiles[rank - 1],
+            "ms",
+            changes,
+            cpu_seconds,
+            process.peak_mb,
+            None,
+            process.mapped_mb,
         )

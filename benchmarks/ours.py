@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -35,6 +36,7 @@ class Ours:
     def __init__(self, bench: Bench, topic: str, store: str | None = None) -> None:
         self.topic = topic
         self.folder = bench.folder(OURS)
+        self.state = self.folder / "state"
         self.config = self.folder / "scorestream.yaml"
         self.definitions: dict[str, Any] = yaml.safe_load(workload.DEFINITIONS.read_text())
         self.definitions["tables"]["incident"]["topics"] = [topic]
@@ -42,10 +44,14 @@ class Ours:
         self._variables = {"SCORESTREAM_BROKERS": bench.brokers, "SCORESTREAM_NAME": self.folder.name}
         self._variables["SCORESTREAM_STORE"] = store or f"sqlite:///{self.config.with_suffix('.db')}"
 
-    def start(self, *flags: str) -> Watched:
+    def start(self, *flags: str, state: Path | None = None) -> Watched:
+        return self.command("run", *flags, state=state)
+
+    def command(self, *words: str, state: Path | None = None) -> Watched:
         self.config.write_text(yaml.safe_dump(self.definitions, sort_keys=False))
         variables = {**self._variables, "SCORESTREAM_HTTP": f"127.0.0.1:{free_port()}"}
-        return Watched([sys.executable, "-m", "scorestream", "run", *flags], self.folder, variables)
+        variables["SCORESTREAM_STATE_DIR"] = str(state or self.state)
+        return Watched([sys.executable, "-m", "scorestream", *words], self.folder, variables)
 
     def catch_up(self, case: str, changes: int) -> Sample:
         with self.start("--until-caught-up") as process:

@@ -16,7 +16,7 @@ from benchmarks.figures import RATE, Sample
 from scorestream.errors import ScorestreamError
 
 STARTED, FINISHED = "reading from", "caught up"
-TIMEOUT = 1800
+TIMEOUT = 3600
 _ROOT = Path(__file__).parent.parent
 
 
@@ -35,7 +35,7 @@ class Watched:
         # The caller's own settings must not point a benchmark at a real store or cluster.
         inherited = {name: text for name, text in os.environ.items() if not name.startswith("SCORESTREAM_")}
         inherited.pop("_RJEM_MALLOC_CONF", None)  # importing Polars has set it; a user's shell has none
-        self.peak_mb = 0.0
+        self.peak_mb = self.mapped_mb = 0.0  # the most anonymous memory, and the most pages of files
         self._name = folder.name
         self._lines: list[tuple[str, Reading]] = []
         self._ended = threading.Event()
@@ -101,7 +101,7 @@ class Watched:
         whole = self.ended()
         rate = changes / (end.seconds - start.seconds)
         cpu_seconds = end.cpu_seconds - start.cpu_seconds
-        return Sample(case, contender, rate, RATE, changes, cpu_seconds, self.peak_mb, whole.seconds)
+        return Sample(case, contender, rate, RATE, changes, cpu_seconds, self.peak_mb, whole.seconds, self.mapped_mb)
 
     def _failure(self, what: str) -> ScorestreamError:
         return ScorestreamError(
@@ -120,4 +120,7 @@ class Watched:
         # The kernel's own peak (ru_maxrss) starts at the parent's size, so it is of no use here.
         with suppress(psutil.NoSuchProcess):
             while not self._ended.wait(0.02):
-                self.peak_mb = max(self.peak_mb, self._process.memory_info().rss / 1e6)
+                memory = self._process.memory_info()
+                mapped = getattr(memory, "shared", 0)  # only Linux tells them apart
+                self.peak_mb = max(self.peak_mb, (memory.rss - mapped) / 1e6)
+                self.mapped_mb = max(self.mapped_mb, mapped / 1e6)

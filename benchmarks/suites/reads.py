@@ -1,9 +1,8 @@
 """Answers over HTTP with the workload stored: a year's series, a period's breakdown, a record list, a year by month."""
 
 import http.client
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import timedelta
 from statistics import quantiles
@@ -13,7 +12,6 @@ import orjson
 from benchmarks.bench import Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import FIRST_DAY, LAST_DAY, Ours
-from benchmarks.watched import Watched
 from scorestream.errors import ScorestreamError
 from scorestream.local.broker import free_port
 
@@ -33,19 +31,21 @@ def run(bench: Bench) -> Iterator[Sample]:
     ours = Ours(bench, bench.incidents(bench.changes))
     ours.catch_up("reads", bench.changes)
     for _ in range(bench.runs):
-        port = free_port()
-        command = [sys.executable, "-m", "scorestream", "serve", "--http", f"127.0.0.1:{port}"]
-        with Watched(command, ours.folder) as server, closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
-            server.said("Pages and API")
-            milliseconds(client, "/api/indicators")
-            for case, goal in GOALS_MS.items():
-                times = [milliseconds(client, _address(case, turn)) for turn in range(REQUESTS)]
-                name = f"reads: {case}"
-                yield Sample(
-                    f"{name}, p95", OURS, quantiles(times, n=20)[-1], "ms", bench.changes, peak_mb=server.peak_mb
-                )
-                yield Sample(f"{name}, p95", "goal", goal, "ms")
-                yield Sample(f"{name}, first", OURS, times[0], "ms", bench.changes)
+        yield from answers(ours, "reads", bench.changes, GOALS_MS)
+
+
+def answers(ours: Ours, name: str, changes: int, cases: Iterable[str]) -> Iterator[Sample]:
+    port = free_port()
+    server = ours.command("serve", "--http", f"127.0.0.1:{port}")
+    with server, closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
+        server.said("Pages and API")
+        milliseconds(client, "/api/indicators")
+        for case in cases:
+            times = [milliseconds(client, _address(case, turn)) for turn in range(REQUESTS)]
+            p95, memory = quantiles(times, n=20)[-1], {"peak_mb": server.peak_mb, "mapped_mb": server.mapped_mb}
+            yield Sample(f"{name}: {case}, p95", OURS, p95, "ms", changes, **memory)
+            yield Sample(f"{name}: {case}, p95", "goal", GOALS_MS[case], "ms")
+            yield Sample(f"{name}: {case}, first", OURS, times[0], "ms", changes)
 
 
 def _address(case: str, turn: int) -> str:

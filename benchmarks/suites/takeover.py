@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 
 from benchmarks import live
-from benchmarks.bench import PARTITIONS, UNTIL, Bench
+from benchmarks.bench import UNTIL, Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
 from benchmarks.watched import STARTED
 from scorestream.local.demo import workload
 from tests.support.postgres import PostgresServer
-
-_PROBES = 200  # with random keys, so all but surely some in each of the 16 shards
 
 
 def run(bench: Bench) -> Iterator[Sample]:
@@ -19,22 +17,16 @@ def run(bench: Bench) -> Iterator[Sample]:
         ours = Ours(bench, bench.topic("incident", workload.incidents(bench.changes, UNTIL)), server.database())
         ours.catch_up("takeover", bench.changes)
         for _ in range(bench.runs):
-            # The first worker holds all versions in memory. It is the one to die, so that the other has to load them.
+            # The first worker has all versions. It is the one to die, and the other has no state to begin with.
             with ours.start() as first:
                 live.scored_once(bench, ours)
-                with ours.start() as second:
+                with ours.start(state=bench.folder("state")) as second:
                     second.said(STARTED)
                     second.keeps_running(5)
-                    _score_probes(live.Probes(bench, ours))
+                    live.scored_everywhere(live.Probes(bench, ours))
                     probes, before = live.Probes(bench, ours), second.now()
                     first.kill()
-                    _score_probes(probes)
+                    live.scored_everywhere(probes)
                     after = second.now()
             seconds, cpu_seconds = after.seconds - before.seconds, after.cpu_seconds - before.cpu_seconds
             yield Sample("takeover", OURS, seconds, "s", bench.changes, cpu_seconds, second.peak_mb)
-
-
-def _score_probes(probes: live.Probes) -> None:
-    for number in range(_PROBES):
-        probes.send(number % PARTITIONS)
-    probes.wait_for(_PROBES)

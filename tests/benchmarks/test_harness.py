@@ -18,10 +18,10 @@ def test_the_table_has_medians_and_ratios_within_a_case():
         Sample("read", "x", 8, "ms"),
     ]
     assert table(medians(samples)).splitlines()[2:] == [
-        "| backlog, plain | scorestream | 1,000 | 300 changes/s |  | 3 |  |  | 3 |",
-        "| backlog, plain | peer |  | 100 changes/s | 3x |  |  |  | 1 |",
-        "| read | scorestream |  | 2 ms |  |  |  |  | 1 |",
-        "| read | x |  | 8 ms | 4x |  |  |  | 1 |",
+        "| backlog, plain | scorestream | 1,000 | 300 changes/s |  | 3 |  |  |  | 3 |",
+        "| backlog, plain | peer |  | 100 changes/s | 3x |  |  |  |  | 1 |",
+        "| read | scorestream |  | 2 ms |  |  |  |  |  | 1 |",
+        "| read | x |  | 8 ms | 4x |  |  |  |  | 1 |",
     ]
 
 

@@ -30,7 +30,7 @@ def test_scores_equal_a_recomputation_under_any_delivery(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", SEEDS if ASKED else LARGE)
 def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
-    """Portions on several threads, steps that leave shards behind, streamed sums, merged segments and runs, and levels."""
+    """Portions on several threads, parts of shards, streamed sums, merged segments and runs, and levels."""
     monkeypatch.setattr(scoring_tasks, "_RECORDS_AT_ONCE", 3)
     monkeypatch.setattr(scoring_tasks, "_RECORDS_A_STEP", 10)
     monkeypatch.setattr(tree, "LEAST_SAVED", 0)
