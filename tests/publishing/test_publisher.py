@@ -1,19 +1,24 @@
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 from random import Random
 
 import orjson
 import pytest
+from confluent_kafka import TopicPartition
 
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.connectors.kafka.topics import declared_topics
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.materialize import cells, sharing
+from scorestream.pipeline.materialize.materializer import materialize
+from scorestream.pipeline.publish import messages, scores
 from scorestream.pipeline.publish.dead_letters import publish_letters
 from scorestream.pipeline.publish.scores import Publisher
 from scorestream.pipeline.publish.sending import Sender
 from scorestream.runtime.operations.letters import dismiss
+from scorestream.storage import cutoffs
 from tests.publishing.conftest import TICKETS
-from tests.support.desk import Desk
+from tests.support.desk import Desk, instant
 from tests.support.kafka import read_all, send, unique
 from tests.support.published import last_values, published
 from tests.support.waiting import wait_for
@@ -124,6 +129,62 @@ def test_a_deleted_topic_is_made_and_filled_again(desk, publisher_of, kafka_sett
         wait_for(lambda: topic not in admin.client.list_topics(timeout=10).topics, "the topic to go")
     publisher.step()
     assert published(kafka_settings) == expected(desk)
+
+
+def test_a_restart_reads_nothing_back(desk, change, publisher_of, kafka_settings, monkeypatch):
+    monkeypatch.setattr(scores, "read_to_end", None)
+    publisher_of(desk).step()
+    change("1", "2024-06-01 11:00:00", "closed")
+    assert publisher_of(desk).step() == 8
+    with desk.store.write() as connection:
+        cutoffs.raise_to(connection, "cost", instant("2024-05-30"))
+    materialize(desk.reader)
+    assert publisher_of(desk).step() == 8
+    assert published(kafka_settings) == expected(desk)
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_a_backup_is_restored_under_a_running_publisher(
+    desk, change, publisher_of, kafka_settings, monkeypatch, compacted
+):
+    monkeypatch.setattr(scores, "_MESSAGES_AT_ONCE", 7)
+    publisher, backup, read = publisher_of(desk), sqlite3.connect(":memory:"), scores.read_to_end
+    publisher.step()
+    with closing(backup), closing(sqlite3.connect(desk.store.place)) as live:
+        live.backup(backup)
+        change("1", "2024-05-28 11:00:00", "closed")  # withdraws that day's breakdowns
+        change("4", "2024-05-27 11:00:00")
+        change("4", "2024-05-28 11:00:00", "closed")
+        publisher.step()
+        before = last_values(kafka_settings)
+        backup.backup(live)
+    if compacted:
+        monkeypatch.setattr(scores, "read_to_end", lambda *given: (one for one in read(*given) if one.value()))
+    publisher.step()
+    assert published(kafka_settings) == expected(desk)
+    after = last_values(kafka_settings)
+    assert all(after[key]["revision"] > old["revision"] for key, old in before.items() if after.get(key, old) != old)
+    assert publisher.step() == 0
+
+
+def test_an_emptied_topic_is_filled_again(desk, publisher_of, kafka_settings):
+    publisher, topic = publisher_of(desk), kafka_settings.topic("scores")
+    with Admin(kafka_settings) as admin:
+        admin.client.create_topics([admin.new_topic(topic, 1, {"cleanup.policy": "compact,delete"})])[topic].result()
+        publisher.step()
+        for done in admin.client.delete_records([TopicPartition(topic, 0, 40)]).values():
+            done.result()
+    assert publisher.step() == 40
+    assert published(kafka_settings) == expected(desk)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [b"junk", b'["a\\u0000",[],null,"2024-05-28T00:00:00Z",0]', b'[1,[],null,"2024-05-28T00:00:00Z",0]']
+    + [b'["open",[],null,"%b",%b]' % one for one in [(b"2024-05-28", b"0"), (b"2024-05-28T00:00:00Z", b"1e30")]],
+)
+def test_a_key_that_no_report_can_have_is_not_taken_for_one(key):
+    assert messages.parse_key(key) is None
 
 
 def test_a_message_that_the_broker_refuses_fails_the_send(kafka_settings):

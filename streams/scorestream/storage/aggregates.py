@@ -4,6 +4,7 @@ Nothing is updated in place, so workers never wait for each other's rows, and su
 `levels.py` says how one grouping's blocks are arranged.
 """
 
+import secrets
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -69,7 +70,8 @@ class Rewrite(NamedTuple):
 def add(
     connection: sa.Connection, build: int, grouping: Grouping, deltas: Packed, extent: Extent = _ANY_PERIODS
 ) -> None:
-    block = {"id": next_number(connection, "page"), "build": build, "cut": SEPARATOR.join(grouping)}
+    # Readers cache blocks by number. With random steps, a store that is restored under them gives none again.
+    block = {"id": next_number(connection, "page", 1 + secrets.randbits(24)), "build": build, "cut": SEPARATOR.join(grouping)}
     connection.execute(blocks.insert(), block | deltas._asdict() | extent._asdict())
 
 

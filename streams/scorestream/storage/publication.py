@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from scorestream.storage.reports import Subject, reports, subject_columns
+from scorestream.storage.reports import reports, subject_columns
 from scorestream.storage.schema import metadata
 from scorestream.storage.statements import upsert
 
@@ -21,7 +21,7 @@ withdrawals = sa.Table(
     "withdrawals",
     metadata,
     *subject_columns(primary_key=True),
-    sa.Column("parts", sa.Integer, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
     sa.Column("revision", sa.BigInteger, primary_key=True),  # at which it was added, so that a later one is another
 )
 
@@ -39,18 +39,14 @@ class Checkpoint(NamedTuple):
 
 
 class Withdrawal(NamedTuple):
-    """The topic may hold so many parts of a report, which may now have fewer, or be gone."""
+    """A key that the topic may hold, though its report has had fewer parts since, or has gone."""
 
     indicator: str
     breakdown: str
     second_breakdown: str
     domain: str
     period_start: int
-    parts: int
-
-    @property
-    def subject(self) -> Subject:
-        return Subject(*self[:4])
+    part: int
 
 
 class DueWithdrawal(NamedTuple):
@@ -82,9 +78,11 @@ def withdraw(connection: sa.Connection, new: Sequence[Withdrawal], revision: int
 def drop_reports(connection: sa.Connection, indicator: str, before: int, revision: int) -> None:
     """Deletes those that start before the instant. They leave no withdrawn report behind."""
     old = (reports.c.indicator == indicator, reports.c.period_start < before)
-    if checkpoint(connection):
-        sent = sa.select(*reports.primary_key, reports.c.parts, sa.literal(revision, sa.BigInteger))
-        insert = upsert(connection, withdrawals).from_select(list(withdrawals.c), sent.where(*old, reports.c.parts > 0))
+    most = connection.scalar(sa.select(sa.func.max(reports.c.parts)).where(*old)) if checkpoint(connection) else None
+    for part in range(most or 0):
+        keys = sa.select(*reports.primary_key, sa.literal(part), sa.literal(revision, sa.BigInteger))
+        keys = keys.where(*old, reports.c.parts > part)
+        insert = upsert(connection, withdrawals).from_select(list(withdrawals.c), keys)
         connection.execute(insert.on_conflict_do_nothing())
     connection.execute(reports.delete().where(*old))
 

@@ -33,7 +33,8 @@ reported_labels = sa.Table(
     sa.Column("element", sa.Text, primary_key=True),  # empty for Unmatched
     sa.Column("label", sa.Text, nullable=False),
 )
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE, _HEADS_AT_ONCE = 500, 10_000
+_FAR = 2**62  # past every instant and revision
 
 # Notes are stored apart, so that a change to them rewrites no closed report.
 reported_notes = sa.Table(
@@ -130,9 +131,10 @@ _HEAD = [*reports.c[:-1], sa.literal_column("''", sa.Text)]
 _ABOUT = [reports.c[name] == sa.bindparam(name) for name in Subject._fields]
 _DURING = [reports.c.period_start >= sa.bindparam("start"), reports.c.period_start < sa.bindparam("stop")]
 _BETWEEN = {cells: sa.select(*(reports.c if cells else _HEAD)).where(*_ABOUT, *_DURING) for cells in (False, True)}
-_SUBJECTS = sa.select(*_KEY[:4]).distinct()
-_SUBJECTS_OF = _SUBJECTS.where(_ABOUT[0])
-_STARTING = sa.select(reports).where(*_ABOUT, reports.c.period_start.in_(sa.bindparam("starts")))
+_AMONG = reports.c.period_start.in_(sa.bindparam("starts"))
+_STARTING = {cells: sa.select(*(reports.c if cells else _HEAD)).where(*_ABOUT, _AMONG) for cells in (False, True)}
+_FOLLOWS = sa.tuple_(*_KEY) > sa.tuple_(*(sa.bindparam(column.name, type_=column.type) for column in _KEY))
+_NEXT_SUBJECT = sa.select(*_KEY[:4]).where(_FOLLOWS).order_by(*_KEY).limit(1)
 
 
 def revision(connection: sa.Connection) -> int:
@@ -163,30 +165,42 @@ def preceding(connection: sa.Connection, report: StoredReport) -> StoredReport |
 
 
 def subjects(connection: sa.Connection, indicator: str | None = None) -> set[Subject]:
-    """Those that have, or had, a report."""
-    query = _SUBJECTS if indicator is None else _SUBJECTS_OF
-    return {Subject(*row) for row in connection.execute(query, {"indicator": indicator})}
+    """Those that have, or had, a report. It skips from one to the next, where DISTINCT would read every period."""
+    found, last = set(), Subject(indicator or "")._asdict() | {"period_start": -_FAR}
+    while (row := connection.execute(_NEXT_SUBJECT, last).first()) and indicator in (None, row.indicator):
+        found.add(subject := Subject(*row))
+        last = subject._asdict() | {"period_start": _FAR}
+    return found
 
 
-def since(connection: sa.Connection, after: int, *, cells: bool = True) -> Iterator[StoredReport]:
+def since(connection: sa.Connection, after: int) -> Iterator[StoredReport]:
     """Those with a later revision. They are fetched as they are asked for."""
-    query = sa.select(*(reports.c if cells else _HEAD)).where(reports.c.revision > after).order_by(reports.c.revision)
-    # A server's cursor needs a transaction, and the driver does not know of the one that the store began.
-    if connection.dialect.name == "sqlite" or not cells:
-        for rows in connection.execute(query).partitions(_ROWS_AT_ONCE // 10):
-            yield from map(StoredReport._make, rows)
-        return
-    heads = list(since(connection, after, cells=False))
-    yield from whole(connection, heads)
+    later = sa.select(reports.c.revision).order_by(reports.c.revision).offset(_HEADS_AT_ONCE).limit(1)
+    while after < _FAR:
+        through = connection.scalar(later.where(reports.c.revision > after)) or _FAR
+        these = (reports.c.revision > after, reports.c.revision <= through)
+        # A server's cursor needs a transaction, and the driver does not know of the one that the store began.
+        if connection.dialect.name == "sqlite":
+            for rows in connection.execute(sa.select(reports).where(*these)).partitions(_ROWS_AT_ONCE // 10):
+                yield from map(StoredReport._make, rows)
+        else:
+            heads = connection.execute(sa.select(*_HEAD).where(*these)).all()
+            yield from whole(connection, list(map(StoredReport._make, heads)))
+        after = through
 
 
 def whole(connection: sa.Connection, heads: Sequence[StoredReport]) -> Iterator[StoredReport]:
     """The same reports with their cells, in no particular order, a few at a time."""
-    for subject, theirs in groupby(sorted(heads), lambda head: head[:4]):
-        wanted = [head.period_start for head in theirs]
-        for first in range(0, len(wanted), _ROWS_AT_ONCE):
-            these = Subject(*subject)._asdict() | {"starts": wanted[first : first + _ROWS_AT_ONCE]}
-            yield from map(StoredReport._make, connection.execute(_STARTING, these))
+    for subject, theirs in groupby(sorted(heads), lambda head: head.subject):
+        yield from starting_on(connection, subject, [head.period_start for head in theirs], cells=True)
+
+
+def starting_on(
+    connection: sa.Connection, subject: Subject, starts: Sequence[int], *, cells: bool = False
+) -> Iterator[StoredReport]:
+    for first in range(0, len(starts), _ROWS_AT_ONCE):
+        these = subject._asdict() | {"starts": starts[first : first + _ROWS_AT_ONCE]}
+        yield from map(StoredReport._make, connection.execute(_STARTING[cells], these))
 
 
 def put(connection: sa.Connection, changed: Sequence[StoredReport], revision: int) -> None:
@@ -197,11 +211,6 @@ def revise(connection: sa.Connection, subject: Subject, start: int, stop: int, r
     """Has the reports that start in that time published again."""
     chosen = reports.update().where(*about(reports, subject), *starting(reports, start, stop))
     connection.execute(chosen, {"revision": revision})
-
-
-def drop_before(connection: sa.Connection, indicator: str, start: int) -> None:
-    """They leave no withdrawn report behind. The publisher notices, since the indicator's `first` has moved."""
-    connection.execute(reports.delete().where(reports.c.indicator == indicator, reports.c.period_start < start))
 
 
 def progress(connection: sa.Connection) -> dict[str, Progress]:

@@ -22,8 +22,8 @@ counters = sa.Table(
 )
 
 _COUNT = sa.text(
-    "INSERT INTO counters (name, value) VALUES (:name, 1)"
-    " ON CONFLICT (name) DO UPDATE SET value = counters.value + 1 RETURNING value"
+    "INSERT INTO counters (name, value) VALUES (:name, :step)"
+    " ON CONFLICT (name) DO UPDATE SET value = counters.value + :step RETURNING value"
 )
 
 
@@ -31,6 +31,6 @@ def last_number(connection: sa.Connection, name: str) -> int:
     return connection.scalar(sa.select(counters.c.value).filter_by(name=name)) or 0
 
 
-def next_number(connection: sa.Connection, name: str) -> int:
+def next_number(connection: sa.Connection, name: str, step: int = 1) -> int:
     """No number is given twice. Writers take turns, so numbers are also committed in order."""
-    return int(connection.execute(_COUNT, {"name": name}).scalar_one())
+    return int(connection.execute(_COUNT, {"name": name, "step": step}).scalar_one())

@@ -21,10 +21,13 @@ shared_cells = sa.Table(
 _C = shared_cells.c
 
 
-def starts(connection: sa.Connection, subject: Subject) -> set[int]:
-    """Those of the reports whose cells are here."""
-    query = sa.select(reports.c.period_start).where(*about(reports, subject), reports.c.size > 0)
-    return set(connection.scalars(query.where(reports.c.cells == SHARED)))
+def starts_around(connection: sa.Connection, subject: Subject, first: int, last: int) -> set[int]:
+    """Of the reports whose cells are here: those from `first` to `last`, and the nearest on either side."""
+    start = reports.c.period_start
+    query = sa.select(start).where(*about(reports, subject), reports.c.size > 0, reports.c.cells == SHARED)
+    before, after = query.where(start < first).order_by(start.desc()), query.where(start > last).order_by(start)
+    parts = (before.limit(1), query.where(start.between(first, last)), after.limit(1))
+    return {at for part in parts for at in connection.scalars(part)}
 
 
 def overlapping(connection: sa.Connection, subject: Subject, first: int, last: int) -> dict[Span, str]:

@@ -29,7 +29,7 @@ from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
 from scorestream.query.scores import periods_of, sources_of
 from scorestream.query.snapshot import Reader, Snapshot
-from scorestream.storage import builds, generations, reports, shared_cells
+from scorestream.storage import builds, generations, publication, reports, shared_cells
 from scorestream.storage.builds import Dirty
 from scorestream.storage.database import StoreError
 from scorestream.storage.reports import WITHDRAWN, Progress, Subject
@@ -186,7 +186,7 @@ class _Materialization:
             reports.set_labels(connection, labels)
             reports.put_notes(connection, noted, revision)
             for name, cutoff in cutoffs.items():
-                reports.drop_before(connection, name, cutoff)
+                publication.drop_reports(connection, name, cutoff, revision)
                 shared_cells.drop_before(connection, name, cutoff)
             for subject, start, stop in resent:
                 reports.revise(connection, subject, start, stop, revision)

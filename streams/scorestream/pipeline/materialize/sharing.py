@@ -28,7 +28,7 @@ _T = TypeVar("_T", bound=Hashable)
 
 LARGE = 100  # cells
 
-_CELLS_AT_ONCE = 1_000_000
+_REPORTS_AT_ONCE, _CELLS_AT_ONCE = 10_000, 1_000_000
 _SAMPLES, _SAMPLE_CELLS = 8, 4
 
 
@@ -41,21 +41,17 @@ class Rearranged(NamedTuple):
 
 
 def filled(connection: sa.Connection, stored: Iterable[StoredReport]) -> Iterator[StoredReport]:
-    """The same reports, each with all its cells. Those that had none of their own come last."""
+    """The same reports, each with all its cells. Those that had none of their own come later."""
     waiting = []
     for report in stored:
-        if report.is_shared:
-            waiting.append(report)
-        else:
+        if not report.is_shared:
             yield report
-    for _, theirs in groupby(sorted(waiting), lambda report: report.subject):
-        portion, size = [], 0
-        for report in theirs:
-            portion.append(report)
-            if (size := size + report.size) > _CELLS_AT_ONCE:
-                yield from _filled(connection, portion)
-                portion, size = [], 0
-        yield from _filled(connection, portion)
+            continue
+        waiting.append(report)
+        if len(waiting) == _REPORTS_AT_ONCE:
+            yield from _all_filled(connection, waiting)
+            waiting = []
+    yield from _all_filled(connection, waiting)
 
 
 def rearranged(connection: sa.Connection, subject: Subject, changed: Sequence[StoredReport], now: int) -> Rearranged:
@@ -72,7 +68,7 @@ def rearranged(connection: sa.Connection, subject: Subject, changed: Sequence[St
         return Rearranged(written, set(), {})
 
     # The cells of the shared reports just before and after may go on into those that are written.
-    starts = sorted(shared_cells.starts(connection, subject) | new.keys())
+    starts = sorted(shared_cells.starts_around(connection, subject, min(new), max(new)) | new.keys())
     low, high = bisect_left(starts, min(new)), bisect_right(starts, max(new))
     before, after = starts[max(low - 1, 0)], starts[min(high, len(starts) - 1)]
     old = {
@@ -158,6 +154,17 @@ def _resembles(text: AnyStr, size: int, other: AnyStr) -> bool:
     """Whether `other` has most of its `size` cells. Samples decide, since a wrong answer costs only time or room."""
     length, step = len(text) * _SAMPLE_CELLS // size, len(text) // _SAMPLES
     return 2 * sum(text[at : at + length] in other for at in range(step // 2, len(text), step)) >= _SAMPLES
+
+
+def _all_filled(connection: sa.Connection, shared: Sequence[StoredReport]) -> Iterator[StoredReport]:
+    for _, theirs in groupby(sorted(shared), lambda report: report.subject):
+        portion, size = [], 0
+        for report in theirs:
+            portion.append(report)
+            if (size := size + report.size) > _CELLS_AT_ONCE:
+                yield from _filled(connection, portion)
+                portion, size = [], 0
+        yield from _filled(connection, portion)
 
 
 def _filled(connection: sa.Connection, portion: Sequence[StoredReport]) -> Iterator[StoredReport]:

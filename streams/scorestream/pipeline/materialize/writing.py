@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from scorestream.pipeline.materialize import cells, sharing
 from scorestream.pipeline.materialize.drafts import withdrawn
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import reports, restatements, shared_cells
+from scorestream.storage import publication, reports, restatements, shared_cells
+from scorestream.storage.publication import Withdrawal
 from scorestream.storage.reports import WITHDRAWN, StoredReport, Subject
 from scorestream.storage.restatements import Restatement
 
@@ -45,6 +46,7 @@ class Writer:
         self._revision = reports.revision(snapshot.connection)
         self._reports: list[StoredReport] = []
         self._restatements: list[Restatement] = []
+        self._withdrawals: list[Withdrawal] = []
         self._bytes = 0
         self._large: set[Subject] = set()  # those whose reports may share cells
         self.counts: defaultdict[str, ScoreCounts] = defaultdict(ScoreCounts)  # by indicator
@@ -87,8 +89,9 @@ class Writer:
             for subject, one in large.items():
                 shared_cells.replace(connection, subject, one.gone, one.new)
             restatements.add(connection, audited, shared_changes, self._revision)
+            publication.withdraw(connection, self._withdrawals, self._revision)
             yield connection, self._revision
-        self._reports, self._restatements, self._bytes = [], [], 0
+        self._reports, self._restatements, self._withdrawals, self._bytes = [], [], [], 0
 
     def _rearranged(self) -> dict[Subject, sharing.Rearranged]:
         """It reads the store afresh, because the snapshot lacks this writer's earlier turns."""
@@ -107,6 +110,7 @@ class Writer:
     def _restate(self, old: StoredReport, new: StoredReport, cause: str) -> None:
         changes = cells.differences(old.cells, new.cells)
         self.counts[new.indicator].add(changes)
+        self._withdrawals += [Withdrawal._make((*old[:5], part)) for part in range(new.parts, old.parts)]
         if old.final_at is not None:
             new = StoredReport._make((*new[:-3], old.final_at, *new[-2:]))
             if changes or old.status != new.status:

@@ -15,8 +15,8 @@ Stamp = bytes  # how a message begins: with its revision and digest, which say w
 _STAMP_ENDS = b',"indicator":'
 
 
-def key(report: StoredReport, part: int) -> bytes:
-    return b"%b%b,%d]" % (_subject(report[:4])[0], _time(report.period_start), part)
+def key(subject: tuple[str, str, str, str], start: int, part: int) -> bytes:
+    return b"%b%b,%d]" % (_subject(subject)[0], _time(start), part)
 
 
 def stamp(report: StoredReport) -> Stamp:
@@ -30,12 +30,12 @@ def of(report: StoredReport, notes: Sequence[str] = ()) -> list[tuple[bytes, byt
     """
     if not report.parts:
         return []
-    _, about, holder = _subject(report[:4])
+    (_, about, holder), place = _subject(report[:4]), (report[:4], report.period_start)
     if notes and report.final_at is None:
         about += _members({"notes": notes})
     head = stamp(report) + about + _period(report[4:9])
     return [
-        (key(report, number), b'%b%d,"parts":%d,"%b":%b}' % (head, number, report.parts, holder, part.encode()))
+        (key(*place, number), b'%b%d,"parts":%d,"%b":%b}' % (head, number, report.parts, holder, part.encode()))
         for number, part in enumerate(cells.parts(report.cells) or ["null"])
     ]
 
@@ -50,14 +50,14 @@ def revision_of(found: Stamp) -> int:
     return int(digits) if digits.isdigit() and len(digits) <= 16 else 0
 
 
-def parse_key(found: bytes) -> tuple[Subject, int] | None:
-    """The subject and the period's start that a key names, if it is one of ours."""
+def parse_key(found: bytes) -> tuple[Subject, int, int] | None:
+    """What `key` was given, if it could have made this one."""
     try:
-        indicator, grouping, domain, start, _ = orjson.loads(found)
-        return Subject(str(indicator), *grouping)._replace(domain=domain or ""), to_instant(
-            datetime.fromisoformat(start)
-        )
-    except (ValueError, TypeError):
+        indicator, grouping, domain, start, part = orjson.loads(found)
+        subject = Subject(indicator, *grouping)._replace(domain=domain or "")
+        parsed = (subject, to_instant(datetime.fromisoformat(start)), part)
+        return parsed if "\0" not in "".join(subject) and 0 <= part < 2**31 and key(*parsed) == found else None
+    except (ValueError, TypeError, OverflowError):
         return None
 
 

@@ -61,7 +61,7 @@ def _create_publisher_checkpoints() -> None:
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("indicator", "breakdown", "second_breakdown")),
         sa.Column("domain", sa.Text, primary_key=True),
         sa.Column("period_start", sa.BigInteger, primary_key=True),
-        sa.Column("parts", sa.Integer, primary_key=True),
+        sa.Column("part", sa.Integer, primary_key=True),
         sa.Column("revision", sa.BigInteger, primary_key=True),
     )
 
