@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from scorestream.engine.versions import AT, KEY, KIND, OFFSET, POSITION, SEGMENT, SEPARATOR, Kind
+from scorestream.engine.versions import AT, INPUT, KEY, KIND, OFFSET, POSITION, SEGMENT, SEPARATOR, Kind
 from scorestream.pipeline import compact
 from scorestream.storage import frames, segments, streams
 from scorestream.storage.database import Store
@@ -114,3 +114,16 @@ def test_a_state_store_keeps_any_time(store, field, time):
             expected = pl.concat(segments.read(connection, 1), how="diagonal").drop("id").sort(order)
         for thin in (None, lambda versions: versions.filter(pl.col(AT).is_in(expected[AT].implode()))):  # noqa: B023
             assert_frame_equal(index.versions(index.changed(0), thin).sort(order), expected, check_column_order=False)
+
+
+def test_an_offset_is_looked_for_only_in_the_segments_around_it(store, monkeypatch):
+    versions, opened, unpack = updates(row("1"), row("2")), [], segments.unpack
+    for first in (0, 10, 20):
+        add(store, versions.with_columns(pl.Series(OFFSET, [first, first + 5])))
+    monkeypatch.setattr(segments, "unpack", lambda *given: opened.append(given) or unpack(*given))
+    own = versions[INPUT][0]
+    asked = [(own, 7), (own, 12), (own, 15), (own + 1, 20)]
+    with store.write() as connection:
+        assert (segments.held(connection, 1, asked), len(opened)) == ({(own, 15)}, 1)
+        connection.execute(segments.segments.update().values(offsets=None))  # as in a store of format 0001
+        assert segments.held(connection, 1, asked) == {(own, 15)}

@@ -71,7 +71,8 @@ def add(
     connection: sa.Connection, build: int, grouping: Grouping, deltas: Packed, extent: Extent = _ANY_PERIODS
 ) -> None:
     # Readers cache blocks by number. With random steps, a store that is restored under them gives none again.
-    block = {"id": next_number(connection, "page", 1 + secrets.randbits(24)), "build": build, "cut": SEPARATOR.join(grouping)}
+    number = next_number(connection, "page", 1 + secrets.randbits(24))
+    block = {"id": number, "build": build, "cut": SEPARATOR.join(grouping)}
     connection.execute(blocks.insert(), block | deltas._asdict() | extent._asdict())
 
 

@@ -1,15 +1,17 @@
 """Segments: the versions that one commit of intake added to a stream, numbered in order across all streams."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+import struct
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.versions import AT, KEY, KIND, POSITION, SEGMENT, SEPARATOR, SEQUENCE, Kind
+from scorestream.engine.versions import AT, INPUT, KEY, KIND, OFFSET, POSITION, SEGMENT, SEPARATOR, SEQUENCE, Kind
 from scorestream.storage import frames, streams
 from scorestream.storage.frames import Packed
 from scorestream.storage.schema import metadata, next_number
@@ -26,6 +28,7 @@ segments = sa.Table(
     sa.Column("rows", sa.Integer, nullable=False),
     sa.Column("attempt", sa.BigInteger),  # of a restore from the archive; the row is dropped unless that one settles
     sa.Column("stamps", sa.LargeBinary, nullable=False),  # in the first row: each commit's number and its stamp
+    sa.Column("offsets", sa.LargeBinary),  # each input with its lowest and highest offset, unless from format 0001
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
@@ -59,7 +62,14 @@ _FOLLOWING = (
 _SHARED = {pl.String(): KEY, pl.Datetime("us"): AT, pl.Int64(): SEQUENCE}  # by the type of the field
 _LEAST_PART = 3_000  # versions; Parquet costs about as much for fewer
 
-Segment = Mapping[range, Packed]  # by shards
+
+class Part(NamedTuple):
+    rows: int
+    data: bytes
+    offsets: bytes
+
+
+Segment = Mapping[range, Part]  # by shards
 
 
 class Stored(NamedTuple):
@@ -74,12 +84,14 @@ class Stored(NamedTuple):
 def by_shard(versions: pl.DataFrame, shared: bool = False) -> Segment:
     """Divided if several workers may share the store, so that each reads only its own. All need a truncate."""
     count = min(len(SHARDS), 1 << max(0, (len(versions) // _LEAST_PART).bit_length() - 1))
+    ends = pl.col(OFFSET).min().alias("lowest"), pl.col(OFFSET).max()
+    offsets = versions.group_by(INPUT).agg(ends).drop_nulls().to_numpy().astype("<i8").tobytes()
     if not shared or count == 1 or (versions[KIND] == Kind.TRUNCATE).any():
-        return {SHARDS: pack(versions)}
+        return {SHARDS: Part(*pack(versions), offsets)}
     width = len(SHARDS) // count
     places = numbers_of(versions[KEY]) // (width * SHARD_WIDTH)
     parts = versions.with_columns(pl.Series("::part", places)).partition_by("::part", include_key=False, as_dict=True)
-    return {SHARDS[place * width : (place + 1) * width]: pack(part) for (place,), part in parts.items()}
+    return {SHARDS[at * width : (at + 1) * width]: Part(*pack(part), offsets) for (at,), part in parts.items()}
 
 
 def add(connection: sa.Connection, stream: int, segment: Segment, attempt: int | None = None) -> int:
@@ -141,6 +153,21 @@ def read_one(
     if SEGMENT in frame.columns:
         return frame.filter(pl.col(SEGMENT) > after)
     return frame.with_columns(pl.lit(row.number, pl.Int64).alias(SEGMENT))
+
+
+def held(connection: sa.Connection, stream: int, wanted: Collection[tuple[int, int]]) -> set[tuple[int, int]]:
+    """Those of the inputs and offsets that gave a version. It opens only segments whose offsets lie around one."""
+    by_input = {number: [at for _, at in own] for number, own in groupby(sorted(wanted), lambda one: one[0])}
+    asked, found = pl.DataFrame(list(wanted), {INPUT: pl.Int32, OFFSET: pl.Int64}, orient="row"), set[Any]()
+    query = sa.select(*segments.c["number", "first_shard", "offsets"]).filter_by(stream=stream)
+    for number, shard, offsets in connection.execute(query).all() if wanted else ():
+        if offsets is None or any(
+            bisect_left(by_input.get(input_id, ()), lowest) < bisect_right(by_input.get(input_id, ()), highest)
+            for input_id, lowest, highest in struct.iter_unpack("<3q", offsets)
+        ):
+            data = connection.execute(_DATA, {"stream": stream, "number": number, "shard": shard}).scalar_one()
+            found.update(asked.join(unpack(data, asked.columns), on=asked.columns, how="semi").iter_rows())
+    return found
 
 
 def sizes(connection: sa.Connection, stream: int, after: int = 0) -> dict[int, int]:

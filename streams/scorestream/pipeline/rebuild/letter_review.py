@@ -12,9 +12,7 @@ from scorestream.connectors.formats.headers import (
     FILE_RECORD,
     LOADED,
 )
-from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.model import Definitions
-from scorestream.pipeline.ingest.archiving import as_frame
 from scorestream.pipeline.ingest.intake import decoder_for
 from scorestream.storage import dead_letters, generations, inputs, segments, streams
 from scorestream.storage.database import Store
@@ -45,7 +43,7 @@ def review(connection: sa.Connection, generation: Generation) -> list[Review]:
     for table, number in generation.streams.items():
         stream, outcome = every[number], Review(table)
         letters = dead_letters.offsets(connection, table)
-        held = _held(connection, stream, letters)
+        held = segments.held(connection, number, letters)
         if all(reads_alike(every[other.get(table, number)], stream) for other in others):
             outcome.gone += sorted(held.difference(dead_letters.offsets(connection, table, counted=True)))
         else:
@@ -85,10 +83,3 @@ def as_messages(letters: Sequence[Rejected], files: Container[int]) -> Messages:
     # The first release did not mark a file's letters as such.
     headers = [one.headers or ([(LOADED, FILE_RECORD)] if one.input in files else None) for one in letters]
     return replace(messages_of(letters), headers=headers)
-
-
-def _held(connection: sa.Connection, stream: Stream, offsets: Sequence[InputOffset]) -> set[InputOffset]:
-    """Those of the letters whose messages the stream holds as versions."""
-    letters = as_frame(offsets)
-    frames = segments.read(connection, stream.id, [INPUT, OFFSET]) if len(letters) else ()
-    return {origin for frame in frames for origin in letters.join(frame, on=[INPUT, OFFSET], how="semi").iter_rows()}

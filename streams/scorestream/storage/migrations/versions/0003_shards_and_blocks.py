@@ -81,12 +81,13 @@ def _shard_segments() -> None:
         sa.Column("rows", sa.Integer, nullable=False),
         sa.Column("attempt", sa.BigInteger),
         sa.Column("stamps", sa.LargeBinary, nullable=False),
+        sa.Column("offsets", sa.LargeBinary),
         sa.Column("data", sa.LargeBinary, nullable=False),
         sa.ForeignKeyConstraint(["stream"], ["streams.id"], name="fk_segments_stream", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("stream", "number", "first_shard", name="pk_segments"),
     )
     copy = sa.text(
-        'INSERT INTO segments SELECT stream, number, 0, 15, "rows", NULL, :stamps, data FROM whole_segments'
+        'INSERT INTO segments SELECT stream, number, 0, 15, "rows", NULL, :stamps, NULL, data FROM whole_segments'
         " WHERE stream = :stream AND number = :number"
     )
     for stream, number in connection.execute(sa.text("SELECT stream, number FROM whole_segments")).all():
