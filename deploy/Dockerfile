@@ -5,7 +5,7 @@ COPY pyproject.toml requirements.lock README.md ./
 COPY streams streams
 COPY topics topics
 RUN python -m venv /opt/scorestream \
- && /opt/scorestream/bin/pip install --no-cache-dir --compile --constraint requirements.lock '.[avro,forecasts,msk]'
+ && /opt/scorestream/bin/pip install --no-cache-dir --compile --constraint requirements.lock '.[avro,forecasts,msk,protobuf]'
 
 FROM python:3.11-slim
 # The base image ships its standard library without bytecode, and nothing can write it later.

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from tests.support.protobuf import SCHEMAS, proto_message
+from tests.support.registry import schema_registry
+
 SECRET = "078-05-1120"
 MS = 1772355600000  # 2026-03-01 09:00
 AT = "2026-03-01T09:00:00Z"
@@ -56,3 +59,24 @@ def test_a_files_spelling_is_read_anew_from_the_archive(folder):
     folder.define(f"{table}, locale: es, list_separator: ';', hours_a_day: 8", value=value)
     folder.run("recollect")
     assert folder.scores("cost") == ["48"]
+
+
+def test_protobuf_is_rebuilt_narrowed_and_erased_without_its_registry(folder):
+    pytest.importorskip("grpc_tools")
+    values = [proto_message(id=id, count=1, rate=5, ssn=SECRET, team={"name": f"team {id}"}) for id in (1, 2)]
+    values.append(proto_message(id=2, rate=float("nan"), team={"name": "team 2"}))
+    lines = (
+        {"topic": "t", "partition": 0, "offset": 0, "ts": MS, "payload": value.decode(errors="surrogateescape")}
+        for value in values
+    )
+    folder.define("key: id, fields: {count: integer}", value="count")
+    with schema_registry(SCHEMAS) as variables, pytest.MonkeyPatch.context() as patch:
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        folder.collect("\n".join(map(json.dumps, lines)), name="feed.jsonl")
+    assert folder.scores("cost") == ["1"] and SECRET in folder.archived()
+    folder.define("key: id, fields: {rate: decimal}, exclude: ssn", value="rate")
+    folder.run("clean", "--forget", "t", "2")
+    folder.run("recollect")
+    assert folder.scores("cost") == ["5"]
+    assert "team 1" in folder.archived() and "team 2" not in folder.archived() and SECRET not in folder.archived()

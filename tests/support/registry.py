@@ -25,7 +25,8 @@ def schema_registry(entries):
             if self.headers["Authorization"] != f"Basic {b64encode(_USER.encode()).decode()}":
                 status, body = 401, {"error_code": 401, "message": "Unauthorized"}
             elif found:
-                status, body = 200, {**found, "schema": orjson.dumps(found["schema"]).decode()}
+                is_text = found.get("schemaType") == "PROTOBUF"
+                status, body = 200, found if is_text else {**found, "schema": orjson.dumps(found["schema"]).decode()}
             self.send_response(status)
             self.end_headers()
             self.wfile.write(orjson.dumps(body))

@@ -24,6 +24,7 @@ from scorestream.connectors.formats.faults import (
     unknown_creation_note,
 )
 from scorestream.connectors.formats.field_tracker import Presence, presence_in
+from scorestream.connectors.formats.framings import renamed_fault
 from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletions, load_headers, with_headers_read
 from scorestream.connectors.formats.keys import message_keys
 from scorestream.connectors.formats.reader import ChangeReader
@@ -256,8 +257,8 @@ def _rejected(batch: Messages | Rows, faults: Faults) -> list[Rejected]:
     indexes = sorted(reasons)
     offsets = batch.offsets[indexes].select(INPUT, OFFSET, TIME).rows()
     originals = _originals(batch, indexes)
-    for index, (value, _, _) in zip(indexes, originals, strict=True):
-        reasons[index] = why_withheld(value) or reasons[index]
+    for index, (value, _, headers) in zip(indexes, originals, strict=True):
+        reasons[index] = why_withheld(value) or renamed_fault(*reasons[index], value, headers)
     return [
         Rejected(input_id, offset, time, *reasons[index], value, key, headers, counted=index not in faults)
         for index, (input_id, offset, time), (value, key, headers) in zip(indexes, offsets, originals, strict=True)

@@ -13,6 +13,7 @@ from scorestream.connectors.formats.batches import RAGGED, Headers, Messages, Ro
 from scorestream.connectors.formats.envelopes import ENVELOPES, salesforce
 from scorestream.connectors.formats.excluded_members import AUDITED_FIELD, AUDITED_VALUES, ExcludedMembers
 from scorestream.connectors.formats.faults import Unreadable
+from scorestream.connectors.formats.framings import renamed_fault
 from scorestream.connectors.formats.headers import LOADED, NEW_KEY_HEADER, OLD_KEY_HEADER
 from scorestream.connectors.formats.jsontext import dumps_exactly, loads_exactly
 from scorestream.connectors.formats.keys import as_record
@@ -59,7 +60,9 @@ class Exclusion:
                 if value is not None:
                     values[index], keyed = self._cleared(value, exact)
             except _Unparsed as error:
-                values[index] = value if value.startswith(_WITHHELD) else _withheld(*error.args)
+                cause, reason = error.args
+                fault = renamed_fault(cause, reason, value, batch.headers[index] if batch.headers else None)
+                values[index] = value if value.startswith(_WITHHELD) else _withheld(*fault)
                 keys[index] = headers[index] = None
             if (key := keys[index]) is not None:
                 # Beside a row, a key is not needed, and may be anything that its producer partitions by.

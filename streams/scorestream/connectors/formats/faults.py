@@ -12,6 +12,7 @@ MAX_SKEW = 5 * MINUTE  # between two clocks that are both right
 
 TOO_LARGE = "too large"
 NOT_JSON = "not a JSON object"
+UNSUPPORTED = "unsupported format"
 RAGGED_ROW = "row does not fit the header"
 NO_SCHEMA = "unreadable schema"
 BAD_ENVELOPE = "unreadable envelope"

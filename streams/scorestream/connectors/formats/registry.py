@@ -1,14 +1,9 @@
-"""Reads Avro and JSON Schema messages through a Schema Registry."""
+"""Reads Avro, Protobuf and JSON Schema messages through a Schema Registry."""
 
 import os
-import re
-from base64 import b64encode
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
-from decimal import Decimal
-from functools import cached_property, partial
-from io import BytesIO
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 from uuid import UUID
 
@@ -16,22 +11,20 @@ import orjson
 
 from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.values.logical import Layout, layout_of
-from scorestream.connectors.formats.values.spelling import infinite_counts
 from scorestream.errors import ScorestreamError
-from scorestream.model.definitions.table import TimeUnit
 
 if TYPE_CHECKING:
     from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 PREFIX = "SCORESTREAM_REGISTRY_"
 
-_NEEDS_EXTRA = "A Schema Registry needs an extra: pip install 'scorestream[avro]'"
+_NEEDS_EXTRA = "{} needs an extra: pip install 'scorestream[{}]'"
 _FRAME_SIZES = {b"\x00": 5, b"\x01": 17}  # a magic byte, then the schema's number or GUID
 FRAMES = list(_FRAME_SIZES)
 AS_JSON = b"\x00\xffjson"  # before a frame: what follows the frame has been turned into JSON. No id is negative.
 
-_TIME_UNITS: dict[str, TimeUnit] = {"date": "days", "timestamp-millis": "ms", "timestamp-micros": "us"}
-_TIME_TYPE = re.compile(r'("logicalType"\s*:\s*")((?:date|(?:local-)?timestamp-m(?:illi|icro)s)")')
+# Given what follows a schema's id: how much of that is still the frame, the layout, and what turns the body into JSON.
+_Format = Callable[[bytes], tuple[int, Layout, Callable[[bytes], bytes]]]
 
 
 class Schemas(Protocol):
@@ -51,12 +44,6 @@ class _Schema:
     references: dict[str, str]  # as `Registry._referred` gives them
 
 
-@dataclass(frozen=True)
-class _Format:
-    layout: Layout
-    to_json: Callable[[bytes], bytes]  # given what follows the frame
-
-
 def configured() -> dict[str, str]:
     """The client's settings: `SCORESTREAM_REGISTRY_BASIC_AUTH_USER_INFO` is `basic.auth.user.info`."""
     named = {name.removeprefix(PREFIX): value for name, value in os.environ.items() if name.startswith(PREFIX)}
@@ -72,7 +59,7 @@ class Registry:
         self._formats: dict[bytes, _Format | str] = {}
 
     def read(self, value: bytes) -> tuple[bytes, Layout, bytes]:
-        """The id of a message's schema, its layout, and the message as JSON."""
+        """A message's frame, which names its schema, and its layout, and the message as JSON."""
         is_json, value = value.startswith(AS_JSON), value.removeprefix(AS_JSON)
         size = _FRAME_SIZES.get(value[:1])
         if size is None or len(value) < size:
@@ -81,7 +68,9 @@ class Registry:
         format = self._formats.get(frame) or self._formats.setdefault(frame, self._format(frame))
         if isinstance(format, str):
             raise Unreadable(format)
-        return frame, format.layout, value[size:] if is_json else format.to_json(value[size:])
+        more, layout, to_json = format(value[size:])
+        frame, body = value[: size + more], value[size + more :]
+        return frame, layout, body if is_json else to_json(body)
 
     def forget_failures(self) -> None:
         """A schema that was missing may be there by the next batch."""
@@ -91,9 +80,9 @@ class Registry:
     @cached_property
     def _client(self) -> "SchemaRegistryClient":
         try:
-            from confluent_kafka.schema_registry import SchemaRegistryClient, avro  # noqa: F401
+            from confluent_kafka.schema_registry import SchemaRegistryClient
         except ImportError as error:
-            raise ScorestreamError(_NEEDS_EXTRA) from error
+            raise ScorestreamError(_NEEDS_EXTRA.format("A Schema Registry", "avro")) from error
         numeric = ("timeout", "max.retries", "retries.wait.ms", "retries.max.wait.ms", "cache.capacity")
         try:
             settings = {name: int(value) if name in numeric else value for name, value in self._settings.items()}
@@ -108,16 +97,14 @@ class Registry:
         found = _Schema(**orjson.loads(stored)) if stored else self._fetch(id)
         if isinstance(found, str):
             return found
-        if found.type not in ("AVRO", "JSON"):
-            return f"schema {id} is {found.type}, and only Avro and JSON Schema can be read"
+        if found.type not in ("AVRO", "PROTOBUF", "JSON"):
+            return f"schema {id} is {found.type}, and only Avro, Protobuf and JSON Schema can be read"
         try:
-            declared = orjson.loads(found.text)
-            to_json = bytes if found.type == "JSON" else _avro_reader(declared, found.references.values())
-            format = _Format(layout_of(declared), to_json)
+            format = _format_of(found)
         except ValueError as error:
             return f"schema {id} cannot be read: {error}"
         except ImportError as error:
-            raise ScorestreamError(_NEEDS_EXTRA) from error
+            raise ScorestreamError(_NEEDS_EXTRA.format(found.type.title(), found.type.lower())) from error
         if not stored:
             self._schemas[str(id)] = orjson.dumps(found).decode()
         return format
@@ -131,7 +118,7 @@ class Registry:
         try:
             schema = client.get_schema(id) if isinstance(id, int) else client.get_schema_by_guid(id)
             type = schema.schema_type or "AVRO"
-            return _Schema(type, schema.schema_str or "", self._referred(schema) if type == "AVRO" else {})
+            return _Schema(type, schema.schema_str or "", self._referred(schema) if type != "JSON" else {})
         except Exception as error:  # the client passes on whatever its HTTP library raises
             # A plain 404 means a wrong address, unless the id is of a kind that the registry may have no route for.
             unknown = (40403,) if isinstance(id, int) and id < 2**31 else (40403, 404)
@@ -156,63 +143,17 @@ class Registry:
         return text
 
 
-def _avro_reader(declared: Any, referred: Iterable[str]) -> Callable[[bytes], bytes]:
-    """Raises `ValueError` for a malformed schema. Confluent's deserializer would expand it again for each message."""
-    from fastavro import schemaless_reader
+def _format_of(schema: _Schema) -> _Format:
+    """Raises `ValueError` for a malformed schema."""
+    if schema.type == "PROTOBUF":
+        from scorestream.connectors.formats.protobuf import ProtobufFile
 
-    # Only a record keeps the named types with it once parsed, and one around a value adds no bytes.
-    whole = orjson.dumps({"type": "record", "name": "_", "fields": [{"name": "value", "type": declared}]})
-    texts = [*referred, whole.decode()]
-    schema, with_any_time = _parsed(texts), _parsed(_with_any_time(texts))
+        return ProtobufFile(schema.text, schema.references)
+    declared = orjson.loads(schema.text)
+    to_json: Callable[[bytes], bytes] = bytes
+    if schema.type == "AVRO":
+        from scorestream.connectors.formats.avro import avro_reader
 
-    def to_json(body: bytes) -> bytes:
-        try:
-            try:
-                read: Any = schemaless_reader(BytesIO(body), schema)
-            except (OverflowError, ValueError):
-                read = schemaless_reader(BytesIO(body), with_any_time)
-            # A copy, because orjson's own result keeps kilobytes of spare room, which a batch would multiply.
-            return bytes(memoryview(orjson.dumps(read["value"], default=_as_json)))
-        except Exception as error:
-            raise Unreadable(f"it does not follow its Avro schema ({type(error).__name__})") from error
-
-    return to_json
-
-
-def _parsed(texts: list[str]) -> Any:
-    """The last of the Avro schemas, which may refer to the others."""
-    from fastavro import parse_schema
-
-    named: dict[str, Any] = {}
-    try:
-        return [parse_schema(orjson.loads(text), named) for text in texts][-1]
-    except Exception as error:  # fastavro has no one kind of error
-        raise ValueError(f"it is not an Avro schema ({type(error).__name__}: {error})") from error
-
-
-def _with_any_time(texts: list[str]) -> list[str]:
-    """With logical types of our own, which also take the times that Python cannot hold, such as `infinity`."""
-    from fastavro.read import LOGICAL_READERS
-
-    for key, read in list(LOGICAL_READERS.items()):
-        base, _, name = key.partition("-")
-        if unit := _TIME_UNITS.get(name.removeprefix("local-")):
-            LOGICAL_READERS[f"{base}-scorestream-{name}"] = partial(_any_time, read, unit)
-    return [_TIME_TYPE.sub(r"\1scorestream-\2", text) for text in texts]
-
-
-def _any_time(read: Callable[..., object], unit: TimeUnit, count: int, *schemas: object) -> object:
-    try:
-        return read(count, *schemas)
-    except (OverflowError, ValueError):
-        return {True: "infinity", False: "-infinity", None: f"{count} {unit}"}[infinite_counts(unit).get(count)]
-
-
-def _as_json(value: object) -> object:
-    if isinstance(value, Decimal):
-        return orjson.Fragment(f"{value:f}")
-    if isinstance(value, bytes):
-        return b64encode(value).decode()
-    if isinstance(value, timedelta):
-        return f"{value.total_seconds()}s"
-    raise TypeError
+        to_json = avro_reader(declared, schema.references.values())
+    only = 0, layout_of(declared), to_json
+    return lambda rest: only
