@@ -23,7 +23,7 @@ from scorestream.runtime.ownership import Ownership
 from scorestream.runtime.worker import Stopped, Worker
 from scorestream.settings import Settings
 from scorestream.signals import on_signals
-from scorestream.storage import generations, inputs, streams
+from scorestream.storage import generations, inputs, pulls, streams
 from scorestream.storage.database import Store
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def _prepare(worker: Worker, definitions: Definitions, revert: bool) -> None:
         active = generations.active(connection)
     definitions = definitions if revert else unless_replaced(worker.store, definitions)
     if not (topics := topics_by_cluster(definitions)):
-        raise UsageError("no table has topics to read; 'scorestream collect' scores files")
+        raise UsageError("no table has topics to read; 'scorestream collect' scores files, and 'pull' ServiceNow")
     with closing(Admins(worker.settings)) as admins:
         check_distinct(_described(worker, admins, topics))
         check_apart(worker.settings, topics.get(DEFAULT, ()))
@@ -134,7 +134,15 @@ class _Finish:
             read = [every[n] for table, n in newest.streams.items() if newest.definitions.tables[table].topics]
             awaited = [stream for stream in read if stream.watermark < self._worker.began and not stream.blocked_reason]
             lag = sum(at.lag for at in inputs.positions_of(connection, [stream.id for stream in awaited]))
+            polls, tables = pulls.every(connection), newest.definitions.tables
         self.blocked_reasons = [stream.blocked_reason for stream in read if stream.blocked_reason]
+        for stream in () if self._worker.settings.read_only else map(every.__getitem__, newest.streams.values()):
+            if tables[stream.table_name].pull and not stream.blocked_reason and stream not in awaited:
+                poll = polls.get(stream.table_name)
+                if poll and poll.finished_at >= self._worker.began and poll.blocked_reason:
+                    self.blocked_reasons.append(poll.blocked_reason)
+                elif not poll or poll.finished_at < self._worker.began or stream.pulled_until < poll.until:
+                    awaited.append(stream)
         self._most_lag = max(self._most_lag, lag)
         self._on_progress(self._most_lag - lag, self._most_lag)
         if not awaited and (self.blocked_reasons or self._worker.steps.scorer.halted or len(active) == 1):
@@ -142,5 +150,5 @@ class _Finish:
             self._worker.stop()
         elif self._worker.clock() >= self._logged + _LOG_EVERY:
             self._logged = self._worker.clock()
-            tables = ", ".join(stream.table_name for stream in awaited)
-            log.info("Still %s", f"reading {tables}: {lag:,} offsets to go" if awaited else "scoring new definitions")
+            names = ", ".join(stream.table_name for stream in awaited)
+            log.info("Still %s", f"reading {names}: {lag:,} offsets to go" if awaited else "scoring new definitions")

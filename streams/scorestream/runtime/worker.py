@@ -104,12 +104,16 @@ class Worker:
                 if not self.trouble:
                     log.warning("%s; trying again", away)
                 self.trouble[name] = str(away)
-            if self._stopping.wait(backoff):
-                raise Stopped
+            self.pause(backoff)
             backoff = min(2 * backoff, _LONGEST_BACKOFF)
         if self.trouble.pop(name, None) and not self.trouble:
             log.info("Kafka and the store answer again")
         return result
+
+    def pause(self, seconds: float) -> None:
+        """Within a step. Raises `Stopped` as soon as the worker is stopping."""
+        if self._stopping.wait(seconds):
+            raise Stopped
 
     def resource(self, make: Callable[..., Result], *arguments: Any) -> Result:
         """The one `make(worker, *arguments)`, for agents to share. Its `close`, if any, is called at the end."""

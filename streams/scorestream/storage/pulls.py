@@ -42,7 +42,7 @@ class PullState:
     table: str
     holder: str  # the last to begin a poll; only that one may write
     alive_at: int
-    finished_at: int  # when a poll last ended, well or not
+    finished_at: int  # when a poll last failed, or ended with no comparison under way
     until: int  # all changes from before this instant have been delivered
     problem: str | None  # why the last poll failed
     progress: dict[str, Any]  # where to go on from

@@ -1,7 +1,7 @@
 """Sending a file's records to its table's topic."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
@@ -68,12 +68,13 @@ def send_file(
     )
     # Read ahead, so that a wrong file is refused before a topic is made for it.
     first = next(batches, None)
-    _ensure_topics(settings, topic)
+    ensure_topics(settings, topic)
     messages = (_keyed(batch, decoder) for batch in chain([first] if first else [], batches))
-    return _Sender(settings, table, topic, name_of(path)).send(messages)
+    with closing(Sender(settings, "produce", table, topic, name_of(path))) as sender:
+        return sender.send(messages)
 
 
-def _ensure_topics(settings: Settings, topic: str) -> None:
+def ensure_topics(settings: Settings, topic: str) -> None:
     with Admin(settings) as admin:
         admin.ensure_record_topic(topic)
         # Without this topic the records still go; the producer says that its statistics do not.
@@ -93,8 +94,10 @@ def _keyed(batch: Messages | Rows, decoder: Decoder) -> Messages:
     return replace(messages, keys=keys, headers=[loaded] * len(keys) if loaded else messages.headers)
 
 
-class _Sender:
-    def __init__(self, settings: Settings, table: str, topic: str, file: str) -> None:
+class Sender:
+    """`file` names what is sent, for errors. After one, it is good only for closing."""
+
+    def __init__(self, settings: Settings, producer_id: str, table: str, topic: str, file: str) -> None:
         self._topic = topic
         self._file = file
         self._failures: list[KafkaError] = []
@@ -107,24 +110,27 @@ class _Sender:
             name: value for name, value in defaults.items() if name not in user_properties(settings)
         }
         self._producer = system_producer(
-            settings, "produce", table=table, on_delivery=self._note, delivery_report_only_error=True, **config
+            settings, producer_id, table=table, on_delivery=self._note, delivery_report_only_error=True, **config
         )
 
     def send(self, batches: Iterable[Messages]) -> int:
+        """Gives their number once the broker has them all."""
         count = 0
-        with self._producer as producer:
-            try:
-                for batch in batches:
-                    self._queue(batch)
-                    count += len(batch.values)
-                while producer.flush(_WAIT):
-                    self._check()
+        try:
+            for batch in batches:
+                self._queue(batch)
+                count += len(batch.values)
+            while self._producer.flush(_WAIT):
                 self._check()
-            except BaseException:
-                # Closing would wait for all that is queued.
-                producer.purge()
-                raise
+            self._check()
+        except BaseException:
+            # Closing would wait for all that is queued.
+            self._producer.purge()
+            raise
         return count
+
+    def close(self) -> None:
+        self._producer.close()
 
     def _queue(self, batch: Messages) -> None:
         produce, topic = self._producer.produce, self._topic
@@ -159,5 +165,5 @@ class _Sender:
                 f"{refusal}; see SCORESTREAM_KAFKA_MESSAGE_MAX_BYTES and the topic's max.message.bytes"
             )
         if isinstance(refusal, KafkaAway):
-            return KafkaAway(f"{refusal}; the broker stopped answering, and sending the file again is safe")
+            return KafkaAway(f"{refusal}; the broker stopped answering, and sending it again is safe")
         return refusal
