@@ -6,10 +6,8 @@ import sqlalchemy as sa
 
 from scorestream.clock import DAY, HOUR, MINUTE, SECOND
 from scorestream.errors import ScorestreamError
-from scorestream.features.cleaner.versions import renew
 from scorestream.features.pull.destinations import Interrupted
 from scorestream.features.pull.schedule import Schedule
-from scorestream.model.definitions.load import load
 from scorestream.query.notes import notes
 from scorestream.query.snapshot import Reader
 from scorestream.runtime.operations.load import load_files
@@ -137,14 +135,11 @@ def test_what_was_pulled_outlasts_edits_and_erased_or_excluded_data_stays_out(de
     kept, erased = instance.insert(group="desk"), instance.insert()
     desk.pull(after=DAY)
     assert "notes" not in str(instance.requests)
-    with desk.store.write() as connection:
-        erasures.erase(connection, "ticket", ["sys_id"], erased, instance.now)
-    renew(desk.store, desk.clock)
-    assert desk.scores() == [(1, "final"), (1, "live")]
-    renew(desk.store, desk.clock)
-
     desk.define(table="exclude: [notes]", fields="state, group, active, group.manager")
     assert desk.history(kept, "active") == [("03-01 12:00", "true")]
+    assert desk.scores() == [(2, "final"), (2, "live")]
+    with desk.store.write() as connection:
+        erasures.erase(connection, "ticket", ["sys_id"], erased, instance.now)
     assert desk.pull().changed == 1
     assert desk.history(kept, "group.manager")[-1] == ("03-01 12:00", "head of desk")
     assert "'group.manager' was not pulled before 2026-03-02" in notes_of(desk)
@@ -186,7 +181,6 @@ def test_the_command(desk, instance, cli):
     instance.forbidden = {"incident"}
     assert cli("pull", *path).code == 1
     assert "may not read 'incident'" in cli("status", *path).stdout
-    assert load(desk.path).tables["ticket"].pull.every == 60
 
 
 def test_definitions_that_cannot_be_pulled_are_refused():

@@ -19,7 +19,7 @@ def test_a_worker_pulls_to_the_topic_and_nothing_is_final_beyond_the_pull(desk, 
 
     # The worker's own clock is a day further, and its topic is read up to that.
     def tick():
-        instance.now += SECOND
+        instance.now += SECOND // 4
         return instance.now + DAY
 
     desk.clock = tick

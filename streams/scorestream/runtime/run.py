@@ -122,6 +122,7 @@ class _Finish:
         self._worker, self._on_progress, self._most_lag = worker, on_progress, 0
         self.reached, self._logged = False, worker.began
         self.blocked_reasons: list[str] = []
+        self._polls: dict[str, pulls.PullState] = {}
 
     async def finish(self, ticks: Ticks, worker: Worker) -> None:
         async for _ in ticks:
@@ -134,15 +135,13 @@ class _Finish:
             read = [every[n] for table, n in newest.streams.items() if newest.definitions.tables[table].topics]
             awaited = [stream for stream in read if stream.watermark < self._worker.began and not stream.blocked_reason]
             lag = sum(at.lag for at in inputs.positions_of(connection, [stream.id for stream in awaited]))
-            polls, tables = pulls.every(connection), newest.definitions.tables
+            polls = pulls.every(connection)
         self.blocked_reasons = [stream.blocked_reason for stream in read if stream.blocked_reason]
-        for stream in () if self._worker.settings.read_only else map(every.__getitem__, newest.streams.values()):
-            if tables[stream.table_name].pull and not stream.blocked_reason and stream not in awaited:
-                poll = polls.get(stream.table_name)
-                if poll and poll.finished_at >= self._worker.began and poll.blocked_reason:
-                    self.blocked_reasons.append(poll.blocked_reason)
-                elif not poll or poll.finished_at < self._worker.began or stream.pulled_until < poll.until:
-                    awaited.append(stream)
+        for name, table in newest.definitions.tables.items():
+            stream = every[newest.streams[name]]
+            pulled = table.pull and not (self._worker.settings.read_only or stream.blocked_reason)
+            if pulled and self._awaits_pull(stream, polls.get(name)) and stream not in awaited:
+                awaited.append(stream)
         self._most_lag = max(self._most_lag, lag)
         self._on_progress(self._most_lag - lag, self._most_lag)
         if not awaited and (self.blocked_reasons or self._worker.steps.scorer.halted or len(active) == 1):
@@ -152,3 +151,11 @@ class _Finish:
             self._logged = self._worker.clock()
             names = ", ".join(stream.table_name for stream in awaited)
             log.info("Still %s", f"reading {names}: {lag:,} offsets to go" if awaited else "scoring new definitions")
+
+    def _awaits_pull(self, stream: streams.Stream, poll: pulls.PullState | None) -> bool:
+        """Until a poll has ended since the worker began, and what that one sent is read. Later ones do not count."""
+        if not poll or poll.finished_at < self._worker.began:
+            return True
+        poll = self._polls.setdefault(stream.table_name, poll)
+        self.blocked_reasons += filter(None, [poll.blocked_reason])
+        return not poll.problem and stream.pulled_until < poll.until

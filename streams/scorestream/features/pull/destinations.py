@@ -11,6 +11,7 @@ from scorestream.connectors.files.sending import Sender, ensure_topics, topic_of
 from scorestream.connectors.formats.batches import TIME, Headers, Messages
 from scorestream.connectors.formats.headers import FILE_ROW, LOADED
 from scorestream.connectors.formats.keys import message_keys
+from scorestream.connectors.kafka.clusters import settings_on
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import ScorestreamError
 from scorestream.features.pull.changes import Change
@@ -42,6 +43,7 @@ class Destination(Protocol):
 class ToTopic:
     def __init__(self, settings: Settings, d: Definitions, table: str, clock: Clock) -> None:
         self._table, self._clock, topic = d.tables[table], clock, topic_of(d, table)
+        settings = settings_on(settings, self._table.clusters[0])
         ensure_topics(settings, topic)
         self._sender = Sender(settings, "pull", table, topic, f"the pull of '{table}'")
 

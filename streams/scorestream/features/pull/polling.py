@@ -52,7 +52,7 @@ class Poll:
         pull = d.tables[table].pull
         assert pull
         self._store, self._table, self._client, self._clock, self._pull = store, table, client, clock, pull
-        self._deletes = d.tables[table].deletes == "apply"
+        self._deletes = d.tables[table].deletes != "ignore"
         self._delivery, self._progress = delivery, delivery.progress
         self._upstream, self._polled = Upstream(client, d, table), Polled(table)
 

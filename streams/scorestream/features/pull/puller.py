@@ -28,7 +28,7 @@ class Puller:
             has_broker,
         )
         self._clients: dict[str | None, Client] = {}
-        self._topics: dict[tuple[str, str], ToTopic] = {}
+        self._topics: dict[tuple[str, str, str], ToTopic] = {}
         self._closing = ExitStack()
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class Puller:
     def _destination(self, d: Definitions, table: str) -> Destination:
         if not self.produces(d, table):
             return ToStore(self._store, d, table, self._clock)
-        if (key := (table, d.tables[table].topics[0])) not in self._topics:
+        if (key := (table, d.tables[table].topics[0], d.tables[table].clusters[0])) not in self._topics:
             self._topics[key] = self._closing.enter_context(closing(ToTopic(self._settings, d, table, self._clock)))
             self._closing.callback(self._topics.pop, key)
         return self._topics[key]

@@ -6,6 +6,7 @@ timezone: UTC  # where days are cut; use the "Run as tz" of your collection jobs
 tables:
   incident:
     topics: [servicenow.incident]
+    # pull: {table: incident}  # polls the Table API, if no feed fills the topic
     key: sys_id
     updated_at: sys_updated_on
     # sequence: sys_mod_count  # orders changes within one second, if they can arrive out of order
