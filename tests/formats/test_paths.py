@@ -90,6 +90,9 @@ def test_key_fields_that_the_row_lacks_come_from_the_messages_key():
     expected = [("UPDATE", str(id), id) for id in (7, 8, 9, 2)] + [("TOMBSTONE", "7", None)]
     fields = {"id": "integer", "state": "text"}
     assert events(accepted(decoder(fields), batch), "id") == expected
+    table = decoder({"state": "text"}, key="ticket")
+    assert events(accepted(table, messages({"state": "a"}, keys=[b"T1"]))) == [("UPDATE", "T1")]
+    assert table.never_seen() == {}
     excluding = decoder(fields, exclude="ssn")
     assert events(accepted(excluding, replace(excluding.without_excluded(batch), without=())), "id") == expected
     batch = messages(debezium("c", {"line": 2}), keys=[{"shop": "a", "line": 1}])

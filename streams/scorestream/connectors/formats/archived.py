@@ -47,7 +47,7 @@ def messages_of(letters: Sequence[Rejected]) -> Messages:
 
 
 def _every(parts: Sequence[Any] | None) -> list[Any]:
-    return parts.gather(pl.int_range(len(parts), eager=True)) if isinstance(parts, LazyParts) else list(parts or ())
+    return parts.every if isinstance(parts, LazyParts) else list(parts or ())
 
 
 def _latin(value: bytes) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,9 +29,18 @@ class LazyParts(Sequence[Part]):
     def __getitem__(self, index: Any) -> Any:
         return self._read(self._messages[self._rows[index]])
 
+    @cached_property
+    def every(self) -> list[Part]:
+        """Kept, since the decoder and the archive may both need them all."""
+        return self._parts(self._rows)
+
     def gather(self, indexes: pl.Series) -> list[Part]:
         """Several times as quick as asking for each."""
-        return list(map(self._read, map(self._messages.__getitem__, self._rows[indexes.to_numpy()].tolist())))
+        wanted = indexes.to_numpy()
+        return self.every if np.array_equal(wanted, np.arange(len(self))) else self._parts(self._rows[wanted])
+
+    def _parts(self, rows: NDArray[np.intp]) -> list[Part]:
+        return list(map(self._read, map(self._messages.__getitem__, rows.tolist())))
 
 
 @dataclass(frozen=True)

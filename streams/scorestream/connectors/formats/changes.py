@@ -42,6 +42,7 @@ from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import Type
 
 OLD_KEY = "::old_key"  # null unless an update changed the key
+HAS_NULL = "::has null"  # whether a field was null or left out, which an empty text is not
 
 _NO_KIND = 255
 IS_VERSION = pl.col(KIND) <= Kind.UPDATE
@@ -99,12 +100,13 @@ class ChangeBuilder:
         self._vital = {*table.key, table.updated_at, table.sequence}  # a bad value in these rejects the change
 
     def changes(self, cells: pl.DataFrame, envelope: Envelope, *, toasted: bool) -> pl.DataFrame:
-        """INDEX, KEY, OLD_KEY, KIND, PARTIAL, BARE, FLAGS, POSITION, the fields, and the needed lists of names.
+        """INDEX, KEY, OLD_KEY, KIND, PARTIAL, BARE, HAS_NULL, FLAGS, POSITION, the fields, and needed lists of names.
 
         Also AT and SEQUENCE, which are null where the record has none.
         """
         table = self._table
-        cells = self._filled(cells, toasted)
+        nulls = [False, *(pl.col(name).is_null() for name in self._types if cells[name].has_nulls())]
+        cells = self._filled(cells.with_columns(pl.any_horizontal(nulls).alias(HAS_NULL)), toasted)
         values = {name: self._typed(cells, name) for name in self._types}
         unknown = {
             name: value.is_null() & cells[name].is_not_null()
@@ -119,7 +121,7 @@ class ChangeBuilder:
             times, spelling = logical.apply(times, self._logical[WHEN], "datetime", spelling)
         when = self._read(cells, times, "its change time", "datetime", spelling, vital=True)
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
-        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, BARE, EVENT, OPERATION, *named]
+        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, BARE, HAS_NULL, EVENT, OPERATION, *named]
         frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
         snapshot = pl.any_horizontal(pl.col(OPERATION) == word for word in SNAPSHOT_OPERATIONS) & pl.col(EVENT)
         logged = pl.col(EVENT)
@@ -140,7 +142,7 @@ class ChangeBuilder:
 
     def key_fields(self, cells: pl.DataFrame) -> list[pl.Series]:
         key = self._table.key
-        cells = cells.with_columns(fields.unless_empty(pl.col(name), self._table) for name in key)
+        cells = cells.with_columns(fields.unless_empty(cells[name], self._table) for name in key)
         return [self._typed(cells, name) for name in key]
 
     def _filled(self, cells: pl.DataFrame, toasted: bool) -> pl.DataFrame:
@@ -164,12 +166,12 @@ class ChangeBuilder:
         cells = with_fields_named(with_fields_named(cells, MISSING, missing), UNCHANGED, unchanged)
         only_versions, columns = version.all(), []
         for name in self._types:
-            cell = pl.col(name)
+            cell = cells[name]
             if name in unchanged and unchanged[name].any():
-                cell = pl.when(pl.lit(~unchanged[name])).then(cell)
+                cell = cell.set(unchanged[name], None)
             if not only_versions and name not in table.key:
-                cell = pl.when(IS_VERSION).then(cell)
-            columns.append(fields.unless_empty(cell, table).alias(name))
+                cell = cell.set(~version, None)
+            columns.append(fields.unless_empty(cell, table))
         return cells.with_columns(columns)
 
     def _typed(self, frame: pl.DataFrame, name: str) -> pl.Series:

@@ -10,7 +10,7 @@ import polars as pl
 from scorestream.clock import DAY
 from scorestream.connectors.formats import faults as causes
 from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
-from scorestream.connectors.formats.changes import IS_VERSION, OLD_KEY, flag
+from scorestream.connectors.formats.changes import HAS_NULL, IS_VERSION, OLD_KEY, flag
 from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.envelopes.base import PARTIAL
@@ -155,7 +155,7 @@ class Decoder:
         whole &= changes[MISSING].is_null() if MISSING in changes else True
         fields = sorted(self._used.intersection(self._types).difference(self._table.key))
         messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX].filter(whole))
-        changes = changes.select(TIME, INPUT, OFFSET, *fields)
+        changes = changes.select(TIME, INPUT, OFFSET, HAS_NULL, *fields)
         return presence_in(changes.filter(whole), messages, fields, self._table)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from scorestream.connectors.formats import cloudevents
 from scorestream.connectors.formats.batches import TIME
+from scorestream.connectors.formats.changes import HAS_NULL
 from scorestream.connectors.formats.documents import INDEX, Documents
 from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
@@ -114,7 +115,7 @@ def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str
     found, arrivals, renamed = {}, changes.select(_ARRIVAL), table.renamed
     whole, envelope = Presence(_edge(arrivals, last=True), []), envelope_of(table)
     for field in fields:
-        nulls, names = changes[field].is_null(), _member_names(renamed, field)
+        nulls, names = changes[field].is_null() & changes[HAS_NULL], _member_names(renamed, field)
         # A schema that has the field says that it is empty, and so does an empty object of the fields inside it.
         # Nothing can be told of a CloudEvent, whose data may be Avro.
         unless = [r'^\{\s*"schema"\s*:\s*\{', cloudevents.OPERATION]

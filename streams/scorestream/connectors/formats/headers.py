@@ -94,7 +94,7 @@ def key_change_deletions(changes: pl.DataFrame, batch: Messages | Rows) -> list[
 
 def _header_values(headers: Sequence[Headers | None], indexes: pl.Series, *names: str) -> list[pl.Series]:
     """For each name, that header of the messages at `indexes`; null where a message has none."""
-    found = headers.gather(indexes) if isinstance(headers, LazyParts) else [headers[index] for index in indexes]
+    found = headers.gather(indexes) if isinstance(headers, LazyParts) else [headers[at] for at in indexes.to_list()]
     if not any(found):
         return [pl.Series(name, dtype=pl.Binary).clear(len(indexes)) for name in names]
     named = [dict(pairs or ()) for pairs in found]

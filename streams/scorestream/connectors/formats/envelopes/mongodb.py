@@ -12,7 +12,7 @@ from scorestream.connectors.formats.jsontext import number_text
 from scorestream.connectors.formats.nested import held, value_at
 from scorestream.connectors.formats.values.fields import unknown
 
-_PATTERN = r'"mongodb"|"(?:after|before)"\s*:\s*"|"updateDescription"'
+_PATTERN = r'"mongodb"|updateDescription|\\"_id\\"'  # only literals, since every Debezium message is searched
 _IN_PART = unknown("was changed in part, and the event has no whole document; set the connector's capture.mode")
 
 PARTIAL_OPERATION = "partial u"

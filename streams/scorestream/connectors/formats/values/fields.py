@@ -30,15 +30,16 @@ def unknown(reason: str) -> str:
 
 def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[pl.Series, pl.Series]:
     """Text cells as a field of `table`: the values, and a mask of the cells that do not fit, whose values are null."""
-    filled = cells.to_frame().select(unless_empty(pl.first(), table)).to_series()
+    filled = unless_empty(cells, table)
     values = read(filled, type, spelling_of(table, name, type))
     return values, values.is_null() & filled.is_not_null()
 
 
-def unless_empty(cell: pl.Expr, table: Table) -> pl.Expr:
-    """The cell without the space around it; null if it holds no value."""
-    bare = cell.str.strip_chars()
-    return pl.when(~bare.is_in(["", *table.null_values]) if table.null_values else bare != "").then(bare)
+def unless_empty(cells: pl.Series, table: Table) -> pl.Series:
+    """The cells without the space around them; null for one that holds no value."""
+    bare = cells.str.strip_chars()
+    empty = bare.is_in(["", *table.null_values]) if table.null_values else bare == ""
+    return bare.set(empty, None) if empty.any() else bare
 
 
 def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
