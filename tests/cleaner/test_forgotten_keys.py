@@ -63,8 +63,8 @@ def test_it_stays_out_under_another_key(desk):
 def test_an_erasure_that_came_meanwhile_keeps_its_key_until_it_is_done(desk):
     forget(desk.store, desk.clock, "member", ["chess", ANN])
     with desk.store.write() as connection:
-        [(table, cause, through)] = erasures.wanted(connection)
-        erasures.fulfil(connection, table, cause, through - 1)
+        [request] = erasures.wanted(connection)
+        erasures.fulfil(connection, request._replace(marked=request.marked + 1))
     assert "erasures" in tables_naming(desk, ANN)
 
 

@@ -11,8 +11,8 @@ from scorestream.engine.plan import PERIOD
 from scorestream.engine.versions import KEY
 from scorestream.features.cleaner import foreground
 from scorestream.features.cleaner.forgetting import forget
+from scorestream.features.cleaner.renewal import renew
 from scorestream.features.cleaner.spec import spec_of
-from scorestream.features.cleaner.versions import renew
 from scorestream.features.producer_statistics import tables
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.runtime.operations.load import load_files

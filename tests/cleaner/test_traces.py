@@ -10,7 +10,7 @@ from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner import foreground
 from scorestream.features.cleaner.forgetting import forget
-from scorestream.features.cleaner.versions import renew
+from scorestream.features.cleaner.renewal import renew
 from scorestream.pipeline.materialize import cells, materializer
 from scorestream.pipeline.materialize.audit import as_reported, score_changes
 from scorestream.pipeline.publish.dead_letters import publish_letters

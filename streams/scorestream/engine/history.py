@@ -55,6 +55,8 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     UNKNOWN then names all fields whose values are not known. With `distinct`, a change that was delivered several
     times is given once.
     """
+    if (is_erasure := versions[KIND] == Kind.ERASURE).any():
+        versions = versions.filter(~versions[KEY].is_in(versions[KEY].filter(is_erasure).implode()).fill_null(False))
     records = Codebook().code(versions[KEY]).to_physical()
     frame = _without_long_lists(versions).hstack([records.alias(RECORD), versions[OFFSET].alias(_SENT)])
     frame = _note_tombstones(_timed(frame))

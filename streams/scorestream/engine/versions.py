@@ -49,6 +49,7 @@ class Kind(IntEnum):
     DELETE = 2
     TOMBSTONE = 3
     TRUNCATE = 4
+    ERASURE = 5  # the record never was, whatever other versions it has
 
 
 class Flag(IntFlag):

@@ -22,6 +22,7 @@ _REFUSED = re.compile(
     "|no such (database|user)|login rejected|unsupported startup parameter|statement pooling mode"
 )
 _OLDEST_SQLITE = (3, 35)  # which has RETURNING
+_LARGEST_VACUUMED = 500_000_000  # bytes; all writers wait meanwhile
 
 log = logging.getLogger(__name__)
 
@@ -99,8 +100,16 @@ class Store:
             yield connection
 
     def vacuum(self) -> None:
-        """Rewrites an SQLite file without the remains of deleted rows. PostgreSQL is left to its own vacuum."""
-        self._on_sqlite("VACUUM")
+        """Rewrites a small SQLite file without any remains of deleted rows. PostgreSQL is left to its own vacuum.
+
+        SQLite overwrites what it deletes, but may have left a copy in a page from which it once moved a row.
+        """
+        if self.shared:
+            return
+        if Path(self.place).stat().st_size <= _LARGEST_VACUUMED:
+            self._on_sqlite("VACUUM")
+        else:
+            log.warning("Deleted rows are overwritten; to rule out stray copies too, run VACUUM on %s", self.place)
 
     def empty_log(self) -> None:
         """Empties SQLite's write-ahead log, which holds pages as they were. It waits for readers of those."""

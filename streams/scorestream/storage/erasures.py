@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from itertools import chain, product
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import orjson
 import polars as pl
@@ -45,13 +45,14 @@ cutoffs = sa.Table(
     sa.Column("floor", Instant, nullable=False),
 )
 
-# The table's streams up to that number hold what should be gone, so the table needs a later one.
+# The table's streams up to that number hold what should be gone, so they are purged, or the table gets a later one.
 outdated = sa.Table(
     "outdated_streams",
     metadata,
     sa.Column("table_name", sa.Text, primary_key=True),
     sa.Column("cause", sa.Text, primary_key=True),
     sa.Column("through", sa.Integer, nullable=False),
+    sa.Column("marked", sa.BigInteger, nullable=False, server_default="0"),  # the segment that has the erasures
 )
 
 _MEMBER = r'"{}"\s*:\s*(?:\{{[^{{}}]*?"(?:value|string|int|long|\$\w+)"\s*:\s*)?("(?:[^"\\]|\\.)*"|[-\d.]+)'
@@ -59,6 +60,13 @@ _RECORD_IDS = re.compile(r'"recordIds"\s*:\s*\[([^\]]*)')  # Salesforce's
 _KEY_ARRAY = re.compile(r'"key"\s*:\s*(\[[^\]]*\])')  # CockroachDB's
 
 ByFields = Mapping[tuple[str, ...], set[str]]  # keys, by the fields that spell them
+
+
+class Wanted(NamedTuple):
+    table: str
+    cause: Cause
+    through: int  # the last stream that will not do as it is
+    marked: int
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,16 @@ class Erased:
     digests: ByFields = field(default_factory=dict)  # of the keys of finished erasures
     first_name: str | None = None  # the table's, which is part of the digests
     registry: Registry | None = None  # with the store's schemas, for messages in Avro or Protobuf
+
+    @property
+    def under_way(self) -> "Erased":
+        return replace(self, digests={})
+
+    @property
+    def columns(self) -> set[str]:
+        """Those that `other_versions` may read, beside KEY."""
+        renamed = self.stream.reading.get("renamed", {})
+        return {renamed.get(name, name) for fields in (*self.keys, *self.digests) for name in fields}
 
     def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
         renamed = self.stream.reading.get("renamed", {})
@@ -146,7 +164,12 @@ def erase(connection: sa.Connection, table: str, fields: Sequence[str], key: str
     row = {"table_name": table, "fields": SEPARATOR.join(fields), "key": key, "digested": False, "erased_at": now}
     connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), row)
     pulls.forget(connection, table, key)
+    connection.execute(streams.update().filter_by(table_name=table).values(erasures=streams.c.erasures + 1))
     _outdate(connection, table, "erasure")
+
+
+def note_marked(connection: sa.Connection, table: str, segment: int) -> None:
+    connection.execute(outdated.update().filter_by(table_name=table, cause="erasure").values(marked=segment))
 
 
 def version_cutoffs(connection: sa.Connection) -> dict[str, int]:
@@ -159,15 +182,19 @@ def raise_cutoff(connection: sa.Connection, table: str, cutoff: int) -> None:
     _outdate(connection, table, "cleaning")
 
 
-def wanted(connection: sa.Connection) -> list[tuple[str, Cause, int]]:
-    """Tables that were to get a new stream, each with the cause and the last stream that will not do."""
-    return [(table, cause, through) for table, cause, through in connection.execute(sa.select(outdated))]
+def wanted(connection: sa.Connection) -> list[Wanted]:
+    return [Wanted(*row) for row in connection.execute(sa.select(outdated))]
 
 
-def fulfil(connection: sa.Connection, table: str, cause: Cause, through: int) -> None:
+def being_retracted(connection: sa.Connection) -> set[str]:
+    """The tables whose scores an erasure may be changing."""
+    return {request.table for request in wanted(connection) if request.marked}
+
+
+def fulfil(connection: sa.Connection, request: Wanted) -> None:
     """Does nothing if more was asked for meanwhile. Once an erasure is done, only a digest of its key stays."""
-    done = connection.execute(outdated.delete().filter_by(table_name=table, cause=cause, through=through)).rowcount
-    if done and cause == "erasure":
+    table, same = request.table, dict(zip(outdated.c.keys(), request, strict=True))
+    if connection.execute(outdated.delete().filter_by(**same)).rowcount and request.cause == "erasure":
         plain = erasures.delete().filter_by(table_name=table, digested=False)
         for row in connection.execute(plain.returning(erasures)).mappings().all():
             digested = {**row, "key": key_digest(first_name(connection, table), row["key"]), "digested": True}
@@ -175,7 +202,7 @@ def fulfil(connection: sa.Connection, table: str, cause: Cause, through: int) ->
 
 
 def _outdate(connection: sa.Connection, table: str, cause: Cause) -> None:
-    put_rows(connection, outdated, [(table, cause, connection.scalar(sa.select(sa.func.max(streams.c.id))))])
+    put_rows(connection, outdated, [(table, cause, connection.scalar(sa.select(sa.func.max(streams.c.id))), 0)])
 
 
 def key_digest(table: str, key: str) -> str:

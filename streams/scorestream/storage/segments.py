@@ -139,6 +139,12 @@ def read(
             yield pl.concat([read_one(connection, stream, one, columns, after) for one in rows], how="diagonal")
 
 
+def whole(connection: sa.Connection, stream: int, number: int) -> pl.DataFrame:
+    """All versions of the stored segment, with SEGMENT."""
+    rows = (one for one in following(connection, stream, number - 1) if one.number == number)
+    return pl.concat([read_one(connection, stream, one) for one in rows], how="diagonal")
+
+
 def following(connection: sa.Connection, stream: int, after: int) -> list[Stored]:
     """The rows of the next stored segments, in order. There may be more after them."""
     rows = connection.execute(_FOLLOWING, {"stream": stream, "after": after})

@@ -43,6 +43,7 @@ streams = sa.Table(
     sa.Column("presence", sa.JSON, nullable=False, server_default="{}"),
     reading_version_column(),
     sa.Column("stale", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("erasures", sa.Integer, nullable=False, server_default="0"),
     sa.Column("pulled_until", Instant, nullable=False, server_default="0"),
 )
 
@@ -68,6 +69,7 @@ class Stream:
     presence: dict[str, list[list[int]]]  # see `fields_present`
     reading_version: int  # that under which its topics were last read from their start
     stale: bool  # the table's loads have changed in a way that only a new stream can follow
+    erasures: int  # rises with each that is asked for, so that a writer can tell that it has missed none
     pulled_until: int  # it holds all that a pull has found from before this instant
 
     def read_until(self, table: Table) -> int:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @Agent(Every(2.0))  # within the shortest lease
 async def cleaner(ticks: Ticks, worker: Worker) -> None:
-    """Runs the cleaner's rules, and rebuilds tables after an erasure."""
+    """Runs the cleaner's rules, and finishes erasures."""
     working = False
     async for _ in ticks:
         working = await worker.call(_step, worker, working)
@@ -25,7 +25,7 @@ def _step(worker: Worker, working: bool) -> bool:
         d, outdated = runs.stored_definitions(connection), erasures.wanted(connection)
         waiting = any(runs.needs_work(connection, d, run) for run in tables.open_runs(connection))
     if outdated and worker.leads():
-        from scorestream.features.cleaner.versions import renew
+        from scorestream.features.cleaner.renewal import renew
 
         renew(worker.store, worker.clock)
     if worker.settings.read_only:

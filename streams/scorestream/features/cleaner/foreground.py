@@ -10,9 +10,9 @@ from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner import runs, tables
 from scorestream.features.cleaner.opening import LazyCleanable
 from scorestream.features.cleaner.pool import WorkerPool
+from scorestream.features.cleaner.renewal import renew
 from scorestream.features.cleaner.spec import Cleanable, spec_of
 from scorestream.features.cleaner.tables import CleanerRun
-from scorestream.features.cleaner.versions import renew
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.steps import catch_up
 from scorestream.storage import erasures, generations, seen_time
@@ -66,7 +66,7 @@ def restate(store: Store, clock: Clock) -> bool:
         if not renew(store, clock):
             return True
         with store.read() as connection:
-            if generations.active(connection)[-1].cause not in get_args(erasures.Cause):
+            if any(one.cause not in get_args(erasures.Cause) for one in generations.active(connection)[1:]):
                 break
     return False
 

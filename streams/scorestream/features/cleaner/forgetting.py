@@ -9,11 +9,12 @@ import sqlalchemy as sa
 from scorestream.clock import Clock
 from scorestream.connectors.formats.registry import Registry
 from scorestream.connectors.formats.values.fields import type_field
-from scorestream.engine.versions import KEY, key_text
+from scorestream.engine.versions import key_text
 from scorestream.errors import UsageError
+from scorestream.features.cleaner.retraction import held_keys
 from scorestream.model.definitions.table import Table
 from scorestream.pipeline.rebuild.decision import last_served
-from scorestream.storage import dead_letters, erasures, generations, message_schemas, names, segments, streams
+from scorestream.storage import dead_letters, erasures, generations, message_schemas, names, streams
 from scorestream.storage.database import Store
 from scorestream.storage.erasures import Erased
 from scorestream.suggest import known
@@ -28,7 +29,7 @@ class Forgotten:
 
 
 def forget(store: Store, clock: Clock, table: str, parts: Sequence[str], *, dry: bool = False) -> Forgotten:
-    """Bars the record from the table for good, and deletes its dead letters. `versions.renew` does the rest.
+    """Bars the record from the table for good, and deletes its dead letters. `renewal.renew` does the rest.
 
     `parts` holds a value for each field of the table's key.
     """
@@ -36,7 +37,7 @@ def forget(store: Store, clock: Clock, table: str, parts: Sequence[str], *, dry:
         stream, spec = _held_table(connection, table)
         key = _key(spec, stream, parts)
         erased = Erased(stream, {spec.key: {key}}, registry=Registry({}, message_schemas.every(connection)))
-        versions = sum(int((frame[KEY] == key).sum()) for frame in segments.read(connection, stream.id, [KEY]))
+        versions = len(held_keys(connection, erased))
     if not dry:
         with store.write() as connection:
             erasures.erase(connection, _held_table(connection, table)[0].table_name, spec.key, key, clock())
@@ -52,19 +53,6 @@ def drop_letters(store: Store, erased: Erased, *, dry: bool = False) -> int:
         with store.write() as connection:
             dead_letters.remove(connection, table, offsets)
     return len(offsets)
-
-
-def purge_left_out(store: Store, table: str) -> bool:
-    """Deletes erased records from a table that no generation has. False if one has it, and so must rebuild it."""
-    with store.write() as connection:
-        if any(table in generation.streams for generation in generations.active(connection)):
-            return False
-        if stream := last_served(connection).get(table):
-            erased, sizes = erasures.of(connection, stream), segments.sizes(connection, stream.id)
-            for (number, size), frame in zip(sizes.items(), segments.read(connection, stream.id), strict=True):
-                if len(left := erased.other_versions(frame)) < size:
-                    segments.replace(connection, stream.id, {number: size}, segments.by_shard(left, store.shared))
-    return True
 
 
 def _held_table(connection: sa.Connection, table: str) -> tuple[streams.Stream, Table]:

@@ -87,7 +87,7 @@ class Intake:
             with self._store.write() as connection:
                 # The fence: a worker that stalled, or shares a partition for a moment, finds that it is too late.
                 now_stream, now_stored = self._state(connection, read)
-                if (now_stored, now_stream.settled) != (stored, stream.settled):
+                if (now_stored, now_stream.settled, now_stream.erasures) != (stored, stream.settled, stream.erasures):
                     continue
                 if not all(addition.follows_on(connection) for addition in additions):
                     continue

@@ -1,7 +1,7 @@
 """Which of an indicator's reports may be out of date, and why."""
 
 from collections.abc import Collection, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from scorestream.clock import SECOND
@@ -15,6 +15,7 @@ from scorestream.pipeline.materialize import scope
 from scorestream.query.elements import catalogue
 from scorestream.query.scores import periods_of, rests_on, sources_of
 from scorestream.query.snapshot import Snapshot
+from scorestream.storage import erasures
 from scorestream.storage.builds import Dirty
 from scorestream.storage.reports import Progress
 
@@ -101,6 +102,10 @@ def _looks_back(d: Definitions, name: str) -> bool:
 def cause_of(snapshot: Snapshot, name: str, old: Progress | None) -> str:
     if old is None or old.generation != snapshot.generation.id:
         return snapshot.generation.cause
+    if erased := snapshot.once("erased tables", partial(erasures.being_retracted, snapshot.connection)):
+        plans = map(snapshot.generation.plan, sources_of(snapshot.definitions, name))
+        if any(part.table in erased for plan in plans for part in plan.projection.walk()):
+            return "erasure"
     return LATE_CHANGE if Basis(*old.basis.split(" ")).entered == basis_of(snapshot, name).entered else ENTERED_SCORE
 
 

@@ -104,5 +104,7 @@ def _shard_segments() -> None:
         sa.ForeignKeyConstraint(["stream"], ["streams.id"], name="fk_purges_stream", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("stream", "number", name="pk_purges"),
     )
+    op.add_column("streams", sa.Column("erasures", sa.Integer, nullable=False, server_default="0"))
+    op.add_column("outdated_streams", sa.Column("marked", sa.BigInteger, nullable=False, server_default="0"))
     for name, kind in (("boundary", sa.BigInteger), ("next_segment", sa.BigInteger), ("next_horizon", sa.Integer)):
         op.add_column("cursors", sa.Column(name, kind, nullable=False, server_default="0"))
