@@ -40,7 +40,7 @@ def test_admins_act_and_viewers_look(shop):
 
         page = client.get("/cleaner?run=1", headers=viewer).text
         assert "Chunks of run 1" in page
-        assert "being rebuilt for erasure" in page
+        assert "erasure is under way" in page
         assert "Run now" not in page
         assert "Run now" in client.get("/cleaner", headers=admin).text
 

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import polars as pl
 import pytest
+import sqlalchemy as sa
 
 from scorestream.clock import DAY
 from scorestream.engine.plan import PERIOD
@@ -212,3 +213,18 @@ def test_an_erasure_waits_for_a_rebuild_and_survives_being_replaced(desk):
     desk.collect()
     assert foreground.restate(desk.store, desk.clock)
     assert "2" not in kept(desk)[KEY]
+
+
+def test_an_erasure_rewrites_only_the_segments_that_hold_the_record(desk):
+    def stored():
+        with desk.store.read() as connection:
+            served = generations.served(connection)
+            return served.id, dict(connection.execute(sa.select(*segments.segments.c["number", "data"])).all())
+
+    desk.collect([{"id": 77, "at": "2024-05-30T12:00", "state": "open", "team": "alone"}])
+    generation, before = stored()
+    forget(desk.store, desk.clock, "ticket", ["77"])
+    assert foreground.restate(desk.store, desk.clock)
+    later, after = stored()
+    assert later == generation and [number for number in before if after[number] != before[number]] == [max(before)]
+    assert "77" not in kept(desk)[KEY]

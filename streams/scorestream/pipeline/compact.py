@@ -154,12 +154,12 @@ def merge_segments(store: Store) -> bool:
         every = [stream.id for stream in streams.every(connection).values() if stream.settled]
     for stream in every:
         with store.read() as connection:
-            if not (small := _small_neighbours(segments.sizes(connection, stream))):
+            if not (small := _small_neighbours(sizes := segments.sizes(connection, stream))):
                 continue
-            frames = list(segments.read(connection, stream, after=small.pop(0), through=max(small)))
+            frames = [segments.whole(connection, stream, number) for number in small[1:]]
         versions = segments.by_shard(pl.concat(frames, how="diagonal"), store.shared)
         with store.write() as connection:
-            segments.replace(connection, stream, dict(zip(small, map(len, frames), strict=True)), versions)
+            segments.replace(connection, stream, {number: sizes[number] for number in small[1:]}, versions)
         merged = True
     return merged
 

@@ -129,20 +129,21 @@ def read(
 ) -> Iterator[pl.DataFrame]:
     """The versions of the segments after `after`, in order and with SEGMENT, a stored segment at a time.
 
-    `through` is the number of a stored segment.
+    `through` is the number of a stored segment. One that an erasure has emptied is passed over.
     """
     at = after
     while some := following(connection, stream, at):
         for at, rows in groupby(some, lambda one: one.number):
             if through is not None and at > through:
                 return
-            yield pl.concat([read_one(connection, stream, one, columns, after) for one in rows], how="diagonal")
+            if parts := [read_one(connection, stream, one, columns, after) for one in rows if one.rows]:
+                yield pl.concat(parts, how="diagonal")
 
 
 def whole(connection: sa.Connection, stream: int, number: int) -> pl.DataFrame:
     """All versions of the stored segment, with SEGMENT."""
-    rows = (one for one in following(connection, stream, number - 1) if one.number == number)
-    return pl.concat([read_one(connection, stream, one) for one in rows], how="diagonal")
+    rows = connection.scalars(sa.select(segments.c.data).filter_by(stream=stream, number=number))
+    return pl.concat([_numbered(unpack(data, None), number) for data in rows], how="diagonal")
 
 
 def following(connection: sa.Connection, stream: int, after: int) -> list[Stored]:
@@ -156,9 +157,11 @@ def read_one(
 ) -> pl.DataFrame:
     data = connection.execute(_DATA, {"stream": stream, "number": row.number, "shard": row.shards[0]}).scalar_one()
     frame = unpack(data, columns and [*columns, SEGMENT])
-    if SEGMENT in frame.columns:
-        return frame.filter(pl.col(SEGMENT) > after)
-    return frame.with_columns(pl.lit(row.number, pl.Int64).alias(SEGMENT))
+    return frame.filter(pl.col(SEGMENT) > after) if SEGMENT in frame.columns else _numbered(frame, row.number)
+
+
+def _numbered(frame: pl.DataFrame, number: int) -> pl.DataFrame:
+    return frame if SEGMENT in frame.columns else frame.with_columns(pl.lit(number, pl.Int64).alias(SEGMENT))
 
 
 def held(connection: sa.Connection, stream: int, wanted: Collection[tuple[int, int]]) -> set[tuple[int, int]]:

@@ -51,7 +51,7 @@ def renew(store: Store, clock: Clock) -> bool:
             retraction.purge(store, stream, request.marked)
             _conclude(store, clock, served, request)
     if rebuilt and not building:
-        cause = "erasure" if any(request.cause == "erasure" for request in rebuilt) else "cleaning"
+        cause: erasures.Cause = "erasure" if any(request.cause == "erasure" for request in rebuilt) else "cleaning"
         tables = {request.table for request in rebuilt}
         adopt(store, served.definitions, clock, replay=False, again=tables, cause=cause, after=served.id)
     return left or bool(rebuilt)

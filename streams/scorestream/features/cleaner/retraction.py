@@ -51,12 +51,12 @@ def _purged(store: Store, stream: Stream, marked: int) -> bool:
         sizes = segments.sizes(connection, stream.id)
         if not (last := next((number for number in sizes if number >= marked), None)):
             return True
-        (marks,) = segments.read(connection, stream.id, [KEY, KIND], marked - 1, last)
+        marks = segments.whole(connection, stream.id, last)
         keys = marks.filter(pl.col(KIND) == Kind.ERASURE, pl.col(SEGMENT) == marked)[KEY]
         if keys.is_empty():
             return True
         is_erased = pl.col(KEY).is_in(keys.implode()) & (pl.col(KIND) != Kind.TRUNCATE)
-        every = zip(sizes, segments.read(connection, stream.id, [KEY, KIND]), strict=True)
+        every = zip(filter(sizes.get, sizes), segments.read(connection, stream.id, [KEY, KIND]), strict=True)
         holders = [number for number, versions in every if len(versions.filter(is_erased))]
         for number in sorted(holders, key=lambda number: number == last):
             left = segments.by_shard(segments.whole(connection, stream.id, number).filter(~is_erased), store.shared)
