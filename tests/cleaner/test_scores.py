@@ -221,10 +221,11 @@ def test_an_erasure_rewrites_only_the_segments_that_hold_the_record(desk):
             served = generations.served(connection)
             return served.id, dict(connection.execute(sa.select(*segments.segments.c["number", "data"])).all())
 
-    desk.collect([{"id": 77, "at": "2024-05-30T12:00", "state": "open", "team": "alone"}])
+    for key in (76, 77):
+        desk.collect([{"id": key, "at": "2024-05-30T12:00", "state": "open", "team": "alone"}])
     generation, before = stored()
     forget(desk.store, desk.clock, "ticket", ["77"])
     assert foreground.restate(desk.store, desk.clock)
     later, after = stored()
     assert later == generation and [number for number in before if after[number] != before[number]] == [max(before)]
-    assert "77" not in kept(desk)[KEY]
+    assert kept(desk)[KEY].to_list() == ["76"]
