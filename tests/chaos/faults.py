@@ -1,5 +1,6 @@
 """The faults. Each does its harm, undoes it, and gives a name to count it under, or None if it could not strike."""
 
+import os
 import signal
 import threading
 import time
@@ -37,6 +38,7 @@ class Faults:
         first += [freezes[0], *kills[:4]]
         rest = [*kills[4:], *freezes, partial(self.freeze_when, _HOLDING_THE_TURN), self.restart_database]
         rest += 4 * [self.kill] + 3 * [self.freeze, self.join, self.leave]
+        rest += 2 * [self.delete_state, self.truncate_state] + [self.restore_database]
         first, rest = random.sample(first, len(first)), random.sample(rest, len(rest))
         # Each of these rebuilds a table, which takes too long for the shortest run.
         return [*first, *rest[:8], self._mistakes.edit, self._mistakes.undo, self._mistakes.erase, *rest[8:]]
@@ -84,6 +86,34 @@ class Faults:
             time.sleep(random.uniform(0, 2))
             database.start()
         return f"the database {'crashes' if crash else 'restarts'}"
+
+    def delete_state(self, random):
+        files = list(self._cluster.state.rglob("*.arrow"))
+        for file in (gone := files if random.random() < 0.5 else files[::2]):
+            file.unlink(missing_ok=True)
+        return gone and "state files are deleted"
+
+    def truncate_state(self, random):
+        self._supervisor.may_end_with.add(-signal.SIGBUS)  # a worker may be reading the file in that very moment
+        for file in self._cluster.state.rglob("*.arrow"):
+            with suppress(FileNotFoundError):
+                os.truncate(file, random.randrange(file.stat().st_size + 1))
+                if random.random() < 0.3:
+                    return "state files are truncated"
+        return None
+
+    def restore_database(self, random):
+        """The workers go on with the state that they made since the backup. What people did is not taken back."""
+        database = self._database
+        with self._mistakes.turn, self._database_lock:
+            database.stop()
+            put_back = database.back_up()
+            database.start()
+            time.sleep(random.uniform(5, 10))
+            database.stop()
+            put_back()
+            database.start()
+        return "the database is restored from a backup"
 
     def add_partition(self, random):
         topic = random.choice(sorted(self._cluster.topics.values()))

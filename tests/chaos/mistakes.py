@@ -32,14 +32,14 @@ class Mistakes:
     """One at a time, since a new generation would replace the one that is being built."""
 
     def __init__(self, cluster):
-        self._cluster, self._store, self._turn, self._files = cluster, cluster.store, threading.Lock(), count(1)
+        self._cluster, self._store, self.turn, self._files = cluster, cluster.store, threading.Lock(), count(1)
 
     def edit(self, random):
         name, d = random.choice(sorted(_EDITS)), yaml.safe_load(definitions_of(self._cluster.topics))
         d["tables"][EDITED] |= _EDITS[name]
         file = self._cluster.folder / f"edit-{next(self._files)}.yaml"
         file.write_text(yaml.safe_dump(d))
-        with self._turn:
+        with self.turn:
             for definitions in (load(file), self._cluster.definitions):
                 self._rebuild(lambda d=definitions: adopt(self._store, d, system_clock, replay=False), name)
         return f"{name}, and its reversal"
@@ -58,7 +58,7 @@ class Mistakes:
                     raise
                 return True
 
-        with self._turn:
+        with self.turn:
             d = self._cluster.definitions
             _insist(lambda: load_files(self._store, d, [(file, EDITED)], system_clock), "the load")
             self._rebuild(take_back, "the undo")
@@ -67,14 +67,14 @@ class Mistakes:
     def erase(self, random):
         """The workers finish it."""
         key = f"t{random.randint(1, 40)}"
-        with self._turn:
+        with self.turn:
             _insist(lambda: forget(self._store, system_clock, EDITED, [key]), "the erasure")
         self._cluster.erased.add((EDITED, key))
         return "an erasure"
 
     def recollect(self, before):
         """Calls `before` once it is the recollection's turn."""
-        with self._turn:
+        with self.turn:
             before()
             d = self._cluster.definitions
             self._rebuild(lambda: recollect.begin(self._store, d, system_clock, [REPLAYED]), "the recollection")

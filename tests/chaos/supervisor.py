@@ -18,6 +18,7 @@ class Supervisor:
         self.traps.mkdir()
         self._folder, self._env, self._prepare = folder, env, partial(traps.install, self.traps, fenced)
         self._working, self._leaving, self._doomed = [], [], set()
+        self.may_end_with = set()
         self._numbers = count(1)
         self._lock, self._ending = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._supervise)
@@ -82,7 +83,7 @@ class Supervisor:
                     for worker in [worker for worker in group if worker.status is not None]:
                         group.remove(worker)
                         killed = worker in self._doomed or self._mark(worker, signal.SIGKILL).exists()
-                        if worker.status != (-signal.SIGKILL if killed else good):
+                        if worker.status not in (-signal.SIGKILL if killed else good, *self.may_end_with):
                             self.failures.append(f"{worker.log} ended with {worker.status}: {worker.said[-300:]}")
                 if len(self._working) < self.size:
                     log = self._folder / f"worker-{next(self._numbers)}.log"

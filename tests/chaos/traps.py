@@ -10,6 +10,7 @@ import signal
 from functools import wraps
 
 from scorestream.pipeline.ingest.intake import Intake
+from scorestream.storage.lsm import tree
 
 # Each function under the step that has just been done when it returns
 STEPS = {
@@ -23,6 +24,7 @@ STEPS = {
     "scoring has written a block": "storage.aggregates:add",
     "scoring has marked periods dirty": "storage.builds:mark_dirty",
     "compaction has removed the old blocks": "storage.aggregates:remove",
+    "a state file is saved": "storage.lsm.files:Folder.save",
     "segments have been merged": "storage.segments:replace",
     "the materializer has written reports": "storage.reports:put",
     "the materializer has cleared the dirty marks": "storage.builds:clear_dirty",
@@ -42,6 +44,7 @@ def install(folder, fenced):
         owner, _, name = f"scorestream.{place}".replace(":", ".").rpartition(".")
         owner = pkgutil.resolve_name(owner)
         setattr(owner, name, _trapped(getattr(owner, name), folder, step))
+    tree.LEAST_SAVED = 10_000  # so that the run's few versions are in files
     if not fenced:
         state = Intake._state
         Intake._state = lambda self, connection, read: (

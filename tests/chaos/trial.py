@@ -41,14 +41,14 @@ class Cluster:
     def __init__(self, stack, folder, brokers, url, fenced=True):
         self.settings = Settings(brokers=brokers, name=f"chaos-{url[-8:]}", broker_timeout=30)
         self.topics = {table: f"{self.settings.name}-{table}" for table in ("steady", REPLAYED, EDITED)}
-        self.folder, self.erased = folder, set()
+        self.folder, self.state, self.erased = folder, folder / "state", set()
         with Admin(self.settings) as admin:
             for topic in self.topics.values():
                 admin.ensure_record_topic(topic, WORKERS)
         config = folder / "scorestream.yaml"
         config.write_text(definitions_of(self.topics))
         self.definitions = load(config)
-        env = {"CONFIG": config, "STORE": url, "BROKERS": brokers, "NAME": self.settings.name}
+        env = {"CONFIG": config, "STORE": url, "BROKERS": brokers, "NAME": self.settings.name, "STATE_DIR": self.state}
         env |= {"KAFKA_SESSION_TIMEOUT_MS": 1_000 * SESSION_SECONDS, "KAFKA_HEARTBEAT_INTERVAL_MS": 300}
         env = {f"SCORESTREAM_{name}": value for name, value in env.items()}
         self.supervisor = stack.enter_context(Supervisor(folder, env, WORKERS, fenced))

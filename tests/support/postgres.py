@@ -63,6 +63,12 @@ class PostgresServer:
             self._process.wait()
             self._process = None
 
+    def back_up(self):
+        """While it is stopped. Gives a function that puts the copy back, also while it is stopped."""
+        data, copy = self._folder / "data", Path(tempfile.mkdtemp(dir=self._folder)) / "data"
+        subprocess.run(["cp", "-a", data, copy], check=True)
+        return lambda: (shutil.rmtree(data), copy.rename(data))
+
     def database(self):
         return fresh_database(self.url)
 
