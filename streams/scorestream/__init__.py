@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from scorestream.producer.aio import AIOProducer
     from scorestream.producer.limits import ProducerLimitError
     from scorestream.producer.wrapper import Producer
-    from scorestream.query.notebook import read_scores
+    from scorestream.query.notebook import read_records, read_scores
     from scorestream.runtime.hosting import install
 
-__all__ = ["AIOProducer", "Producer", "ProducerLimitError", "install", "read_scores"]
+__all__ = ["AIOProducer", "Producer", "ProducerLimitError", "install", "read_records", "read_scores"]
 
 # Loaded on first use, so that the command line does not pay for Polars or the Kafka client.
 _MODULES = {
@@ -18,6 +18,7 @@ _MODULES = {
     "Producer": "producer.wrapper",
     "ProducerLimitError": "producer.limits",
     "install": "runtime.hosting",
+    "read_records": "query.notebook",
     "read_scores": "query.notebook",
 }
 

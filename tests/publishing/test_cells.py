@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from scorestream.engine.plan import PERIOD
-from scorestream.engine.totals import VALUE
+from scorestream.engine.totals import COUNT, VALUE
 from scorestream.pipeline.materialize import cells
 
 ELEMENTS = [None, "a", 'q"', "tab\t", "line,\nbreak", "é\\", "}}]", "\0", *map(str, range(8))]
@@ -50,3 +50,17 @@ def test_differences_of_pairs_ignore_where_parts_end_and_come_back_from_the_stor
     changes = cells.differences(before, '[{"a":{"x":1,"y":3}}]')
     assert changes == [(("a", "y"), 2, 3), *((("b", key), value, False) for key, value in inner.items())]
     assert repr(cells.unpack(cells.pack(changes))[:2]) == "[(('a', 'y'), 2.0, 3.0), (('b', '000'), 0.0, False)]"
+
+
+def test_counts_are_neither_published_nor_audited():
+    odd = 'x":"1 2",'
+    frame = pl.DataFrame({PERIOD: 1, "e": [odd, "y", "z"], VALUE: [-2.5e-9, 4.0, None], COUNT: [2, 1, 0]})
+    for scores, names in ((frame, ["e"]), (frame[:2], ["e"]), (frame[:1].drop("e"), [])):
+        plain, counted, recounted = (
+            cells.encode(scores.with_columns(pl.col(COUNT) * times), names, counted=times > 0)[1][0]
+            for times in range(3)
+        )
+        assert [count for *_, count in cells.with_counts(counted)] == [2, 1, None][: len(scores)]
+        assert (cells.parts(counted), cells.decode(counted)) == (cells.parts(plain), cells.decode(plain))
+        assert cells.differences(plain, counted) == cells.differences(counted, recounted) == []
+        assert cells.differences(cells.EMPTY, counted) == cells.differences(cells.EMPTY, plain)

@@ -50,6 +50,22 @@ def test_the_views_give_what_scores_does(desk, change, definitions):
     assert select(desk, labels) == [(None, None, "withheld")] * 2
 
 
+def test_an_average_has_its_sum_and_count(desk, change, definitions):
+    usual = "  usual: {source: open, aggregate: average, value: cost, breakdowns: [team, site], matrix: true}"
+    desk.define(definitions + usual)
+    change("4", "2024-05-30 11:00:00", team="c", cost=None, region="east")
+
+    def of(view, name, columns="value, value_sum, value_count", more=""):
+        day = "domain = '' AND period = '2024-05-30'"
+        return select(desk, f"SELECT {columns} FROM {view} WHERE {day} AND indicator = '{name}' {more}")
+
+    assert of("indicator_scores", "usual", "value_sum, value_count") == [(6.5, 3)]
+    assert of("indicator_scores", "cost") == [(6.5, None, None)]
+    by_team = of("breakdown_scores", "usual", more="AND breakdown = 'team' ORDER BY element")
+    assert by_team == [(2.25, 4.5, 2), (2, 2, 1), (None, None, None)]
+    assert of("matrix_scores", "usual", "sum(value_sum), sum(value_count)") == [(6.5, 3)]
+
+
 @pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
 def test_the_documented_role_sees_one_domain(desk, store_url):
     role = f"reader_{uuid.uuid4().hex[:8]}"

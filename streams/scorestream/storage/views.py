@@ -13,8 +13,9 @@ class _Dialect(NamedTuple):
     time: str
     parts: str  # of a report's cells, as a table with the column `value`
     members: str  # of a JSON object, as a table with `key` and `value`
-    number: str
-    total: str
+    total: str  # the one cell of a report without breakdowns
+    number: str  # of a cell, which for an average is a string with the value and the count
+    records: str  # that count
 
 
 # An element that holds NUL would fail the whole query on PostgreSQL, and be cut short on SQLite.
@@ -32,15 +33,17 @@ _DIALECTS = {
         time="to_timestamp({} / 1000000)",
         parts="json_array_elements({}::json)",
         members="json_each({})",
-        number="nullif({}::text, 'null')::double precision",
-        total="({}::json ->> 0)::double precision",
+        total="({}::json -> 0)",
+        number="split_part({} #>> '{{}}', ' ', 1)::double precision",
+        records="nullif(split_part({} #>> '{{}}', ' ', 2), '')::bigint",
     ),
     "sqlite": _Dialect(
         time="datetime({} / 1000000, 'unixepoch')",
         parts="json_each({})",
         members="json_each({})",
-        number="CAST({} AS REAL)",
-        total="CAST(json_extract({}, '$[0]') AS REAL)",
+        total="json_extract({}, '$[0]')",
+        number="CAST({} AS REAL)",  # it reads as far as the space
+        records="CAST(substr({0}, nullif(instr({0}, ' '), 0)) AS INTEGER)",
     ),
 }
 
@@ -56,7 +59,7 @@ def definitions(dialect: str) -> dict[str, str]:
         ]
         tables = ["reports r JOIN reported_indicators i ON i.indicator = r.indicator"]
         tables.append("LEFT JOIN reported_notes n ON n.indicator = r.indicator")
-        value, above = sql.total.format("r.cells"), "part"
+        held, above = sql.total.format("r.cells"), "part"
         if prefixes:
             tables.append(f"LEFT JOIN shared_cells s ON {_SHARING}")
             tables.append(f"LEFT JOIN {sql.parts.format(_CELLS)} part ON true")
@@ -67,8 +70,10 @@ def definitions(dialect: str) -> dict[str, str]:
             tables.append(f"LEFT JOIN {sql.members.format(f'{above}.value')} {cell} ON true")
             same = f"{named}.breakdown = r.{prefix}breakdown AND {named}.element = {cell}.key"
             tables.append(f"LEFT JOIN reported_labels {named} ON {same}")
-            value, above = sql.number.format(f"{cell}.value"), cell
+            held, above = f"{cell}.value", cell
+        value, count = sql.number.format(held), sql.records.format(held)
         columns.append(f"{value} AS value, r.status, r.reason, n.notes")
+        columns.append(f"{value} * {count} AS value_sum, {count} AS value_count")
         return f"SELECT {', '.join(columns)} FROM {' '.join(tables)} WHERE {condition} AND r.status <> '{WITHDRAWN}'"
 
     return {

@@ -109,7 +109,7 @@ def _held_by_no_record(connection: sa.Connection, elements: set[str]) -> set[str
     for stream in streams.every(connection) if elements else ():
         for frame in segments.read(connection, stream):
             for column in frame:
-                if elements and not column.name.startswith("::"):
+                if elements and not column.name.startswith("::") and column.dtype != pl.Duration:  # it has no cast
                     texts = (column.explode(empty_as_null=False) if column.dtype == pl.List else column).unique()
                     elements.difference_update(texts.cast(pl.String))
     return elements

@@ -2,10 +2,12 @@
 
 The text is a JSON array of parts, one a line. A total's part is its value. With one breakdown a part maps elements to
 values, and with two it maps elements to such maps. Unmatched is the empty text. Equal scores give equal text.
+An average is stored with its count, as a string such as "2.5 4". Only the views and exports show the count.
 
 `encode` works by index: on the benchmark's 3.75 million cells it takes 0.4 s of CPU, Polars 2.2 s and orjson 2.7 s.
 """
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 
 from scorestream.engine.numbering import Numbers, begins, codes_of, rows_at, sorting
 from scorestream.engine.plan import PERIOD
-from scorestream.engine.totals import VALUE
+from scorestream.engine.totals import COUNT, VALUE
 
 EMPTY = "[]"
 PART_BYTES = 500_000  # with the longest cell on top, this stays under the megabyte that Kafka takes by default
@@ -26,6 +28,7 @@ _WORTH_COMPRESSING = 1_000  # bytes
 _AS_KEY = pl.struct(pl.col("k").fill_null("")).struct.json_encode().str.slice(5).str.head(-1) + ":"
 _FINITE = pl.when(pl.col(VALUE).is_finite()).then(pl.when(pl.col(VALUE) == 0).then(0.0).otherwise(VALUE))
 _AS_NUMBER = _FINITE.cast(pl.String).str.strip_suffix(".0").fill_null("null")
+_WITH_COUNT = re.compile(r'(?:^|(?<=":))"([-+.0-9eE]+) [0-9]+"(?=[,}]|$)')
 
 _Ranks = NDArray[np.uint32]
 Elements = tuple[str, ...]
@@ -34,11 +37,14 @@ Score = float | None | Literal[False]  # False where the cell does not exist
 Change = tuple[Elements, Score, Score]  # before and after; a rebuild makes too many to give each a class
 
 
-def encode(scores: pl.DataFrame, dimensions: Sequence[str]) -> dict[int, tuple[str, int]]:
-    """By period, the text and the number of its scores."""
+def encode(scores: pl.DataFrame, dimensions: Sequence[str], counted: bool = False) -> dict[int, tuple[str, int]]:
+    """By period, the text and the number of its scores. If `counted`, each value has its COUNT, where there is one."""
     if scores.is_empty():
         return {}
     numbers = _numbers(scores[VALUE])
+    if counted:
+        with_counts = '"' + numbers + " " + scores[COUNT].cast(pl.String) + '"'
+        numbers = with_counts.zip_with(with_counts.is_not_null() & (numbers != "null"), numbers)
     if not dimensions:
         return {at: (f"[{value}]", 1) for at, value in zip(scores[PERIOD].to_list(), numbers.to_list(), strict=True)}
     ranks, keys = zip(*(_ranked(scores[name]) for name in dimensions), strict=True)
@@ -56,17 +62,34 @@ def encode(scores: pl.DataFrame, dimensions: Sequence[str]) -> dict[int, tuple[s
 
 
 def parts(text: str) -> list[str]:
-    if "\n" in text:  # much faster than a split that finds nothing
-        return text[1:-1].split(",\n")
-    return [text[1:-1]] if text != EMPTY else []
+    """As they are published, without counts."""
+    if text == EMPTY:
+        return []
+    found = text[1:-1].split(",\n") if "\n" in text else [text[1:-1]]  # the test is much faster than a vain split
+    # Any value but null tells whether there are counts.
+    if text.rstrip("]}").endswith(('"', "null")):
+        return [_WITH_COUNT.sub(r"\1", part) for part in found]
+    return found
 
 
 def decode(text: str) -> dict[Elements, float | None]:
-    return {elements: value for part in orjson.loads(text) for elements, value in _flattened(part, ())}
+    return {elements: value for elements, value, _ in with_counts(text)}
+
+
+def with_counts(text: str) -> Iterator[tuple[Elements, float | None, int | None]]:
+    return ((elements, *split(held)) for part in orjson.loads(text) for elements, held in _flattened(part, ()))
+
+
+def split(held: float | str | None) -> tuple[float | None, int | None]:
+    """A cell's value and count."""
+    if isinstance(held, str):
+        value, _, count = held.partition(" ")
+        return float(value), int(count)
+    return None if held is None else float(held), None
 
 
 def flat(text: str) -> set[Cell]:
-    """The cells of a breakdown or a pair."""
+    """The cells of a breakdown or a pair, each with its value as `split` takes it."""
     whole = _merged(text) or {}
     if isinstance(next(iter(whole.values()), None), dict):
         return {(element, *cell) for element, below in whole.items() for cell in below.items()}
@@ -86,9 +109,12 @@ def differences(before: str, after: str) -> list[Change]:
     if before == after:
         return []
     old, new = _merged(before), _merged(after)
-    if isinstance(old, dict) or isinstance(new, dict):
-        return _differing(old or {}, new or {}, ())
-    return [((), old, new)]
+    nested = isinstance(old, dict) or isinstance(new, dict)
+    changes: list[Change] = _differing(old or {}, new or {}, ()) if nested else [((), old, new)]
+    if any(isinstance(old, str) or isinstance(new, str) for _, old, new in changes):
+        values = ((elements, _score(old), _score(new)) for elements, old, new in changes)
+        return [(elements, old, new) for elements, old, new in values if old != new or type(old) is not type(new)]
+    return changes
 
 
 def pack(changes: Sequence[Change]) -> bytes:
@@ -123,16 +149,16 @@ def _differing(old: dict[str, Any], new: dict[str, Any], above: Elements) -> lis
     return [one for key in elements for one in _differing(old.get(key, {}), new.get(key, {}), (*above, key))]
 
 
-def _score(value: Score) -> Score:
-    return value if value is None or value is False else float(value)
+def _score(held: Score | str) -> Score:
+    return False if held is False else split(held)[0]
 
 
-def _flattened(part: Any, above: Elements) -> Iterator[tuple[Elements, float | None]]:
+def _flattened(part: Any, above: Elements) -> Iterator[tuple[Elements, float | str | None]]:
     if isinstance(part, dict):
         for element, below in part.items():
             yield from _flattened(below, (*above, element))
     else:
-        yield above, None if part is None else float(part)
+        yield above, part
 
 
 def _ranked(elements: pl.Series) -> tuple[_Ranks, pl.Series]:

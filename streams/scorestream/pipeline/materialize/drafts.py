@@ -42,8 +42,10 @@ def drafts(snapshot: Snapshot, windows: Iterable[tuple[Subject, range]]) -> Iter
         for subject, window in windows:
             periods = periods_of(snapshot.definitions, subject.indicator)
             closed_by = watermark(snapshot, subject.indicator)
+            indicator = snapshot.definitions.indicators[subject.indicator]
+            draft = partial(_draft, subject, indicator.aggregate == "average" and not indicator.formula)
             for portion, frame in in_portions(window, partial(shown_frame, snapshot, subject)):
-                waiting.append(helper.submit(_draft, subject, frame, periods, portion, closed_by, snapshot.now))
+                waiting.append(helper.submit(draft, frame, periods, portion, closed_by, snapshot.now))
                 if len(waiting) > _AHEAD:
                     yield waiting.popleft().result()
         yield from map(Future.result, waiting)
@@ -83,10 +85,10 @@ def withdrawn(report: StoredReport) -> StoredReport:
 
 
 def _draft(
-    subject: Subject, frame: ScoreFrame, periods: Periods, window: range, closed_by: int, now: int
+    subject: Subject, counted: bool, frame: ScoreFrame, periods: Periods, window: range, closed_by: int, now: int
 ) -> DraftReports:
     scores, described, found = scores_in(frame, subject), _described(periods, window), {}
-    texts = {} if scores is None else cells.encode(scores, frame.dimensions)
+    texts = {} if scores is None else cells.encode(scores, frame.dimensions, counted)
     states = (frame.periods[PERIOD], STATUS_NAMES[frame.periods[STATUS]], frame.periods[REASON])
     for number, status, reason in zip(*(column.to_list() for column in states), strict=True):
         text, size = texts.get(number, (cells.EMPTY, 0))

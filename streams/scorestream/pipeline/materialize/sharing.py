@@ -17,7 +17,7 @@ import sqlalchemy as sa
 
 from scorestream.engine.numbering import as_elements
 from scorestream.engine.plan import PERIOD
-from scorestream.engine.totals import VALUE
+from scorestream.engine.totals import COUNT, VALUE
 from scorestream.pipeline.materialize import cells
 from scorestream.storage import reports, restatements, shared_cells
 from scorestream.storage.reports import SHARED, StoredReport, Subject
@@ -173,16 +173,18 @@ def _filled(connection: sa.Connection, portion: Sequence[StoredReport]) -> Itera
         return
     subject, starts = portion[0].subject, [report.period_start for report in portion]
     rows = [
-        (bisect_left(starts, first), bisect_right(starts, last), *cell)
+        (bisect_left(starts, first), bisect_right(starts, last), *cell[:-1], *cells.split(cell[-1]))
         for (first, last), text in shared_cells.overlapping(connection, subject, starts[0], starts[-1]).items()
         for cell in cells.flat(text)
     ]
     names = ["element", "second"][: len(subject.grouping)]
     schema = {"first": pl.Int32, "stop": pl.Int32, **dict.fromkeys(names, pl.String), VALUE: pl.Float64}
+    schema[COUNT] = pl.Int64
     held = as_elements(
         pl.DataFrame(rows, pl.Schema(schema), orient="row").filter(pl.col("first") < pl.col("stop")), names
     )
     periods = pl.int_ranges("first", "stop", dtype=pl.Int32).alias(PERIOD)
-    texts = cells.encode(held.select(periods, *names, VALUE).explode(PERIOD, empty_as_null=False), names)
+    scores = held.select(periods, *names, VALUE, COUNT).explode(PERIOD, empty_as_null=False)
+    texts = cells.encode(scores, names, counted=held[COUNT].count() > 0)
     for index, report in enumerate(portion):
         yield report._replace(cells=texts[index][0])

@@ -11,13 +11,14 @@ from scorestream.errors import UsageError
 from scorestream.model.definitions import resolve
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.kernels import convert
-from scorestream.model.expressions.tree import CHANGED_AT, Field, Type, bounds, fields
+from scorestream.model.expressions.tree import CHANGED_AT, DTYPES, Field, Type, bounds, fields
 from scorestream.suggest import did_you_mean
 
 VALUE = "value"  # what the record gives to the aggregate: 1 for a count
 BEFORE = "value_before"
 MOVEMENT = "movement"
 
+_ISO = "%Y-%m-%dT%H:%M:%S%.f%:z"
 _OURS = (VALUE, BEFORE, MOVEMENT, "indicator", "period")
 
 
@@ -56,10 +57,19 @@ def with_values(d: Definitions, indicator: str, plan: Plan, spans: pl.DataFrame)
 def plain(value: pl.Expr, kind: Type, zone: str) -> pl.Expr:
     """Times are ISO 8601 in the zone, durations are seconds, and decimals are text, so that they keep their digits."""
     if kind == "datetime":
-        return value.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z")
+        return value.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.to_string(_ISO)
     if kind == "duration":
         return value.dt.total_microseconds() / 1e6
     return convert(value, kind, "text") if kind in ("decimal", "date", "list") else value
+
+
+def typed(values: pl.Series, kind: Type, zone: str) -> pl.Series:
+    """Turns the times, dates and decimals that `plain` gives back into such."""
+    if kind == "datetime":
+        return values.str.to_datetime(_ISO, time_unit="us").dt.convert_time_zone(zone)
+    if kind == "date":
+        return values.str.to_date("%Y-%m-%d")
+    return values.cast(DTYPES[kind]) if kind == "decimal" else values
 
 
 def _name(field: Field) -> str:

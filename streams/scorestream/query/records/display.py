@@ -3,7 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from scorestream.query.records.columns import BEFORE, VALUE
+import polars as pl
+
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.resolve import zone_of
+from scorestream.query.records.columns import BEFORE, VALUE, shown_fields, typed
 from scorestream.query.records.lists import Comparison, RecordList
 from scorestream.query.records.why import Explanation
 from scorestream.query.records.words import WordCount
@@ -58,6 +62,27 @@ def table_of(
             cells = ((row.get(name), as_text and name not in (BEFORE, VALUE)) for name in columns)
             table.append([str(cell) if text and cell is not None else cell for cell, text in cells])
     return columns, table
+
+
+def has_caveat(found: RecordList | Comparison) -> bool:
+    """Whether its `summary` says more than its rows do."""
+    scores = [found.score] if isinstance(found, RecordList) else [found.before, found.after]
+    return bool(found.refusal or found.cut or found.unknown or any(score.reason for score in scores))
+
+
+def frame_of(d: Definitions, indicator: str, lists: Sequence[RecordList | Comparison]) -> pl.DataFrame:
+    """As `table_of`, with the fields in their own types."""
+    frames = []
+    for found in (one for one in lists if not one.refusal):
+        name, score = found.query.indicator, found.score if isinstance(found, RecordList) else found.after
+        shown, zone = shown_fields(d, name, d.indicators[name].source or ""), zone_of(d, indicator)
+        rows = found.rows.with_columns(
+            typed(one, shown[one.name].type, zone) for one in found.rows if one.name in shown
+        )
+        about = {"indicator": name, "period": score.name} if d.indicators[indicator].formula else {}
+        frames.append(rows.select(*(pl.repeat(text, pl.len()).alias(key) for key, text in about.items()), pl.all()))
+    frame = pl.concat(frames, how="diagonal_relaxed")
+    return frame[sorted(frame.columns, key=lambda name: name in (BEFORE, VALUE))]
 
 
 def table_of_terms(

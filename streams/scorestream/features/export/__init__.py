@@ -1,0 +1,1 @@
+"""Writes the scores and each table's history as Parquet, for other tools to read."""
