@@ -7,6 +7,8 @@ from typing import Any
 import polars as pl
 
 from scorestream.clock import DAY, SECOND
+from scorestream.connectors.files.serials import SERIAL, with_serials_as_dates
+from scorestream.features.starter.sample import Sample
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.features.starter.names import has_word, listed, squeezed
 from scorestream.model.definitions.table import FieldType, Table, TimeUnit
@@ -28,6 +30,7 @@ _OTHER_NUMBERS = (
 )
 _EPOCH_DIGITS: dict[TimeUnit, int] = {"s": 10, "ms": 13, "us": 16, "ns": 19}
 _ORDERS = ("dmy", "mdy", "ymd")
+_LOCALES = ("es", "de", "fr", "pt", "it", "nl", "sv", "da", "pl", "tr", "ru")
 _RECENT = 1_262_304_000  # the start of 2010, in seconds
 _MOST = 0.9
 
@@ -41,17 +44,21 @@ class Dates:
 
     def read(self, cells: pl.Series, **settings: Any) -> pl.Series:
         table = Table(key=("key",), **self.settings | settings)
+        cells = with_serials_as_dates(cells.to_frame(), table, {cells.name: "datetime"}).to_series()
         return type_field(cells, table, cells.name, "datetime")[0]
 
 
-def guess_dates(values: dict[str, pl.Series], cells: pl.DataFrame, now: int, order: str | None) -> Dates:
+def guess_dates(values: dict[str, pl.Series], sample: Sample, now: int, order: str | None) -> Dates:
     """`values` are each field's distinct ones. `order` is the user's own."""
     dates = Dates(settings={"date_order": order} if order else {})
-    if units := {name: unit for name, found in values.items() if (unit := _epoch_unit(found, now))}:
-        dates.settings["epoch_unit"] = units
+    units: dict[str, str] = {name: unit for name, found in values.items() if (unit := _epoch_unit(found, now))}
+    if not sample.is_tabular:
+        units |= {name: "excel" for name, found in values.items() if _are_serials(found)}
+    dates.settings["epoch_unit"] = units
     likely = {name: found for name, found in values.items() if name in units or _looks_like_times(found)}
+    _choose_locale(dates, likely)
     if not order:
-        _choose_order(dates, likely, cells, now)
+        _choose_order(dates, likely, sample.cells, now)
     for name, found in likely.items():
         misfits = found.filter(dates.read(found).is_null())
         if 1 - len(misfits) / len(found) < (0.5 if is_time_name(name) else _MOST):
@@ -74,9 +81,24 @@ def _looks_like_times(found: pl.Series) -> bool:
     if not is_time_name(found.name):
         is_version = has_word("versions?|release|code|id|no|number|ip", found.name)
         return not is_version and found.str.contains(_LOOK).sum() >= _MOST * len(found)
-    # Such numbers are 20260305 and a spreadsheet's days, and mean nothing under another name.
-    counted = found.str.contains(r"^((19|20)\d{6}(\d{6})?|[34]\d{4}([.,]\d+)?)$").all()
-    return counted or found.str.contains(_LOOK).sum() >= len(found) / 2
+    is_compact = found.str.contains(r"^(19|20)\d{6}(\d{6})?$").all()
+    return is_compact or _are_serials(found) or found.str.contains(_LOOK).sum() >= len(found) / 2
+
+
+def _are_serials(found: pl.Series) -> bool:
+    """A spreadsheet's days mean nothing under another name, and a `time` may be a count of seconds."""
+    is_day = has_word(_TIME_WORDS.replace("|time|", "|"), found.name) or squeezed(found.name).endswith("date")
+    return is_day and found.str.contains(SERIAL).sum() >= _MOST * len(found)
+
+
+def _choose_locale(dates: Dates, likely: dict[str, pl.Series]) -> None:
+    worded = [found.filter(found.str.contains(r"^\S*\s?\S*\p{L}{3}")).rename("") for found in likely.values()]
+    every = pl.concat([pl.Series("", dtype=pl.String), *worded]).rechunk()
+    unread = every.filter(dates.read(every).is_null() & every.str.contains(_LOOK)).head(200)
+    if len(unread):
+        left = {locale: dates.read(unread, locale=locale).null_count() for locale in _LOCALES}
+        if left[best := min(left, key=left.__getitem__)] < len(unread) / 2:
+            dates.settings["locale"] = best
 
 
 def _epoch_unit(found: pl.Series, now: int) -> TimeUnit | None:

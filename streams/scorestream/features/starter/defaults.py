@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from scorestream.features.starter.messages import Change, parse
+from scorestream.features.starter.envelopes import Change
+from scorestream.features.starter.messages import parse
 from scorestream.features.starter.names import listed
 from scorestream.features.starter.topics import latest_messages
 from scorestream.logs import printable

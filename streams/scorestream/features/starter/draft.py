@@ -11,7 +11,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.features.starter.keys import Key, guess_key
 from scorestream.features.starter.names import has_word, listed, named
 from scorestream.features.starter.quoting import sql_name
-from scorestream.features.starter.sample import FILE, Sample
+from scorestream.features.starter.sample import FILE, MESSAGE_KEY, Sample
 from scorestream.features.starter.states import STATES, State, guess_state, state_field
 from scorestream.features.starter.times import Times, times_by_name, times_by_value
 from scorestream.features.starter.types import Typing, guess_types
@@ -141,6 +141,9 @@ def _first_seen(draft: Draft) -> date | None:
 
 def _other_doubts(draft: Draft) -> Iterator[str]:
     sample, times = draft.sample, draft.times
+    if isinstance(sample.envelope, dict):
+        words = listed(sample.envelope["deletes"]) or "no word in the sample"
+        yield f"the records are taken from {sample.envelope['row']!r} in each message, and {words} deletes one"
     if len(sample.tables) > 1:
         yield f"only {sample.tables[0]!r} is read; copy the table for {listed(sample.tables[1:])}"
     if not times.updated_at and not sample.has_changes and not sample.is_whole:
@@ -172,7 +175,7 @@ def _breakdowns(typing: Typing, key: Key) -> list[str]:
     cells, types = typing.cells, typing.types
 
     def is_usable(name: str) -> bool:
-        if name in key.fields or types.get(name, "text") not in ("text", "integer", "list"):
+        if name in (*key.fields, MESSAGE_KEY) or types.get(name, "text") not in ("text", "integer", "list"):
             return False
         values = cells[name].drop_nulls().unique()
         # A text with such commas may be several columns of one name.
@@ -182,7 +185,7 @@ def _breakdowns(typing: Typing, key: Key) -> list[str]:
 
     usable = list(filter(is_usable, typing.own))
     known = [found[0] for pattern in _BREAKDOWNS if (found := named([pattern], usable))]
-    lists = [name for name in usable if types.get(name) == "list" and (cells[name] != "[]").any()]
+    lists = [name for name in usable if types.get(name) == "list"]
     repeating = [n for n in usable if n not in types and 1 < cells[n].drop_nulls().n_unique() <= cells[n].count() / 2]
     repeating.sort(key=lambda name: has_word("id|by|code", name))
     chosen = list(dict.fromkeys(known + lists + repeating))[:_MOST_BREAKDOWNS]

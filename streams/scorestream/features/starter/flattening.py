@@ -12,12 +12,15 @@ import polars as pl
 from scorestream.connectors.files.tabular import is_name
 from scorestream.errors import ScorestreamError
 from scorestream.features.starter.defaults import defaulted_fields
-from scorestream.features.starter.messages import Change, is_reference
-from scorestream.features.starter.sample import Sample
+from scorestream.features.starter.declaring import declare
+from scorestream.features.starter.envelopes import Change, Row, is_reference
+from scorestream.features.starter.messages import loads
+from scorestream.connectors.formats import toast
+from scorestream.features.starter.sample import MESSAGE_KEY, Sample
 from scorestream.model.definitions.table import FieldType
 
 _DEEPEST = 4
-_TOAST = "__debezium_unavailable_value"
+_KEYED_BY_RECORD = ("debezium", "maxwell", "canal", "goldengate", "cockroach", "salesforce")
 
 # By the last part of a type's name in a Connect, Avro or JSON schema, the most telling first.
 _SCHEMA_TYPES: dict[FieldType, str] = {
@@ -34,21 +37,21 @@ _SCHEMA_TYPES: dict[FieldType, str] = {
 def sample_of(origin: str, name: str, changes: list[Change]) -> Sample:
     if not changes:
         raise ScorestreamError(f"{origin} has no records to learn from")
-    envelope = Counter(change.envelope for change in changes).most_common(1)[0][0]
+    envelope: str | dict[str, Any] = Counter(change.envelope for change in changes).most_common(1)[0][0]
     changes = [change for change in changes if change.envelope == envelope]
+    if envelope == "plain" and (declared := declare(changes)) and declared[1]:
+        envelope, changes = declared
     counts = Counter(change.table for change in changes for _ in change.rows if isinstance(change.table, str))
     tables = tuple(table for table, _ in counts.most_common())
     changes = [change for change in changes if not tables or change.table == tables[0]]
     rows = [dict(_flat(row, "")) for change in changes for row in change.rows]
     if not any(rows):
         raise ScorestreamError(f"the records of {origin} have no fields to learn from")
-    cells = pl.DataFrame(rows, schema=dict.fromkeys(chain.from_iterable(rows), pl.String))
-    keys = (
-        tuple(map(str, key)) for one in changes if isinstance(key := one.key_fields or one.key, list | dict) and key
-    )
-    bare = pl.Series(
-        [one.key if isinstance(one.key, str) else None for one in changes for _ in one.rows], dtype=pl.String
-    )
+    cells, key = _keyed(pl.DataFrame(rows, schema=dict.fromkeys(chain.from_iterable(rows), pl.String)), changes)
+    if key and any(change.is_partial for change in changes):
+        cells = cells.with_columns(pl.exclude(key).forward_fill().over(key))
+    # A producer of plain records may key them by a customer, for their order.
+    is_sure = len(key) > 1 or envelope in _KEYED_BY_RECORD
     return Sample(
         origin,
         tables[0].rpartition(".")[2] if tables else name,
@@ -56,28 +59,64 @@ def sample_of(origin: str, name: str, changes: list[Change]) -> Sample:
         envelope=envelope,
         is_log=all(change.is_log for change in changes),
         last_sent=max((change.sent for change in changes if change.sent), default=None),
-        key=next((key for key in keys if set(key) <= set(cells.columns)), ()),
-        likely_key=next((column.name for column in cells if bare.count() and (column == bare).all()), None),
+        key=key if is_sure else (),
+        likely_key=key[0] if key else None,
         types=_schema_types(changes, cells.columns),
         tables=tables,
         defaulted=defaulted_fields(changes),
     )
 
 
-def _flat(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | None]]:
+def _keyed(cells: pl.DataFrame, changes: list[Change]) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """The fields that the messages name as the key or that hold its values. Those only in the key join the cells."""
+    named = (tuple(map(str, one.key_fields)) for one in changes if isinstance(one.key_fields, list))
+    if key := next((fields for fields in named if fields and set(fields) <= set(cells.columns)), ()):
+        return cells, key
+    keys = [change.key for change in changes for _ in change.rows]
+    if all(isinstance(key, dict) for key in keys):
+        given = pl.DataFrame([dict(_flat(key, "")) for key in keys], dict.fromkeys(dict(_flat(keys[-1], "")), pl.String))
+        if set(given.columns) <= set(cells.columns):
+            return cells, tuple(given.columns)
+        names: list[str | None] = list(given.columns)
+    else:
+        parts = [key if isinstance(key, list) else [key] for key in keys]
+        if len(set(map(len, parts))) > 1 or not all(isinstance(part, str) for key in parts for part in key):
+            return cells, ()
+        given = pl.DataFrame([pl.Series(str(at), map(_whole, part), pl.String) for at, part in enumerate(zip(*parts, strict=True))])
+        names = [next((column.name for column in cells if column.equals(part)), None) for part in given]
+    key = tuple(filter(None, names if names != [None] else [MESSAGE_KEY]))
+    # Some feeds key every message by its table's name.
+    is_one = given.width and given.height > 1 and given.n_unique() == 1 and not set(key) <= set(cells.columns)
+    if len(set(key)) < given.width or is_one or (key == (MESSAGE_KEY,) and changes[0].envelope != "plain"):
+        return cells, ()
+    return cells.with_columns(part.alias(name) for part, name in zip(given, key, strict=True) if name not in cells), key
+
+
+def _flat(row: Row, prefix: str) -> Iterator[tuple[str, str | None]]:
     for name, value in row.items():
         if not is_name(name) or "::" in name or ("." in name and (prefix or isinstance(value, dict))):
             continue  # no dotted path leads here
+        path = _whole(prefix + name)
         if is_reference(value):
             label = value.get("display_value")
             value = value.get("value") or str(value.get("link", "")).rpartition("/")[2]
             if isinstance(label, str) and label != value:
-                yield _whole(f"{prefix}{name}.display_value"), _whole(label) or None
-        if isinstance(value, dict):
+                yield f"{path}.display_value", _whole(label) or None
+        if isinstance(value, str) and value.startswith('{"'):
+            value = loads(value) or value
+        if isinstance(value, dict) and value.keys() == {"scale", "value"}:
+            yield path, None  # a decimal in base64, whose type the schema gives
+        elif isinstance(value, dict):
             yield from _flat(value, f"{prefix}{name}.") if prefix.count(".") < _DEEPEST else ()
-        elif not (isinstance(value, list) and any(isinstance(item, dict | list) for item in value)):
-            text = value if value is None or isinstance(value, str) else json.dumps(value)
-            yield _whole(prefix + name), None if text == _TOAST else _whole(text or "").strip() or None
+        elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+            if labels := [item["name"] for item in value if isinstance(item, dict) and "name" in item]:
+                yield f"{path}.name", _text(labels)
+        else:
+            yield path, None if value in (None, [], toast.TEXT) else _text(value)
+
+
+def _text(value: Any) -> str | None:
+    return _whole(value if isinstance(value, str) else json.dumps(value)).strip() or None
 
 
 def _whole(text: str) -> str:
@@ -90,7 +129,8 @@ def _schema_types(changes: list[Change], columns: list[str]) -> dict[str, FieldT
     types: dict[str, FieldType] = {}
     for nest, layout in {id(one.layout): (one.nest, one.layout) for one in changes if one.layout}.values():
         for name in columns:
-            given = layout.type_names.get(nest + name, ())
+            given = layout.type_names.get(nest + name, [])
+            given = ["array"] if "array" in layout.type_names.get(nest + name.rpartition(".")[0], ()) else given
             words = [str(w).rpartition(".")[2] for one in given for w in (one if isinstance(one, list) else [one])]
             fitting = (kind for kind, pattern in _SCHEMA_TYPES.items() if any(re.fullmatch(pattern, w) for w in words))
             logical = layout.logical.get(nest + name)

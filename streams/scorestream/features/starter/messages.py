@@ -1,17 +1,17 @@
-"""Opens messages far enough to learn from them: their envelope, table, key and rows."""
+"""Opens messages far enough to learn from them, through Connect's wrapper or a Schema Registry."""
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from scorestream.connectors.formats import cloudevents
 from scorestream.connectors.formats.batches import Headers
 from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.connectors.formats.values.logical import Layout, layout_of
 from scorestream.errors import ScorestreamError
-
-_FLATTENED = {"__deleted", "__op", "__lsn", "__source_ts_ms", "__source_lsn"}
+from scorestream.features.starter.envelopes import Change, change_in
 
 
 class Message(NamedTuple):
@@ -19,20 +19,6 @@ class Message(NamedTuple):
     key: bytes | None = None
     headers: Headers | None = None
     sent: int | None = None  # None for a file's record
-
-
-@dataclass(frozen=True)
-class Change:
-    envelope: str
-    rows: list[dict[str, Any]]
-    table: Any = None
-    key_fields: Any = None  # as the envelope names them
-    nest: str = ""  # the path to the row in the message's schema
-    is_log: bool = True
-    key: Any = None  # the message's
-    schema: Any = None  # Kafka Connect's own
-    layout: Layout | None = None
-    sent: int | None = None
 
 
 class _Opened(NamedTuple):
@@ -46,15 +32,14 @@ def parse(messages: Iterable[Message]) -> Iterator[Change]:
     opener, found = _Opener(), False
     for message in messages:
         body, schema, layout = opener.open(message.value)
-        if isinstance(body, dict) and (change := _change(body, dict(message.headers or ()), layout)).rows:
-            found = True
-            yield replace(change, key=opener.open(message.key).body, schema=schema, layout=layout, sent=message.sent)
+        if not isinstance(body, dict):
+            continue
+        change = change_in(body, dict(message.headers or ()), opener.is_debeziums(layout))
+        if change.rows:
+            found, key = True, change.key or opener.open(message.key).body
+            yield replace(change, key=key, schema=schema, layout=layout, sent=message.sent)
     if opener.unreadable and not found:
         raise ScorestreamError(f"no message can be read: {opener.unreadable}")
-
-
-def is_reference(value: Any) -> bool:
-    return isinstance(value, dict) and bool(value) and value.keys() <= {"link", "value", "display_value"}
 
 
 def loads(text: bytes | str) -> Any:
@@ -70,16 +55,28 @@ class _Opener:
         self.unreadable: str | None = None
         self._registry = Registry()
         self._layouts: list[tuple[Any, Layout | None]] = []
+        self._is_debeziums: dict[int, bool] = {}  # by the layout's identity
 
     def open(self, text: bytes | None) -> _Opened:
-        if not text:
+        try:
+            opened = self._unwrapped(text) if text else _Opened(None)
+            if isinstance(opened.body, dict) and cloudevents.OPERATION in opened.body:
+                return self._unwrapped(cloudevents.as_debezium(opened.body, self._registry))
+        except Unreadable as error:
+            self.unreadable = self.unreadable or str(error)
             return _Opened(None)
+        return opened
+
+    def is_debeziums(self, layout: Layout | None) -> bool:
+        if layout and id(layout) not in self._is_debeziums:
+            names = (str(name) for names in layout.type_names.values() for name in names)
+            is_row = any(str(name).endswith(".Value") for name in layout.type_names.get("", ()))
+            self._is_debeziums[id(layout)] = is_row or any(name.startswith("io.debezium.") for name in names)
+        return self._is_debeziums.get(id(layout), False)
+
+    def _unwrapped(self, text: bytes) -> _Opened:
         if text[:1] in FRAMES:
-            try:
-                _, layout, text = self._registry.read(text)
-            except Unreadable as error:
-                self.unreadable = self.unreadable or str(error)
-                return _Opened(None)
+            _, layout, text = self._registry.read(text)
             return _Opened(loads(text), None, layout)
         body = loads(text)
         if isinstance(body, dict) and body.keys() == {"schema", "payload"}:
@@ -96,39 +93,3 @@ class _Opener:
         except ValueError:
             self._layouts.append((schema, None))
         return self._layouts[-1][1]
-
-
-def _change(body: dict[str, Any], headers: dict[str, bytes | None], layout: Layout | None) -> Change:
-    if "op_type" in body and body.keys() & {"after", "before"}:
-        return Change("goldengate", _rows(body.get("after")), body.get("table"), body.get("primary_keys"), "after.")
-    if "op" in body and body.keys() & {"after", "before"}:
-        return Change("debezium", _rows(body.get("after")), _table(body.get("source"), "table"), nest="after.")
-    if body.keys() >= {"data", "type", "isDdl"}:
-        return Change("canal", _rows(body["data"]), _table(body, "database", "table"), body.get("pkNames"))
-    if body.keys() >= {"database", "table", "type", "ts"}:
-        keys = body.get("primary_key_columns")
-        return Change("maxwell", _rows(body.get("data")), _table(body, "database", "table"), keys)
-    if _is_flattened(body, headers, layout):
-        rows = [body] if body.get("__deleted", False) in ("false", False) else []
-        return Change("debezium", rows, is_log="__op" in body)
-    if headers.keys() >= {"action", "table_name"}:
-        table = (headers["table_name"] or b"").decode(errors="replace") or None
-        return Change("servicenow", _rows(body), table, is_log=False)
-    is_table_api = "sys_id" in body and any(map(is_reference, body.values()))
-    return Change("servicenow" if is_table_api else "plain", _rows(body), is_log=False)
-
-
-def _is_flattened(body: dict[str, Any], headers: dict[str, bytes | None], layout: Layout | None) -> bool:
-    """By default Debezium adds no field when it flattens an event, and shows only in the headers or the schema."""
-    if _FLATTENED & body.keys() or any(name.startswith("__debezium.") for name in headers):
-        return True
-    names = (str(name) for names in (layout.type_names.values() if layout else ()) for name in names if name)
-    return any(name.startswith("io.debezium.") for name in names)
-
-
-def _rows(given: Any) -> list[dict[str, Any]]:
-    return [row for row in (given if isinstance(given, list) else [given]) if isinstance(row, dict) and row]
-
-
-def _table(place: Any, *parts: str) -> str | None:
-    return ".".join(str(place[part]) for part in parts if isinstance(place, dict) and place.get(part)) or None

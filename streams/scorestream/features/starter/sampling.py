@@ -12,6 +12,8 @@ from scorestream.connectors.files.kcat import topics_in
 from scorestream.connectors.files.opening import name_of, open_file
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.batches import RAGGED, TIME, Messages, Rows
+from scorestream.cluster_names import name_and_cluster
+from scorestream.connectors.kafka.clusters import settings_on
 from scorestream.errors import ScorestreamError
 from scorestream.features.starter.flattening import sample_of
 from scorestream.features.starter.messages import Message, parse
@@ -39,9 +41,12 @@ def sample_files(paths: Sequence[str], encoding: str) -> list[Sample]:
     return samples
 
 
-def sample_topic(settings: Settings, topic: str) -> Sample:
-    sample = _of_messages(f"topic {topic}", topic.rpartition(".")[2], first_messages(settings, topic))
-    return replace(_numbered(sample, 0), topic=topic)
+def sample_topic(settings: Settings, name: str) -> Sample:
+    """`name` may end in `@` and a cluster."""
+    topic, cluster = name_and_cluster(name)
+    messages = first_messages(settings_on(settings, cluster), topic)
+    sample = _of_messages(f"topic {name}", topic.rpartition(".")[2], messages)
+    return replace(_numbered(sample, 0), topic=topic, cluster=cluster)
 
 
 def _of_file(path: str, encoding: str) -> Iterator[Sample]:
@@ -82,10 +87,8 @@ def _read(path: str, name: str, table: Table) -> Sample:
     cells = pl.concat(frames, how="diagonal")
     if cells.is_empty():
         raise ScorestreamError(f"no row of {name_of(path)} has as many cells as its header")
-    is_flattened = any(column in cells for column in ("__op", "__deleted"))
-    return Sample(
-        name_of(path), name, cells, (path,), is_whole=is_whole, envelope="debezium" if is_flattened else "plain"
-    )
+    envelope = "debezium" if "__op" in cells or "__deleted" in cells else "plain"
+    return Sample(name_of(path), name, cells, (path,), is_whole=is_whole, is_tabular=True, envelope=envelope)
 
 
 def _each(batch: Messages) -> Iterator[Message]:

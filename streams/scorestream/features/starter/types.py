@@ -49,7 +49,7 @@ def guess_types(sample: Sample, now: int, date_order: str | None) -> Typing:
     # A schema may call a time a text or a number.
     untold = {name: found for name, found in values.items() if sample.types.get(name, "text") in ("text", "integer")}
     dates = guess_dates(
-        {n: found for n, found in untold.items() if _look(found) != "duration"}, sample.cells, now, date_order
+        {n: found for n, found in untold.items() if _look(found) != "duration"}, sample, now, date_order
     )
     others, settings, doubts = _by_look({n: v for n, v in values.items() if n not in sample.types | dates.types})
     declared = {
@@ -78,6 +78,12 @@ def _by_look(values: dict[str, pl.Series]) -> tuple[dict[str, FieldType], dict[s
     types = {name: kind for name, kind in types.items() if kind != "integer" or not _IS_NAME.search(name)}
     types |= dict.fromkeys(decimals, "decimal")
     types |= {name: "list" for name, found in values.items() if name not in types and _is_list(found)}
+    # One separator serves the whole table, and a list that is JSON needs none.
+    tagged = [found for name, found in values.items() if has_word(_LISTS, name) and name not in types]
+    separator = next((one for one in ";|" if any(found.str.contains(one, literal=True).any() for found in tagged)), None)
+    if separator and "list" not in (kind for name, kind in types.items() if name not in looks):
+        types |= {found.name: "list" for found in tagged}
+        return types, {"decimal_mark": mark, "list_separator": separator}, doubts
     return types, {"decimal_mark": mark}, doubts
 
 

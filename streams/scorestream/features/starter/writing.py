@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
+from scorestream.cluster_names import DEFAULT
 from scorestream.features.starter.draft import Draft
 from scorestream.features.starter.names import COLUMNS_OF_SCORES, identifier, unused
 from scorestream.features.starter.quoting import comment, one_or_more, scalar, sequence, sql_name
@@ -70,7 +72,9 @@ def _table(draft: Draft, encoding: str) -> Iterator[str]:
     sample, times, key = draft.sample, draft.times, draft.key
     topics = f"topics: {sequence([sample.topic or draft.name])}"
     yield topics if sample.topic else _guess(topics, "where `produce` sends and `run` reads")
-    yield _guess(f"envelope: {sample.envelope}", "from the shape of the records")
+    if sample.cluster != DEFAULT:
+        yield f"clusters: [{sample.cluster}]"
+    yield _guess(f"envelope: {_setting(sample.envelope)}", "from the shape of the records")
     if len(sample.tables) > 1:
         yield _guess(f"upstream_table: {scalar(sample.tables[0])}", f"the commonest of {len(sample.tables)} tables")
     yield _guess(f"key: {one_or_more(key.fields)}", key.reason)
@@ -103,9 +107,9 @@ def _table(draft: Draft, encoding: str) -> Iterator[str]:
             yield f"  {scalar(name)}: {{table: {scalar(table)}, field: {one_or_more(fields)}}}"
 
 
-def _setting(value: str | list[str] | dict[str, str]) -> str:
+def _setting(value: str | list[str] | dict[str, Any]) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{scalar(name)}: {unit}" for name, unit in value.items()) + "}"
+        return "{" + ", ".join(f"{scalar(name)}: {_setting(one)}" for name, one in value.items() if one) + "}"
     return sequence(value) if isinstance(value, list) else scalar(value)
 
 
