@@ -10,6 +10,7 @@ from scorestream.connectors.kafka.admin import Admin
 from scorestream.model.definitions.load import load
 from scorestream.model.definitions.resolve import kept_columns
 from tests.support.kafka import send, unique
+from tests.support.registry import avro_message, record, schema_registry
 
 TICKETS = """\
 Number;Opened;Last updated;Resolved at;Status;Team;Cost;Zip;Urgent;Reopens
@@ -65,6 +66,28 @@ def test_a_date_order_that_the_sample_leaves_open_is_flagged(init, save, config)
     ("envelope", "message"),
     [
         ("debezium", {"op": "c", "after": ROW, "source": {"table": "product", "ts_ms": 1_600_000_000_000}}),
+        (
+            "debezium",
+            {
+                "iodebeziumop": "c",
+                "iodebeziumtable": "product",
+                "iodebeziumtsms": "1600000000000",
+                "data": {"after": ROW},
+            },
+        ),
+        (
+            "dms",
+            {
+                "data": ROW,
+                "metadata": {
+                    "timestamp": "2020-05-13T15:40:06Z",
+                    "record-type": "data",
+                    "operation": "load",
+                    "table-name": "product",
+                },
+            },
+        ),
+        ("cockroach", {"after": ROW, "key": ["a"], "topic": "product", "updated": "1600000000000000000.0000000000"}),
         ("maxwell", {"database": "d", "table": "product", "type": "insert", "ts": 1_600_000_000, "data": ROW}),
         ("canal", {"table": "product", "type": "INSERT", "isDdl": False, "es": 1_600_000_000_000, "data": [ROW]}),
         ("goldengate", {"table": "D.PRODUCT", "op_type": "I", "op_ts": "2020-05-13 15:40:06.000000", "after": ROW}),
@@ -74,6 +97,64 @@ def test_envelopes_are_recognised(init, save, envelope, message):
     table, definitions = init(save(json.dumps(message), "dump.jsonl"))
     assert list(definitions.tables) == ["product"]
     assert (table.envelope, table.key, table.fields) == (envelope, ("sku",), {"weight": "decimal"})
+
+
+def dump(*messages):
+    lines = (
+        {"topic": topic, "partition": 0, "offset": 0, "ts": 1_600_000_000_000, "key": key, "payload": json.dumps(value)}
+        for topic, key, value in messages
+    )
+    return "\n".join(map(json.dumps, lines))
+
+
+MONGODB = {"op": "c", "after": '{"_id": {"$oid": "65e1"}, "n": 1}', "source": {"collection": "c", "ts_ms": 1}}
+SALESFORCE = {"ChangeEventHeader": {"recordIds": ["500a"], "changeType": "CREATE", "commitTimestamp": 1}, "n": 1}
+
+
+@pytest.mark.parametrize(
+    ("message_key", "value", "envelope", "key"),
+    [
+        (None, MONGODB, "debezium", "_id"),
+        (None, SALESFORCE, "salesforce", "Id"),
+        ("T1", {"n": 1}, "plain", "message_key"),
+        ('{"ticket": 1}', {"n": 1}, "plain", "ticket"),
+        ('{"tenant": "a"}', {"id": "x", "tenant": "a", "n": 1}, "plain", "id"),
+    ],
+)
+def test_a_key_may_lie_outside_the_row(init, save, message_key, value, envelope, key):
+    table, _ = init(save(dump(("t", message_key, value)), "dump.jsonl"))
+    assert (table.envelope, table.key, table.fields["n"]) == (envelope, (key,), "integer")
+
+
+def test_an_operation_beside_a_nested_record_is_declared_as_an_envelope(init, save):
+    events = [{"action": word, "at": "2020-05-13T15:40Z", "item": {"id": 1, "n": 1}} for word in ("created", "deleted")]
+    envelope = init(save(json.dumps(events), "events.json"))[0].envelope
+    assert (envelope.row, envelope.operation, envelope.time, envelope.deletes) == (
+        "item",
+        "action",
+        ("at",),
+        ("deleted",),
+    )
+
+
+def test_each_topic_of_a_dump_is_a_table(cli, config, save):
+    messages = ("shop.order", None, {"id": 1, "user_id": 7}), ("shop.user", None, {"id": 7}), ("shop.none", None, None)
+    assert cli("init", save(dump(*messages), "dump.jsonl"), "--config", config).code == 0
+    tables = load(config).tables
+    assert {name: table.topics for name, table in tables.items()} == {"order": ("shop.order",), "user": ("shop.user",)}
+    assert tables["order"].references["user"].table == "user"
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("id,Creada\n1,05/abr/24 2:07 PM\n2,05/dic/24 2:07 PM\n", {"locale": "es", "created_at": "Creada"}),
+        ("id;Created\n1;45352,5\n", {"created_at": "Created", "epoch_unit": None}),
+        ("id,Tags\n1,a; b\n", {"list_separator": ";", "fields": {"Tags": "list"}}),
+    ],
+)
+def test_other_spellings_are_recognised(init, save, text, settings):
+    assert init(save(text))[0].model_dump(include=set(settings)) == settings
 
 
 def test_nested_fields_and_epoch_times(init, save):
@@ -106,12 +187,22 @@ def test_nothing_is_overwritten_or_left_by_a_failure(cli, config, save):
     assert "exists" in result.stderr
 
 
-def test_a_topic_is_a_sample(cli, config, kafka_settings):
-    topic = f"{unique()}.product"
+def test_topics_are_samples_in_json_or_avro(cli, config, kafka_settings):
+    products, sales = f"{unique()}.product", f"{unique()}.sale"
     with Admin(kafka_settings) as admin:
-        admin.ensure_record_topic(topic, 2)
+        admin.ensure_record_topic(products, 2)
+        admin.ensure_record_topic(sales, 1)
     change = {"op": "c", "after": {"id": 1} | ROW, "source": {"ts_ms": 1}}
-    send(kafka_settings, topic, [json.dumps(change), None, b"\xff"], key='{"sku": "a"}')
-    assert cli("init", "--topic", topic, "--config", config, "--brokers", kafka_settings.brokers).code == 0
-    table = load(config).tables["product"]
-    assert (table.topics, table.envelope, table.key) == ((topic,), "debezium", ("sku",))
+    send(kafka_settings, products, [json.dumps(change), None, b"\xff"], key='{"sku": "a"}')
+    millis = {"type": "long", "logicalType": "timestamp-millis"}
+    sale = record("Sale", id="string", sku="string", price="double", created=millis, closed=["null", millis])
+    row = {"id": "1", "sku": "a", "price": 2.0, "created": 1_600_000_000_000, "closed": None}
+    send(kafka_settings, sales, [avro_message(1, sale, row)])
+    arguments = ("init", "--topic", products, "--topic", sales, "--config", config, "--brokers", kafka_settings.brokers)
+    assert "set SCORESTREAM_REGISTRY_URL" in cli(*arguments).stderr
+    with schema_registry({1: {"schema": sale}}) as variables:
+        assert cli(*arguments, env=variables | {"no_proxy": "127.0.0.1"}).code == 0
+    product, sale = load(config).tables.values()
+    assert (product.topics, product.envelope, product.key) == ((products,), "debezium", ("sku",))
+    assert (sale.created_at, sale.fields) == ("created", {"price": "decimal", "closed": "datetime"})
+    assert sale.references["sku_record"].table == "product"

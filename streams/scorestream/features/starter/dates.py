@@ -8,9 +8,9 @@ import polars as pl
 
 from scorestream.clock import DAY, SECOND
 from scorestream.connectors.files.serials import SERIAL, with_serials_as_dates
-from scorestream.features.starter.sample import Sample
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.features.starter.names import has_word, listed, squeezed
+from scorestream.features.starter.sample import Sample
 from scorestream.model.definitions.table import FieldType, Table, TimeUnit
 
 # What systems write for "no time".

@@ -53,6 +53,10 @@ def _members(body: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _is_record(path: str, value: Any) -> bool:
-    if not isinstance(value, dict) or len(value) < 2 or squeezed(path) in (*_OLD, "event", "meta", "metadata", "source"):
+    if (
+        not isinstance(value, dict)
+        or len(value) < 2
+        or squeezed(path) in (*_OLD, "event", "meta", "metadata", "source")
+    ):
         return False
     return any(name.lower() in ("id", "key", "uuid", "sys_id", "number") for name in value)

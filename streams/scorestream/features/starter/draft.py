@@ -142,8 +142,8 @@ def _first_seen(draft: Draft) -> date | None:
 def _other_doubts(draft: Draft) -> Iterator[str]:
     sample, times = draft.sample, draft.times
     if isinstance(sample.envelope, dict):
-        words = listed(sample.envelope["deletes"]) or "no word in the sample"
-        yield f"the records are taken from {sample.envelope['row']!r} in each message, and {words} deletes one"
+        deleting = listed(sample.envelope["deletes"]) or "no word in the sample"
+        yield f"the records are taken from {sample.envelope['row']!r} in each message, and {deleting} deletes one"
     if len(sample.tables) > 1:
         yield f"only {sample.tables[0]!r} is read; copy the table for {listed(sample.tables[1:])}"
     if not times.updated_at and not sample.has_changes and not sample.is_whole:

@@ -1,11 +1,12 @@
 """Tells a message's envelope by its members, and takes its rows out."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
 from scorestream.connectors.formats.envelopes import salesforce
 from scorestream.connectors.formats.extended_json import plain
-from scorestream.connectors.formats.nested import held, value_at
+from scorestream.connectors.formats.nested import value_at
 from scorestream.connectors.formats.values.logical import Layout
 
 Row = dict[str, Any]
@@ -49,6 +50,14 @@ def change_in(body: Row, headers: dict[str, bytes | None], has_debezium_schema: 
     return Change("servicenow" if is_table_api else "plain", _rows(body), is_log=False)
 
 
+def loads(text: bytes | str) -> Any:
+    """Numbers stay as they are written. None for what is not JSON."""
+    try:
+        return json.loads(text, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        return None
+
+
 def is_reference(value: Any) -> bool:
     return isinstance(value, dict) and bool(value) and value.keys() <= {"link", "value", "display_value"}
 
@@ -56,13 +65,15 @@ def is_reference(value: Any) -> bool:
 def _of_database(body: Row) -> Change | None:
     after, has_sides = body.get("after"), bool(body.keys() & {"after", "before"})
     if has_sides and "op_type" in body:
-        return Change("goldengate", _rows(after), body.get("table"), body.get("primary_keys"), "after.", is_partial=True)
+        return Change(
+            "goldengate", _rows(after), body.get("table"), body.get("primary_keys"), "after.", is_partial=True
+        )
     if has_sides and (body.keys() <= _COCKROACH or value_at(body, "source.ts_hlc")):
         table = body.get("topic") or value_at(body, "source.table_name")
         return Change("cockroach", _rows(after), table, nest="after.", is_log=False, key=body.get("key"))
     if has_sides and "op" in body:
         if isinstance(after, str):
-            return Change("debezium", _rows(plain(held(after))), value_at(body, "source.collection"), ["_id"])
+            return Change("debezium", _rows(plain(loads(after))), value_at(body, "source.collection"), ["_id"])
         return Change("debezium", _rows(after), _table(body.get("source"), "table"), nest="after.")
     if "__crdb__" in body or body.keys() == {"resolved"}:
         row = {name: value for name, value in body.items() if name not in ("__crdb__", "event_op")}
@@ -75,7 +86,7 @@ def _of_database(body: Row) -> Change | None:
         return Change("maxwell", _rows(body.get("data")), _table(body, "database", "table"), keys)
     if isinstance(about := body.get("metadata"), dict) and about.keys() >= {"record-type", "operation"}:
         rows = [] if about["operation"] == "delete" else _rows(body.get("data"))
-        return Change("dms", rows, _table(about, "schema-name", "table-name"), is_log=about["operation"] != "load")
+        return Change("dms", rows, _table(about, "schema-name", "table-name"))
     return None
 
 

@@ -10,12 +10,11 @@ from typing import Any
 import polars as pl
 
 from scorestream.connectors.files.tabular import is_name
-from scorestream.errors import ScorestreamError
-from scorestream.features.starter.defaults import defaulted_fields
-from scorestream.features.starter.declaring import declare
-from scorestream.features.starter.envelopes import Change, Row, is_reference
-from scorestream.features.starter.messages import loads
 from scorestream.connectors.formats import toast
+from scorestream.errors import ScorestreamError
+from scorestream.features.starter.declaring import declare
+from scorestream.features.starter.defaults import defaulted_fields
+from scorestream.features.starter.envelopes import Change, Row, is_reference, loads
 from scorestream.features.starter.sample import MESSAGE_KEY, Sample
 from scorestream.model.definitions.table import FieldType
 
@@ -74,7 +73,9 @@ def _keyed(cells: pl.DataFrame, changes: list[Change]) -> tuple[pl.DataFrame, tu
         return cells, key
     keys = [change.key for change in changes for _ in change.rows]
     if all(isinstance(key, dict) for key in keys):
-        given = pl.DataFrame([dict(_flat(key, "")) for key in keys], dict.fromkeys(dict(_flat(keys[-1], "")), pl.String))
+        given = pl.DataFrame(
+            [dict(_flat(key, "")) for key in keys], dict.fromkeys(dict(_flat(keys[-1], "")), pl.String)
+        )
         if set(given.columns) <= set(cells.columns):
             return cells, tuple(given.columns)
         names: list[str | None] = list(given.columns)
@@ -82,7 +83,9 @@ def _keyed(cells: pl.DataFrame, changes: list[Change]) -> tuple[pl.DataFrame, tu
         parts = [key if isinstance(key, list) else [key] for key in keys]
         if len(set(map(len, parts))) > 1 or not all(isinstance(part, str) for key in parts for part in key):
             return cells, ()
-        given = pl.DataFrame([pl.Series(str(at), map(_whole, part), pl.String) for at, part in enumerate(zip(*parts, strict=True))])
+        given = pl.DataFrame(
+            [pl.Series(str(at), map(_whole, part), pl.String) for at, part in enumerate(zip(*parts, strict=True))]
+        )
         names = [next((column.name for column in cells if column.equals(part)), None) for part in given]
     key = tuple(filter(None, names if names != [None] else [MESSAGE_KEY]))
     # Some feeds key every message by its table's name.
@@ -116,7 +119,7 @@ def _flat(row: Row, prefix: str) -> Iterator[tuple[str, str | None]]:
 
 
 def _text(value: Any) -> str | None:
-    return _whole(value if isinstance(value, str) else json.dumps(value)).strip() or None
+    return _whole(value if isinstance(value, str) else json.dumps(value, default=str)).strip() or None
 
 
 def _whole(text: str) -> str:

@@ -1,6 +1,5 @@
 """Opens messages far enough to learn from them, through Connect's wrapper or a Schema Registry."""
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.connectors.formats.values.logical import Layout, layout_of
 from scorestream.errors import ScorestreamError
-from scorestream.features.starter.envelopes import Change, change_in
+from scorestream.features.starter.envelopes import Change, change_in, loads
 
 
 class Message(NamedTuple):
@@ -40,14 +39,6 @@ def parse(messages: Iterable[Message]) -> Iterator[Change]:
             yield replace(change, key=key, schema=schema, layout=layout, sent=message.sent)
     if opener.unreadable and not found:
         raise ScorestreamError(f"no message can be read: {opener.unreadable}")
-
-
-def loads(text: bytes | str) -> Any:
-    """Numbers stay as they are written. None for what is not JSON."""
-    try:
-        return json.loads(text, parse_float=str, parse_int=str)
-    except (ValueError, RecursionError):
-        return None
 
 
 class _Opener:

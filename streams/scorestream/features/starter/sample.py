@@ -1,7 +1,6 @@
 """A table's first records as flat text cells, with what their messages say about them."""
 
 from dataclasses import dataclass, field
-
 from typing import Any
 
 import polars as pl

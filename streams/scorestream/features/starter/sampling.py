@@ -1,6 +1,7 @@
 """Takes a sample for each table from files and topics. Exports of one table share a sample."""
 
 import calendar
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,11 +9,11 @@ from pathlib import Path
 
 import polars as pl
 
+from scorestream.cluster_names import name_and_cluster
 from scorestream.connectors.files.kcat import topics_in
 from scorestream.connectors.files.opening import name_of, open_file
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.batches import RAGGED, TIME, Messages, Rows
-from scorestream.cluster_names import name_and_cluster
 from scorestream.connectors.kafka.clusters import settings_on
 from scorestream.errors import ScorestreamError
 from scorestream.features.starter.flattening import sample_of
@@ -28,6 +29,8 @@ _FIELDS_OF_ONE_TABLE = 5  # different tables may well share fewer, such as an id
 _DAYS_AND_MONTHS = (*calendar.day_name, *calendar.day_abbr, *calendar.month_name[1:], *calendar.month_abbr[1:])
 _WHEN = re.compile(rf"(?i)\d+|(?<![a-z])({'|'.join(_DAYS_AND_MONTHS)}|week|page|part|copy|[qw](?=\d))(?![a-z])")
 
+logger = logging.getLogger(__name__)
+
 
 def sample_files(paths: Sequence[str], encoding: str) -> list[Sample]:
     samples: list[Sample] = []
@@ -38,6 +41,8 @@ def sample_files(paths: Sequence[str], encoding: str) -> list[Sample]:
             samples.append(sample)
         else:
             samples[at] = _joined(samples[at], sample)
+    if paths and not samples:
+        raise ScorestreamError("no topic in the files has records to learn from")
     return samples
 
 
@@ -56,8 +61,11 @@ def _of_file(path: str, encoding: str) -> Iterator[Sample]:
             dumped = sorted(topics_in(file))
     if len(dumped) > 1:
         for topic in dumped:
-            sample = _read(path, topic.rpartition(".")[2], Table(key=("",), topics=(topic,)))
-            yield replace(sample, origin=f"{topic} in {path}", topic=topic)
+            try:
+                sample = _read(path, topic.rpartition(".")[2], Table(key=("",), topics=(topic,)))
+                yield replace(sample, origin=f"{topic} in {path}", topic=topic)
+            except ScorestreamError as error:
+                logger.warning("Topic %s is left out: %s", topic, error)
         return
     try:
         yield _read(

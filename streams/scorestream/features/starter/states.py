@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from scorestream.features.starter.names import named
+from scorestream.features.starter.names import listed, named
 from scorestream.features.starter.quoting import sql_name, sql_text
 from scorestream.features.starter.types import Typing
 from scorestream.model.expressions.literals import TRUTHS
@@ -20,7 +20,10 @@ _ENDED = _NUMBERED + (
     r"|fechad|resolvid|conclu|geschlossen|abgeschlossen|erledigt|gelöst|fertig|storniert|ferm[ée]|résolu|termin[ée]"
     r"|chius|risolt|gesloten|opgelost)"
 )
-_OPEN = _NUMBERED + r"(new|(re)?open(ed)?|active|to ?do|in.?progress|pending|assigned|waiting|on.?hold)$"
+_OPEN = (
+    _NUMBERED
+    + r"(new|(re)?open(ed)?|active|to ?do|backlog|in.?(progress|review)|working|pending|assigned|on.?hold|a?waiting.*)$"
+)
 _USUAL_ENDS = ("closed", "resolved", "done", "cancelled")
 
 
@@ -55,7 +58,8 @@ def guess_state(typing: Typing) -> State | None:
     if active := named(["(is)?(active|open)"], flags):
         return _of_flag(cells[active[0]], ends=False)
     for column in texts:
-        if spelled := next(iter(column.filter(column.str.contains(_OPEN))), None):
+        if column.count() and column.str.contains(_OPEN).all():
+            spelled = column.drop_nulls()[0]
             case = str.upper if spelled.isupper() else str.lower if spelled.islower() else str.capitalize
             doubt = f"no {column.name!r} in the sample ends a record, so `open` lists some usual ones"
             return replace(_of_text(column, [case(end) for end in _USUAL_ENDS]), doubt=doubt)
@@ -67,7 +71,10 @@ def _of_text(column: pl.Series, ends: list[str]) -> State:
     condition = f"{name} NOT IN ({', '.join(map(sql_text, ends))})"
     condition = f"({name} IS NULL OR {condition})" if column.has_nulls() else condition
     example = next((value for value in column.filter(~is_ended).drop_nulls().head(50) if re.match(r"\w", value)), "new")
-    return State(column.name, condition, is_ended, column.str.contains(_OPEN).fill_null(False), example, ends[0])
+    is_open = column.str.contains(_OPEN).fill_null(False)
+    unknown = column.filter(~is_open & ~is_ended).drop_nulls().unique(maintain_order=True).to_list()
+    doubt = f"`open` takes a record to be open while {column.name!r} is {listed(unknown)}" if unknown else None
+    return State(column.name, condition, is_ended, is_open, example, ends[0], doubt)
 
 
 def _of_flag(column: pl.Series, *, ends: bool) -> State:

@@ -19,14 +19,14 @@ _CREATED = (
     "open(ed)?|geoffnet|apertura|abiert[ao]|abert[ao]|ouverture|geopend",
     "created?|creation|submit(ted)?|reported|requested|raised|logged|received|placed|cread[ao]|creacion|criad[ao]"
     "|erstellt|erstellung|creee?|creat[ao]|aangemaakt",
-    "order(ed)?|purchased?|invoiced?|sign ?up|registered|joined|start(ed)?|begin|inicio|beginn",
+    "order(ed)?|purchased?|invoiced?|sign ?up|registered|joined|start(ed|s)?|begin|inicio|beginn",
 )
 _RESOLVED = "resolved?|solved|resolution|fixed|resuelt[ao]|resolucion|resolvid[ao]|erledigt|gelost|resolue?|opgelost"
 _CLOSED = (
     "closed?|closure|completed?|completion|finish(ed)?|done|cerrad[ao]|cierre|fechad[ao]|(ab)?geschlossen|fermee?"
     "|cloture|chius[ao]|gesloten"
 )
-_ENDED = ("delivered", "fulfilled|shipped|end(ed)?|fin|ende")
+_ENDED = ("delivered", "fulfilled|shipped|end(ed|s)?|fin|ende")
 _CANCELLED = "cancell?ed|cancellation"
 _ANY_EVENT = "timestamp|eventtime|ts|time|eventtimestamp|eventdate"
 _OF_NO_EVENT = (

@@ -80,7 +80,9 @@ def _by_look(values: dict[str, pl.Series]) -> tuple[dict[str, FieldType], dict[s
     types |= {name: "list" for name, found in values.items() if name not in types and _is_list(found)}
     # One separator serves the whole table, and a list that is JSON needs none.
     tagged = [found for name, found in values.items() if has_word(_LISTS, name) and name not in types]
-    separator = next((one for one in ";|" if any(found.str.contains(one, literal=True).any() for found in tagged)), None)
+    separator = next(
+        (one for one in ";|" if any(found.str.contains(one, literal=True).any() for found in tagged)), None
+    )
     if separator and "list" not in (kind for name, kind in types.items() if name not in looks):
         types |= {found.name: "list" for found in tagged}
         return types, {"decimal_mark": mark, "list_separator": separator}, doubts
