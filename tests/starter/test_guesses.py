@@ -163,6 +163,17 @@ def test_a_flattened_feed_takes_its_types_from_the_schema_and_no_updated_at(gues
     assert table.fields == {"id": "integer", "cost": "decimal", "updated_at": "datetime", "closed_at": "datetime"}
 
 
+def test_one_placeholder_shows_a_flattened_feed(guessed):
+    rows = ({"id": 1, "updated_at": A, "body": body} for body in ("a", "b", "__debezium_unavailable_value"))
+    table, _, _ = guessed(lines(*rows), "a.jsonl")
+    assert (table.envelope, table.updated_at) == ("debezium", None)
+
+
+def test_an_end_that_is_the_key_ends_nothing_and_an_impossible_name_is_no_field(guessed):
+    table, sources, _ = guessed(f"closed,a::b\n{A},1\n{B},2\n")
+    assert (table.fields, list(sources)) == ({"closed": "datetime"}, ["records"])
+
+
 def test_references_need_values_that_fit_and_for_small_numbers_a_name(drafts):
     found, definitions = drafts(
         {

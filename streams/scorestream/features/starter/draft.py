@@ -1,7 +1,7 @@
 """Puts the guesses about one table together: its settings, sources and breakdowns, and what is left in doubt."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 
 import polars as pl
@@ -61,13 +61,13 @@ def draft_table(name: str, sample: Sample, now: int, date_order: str | None) -> 
         raise ScorestreamError(f"the records of {sample.origin} have no fields to learn from")
     state, times = guess_state(typing), times_by_name(sample, typing)
     key = guess_key(sample, typing, times, state.field if state else state_field(typing))
-    times = replace(times, updated_at=key.updated_at)
-    last = _last_rows(typing, key)
+    times = times.beside(key.fields, key.updated_at)
+    last = _last_rows(typing, key.fields, times.updated_at)
     state = state.of_rows(last) if state and state.field not in key.fields else None
     times = times_by_value(times, _rows(typing.times, last), state)
     counters = [name for name in named([_SEQUENCE], typing.own) if typing.types.get(name) == "integer"]
     sequence = next(
-        (n for n in counters if key.updated_at and n not in key.fields and not typing.cells[n].has_nulls()), None
+        (n for n in counters if times.updated_at and n not in key.fields and not typing.cells[n].has_nulls()), None
     )
     breakdowns = _breakdowns(typing, key)
     fields = typing.types | {name: typing.types.get(name, "datetime") for name in times.ended_at}
@@ -78,11 +78,11 @@ def draft_table(name: str, sample: Sample, now: int, date_order: str | None) -> 
     return draft
 
 
-def _last_rows(typing: Typing, key: Key) -> pl.Series:
+def _last_rows(typing: Typing, key: tuple[str, ...], updated_at: str | None) -> pl.Series:
     """The index of each record's last row."""
-    rows = typing.cells.select(key.fields).with_row_index("::row")
-    rows = rows.sort(typing.times[key.updated_at], maintain_order=True) if key.updated_at else rows
-    return rows.unique(key.fields, keep="last", maintain_order=True)["::row"]
+    rows = typing.cells.select(key).with_row_index("::row")
+    rows = rows.sort(typing.times[updated_at], maintain_order=True) if updated_at else rows
+    return rows.unique(key, keep="last", maintain_order=True)["::row"]
 
 
 def _rows(frame: pl.DataFrame, indexes: pl.Series) -> pl.DataFrame:

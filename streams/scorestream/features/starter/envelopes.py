@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.envelopes import salesforce
 from scorestream.connectors.formats.extended_json import plain
 from scorestream.connectors.formats.nested import value_at
@@ -40,7 +41,8 @@ def change_in(body: Row, headers: dict[str, bytes | None], has_debezium_schema: 
         rows = [{"Id": id} | row for id in ids] if isinstance(ids, list) else []
         return Change("salesforce", rows, header.get("entityName"), ["Id"], is_partial=True)
     # By default Debezium adds no field when it flattens an event, and shows only in the headers or the schema.
-    if _FLATTENED & body.keys() or has_debezium_schema or any(name.startswith("__debezium.") for name in headers):
+    has_marks = _FLATTENED & body.keys() or toast.TEXT in body.values()
+    if has_marks or has_debezium_schema or any(name.startswith("__debezium.") for name in headers):
         rows = [body] if body.get("__deleted", False) in ("false", False) else []
         return Change("debezium", rows, is_log="__op" in body)
     if headers.keys() >= {"action", "table_name"}:

@@ -46,7 +46,7 @@ def _row(draft: Draft, number: int, created: str, ended: str = "") -> dict[str, 
         kind = draft.fields.get(name, "text")
         row[name] = created if kind in ("date", "datetime") else _KEYS.get(kind, ("1", "2"))[number]
     row |= {times.created_at: created, times.updated_at: ended or created, draft.sequence: str(int(bool(ended)))}
-    row |= dict.fromkeys(times.ended_at, ended) | {times.cancelled_at: ""}
+    row |= dict.fromkeys(times.ended_at, ended) | {times.cancelled_at: "" if times.ended_at else ended}
     if state:
         row[state.field] = state.ended_value if ended else state.open_value
     return {name: value for name, value in row.items() if name}

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -36,6 +37,8 @@ _SCHEMA_TYPES: dict[FieldType, str] = {
 def sample_of(origin: str, name: str, changes: list[Change]) -> Sample:
     if not changes:
         raise ScorestreamError(f"{origin} has no records to learn from")
+    if any(change.envelope == "debezium" for change in changes):  # only some of a flattened feed's messages may show it
+        changes = [replace(one, envelope="debezium") if one.envelope == "plain" else one for one in changes]
     envelope: str | dict[str, Any] = Counter(change.envelope for change in changes).most_common(1)[0][0]
     changes = [change for change in changes if change.envelope == envelope]
     if envelope == "plain" and (declared := declare(changes)) and declared[1]:
@@ -97,7 +100,7 @@ def _keyed(cells: pl.DataFrame, changes: list[Change]) -> tuple[pl.DataFrame, tu
 
 def _flat(row: Row, prefix: str) -> Iterator[tuple[str, str | None]]:
     for name, value in row.items():
-        if not is_name(name) or "::" in name or ("." in name and (prefix or isinstance(value, dict))):
+        if not is_name(name) or ("." in name and (prefix or isinstance(value, dict))):
             continue  # no dotted path leads here
         path = _whole(prefix + name)
         if is_reference(value):

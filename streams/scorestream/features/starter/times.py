@@ -45,7 +45,19 @@ class Times:
     maybe_updated_at: tuple[str, ...]  # they date a change if the key repeats
     always_given: tuple[str, ...]
     unexplained: tuple[str, ...]  # their names say nothing
+    key: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
+
+    def beside(self, key: tuple[str, ...], updated_at: str | None) -> "Times":
+        """An end is given later, so it cannot be part of the key. The key's own time may be the record's creation."""
+        taken = (*key, updated_at)
+        return replace(
+            self,
+            updated_at=None if updated_at in key else updated_at,
+            ended_at=tuple(name for name in self.ended_at if name not in taken),
+            cancelled_at=None if self.cancelled_at in taken else self.cancelled_at,
+            key=key,
+        )
 
 
 def times_by_name(sample: Sample, typing: Typing) -> Times:
@@ -90,7 +102,8 @@ def times_by_value(found: Times, times: pl.DataFrame, state: State | None) -> Ti
         else:
             ends.append(name)
     if (created or state) and not found.ended_at:
-        later = [name for name in spare if name != created and (not created or _precedes(times, created, name))]
+        later = [name for name in spare if name not in (created, *found.key)]
+        later = [name for name in later if not created or _precedes(times, created, name)]
         if state and state.is_ended.any():
             later = [name for name in later if _share(times[name].is_not_null() == state.is_ended) >= _NEARLY_ALL]
         elif state:

@@ -12,6 +12,7 @@ from scorestream.connectors.formats.values.numbers import EITHER_MARK
 from scorestream.features.starter.dates import PLACEHOLDER, Dates, guess_dates, is_time_name
 from scorestream.features.starter.names import has_word, listed, own_fields
 from scorestream.features.starter.sample import FILE, Sample
+from scorestream.model.definitions.names import name_fault
 from scorestream.model.definitions.table import FieldType, Table
 from scorestream.model.expressions.tree import DECIMAL_PLACES
 
@@ -23,6 +24,7 @@ _LOOKS: dict[FieldType, str] = {
     "integer": r"^-?(0|[1-9]\d{0,17})$",
 }
 _IS_NAME = re.compile(r"(?i:(^|[\W_])(id|key|number|no|code|zip|phone|versions?(/s)?))$|[a-z](Id|ID)$")
+_NOT_OWN = re.compile(r"^__|\.display_value$")
 _LISTS = "tags|labels|components|component s|keywords"
 _TOO_LARGE = rf"^-?\d{{{39 - DECIMAL_PLACES}}}"
 _TRIED = 20_000  # distinct values a field
@@ -41,7 +43,7 @@ class Typing:
 
 
 def guess_types(sample: Sample, now: int, date_order: str | None) -> Typing:
-    fields = [name for name in sample.cells.columns if name != FILE and not re.search(r"^__|\.display_value$", name)]
+    fields = [name for name in sample.cells.columns if not name_fault(name) and not _NOT_OWN.search(name)]
     distinct = {name: sample.cells[name].drop_nulls().unique(maintain_order=True).head(_TRIED) for name in fields}
     is_null = {name: found.str.contains(f"{_NULL_WORDS}|{PLACEHOLDER}") for name, found in distinct.items()}
     values = {name: kept for name, found in distinct.items() if len(kept := found.filter(~is_null[name]))}
