@@ -5,6 +5,7 @@ import json
 import pytest
 
 from scorestream.errors import ScorestreamError
+from scorestream.features.starter import sampling
 from scorestream.features.starter.guessing import collections, guess
 from scorestream.features.starter.sampling import sample_files
 from scorestream.features.starter.writing import definitions_text
@@ -117,6 +118,12 @@ def test_a_state_is_trusted_only_from_the_day_of_the_export(guessed):
     assert sources["open"].where == "(status IS NULL OR status NOT IN ('Done'))"
     assert "estimated before 2024-03-15" in doubts
     assert guessed(f"id,status,updated\n1,New,{A}\n1,Done,{C}\n")[1]["open"].complete_from is None
+
+
+def test_the_day_of_a_file_that_was_read_in_part_is_not_known(guessed, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_MESSAGES", 2)
+    records = ({"id": number, "status": status, "updated": A} for number, status in enumerate(("New", "Done", "Done")))
+    assert str(guessed(lines(*records), "a.jsonl")[1]["open"].complete_from) == "2025-01-01"
 
 
 def test_a_record_that_ended_at_no_time_is_not_open_for_ever(guessed):

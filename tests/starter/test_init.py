@@ -157,6 +157,10 @@ def test_other_spellings_are_recognised(init, save, text, settings):
     assert init(save(text))[0].model_dump(include=set(settings)) == settings
 
 
+def test_a_name_that_ends_in_a_point_is_no_path(init, save):
+    assert init(save(json.dumps({"No.": "7"}), "a.jsonl"))[0].key == ("No.",)
+
+
 def test_nested_fields_and_epoch_times(init, save):
     record = {"id": 1, "updatedAt": 1_600_000_000_000, "owner": {"team": "Desk"}, "tags": ["a"]}
     table, definitions = init(save(json.dumps([record]), "export.json"))

@@ -66,7 +66,7 @@ def with_paths_followed(documents: Documents, paths: Iterable[str], rows: Collec
 
     This goes a message at a time, so it is done only for the messages that need it.
     """
-    if not (paths := [path for path in paths if "." in path]):
+    if not (paths := [path for path in paths if parents_of(path)]):
         return documents
 
     def followed(message: dict[str, Any]) -> list[dict[str, Any]]:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date
 
 import polars as pl
 
-from scorestream.clock import to_datetime
 from scorestream.errors import ScorestreamError
 from scorestream.features.starter.keys import Key, guess_key
 from scorestream.features.starter.names import has_word, listed, named
-from scorestream.features.starter.quoting import sql_name
-from scorestream.features.starter.sample import FILE, MESSAGE_KEY, Sample
+from scorestream.features.starter.sample import MESSAGE_KEY, Sample
+from scorestream.features.starter.sources import Source, first_seen, guess_sources
 from scorestream.features.starter.states import STATES, State, guess_state, state_field
 from scorestream.features.starter.times import Times, times_by_name, times_by_value
 from scorestream.features.starter.types import Typing, guess_types
@@ -31,14 +29,6 @@ _MOST_ELEMENTS = 100
 _FEW_ROWS = 20  # in so few, a field with one value may well have more
 
 
-@dataclass(frozen=True)
-class Source:
-    name: str
-    where: str | None = None
-    reason: str = ""
-    complete_from: date | None = None
-
-
 @dataclass
 class Draft:
     name: str
@@ -51,7 +41,7 @@ class Draft:
     fields: dict[str, FieldType]  # those to declare
     breakdowns: list[str]  # paths
     doubts: list[str]
-    sources: list[Source] = field(default_factory=list)
+    sources: list[Source]
     references: dict[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)  # the table and the fields
 
 
@@ -64,18 +54,21 @@ def draft_table(name: str, sample: Sample, now: int, date_order: str | None) -> 
     times = times.beside(key.fields, key.updated_at)
     last = _last_rows(typing, key.fields, times.updated_at)
     state = state.of_rows(last) if state and state.field not in key.fields else None
-    times = times_by_value(times, _rows(typing.times, last), state)
-    counters = [name for name in named([_SEQUENCE], typing.own) if typing.types.get(name) == "integer"]
-    sequence = next(
-        (n for n in counters if times.updated_at and n not in key.fields and not typing.cells[n].has_nulls()), None
-    )
-    breakdowns = _breakdowns(typing, key)
+    values = typing.times[last] if typing.times.width else typing.times
+    times = times_by_value(times, values, state)
+    sources, unsure = guess_sources(times, values, state, first_seen(sample, typing, times, now))
     fields = typing.types | {name: typing.types.get(name, "datetime") for name in times.ended_at}
-    doubts = [*filter(None, [key.doubt]), *typing.doubts, *times.doubts]
-    draft = Draft(name, sample, typing, key, times, state, sequence, fields, breakdowns, doubts)
-    draft.sources = list(_sources(draft, last))
+    doubts = [*filter(None, [key.doubt]), *typing.doubts, *times.doubts, *unsure]
+    sequence, breakdowns = _sequence(typing, times), _breakdowns(typing, key)
+    draft = Draft(name, sample, typing, key, times, state, sequence, fields, breakdowns, doubts, sources)
     draft.doubts += _other_doubts(draft)
     return draft
+
+
+def _sequence(typing: Typing, times: Times) -> str | None:
+    counters = [name for name in named([_SEQUENCE], typing.own) if typing.types.get(name) == "integer"]
+    usable = (name for name in counters if name not in times.key and not typing.cells[name].has_nulls())
+    return next(usable, None) if times.updated_at else None
 
 
 def _last_rows(typing: Typing, key: tuple[str, ...], updated_at: str | None) -> pl.Series:
@@ -83,60 +76,6 @@ def _last_rows(typing: Typing, key: tuple[str, ...], updated_at: str | None) -> 
     rows = typing.cells.select(key).with_row_index("::row")
     rows = rows.sort(typing.times[updated_at], maintain_order=True) if updated_at else rows
     return rows.unique(key, keep="last", maintain_order=True)["::row"]
-
-
-def _rows(frame: pl.DataFrame, indexes: pl.Series) -> pl.DataFrame:
-    return frame[indexes] if frame.width else frame
-
-
-def _sources(draft: Draft, last: pl.Series) -> Iterator[Source]:
-    times, state, values = draft.times, draft.state, _rows(draft.typing.times, last)
-    # Without its creation, a record counts only from the one change of it that an export shows.
-    unborn = None if times.created_at or not times.updated_at else _first_seen(draft)
-    yield Source("records", complete_from=unborn)
-    if times.created_at:
-        yield Source("new", within_period(sql_name(times.created_at)), "created in the period")
-    ends = [*times.ended_at, *filter(None, [times.cancelled_at])]
-    is_resolved = any(values[name].count() for name in times.ended_at)
-    if is_resolved or (ends and not (state and state.is_ended.any())):
-        end, has_no_end = _first_of(ends), values.select(pl.coalesce(ends).is_null()).to_series()
-        if not state or not (undated := (state.is_ended & has_no_end).sum()):
-            yield Source("open", f"{end} IS NULL OR {end} >= period_end", "not resolved by the period's end", unborn)
-        else:
-            where, since = f"{end} >= period_end OR ({end} IS NULL AND {state.condition})", _first_seen(draft)
-            yield Source("open", where, "not resolved by the period's end, by its time or else its state", since)
-            if since:
-                draft.doubts.append(
-                    f"{undated:,} of the records have ended by their {state.field!r} and have no {listed(ends)}, so "
-                    f"`open` is estimated before {since}"
-                )
-    elif state and (since := _first_seen(draft)) and state.is_ended.all():
-        draft.doubts.append("every record has ended and nothing says when, so there is no `open`")
-    elif state:
-        yield Source("open", state.condition, "these values end a record", since := _first_seen(draft))
-        draft.doubts += filter(None, [state.doubt])
-        if since and state.is_ended.any():
-            draft.doubts.append(
-                f"no time says when a record ended, so `open` rests on {state.field!r} and is estimated before {since}"
-            )
-    elif other := state_field(draft.typing):
-        draft.doubts.append(f"it is not plain which values of {other!r} end a record, so there is no `open`")
-    if is_resolved:
-        yield Source("resolved", within_period(_first_of(list(times.ended_at))), "resolved in the period")
-
-
-def _first_seen(draft: Draft) -> date | None:
-    """The day of the first export, where the sample shows each record only as it was then."""
-    sample, times, cells = draft.sample, draft.times, draft.typing.cells
-    if sample.is_log or cells.select(FILE, *draft.key.fields).n_unique() < 0.9 * cells.height:
-        return None
-    if not times.updated_at and sample.last_sent:
-        return to_datetime(sample.last_sent).date()
-    if not (names := list(filter(None, (times.updated_at, times.created_at, *times.ended_at)))):
-        return None
-    latest = draft.typing.times.select(day=pl.max_horizontal(names).dt.date(), file=cells[FILE])
-    day: date | None = latest.group_by("file").max().select(pl.col("day").min()).item()
-    return day
 
 
 def _other_doubts(draft: Draft) -> Iterator[str]:
@@ -150,25 +89,17 @@ def _other_doubts(draft: Draft) -> Iterator[str]:
         yield f"the key {listed(draft.key.fields)} was tried on the first rows only; a later repeat would hide a record"
     if not times.created_at and not times.updated_at and not sample.has_changes:
         yield "no time says when a record began or changed, so `records` is estimated before the day it is collected"
-    elif not times.created_at and draft.sources[0].complete_from:
-        yield f"no time says when a record began, so scores are estimated before {draft.sources[0].complete_from}"
+    if not times.updated_at and not sample.has_changes and len(sample.paths) > 1:
+        yield "no time says when a record changed; if the files are from different days, collect each with --snapshot"
+    has_open = any(source.name == "open" for source in draft.sources)
+    if not has_open and not draft.state and (state := state_field(draft.typing)):
+        yield f"it is not plain which values of {state!r} end a record, so there is no `open`"
     if times.created_at and (gaps := draft.typing.times[times.created_at].null_count()):
         yield f"{times.created_at!r} has no time in {gaps:,} of the rows, which count only from when they were seen"
-    nulls = draft.typing.settings.get("null_values", [])
+    nulls = [word for word in draft.typing.settings["null_values"] if word.isalpha() and word.lower() != "null"]
     for name in (*draft.key.fields, *draft.breakdowns):
-        if words := [
-            word for word in nulls if word.isalpha() and word.lower() != "null" and word in sample.cells[name]
-        ]:
+        if words := [word for word in nulls if word in sample.cells[name]]:
             yield f"{listed(words)} is in null_values, so it means no value in {name!r} too"
-
-
-def _first_of(times: list[str]) -> str:
-    names = ", ".join(map(sql_name, times))
-    return f"coalesce({names})" if len(times) > 1 else names
-
-
-def within_period(time: str) -> str:
-    return f"{time} >= period_start AND {time} < period_end"
 
 
 def _breakdowns(typing: Typing, key: Key) -> list[str]:

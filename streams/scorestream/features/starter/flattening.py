@@ -74,28 +74,27 @@ def _keyed(cells: pl.DataFrame, changes: list[Change]) -> tuple[pl.DataFrame, tu
     named = (tuple(map(str, one.key_fields)) for one in changes if isinstance(one.key_fields, list))
     if key := next((fields for fields in named if fields and set(fields) <= set(cells.columns)), ()):
         return cells, key
-    keys = [change.key for change in changes for _ in change.rows]
-    if all(isinstance(key, dict) for key in keys):
-        given = pl.DataFrame(
-            [dict(_flat(key, "")) for key in keys], dict.fromkeys(dict(_flat(keys[-1], "")), pl.String)
-        )
-        if set(given.columns) <= set(cells.columns):
-            return cells, tuple(given.columns)
-        names: list[str | None] = list(given.columns)
-    else:
-        parts = [key if isinstance(key, list) else [key] for key in keys]
-        if len(set(map(len, parts))) > 1 or not all(isinstance(part, str) for key in parts for part in key):
-            return cells, ()
-        given = pl.DataFrame(
-            [pl.Series(str(at), map(_whole, part), pl.String) for at, part in enumerate(zip(*parts, strict=True))]
-        )
-        names = [next((column.name for column in cells if column.equals(part)), None) for part in given]
-    key = tuple(filter(None, names if names != [None] else [MESSAGE_KEY]))
-    # Some feeds key every message by its table's name.
-    is_one = given.width and given.height > 1 and given.n_unique() == 1 and not set(key) <= set(cells.columns)
-    if len(set(key)) < given.width or is_one or (key == (MESSAGE_KEY,) and changes[0].envelope != "plain"):
+    given = _message_keys([change.key for change in changes for _ in change.rows], cells)
+    absent = [part for part in given if part.name not in cells]
+    # Some feeds key every message by its table's name, and only a plain record may lack its key altogether.
+    is_constant = len(changes) > 1 and all(part.n_unique() == 1 for part in given)
+    if absent and (is_constant or (absent[0].name == MESSAGE_KEY and changes[0].envelope != "plain")):
         return cells, ()
-    return cells.with_columns(part.alias(name) for part, name in zip(given, key, strict=True) if name not in cells), key
+    return cells.with_columns(absent), tuple(part.name for part in given)
+
+
+def _message_keys(keys: list[Any], cells: pl.DataFrame) -> list[pl.Series]:
+    """A column for each part of the keys. One without a name takes that of the field which has the same values."""
+    if all(isinstance(key, dict) for key in keys):
+        flat = [dict(_flat(key, "")) for key in keys]
+        return [pl.Series(name, [key.get(name) for key in flat], pl.String) for name in flat[-1]]
+    arrays = [key if isinstance(key, list) else [key] for key in keys]
+    if len(set(map(len, arrays))) > 1 or not all(isinstance(part, str) for key in arrays for part in key):
+        return []
+    parts = [pl.Series(list(map(_whole, values))) for values in zip(*arrays, strict=True)]
+    names = [next((column.name for column in cells if column.equals(part)), MESSAGE_KEY) for part in parts]
+    is_clear = len(parts) == 1 or len(set(names) - {MESSAGE_KEY}) == len(parts)
+    return list(map(pl.Series.alias, parts, names)) if is_clear else []
 
 
 def _flat(row: Row, prefix: str) -> Iterator[tuple[str, str | None]]:

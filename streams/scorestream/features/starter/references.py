@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from scorestream.features.starter.draft import Draft, Source, within_period
+from scorestream.features.starter.draft import Draft
 from scorestream.features.starter.names import has_word, identifier, listed, named, singular, squeezed, unused
 from scorestream.features.starter.quoting import sql_name
+from scorestream.features.starter.sources import Source, within_period
 
 _ID = "(id|uuid|key|number|no|nr|code|ref)"
 _LABELS = ("name|title|label", ".*name")
@@ -21,7 +22,7 @@ def add_references(drafts: list[Draft]) -> None:
         for _, fields, share, parent in sorted(found, key=lambda link: link[0], reverse=True):
             if all(fields != taken for _, taken in child.references.values()):
                 _add(child, fields, parent, own[parent.name])
-                if share < 0.9 and parent.sample.is_whole and parent.sample.paths:
+                if share < 0.9 and _is_complete(parent):
                     child.doubts.append(f"only {share:.0%} of the values of {listed(fields)} are keys of {parent.name}")
     referred = {table for draft in drafts for table, _ in draft.references.values()}
     for draft in drafts:
@@ -55,8 +56,13 @@ def _links(child: Draft, parent: Draft) -> Iterator[tuple[tuple[bool, float], tu
         if not is_named and not cells[name].str.contains(r"^\S*(\d\S*[A-Za-z]|[A-Za-z]\S*\d)|^\d{7}").all():
             continue
         share = _share(cells, (name,), parent)
-        if share >= (0.9 if not is_named else 0.5 if parent.sample.is_whole and parent.sample.paths else 0.01):
+        if share >= (0.9 if not is_named else 0.5 if _is_complete(parent) else 0.01):
             yield (is_named, share), (name,), share
+
+
+def _is_complete(parent: Draft) -> bool:
+    """Whether the sample has all of its keys. A topic may have lost its oldest."""
+    return parent.sample.is_whole and bool(parent.sample.paths)
 
 
 def _share(cells: pl.DataFrame, fields: tuple[str, ...], parent: Draft) -> float:

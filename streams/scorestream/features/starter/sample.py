@@ -19,7 +19,7 @@ class Sample:
     cells: pl.DataFrame
     paths: tuple[str, ...] = ()
     topic: str | None = None
-    is_whole: bool = True  # whether it has all the records of its files
+    is_whole: bool = True  # whether it has all the records of its files or topic
     is_tabular: bool = False
     cluster: str = DEFAULT
     envelope: str | dict[str, Any] = "plain"  # a map has the keys of a declared one

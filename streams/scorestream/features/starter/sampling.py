@@ -51,7 +51,7 @@ def sample_topic(settings: Settings, name: str) -> Sample:
     topic, cluster = name_and_cluster(name)
     messages = first_messages(settings_on(settings, cluster), topic)
     sample = _of_messages(f"topic {name}", topic.rpartition(".")[2], messages)
-    return replace(_numbered(sample, 0), topic=topic, cluster=cluster)
+    return replace(_numbered(sample, 0), topic=topic, cluster=cluster, is_whole=len(messages) < MOST_MESSAGES)
 
 
 def _of_file(path: str, encoding: str) -> Iterator[Sample]:
