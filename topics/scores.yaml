@@ -31,7 +31,7 @@ value:
     status: {enum: [live, final, estimated, withheld]}
     reason: {type: [string, "null"], description: "Why it is withheld, or why its value is an estimate."}
     notes:
-      description: On all scores of the indicator. Only if there are any, and only in a period that has not closed.
+      description: On all scores of the indicator. Only if there are any, and only in a period that is still live.
       type: array
       items: {type: string}
     part: {type: integer, minimum: 0}

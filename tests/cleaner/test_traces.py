@@ -12,13 +12,14 @@ from scorestream.features.cleaner import foreground
 from scorestream.features.cleaner.forgetting import forget
 from scorestream.features.cleaner.renewal import renew
 from scorestream.pipeline.materialize import cells, materializer
-from scorestream.pipeline.materialize.audit import as_reported, score_changes
+from scorestream.pipeline.materialize.audit import score_changes
+from scorestream.pipeline.materialize.reported import reported_at
 from scorestream.pipeline.publish.dead_letters import publish_letters
 from scorestream.pipeline.publish.scores import Publisher
 from scorestream.pipeline.publish.sending import Sender
 from scorestream.pipeline.steps import catch_up
 from scorestream.query.query import Query
-from scorestream.query.scores import window_of
+from scorestream.query.scores import scores, window_of
 from scorestream.runtime.operations.letters import list_letters
 from scorestream.storage import restatements
 from scorestream.storage.schema import metadata
@@ -117,7 +118,7 @@ def test_the_audit_of_a_large_report_still_gives_what_was_reported(desk):
     assert not tables_naming(desk, "Zelda")
     with desk.reader.snapshot() as snapshot:
         window = window_of(snapshot, "size", date(2024, 5, 30), date(2024, 5, 30), None)
-        reported = as_reported(snapshot, Query("size", window, ("caller",)), then + 10)
+        reported = scores(reported_at(snapshot, then + 10), Query("size", window, ("caller",)))
     assert len(reported) == 152 and [row[1:3] for row in reported.rows() if row[2] != 1] == [("(erased 1)", 7)]
 
 

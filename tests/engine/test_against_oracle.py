@@ -49,8 +49,9 @@ def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS if ASKED else SMALL[:1])
-def test_by_another_frequency_and_zone_than_the_stored_ones(seed, tmp_path):
-    assert trial(seed, tmp_path, by_other_periods=True) >= LEAST
+def test_by_another_frequency_and_zone_and_after_a_closing(seed, tmp_path):
+    """Some sources have the world's periods, so their closed scores are stored ones."""
+    assert trial(seed, tmp_path, by_other_periods=True, closing=True) >= LEAST
 
 
 @pytest.mark.parametrize("seed", ON_POSTGRESQL)

@@ -14,8 +14,10 @@ from scorestream.engine.totals import VALUE
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.pipeline.compact import compact_deltas, merge_segments
 from scorestream.pipeline.ingest.intake import Intake
+from scorestream.pipeline.materialize.closing import close
 from scorestream.pipeline.rebuild.adoption import adopt
 from scorestream.pipeline.score import Scorer
+from scorestream.query.closed.adjustments import closed_window
 from scorestream.query.query import REASON, STATUS, Query
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.variants import varied
@@ -25,7 +27,7 @@ from tests.support.generate import World
 from tests.support.generate_changes import LOGS
 from tests.support.oracle import Oracle
 from tests.support.oracle_statuses import Statuses
-from tests.support.oracle_time import HOUR
+from tests.support.oracle_time import DAY, HOUR, wall
 
 
 class Feed:
@@ -59,10 +61,11 @@ class Feed:
                 streams.advance_watermark(connection, intake.stream.id, self.desk.now)
 
 
-def trial(seed, folder, url=None, *, by_other_periods=False):
+def trial(seed, folder, url=None, *, by_other_periods=False, closing=False):
     """How many scores of cells that hold something were compared.
 
     `by_other_periods`, the store has other frequencies and zones, and each question asks for the world's.
+    With `closing`, periods are closed on the way, and must in the end be as the oracle had them then.
     """
     world, random = World(seed), Random(f"delivery {seed}")
     definitions = _with_other_periods(world) if by_other_periods else world.definitions
@@ -71,7 +74,7 @@ def trial(seed, folder, url=None, *, by_other_periods=False):
         feed, scorer, compared = Feed(desk), Scorer(desk.store, desk.clock), 0
         arrived = {name: replace(table, changes=[]) for name, table in world.tables.items()}
         batches = _batches(world, random)
-        look = random.randrange(len(batches))
+        look, then = random.randrange(len(batches)), None
         for number, (table, changes) in enumerate(batches):
             again = [c for c in arrived[table].changes if c.log == changes[0].log][-2:] * random.randrange(2)
             feed.offer(table, [(c.log, c.offset, *world.message(table, c)) for c in again + changes])
@@ -92,7 +95,18 @@ def trial(seed, folder, url=None, *, by_other_periods=False):
                     pass
                 oracle = Oracle(arrived, desk.now, world.sources, world.almanac)
                 compared += _compare(world, desk, oracle, _questions(world, seed, 3 if is_last else 1))
+                if closing and not then:
+                    then = _closed(desk, world, arrived)
+        if closing:
+            return _compare(world, desk, then, _questions(world, seed, 3), current=False)
         return compared
+
+
+def _closed(desk, world, arrived):
+    """The oracle as of the closing, through the last day that has ended everywhere."""
+    close(desk.reader, str(wall(desk.now - 3 * DAY).date()), None)
+    tables = {name: replace(table, changes=[*table.changes]) for name, table in arrived.items()}
+    return Oracle(tables, desk.now, world.sources, world.almanac)
 
 
 def _with_other_periods(world):
@@ -149,15 +163,19 @@ def _expected(world, oracle, name, by, bounds):
     return expected
 
 
-def _compare(world, desk, oracle, questions):
+def _compare(world, desk, oracle, questions, current=True):
+    """Unless `current`, only the closed periods are compared."""
     compared = 0
     with desk.reader.snapshot() as served:
         for name, by, bounds in questions:
-            snapshot = varied(served, name, world.frequency, world.almanac.zone)
+            snapshot = varied(served, name, world.frequency, world.almanac.zone, current)
             periods = periods_of(snapshot.definitions, name)
             first = periods.holding(bounds[0][0])
             window = range(first, first + len(bounds))
             assert [(periods.start(period), periods.end(period)) for period in window] == bounds
+            if not current:
+                window = closed_window(snapshot, Query(name, window))
+                bounds = bounds[: len(window)]
             query, expected = Query(name, window, by), _expected(world, oracle, name, by, bounds)
             answer = scores(snapshot, query).select(*query.cell, VALUE, STATUS, REASON).rows()
             found = {

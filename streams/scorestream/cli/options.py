@@ -29,6 +29,8 @@ Frequency = Annotated[
     str | None, typer.Option("--frequency", metavar="NAME", help="As if the source were weekly, monthly and so on.")
 ]
 Zone = Annotated[str | None, typer.Option("--timezone", metavar="ZONE", help="As if the source had this time zone.")]
+Current = Annotated[bool, typer.Option("--current", help="Closed periods with all that has changed since.")]
+AsReported = Annotated[str | None, typer.Option("--as-reported", metavar="TIME", help="As it stood at that time.")]
 
 
 def current_settings(**overrides: Any) -> "Settings":
@@ -73,6 +75,16 @@ def _flag(metavar: str, text: str) -> Any:
 def _remember(parameter: typer.CallbackParam, value: str | None) -> None:
     if value is not None and parameter.name:
         _given[parameter.name] = value
+
+
+def actor() -> str | None:
+    """Who runs the command, for a log."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # as in a container, whose user may have no name
+        return None
 
 
 @contextmanager

@@ -52,6 +52,9 @@ class Periods:
         """Each period's first instant, and after them the last period's end."""
         return _starts(replace(self, now=None))
 
+    def coincide_with(self, other: "Periods") -> bool:
+        return self == other or self.starts.equals(other.starts)
+
     def of(self, instants: pl.Series) -> pl.Series:
         """The period that holds each instant: the first for an earlier one, NEVER for a later one or null."""
         ends = self.starts.slice(1)

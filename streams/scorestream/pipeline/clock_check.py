@@ -29,6 +29,8 @@ _TIMES = {
     "jobs": ["began_at", "alive_at"],
     "reports": ["final_at"],
     "restatements": ["at"],
+    "closings": ["at"],
+    "report_moments": ["at"],
     "dead_letters": ["rejected_at"],
     "entered_scores": ["entered_at"],
     "loads": ["undone_at"],
@@ -47,7 +49,7 @@ _TIMES = {
     "control_tasks": ["opened_at", "completed_at", "tried_at"],
 }
 _BEFORE_THOSE = (
-    # Periods that closed too early open again, so that they are rewritten or withdrawn without being audited.
+    # Periods that became final too early are live again, so that they are rewritten or withdrawn without being audited.
     "UPDATE reports SET final_at = NULL WHERE final_at > :ahead AND period_end > :passed",
     "UPDATE reported_indicators SET collected_at = 0 WHERE collected_at > :ahead",
     "DELETE FROM restatements WHERE at > :ahead AND period_start > :now",

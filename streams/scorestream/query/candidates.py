@@ -52,7 +52,7 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> Records:
     It may leave out one that meets the condition only for all that is known, since a field is unknown or was not kept.
     """
     plan = _loose_plan(snapshot, source)
-    scored = min(snapshot.builds[source].segments)
+    scored = min(snapshot.segments(source))
     found = []
     with snapshot.state_view(plan.projection) as view:
         ranges = view.own.key_ranges(NUMBERS, 0, _VERSIONS_A_FILE)

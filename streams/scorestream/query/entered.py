@@ -63,7 +63,7 @@ def _merged(indicator: Indicator) -> pl.Expr:
 
 
 def _loaded(snapshot: Snapshot, indicator: str, periods: Periods) -> EnteredScores:
-    names = [indicator]
+    names = [snapshot.present_name(indicator)]
     if snapshot.generation.state == "building":  # the scores get their new name at the swap
         names += snapshot.definitions.indicators[indicator].renamed_from
     if not (

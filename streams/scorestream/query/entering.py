@@ -10,13 +10,14 @@ import polars as pl
 from scorestream.engine.plan import LARGEST
 from scorestream.errors import ScorestreamError, UsageError
 from scorestream.query.automated import recorded_periods
+from scorestream.query.closed.stored import closings_of
 from scorestream.query.estimates import incomplete_before
 from scorestream.query.parsing import named_elements
 from scorestream.query.period_names import named_periods
 from scorestream.query.scores import periods_of
 from scorestream.query.selection import covered, has_domains
 from scorestream.query.snapshot import Reader, Snapshot
-from scorestream.storage import entered
+from scorestream.storage import closings, entered
 from scorestream.storage.entered import Entered
 from scorestream.suggest import did_you_mean, known
 
@@ -41,7 +42,7 @@ class WrittenScore:
 def enter(reader: Reader, indicator: str, written_scores: Iterable[WrittenScore]) -> list[Entered]:
     """Stores all of the scores, or raises `UsageError` for the first that is wrong and stores none."""
     with reader.snapshot() as snapshot:
-        d = snapshot.definitions
+        d, closed_by = snapshot.definitions, snapshot.closings_revision
         if d.indicators[known("indicator", indicator, d.indicators)].formula is not None:
             raise UsageError(f"{indicator!r} is a formula; enter the scores of its components")
         scores: dict[object, Entered] = {}
@@ -54,6 +55,8 @@ def enter(reader: Reader, indicator: str, written_scores: Iterable[WrittenScore]
             except UsageError as error:
                 raise UsageError(f"{written.origin}{error}") from None
     with reader.store.write() as connection:
+        if closings.revision(connection) != closed_by:
+            raise ScorestreamError("periods were closed or reopened meanwhile, so nothing was entered; try again")
         entered.save(connection, indicator, periods_of(d, indicator).frequency, list(scores.values()), snapshot.now)
     return list(scores.values())
 
@@ -101,6 +104,8 @@ def _period(snapshot: Snapshot, indicator: str, words: str, removing: bool) -> s
     period, *others = named_periods(periods, words, snapshot.now)
     if others:
         raise UsageError(f"{words!r} is more than one period: {indicator!r} is {periods.frequency}")
+    if any(periods.start(period) < closed.until for closed in closings_of(snapshot, indicator)):
+        raise UsageError(f"{periods.name(period)} of {indicator!r} is closed; 'scorestream reopen' reopens it")
     if not removing and periods.start(period) < (snapshot.cutoff(indicator) or 0):
         raise UsageError(f"the table cleaner has removed {periods.name(period)} of {indicator!r}, so it takes no score")
     if (

@@ -41,6 +41,7 @@ def read_scores(
     sort: Sort | None = None,
     domain: _Words = (),
     children: bool = False,
+    current: bool = False,
     store: str | None = None,
     config: str | Path | None = None,
     with_notes: bool = False,
@@ -52,7 +53,7 @@ def read_scores(
     unless `store` (a URL) or `config` is given. Raises `ScorestreamError`.
     """
     with _served(store, config) as served:
-        snapshot = varied(served, indicator, frequency, timezone)
+        snapshot = varied(served, indicator, frequency, timezone, current)
         query = parse_query(
             snapshot,
             indicator,

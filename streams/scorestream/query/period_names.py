@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from scorestream.clock import to_datetime, to_instant
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
+from scorestream.model.definitions.model import Definitions
 
 _YEARS = range(1970, 2100)
 
@@ -31,6 +32,15 @@ def named_periods(periods: Periods, words: str, now: int) -> range:
         f"cannot read {words[:60]!r} as a period; write one such as 2026-03-05, 2026-03-05T14:00, 2026-W10, 2026-03, "
         "2026-Q1, 2026 or today"
     )
+
+
+def named_days(d: Definitions, words: str, now: int) -> tuple[date, date]:
+    """The first and the last of a day, ISO week, month, quarter or year."""
+    if words.strip().lower() == "now" or re.search(r"\d[T ]\d", words):
+        raise UsageError(f"give a day, month, quarter or year, not the time {words[:60]!r}")
+    days = Periods.from_definitions(d, "daily")
+    found = named_periods(days, words, now)
+    return date.fromisoformat(days.name(found[0])), date.fromisoformat(days.name(found[-1]))
 
 
 def named_instant(words: str, zone: str) -> int:

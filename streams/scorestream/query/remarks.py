@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import components_of, frequency_of
 from scorestream.model.expressions.series import Series
+from scorestream.query.closed.adjustments import closed_window
+from scorestream.query.closed.past import ReportedSnapshot
 from scorestream.query.query import Query
-from scorestream.query.scores import rests_on
+from scorestream.query.scores import periods_of, rests_on
+from scorestream.query.snapshot import Snapshot
 
 
 def series_remarks(d: Definitions, query: Query, parameter: str = "--frequency {}") -> list[str]:
@@ -14,6 +17,21 @@ def series_remarks(d: Definitions, query: Query, parameter: str = "--frequency {
     found = list(_combined(d, query.indicator, query.series)) if query.series else []
     asked = [f"{said}; {parameter.format(series.span)} gives that" for series, said in found]
     return list(dict.fromkeys([*asked, *_in_formula(d, query.indicator)]))
+
+
+def closed_through(snapshot: Snapshot, query: Query) -> str | None:
+    """The name of the query's last closed period, if it has one."""
+    window = closed_window(snapshot, query)
+    return periods_of(snapshot.definitions, query.indicator, query.series).name(window[-1]) if window else None
+
+
+def closing_remarks(snapshot: Snapshot, query: Query) -> list[str]:
+    """For commands."""
+    if isinstance(snapshot, ReportedSnapshot) or not (last := closed_through(snapshot, query)):
+        return []
+    if snapshot.variant.current:
+        return [f"Periods up to {last} are closed, but are shown here with all later changes."]
+    return [f"Periods up to {last} are closed; --current shows them with later changes."]
 
 
 def _in_formula(d: Definitions, indicator: str) -> Iterator[str]:

@@ -17,6 +17,9 @@ from scorestream.model.definitions.resolve import components_of
 from scorestream.model.expressions.formula import Component, parse_formula
 from scorestream.model.expressions.series import Series
 from scorestream.query.automated import automated_frame, recorded_periods
+from scorestream.query.closed.past import PastSnapshot, ReportedSnapshot
+from scorestream.query.closed.recomputed import with_doubts, withheld_unless_readable
+from scorestream.query.closed.stored import by_closing, stored_frames
 from scorestream.query.elements import catalogue
 from scorestream.query.entered import entered_frame, entered_scores
 from scorestream.query.formulas import formula_frame, is_ratio
@@ -42,15 +45,20 @@ def scores(snapshot: Snapshot, query: Query) -> pl.DataFrame:
 
 def score_frame(snapshot: Snapshot, query: Query) -> ScoreFrame:
     """The same scores, for those who go on working in columns."""
-    d = snapshot.definitions
-    indicator = d.indicators[known("indicator", query.indicator, d.indicators)]
-    for breakdown in query.breakdowns:
-        known("breakdown", breakdown, d.breakdowns)
-    if covered(d, query.domain) is not None and not has_domains(d, query.indicator):
-        raise UsageError(f"{query.indicator!r} cannot be read by domain: its table names no 'domain' field")
+    periods = periods_of(snapshot.definitions, query.indicator, query.series)
     if not query.window:
+        _check_choices(snapshot.definitions, query)
         return absent(query.window)
-    return _with_nil(_frame(snapshot, replace(query, series=None), (query.series,) if query.series else ()), indicator)
+    check_size(query.window)
+    if isinstance(snapshot, ReportedSnapshot) and not query.series:
+        return snapshot.shown(query)
+    # A series over closed periods keeps the formula and the settings that it had at the closing.
+    return joined([_shown(*part) for part in by_closing(snapshot, query, periods)])
+
+
+def plain_frame(snapshot: Snapshot, query: Query) -> ScoreFrame:
+    """The scores as formulas and series take them: without the query's series, and without `value_when_nil`."""
+    return _frame(snapshot, replace(query, series=None), ())
 
 
 @memoized
@@ -107,6 +115,27 @@ def _last_changes(snapshot: Snapshot, indicator: str, domain: Collection[str] | 
             yield periods.start(span[-1])
 
 
+def _check_choices(d: Definitions, query: Query) -> None:
+    for breakdown in query.breakdowns:
+        known("breakdown", breakdown, d.breakdowns)
+    if covered(d, query.domain) is not None and not has_domains(d, query.indicator):
+        raise UsageError(f"{query.indicator!r} cannot be read by domain: its table names no 'domain' field")
+
+
+def _shown(snapshot: Snapshot, query: Query) -> ScoreFrame:
+    def read(query: Query) -> ScoreFrame:
+        return _frame(snapshot, replace(query, series=None), (query.series,) if query.series else ())
+
+    if not isinstance(snapshot, PastSnapshot):
+        _check_choices(snapshot.definitions, query)
+    frame = (
+        withheld_unless_readable(snapshot, query, read)
+        if isinstance(snapshot, PastSnapshot) and snapshot.unvaried
+        else read(query)
+    )
+    return with_nil(frame, snapshot.definitions.indicators[query.indicator])
+
+
 def _frame(snapshot: Snapshot, query: Query, steps: _Steps) -> ScoreFrame:
     """The query's window is in the periods that the steps lead to."""
     check_size(query.window)
@@ -114,12 +143,34 @@ def _frame(snapshot: Snapshot, query: Query, steps: _Steps) -> ScoreFrame:
 
 
 def _worked_out(snapshot: Snapshot, query: Query, steps: _Steps) -> ScoreFrame:
-    d, window = snapshot.definitions, query.window
-    indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator)
-    formula, cutoff = indicator.formula, snapshot.cutoff(query.indicator)
+    """From what was stored for closed or reported periods, and otherwise computed."""
+    window = query.window
     if window.start < 0:  # it looks back past the first period there is
         early, rest = range(window.start, min(0, window.stop)), range(window.stop)
         return joined([absent(early), *([_frame(snapshot, replace(query, window=rest), steps)] if rest else [])])
+    if steps:
+        return _attempted(snapshot, query, steps)
+    if isinstance(snapshot, ReportedSnapshot):
+        return snapshot.plain(query)
+    frames = []
+    for then, part in by_closing(snapshot, query, periods_of(snapshot.definitions, query.indicator)):
+        for found in stored_frames(then, part) if isinstance(then, PastSnapshot) else [part.window]:
+            frames.append(_attempted(then, replace(part, window=found), ()) if isinstance(found, range) else found)
+    return joined(frames)
+
+
+def _attempted(snapshot: Snapshot, query: Query, steps: _Steps) -> ScoreFrame:
+    read = partial(_computed, snapshot, steps)
+    if not isinstance(snapshot, PastSnapshot):
+        return read(query)
+    is_own = not steps and snapshot.definitions.indicators[query.indicator].formula is None
+    return withheld_unless_readable(snapshot, query, partial(with_doubts, snapshot, read) if is_own else read)
+
+
+def _computed(snapshot: Snapshot, steps: _Steps, query: Query) -> ScoreFrame:
+    d = snapshot.definitions
+    indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator)
+    formula, cutoff = indicator.formula, snapshot.cutoff(query.indicator)
     if not steps:
         frame = _formula(snapshot, formula, query, ()) if formula else _own_frame(snapshot, query, indicator, periods)
         return frame if cutoff is None else frame.absent_before(periods.starts.search_sorted(cutoff))
@@ -196,7 +247,7 @@ def _asked_of(snapshot: Snapshot, part: Component, query: Query) -> Query:
     return query
 
 
-def _with_nil(frame: ScoreFrame, indicator: Indicator) -> ScoreFrame:
+def with_nil(frame: ScoreFrame, indicator: Indicator) -> ScoreFrame:
     """`value_when_nil` is for show: formulas and series have worked without it."""
     if indicator.value_when_nil is None:
         return frame

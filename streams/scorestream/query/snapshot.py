@@ -26,7 +26,17 @@ from scorestream.query.cache import Cache
 from scorestream.query.retention import still_wanted
 from scorestream.query.scripts import script_runner
 from scorestream.query.stored_deltas import StoredDeltas, with_backfill_of
-from scorestream.storage import builds, cutoffs, entered, erasures, generations, pulls, seen_time, streams
+from scorestream.storage import (
+    builds,
+    closings,
+    cutoffs,
+    entered,
+    erasures,
+    generations,
+    pulls,
+    seen_time,
+    streams,
+)
 from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
@@ -136,6 +146,14 @@ class Snapshot:
         """Why the table's last poll failed, if it is pulled."""
         pull = pulls.every(self.connection).get(table) if self.definitions.tables[table].pull else None
         return pull.blocked_reason if pull else None
+
+    @cached_property
+    def closings_revision(self) -> int:
+        return closings.revision(self.connection)
+
+    def present_name(self, indicator: str) -> str:
+        """The name under which the store knows it. It differs only in a snapshot of the past."""
+        return indicator
 
     def cutoff(self, indicator: str) -> int | None:
         """It has no score for a period that starts before this instant: by its own cutoff, its build's or a table's."""

@@ -172,6 +172,11 @@ def note_marked(connection: sa.Connection, table: str, segment: int) -> None:
     connection.execute(outdated.update().filter_by(table_name=table, cause="erasure").values(marked=segment))
 
 
+def counts(connection: sa.Connection) -> dict[str, int]:
+    """By table, how many of its records have been erased."""
+    return dict(connection.execute(sa.select(erasures.c.table_name, sa.func.count()).group_by("table_name")).all())
+
+
 def version_cutoffs(connection: sa.Connection) -> dict[str, int]:
     """By table, the instant before which no period can be scored from its versions any more."""
     return dict(connection.execute(sa.select(cutoffs)).all())

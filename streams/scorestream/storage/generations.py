@@ -74,6 +74,10 @@ def every(connection: sa.Connection) -> list[Generation]:
     return [Generation(*row) for row in connection.execute(sa.select(generations).order_by(generations.c.id))]
 
 
+def find(connection: sa.Connection, generation: int) -> Generation:
+    return Generation(*connection.execute(sa.select(generations).filter_by(id=generation)).one())
+
+
 def served(connection: sa.Connection) -> Generation:
     if not (found := active(connection)):
         raise ScorestreamError("the store is empty; 'scorestream collect' or 'scorestream run' fills it")
@@ -147,6 +151,6 @@ def serve(connection: sa.Connection, generation: int, now: int) -> None:
 _ACTIVE = sa.select(generations).where(generations.c.state.in_(["served", "building"])).order_by(generations.c.id)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _parsed(document: str) -> Definitions:
     return Definitions.model_validate_json(document)

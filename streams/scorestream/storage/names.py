@@ -35,6 +35,12 @@ def former(connection: sa.Connection, kind: Kind, name: str) -> list[str]:
     return found[1:]
 
 
+def since(connection: sa.Connection, kind: Kind, generation: int) -> list[tuple[str, str]]:
+    """Each old and new name from the end of that generation on, in order."""
+    rows = connection.execute(_LATEST_FIRST.filter_by(kind=kind).where(renames.c.generation >= generation)).all()
+    return [(row.old_name, row.new_name) for row in reversed(rows)]
+
+
 def first_name(connection: sa.Connection, table: str) -> str:
     """It never changes, so it is the one to use in digests and message keys."""
     return [table, *former(connection, "table", table)][-1]
@@ -57,7 +63,7 @@ def columns(kind: Kind) -> list[sa.Column[str]]:
     for module in pkgutil.iter_modules(storage.__path__):  # each declares its tables as it is imported
         importlib.import_module(f"{storage.__name__}.{module.name}")
     if kind == "indicator":  # reports and their audit say what was published under a name, so they stay with it
-        return [metadata.tables[table].c.indicator for table in ("entered_scores", "floors")]
+        return [metadata.tables[table].c.indicator for table in ("entered_scores", "floors", "closed_indicators")]
     # A producer's table is the one that it reports, whatever the definitions call it.
     tables = (table for table in reversed(metadata.sorted_tables) if table.name != "producers")
     return [table.c.table_name for table in tables if "table_name" in table.c]

@@ -36,7 +36,7 @@ reported_labels = sa.Table(
 _ROWS_AT_ONCE, _HEADS_AT_ONCE = 500, 10_000
 _FAR = 2**62  # past every instant and revision
 
-# Notes are stored apart, so that a change to them rewrites no closed report.
+# Notes are stored apart, so that a change to them rewrites no final report.
 reported_notes = sa.Table(
     "reported_notes",
     metadata,
@@ -71,7 +71,7 @@ class StoredReport(NamedTuple):
     digest: str  # differs if anything that is published does
     size: int  # its scores
     parts: int  # its messages
-    final_at: int | None  # when it was first reported after its period had closed
+    final_at: int | None  # when it was first reported after its period had become final
     revision: int
     cells: str  # see pipeline/materialize/cells.py
 
@@ -91,7 +91,7 @@ class Progress(NamedTuple):
     generation: int
     basis: str  # differs when scores may have changed though no build is dirty
     first: int  # the start of its first reported period
-    final_until: int  # the end of its last closed one
+    final_until: int  # the end of its last final one
     watermark: int  # all input from before this instant was in its last materialization
     materialized_at: int
     inserts: int
@@ -100,6 +100,11 @@ class Progress(NamedTuple):
     title: str
     unit: str | None
     frequency: str
+
+
+def is_storable_domain(name: str) -> bool:
+    """PostgreSQL indexes nothing much longer, and stores no NUL."""
+    return "\0" not in name and 0 < len(name.encode()) <= 1_000
 
 
 def subject_columns(primary_key: bool = False) -> list[sa.Column[Any]]:
@@ -307,7 +312,7 @@ def notes(connection: sa.Connection) -> dict[str, list[str]]:
 
 
 def put_notes(connection: sa.Connection, changed: Mapping[str, Sequence[str]], revision: int) -> None:
-    """The reports of periods that have not closed carry the notes, so those are published again."""
+    """The reports of periods that are still live carry the notes, so those are published again."""
     for name, lines in changed.items():
         connection.execute(reported_notes.delete().filter_by(indicator=name))
         if lines:

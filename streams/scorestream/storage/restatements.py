@@ -1,4 +1,4 @@
-"""Restatements: each change to a report whose period had closed, with the scores that differ."""
+"""Restatements: each change to a report whose period had become final, with the scores that differ."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -10,6 +10,7 @@ import fastapi
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.series import parse_series
+from scorestream.pipeline.materialize.reported import reported_at
 from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
 from scorestream.query.parsing import element_words, one_period, parse_query
@@ -34,6 +35,7 @@ Last = Annotated[str | None, fastapi.Query(alias="to", description="The last per
 Period = Annotated[str, fastapi.Query(description=f"One period, or a day or time within it. {_PERIOD}")]
 By = Annotated[tuple[str, ...], fastapi.Query(description="A breakdown: a row for each of its elements.")]
 SeriesName = Annotated[str | None, fastapi.Query(description="Such as `7d running SUM` or `By month AVG`.")]
+AsReported = Annotated[str | None, fastapi.Query(description="A time: as it stood then.")]
 Domains = Annotated[tuple[str, ...], fastapi.Query(description="Only this domain and those below it.")]
 
 
@@ -90,11 +92,14 @@ Chosen = Annotated[Choice, fastapi.Depends()]
 class Variation:
     frequency: Annotated[str | None, fastapi.Query(description="As if the source were `monthly`, for example.")] = None
     timezone: Annotated[str | None, fastapi.Query(description="As if the source had this time zone.")] = None
+    current: Annotated[bool, fastapi.Query(description="Closed periods with all that has changed since.")] = False
 
     @contextmanager
-    def snapshot(self, visitor: Visitor, indicator: str) -> Iterator[Snapshot]:
+    def snapshot(self, visitor: Visitor, indicator: str, as_reported: str | None = None) -> Iterator[Snapshot]:
         with visitor.site.snapshot() as served:
-            yield varied(served, indicator, self.frequency, self.timezone)
+            yield reported_at(
+                varied(served, indicator, self.frequency, self.timezone, self.current), as_reported or None
+            )
 
 
 Varied = Annotated[Variation, fastapi.Depends()]

@@ -7,6 +7,7 @@ from typing import Any
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import breakdowns_of, precomputed_groupings
+from scorestream.query.closed.adjustments import adjustments
 from scorestream.query.query import Query
 from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE
 from scorestream.query.records.lists import Comparison, RecordList, RecordPage, record_lists
@@ -29,6 +30,7 @@ Values = dict[str, Any]
 class Asked:
     snapshot: Snapshot
     query: Query  # for the chosen period
+    window: range  # of the trend
     trend: list[Row]
     by: str | None
     across: str | None
@@ -54,7 +56,7 @@ class Asked:
         return found
 
 
-def offered(d: Definitions, indicator: str) -> list[str]:
+def offered(d: Definitions, indicator: str, closed: bool) -> list[str]:
     breakdowns, found = breakdowns_of(d, indicator), d.indicators[indicator]
     has_records = found.kind != "manual" and found.collect_records
     applies = {
@@ -64,6 +66,7 @@ def offered(d: Definitions, indicator: str) -> list[str]:
         "comparison": has_records or bool(breakdowns),
         "words": indexed_source(d, indicator) is not None,
         "scores": True,
+        "adjustments": closed,
     }
     return [name for name, shown in applies.items() if shown]
 
@@ -127,7 +130,15 @@ def scores(asked: Asked) -> Values:
     return {"scores": _paged(asked, asked.trend[::-1]), "paging": (asked.page, PAGE, len(asked.trend))}
 
 
-VIEWS = {view.__name__: view for view in (breakdown, matrix, records, comparison, scores)} | {"words": word_counts}
+def adjusted(asked: Asked) -> Values:
+    found = adjustments(asked.snapshot, replace(asked.query, window=asked.window))[::-1]
+    return {"adjustments": found[(asked.page - 1) * PAGE :][:PAGE], "paging": (asked.page, PAGE, len(found))}
+
+
+VIEWS = {view.__name__: view for view in (breakdown, matrix, records, comparison, scores)} | {
+    "words": word_counts,
+    "adjustments": adjusted,
+}
 
 
 def record_columns(d: Definitions, found: RecordList | Comparison) -> list[str]:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, Frequency, Period, Zone, reading
+from scorestream.cli.options import AsReported, Children, Current, Domains, Elements, Frequency, Period, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.errors import ScorestreamError
 
@@ -22,18 +22,22 @@ def command(
     top: Annotated[int | None, typer.Option(min=1, help="Only this many, those with the highest values.")] = None,
     offset: Annotated[int, typer.Option(min=0, help="Records to skip.")] = 0,
     limit: Annotated[int | None, typer.Option(min=0, help="The most records to print.")] = None,
+    current: Current = False,
+    as_reported: AsReported = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Print the records behind a score, as they were then."""
+    from scorestream.pipeline.materialize.reported import reported_at
     from scorestream.query.notes import notes
     from scorestream.query.parsing import one_period, parse_period_query
     from scorestream.query.records.display import summary, table_of
     from scorestream.query.records.lists import RecordPage, comparisons, record_lists
+    from scorestream.query.remarks import closing_remarks
     from scorestream.query.variants import varied
 
     page = RecordPage(offset, limit, field or (), top)
     with reading() as served:
-        snapshot = varied(served, indicator, frequency, timezone)
+        snapshot = reported_at(varied(served, indicator, frequency, timezone, current), as_reported)
         d = snapshot.definitions
         query = parse_period_query(
             snapshot, indicator, period, elements=element or (), domain=domain or (), children=children
@@ -43,7 +47,7 @@ def command(
             if compare is None
             else comparisons(snapshot, query, one_period(snapshot, indicator, compare), page)
         )
-        remarks = notes(snapshot, indicator, in_full=True)
+        remarks = notes(snapshot, indicator, in_full=True) + closing_remarks(snapshot, query)
     lines = [summary(found, d.limits.max_snapshot_records) for found in lists]
     if all(found.refusal for found in lists):
         raise ScorestreamError("; ".join(lines))

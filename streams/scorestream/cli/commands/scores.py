@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, Frequency, Zone, reading
+from scorestream.cli.options import AsReported, Children, Current, Domains, Elements, Frequency, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note
 
 
@@ -27,21 +27,22 @@ def command(
         int | None, typer.Option(min=1, help="Only this many elements of each period, or without --by periods.")
     ] = None,
     sort: Annotated[Literal["highest", "lowest"] | None, typer.Option(help="Which values come first.")] = None,
-    as_reported: Annotated[str | None, typer.Option(metavar="TIME", help="The scores as they stood then.")] = None,
+    current: Current = False,
+    as_reported: AsReported = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Print an indicator's scores."""
     from scorestream.cli.score_output import print_scores
+    from scorestream.pipeline.materialize.reported import reported_at
     from scorestream.query.notes import notes
     from scorestream.query.parsing import parse_query
-    from scorestream.query.period_names import named_instant
     from scorestream.query.ranking import Ranking
-    from scorestream.query.remarks import series_remarks
+    from scorestream.query.remarks import closing_remarks, series_remarks
     from scorestream.query.scores import periods_of, scores
     from scorestream.query.variants import varied
 
     with reading() as served:
-        snapshot = varied(served, indicator, frequency, timezone)
+        snapshot = reported_at(varied(served, indicator, frequency, timezone, current), as_reported)
         d = snapshot.definitions
         query = parse_query(
             snapshot,
@@ -54,15 +55,11 @@ def command(
             domain=domain or (),
             children=children,
         )
-        if as_reported is not None:
-            from scorestream.pipeline.materialize.audit import as_reported as reported
-
-            answer = reported(snapshot, query, named_instant(as_reported, d.timezone))
-        else:
-            answer = scores(snapshot, query)
-        found = Ranking(top, sort).rows(snapshot, query, answer)
+        found = Ranking(top, sort).rows(snapshot, query, scores(snapshot, query))
         remarks = [*notes(snapshot, indicator, in_full=True), *series_remarks(d, query)]
+        closed = closing_remarks(snapshot, query)
     print_scores(d.indicators[indicator], query, found, remarks, form, trends=not (top or sort))
+    note(*closed)
     if not found:
         periods = periods_of(d, indicator, query.series)
         note(f"No scores from {periods.name(query.window[0])} to {periods.name(query.window[-1])}.")

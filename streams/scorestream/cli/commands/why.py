@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, Frequency, Period, Zone, reading
+from scorestream.cli.options import AsReported, Children, Current, Domains, Elements, Frequency, Period, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note, print_json, print_rows
 from scorestream.errors import ScorestreamError
 
@@ -21,9 +21,12 @@ def command(
     timezone: Zone = None,
     field: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this field, beside the key.")] = None,
     top: Annotated[int, typer.Option(min=1, help="The most elements, and records each way, to print.")] = 10,
+    current: Current = False,
+    as_reported: AsReported = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Explain why a score moved: the elements that contribute most, and the records that moved in and out."""
+    from scorestream.pipeline.materialize.reported import reported_at
     from scorestream.query.notes import notes
     from scorestream.query.parsing import parse_period_query
     from scorestream.query.records.display import score_document, stated, summary, table_of, table_of_contributions
@@ -32,7 +35,7 @@ def command(
     from scorestream.query.variants import varied
 
     with reading() as served:
-        snapshot = varied(served, indicator, frequency, timezone)
+        snapshot = reported_at(varied(served, indicator, frequency, timezone, current), as_reported)
         d = snapshot.definitions
         query = parse_period_query(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from scorestream.cli.options import Children, Domains, Elements, Frequency, Period, Zone, reading
+from scorestream.cli.options import Children, Current, Domains, Elements, Frequency, Period, Zone, reading
 from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.errors import ScorestreamError
 
@@ -18,6 +18,7 @@ def command(
     timezone: Zone = None,
     phrase: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Count this phrase too.")] = None,
     top: Annotated[int, typer.Option(min=0, help="The most words to print, for each element.")] = 50,
+    current: Current = False,
     form: FormatOption = Format.table,
 ) -> None:
     """Count the words and phrases in the records behind a score."""
@@ -28,7 +29,7 @@ def command(
     from scorestream.query.variants import varied
 
     with reading() as served:
-        snapshot = varied(served, indicator, frequency, timezone)
+        snapshot = varied(served, indicator, frequency, timezone, current)
         query = parse_period_query(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children
         )

@@ -1,4 +1,4 @@
-"""Judging the rules on the scores of closed periods, and storing what fires."""
+"""Judging the rules on the scores of final periods, and storing what fires."""
 
 import logging
 from collections.abc import Hashable

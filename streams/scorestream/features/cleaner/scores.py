@@ -10,8 +10,9 @@ from scorestream.engine.deltas import net
 from scorestream.engine.plan import PERIOD
 from scorestream.features.cleaner.spec import RunSpec, Split
 from scorestream.model.definitions.model import Definitions
+from scorestream.pipeline.materialize.due import ALL_TIME
 from scorestream.query.scores import periods_of
-from scorestream.storage import aggregates, builds, cutoffs, generations
+from scorestream.storage import aggregates, builds, closings, cutoffs, generations, moments
 from scorestream.storage.aggregates import Extent, Rewrite
 from scorestream.storage.database import Store
 from scorestream.storage.entered import entered_scores
@@ -19,6 +20,7 @@ from scorestream.storage.frames import pack
 from scorestream.storage.generations import Generation
 from scorestream.storage.levels import BY_PERIOD
 from scorestream.storage.merging import Merger
+from scorestream.storage.reports import starting
 from scorestream.storage.restatements import restatements
 
 
@@ -40,15 +42,19 @@ class OldScores:
         (source,), gone = bounds, 0
         with self._store.read() if dry else self._store.write() as connection:
             generation = generations.served(connection)
-            stored = cutoffs.every(connection)
+            stored, closed = cutoffs.every(connection), closings.closed_until(connection)
             own = [name for name, one in generation.definitions.indicators.items() if one.source == source]
             reached = {name: max(stored.get(name, 0), self._cutoffs.get(name, 0)) for name in own}
             for name, cutoff in reached.items():
                 if cutoff > stored.get(name, 0) and not dry:
                     cutoffs.raise_to(connection, name, cutoff)
                     audit = restatements.delete().filter_by(indicator=name)
-                    connection.execute(audit.where(restatements.c.period_start < cutoff))
+                    connection.execute(audit.where(*starting(restatements, closed.get(name, ALL_TIME.start), cutoff)))
                 gone += _drop_entered(connection, generation.definitions, name, cutoff, dry) if cutoff else 0
+            if not dry and not closed:  # a moment tells only of periods that had ended by then
+                moments.drop_before(
+                    connection, min((stored | reached).get(name, 0) for name in generation.definitions.indicators)
+                )
         return gone + (compact_to_cutoff(self._store, generation, source, reached, dry=dry) if source else 0)
 
 

@@ -1,4 +1,4 @@
-"""Takes what erased records gave out of the reports, the audit and the job logs.
+"""Takes what erased records gave out of the closed scores, the reports, the audit and the job logs.
 
 None of these says which record an element or a quoted value came from. So every element goes that nothing in the store
 gives any more, and every value that a log quotes.
@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-import polars as pl
 import sqlalchemy as sa
 
 from scorestream.clock import Clock
 from scorestream.errors import ScorestreamError
+from scorestream.features.cleaner.closed_scores import clear_closed_scores
+from scorestream.features.cleaner.leftovers import ERASED, held_by_no_record, new_names
 from scorestream.pipeline.materialize import cells
 from scorestream.pipeline.materialize.due import ALL_TIME, FAILED
 from scorestream.pipeline.materialize.materializer import materialize
@@ -20,21 +21,20 @@ from scorestream.pipeline.materialize.writing import Overtaken, Writer
 from scorestream.pipeline.rebuild.job import EXAMPLE
 from scorestream.query.scores import sources_of
 from scorestream.query.snapshot import Reader
-from scorestream.storage import jobs, reports, restatements, segments, streams
+from scorestream.storage import jobs, reports, restatements, streams
 from scorestream.storage.database import Store, StoreError
 from scorestream.storage.jobs import LogLine
 from scorestream.storage.reports import WITHDRAWN
-from scorestream.storage.schema import next_number
 from scorestream.storage.shared_cells import shared_cells
 
 _AUDIT = (restatements.restatements, restatements.shared_changes)
-_ERASED = re.compile(r"\(erased [0-9]+\)")
 _QUOTED = re.compile(r"""( is| operation,| header:| object:| on record| they are of) ['"].*""", re.DOTALL)
 
 
 def clear_traces(store: Store, clock: Clock, table: str) -> None:
     """For when the served generation no longer has the table's erased records. It is safe to repeat."""
-    _restate(Reader(store, clock), table)
+    clear_closed_scores(reader := Reader(store, clock), table)
+    _restate(reader, table)
     _clear_audit(store)
     with store.write() as connection:
         _drop_vacant_domains(connection)
@@ -70,14 +70,13 @@ def _clear_audit(store: Store) -> None:
     """Each such element gets a number for a name, so that the audit's changes still add up."""
     with store.read() as connection:
         gone = {element for *_, elements in _audited(connection) for element in elements}
-        gone = {element for element in gone if element and not _ERASED.fullmatch(element)}
-        gone = _held_by_no_record(connection, _reported_nowhere(connection, gone))
+        gone = {element for element in gone if element and not ERASED.fullmatch(element)}
+        gone = held_by_no_record(connection, _reported_nowhere(connection, gone))
         rows = [(table, key) for table, key, elements in _audited(connection) if elements & gone] if gone else []
     if not rows:
         return
     with store.write() as connection:
-        # A set's order is arbitrary, so the numbers say nothing of the names.
-        names = {element: f"(erased {next_number(connection, 'erased elements')})" for element in gone}
+        names = new_names(connection, gone)
         for table, key in rows:
             if packed := connection.scalar(sa.select(table.c.changes).filter_by(**key)):
                 changes = [(tuple(map(names.get, cell, cell)), old, new) for cell, old, new in cells.unpack(packed)]
@@ -102,16 +101,6 @@ def _reported_nowhere(connection: sa.Connection, elements: set[str]) -> set[str]
                     return elements
                 if text != reports.SHARED:
                     elements.difference_update(one for cell in cells.flat(text) for one in cell[:-1])
-    return elements
-
-
-def _held_by_no_record(connection: sa.Connection, elements: set[str]) -> set[str]:
-    for stream in streams.every(connection) if elements else ():
-        for frame in segments.read(connection, stream):
-            for column in frame:
-                if elements and not column.name.startswith("::") and column.dtype != pl.Duration:  # it has no cast
-                    texts = (column.explode(empty_as_null=False) if column.dtype == pl.List else column).unique()
-                    elements.difference_update(texts.cast(pl.String))
     return elements
 
 

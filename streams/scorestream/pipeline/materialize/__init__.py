@@ -1,1 +1,1 @@
-"""Materializing: stores the scores as reports, and audits each change to a closed period."""
+"""Materializing: stores the scores as reports, and audits each change to a final period."""

@@ -65,9 +65,8 @@ def scores_in(frame: ScoreFrame, subject: Subject) -> pl.DataFrame | None:
     return pl.DataFrame([frame.periods[name].filter(scored) for name in (PERIOD, VALUE, COUNT)])
 
 
-def in_portions(window: range, read: Callable[[range], _T]) -> Iterator[tuple[range, _T]]:
+def in_portions(window: range, read: Callable[[range], _T], step: int = _PERIODS_AT_ONCE) -> Iterator[tuple[range, _T]]:
     """Portions that cover the window in order, each short enough to be read."""
-    step = _PERIODS_AT_ONCE
     while portion := window[:step]:
         try:
             found = read(portion)

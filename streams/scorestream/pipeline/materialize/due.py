@@ -15,7 +15,7 @@ from scorestream.pipeline.materialize import scope
 from scorestream.query.elements import catalogue
 from scorestream.query.scores import periods_of, rests_on, sources_of
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import erasures
+from scorestream.storage import closings, erasures
 from scorestream.storage.builds import Dirty
 from scorestream.storage.reports import Progress
 
@@ -30,6 +30,7 @@ class Basis(NamedTuple):
     entered: str
     allowed: str  # the elements that tables allow, the starts of undated tables, and the cutoff
     labels: str
+    closings: str = "0"
 
     def __str__(self) -> str:
         return " ".join(self)
@@ -49,6 +50,7 @@ def basis_of(snapshot: Snapshot, indicator: str) -> Basis:
         str(snapshot.entered_revision if scope.entered_under(snapshot, indicator) else 0),
         ",".join([*allowed, *starts, str(scope.cutoff_of(snapshot, indicator))]),
         ",".join(str(snapshot.streams[origin.table].head) for origin in origins.values()),
+        str(snapshot.closings_revision),
     )
 
 
@@ -62,7 +64,7 @@ def due_periods(
     if old is None:
         return [ALWAYS]
     basis, was = basis_of(snapshot, name), Basis(*old.basis.split(" "))
-    if old.generation != generation.id or (was.entered, was.allowed) != (basis.entered, basis.allowed):
+    if old.generation != generation.id or was._replace(labels=basis.labels) != basis:
         return [ALWAYS]
     periods, due = periods_of(d, name), []
 
@@ -106,11 +108,14 @@ def cause_of(snapshot: Snapshot, name: str, old: Progress | None) -> str:
         plans = map(snapshot.generation.plan, sources_of(snapshot.definitions, name))
         if any(part.table in erased for plan in plans for part in plan.projection.walk()):
             return "erasure"
-    return LATE_CHANGE if Basis(*old.basis.split(" ")).entered == basis_of(snapshot, name).entered else ENTERED_SCORE
+    basis, was = basis_of(snapshot, name), Basis(*old.basis.split(" "))
+    if was.closings != basis.closings and was != FAILED:
+        return closings.log(snapshot.connection, 1)[0].action
+    return LATE_CHANGE if was.entered == basis.entered else ENTERED_SCORE
 
 
 def final_until(snapshot: Snapshot, name: str) -> int:
-    """The end of the indicator's last closed period."""
+    """The end of the indicator's last final period."""
     periods = periods_of(snapshot.definitions, name)
     return periods.start(periods.holding(min(snapshot.now, scope.watermark(snapshot, name))))
 

@@ -180,7 +180,7 @@ class _Materialization:
             if not {*subject.grouping} & {*without}
         ]
         # A new cutoff makes all periods due.
-        cutoffs = {name: at for name in wanted if ALWAYS in due[name] and (at := scope.cutoff_of(snapshot, name))}
+        cutoffs = {name: at for name in wanted if ALWAYS in due[name] and (at := scope.kept_from(snapshot, name))}
         with writer.turn() as (connection, revision):
             reports.set_progress(connection, reached, list(d.indicators))
             reports.set_labels(connection, labels)
@@ -209,16 +209,22 @@ class _Materialization:
         withdrawn = self._withdrawn_domains(name, stored) if follows_on and ALWAYS not in due else set()
         parts = cache(lambda in_full: self._parts(name, whole, [whole] if in_full else windows, again))
         asked = [(one, part) for one in wanted for part in parts(one not in known or one.domain in withdrawn)]
+        # A breakdown or domain that is gone keeps its closed periods.
+        held = {one: parts for one, parts in scope.closed_windows(snapshot, name).items() if one not in wanted}
+        asked += [(one, part) for one in held if ALWAYS in due for part in held[one]]
         for subject, time, found in drafts(snapshot, asked):
             writer.replace(subject, time, found, cause, closed if subject in known else range(0))
-        kept = range(scope.cutoff_of(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
+        kept = range(scope.kept_from(snapshot, name) or ALL_TIME.start, ALL_TIME.stop)
         outside = [range(kept.start, periods.start(whole.start)), range(periods.start(whole.stop), kept.stop)]
         for subject in sorted(stored, reverse=True):  # the totals last, since they tell that a domain is withdrawn
             if subject in wanted:
                 for time in () if follows_on else outside:
                     writer.replace(subject, time, {}, cause, range(0))
-            elif not follows_on or (subject.domain and subject.domain not in withdrawn):
-                writer.replace(subject, kept, {}, cause, range(0))
+            elif not follows_on or ALWAYS in due or (subject.domain and subject.domain not in withdrawn):
+                spared = (periods.start(edge) for part in held.get(subject, ()) for edge in (part.start, part.stop))
+                edges = [kept.start, *spared, kept.stop]
+                for time in map(range, edges[::2], edges[1::2]):
+                    writer.replace(subject, time, {}, cause, range(0))
 
         until = final_until(snapshot, name)
         if closing := range(max(whole.start, periods.holding(old.final_until) if old else 0), periods.holding(until)):

@@ -1,5 +1,6 @@
 """Which reports an indicator has: its groupings, its domains and its range of periods."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from scorestream.clock import DAY, to_instant
+from scorestream.engine.changed_periods import merged
 from scorestream.engine.deltas import net
 from scorestream.engine.numbering import Numbers
 from scorestream.engine.periods import Periods
@@ -14,18 +16,18 @@ from scorestream.engine.plan import DOMAIN, PERIOD, precomputed_plan
 from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.resolve import breakdowns_of, components_of, precomputed_groupings
 from scorestream.model.expressions.tree import Bound, bounds
+from scorestream.query.closed.stored import closings_of
 from scorestream.query.entered import EnteredScores, entered_scores
 from scorestream.query.scores import periods_of, rests_on, sources_of
 from scorestream.query.selection import has_domains
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage.reports import Subject
+from scorestream.storage.reports import Subject, is_storable_domain
 
 # A stray date must not cost a report for each period since. So where nothing changes for this many periods, and for
 # this long, only the first few of them are reported.
 LONG_GAP, LONG_GAP_TIME = 5_000, 5 * 366 * DAY
 _INTO_GAP = 100
 
-_LONGEST_DOMAIN = 1_000  # bytes; PostgreSQL indexes nothing much longer, and stores no NUL
 _PLAUSIBLE_FROM = to_instant(datetime(1971, 1, 1, tzinfo=UTC))  # earlier dates mostly stand for "not set"
 
 
@@ -52,7 +54,7 @@ def subjects_of(snapshot: Snapshot, indicator: str) -> list[Subject]:
 
 
 def watermark(snapshot: Snapshot, indicator: str) -> int:
-    """The periods that end by this instant are closed."""
+    """The periods that end by this instant are no longer live."""
     sources = sources_of(snapshot.definitions, indicator)
     return min((snapshot.builds[source].scored.watermark for source in sources), default=snapshot.now)
 
@@ -64,6 +66,9 @@ def first_period(snapshot: Snapshot, indicator: str, reported_from: int | None =
     first = int(changes[changes >= min(_PLAUSIBLE_FROM, snapshot.now)].min())
     if reported_from is not None:
         first = min(first, max(reported_from, int(changes.min())))
+    if closed := closings_of(snapshot, indicator):  # a late record brings no reports to closed time
+        windows = closed_windows(snapshot, indicator).get(Subject(indicator))
+        first = periods.start(windows[0].start) if windows else max(first, closed[-1].until)
     return max(periods.holding(first), first_kept(snapshot, indicator))
 
 
@@ -97,8 +102,32 @@ def cutoff_of(snapshot: Snapshot, indicator: str) -> int | None:
     return max((cutoff for cutoff in cutoffs if cutoff is not None), default=None)
 
 
+def kept_from(snapshot: Snapshot, indicator: str) -> int | None:
+    """The instant before which it has no reports. Closed periods outlast the cleaner."""
+    if (cutoff := cutoff_of(snapshot, indicator)) is None:
+        return None
+    closed = closed_windows(snapshot, indicator).get(Subject(indicator), [])[:1]
+    return min([cutoff, *(periods_of(snapshot.definitions, indicator).start(window.start) for window in closed)])
+
+
+def closed_windows(snapshot: Snapshot, indicator: str) -> dict[Subject, list[range]]:
+    """The periods that closings hold of each subject, which stay reported whatever becomes of the subject."""
+    found = defaultdict(list)
+    for block in (block for closed in closings_of(snapshot, indicator) for block in closed.blocks if block.reported):
+        found[Subject(indicator, *block.breakdowns)._replace(domain=block.domain)].append(block.window)
+    return {subject: merged(windows) for subject, windows in found.items()}
+
+
+def is_empty_before(snapshot: Snapshot, indicator: str, period: int) -> bool:
+    """Whether no record counts in an earlier period."""
+    start, d = periods_of(snapshot.definitions, indicator).start(period), snapshot.definitions
+    if any(snapshot.generation.plan(source).backfill_from for source in sources_of(d, indicator)):
+        return False
+    return all((changes >= start).all() for changes in _changes(snapshot, indicator))
+
+
 def first_kept(snapshot: Snapshot, indicator: str) -> int:
-    cutoff = cutoff_of(snapshot, indicator)
+    cutoff = kept_from(snapshot, indicator)
     return 0 if cutoff is None else periods_of(snapshot.definitions, indicator).starts.search_sorted(cutoff)
 
 
@@ -137,6 +166,8 @@ def _changes(snapshot: Snapshot, indicator: str, every_grouping: bool = False) -
             found = snapshot.stored(source).summaries(grouping, "periods", lambda some: some[PERIOD].unique())
             numbers = pl.concat(found).to_numpy()
             yield starts[numbers[numbers < len(starts)]]
+    for window in closed_windows(snapshot, indicator).get(Subject(indicator), ()):
+        yield periods_of(snapshot.definitions, indicator).starts.to_numpy()[window.start : window.stop]
     for name, scores in entered_under(snapshot, indicator).items():
         for frame in scores.groupings.values():
             yield periods_of(snapshot.definitions, name).starts.to_numpy()[frame[PERIOD].to_numpy()]
@@ -150,4 +181,4 @@ def _domains(snapshot: Snapshot, indicator: str) -> set[str]:
     held = {name for frame in frames for name in frame[DOMAIN].unique()}
     held = held.union(*(_held_domains(snapshot, source, indicator) for source in sources_of(d, indicator)))
     named = (*held, *d.domains.hierarchy, *d.domains.hierarchy.values(), d.domains.aggregate)
-    return {name for name in named if name and "\0" not in name and len(name.encode()) <= _LONGEST_DOMAIN}
+    return {name for name in named if name and is_storable_domain(name)}

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from scorestream.pipeline.materialize import cells, sharing
 from scorestream.pipeline.materialize.drafts import withdrawn
+from scorestream.query.closed.past import moment_of
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import publication, reports, restatements, shared_cells
+from scorestream.storage import moments, publication, reports, restatements, shared_cells
 from scorestream.storage.publication import Withdrawal
 from scorestream.storage.reports import WITHDRAWN, StoredReport, Subject
 from scorestream.storage.restatements import Restatement
@@ -54,7 +55,7 @@ class Writer:
     def replace(
         self, subject: Subject, time: range, new: Mapping[int, StoredReport], cause: str, closed: range
     ) -> None:
-        """Makes `new` the subject's reports in that time. `closed` is the time that was reported as closed before."""
+        """Makes `new` the subject's reports in that time. `closed` is the time that was reported as final before."""
         connection = self._snapshot.connection
         # Where there is nothing new, the time can be all of history, whose cells are not to be held at once.
         stored = reports.between(connection, subject, time.start, time.stop, cells=bool(new))
@@ -81,6 +82,7 @@ class Writer:
         written = [report for report in self._reports if report[:4] not in large]
         written += [report for one in large.values() for report in one.reports]
         audited, shared_changes = sharing.with_shared_changes(self._restatements)
+        moment = moment_of(self._snapshot) if any(report.final_at is not None for report in self._reports) else None
         with self._snapshot.reader.store.write() as connection:
             if reports.revision(connection) != self._revision:
                 raise Overtaken
@@ -90,6 +92,8 @@ class Writer:
                 shared_cells.replace(connection, subject, one.gone, one.new)
             restatements.add(connection, audited, shared_changes, self._revision)
             publication.withdraw(connection, self._withdrawals, self._revision)
+            if moment:
+                moments.add(connection, self._revision, self._snapshot.now, moment)
             yield connection, self._revision
         self._reports, self._restatements, self._withdrawals, self._bytes = [], [], [], 0
 
@@ -128,5 +132,5 @@ class Writer:
 
 
 def _differ(old: StoredReport, new: StoredReport) -> bool:
-    # A withheld report reads the same before and after its period closes.
+    # A withheld report reads the same before and after its period becomes final.
     return old.digest != new.digest or (old.final_at is None and new.final_at is not None)

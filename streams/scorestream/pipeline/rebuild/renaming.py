@@ -1,21 +1,23 @@
-"""Has a table's history and an indicator's entered scores follow a rename, and refuses an edit that would orphan them.
+"""Has a table's history and an indicator's entered or closed scores follow a rename, and refuses to orphan them.
 
 A table is renamed throughout the store, in every generation, as the edit is adopted. So the served generation and the
 new one never know it by two names, and cancelling renames it back. Entered scores move, and drops happen, at the swap.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.renaming import exchanged, with_tables_exchanged
 from scorestream.model.definitions.table import Table
-from scorestream.storage import archive, builds, dead_letters, entered, generations, names, streams
+from scorestream.storage import archive, builds, closings, dead_letters, entered, generations, names, streams
 from scorestream.storage.generations import Generation
 
 log = logging.getLogger(__name__)
@@ -31,13 +33,13 @@ class _Edit:
     defined: Mapping[str, Table | Indicator]
     dropped: Collection[str]
     served: Collection[str]
-    filled: set[str]  # the names that have history or entered scores
+    filled: Mapping[str, str]  # the names that have history, or entered or closed scores, with those words
     moves: dict[str, str]  # old name: new name
 
     def refuse_orphans(self) -> None:
-        kind, stake = self.kind, _AT_STAKE[self.kind]
-        heirs = {old: name for name, entry in self.defined.items() for old in entry.renamed_from}
-        for old in sorted(self.filled - {*self.defined, *self.moves, *self.dropped}):
+        kind, heirs = self.kind, {old: name for name, entry in self.defined.items() for old in entry.renamed_from}
+        for old in sorted(self.filled.keys() - {*self.defined, *self.moves, *self.dropped}):
+            stake = self.filled[old]
             drop = f"to delete {'it' if kind == 'table' else 'them'}, add 'dropped: {{{kind}s: [{old}]}}'"
             if old in heirs:
                 why = f"the store has both, and cannot merge their {stake}; to keep both, choose a name that is free"
@@ -47,10 +49,10 @@ class _Edit:
                 raise UsageError(f"the definitions lack {kind} '{old}', whose {stake} the store holds: {keep}; {drop}")
 
     def sentences(self) -> list[str]:
-        kind, stake = self.kind.capitalize(), _AT_STAKE[self.kind]
-        renamed = [f"{kind} '{old}' is renamed '{new}', and keeps its {stake}" for old, new in self.moves.items()]
+        kind, stake = self.kind.capitalize(), defaultdict(lambda: _AT_STAKE[self.kind], self.filled)
+        renamed = [f"{kind} '{old}' is renamed '{new}', and keeps its {stake[old]}" for old, new in self.moves.items()]
         return renamed + [
-            f"{kind} '{name}' is dropped, with its {stake}" for name in self.dropped if name in self.filled
+            f"{kind} '{name}' is dropped, with its {stake[name]}" for name in self.dropped if name in self.filled
         ]
 
 
@@ -59,6 +61,7 @@ def check(connection: sa.Connection, d: Definitions) -> list[str]:
     edits = [_tables(connection, d), _indicators(connection, d)]
     for edit in edits:
         edit.refuse_orphans()
+    _refuse_other_periods(connection, d, edits[1].moves)
     return [sentence for edit in edits for sentence in edit.sentences()]
 
 
@@ -101,19 +104,39 @@ def finish(connection: sa.Connection, d: Definitions) -> None:
         entered.revise(connection)
 
 
+def _refuse_other_periods(connection: sa.Connection, d: Definitions, moves: Mapping[str, str]) -> None:
+    for old in sorted(closings.closed_until(connection)):
+        if (new := moves.get(old, old)) in d.indicators:
+            closed = Periods.of_indicator(generations.served(connection).definitions, old)
+            if not closed.coincide_with(Periods.of_indicator(d, new)):
+                raise UsageError(
+                    f"indicator '{old}' has closed periods, so they cannot become others than {closed.frequency} ones "
+                    f"as they now start in {closed.zone}: add an indicator with a source of its own, or reopen them all"
+                )
+
+
 def _tables(connection: sa.Connection, d: Definitions) -> _Edit:
     active, every = generations.active(connection), streams.every(connection).values()
     filled = {one.table_name for one in every if one.head or dead_letters.count(connection, one.table_name)}
     filled |= {one.table_name for one in every if archive.forms_of(connection, one.table_name)}
-    edit = _Edit("table", d.tables, d.dropped.tables, active[0].streams if active else (), filled, {})
+    edit = _Edit(
+        "table",
+        d.tables,
+        d.dropped.tables,
+        active[0].streams if active else (),
+        dict.fromkeys(filled, _AT_STAKE["table"]),
+        {},
+    )
     held = filled.union(*(generation.streams for generation in active))
     return _with_moves(connection, edit, held, taken=held)
 
 
 def _indicators(connection: sa.Connection, d: Definitions) -> _Edit:
     served = [name for one in generations.active(connection)[:1] for name in one.definitions.indicators]
-    edit = _Edit("indicator", d.indicators, d.dropped.indicators, served, entered.indicators(connection), {})
-    return _with_moves(connection, edit, edit.filled.union(served), taken=edit.filled)
+    filled = dict.fromkeys(entered.indicators(connection), _AT_STAKE["indicator"])
+    filled |= dict.fromkeys(closings.closed_until(connection), "closed scores")
+    edit = _Edit("indicator", d.indicators, d.dropped.indicators, served, filled, {})
+    return _with_moves(connection, edit, {*filled, *served}, taken={*filled})
 
 
 def _with_moves(connection: sa.Connection, edit: _Edit, held: set[str], taken: set[str]) -> _Edit:

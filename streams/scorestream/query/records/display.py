@@ -45,6 +45,7 @@ def summary(found: RecordList | Comparison, most: int) -> str:
         counts = ", ".join(f"{count:,} {movement.replace('_', ' ')}" for movement, count in found.counts.items())
         line = f"{subject}: from {stated(found.before)} to {stated(found.after)}; {counts}"
     line += f"; the list is cut at {most:,} (max_snapshot_records)" if found.cut else ""
+    line += f"; {found.mismatch}" if found.mismatch else ""
     return line + (f"; not kept at the time, and so empty: {', '.join(found.unknown)}" if found.unknown else "")
 
 

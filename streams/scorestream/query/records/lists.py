@@ -10,6 +10,8 @@ from scorestream.engine.history import lacks
 from scorestream.engine.versions import AT, INPUT, KEY, OFFSET, ROW
 from scorestream.errors import UsageError
 from scorestream.model.expressions.tree import Field
+from scorestream.query.closed.past import ReportedSnapshot
+from scorestream.query.closed.records import Origin, edited_formula, mismatch, origin_of
 from scorestream.query.entered import entered_scores
 from scorestream.query.query import Query
 from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE, plain, shown_fields, with_values
@@ -53,6 +55,7 @@ class RecordList:
     cut: bool = False  # only the first `max_snapshot_records` can be listed
     unknown: tuple[str, ...] = ()  # fields that are empty in some rows because they were not kept then
     refusal: str | None = None  # why there is no list
+    mismatch: str | None = None  # why the list of a closed period is no longer that of its score
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,14 @@ class Comparison:
     cut: bool = False  # of some movement, only the first `max_snapshot_records` can be listed
     unknown: tuple[str, ...] = ()
     refusal: str | None = None
+    mismatch: str | None = None
 
 
 def record_lists(snapshot: Snapshot, query: Query, page: RecordPage = RecordPage()) -> list[RecordList]:
     """One list for the query's one period, or for a formula one for each component. They are in order of key."""
-    return [_listed(snapshot, leaf, page) for leaf in dict.fromkeys(leaves(snapshot, query))]
+    found = [_listed(snapshot, leaf, page) for leaf in dict.fromkeys(leaves(snapshot, query))]
+    edited = edited_formula(snapshot, query)
+    return [replace(one, mismatch=one.mismatch or edited) for one in found]
 
 
 def comparisons(
@@ -85,7 +91,9 @@ def comparisons(
     """
     earlier, later = (leaves(snapshot, one) for one in in_order(query, other))
     pairs = dict.fromkeys(zip(earlier, later, strict=True))
-    return [_compared(snapshot, before, after, page, movements) for before, after in pairs]
+    found = [_compared(snapshot, before, after, page, movements) for before, after in pairs]
+    edited = edited_formula(snapshot, in_order(query, other)[0])
+    return [replace(one, mismatch=one.mismatch or edited) for one in found]
 
 
 def in_order(query: Query, other: int) -> list[Query]:
@@ -111,13 +119,13 @@ def _listed(snapshot: Snapshot, query: Query, page: RecordPage) -> RecordList:
     score = score_of(snapshot, query)
     if refusal := _refusal(snapshot, query, score):
         return RecordList(query, score, refusal=refusal)
-    shown, most = _shown(snapshot, query, page), snapshot.definitions.limits.max_snapshot_records
-    found = _valued(snapshot, query, shown)
+    origin = origin_of(snapshot, query, page.fields)
+    shown, most = _shown(origin, page), snapshot.definitions.limits.max_snapshot_records
+    found = _valued(origin, shown)
     listed = page.of(found, most)
     table = listed.select(*_cells(snapshot, query, shown), pl.col(_VALUE).alias(VALUE))
-    return RecordList(
-        query, score, table, len(found), min(len(found), page.top or len(found)) > most, _unknown(listed, shown)
-    )
+    cut, differs = min(len(found), page.top or len(found)) > most, mismatch(snapshot, query, origin)
+    return RecordList(query, score, table, len(found), cut, _unknown(listed, shown), mismatch=differs)
 
 
 def _compared(
@@ -126,10 +134,16 @@ def _compared(
     before, after = score_of(snapshot, earlier), score_of(snapshot, later)
     if refusal := _refusal(snapshot, earlier, before) or _refusal(snapshot, later, after):
         return Comparison(later, before, after, refusal=refusal)
-    d, shown = snapshot.definitions, _shown(snapshot, later, page)
-    old, new = _valued(snapshot, earlier, shown).rename({_VALUE: _BEFORE}), _valued(snapshot, later, shown)
+    d, first, second = (
+        snapshot.definitions,
+        origin_of(snapshot, earlier, page.fields),
+        origin_of(snapshot, later, page.fields),
+    )
+    both = _shown(first, page).items()  # the two periods may have been closed under other definitions
+    shown = dict(pair for pair in _shown(second, page).items() if pair in both)
+    old, new = _valued(first, shown).rename({_VALUE: _BEFORE}), _valued(second, shown)
     # A change belongs to one period, so two periods share none, though they may have changes of the same record.
-    same = [KEY, INPUT, OFFSET, ROW] if d.sources[_source(snapshot, later)].changes_of else [KEY]
+    same = [KEY, INPUT, OFFSET, ROW] if second.snapshot.definitions.sources[second.source].changes_of else [KEY]
     groups: dict[Movement, pl.DataFrame] = {
         "moved_in": new.join(old, on=same, how="anti", maintain_order="left"),
         "moved_out": old.join(new, on=same, how="anti", maintain_order="left"),
@@ -145,7 +159,8 @@ def _compared(
     table = listed.select(pl.col("::movement").alias(MOVEMENT), *_cells(snapshot, later, shown), *values)
     counts = {name: len(group) for name, group in groups.items()}
     cut = any(min(counts[name], page.top or counts[name]) > most for name in movements)
-    return Comparison(later, before, after, table, counts, cut, _unknown(listed, shown))
+    differs = mismatch(snapshot, earlier, first) or mismatch(snapshot, later, second)
+    return Comparison(later, before, after, table, counts, cut, _unknown(listed, shown), mismatch=differs)
 
 
 def _refusal(snapshot: Snapshot, query: Query, score: Row) -> str | None:
@@ -156,19 +171,20 @@ def _refusal(snapshot: Snapshot, query: Query, score: Row) -> str | None:
         return f"'{query.series}' spans several periods; ask for the records of one of them"
     if indicator.source is None or is_entered(snapshot, query):
         return "its score was entered, not counted from records"
-    return f"{score.name} is withheld: {score.reason}" if score.is_withheld else None
+    if score.is_withheld:
+        return f"{score.name} is withheld: {score.reason}"
+    if isinstance(snapshot, ReportedSnapshot) and score.status == "live":
+        return f"{score.name} had not been reported as final by then"
+    return f"the cleaner has removed the records of {score.name}" if origin_of(snapshot, query).is_cleaned else None
 
 
-def _source(snapshot: Snapshot, query: Query) -> str:
-    return snapshot.definitions.indicators[query.indicator].source or ""
+def _shown(origin: Origin, page: RecordPage) -> dict[str, Field]:
+    return shown_fields(origin.snapshot.definitions, origin.query.indicator, origin.source, page.fields)
 
 
-def _shown(snapshot: Snapshot, query: Query, page: RecordPage) -> dict[str, Field]:
-    return shown_fields(snapshot.definitions, query.indicator, _source(snapshot, query), page.fields)
-
-
-def _valued(snapshot: Snapshot, query: Query, shown: dict[str, Field]) -> pl.DataFrame:
-    plan = plan_for(snapshot, _source(snapshot, query), query, shown.values())
+def _valued(origin: Origin, shown: dict[str, Field]) -> pl.DataFrame:
+    snapshot, query = origin
+    plan = plan_for(snapshot, origin.source, query, shown.values())
     found = with_values(snapshot.definitions, query.indicator, plan, members(snapshot, plan, query))
     return found.sort(pl.col(KEY).str.len_bytes(), KEY, AT, INPUT, OFFSET, ROW)  # 9 before 10
 

@@ -12,6 +12,7 @@ from scorestream.errors import UsageError
 from scorestream.model.definitions.resolve import components_of
 from scorestream.model.expressions.tree import Field
 from scorestream.query.candidates import candidates
+from scorestream.query.closed.past import present_of
 from scorestream.query.delta_sources import counts_every_backfill
 from scorestream.query.query import Query
 from scorestream.query.scores import component_query
@@ -43,7 +44,10 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
 def spans_of(snapshot: Snapshot, plan: Plan, period: int, *, every_backfill: bool = False) -> pl.DataFrame:
     """Those that meet the source's own condition in that period."""
     window = range(period, period + 1)
-    portions = snapshot.kept_versions(plan, window, candidates(snapshot, plan.source, window))
+    # An index would cost more than the pass that it saves for a plan that is seldom read, such as a variant's.
+    own, served = snapshot.generation.plan(plan.source).fingerprint, present_of(snapshot).builds.values()
+    records = candidates(snapshot, plan.source, window) if any(build.plan == own for build in served) else None
+    portions = snapshot.kept_versions(plan, window, records)
     parts = [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)]
     found = pl.concat(parts, how="diagonal")
     return found if every_backfill else snapshot.without_later_backfill(plan.source, found)

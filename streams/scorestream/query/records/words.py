@@ -15,6 +15,7 @@ from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import TextIndex
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.tree import Field
+from scorestream.query.closed.records import origin_of
 from scorestream.query.elements import catalogue
 from scorestream.query.query import Query
 from scorestream.query.records.lists import is_entered, score_of
@@ -67,7 +68,9 @@ def words(snapshot: Snapshot, query: Query, *, top: int = 50, phrases: Sequence[
         return Words(refusal=reason)
     if is_entered(snapshot, query):
         return Words(refusal="its score was entered, not counted from records")
-    found = members(snapshot, plan_for(snapshot, source, query, _fields(index)), query)
+    if (origin := origin_of(snapshot, query, as_defined=False)).is_cleaned:
+        return Words(refusal="the cleaner has removed its records")
+    found = members(origin.snapshot, plan_for(origin.snapshot, source, query, _fields(index)), query)
     if lacking := [name for name in index.fields if found.select(lacks([name]).any()).item()]:
         return Words(refusal=f"the field '{lacking[0]}' was not kept, or not readable, at that time")
 

@@ -1,1 +1,1 @@
-"""Jobs: closed periods, collections, recollections and scheduled runs, each with a state and a log."""
+"""Jobs: final periods, collections, recollections and scheduled runs, each with a state and a log."""

@@ -1,4 +1,4 @@
-"""Runs jobs: those that the definitions name, on demand or on a schedule, and one for each period that closes."""
+"""Runs jobs: those that the definitions name, on demand or on a schedule, and one for each final period."""
 
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError

@@ -10,9 +10,10 @@ from fastapi import APIRouter, Request, Response
 
 from scorestream.errors import UsageError
 from scorestream.model.definitions.resolve import frequency_of
+from scorestream.query.closed.stored import closings_of
 from scorestream.query.period_names import named_periods
 from scorestream.query.records.lists import score_of
-from scorestream.query.remarks import series_remarks
+from scorestream.query.remarks import closed_through, series_remarks
 from scorestream.query.rows import Element, rows
 from scorestream.query.scores import periods_of
 from scorestream.query.selection import has_domains
@@ -88,9 +89,9 @@ def indicator_page(
             else query.window[-1]
         )
         one = replace(query, window=range(at, at + 1))
-        offered = views.offered(d, name)
+        offered = views.offered(d, name, closed=bool(closings_of(snapshot, name)))
         view = view if view in offered else offered[0]
-        asked = views.Asked(snapshot, one, trend, by, across, compare, page)
+        asked = views.Asked(snapshot, one, query.window, trend, by, across, compare, page)
         try:
             values, refusal = views.VIEWS[view](asked), None
         except UsageError as error:
@@ -113,6 +114,8 @@ def indicator_page(
             frequency=snapshot.variant.shifts or snapshot.variant.frequency,
             frequencies=frequency_names(unvaried, name),
             zones=_zones(),
+            closed=closed_through(snapshot, query),
+            current=variation.current,
             series=str(query.series or ""),
             series_names=series_names(frequency_of(d, name)),
             domains=open_domains(visitor, d) if has_domains(d, name) else [],

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from scorestream.runtime.jobs.history import list_jobs, show_job
 from scorestream.runtime.operations.letters import group_letters, list_letters
 from scorestream.runtime.operations.status import status
+from scorestream.storage import closings
 from scorestream.storage.jobs import Kind
 from scorestream.web.access import Admin
 from scorestream.web.rendering import NavigationLink, PageNumber, render
@@ -26,6 +27,7 @@ def overview(
     with visitor.site.snapshot() as snapshot:
         found, jobs = status(snapshot), list_jobs(snapshot, _JOBS + 1, kind or None, before)
         groups, tables = group_letters(snapshot), snapshot.definitions.tables
+        entries = closings.log(snapshot.connection, _JOBS)
     limits = [(source.name, use) for source in found.sources for use in source.limits]
     limits.sort(key=lambda pair: -pair[1].used / (pair[1].allowed or 1))
     return render(
@@ -40,6 +42,8 @@ def overview(
         kinds=[("", "All"), *((name, heading(name)) for name in get_args(Kind))],
         older=jobs[_JOBS - 1].id if len(jobs) > _JOBS else None,
         groups=[(group.table, group.cause, group.count, moment(group.last_at), group.example) for group in groups],
+        closing_columns=closings.LOG_COLUMNS,
+        closings=[(moment(entry.at), *entry[2:]) for entry in entries],
         replayable=[name for name, table in tables.items() if table.topics],
     )
 

@@ -1,4 +1,4 @@
-"""Changes to the scores of closed periods."""
+"""Changes to final scores."""
 
 from typing import Annotated
 
@@ -31,7 +31,7 @@ def restatements(
     cause: str | None = None,
     everything: Annotated[bool, Query(alias="all", description="The changes to the totals and to all cells.")] = False,
 ) -> Response:
-    """What changed in closed periods and why, latest first. `total` counts one row past the page at most."""
+    """What changed in final periods and why, latest first. `total` counts one row past the page at most."""
     with visitor.site.snapshot() as snapshot:
         d, query = snapshot.definitions, Choice(domain=domain).query(visitor, snapshot, indicator, by, first, last)
         domains = () if covered(d, query.domain) is None else query.domain or ()

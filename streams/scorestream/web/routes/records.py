@@ -21,7 +21,7 @@ from scorestream.query.records.why import other_period, why
 from scorestream.query.records.words import words
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import ROWS, Listing
-from scorestream.web.parameters import By, Chosen, Period, Varied, notes_for
+from scorestream.web.parameters import AsReported, By, Chosen, Period, Varied, notes_for
 
 router = APIRouter(tags=["records"], responses=ROWS)
 
@@ -41,10 +41,11 @@ def records(
     movement: Annotated[tuple[Movement, ...], Query(description="With `compare`, only these.")] = MOVEMENTS,
     field: Fields = (),
     top: Annotated[int | None, Query(ge=1, description="Only this many, those with the highest values.")] = None,
+    as_reported: AsReported = None,
 ) -> Response:
     """As `scorestream records`. `lists` holds the score and the full counts, for a formula those of each component."""
     page = RecordPage(0, listing.size and listing.offset + listing.size, field, top)
-    with variation.snapshot(visitor, indicator) as snapshot:
+    with variation.snapshot(visitor, indicator, as_reported) as snapshot:
         d, query = snapshot.definitions, chosen.period_query(visitor, snapshot, indicator, period)
         lists: Sequence[RecordList | Comparison] = (
             comparisons(snapshot, query, one_period(snapshot, indicator, compare), page, movement)
@@ -75,10 +76,11 @@ def explanation(
     compare: Annotated[str | None, Query(description="The other period; by default the one before.")] = None,
     by: By = (),
     top: Top = 10,
+    as_reported: AsReported = None,
     field: Fields = (),
 ) -> Response:
     """As `scorestream why`: a row for each contribution to the change, and in `records` what moved in and out."""
-    with variation.snapshot(visitor, indicator) as snapshot:
+    with variation.snapshot(visitor, indicator, as_reported) as snapshot:
         query = chosen.period_query(visitor, snapshot, indicator, period, by)
         other = other_period(snapshot, indicator, query.window.start, compare)
         found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field))
@@ -119,6 +121,7 @@ def word_counts(
 
 def _about(found: RecordList | Comparison) -> dict[str, object]:
     shared = {"indicator": found.query.indicator, "cut": found.cut, "unknown": found.unknown, "refusal": found.refusal}
+    shared["mismatch"] = found.mismatch
     if isinstance(found, RecordList):
         return shared | {"score": score_document(found.score), "count": found.count}
     return shared | {

@@ -14,17 +14,16 @@ from fastapi import APIRouter, Response
 from scorestream.clock import to_datetime
 from scorestream.engine.plan import PERIOD
 from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
-from scorestream.pipeline.materialize import audit
-from scorestream.query.period_names import named_instant
 from scorestream.query.query import Query
 from scorestream.query.ranking import Ranking, Sort
-from scorestream.query.remarks import series_remarks
+from scorestream.query.remarks import closed_through, series_remarks
 from scorestream.query.rows import DOCUMENT_KEYS, Row, flat_table, rows
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import ROWS, Listing
 from scorestream.web.parameters import (
+    AsReported,
     By,
     Choice,
     Chosen,
@@ -99,13 +98,12 @@ def indicator_scores(
         int | None, fastapi.Query(ge=1, description="Only this many elements of each period, or without `by` periods.")
     ] = None,
     sort: Annotated[Sort | None, fastapi.Query(description="Which values come first.")] = None,
-    as_reported: Annotated[str | None, fastapi.Query(description="A time: the scores as they stood then.")] = None,
+    as_reported: AsReported = None,
 ) -> Response:
     """As `scorestream scores`. JSON adds each period's `start`."""
-    with variation.snapshot(visitor, indicator) as snapshot:
+    with variation.snapshot(visitor, indicator, as_reported) as snapshot:
         d, query = snapshot.definitions, chosen.query(visitor, snapshot, indicator, by, first, last, series)
-        then = named_instant(as_reported, d.timezone) if as_reported else None
-        answer = scores(snapshot, query) if then is None else audit.as_reported(snapshot, query, then)
+        answer = scores(snapshot, query)
         notes = [*notes_for(visitor, snapshot, indicator), *series_remarks(d, query, "frequency={}")]
         parts, total = _page_of(snapshot, query, answer, listing), len(answer)
         if ranking := Ranking(top, sort):
@@ -120,7 +118,7 @@ def indicator_scores(
         documents = (row.as_document(query.by) | {"start": start(row.period)} for part in parts for row in part)
         table = map(itemgetter(*columns), documents)
         about = {"indicator": indicator, "frequency": periods.frequency, "timezone": periods.zone}
-        return listing.page(columns, table, total, **about, notes=notes)
+        return listing.page(columns, table, total, **about, closed_through=closed_through(snapshot, query), notes=notes)
 
 
 def _page_of(snapshot: Snapshot, query: Query, answer: pl.DataFrame, listing: Listing) -> Iterator[list[Row]]:

@@ -15,6 +15,7 @@ def upgrade() -> None:
     _arrange_blocks()
     _create_publisher_checkpoints()
     _add_pulls()
+    _add_closings()
 
 
 def _add_pulls() -> None:
@@ -108,3 +109,40 @@ def _shard_segments() -> None:
     op.add_column("outdated_streams", sa.Column("marked", sa.BigInteger, nullable=False, server_default="0"))
     for name, kind in (("boundary", sa.BigInteger), ("next_segment", sa.BigInteger), ("next_horizon", sa.Integer)):
         op.add_column("cursors", sa.Column(name, kind, nullable=False, server_default="0"))
+
+
+def _add_closings() -> None:
+    op.create_table(
+        "closings",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("at", sa.BigInteger, nullable=False),
+        sa.Column("action", sa.Text, nullable=False),
+        *(sa.Column(name, sa.Text) for name in ("day", "actor", "reason")),
+        sa.Column("moment", sa.JSON),
+    )
+    op.create_table(
+        "closed_indicators",
+        sa.Column("closing", sa.Integer, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("indicator", sa.Text, nullable=False, index=True),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("since", "until")),
+    )
+    owner = ["closed_indicators.closing", "closed_indicators.name"]
+    op.create_table(
+        "closed_scores",
+        sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("closing", sa.Integer, nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("name", "breakdowns", "domain")),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in ("first", "stop")),
+        sa.Column("reported", sa.Boolean, nullable=False),
+        sa.Column("periods", sa.LargeBinary, nullable=False),
+        sa.Column("cells", sa.LargeBinary),
+        sa.ForeignKeyConstraint(["closing", "name"], owner, ondelete="CASCADE"),
+        sa.Index("ix_closed_scores_closing_name", "closing", "name"),
+    )
+    op.create_table(
+        "report_moments",
+        sa.Column("revision", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("at", sa.BigInteger, nullable=False, index=True),
+        sa.Column("moment", sa.JSON, nullable=False),
+    )

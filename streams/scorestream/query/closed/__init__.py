@@ -1,0 +1,1 @@
+"""Closed periods: their stored scores, the store as it was at their closing, and what has changed since."""
