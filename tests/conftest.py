@@ -1,5 +1,6 @@
 """Fixtures for every subject. Each imports what it needs, so that tests without servers start quickly."""
 
+import gc
 import logging
 import os
 import socket
@@ -7,13 +8,16 @@ from functools import partial
 
 import pytest
 
+from scorestream.cli.main import tune_process
 from tests.support import servers
+from tests.support.new_stores import upgrade_as_before
 
 _SERVERS = pytest.StashKey[str]()
 _LONGEST = tuple(f"tests/{name}" for name in ("chaos", "debezium", "storage/test_upgrade", "workers"))
 
 
 def pytest_configure(config):
+    tune_process()
     for variable in list(os.environ):
         if variable.upper().startswith("SCORESTREAM_") and not variable.startswith("SCORESTREAM_TEST_"):
             del os.environ[variable]
@@ -28,6 +32,10 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that the short ones fill the end of a parallel run."""
     items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests stay to the end, so no collection need look at them
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -46,6 +54,15 @@ def _logging_as_found():
     for handler in loggers[0].handlers[:]:
         if type(handler).__module__ == "scorestream.logs":
             loggers[0].removeHandler(handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_new_stores(request):
+    """The tests of the store itself run the migrations each time, and so does every other process."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name != "storage":
+            patch.setattr("scorestream.storage.database.upgrade", upgrade_as_before)
+        yield
 
 
 @pytest.fixture(scope="session")

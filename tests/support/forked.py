@@ -6,15 +6,13 @@ import signal
 from contextlib import suppress
 
 _FORKS = multiprocessing.get_context("forkserver")
-_IMPORTS = ["alembic.command", "psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"]
-_OURS = ["runtime.run", "runtime.stages", "cli.main", "model.definitions.load", "model.expressions.sql", "web.app"]
 
 
 class Forked:
     """Runs from now on, and is killed at the end of a `with` block. `prepare` is called first, in the process."""
 
     def __init__(self, *arguments, env, log, prepare=None):
-        _FORKS.set_forkserver_preload([*_IMPORTS, *(f"scorestream.{name}" for name in _OURS)])
+        _FORKS.set_forkserver_preload(["tests.support.preload"])
         self.log = log
         log.touch()
         variables = {"SCORESTREAM_HTTP": "127.0.0.1:0", "SCORESTREAM_LOG_FORMAT": "plain"} | env

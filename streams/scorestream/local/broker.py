@@ -48,6 +48,7 @@ _PROPERTIES = {
     "log.cleaner.dedupe.buffer.size": str(8 * 2**20),
     "group.initial.rebalance.delay.ms": "0",
     "group.min.session.timeout.ms": "1000",
+    "metadata.max.idle.interval.ms": "0",  # or an idle broker writes to its disk twice a second
     # Starting and stopping each wait for a heartbeat or two.
     "broker.heartbeat.interval.ms": "250",
     # After a crash, the new broker waits this long for the old one to be given up.

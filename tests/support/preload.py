@@ -1,0 +1,17 @@
+"""What the server of `forked.py` does once, and each command that is forked from it is then spared."""
+
+import gc
+from importlib import import_module
+
+from scorestream import features
+from scorestream.cli.main import tune_process
+
+_LIBRARIES = "alembic.command numpy psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite uvicorn"
+_OURS = "runtime.run runtime.stages model.definitions.load model.expressions.sql storage.postgresql web.app"
+
+tune_process()
+for name in [*_LIBRARIES.split(), *(f"scorestream.{name}" for name in _OURS.split())]:
+    import_module(name)
+for name in [*features.modules("agent"), *features.modules("routes"), *features.modules("pages")]:
+    import_module(name)
+gc.freeze()
