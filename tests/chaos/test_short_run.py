@@ -13,7 +13,8 @@ from tests.support.waiting import wait_for
 
 
 def test_a_short_fault_run_ends_with_no_difference(tmp_path, own_broker, own_postgres):
-    outcome = trial(tmp_path, own_broker, own_postgres, seed=1, faults=12)
+    # The workers' effort goes by the number of bursts, and one a second reaches every step of a commit.
+    outcome = trial(tmp_path, own_broker, own_postgres, seed=1, faults=12, pause=1)
     assert outcome.problems == []
     # The run ends on a count alone. So check that a worker died within a commit, and both servers went down.
     for kind in ("SIGKILL when", "the broker", "the database"):

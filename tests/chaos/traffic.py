@@ -11,16 +11,16 @@ from confluent_kafka import KafkaException, Producer
 from scorestream.connectors.kafka.config import client_config
 from tests.support.tickets import changes
 
-_PAUSE = 0.2  # seconds between bursts
+PAUSE = 0.2  # seconds between bursts
 _BURST = 4  # messages for each topic
 
 
 class Traffic:
     """Flows for a `with` block. Only what Kafka has committed counts, so a message that a fault loses does no harm."""
 
-    def __init__(self, settings, topics, seed):
+    def __init__(self, settings, topics, seed, pause=PAUSE):
         self._config = client_config(settings, topic_metadata_refresh_interval_ms=1_000)
-        self._topics, self._seed = list(topics), seed
+        self._topics, self._seed, self._pause = list(topics), seed, pause
         self._ending = threading.Event()
         self._threads = ThreadPoolExecutor(2)
         self.aborted = 0
@@ -39,7 +39,7 @@ class Traffic:
             Producer(self._config),
             {topic: changes(f"{self._seed} {n}") for n, topic in enumerate(self._topics)},
         )
-        while not self._ending.wait(_PAUSE):
+        while not self._ending.wait(self._pause):
             for topic, flow in flows.items():
                 for key, value in islice(flow, _BURST):
                     producer.produce(topic, value, key)
@@ -51,7 +51,7 @@ class Traffic:
         while not self._ending.is_set():
             with suppress(KafkaException):  # a new producer ends whatever transaction the failed one left open
                 producer = self._transactional()
-                while not self._ending.wait(5 * _PAUSE):
+                while not self._ending.wait(max(self._pause, 1)):
                     producer.begin_transaction()
                     for key, value in islice(flow, _BURST):
                         producer.produce(random.choice(self._topics), value, key)

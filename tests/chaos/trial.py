@@ -17,7 +17,7 @@ from scorestream.storage.database import Store
 from tests.chaos.faults import SESSION_SECONDS, Faults
 from tests.chaos.mistakes import EDITED, REPLAYED
 from tests.chaos.supervisor import Supervisor
-from tests.chaos.traffic import Traffic
+from tests.chaos.traffic import PAUSE, Traffic
 from tests.chaos.traps import RECOLLECTION_STEPS, trap
 from tests.support.tickets import Expected, definitions_of
 from tests.support.waiting import wait_for
@@ -64,11 +64,11 @@ class Cluster:
             return len(generations.active(connection)) > 1
 
 
-def trial(folder, broker, database, *, seed, faults, fenced=True, say=lambda line: None):
+def trial(folder, broker, database, *, seed, faults, fenced=True, pause=PAUSE, say=lambda line: None):
     """The seed gives the messages and the order of the faults. Where each one lands depends on timing too."""
     with ExitStack() as stack:
         cluster = Cluster(stack, folder, broker.address, database.database(), fenced)
-        with Traffic(cluster.settings, cluster.topics.values(), seed) as traffic:
+        with Traffic(cluster.settings, cluster.topics.values(), seed, pause) as traffic:
             wait_for(cluster.has_versions, "the first versions", timeout=120, interval=0.2)
             struck = _inject(Faults(cluster, broker, database), Random(seed), faults, say)
         expected = Expected(cluster.settings, cluster.topics, cluster.erased)
