@@ -7,6 +7,7 @@ x-scorestream: &scorestream
   environment:
     SCORESTREAM_BROKERS: kafka:19092
     SCORESTREAM_STORE: postgresql://scorestream@postgres/scorestream
+    SCORESTREAM_STATE_DIR: /var/cache/scorestream
     PGPASSWORD: ${STORE_PASSWORD:?see docs/guides/deploy.md}
   init: true
   read_only: true
@@ -83,7 +84,9 @@ services:
     restart: unless-stopped
     deploy: {replicas: 2}
     stop_grace_period: 60s
-    volumes: ["${DEFINITIONS:?the folder that holds scorestream.yaml}:/etc/scorestream:ro"]
+    volumes:
+      - ${DEFINITIONS:?the folder that holds scorestream.yaml}:/etc/scorestream:ro
+      - /var/cache/scorestream # local state. It has no name, so that each worker gets its own
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8420/readyz')"]
       start_period: 60s
@@ -96,6 +99,7 @@ services:
     <<: *scorestream
     restart: unless-stopped
     command: [serve]
+    volumes: [/var/cache/scorestream]
     ports: ["127.0.0.1:8420:8420"]
     depends_on:
       token: {condition: service_completed_successfully}
