@@ -62,6 +62,7 @@ class Store:
             max_overflow=-1,
             pool_pre_ping=self.shared,
             hide_parameters=True,
+            **({"use_native_hstore": False} if self.shared else {}),  # looking for that type takes a transaction
         )
         if self.shared:
             from scorestream.storage import postgresql
