@@ -1,8 +1,8 @@
 # Every target sets up what it needs. Kafka needs java and mvn; docs/internals/development.md lists what the tests need.
 PYTHON ?= python3
 BIN := .venv/bin
-# The tests wait for servers much of the time, so three processes keep two cores busy.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+# The tests wait for servers much of the time, so four processes keep two cores busy.
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-all lint format bench chaos debezium lock install
 

@@ -13,7 +13,7 @@ from tests.support import servers
 from tests.support.new_stores import upgrade_as_before
 
 _SERVERS = pytest.StashKey[str]()
-_LONGEST = tuple(f"tests/{name}" for name in ("chaos", "debezium", "storage/test_upgrade", "workers"))
+_LONGEST = ("tests/chaos/", "tests/debezium/", "tests/workers/", "/test_upgrade.py", "/test_workers.py")
 
 
 def pytest_configure(config):
@@ -31,7 +31,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that the short ones fill the end of a parallel run."""
-    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
+    items.sort(key=lambda item: not any(part in item.nodeid for part in _LONGEST))
 
 
 def pytest_collection_finish():

@@ -73,7 +73,8 @@ def test_the_commands_print_what_the_page_shows_and_the_chart_has_its_target(tmp
                     terminal.check(command, comparable(shown), retry=bool(worker) and "produce" not in command)
 
         address = re.search(r"Pages and API at (http://[\d.:]+)", (tmp_path / "worker.log").read_text())[1]
-        march, today = (httpx.get(address + path).text for path in re.findall(r"<http://127.0.0.1:8420(.*?)>", page))
+        paths = re.findall(r"<http://127.0.0.1:8420(.*?)>", page)
+        march, today = (httpx.get(address + path, timeout=60).text for path in paths)
         assert "Open tickets" in march
         assert "On target" in march
         assert 'id="live-value">3 ' in today

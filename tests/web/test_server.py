@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
@@ -18,6 +19,8 @@ sources: {all: {table: incident}}
 indicators: {all: {source: all}}
 """
 
+get = partial(httpx.get, timeout=60)
+
 
 def address_of(child):
     return re.search(rb"http://127\.0\.0\.1:\d+", child.stderr.readline())[0].decode()
@@ -26,8 +29,8 @@ def address_of(child):
 def test_serve_answers_on_any_free_port_until_sigterm(open_desk):
     with process("serve", env=open_desk.env, log=subprocess.PIPE) as child:
         address = address_of(child)
-        assert httpx.get(f"{address}/readyz").json() == {"ready": True, "trouble": []}
-        assert httpx.get(f"{address}/api/indicators/open/scores?to=2024-05-31").json()["rows"][-1]["value"] == 4
+        assert get(f"{address}/readyz").json() == {"ready": True, "trouble": []}
+        assert get(f"{address}/api/indicators/open/scores?to=2024-05-31").json()["rows"][-1]["value"] == 4
         child.terminate()
         assert (child.wait(), child.stderr.read()) == (0, b"")
 
@@ -56,12 +59,12 @@ def test_run_is_alive_but_not_ready_while_something_is_away(tmp_path, closed_add
         env["SCORESTREAM_STORE"] = f"postgresql://desk:hunter2@{closed_address}/scores"
     with process("run", env=env, log=subprocess.PIPE) as child:
         address = address_of(child)
-        assert httpx.get(f"{address}/healthz", timeout=60).status_code == 200
-        wait_for(lambda: closed_address in httpx.get(f"{address}/readyz").text)
-        answer = httpx.get(f"{address}/readyz")
+        assert get(f"{address}/healthz").status_code == 200
+        wait_for(lambda: closed_address in get(f"{address}/readyz").text)
+        answer = get(f"{address}/readyz")
         assert (answer.status_code, "hunter2" in answer.text) == (503, False)
-        assert closed_address not in httpx.get(f"{address}/readyz", headers={"via": "proxy"}).text
-        assert httpx.get(f"{address}/api/indicators").status_code in (409, 503)
+        assert closed_address not in get(f"{address}/readyz", headers={"via": "proxy"}).text
+        assert get(f"{address}/api/indicators").status_code in (409, 503)
         child.terminate()
         assert child.wait() == 0
 
@@ -77,12 +80,12 @@ def test_a_worker_becomes_ready(tmp_path, kafka_settings):
         admin.ensure_record_topic(chosen.name)
     definitions = loads(TOPICS.replace("[incident]", f"[{chosen.name}]"))
     with serving(chosen, system_clock) as site, ThreadPoolExecutor(1) as thread:
-        assert httpx.get(f"{site.address}/readyz", timeout=60).status_code == 503
+        assert get(f"{site.address}/readyz").status_code == 503
         outcome = thread.submit(run, chosen, definitions, system_clock, on_start=site.attach)
         try:
-            wait_for(lambda: outcome.done() or httpx.get(f"{site.address}/readyz").status_code == 200)
-            assert httpx.get(f"{site.address}/api/indicators/all/scores").json()["rows"][-1]["status"] == "live"
+            wait_for(lambda: outcome.done() or get(f"{site.address}/readyz").status_code == 200)
+            assert get(f"{site.address}/api/indicators/all/scores").json()["rows"][-1]["status"] == "live"
         finally:
             wait_for(lambda: site.worker).stop()
         outcome.result()
-        assert httpx.get(f"{site.address}/readyz").status_code == 503
+        assert get(f"{site.address}/readyz").status_code == 503
