@@ -3,14 +3,17 @@
 from types import SimpleNamespace
 
 import numpy as np
+import orjson
 import polars as pl
 import pytest
 
+from scorestream.clock import MINUTE
 from scorestream.engine.deltas import net
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, ROWS, Plan
 from scorestream.engine.totals import running
 from scorestream.pipeline import compact
+from scorestream.pipeline.steps import Steps
 from scorestream.query.cache import Cache
 from scorestream.query.limit_use import limit_use
 from scorestream.query.stored_deltas import StoredDeltas
@@ -19,6 +22,7 @@ from scorestream.storage.database import Store
 from scorestream.storage.levels import Levels
 from scorestream.storage.merging import Merger
 from tests.support.desk import Desk
+from tests.support.oracle_trial import Feed
 
 TEAM = ("by:team",)
 DEFINITIONS = """
@@ -142,3 +146,13 @@ def test_nothing_is_left_of_what_was_retracted(tmp_path):
         assert held()
         compact.drop_cancelled(desk.store)
         assert not held() and desk.rows("open", "2024-04-01", "2024-05-31", ["team"]) == before
+
+
+def test_the_delta_log_is_compacted_once_scoring_pauses(tmp_path, monkeypatch):
+    monkeypatch.setattr(compact, "_ROWS_AT_REST", 2)
+    with Desk(tmp_path, DEFINITIONS.replace("NESTED", "true")) as desk:
+        Feed(desk).offer("ticket", [(0, at, None, orjson.dumps(one), desk.now) for at, one in enumerate(tickets(2))])
+        steps = Steps(desk.store, desk.clock)
+        assert steps.score() and not steps.compact()
+        desk.now += MINUTE
+        assert steps.compact()

@@ -127,3 +127,16 @@ def test_an_offset_is_looked_for_only_in_the_segments_around_it(store, monkeypat
         assert (segments.held(connection, 1, asked), len(opened)) == ({(own, 15)}, 1)
         connection.execute(segments.segments.update().values(offsets=None))  # as in a store of format 0001
         assert segments.held(connection, 1, asked) == {(own, 15)}
+
+
+def test_merging_does_not_look_again_before_a_large_segment(store, monkeypatch):
+    monkeypatch.setattr(compact, "_FULL_SEGMENT", 12)
+    monkeypatch.setattr(compact, "_MANY_SEGMENTS", 2)
+    passed = {}
+    for size in (1, 3, 1):
+        add(store, updates(*map(row, "123"[:size])))
+    assert not compact.merge_segments(store, passed) and passed == {1: 2}
+    add(store, updates(row()))
+    assert compact.merge_segments(store, passed)
+    with store.read() as connection:
+        assert segments.sizes(connection, 1) == {1: 1, 2: 3, 4: 2}

@@ -30,7 +30,6 @@ _ROWS_AT_ONCE = 500_000
 _ROWS_AT_REST = 5_000  # every reader rolls up the delta log, so more do not stay there once scoring pauses
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
-_SMALL_ARCHIVE_BLOCK = 250_000  # bytes
 
 log = logging.getLogger(__name__)
 
@@ -147,19 +146,24 @@ def _runs_away(connection: sa.Connection, blocks: list[Block], new: pl.DataFrame
     return False
 
 
-def merge_segments(store: Store) -> bool:
-    """Merges one run of small neighbours in each stream that has many. False if none has."""
-    merged = False
+def merge_segments(store: Store, passed: dict[int, int] | None = None) -> bool:
+    """Merges one run of small neighbours in each stream that has many. False if none has.
+
+    It notes in `passed`, by stream, the segment up to which the next call need not look.
+    """
+    merged, passed = False, {} if passed is None else passed
     with store.read() as connection:
         every = [stream.id for stream in streams.every(connection).values() if stream.settled]
     for stream in every:
         with store.read() as connection:
-            if not (small := _small_neighbours(sizes := segments.sizes(connection, stream))):
+            sizes = segments.sizes(connection, stream, after := passed.get(stream, 0))
+            passed[stream], small = _small_neighbours(after, sizes)
+            if not small:
                 continue
-            frames = [segments.whole(connection, stream, number) for number in small[1:]]
+            frames = [segments.whole(connection, stream, number) for number in small]
         versions = segments.by_shard(pl.concat(frames, how="diagonal"), store.shared)
         with store.write() as connection:
-            segments.replace(connection, stream, {number: sizes[number] for number in small[1:]}, versions)
+            segments.replace(connection, stream, {number: sizes[number] for number in small}, versions)
         merged = True
     return merged
 
@@ -167,16 +171,14 @@ def merge_segments(store: Store) -> bool:
 def merge_archive(store: Store, least: int = _MANY_SEGMENTS) -> bool:
     """Merges small blocks in each of the archive's forms that has at `least` so many. False if none has."""
     with store.read() as connection:
-        small = archive.small_blocks(connection, _SMALL_ARCHIVE_BLOCK)
+        small = archive.small_blocks(connection)
     runs = [some for _, blocks in groupby(small, lambda block: block.form) if len(some := list(blocks)) >= least]
     for some in runs:
         old, size = {}, 0
         with store.read() as connection:
             kind = archive.kind_of(connection, some[0].form)
             for block in some:
-                if size < 4 * _SMALL_ARCHIVE_BLOCK and (
-                    data := archive.find_data(connection, block.form, block.number)
-                ):
+                if size < 4 * archive.SMALL_BYTES and (data := archive.find_data(connection, block.form, block.number)):
                     old[block], size = data, size + len(data)
         if old:
             frame = pl.concat([archive_frames.unpack(kind, data) for data in old.values()], how="diagonal")
@@ -193,16 +195,16 @@ def tidy_archive(store: Store) -> None:
     merge_archive(store, least=2)
 
 
-def _small_neighbours(sizes: dict[int, int]) -> list[int]:
-    """The number before a run of segments that is worth merging, then theirs; empty if there is none."""
-    run, rows = [0], 0
+def _small_neighbours(after: int, sizes: dict[int, int]) -> tuple[int, list[int]]:
+    """The first run of segments that is worth merging, with the number before it. If none is, the last large one."""
+    run, rows = list[int](), 0
     for number, size in sizes.items():
         if size >= _FULL_SEGMENT // 4:
-            if len(run) > _MANY_SEGMENTS:
+            if len(run) >= _MANY_SEGMENTS:
                 break
-            run, rows = [number], 0
+            after, run, rows = number, [], 0
             continue
         run.append(number)
         if (rows := rows + size) >= _FULL_SEGMENT:
-            return run
-    return run if len(run) > _MANY_SEGMENTS else []
+            return after, run
+    return after, run if len(run) >= _MANY_SEGMENTS else []

@@ -58,6 +58,7 @@ class Steps:
 
     def __init__(self, store: Store, clock: Clock, scorer: Scorer | None = None) -> None:
         self._store, self._clock, self.scorer = store, clock, scorer or Scorer(store, clock)
+        self._merged: dict[int, int] = {}  # see `merge_segments`
         self._newest = (0, 0)  # the newest block of deltas, and when it was first seen
 
     def score(self, shards: Collection[int] = SHARDS) -> bool:
@@ -72,7 +73,7 @@ class Steps:
         return adoption.settle(self._store, self._clock) | adoption.swap(self._store, self._clock)
 
     def compact(self, *, wholly: bool = False) -> bool:
-        merged = compaction.merge_segments(self._store) | compaction.merge_archive(self._store)
+        merged = compaction.merge_segments(self._store, self._merged) | compaction.merge_archive(self._store)
         compacted = compaction.compact_deltas(self._store, wholly=wholly, at_rest=self._is_at_rest())
         return compacted | merged | drop_excluded(self._store)
 

@@ -32,6 +32,9 @@ spans = sa.Table(
     sa.Column("stop", sa.BigInteger, nullable=False),
 )
 
+SMALL_BYTES = 250_000  # a migration has this number too
+_IS_SMALL = sa.text(f"file IS NULL AND length(data) <= {SMALL_BYTES}")
+
 blocks = sa.Table(
     "archive",
     metadata,
@@ -40,6 +43,7 @@ blocks = sa.Table(
     sa.Column("file", sa.Integer),
     sa.Column("rows", sa.Integer, nullable=False),
     sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index("ix_archive_small", "form", "number", sqlite_where=_IS_SMALL, postgresql_where=_IS_SMALL),
 )
 
 _SPANS = sa.select(spans.c.log, spans.c.start, spans.c.stop).where(spans.c.form == sa.bindparam("form"))
@@ -122,10 +126,9 @@ def find_data(connection: sa.Connection, form: int, number: int) -> bytes | None
     return data
 
 
-def small_blocks(connection: sa.Connection, most_bytes: int) -> list[Block]:
-    """Those of topics that are no larger, by form and in order."""
-    size = sa.func.length(blocks.c.data)
-    query = sa.select(*blocks.c["form", "number", "file", "rows"]).where(blocks.c.file.is_(None), size <= most_bytes)
+def small_blocks(connection: sa.Connection) -> list[Block]:
+    """Those of topics that have at most SMALL_BYTES, by form and in order."""
+    query = sa.select(*blocks.c["form", "number", "file", "rows"]).where(_IS_SMALL)
     return [Block(*row) for row in connection.execute(query.order_by(blocks.c.form, blocks.c.number))]
 
 

@@ -29,7 +29,7 @@ _T = TypeVar("_T", bound=Hashable)
 LARGE = 100  # cells
 
 _REPORTS_AT_ONCE, _CELLS_AT_ONCE = 10_000, 1_000_000
-_SAMPLES, _SAMPLE_CELLS = 8, 4
+_SAMPLES, _SAMPLE_CELLS = 8, 12  # half of those match where about 19 cells in 20 repeat
 
 
 class Rearranged(NamedTuple):
@@ -151,7 +151,7 @@ def _repeats(connection: sa.Connection, report: StoredReport, earlier: StoredRep
 
 
 def _resembles(text: AnyStr, size: int, other: AnyStr) -> bool:
-    """Whether `other` has most of its `size` cells. Samples decide, since a wrong answer costs only time or room."""
+    """Whether `other` has nearly all its `size` cells. Samples decide, as a wrong answer costs only time or room."""
     length, step = len(text) * _SAMPLE_CELLS // size, len(text) // _SAMPLES
     return 2 * sum(text[at : at + length] in other for at in range(step // 2, len(text), step)) >= _SAMPLES
 

@@ -13,6 +13,7 @@ down_revision = "0002"
 def upgrade() -> None:
     _shard_segments()
     _arrange_blocks()
+    _index_small_archive_blocks()
     _create_publisher_checkpoints()
     _add_pulls()
     _add_closings()
@@ -48,6 +49,11 @@ def _arrange_blocks() -> None:
     op.drop_index("ix_pages_build_cut_id_rows", "pages")
     op.create_index("ix_pages_contents", "pages", ["build", "cut", "id", "rows", *extent])
     op.add_column("dirty", sa.Column("stop", sa.Integer, nullable=False, server_default=str(2**21 - 1)))
+
+
+def _index_small_archive_blocks() -> None:
+    small = sa.text("file IS NULL AND length(data) <= 250000")
+    op.create_index("ix_archive_small", "archive", ["form", "number"], sqlite_where=small, postgresql_where=small)
 
 
 def _create_publisher_checkpoints() -> None:
