@@ -38,7 +38,7 @@ class Merger:
         elif len(deltas := self._merged(recent, deltas)) <= BLOCK_ROWS // 2:
             self._put(RECENT, 0, deltas)
         else:
-            self._distribute(BY_PERIOD, deltas, None)
+            self._distribute(BY_PERIOD, self._code(deltas), None)
         return self._rewrite
 
     def emptying(self) -> Rewrite:
@@ -86,7 +86,7 @@ class Merger:
         return [self._code(frame) for frame in aggregates.read_as_stored(self._connection, blocks)]
 
     def _merged(self, blocks: Sequence[Block], *more: pl.DataFrame) -> pl.DataFrame:
-        frames = [*self._taken(blocks), *map(self._code, more)]
+        frames = [*self._taken(blocks), *(map(self._code, more) if blocks else more)]
         return net(frames, self._grouping) if len(frames) > 1 else frames[0]
 
     def _negated(self, deltas: pl.DataFrame) -> pl.DataFrame:
