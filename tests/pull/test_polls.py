@@ -186,3 +186,4 @@ def test_the_command(desk, instance, cli):
 def test_definitions_that_cannot_be_pulled_are_refused():
     found = str(problems_in("tables: {t: {key: number, timezone: Europe/Berlin, pull: {table: incident}}}"))
     assert all(need in found for need in ("key: sys_id", "updated_at: sys_updated_on", "UTC"))
+    assert "is not a name of letters" in str(problems_in("tables: {t: {key: sys_id, pull: {table: a/b}}}"))

@@ -26,8 +26,8 @@ class Reference(Model):
 class Pull(Model):
     """How a table is read from ServiceNow's Table API. The address and the credentials are in the environment."""
 
-    table: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
-    instance: Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*$")] | None = None  # names its variables
+    table: str
+    instance: str | None = None  # names its variables
     every: Age = 60
     overlap: Age = 300  # the longest that a change may take to be committed
     compare_every: Age = 86_400
@@ -35,6 +35,13 @@ class Pull(Model):
     history: bool = True  # whether `sys_audit` is read
     all_domains: bool = False
     page_size: Annotated[int, Field(ge=1, le=10_000)] = 1_000
+
+    @field_validator("table", "instance")
+    @classmethod
+    def _check_name(cls, name: str | None) -> str | None:
+        if name is not None and not (name.isascii() and name.isidentifier()):
+            raise ValueError(f"{name!r} is not a name of letters, digits and underscores")
+        return name
 
 
 class DeclaredEnvelope(Model):
