@@ -5,10 +5,12 @@ import random
 import threading
 import time
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 
 import pytest
 
 from scorestream.clock import HOUR, MINUTE, SECOND, system_clock
+from scorestream.features.pull.destinations import ToStore
 from scorestream.storage.database import Store
 from tests.pull.desk import Workload, held_by, held_upstream, write_definitions
 from tests.support.forked import Forked
@@ -50,6 +52,32 @@ def test_killed_before_any_commit(desk, instance, seed, monkeypatch):
             with suppress(Killed):
                 desk.pull(compare=traceless and chance.random() < 0.3, force=True)
     desk.pull(compare=traceless, force=True)
+    desk.agrees()
+
+
+@pytest.mark.parametrize("change", ["insert", "silent update", "deletion"])
+def test_a_change_that_is_taken_back_after_a_kill_between_sending_and_noting_it(desk, instance, monkeypatch, change):
+    key, _, send = instance.insert(), instance.insert(), ToStore.send
+    desk.pull(after=HOUR)
+    before = deepcopy(instance.rows)
+    if change == "insert":
+        key = instance.insert()
+    elif change == "deletion":
+        instance.delete(key)
+    else:
+        instance.rows[key]["group"] = "desk"
+
+    def send_and_die(*arguments):
+        send(*arguments)
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(ToStore, "send", send_and_die)
+        desk.pull(after=MINUTE, compare=change == "silent update")
+    if change == "insert":
+        instance.delete(key)
+    instance.rows = before
+    desk.pull(after=MINUTE)
     desk.agrees()
 
 
