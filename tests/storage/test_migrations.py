@@ -1,8 +1,10 @@
 import importlib
 import pkgutil
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
@@ -14,6 +16,7 @@ from scorestream.storage import generations
 from scorestream.storage.database import Store
 from scorestream.storage.migrate import VERSION_TABLE
 from scorestream.storage.schema import metadata
+from tests.support.new_stores import upgrade_as_before
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
@@ -38,6 +41,17 @@ def test_another_applications_alembic_version_is_left_alone(database, request, t
         with Store(url) as store, store.write() as connection:
             assert generations.active(connection) == []
             assert connection.exec_driver_sql("SELECT * FROM alembic_version").all() == [("0001",)]
+
+
+def test_the_new_stores_of_other_tests_equal_a_migrated_one(tmp_path, monkeypatch):
+    def dump(name):
+        Store(f"sqlite:///{tmp_path}/{name}").close()
+        with closing(sqlite3.connect(tmp_path / name)) as connection:
+            return list(connection.iterdump())
+
+    migrated = dump("migrated")
+    monkeypatch.setattr("scorestream.storage.database.upgrade", upgrade_as_before)
+    assert dump("first") == dump("repeated") == migrated
 
 
 def test_a_current_sqlite_store_is_written_without_loading_postgresqls_dialect(tmp_path):
