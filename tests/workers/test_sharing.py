@@ -11,13 +11,20 @@ from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Reader
 from scorestream.runtime.worker import Worker
 from scorestream.storage import generations, jobs
+from tests.support.pgbouncer import pgbouncer
 from tests.support.tickets import DAYS
 from tests.support.waiting import wait_for
 from tests.workers.site import readiness
 
 
-def test_roles_split_over_processes(shared_site):
-    site = shared_site
+@pytest.fixture
+def pooled_url(postgres_url):
+    with pgbouncer(postgres_url) as url:
+        yield url
+
+
+def test_roles_split_over_processes_that_share_a_pooler(pooled_url, site_of, kafka_settings):
+    site = site_of(kafka_settings, pooled_url)
     site.send()
     workers = [site.start("--roles", role) for role in ("intake", "upkeep")]
     wait_for(lambda: site.offsets_read() == 100)
