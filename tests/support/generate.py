@@ -3,14 +3,18 @@
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from random import Random
 
 import orjson
 
 from tests.support.generate_changes import History
+from tests.support.generate_derived import DerivedTerms, add_rollups
 from tests.support.generate_terms import Terms
 from tests.support.oracle_model import PLACEHOLDER, UNREADABLE, Indicator, Source, Table
 from tests.support.oracle_time import DAY, HOUR, MINUTE, SHIFTS, Almanac, Office, instant_of, wall
+
+DERIVED_FROM = 1000  # the worlds of these seeds have history functions and rollups
 
 # About how many hours a period lasts.
 FREQUENCIES = {"hourly": 1, "shift": 8, "daily": 24, "weekly": 168, "biweekly": 336, "four_weekly": 672}
@@ -74,6 +78,10 @@ class World:
             "breakdowns": {},
             "indicators": {},
         }
+        self._terms = Terms
+        if seed >= DERIVED_FROM:
+            add_rollups(random, self.tables, self.definitions["tables"])
+            self._terms = partial(DerivedTerms, self.tables["ticket"])
         for name in ("one", "two"):
             self._source(name)
 
@@ -139,7 +147,7 @@ class World:
         random, d = self.random, self.definitions
         kind = random.choice(["as_it_was", "as_it_was", "restated", "changes"])
         events = kind == "changes"
-        terms = Terms(random, self.almanac, self.offices, self.scale, as_of=random.random() < 0.3, events=events)
+        terms = self._terms(random, self.almanac, self.offices, self.scale, as_of=random.random() < 0.3, events=events)
         spec = {
             "table": "ticket",
             "frequency": self.frequency,

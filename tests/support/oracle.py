@@ -4,16 +4,15 @@ It follows the rules of docs/reference/scores.md in plain Python and shares noth
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from fractions import Fraction
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
-from math import floor
 
+from tests.support.oracle_aggregates import aggregate
 from tests.support.oracle_conditions import bounded_on_both_sides, times_decide
 from tests.support.oracle_milestones import Timeline
 from tests.support.oracle_model import Rule, Source
-from tests.support.oracle_time import Almanac
+from tests.support.oracle_time import MINUTE, Almanac
 from tests.support.oracle_versions import Version, versions
 
 
@@ -35,12 +34,36 @@ class Seen:
         if name in own:
             return own[name]
         *_, (version, last) = self.path(name)
+        owner = version and self.at(name, version)
+        if owner and last in owner.table.derived:
+            return owner.table.derived[last].of(owner)
         return version.row.get(last) if version else None
+
+    @property
+    def table(self):
+        return self.oracle.tables[self.source.table]
+
+    def at(self, name, version):
+        """The record that has the field, given the version to which the name's references lead."""
+        if "." not in name:
+            return self
+        source = replace(self.source, table=self.oracle.tables_on(self.source, name)[-1])
+        return replace(self, source=source, key=version.change.key, version=version, event={})
+
+    def brief(self, name):
+        """As a reason names it."""
+        if name in self.table.derived:
+            return self.table.derived[name].brief(self.table)
+        return name.removeprefix("previous(").removesuffix(")")
 
     def is_unknown(self, name):
         if name == "previous_changed_at":
             return self.event["unsure_since"]
-        return any(version and step in version.unknown for version, step in self.path(name))
+        *_, (version, last) = path = list(self.path(name))
+        owner = version and self.at(name, version)
+        if owner and last in owner.table.derived and owner.table.derived[last].is_unknown(owner):
+            return True
+        return any(version and step in version.unknown for version, step in path)
 
     def path(self, name):
         """Each version that is read on the way to a field, if there is one, with the field that is read in it."""
@@ -67,7 +90,7 @@ class Oracle:
         self.timeline = cache(
             lambda name, key: Timeline(tables[name], versions(tables[name], key), milestones[name], self.almanac)
         )
-        self._distinct = cache(lambda name, key: versions(tables[name], key, distinct=True))
+        self.distinct = cache(lambda name, key: versions(tables[name], key, distinct=True))
         self.start = cache(lambda name: self.start_among(name, self.keys[name]))
         self._period_of = cache(lambda frequency, at: self.almanac.periods(frequency, at, at)[0])
 
@@ -86,7 +109,7 @@ class Oracle:
         decided = self.times_decide(source, source.conditions) or self.times_decide(source, indicator.all_conditions)
         for key in self.keys[source.table]:
             if source.changes_of:
-                for version, times, counts in _transitions(self._distinct(source.table, key), source.changes_of):
+                for version, times, counts in _transitions(self.distinct(source.table, key), source.changes_of):
                     if start <= version.at < end:
                         yield Seen(self, source, key, version, start, end, times, counts)
                 continue
@@ -129,11 +152,19 @@ class Oracle:
         """The time of the earliest undated first version of these records, if any has one."""
         return min((at for key in keys if (at := self._undated_since(name, key)) is not None), default=None)
 
+    def as_a_child(self, name, key, parent):
+        """The rule for the periods before its undated first version, in a rollup of that parent."""
+        if (at := self._undated_since(name, key)) is None:
+            return Rule.UNDATED_LATER
+        first_row = min(_taken_in_at(change) for change in self.tables[name].changes if _is_undated(change))
+        known = max(first_row, self.timeline(parent.source.table, parent.key).past[0].at)
+        return Rule.UNDATED_CHILD if at < self._period_of(parent.source.frequency, known)[1] else Rule.UNDATED_LATER
+
     def _undated_since(self, name, key):
         past = self.timeline(name, key).past
         if not past or self.tables[name].updated_at or past[0].change.old_key:
             return None
-        return past[0].at if past[0].change.kind == "r" or past[0].change.form == "row" else None
+        return past[0].at if _is_undated(past[0].change) else None
 
     def _first_seen(self, source, key):
         at = self._undated_since(source.table, key)
@@ -155,6 +186,14 @@ class Oracle:
         return table.milestones
 
 
+def _is_undated(change):
+    return change.kind == "r" or change.form == "row"
+
+
+def _taken_in_at(change):
+    return change.sent if change.sent is not None and change.at > change.sent + 5 * MINUTE else change.at
+
+
 def may_differ(version, name):
     """Whether nobody can tell if the version changed that field."""
     return name in version.unknown or bool(version.before and name in version.before.unknown)
@@ -171,24 +210,6 @@ def _transitions(past, name):
             unsure = may_differ(version, name)
         if changed:
             since = version.at
-
-
-def aggregate(name, values):
-    if name == "count":
-        return len(values)
-    values = sorted(value for value in values if value is not None)
-    if name == "count_distinct":
-        return len(set(values))
-    if name == "sum":
-        return sum(values)
-    if not values:
-        return None
-    if name == "average":
-        return Fraction(sum(values), len(values))
-    share = Fraction({"min": "0", "median": "50", "max": "100"}.get(name, name[1:])) / 100
-    rank = share * (len(values) - 1)
-    low, high = values[floor(rank)], values[min(floor(rank) + 1, len(values) - 1)]
-    return low + (high - low) * (rank - floor(rank))
 
 
 def _elements(value):

@@ -23,6 +23,7 @@ class Timeline:
         telling = next((version for version in past if table.created_at not in version.unknown), None)
         if telling and not past[0].change.old_key and (created := self._created(telling)) is not None:
             self.starts[0] = min(past[0].at, created)
+        self.created = self.starts[0] if past else None
         for number in range(len(past) if milestones else 0):
             self._reach_back(number, milestones)
 

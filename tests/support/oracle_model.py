@@ -17,6 +17,7 @@ Rule = Enum(
     BEFORE_THE_START BEFORE_A_REFERENCED_START DECIDED_BEFORE_THE_START
     UNREADABLE LACKING LACKING_FROM_THE_FIRST PLACEHOLDER PLACEHOLDER_FIRST STAYS_UNKNOWN
     UNKNOWN_READ UNKNOWN_RULED_OUT UNKNOWN_THROUGH_REFERENCE POSSIBLE_EVENT
+    HISTORY_KEEPS_OWN_TIMES HISTORY_ACROSS_A_DELETION UNKNOWN_IN_THE_PAST CHILD_MOVED UNKNOWN_IN_A_CHILD UNDATED_CHILD
     """,
 )
 UNREADABLE = "a value that does not fit its type"
@@ -77,6 +78,7 @@ class Table:
     sequence: str | None = None
     times: tuple[str, ...] = ()  # the fields that are dates or datetimes
     milestones: list[str] | None = None
+    derived: dict = field(default_factory=dict)  # rollups by name, and history functions by their text
     applied: set[Rule] = field(default_factory=set)
 
     def note(self, rule, applies=True):

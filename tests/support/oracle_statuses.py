@@ -1,9 +1,12 @@
 """Whether the data supports an indicator's score for a period."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import cache
 
 from tests.support.oracle import may_differ
 from tests.support.oracle_conditions import fields_of, outcomes
+from tests.support.oracle_derived import Rollup
 from tests.support.oracle_model import Rule
 from tests.support.oracle_time import DAY
 
@@ -12,6 +15,7 @@ class Statuses:
     def __init__(self, oracle, indicator):
         self._oracle, self._indicator, self._source = oracle, indicator, indicator.source
         self._table = oracle.tables[indicator.source.table]
+        self._all_periods = cache(self._all_periods)
         self._own_start, self._referenced_starts = oracle.start(self._source.table), self._starts_behind_references()
 
     def of(self, by, start, end):
@@ -34,7 +38,7 @@ class Statuses:
         indicator, watched, records = self._indicator, self._source.changes_of, Counter()
         read = fields_of([*indicator.all_conditions, *by, *filter(None, [indicator.value])])
         for seen in self._oracle.candidates(indicator, start, end):
-            unknown = {name.removeprefix("previous(").removesuffix(")") for name in read if seen.is_unknown(name)}
+            unknown = {seen.brief(name) for name in read if seen.is_unknown(name)}
             if watched and may_differ(seen.version, watched):
                 unknown.add(watched)
             if not unknown:
@@ -49,17 +53,34 @@ class Statuses:
         return dict(records)
 
     def _starts_behind_references(self):
-        """Of each table that the conditions read through a reference, among the records that are ever referred to."""
+        """Of each table that the conditions read through a reference or a rollup, among the records ever reached."""
         oracle, referred = self._oracle, defaultdict(set)
-        paths = [name for name in fields_of(self._indicator.all_conditions) if "." in name]
+        paths = [
+            name for name in fields_of(self._indicator.all_conditions) if "." in name or name in self._table.derived
+        ]
         for start, end in self._all_periods() if paths else ():
             for seen in oracle.candidates(self._indicator, start, end):
                 for path in paths:
-                    tables = oracle.tables_on(self._source, path)[1:]
-                    for table, (version, link) in zip(tables, seen.path(path), strict=False):
-                        if version and version.row[link] is not None:
-                            referred[table].add(version.row[link])
-        return [start for table, keys in referred.items() if (start := oracle.start_among(table, keys)) is not None]
+                    for way, key in self._reached(seen, path):
+                        referred[way].add(key)
+        return [start for way, keys in referred.items() if (start := oracle.start_among(way[-1], keys)) is not None]
+
+    def _reached(self, seen, path):
+        """Each record on the way to a field or behind it, after the steps and tables that lead to the record."""
+        way, tables = (), self._oracle.tables_on(seen.source, path)[1:]
+        *_, (last_version, last) = steps = list(seen.path(path))
+        for table, (version, link) in zip(tables, steps, strict=False):
+            way += (link, table)
+            if version and version.row[link] is not None:
+                yield way, version.row[link]
+        owner = last_version and seen.at(path, last_version)
+        if owner and isinstance(rollup := owner.table.derived.get(last), Rollup):
+            way += ("children", rollup.link, rollup.table)
+            for start, end in self._all_periods():
+                for child in rollup.children(replace(owner, start=start, end=end)):
+                    yield way, child.key
+                    for name in rollup.fields:
+                        yield from (((*way, *further), key) for further, key in self._reached(child, name))
 
     def _all_periods(self):
         """From the one before anything happens to the one in which the last thing does."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from scorestream.engine.periods import Periods
+from scorestream.model.expressions.build import all_of, negate
 from scorestream.model.expressions.tree import COMPARISONS, Bound, Call, Field, Node, bounds, fields, walk
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
@@ -33,6 +34,7 @@ def times_decide(condition: Node, periods: Periods, has_created_at: bool) -> boo
     """Whether a record's present fields say in which past periods it met the condition."""
     comparisons = (part for part in walk(condition) if isinstance(part, Call) and part.op in COMPARISONS)
     compared = {field for part in comparisons if bounds(part) for field in fields(part) if field.type in _TIMES}
+    compared = {field for field in compared if not field.is_derived}
     return fields(condition) <= compared and (has_created_at or _needs_a_past_time(_without_not(condition), periods))
 
 
@@ -48,6 +50,14 @@ def possibly(condition: Node) -> Node:
         return Call(node.op, tuple(map(possibly, node.args)), "boolean")
     flags = sorted(map(unknown_flag, fields(node)), key=lambda flag: flag.name)
     return Call("or", (*flags, node), "boolean") if flags else node
+
+
+def certainly(condition: Node) -> Node:
+    """True only where the condition is met whatever a record's unknown fields hold."""
+    node = _without_not(condition)
+    if isinstance(node, Call) and node.op in ("and", "or"):
+        return Call(node.op, tuple(map(certainly, node.args)), "boolean")
+    return all_of(*(negate(unknown_flag(field)) for field in fields(node)), node)
 
 
 def _without_not(node: Node, negated: bool = False) -> Node:

@@ -18,6 +18,9 @@ from scorestream.engine.periods import Periods
 # versions would give other deltas, and every store scores its sources anew.
 ENGINE_VERSION = 2
 
+# The metadata of a dataclass's field that leaves the fingerprint as it was for those who do not use it.
+UNLESS_EMPTY = {"in the fingerprint": "unless empty"}
+
 
 def build_fingerprint(periods: Periods, *parts: object) -> str:
     """It also differs with the engine's version, and with the periods' starts, which new time zone rules can move."""
@@ -48,7 +51,8 @@ def _plain(value: object) -> object:
 
 def _content(value: object) -> object:
     if dataclasses.is_dataclass(value):
-        return {one.name: _plain(getattr(value, one.name)) for one in dataclasses.fields(value) if one.compare}
+        given = ((one, getattr(value, one.name)) for one in dataclasses.fields(value) if one.compare)
+        return {one.name: _plain(part) for one, part in given if part or one.metadata != UNLESS_EMPTY}
     if isinstance(value, BaseModel):
         # Without defaults, so that a release which adds a setting leaves fingerprints as they are.
         return _plain(value.model_dump(exclude_defaults=True))

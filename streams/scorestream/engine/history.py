@@ -99,8 +99,13 @@ def lacks(names: Iterable[str]) -> pl.Expr:
 
 def with_names(column: str, *names: pl.Expr) -> pl.Expr:
     """One of the NAME_LISTS with more names, where they are not null."""
-    joined = pl.concat_str(column, *names, separator=SEPARATOR, ignore_nulls=True)
-    return pl.when(joined != "").then(joined).alias(column)
+    return joined_names([pl.col(column), *names]).alias(column)
+
+
+def joined_names(names: Iterable[pl.Expr]) -> pl.Expr:
+    """As the NAME_LISTS hold them: those that are not null, or null for none."""
+    joined = pl.concat_str(names, separator=SEPARATOR, ignore_nulls=True)
+    return pl.when(joined != "").then(joined)
 
 
 def _without_long_lists(versions: pl.DataFrame) -> pl.DataFrame:
@@ -241,7 +246,5 @@ def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
             unknown.append(pl.when(last_row(named(UNKNOWN, name) | vanished | never_sent) >= origin).then(pl.lit(name)))
     if frame[UNKEPT].count():
         filled.append(with_names(UNKEPT, *unkept))
-    names = pl.concat_str(unknown, separator=SEPARATOR, ignore_nulls=True) if unknown else pl.lit("")
-    return frame.with_columns(*filled, pl.when(names != "").then(names).alias(UNKNOWN)).drop(
-        ABSENT, MISSING, UNCHANGED, strict=False
-    )
+    names = joined_names(unknown) if unknown else pl.lit(None, pl.String)
+    return frame.with_columns(*filled, names.alias(UNKNOWN)).drop(ABSENT, MISSING, UNCHANGED, strict=False)

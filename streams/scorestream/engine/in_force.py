@@ -8,23 +8,28 @@ import polars as pl
 
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL, history, lacks, with_names
 from scorestream.engine.milestones import instant_of, reaching_back, with_reached_values, without_reached_values
+from scorestream.engine.past import SINCE, past_steps, with_past
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.projection import Projection
-from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SLOTS, STOP
+from scorestream.engine.rollups import by_parent, rollup_steps
+from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SLOTS, STOP, with_steps
 from scorestream.engine.versions import (
     AT,
     FLAGS,
     KEY,
+    KIND,
     RECORD,
     SCHEMA,
     SEPARATOR,
     UNKEPT,
     UNKNOWN,
     Flag,
+    Kind,
     Versions,
     flagged,
     key_of,
     lists,
+    same,
 )
 from scorestream.model.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field
 
@@ -52,6 +57,8 @@ def spans_in_force(projection: Projection, versions: Versions, periods: Periods,
 def transitions(projection: Projection, versions: Versions, periods: Periods, field: str) -> Spans:
     """Each version that changed `field`, in the period of that change, with the fields of the version before."""
     frame = changes = _history(projection, versions, periods, distinct=True)
+    if projection.past:
+        frame = _with_past(frame, projection, periods).drop(SINCE)
 
     def before(value: pl.Expr) -> pl.Expr:
         return pl.when(~pl.col(BEGINS)).then(value.shift())
@@ -75,6 +82,7 @@ def transitions(projection: Projection, versions: Versions, periods: Periods, fi
     frame = frame.with_columns(before(last_event).alias(PREVIOUS_CHANGED_AT), periods.of(frame[AT]).alias(FIRST))
     frame = frame.filter(pl.col(FIRST) < NEVER, pl.col(AT) >= periods.start(0))
     frame = frame.with_columns((pl.col(FIRST) + 1).alias(STOP))
+    frame = _with_rollups(frame, changes, projection, versions, periods, restated=False)
     return _finished(_with_references(frame, projection, versions, periods, restated=False), changes, projection)
 
 
@@ -90,16 +98,10 @@ def _history(projection: Projection, versions: Versions, periods: Periods, *, di
 
 
 def _in_force(
-    frame: pl.DataFrame, projection: Projection, versions: Versions, periods: Periods, restated: bool
+    changes: pl.DataFrame, projection: Projection, versions: Versions, periods: Periods, restated: bool
 ) -> pl.DataFrame:
-    since = pl.col(AT)
-    if projection.created_at:
-        created = instant_of(projection, projection.created_at, periods)
-        if frame[UNKNOWN].count():  # the first version that can tell it speaks for those before
-            created = created.gather(_next_row(~lists(UNKNOWN, [projection.created_at]) | _LAST))
-        since = pl.when(EARLIEST, ~flagged(Flag.REKEYED)).then(pl.min_horizontal(AT, created)).otherwise(AT)
-    frame = frame.with_columns(
-        periods.of(frame.select(since).to_series()).alias(FIRST), periods.of(frame[UNTIL]).alias(STOP)
+    frame = changes.with_columns(
+        periods.of(_since(changes, projection, periods)).alias(FIRST), periods.of(changes[UNTIL]).alias(STOP)
     )
     frame = reaching_back(frame, projection, periods)
     if restated:
@@ -113,7 +115,39 @@ def _in_force(
             firsts = without_reached_values(frame, projection).filter(EARLIEST, pl.col(_SEEN).is_not_null())
             edges = {FIRST: pl.lit(0, pl.Int32), STOP: pl.col(FIRST), BACKFILL: pl.col(_SEEN)}
             spans = pl.concat([firsts.with_columns(**edges), spans])
-    return _with_references(spans.filter(pl.col(FIRST) < pl.col(STOP)), projection, versions, periods, restated)
+    spans = spans.filter(pl.col(FIRST) < pl.col(STOP))
+    if projection.past:  # by the versions' own times, whichever version is in force
+        past = _with_past(_without_copies(changes, projection, versions), projection, periods)
+        zeros = (field.column for field in projection.past if field.type != "datetime")
+        spans = with_steps(spans, past_steps(past, projection.past, periods), zeros)
+    spans = _with_rollups(spans, changes, projection, versions, periods, restated)
+    return _with_references(spans, projection, versions, periods, restated)
+
+
+def _since(changes: pl.DataFrame, projection: Projection, periods: Periods) -> pl.Series:
+    """Each version's own time, or `created_at` for the earliest."""
+    if not projection.created_at:
+        return changes[AT]
+    created = instant_of(projection, projection.created_at, periods)
+    if changes[UNKNOWN].count():  # the first version that can tell it speaks for those before
+        created = created.gather(_next_row(~lists(UNKNOWN, [projection.created_at]) | _LAST))
+    since = pl.when(EARLIEST, ~flagged(Flag.REKEYED)).then(pl.min_horizontal(AT, created)).otherwise(AT)
+    return changes.select(since).to_series()
+
+
+def _with_past(changes: pl.DataFrame, projection: Projection, periods: Periods) -> pl.DataFrame:
+    return with_past(changes.with_columns(_since(changes, projection, periods).alias(SINCE)), projection.past)
+
+
+def _without_copies(changes: pl.DataFrame, projection: Projection, versions: Versions) -> pl.DataFrame:
+    """As a distinct history has them. Only a record with two versions of one instant can have copies."""
+    tied = changes.filter(same(RECORD, AT)).select(KEY, RECORD).unique(RECORD)
+    if tied.is_empty():
+        return changes
+    theirs = versions.own.filter(pl.col(KEY).is_in(tied[KEY].implode()) | (pl.col(KIND) == Kind.TRUNCATE))
+    again = history(projection.select(theirs), distinct=True).drop(RECORD).join(tied, on=KEY, maintain_order="left")
+    others = changes.filter(~pl.col(RECORD).is_in(tied[RECORD].implode()))
+    return pl.concat([others, again], how="diagonal").sort(RECORD, maintain_order=True)
 
 
 def _next_row(condition: pl.Expr) -> pl.Expr:
@@ -135,8 +169,28 @@ def _to_undated(projection: Projection) -> Iterator[tuple[str, ...]]:
     """The references that lead to each table without `updated_at`; none for the source's own."""
     if projection.undated:
         yield ()
-    for name, (_, target) in projection.references.items():
+    for name, target in projection.joined.items():
         yield from ((name, *via) for via in _to_undated(target))
+
+
+def _with_rollups(
+    spans: pl.DataFrame,
+    changes: pl.DataFrame,
+    projection: Projection,
+    versions: Versions,
+    periods: Periods,
+    restated: bool,
+) -> pl.DataFrame:
+    for name, children in projection.children.items():
+        theirs, target = versions.referred[name], children.projection
+        found = _in_force(_history(target, theirs, periods), target, theirs, periods, restated)
+        found = by_parent(found, changes, children, theirs, periods)
+        zeros = (rollup.column for rollup in children.rollups if rollup.aggregate in ("count", "sum"))
+        spans = with_steps(spans, rollup_steps(found, children, periods), zeros)
+        if (seen := found.select(RECORD, pl.selectors.ends_with(_SEEN))).width > 1:
+            seen = seen.group_by(RECORD).agg(pl.all().min().name.prefix(f"{name}::"))
+            spans = spans.join(seen, on=RECORD, how="left", maintain_order="left")
+    return spans
 
 
 def _with_references(

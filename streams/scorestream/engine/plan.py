@@ -7,7 +7,6 @@ dimensions by which deltas are totalled. Indicators of one source share deltas, 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import chain
 
 import polars as pl
 
@@ -191,8 +190,8 @@ def plan_source(
         plan.dimensions[BACKFILL] = pl.col(BACKFILL)
     plan.dimensions |= {name: pl.lit(None, pl.String) for name in (UNKNOWN_FIELDS, START)}
     plan.measures[MARKS], plan.groupings[plan.caveats] = pl.lit(0, pl.Int64), {MARKS}
-    joins = (key for part in plan.projection.walk() for key, _ in part.references.values())
-    plan.structural_fields = set(filter(None, (domain, spec.changes_of, plan.projection.created_at, *chain(*joins))))
+    joins = plan.projection.referring_fields
+    plan.structural_fields = set(filter(None, (domain, spec.changes_of, plan.projection.created_at, *joins)))
     plan.fingerprint = build_fingerprint(
         periods,
         plan.condition,

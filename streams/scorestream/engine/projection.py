@@ -1,16 +1,34 @@
 """Projections: which fields of which tables a source reads."""
 
-from collections.abc import Iterable, Iterator
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import polars as pl
 
 from scorestream.engine.conditions import bounded_times
+from scorestream.engine.fingerprint import UNLESS_EMPTY
 from scorestream.engine.versions import FLAGS, OPTIONAL, SCHEMA, UNKEPT, UNKNOWN
 from scorestream.model.definitions.model import Definitions, memoized
+from scorestream.model.definitions.names import owner_of
 from scorestream.model.definitions.resolve import kept_columns, source_condition
-from scorestream.model.expressions.tree import DTYPES, Field, Type
+from scorestream.model.expressions.tree import DTYPES, Field, Past, Rollup, Type, with_inputs
+
+
+@dataclass(frozen=True)
+class Children:
+    """The records whose `fields` hold a parent's key, and the rollups that are made of them."""
+
+    fields: tuple[str, ...]
+    projection: "Projection"
+    rollups: tuple[Rollup, ...]
+
+    @classmethod
+    def of(cls, d: Definitions, rollups: Sequence[Rollup]) -> "Children":
+        table, link = rollups[0].table, rollups[0].link
+        read = {Field(name, "text") for name in link}.union(*(rollup.inputs for rollup in rollups))
+        return cls(link, Projection.of(d, table, read), tuple(rollups))
 
 
 @dataclass(frozen=True)
@@ -21,12 +39,16 @@ class Projection:
     milestones: tuple[str, ...]
     undated: bool  # it has no `updated_at`, so a snapshot or a file may not say since when a record is as it is
     references: dict[str, tuple[tuple[str, ...], "Projection"]]  # by name: our fields that hold the key, and the target
+    past: tuple[Past, ...] = dataclasses.field(default=(), metadata=UNLESS_EMPTY)  # each after those that it reads
+    children: dict[str, Children] = dataclasses.field(default_factory=dict, metadata=UNLESS_EMPTY)
 
     @classmethod
     def of(cls, d: Definitions, table: str, fields: Iterable[Field]) -> "Projection":
-        spec, kept, fields = d.tables[table], kept_columns(d, table), list(fields)
+        spec, kept, fields = d.tables[table], kept_columns(d, table), sorted(fields, key=lambda one: one.column)
         milestones = milestones_of(d, table)
         names = {field.name for field in fields if not field.via} | {spec.created_at, *milestones}
+        if past := tuple(dict.fromkeys(field for field in with_inputs(fields) if isinstance(field, Past))):
+            names.update(kept)  # all fields tell a redelivered change from a new one
         references = {}
         for name in sorted({field.via[0] for field in fields if field.via}):
             reference = spec.references[name]
@@ -34,7 +56,21 @@ class Projection:
             references[name] = (reference.field, cls.of(d, reference.table, beyond))
             names.update(reference.field)
         columns = {name: kept[name] for name in sorted(kept) if name in names}
-        return cls(table, columns, spec.created_at, milestones, not spec.updated_at, references)
+        rollups = dict.fromkeys(field for field in fields if isinstance(field, Rollup) and not field.via)
+        ways = dict.fromkeys(rollup.children for rollup in rollups)
+        children = {way: Children.of(d, [one for one in rollups if one.children == way]) for way in ways}
+        return cls(table, columns, spec.created_at, milestones, not spec.updated_at, references, past, children)
+
+    @property
+    def joined(self) -> dict[str, "Projection"]:
+        """Those that its references and rollups lead to directly, by the names that `Versions` has them under."""
+        referred = {name: target for name, (_, target) in self.references.items()}
+        return referred | {name: children.projection for name, children in self.children.items()}
+
+    @property
+    def referring_fields(self) -> set[str]:
+        """Those by which its references go, and theirs in turn."""
+        return {name for key, target in self.references.values() for name in (*key, *target.referring_fields)}
 
     @property
     def backfilled(self) -> bool:
@@ -43,7 +79,7 @@ class Projection:
 
     def at(self, via: Iterable[str]) -> "Projection":
         """Where those references lead."""
-        return reduce(lambda projection, name: projection.references[name][1], via, self)
+        return reduce(lambda projection, name: projection.joined[name], via, self)
 
     def resting_on(self, field: Field) -> list[str]:
         """The field's column in a span, and those of the fields by which the references to it go."""
@@ -54,9 +90,9 @@ class Projection:
         return columns
 
     def walk(self) -> Iterator["Projection"]:
-        """This table, then all that it refers to, directly or not."""
+        """This table, then all that it refers to or rolls up, directly or not."""
         yield self
-        for _, target in self.references.values():
+        for target in self.joined.values():
             yield from target.walk()
 
     def select(self, versions: pl.DataFrame) -> pl.DataFrame:
@@ -77,6 +113,6 @@ def milestones_of(d: Definitions, table: str) -> tuple[str, ...]:
     found = set()
     for name, source in d.sources.items():
         for field in bounded_times(source_condition(d, name)):
-            if reduce(lambda owner, step: d.tables[owner].references[step].table, field.via, source.table) == table:
+            if owner_of(d.tables, source.table, field) == table:
                 found.add(field.name)
     return tuple(sorted(found.intersection(kept_columns(d, table)) - {spec.created_at, spec.updated_at}))

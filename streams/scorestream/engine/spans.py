@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.numbering import begins
+from scorestream.engine.history import with_names
+from scorestream.engine.numbering import Numbers, begins, replaced, rows_at
 from scorestream.engine.periods import NEVER
+from scorestream.engine.versions import RECORD, UNKEPT, UNKNOWN, same
 
 FIRST = "::first"
 STOP = "::stop"
@@ -39,6 +41,44 @@ def split(spans: pl.DataFrame, splits: Iterable[Splits]) -> pl.DataFrame:
     first = starts - rows * SLOTS
     stop = np.where(rows == np.append(rows[1:], -1), np.roll(first, -1), stop[rows])
     return spans[rows].with_columns(pl.Series(FIRST, first, pl.Int32), pl.Series(STOP, stop, pl.Int32))
+
+
+def with_steps(spans: pl.DataFrame, steps: pl.DataFrame, zeros: Iterable[str]) -> pl.DataFrame:
+    """Splits the spans where their records take a step, and gives each part the columns of the last step so far.
+
+    Steps have RECORD and FIRST, and are in order of those. Their UNKNOWN and UNKEPT are added to the spans' own.
+    Before a record's first step, the columns in `zeros` are zero or false, and the others are empty.
+    """
+    slots = steps[RECORD].to_numpy().astype(np.int64) * SLOTS + steps[FIRST].to_numpy()
+    last = np.roll(begins(slots), -1)
+    steps, slots = steps.filter(last), slots[last]
+    news = steps.select(~same(*steps.drop(FIRST).columns) | (pl.int_range(pl.len()) == 0)).to_series().to_numpy()
+    steps, slots = steps.filter(news).drop(RECORD, FIRST), slots[news]
+
+    records = spans[RECORD].to_numpy().astype(np.int64) * SLOTS
+    first, stop = records + spans[FIRST].to_numpy(), records + spans[STOP].to_numpy()
+    low, high = slots.searchsorted(first, "right"), slots.searchsorted(stop)
+    rows, taken = _ranges(low - 1, high)
+    edges = np.concatenate([[-1], slots, [2**62]])
+    began, ends, records = edges[taken + 1], edges[taken + 2], records[rows]
+    before = steps.clear(1).with_columns(pl.lit(0).cast(steps.schema[name]).alias(name) for name in zeros)
+    theirs = pl.concat([before, steps], rechunk=True)[rows_at(np.where(began < records, 0, taken + 1))]
+    spans = spans if len(rows) == len(spans) else spans[rows_at(rows)]
+    spans = replaced(
+        spans,
+        pl.Series(FIRST, np.maximum(first[rows], began) - records, pl.Int32),
+        pl.Series(STOP, np.minimum(stop[rows], ends) - records, pl.Int32),
+        *theirs.drop(UNKNOWN, UNKEPT),
+    )
+    doubts = [with_names(name, pl.lit(theirs[name])) for name in (UNKNOWN, UNKEPT) if theirs[name].count()]
+    return spans.with_columns(doubts) if doubts else spans
+
+
+def _ranges(starts: Numbers, stops: Numbers) -> tuple[Numbers, Numbers]:
+    """For each number in each of the ranges: the range's row, and the number."""
+    lengths = stops - starts
+    rows = np.repeat(np.arange(len(starts)), lengths)
+    return rows, np.arange(len(rows)) + (starts - lengths.cumsum() + lengths)[rows]
 
 
 def period_by_period(spans: pl.DataFrame, most: int = 500_000) -> Iterable[pl.DataFrame]:

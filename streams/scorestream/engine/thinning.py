@@ -17,7 +17,7 @@ def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
     """Versions from which the engine makes the same spans within the window. A `Thin`, so KEY is a number.
 
     Whatever the engine must think about is left to it: ties, and all of a record that has a deletion, an absent field,
-    a time to mend or a version that may reach back to the window.
+    a time to mend or a version that may reach back to the window. The history functions need every version.
     """
     if not len(versions):
         return versions
@@ -26,6 +26,8 @@ def thinned(plan: Plan, window: range, versions: pl.DataFrame) -> pl.DataFrame:
     inside = (plan.periods.start(window.start) <= at) & (at < plan.periods.start(window.stop))
     if plan.changes_of:
         return versions.filter(_any(records, inside))
+    if plan.projection.past:
+        return versions
 
     intricate = kinds >= Kind.DELETE
     for name in {ABSENT, STATED_AT}.intersection(versions.columns):

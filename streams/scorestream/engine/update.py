@@ -27,7 +27,7 @@ class Update:
         """With SIGN: 1 for those that are new, -1 for those that are gone."""
         projection = (
             plan.projection
-            if plan.changes_of
+            if plan.changes_of or plan.projection.past
             else replace(plan.projection, columns=self._columns | plan.projection.columns)
         )
         view = (plan.periods, plan.restated, plan.changes_of, repr(projection))

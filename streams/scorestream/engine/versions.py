@@ -92,15 +92,18 @@ SCHEMA = pl.Schema(
 
 @dataclass(frozen=True)
 class Versions:
-    """The whole histories of some records, and by reference those of the records that they refer to."""
+    """The whole histories of some records, and by name those of the records that they refer to or roll up."""
 
     own: pl.DataFrame
     referred: Mapping[str, "Versions"] = field(default_factory=dict)
+    # For children: the time of their whole table's earliest undated version, from each of some segments on.
+    earliest_undated: Mapping[int, int] = field(default_factory=dict)
 
     def through(self, segment: int) -> "Versions":
         """As they were once that segment was committed."""
         referred = {name: versions.through(segment) for name, versions in self.referred.items()}
-        return Versions(self.own.filter(pl.col(SEGMENT) <= segment), referred)
+        earliest = {number: at for number, at in self.earliest_undated.items() if number <= segment}
+        return Versions(self.own.filter(pl.col(SEGMENT) <= segment), referred, earliest)
 
 
 def key_of(fields: Iterable[str]) -> pl.Expr:

@@ -64,8 +64,9 @@ class ScoringTask:
     @property
     def need(self) -> object:
         """Equal for tasks that need the same versions, as those of one table's sources mostly do."""
-        stores, references = self.view.stores.values(), repr(self.view.projection.references)
-        return (*stores, references, self.old.segment, self.new.segment, self.extends_horizon, *self.ranges)
+        stores, projection = self.view.stores.values(), self.view.projection
+        joins = repr((projection.references, projection.children))
+        return (*stores, joins, self.old.segment, self.new.segment, self.extends_horizon, *self.ranges)
 
     def add(self, compute: Callable[[], pl.DataFrame]) -> None:
         try:

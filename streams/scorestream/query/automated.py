@@ -16,6 +16,7 @@ from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.delta_sources import DeltaSource, delta_sources
 from scorestream.query.estimates import (
     incomplete_before,
+    lacking_inputs,
     outdated_before,
     undated_before,
     unknown_elements,
@@ -72,6 +73,7 @@ def _from_deltas(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> Score
     unknown = unknown_values(snapshot, deltas, query)
     early = (
         *outdated_before(snapshot, plan),
+        *lacking_inputs(snapshot, plan, query),
         *unknown_elements(snapshot, query),
         *incomplete_before(snapshot, plan),
         *undated_before(snapshot, snapshot.generation.plan(plan.source), query.indicator),

@@ -116,7 +116,7 @@ def _loose_plan(snapshot: Snapshot, source: str) -> Plan:
     kept = snapshot.streams[table].columns
 
     def is_usable(term: Node) -> bool:
-        is_own = all(field.column in kept for field in fields(term))
+        is_own = all(field.column in kept and not field.is_derived for field in fields(term))
         is_steady = Bound("as_of") not in bounds(term) and linear.crossings(term, plan.periods) is not None
         return is_own and is_steady and not script_calls(term)
 

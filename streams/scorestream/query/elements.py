@@ -101,8 +101,8 @@ def _from_table(snapshot: Snapshot, breakdown: str, origin: ElementTable, fixed:
                 unknown += unknown_counts(plan, portion, today, snapshot.run_script)
         records = pl.concat(frames)
         doubts = sorted(
-            f"'{'.'.join((origin.table, *field.via, field.name))}' is unknown for {count} record{'s' * (count != 1)}"
-            for field, count in unknown.items()
+            f"'{origin.table}.{name}' is unknown for {count} record{'s' * (count != 1)}"
+            for name, count in {field.brief: count for field, count in unknown.items()}.items()
         )
         allowed = frozenset(records["key"])
         labels, parents = (

@@ -1,19 +1,25 @@
 """Which periods have scores that the data does not fully support, and why."""
 
+from collections.abc import Iterable, Iterator
+from functools import partial
+
 import polars as pl
 
+from scorestream.clock import to_datetime
 from scorestream.engine.caveats import too_many_cells
 from scorestream.engine.cell_limit import MAX_CELLS
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import DOMAIN, MARKS, PERIOD, UNKNOWN_FIELDS, Plan
 from scorestream.engine.totals import running
 from scorestream.engine.versions import SEPARATOR
-from scorestream.model.expressions.tree import Field, fields
+from scorestream.model.definitions.names import fields_behind
+from scorestream.model.expressions.tree import Field, Past, Rollup, fields
 from scorestream.query.delta_sources import DeltaSource
 from scorestream.query.elements import catalogue
 from scorestream.query.query import REASON, Query
 from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
+from scorestream.storage import erasures
 
 _TOO_MANY_CELLS = f"lists make more than {MAX_CELLS:,} cells"
 _ONLY_UNKNOWN = rf"^(?:(?:'[^']*' is unknown|{_TOO_MANY_CELLS}) for \d+ \w+(?:; )?)+$"
@@ -36,6 +42,20 @@ def outdated_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
     return [(NEVER, reason) for reason in sorted(filter(None, reasons))]
 
 
+def lacking_inputs(snapshot: Snapshot, plan: Plan, query: Query) -> list[tuple[int, str]]:
+    """The same, for all periods, where a history function or a rollup may miss versions, of any record."""
+    if not (derived := [field for field in _fields_read(plan, query) if field.is_derived]):
+        return []
+    cutoffs, reasons = snapshot.once("version cutoffs", partial(erasures.version_cutoffs, snapshot.connection)), set()
+    for table, field in fields_behind(snapshot.definitions.tables, plan.projection.table, derived):
+        if isinstance(field, Past) and table in cutoffs:
+            reasons.add(f"table '{table}' was cleaned of versions before {to_datetime(cutoffs[table]).date()}")
+        elif isinstance(field, Rollup):
+            lacking = set(field.link).intersection(snapshot.streams[field.table].unkept)
+            reasons.update(f"table '{field.table}' did not keep '{name}' for some versions" for name in lacking)
+    return [(NEVER, reason) for reason in sorted(reasons)]
+
+
 def unknown_elements(snapshot: Snapshot, query: Query) -> list[tuple[int, str]]:
     """The same, for all periods, where an unknown value may decide which elements `elements_from` gives."""
     return [(NEVER, reason) for name in sorted(query.breakdowns) for reason in catalogue(snapshot, name).doubts]
@@ -46,7 +66,7 @@ def undated_before(snapshot: Snapshot, plan: Plan, indicator: str) -> list[tuple
     if not (starts := snapshot.starts(plan.source)) or plan.times_decide(indicator):
         return []
     read = fields(plan.condition) | fields(plan.tallies[indicator].nodes[0])
-    ways = {(), *(field.via[:depth] for field in read for depth in range(len(field.via) + 1))}
+    ways = {(), *_ways_to(read)}
     return [
         (start, f"table '{plan.projection.at(via).table}' has no history before {plan.periods.name(start)}")
         for via, start in sorted(starts.items())
@@ -62,15 +82,14 @@ def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dic
     marks = deltas.of(plan.caveats)
     if not marks[UNKNOWN_FIELDS].count():
         return {}
-    nodes = (plan.condition, *plan.tallies[query.indicator].nodes, *(plan.elements[name] for name in query.breakdowns))
-    read = {*plan.watched, *(field for node in nodes for field in fields(node))}
+    read = {*plan.watched, *_fields_read(plan, query)}
     parts = pl.col(UNKNOWN_FIELDS).str.split(SEPARATOR)
     marks = marks.filter(parts.list.first() == query.indicator).with_columns(parts.list.slice(1))
     if (domains := covered(snapshot.definitions, query.domain)) is not None:
         domain = Field(snapshot.definitions.tables[plan.projection.table].domain or "", "text")
         marks = marks.filter(pl.col(DOMAIN).is_in(list(domains)) | pl.col(UNKNOWN_FIELDS).list.contains(domain.column))
         read.add(domain)
-    names = {field.column: f"'{'.'.join((*field.via, field.name.removeprefix('::')))}' is unknown" for field in read}
+    names = {field.column: f"'{field.brief}' is unknown" for field in read}
     names[too_many_cells(plan.grouping(query.breakdowns, plan.tallies[query.indicator]))] = _TOO_MANY_CELLS
     named = pl.element().replace_strict(names, default=None, return_dtype=pl.String).drop_nulls().unique()
     marks = marks.with_columns(pl.col(UNKNOWN_FIELDS).list.eval(named)).explode(UNKNOWN_FIELDS, empty_as_null=False)
@@ -79,3 +98,16 @@ def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dic
     words = pl.format("{} for {} {}{}", UNKNOWN_FIELDS, MARKS, counted, plural).alias(REASON)
     counts = running(marks, [UNKNOWN_FIELDS], MARKS, deltas.window).sort(UNKNOWN_FIELDS)
     return dict(counts.group_by(PERIOD).agg(words.str.join("; ")).iter_rows())
+
+
+def _ways_to(read: Iterable[Field]) -> Iterator[tuple[str, ...]]:
+    """To each table that those fields are read from or through."""
+    for field in read:
+        yield from (field.via[:depth] for depth in range(len(field.via) + 1))
+        if isinstance(field, Rollup):
+            yield from ((*field.via, field.children, *way) for way in ((), *_ways_to(field.inputs)))
+
+
+def _fields_read(plan: Plan, query: Query) -> set[Field]:
+    nodes = (plan.condition, *plan.tallies[query.indicator].nodes, *(plan.elements[name] for name in query.breakdowns))
+    return {field for node in nodes for field in fields(node)}

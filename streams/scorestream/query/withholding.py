@@ -12,7 +12,7 @@ from scorestream.engine.plan import DOMAIN, LARGEST, PERIOD, ROWS, dimension, to
 from scorestream.engine.totals import COUNT, elements_held, running
 from scorestream.engine.versions import SEPARATOR, UNKEPT
 from scorestream.model.definitions.resolve import element_limit, matrix_limit, row_limit
-from scorestream.model.expressions.tree import fields
+from scorestream.model.expressions.tree import Field, fields
 from scorestream.query.delta_sources import DeltaSource
 from scorestream.query.elements import catalogue
 from scorestream.query.query import REASON, Query, every_period
@@ -98,8 +98,8 @@ def _unknown(deltas: DeltaSource, indicator: str, breakdowns: Sequence[str]) -> 
     if stored[UNKEPT].null_count() == len(stored):
         return {}
     read = (plan.condition, *plan.tallies[indicator].nodes, *(plan.elements[name] for name in breakdowns))
-    needed = {field.name for node in read for field in fields(node)} | plan.structural_fields
-    reasons = {name: f"the field '{name}' was not kept, or not readable, at that time" for name in needed}
+    needed = {field for node in read for field in fields(node)} | {Field(n, "text") for n in plan.structural_fields}
+    reasons = {field.name: f"{field.when_lacking} was not kept, or not readable, at that time" for field in needed}
     reasons[too_large(indicator)] = f"a record's value is {LARGEST:.0e} or more"
     unsure = running(stored.drop_nulls(UNKEPT), [UNKEPT], ROWS, deltas.window)
     unsure = unsure.with_columns(pl.col(UNKEPT).str.split(SEPARATOR)).explode(UNKEPT).sort(UNKEPT, descending=True)

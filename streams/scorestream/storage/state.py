@@ -1,7 +1,7 @@
-"""The histories that a source needs, from the state stores of its table and of those that it refers to."""
+"""The histories that a source needs, from the state stores of its table and of those that it refers to or rolls up."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -9,13 +9,14 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.cell_limit import referred_items
-from scorestream.engine.projection import Projection
+from scorestream.engine.projection import Children, Projection
 from scorestream.engine.versions import SEGMENT, Versions, key_of
 from scorestream.model.expressions.tree import Type
 from scorestream.storage.database import Store
 from scorestream.storage.lsm.state_store import StateStore, Thin
 from scorestream.storage.sharding import NUMBERS, SHARDS, Records, inside, united
 from scorestream.storage.streams import Stream
+from scorestream.storage.undated import earliest_undated
 
 Need = tuple[Projection, Mapping[str, Stream]]  # with the stream of each table
 
@@ -26,7 +27,7 @@ _ITEMS_AT_ONCE = 10_000_000  # of lists behind references, which are copied for 
 
 @dataclass(frozen=True)
 class StateView:
-    """One source's view of the state stores: the versions of its records, and of those that they refer to."""
+    """One source's view of the state stores: the versions of its records, and of those that they refer to or roll up."""
 
     projection: Projection
     stores: Mapping[str, StateStore]  # by table
@@ -36,7 +37,7 @@ class StateView:
         return self.stores[self.projection.table]
 
     def touched(self, after: int, ranges: Iterable[range] = (NUMBERS,)) -> Iterator[Records]:
-        """The records in the key ranges that the segments after `after` change, themselves or through a reference.
+        """The records in the key ranges that the segments after `after` change, themselves or through other records.
 
         They come in order, a bounded number at a time, and are looked for only when they are asked for.
         """
@@ -46,7 +47,7 @@ class StateView:
             yield united([changed, inside(reached, keys)]) if len(reached) else changed
 
     def versions(self, records: Records) -> Versions:
-        """The histories of the records, with texts coded, and those of all that they ever referred to."""
+        """The histories of the records, with texts coded, and of all that they ever referred to or had as children."""
         return self._gathered(self.projection, records, coded=True)
 
     def portions(
@@ -80,6 +81,11 @@ class StateView:
             name: self._gathered(target, self.stores[target.table].named(own.select(key_of(fields)).to_series()))
             for name, (fields, target) in projection.references.items()
         }
+        for name, children in projection.children.items():
+            target, store = children.projection, self.stores[children.projection.table]
+            found = self._gathered(target, store.referring(children.fields, records), coded=coded)
+            earliest = earliest_undated(store, found.own) if target.backfilled else {}
+            referred[name] = replace(found, earliest_undated=earliest)
         return Versions(own, referred)
 
     def _touched(self, projection: Projection, after: int) -> Records:
@@ -87,8 +93,23 @@ class StateView:
 
     def _reached(self, projection: Projection, after: int) -> Records:
         """The table's records that those segments change through other tables."""
-        state, references = self.stores[projection.table], projection.references.values() if after else ()
-        return united(state.referring(fields, self._touched(target, after)) for fields, target in references)
+        if not after:
+            return united([])
+        state, references = self.stores[projection.table], projection.references.values()
+        referring = (state.referring(fields, self._touched(target, after)) for fields, target in references)
+        parents = (self._parents(state, children, after) for children in projection.children.values())
+        return united(chain(referring, *parents))
+
+    def _parents(self, parents: StateStore, children: Children, after: int) -> Iterator[Records]:
+        """All that a changed child has ever named. A change that moves an undated table's start may bear on any."""
+        store = self.stores[children.projection.table]
+        for versions in store.in_portions(self._touched(children.projection, after)):
+            earliest = earliest_undated(store, versions) if children.projection.backfilled else {}
+            before = [at for segment, at in earliest.items() if segment <= after]
+            if before and any(at != before[-1] for segment, at in earliest.items() if segment > after):
+                yield parents.changed(0)
+                return
+            yield parents.named(versions.select(key_of(children.fields)).to_series())
 
 
 def smaller_portions(records: Records, versions: Versions) -> list[Records]:
@@ -118,7 +139,7 @@ class StateStores:
             for part in projection.walk():
                 stream = read[streams[part.table].id] = streams[part.table]
                 columns.setdefault(stream.id, {}).update(part.columns)
-                if part is not projection:  # any record may be referred to
+                if part is not projection:  # any record may be referred to, or be a child
                     whole.add(stream.id)
         for number, wanted in columns.items():
             state = self._held.get(number)

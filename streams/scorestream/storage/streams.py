@@ -45,6 +45,7 @@ streams = sa.Table(
     sa.Column("stale", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("erasures", sa.Integer, nullable=False, server_default="0"),
     sa.Column("pulled_until", Instant, nullable=False, server_default="0"),
+    sa.Column("unkept", sa.JSON, nullable=False, server_default="[]"),
 )
 
 
@@ -71,6 +72,7 @@ class Stream:
     stale: bool  # the table's loads have changed in a way that only a new stream can follow
     erasures: int  # rises with each that is asked for, so that a writer can tell that it has missed none
     pulled_until: int  # it holds all that a pull has found from before this instant
+    unkept: list[str]  # the fields that some of its versions lack, because the archive does
 
     def read_until(self, table: Table) -> int:
         """The watermark, which for a pulled table goes no further than the pull."""

@@ -22,6 +22,7 @@ from scorestream.connectors.formats.faults import (
     Faults,
     missing_note,
     unknown_creation_note,
+    unknown_parent_note,
 )
 from scorestream.connectors.formats.field_tracker import Presence, presence_in
 from scorestream.connectors.formats.framings import renamed_fault
@@ -67,7 +68,7 @@ class Decoder:
 
     `columns` are the fields to keep; the table's key, time and sequence fields are kept in any case. A change that
     is dated by a day alone counts from the start of that day among `days`. A bad value is a dead letter only in the
-    `used` fields, which by default are all.
+    `used` fields, which by default are all. Rollups find a record's parents by its `links`.
     """
 
     def __init__(
@@ -77,11 +78,13 @@ class Decoder:
         registry: Registry | None = None,
         days: Periods | None = None,
         used: Collection[str] | None = None,
+        links: Collection[str] = (),
     ) -> None:
         self._table, self._days = table, days or Periods(zone=table.timezone)
         self._types = _with_own_fields(table, columns)
         self._registry = registry or Registry()
         self._used = set(self._types if used is None else used)
+        self._links = sorted(links)
         self._reader = ChangeReader(table, self._types, self._used, self._registry)
         self._exclusion = Exclusion(table, self._types, self._registry)
 
@@ -162,10 +165,10 @@ class Decoder:
         texts = versions[MISSING].drop_nulls().unique() if MISSING in versions else ()
         missing = sorted(self._used & {name for names in texts for name in names.split(SEPARATOR)})
         notes = [*([AHEAD_NOTE] if STATED_AT in versions else []), *map(missing_note, missing)]
-        created_at = self._table.created_at
-        if created_at and UNKNOWN in versions and versions.select(lists(UNKNOWN, [created_at]).any()).item():
-            notes.append(unknown_creation_note(created_at))
-        return notes
+        if UNKNOWN not in versions:
+            return notes
+        worded = [(self._table.created_at, unknown_creation_note), *((n, unknown_parent_note) for n in self._links)]
+        return notes + [note(n) for n, note in worded if n and versions.select(lists(UNKNOWN, [n]).any()).item()]
 
     def _keyed(self, changes: pl.DataFrame, faults: Faults) -> pl.DataFrame:
         """Rejects the changes that name no record. A truncate needs none."""

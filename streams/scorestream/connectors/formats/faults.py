@@ -73,6 +73,10 @@ def missing_note(field: str) -> str:
     )
 
 
+def unknown_parent_note(field: str) -> str:
+    return f"some changes have a value of '{field}' that cannot be read, so a rollup may miss their records"
+
+
 def unknown_creation_note(field: str) -> str:
     return (
         f"some changes have a value of '{field}' that cannot be read; a record that has no other is missing from "

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import DAY
 from scorestream.features.cleaner.spec import RunSpec, Split
+from scorestream.model.definitions.resolve import tables_needed_whole
 from scorestream.pipeline.rebuild.retention import count_needless
 from scorestream.storage import cutoffs, erasures, generations, streams
 from scorestream.storage.database import Store
@@ -41,11 +42,16 @@ class OldVersions:
         return needless
 
     def _cutoff(self, connection: sa.Connection, table: str) -> int:
-        """No later than any retained score that reads the table. In whole days, since each rise costs a rebuild."""
-        stored = cutoffs.every(connection)
+        """No later than any retained score that reads the table. In whole days, since each rise costs a rebuild.
+
+        It is 0 for a table whose history functions need all versions.
+        """
+        stored, active = cutoffs.every(connection), generations.active(connection)
+        if any(table in tables_needed_whole(generation.definitions) for generation in active):
+            return 0
         needed = [
             max(stored.get(indicator, 0), self._foreseen.get(indicator, 0))
-            for generation in generations.active(connection)
+            for generation in active
             for plan in map(generation.plan, generation.builds)
             if any(part.table == table for part in plan.projection.walk())
             for indicator in plan.tallies

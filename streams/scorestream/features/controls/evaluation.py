@@ -14,6 +14,7 @@ from scorestream.features.controls.evidence import ENTITY, entity_of, matching, 
 from scorestream.model.definitions.controls import Template
 from scorestream.model.definitions.resolve import filter_condition
 from scorestream.model.expressions.evaluate import to_polars
+from scorestream.model.expressions.past import as_written
 from scorestream.query.elements import catalogue
 from scorestream.query.query import REASON, STATUS, Query
 from scorestream.query.scores import periods_of, scores
@@ -84,7 +85,7 @@ def _scripted(context: Context, template: Template, subjects: pl.DataFrame) -> p
     items = subjects.drop("problem", "indicators").to_dicts()
     calls: list[tuple[object, ...]] = [(item,) for item in items]
     if template.table is not None:
-        shown = [pl.col(field.column).alias(name) for name, field in shown_fields(context, template).items()]
+        shown = [to_polars(as_written(field)).alias(name) for name, field in shown_fields(context, template).items()]
         found = matching(context, template, subjects).sort(KEY).select(ENTITY, *shown).collect()
         found = found.with_columns(pl.selectors.datetime().dt.replace_time_zone("UTC"))
         records = found.rows_by_key(ENTITY, named=True)

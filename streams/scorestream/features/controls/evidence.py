@@ -17,6 +17,7 @@ from scorestream.model.definitions.controls import LARGEST_SAMPLE, EvidenceSampl
 from scorestream.model.definitions.resolve import filter_condition, template_nodes
 from scorestream.model.definitions.scopes import table_parser
 from scorestream.model.expressions.evaluate import to_polars
+from scorestream.model.expressions.past import as_written
 from scorestream.model.expressions.tree import Field, fields
 from scorestream.query.snapshot import Reader
 
@@ -42,9 +43,11 @@ def warnings(context: Context, template: Template, subjects: pl.DataFrame) -> di
     found: dict[str, list[str]] = {}
     if context.records(template.table).frame[UNKNOWN].count():
         records = _belonging(context, template, subjects).drop_nulls(UNKNOWN).collect()
-        for name, field in shown_fields(context, template).items():
+        for field in shown_fields(context, template).values():
             for entity, count in records.filter(lists(UNKNOWN, [field.column])).group_by(ENTITY).len().iter_rows():
-                found.setdefault(entity, []).append(f"'{name}' is unknown for {count} record{'s' * (count != 1)}")
+                found.setdefault(entity, []).append(
+                    f"'{field.brief}' is unknown for {count} record{'s' * (count != 1)}"
+                )
     return {entity: "; ".join(parts) for entity, parts in found.items()}
 
 
@@ -63,7 +66,7 @@ def _belonging(context: Context, template: Template, subjects: pl.DataFrame) -> 
 def shown_fields(context: Context, template: Template) -> dict[str, Field]:
     """All that the template reads, by the names that users write."""
     read = {field for node in template_nodes(context.definitions, template) for field in fields(node)}
-    return dict(sorted((".".join((*field.via, field.name)), field) for field in read))
+    return {field.label: field for field in sorted(read, key=lambda field: (field.label, field.name))}
 
 
 def samples(context: Context, template: Template, subjects: pl.DataFrame) -> pl.DataFrame:
@@ -98,7 +101,7 @@ def _size(sample: EvidenceSample, population: pl.Expr) -> pl.Expr:
 
 
 def _for_json(field: Field) -> pl.Expr:
-    column = pl.col(field.column)
+    column = to_polars(as_written(field))
     if field.type == "datetime":
         return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     if field.type == "decimal":  # as text, since a JSON number may lose digits in its reader

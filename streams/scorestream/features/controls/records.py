@@ -1,7 +1,7 @@
 """The records of a table as they were at a run."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import cached_property
 from operator import methodcaller
@@ -18,10 +18,11 @@ from scorestream.engine.versions import KEY, UNKEPT, UNKNOWN
 from scorestream.errors import ScorestreamError
 from scorestream.features.controls.tables.runs import Run
 from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.names import whole_histories
 from scorestream.model.definitions.resolve import nodes_read_by
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.model.expressions.tree import Node, bounds, fields
-from scorestream.storage import streams
+from scorestream.storage import erasures, streams
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
 from scorestream.storage.state import StateStores
@@ -46,6 +47,8 @@ class RunRecords:
     definitions: Definitions
     run: Run
     stale: str | None  # why they may be out of date
+    table: str
+    cleaned: Set[str]  # the tables that have lost old versions
 
     def check_current(self) -> None:
         """A verdict on stale records could pass a control that is failing."""
@@ -55,11 +58,12 @@ class RunRecords:
     def ready_for(self, nodes: Iterable[Node], frequency: str = "daily") -> pl.DataFrame:
         """The frame, with the bounds of the period that holds the run. Raises if a field was not kept."""
         nodes, frame = list(nodes), self.frame
-        names = sorted({field.name for node in nodes for field in fields(node)})
-        if frame[UNKEPT].null_count() < len(frame):
-            for name in names:
-                if frame.select(lacks([name]).any()).item():
-                    raise ScorestreamError(f"the field '{name}' was not kept for some records; collect them again")
+        read = sorted({field for node in nodes for field in fields(node)}, key=lambda field: field.name)
+        for field in read:
+            if frame[UNKEPT].count() and frame.select(lacks([field.name]).any()).item():
+                raise ScorestreamError(f"{field.when_lacking} was not kept for some records; collect them again")
+            if cleaned := sorted(whole_histories(self.definitions.tables, self.table, [field]) & self.cleaned):
+                raise ScorestreamError(f"'{field.label}' needs versions that the cleaner took from '{cleaned[0]}'")
         for bound in {bound for node in nodes for bound in bounds(node)}:
             periods = Periods.from_definitions(self.definitions, frequency)
             period = periods.holding(self.run.at)
@@ -99,7 +103,9 @@ def records_at(store: Store, connection: sa.Connection, generation: Generation, 
         )
         for portion in view.portions(view.touched(0))
     )
-    return RunRecords(pl.concat(portions, rechunk=True), d, run, stale)
+    return RunRecords(
+        pl.concat(portions, rechunk=True), d, run, stale, table, erasures.version_cutoffs(connection).keys()
+    )
 
 
 def as_text(node: Node) -> pl.Expr:

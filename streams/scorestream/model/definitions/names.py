@@ -1,11 +1,22 @@
 """Works out what a field's name means in a table: its type, and the references that lead to it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 
 from scorestream.model.definitions.problems import Unresolved
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.scope import ExpressionError
-from scorestream.model.expressions.tree import CHANGED_AT, PREVIOUS_CHANGED_AT, Field, Node, Type, fields
+from scorestream.model.expressions.tree import (
+    CHANGED_AT,
+    PREVIOUS_CHANGED_AT,
+    Field,
+    Node,
+    Past,
+    Rollup,
+    Type,
+    fields,
+    with_inputs,
+)
 
 
 def declared_types(table: Table) -> dict[str, Type]:
@@ -63,16 +74,34 @@ def find_field(tables: Mapping[str, Table], table: str, parts: Sequence[str]) ->
     return Field(name, declared_types(current).get(name, "text"), tuple(via))
 
 
+def owner_of(tables: Mapping[str, Table], table: str, field: Field) -> str:
+    """The table to which the field's references lead."""
+    return reduce(lambda owner, step: tables[owner].references[step].table, field.via, table)
+
+
 def columns_in(tables: Mapping[str, Table], table: str, node: Node) -> Iterator[tuple[str, str]]:
     """The tables and columns that an expression on `table` reads, with the fields that its references go by."""
-    for field in fields(node):
+    for owner, field in fields_behind(tables, table, fields(node)):
+        if field.name not in (CHANGED_AT, PREVIOUS_CHANGED_AT) and not field.is_derived:
+            yield owner, field.name
+
+
+def whole_histories(tables: Mapping[str, Table], table: str, read: Iterable[Field]) -> set[str]:
+    """The tables of which those fields of `table` need every version that a record has ever had."""
+    return {owner for owner, field in fields_behind(tables, table, read) if isinstance(field, Past)}
+
+
+def fields_behind(tables: Mapping[str, Table], table: str, read: Iterable[Field]) -> Iterator[tuple[str, Field]]:
+    """Those fields of `table` and all that they rest on, each with the table that has it."""
+    for field in with_inputs(read):
         owner = table
         for name in field.via:
             reference = tables[owner].references[name]
-            yield from ((owner, column) for column in reference.field)
+            yield from ((owner, Field(column, "text")) for column in reference.field)
             owner = reference.table
-        if field.name not in (CHANGED_AT, PREVIOUS_CHANGED_AT):
-            yield owner, field.name
+        yield owner, field
+        if isinstance(field, Rollup):
+            yield from fields_behind(tables, field.table, (*field.inputs, *(Field(n, "text") for n in field.link)))
 
 
 def _table(tables: Mapping[str, Table], name: str) -> Table:

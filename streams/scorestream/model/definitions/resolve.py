@@ -11,14 +11,21 @@ from scorestream.model.definitions.controls import Controls, ItemRecords, Record
 from scorestream.model.definitions.indicator import Breakdown, ElementTable, Indicator, Source
 from scorestream.model.definitions.limits import NO_LIMIT, PROFILES
 from scorestream.model.definitions.model import Definitions, entries, memoized
-from scorestream.model.definitions.names import columns_in, declared_types, named_fields, structural_fields
+from scorestream.model.definitions.names import (
+    columns_in,
+    declared_types,
+    named_fields,
+    structural_fields,
+    whole_histories,
+)
 from scorestream.model.definitions.problems import Unresolved
 from scorestream.model.definitions.scopes import require_type, source_parser, table_parser
+from scorestream.model.definitions.table import Table
 from scorestream.model.definitions.values import Model
 from scorestream.model.expressions import build
 from scorestream.model.expressions.formula import Component, parse_formula
 from scorestream.model.expressions.scope import Scope
-from scorestream.model.expressions.tree import TRUE, Call, Node, Type
+from scorestream.model.expressions.tree import TRUE, Call, Node, Type, fields
 
 
 def source_condition(d: Definitions, source: str) -> Node:
@@ -219,6 +226,8 @@ def item_nodes(d: Definitions, records: ItemRecords) -> list[Node]:
 def nodes_read_by(d: Definitions, entry: Model, name: str) -> Iterator[tuple[str, Node]]:
     """Each expression or field that the entry reads, with its table. A table keeps the fields that are named here."""
     match entry:
+        case Table():
+            yield from ((name, table_parser(d, name).field(rollup)) for rollup in entry.rollups)
         case Source():
             yield entry.table, source_condition(d, name)
             fields = (entry.changes_of, *(entry.text_index.fields if entry.text_index else ()))
@@ -256,6 +265,12 @@ def used_columns(d: Definitions, table: str) -> dict[str, Type]:
     types = declared_types(d.tables[table])
     names = {*structural_fields(d.tables[table]), *(column for owner, column in _columns_read(d) if owner == table)}
     return {name: types.get(name, "text") for name in sorted(names)}
+
+
+def tables_needed_whole(d: Definitions) -> set[str]:
+    """Those whose old versions some history function reads."""
+    read = (found for keys, entry in entries(d) for found in nodes_read_by(d, entry, keys[-1]))
+    return {whole for table, node in read for whole in whole_histories(d.tables, table, fields(node))}
 
 
 @memoized

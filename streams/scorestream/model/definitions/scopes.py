@@ -1,16 +1,18 @@
 """Parses expressions in the setting of a table or source. The parsers are loaded on first use."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
+from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.model import Definitions, memoized
-from scorestream.model.definitions.names import find_field
+from scorestream.model.definitions.names import find_field, owner_of
 from scorestream.model.definitions.problems import Unresolved
+from scorestream.model.definitions.table import Table
 from scorestream.model.definitions.values import WEEKDAYS
+from scorestream.model.expressions import rollups
 from scorestream.model.expressions.build import all_of
-from scorestream.model.expressions.scope import ExpressionError, Scope, ScriptSignature
-from scorestream.model.expressions.tree import Field, Node
+from scorestream.model.expressions.scope import PLAIN, ExpressionError, Scope, ScriptSignature
+from scorestream.model.expressions.tree import Field, Node, Rollup
 
 
 class ExpressionParser:
@@ -76,9 +78,64 @@ def table_parser(
 ) -> ExpressionParser:
     if table not in d.tables:
         raise Unresolved(f"unknown table {table!r}")
-    scope = scope_of(d, partial(find_field, d.tables, table), d.tables[table].timezone)
+    scope = field_finder(d, table, zone).scope
     scripts = {name: ScriptSignature(s.fields, s.returns, s.reads_period) for name, s in d.scripts.items()}
-    return ExpressionParser(replace(scope, changes_of=changes_of, scripts=scripts, timezone=zone or d.timezone))
+    return ExpressionParser(replace(scope, changes_of=changes_of, scripts=scripts))
+
+
+def field_finder(d: Definitions, table: str, zone: str | None = None) -> "FieldFinder":
+    return FieldFinder(d.tables, replace(scope_of(d, PLAIN.resolve, "UTC"), timezone=zone or d.timezone), table)
+
+
+class _Circular(ScorestreamError):
+    """No `ExpressionError`, so that the expressions on the way let it pass."""
+
+
+@dataclass(frozen=True)
+class FieldFinder:
+    """Gives the names in a table their meaning. That of a rollup takes parsing its expressions in the child table."""
+
+    tables: Mapping[str, Table]
+    settings: Scope
+    table: str
+    within: tuple[tuple[str, str], ...] = ()  # the tables and rollups that are being parsed, the outermost first
+
+    @property
+    def scope(self) -> Scope:
+        zone = self.tables[self.table].timezone
+        return replace(self.settings, resolve=self._field, table_timezone=zone, has_versions=True, scripts=None)
+
+    def children_of(self, name: str) -> ExpressionParser:
+        """For the expressions of one of the table's rollups."""
+        if (child := self.tables[self.table].rollups[name].table) not in self.tables:
+            raise Unresolved(f"unknown table {child!r}")
+        return ExpressionParser(replace(self, table=child, within=(*self.within, (self.table, name))).scope)
+
+    def _field(self, parts: tuple[str, ...]) -> Field:
+        field = find_field(self.tables, self.table, parts)
+        owner = owner_of(self.tables, self.table, field)
+        if field.name not in self.tables[owner].rollups:
+            return field
+        if (owner, field.name) in self.within[:1]:
+            raise _Circular(f"a rollup cannot read itself: {' -> '.join(n for _, n in (*self.within, self.within[0]))}")
+        if (owner, field.name) in self.within:
+            raise Unresolved(f"the rollup {field.name!r} reads itself")
+        try:
+            return replace(replace(self, table=owner)._rollup(field.name), via=field.via)
+        except (ExpressionError, _Circular) as error:
+            if self.within and isinstance(error, _Circular):
+                raise
+            raise Unresolved(f"the rollup {field.name!r} is wrong: {error}") from None
+
+    def _rollup(self, name: str) -> Rollup:
+        spec, parser = self.tables[self.table].rollups[name], self.children_of(name)
+        condition, value = rollups.checked(parser.condition(spec.where, spec.query)), None
+        if spec.aggregate != "count":
+            value = rollups.aggregated(parser.value(spec.value or ""), spec.aggregate)
+        kind = rollups.type_of(spec.aggregate, value)
+        return Rollup(
+            name, kind, table=spec.table, link=spec.field, aggregate=spec.aggregate, condition=condition, value=value
+        )
 
 
 def scope_of(d: Definitions, resolve: Callable[[tuple[str, ...]], Field], table_timezone: str) -> Scope:

@@ -3,12 +3,13 @@
 import codecs
 import re
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
 
 from scorestream.cluster_names import DEFAULT, qualified
-from scorestream.model.definitions.values import Age, Model, Names, Zone
+from scorestream.model.definitions.indicator import AGGREGATE_SPELLINGS
+from scorestream.model.definitions.values import Age, Model, Names, Zone, spelled
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
@@ -72,6 +73,20 @@ class DeclaredEnvelope(Model):
         return {name: getattr(self, name) for name in lists}
 
 
+RollupAggregate = Literal["count", "sum", "average", "min", "max"]
+
+
+class RollupDefinition(Model):
+    """A parent's field, made of the records of `table` whose `field` holds its key and that meet the conditions."""
+
+    table: str
+    field: Names = Field(min_length=1)
+    aggregate: Annotated[RollupAggregate, spelled(get_args(RollupAggregate), AGGREGATE_SPELLINGS)] = "count"
+    value: str | None = None
+    where: str | None = None
+    query: str | None = None
+
+
 class Table(Model):
     topics: Names = ()
     clusters: Names = Field(default=(DEFAULT,), min_length=1)  # each of them has all the topics
@@ -103,6 +118,7 @@ class Table(Model):
     deletes: Literal["apply", "by_time", "ignore"] = "apply"
     complete_from: date | None = None
     references: dict[str, Reference] = Field(default_factory=dict)
+    rollups: dict[str, RollupDefinition] = Field(default_factory=dict)
     domain: str | None = None
     renamed_from: Names = ()  # the table's own former names
 

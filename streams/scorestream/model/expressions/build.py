@@ -7,7 +7,19 @@ from decimal import Decimal
 from scorestream.clock import MINUTE, SECOND
 from scorestream.model.expressions import literals
 from scorestream.model.expressions.scope import PLAIN, ExpressionError, Scope
-from scorestream.model.expressions.tree import COMPARISONS, TRUE, Bound, Call, Constant, Field, Node, Type, bounds, walk
+from scorestream.model.expressions.tree import (
+    COMPARISONS,
+    TRUE,
+    Bound,
+    Call,
+    Constant,
+    Field,
+    Node,
+    Past,
+    Type,
+    bounds,
+    walk,
+)
 from scorestream.suggest import did_you_mean
 
 FALSE = Constant(False, "boolean")
@@ -43,8 +55,10 @@ def is_null_constant(node: Node) -> bool:
 
 def describe(node: Node) -> str:
     """How a message names a part of an expression."""
+    if isinstance(node, Past):
+        return f"the {node.type} {node.label}"
     if isinstance(node, Field):
-        return f"the {node.type} field '{'.'.join((*node.via, node.name.removeprefix('::')))}'"
+        return f"the {node.type} field '{node.label}'"
     if isinstance(node, Bound):
         return node.name
     if isinstance(node, Constant) and node.type in ("text", *NUMBERS):
@@ -250,6 +264,8 @@ def duration(length: int) -> Constant:
 def warnings_about(node: Node) -> Iterator[str]:
     """Names the comparisons that SQL allows, but that are seldom what was meant."""
     for part in walk(node):
+        if isinstance(part, Past):
+            yield from warnings_about(part.subject)
         if not isinstance(part, Call):
             continue
         if part.op in COMPARISONS and any(map(is_null_constant, part.args)):

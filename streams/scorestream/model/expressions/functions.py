@@ -7,7 +7,7 @@ from inspect import signature
 import polars as pl
 
 from scorestream.clock import DAY, HOUR, MINUTE, SECOND
-from scorestream.model.expressions import build, literals, times
+from scorestream.model.expressions import build, literals, past, times
 from scorestream.model.expressions.build import NULL, NUMBERS, TIMES, arithmetic, coerce, constant
 from scorestream.model.expressions.scope import ExpressionError, Scope
 from scorestream.model.expressions.tree import Bound, Call, Constant, Field, Node, Type
@@ -25,7 +25,7 @@ def call(name: str, args: Sequence[Node], scope: Scope) -> Node:
     if name in ("count", "sum", "avg", "min", "max"):
         raise ExpressionError(f"{name}() spans records: set the indicator's `aggregate`, or use least() or greatest()")
     if name not in _FUNCTIONS:
-        raise ExpressionError(f"there is no function '{name}'{did_you_mean(name, _FUNCTIONS)}")
+        raise ExpressionError(f"there is no function '{name}'{did_you_mean(name, [*_FUNCTIONS, *past.FORMS])}")
     form = signature(_FUNCTIONS[name])
     try:
         form.bind(scope, *args)
@@ -185,6 +185,8 @@ def _previous(scope: Scope, field: Node) -> Node:
 
 def _script(scope: Scope, name: Node) -> Node:
     called = _fixed_text(name, "a script's name")
+    if scope.scripts is None:
+        raise ExpressionError("script() cannot be called here")
     if called not in scope.scripts:
         raise ExpressionError(f"there is no script '{called}'{did_you_mean(called, scope.scripts)}")
     script = scope.scripts[called]

@@ -46,14 +46,15 @@ class Scope:
     week_starts_on: int = 0  # Monday is 0
     fiscal_year_starts_in: int = 1  # January is 1
     calendars: Mapping[str, Calendar] = field(default_factory=dict)
+    has_versions: bool = False  # so that the history functions apply
     changes_of: str | None = None
-    scripts: Mapping[str, ScriptSignature] = field(default_factory=dict)
+    scripts: Mapping[str, ScriptSignature] | None = field(default_factory=dict)  # None where none may be called
     table_timezone: str = "UTC"  # of the bare times in encoded queries, which are written as the table stores them
 
     def previous(self, term: str, current: Field) -> Field:
         """The field as it was in the version before the change."""
         self.need_changes(term)
-        if current.via or current.previous:
+        if current.via or current.previous or current.is_derived:
             raise ExpressionError(f"{term} takes a field of the source's own table")
         return replace(current, previous=True)
 

@@ -8,7 +8,7 @@ from sqlglot import TokenType, exp, parser, tokens
 from sqlglot.errors import ErrorLevel, ParseError, TokenError
 from sqlglot.tokenizer_core import Token
 
-from scorestream.model.expressions import build, functions, literals, times
+from scorestream.model.expressions import build, functions, literals, past, times
 from scorestream.model.expressions.build import NULL, constant
 from scorestream.model.expressions.literals import Interval
 from scorestream.model.expressions.scope import (
@@ -141,8 +141,7 @@ class _Translator:
         except ExpressionError as error:
             if isinstance(term, exp.Column | exp.Dot):
                 raise _TermError(error) from None
-            written = term.sql(normalize_functions=False, unsupported_level=ErrorLevel.IGNORE)
-            raise _TermError(in_term(written, error)) from None
+            raise _TermError(in_term(_written(term), error)) from None
         finally:
             self._depth -= 1
 
@@ -191,6 +190,9 @@ class _Translator:
             case exp.Trim() if not term.args.get("collation"):
                 name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(str(term.args.get("position")), "trim")
                 return functions.call(name, self._all(term.this, term.expression), scope)
+            case exp.Anonymous() if term.name.lower() in past.FORMS:
+                first = "".join(map(_written, term.expressions[:1]))
+                return past.call(term.name.lower(), self._all(*term.expressions), first, scope)
             case exp.Anonymous():
                 return functions.call(term.name, self._all(*term.expressions), scope)
         return self._predicate(term)
@@ -289,6 +291,10 @@ class _Translator:
             places = literals.read_number(sizes[1].name) if len(sizes) > 1 else constant(0)
             return functions.call("round", (value, places), self._scope)
         return value
+
+
+def _written(term: exp.Expr) -> str:
+    return term.sql(normalize_functions=False, unsupported_level=ErrorLevel.IGNORE)
 
 
 def _parts(term: exp.Expr) -> list[exp.Identifier]:

@@ -1,5 +1,7 @@
 """Builds the trees for days, weeks and months in the definitions' zone, and for the time between two instants."""
 
+from collections.abc import Callable
+
 from scorestream.clock import DAY, HOUR
 from scorestream.model.expressions import build
 from scorestream.model.expressions.build import arithmetic, coerce, constant
@@ -94,21 +96,30 @@ def elapsed(start: Node, end: Node, unit: int, scope: Scope) -> Node:
 
 
 def business_time(start: Node, end: Node, calendar: Node, scope: Scope, unit: int = HOUR) -> Node:
-    """Open time from start to end. `calendar` gives a calendar's name; a record that names none has no value."""
+    """Open time from start to end."""
+
+    def measured(name: str) -> Node:
+        chosen = Constant(scope.calendars[name], "text")
+        first, last = (Call("open_micros", (coerce(at, "datetime", scope), chosen), "integer") for at in (start, end))
+        return build.ratio(arithmetic("-", last, first), constant(unit))
+
+    return for_each_calendar(calendar, scope, measured)
+
+
+def for_each_calendar(calendar: Node, scope: Scope, measured: Callable[[str], Node]) -> Node:
+    """What is `measured` by the calendar whose name `calendar` gives. A record that names none has no value."""
     if isinstance(calendar, Call) and calendar.op == "case":
-        values = [business_time(start, end, name, scope, unit) for name in (*calendar.args[1::2], calendar.args[-1])]
+        values = [for_each_calendar(name, scope, measured) for name in (*calendar.args[1::2], calendar.args[-1])]
         return build.case(list(zip(calendar.args[:-1:2], values[:-1], strict=True)), values[-1])
     calendar = coerce(calendar, "text")
     if not isinstance(calendar, Constant):
         if not scope.calendars:
             raise ExpressionError("no calendar is defined: add one under `calendars`")
         names = [constant(name) for name in sorted(scope.calendars)]
-        return business_time(start, end, build.case([(build.compare("=", calendar, n), n) for n in names]), scope, unit)
+        return for_each_calendar(build.case([(build.compare("=", calendar, n), n) for n in names]), scope, measured)
     if calendar.value is None:
         return Constant(None, "float")
     name = str(calendar.value)
     if name not in scope.calendars:
         raise ExpressionError(f"there is no calendar '{name}'{did_you_mean(name, scope.calendars)}")
-    chosen = Constant(scope.calendars[name], "text")
-    start, end = (Call("open_micros", (coerce(node, "datetime", scope), chosen), "integer") for node in (start, end))
-    return build.ratio(arithmetic("-", end, start), constant(unit))
+    return measured(name)

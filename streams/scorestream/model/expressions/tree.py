@@ -22,8 +22,8 @@ Only formulas have `min`, `max` and `if`. Unlike `least`, `greatest` and `case`,
 condition.
 """
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
@@ -70,6 +70,71 @@ class Field:
     def column(self) -> str:
         return "::".join((*(("", "previous") if self.previous else ()), *self.via, self.name))
 
+    @property
+    def label(self) -> str:
+        """As users write it, apart from `previous`."""
+        return ".".join((*self.via, self.name.removeprefix("::")))
+
+    @property
+    def brief(self) -> str:
+        """How a reason names it."""
+        return self.label
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether the engine works it out from other fields."""
+        return type(self) is not Field
+
+    @property
+    def when_lacking(self) -> str:
+        """The subject of a sentence which says that it was not kept."""
+        return f"a field behind '{self.brief}'" if self.is_derived else f"the field '{self.name}'"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Past(Field):
+    """A history function, whose value the engine supplies as a column. `past.py` makes them."""
+
+    function: str
+    subject: "Node"  # the condition or value by which each version is judged
+    calendar: Constant | None
+    written: str = field(compare=False, repr=False)
+
+    @property
+    def label(self) -> str:
+        return self.written
+
+    @property
+    def brief(self) -> str:
+        names = sorted({part.name for part in with_inputs([self]) if not isinstance(part, Past)})
+        return f"{self.written.partition('(')[0]}({', '.join(names)})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollup(Field):
+    """An aggregate over the records of `table` whose `link` holds this record's key. The engine supplies it too."""
+
+    table: str
+    link: tuple[str, ...]
+    aggregate: str
+    condition: "Node"
+    value: "Node | None"  # None for a count
+
+    @property
+    def nodes(self) -> tuple["Node", ...]:
+        """What it evaluates for each child."""
+        return (self.condition,) if self.value is None else (self.condition, self.value)
+
+    @property
+    def inputs(self) -> set[Field]:
+        """The children's fields that those read."""
+        return {one for node in self.nodes for one in fields(node)}
+
+    @property
+    def children(self) -> str:
+        """Names the way to its children, as `via` names references."""
+        return "::".join(("", self.table, *self.link))
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -103,6 +168,14 @@ def walk(node: Node) -> Iterator[Node]:
 
 def fields(node: Node) -> set[Field]:
     return {part for part in walk(node) if isinstance(part, Field)}
+
+
+def with_inputs(read: Iterable[Field]) -> Iterator[Field]:
+    """The fields, and ahead of each history function those that it reads."""
+    for one in read:
+        if isinstance(one, Past):
+            yield from with_inputs(sorted(fields(one.subject), key=lambda part: part.name))
+        yield one
 
 
 def bounds(node: Node) -> set[Bound]:

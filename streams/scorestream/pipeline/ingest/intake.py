@@ -153,6 +153,7 @@ def decoder_for(d: Definitions, stream: streams.Stream, store: Store | sa.Connec
         Registry(schemas=schemas),
         days,
         used_columns(d, table),
+        {name for one in d.tables.values() for r in one.rollups.values() if r.table == table for name in r.field},
     )
 
 

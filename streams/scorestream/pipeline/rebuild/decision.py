@@ -16,7 +16,7 @@ from scorestream.storage.streams import Stream
 
 # These change what is done with versions, or where they come from, but not what a message means.
 _NOT_READING = {"topics", "created_at", "milestones", "fields", "keep", "complete_from", "references", "domain"}
-_NOT_READING |= {"renamed_from", "archive", "pull", "clusters"}
+_NOT_READING |= {"renamed_from", "archive", "pull", "clusters", "rollups"}
 
 
 @dataclass(frozen=True)

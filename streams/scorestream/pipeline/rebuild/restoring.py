@@ -12,7 +12,7 @@ from scorestream.connectors.files.opening import FileError
 from scorestream.connectors.formats.batches import Rejected
 from scorestream.connectors.formats.field_tracker import Presence, merged_presence
 from scorestream.engine.exports import KnownRows, lives
-from scorestream.engine.versions import INPUT, OFFSET
+from scorestream.engine.versions import INPUT, OFFSET, SEPARATOR, UNKEPT
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.ingest.archiving import PLACE, as_frame
 from scorestream.pipeline.ingest.intake import too_many_errors
@@ -43,6 +43,7 @@ class _Restored:
     notes: list[str] = field(default_factory=list)
     presence: Mapping[str, Presence] = field(default_factory=dict)
     converted: dict[int, set[int]] = field(default_factory=dict)  # by form, the inputs that it gave versions of
+    unkept: set[str] = field(default_factory=set)
     readable: int = 0
     stopped: str | None = None
 
@@ -94,7 +95,7 @@ def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
         inputs.put(connection, stream.id, {n: given | {"carried": n in carried} for n, given in positions.items()})
         segments.drop_rereads(connection, stream.id)
         presence = merged_presence(restored.presence, current.fields_present)
-        streams.update(connection, stream.id, settled=True, presence=presence)
+        streams.update(connection, stream.id, settled=True, presence=presence, unkept=sorted(restored.unkept))
         streams.add_notes(connection, stream.id, restored.notes)
         _note_conversions(connection, current, {n: reader.forms[n] for n in restored.converted}, restored.converted)
         if parent:
@@ -150,6 +151,8 @@ def _read(
         for versions in _versions(reader, stream, behind, reread, tallied):
             if len(versions := keep(versions) if keep else versions) and not add(versions):
                 break
+            for names in versions[UNKEPT].drop_nulls().unique() if UNKEPT in versions.columns else ():
+                restored.unkept.update(names.split(SEPARATOR))
     except FileError as error:
         restored.stopped, restored.letters = str(error), restored.letters[:room]
     lost = [letter for letter in restored.letters if not letter.counted]

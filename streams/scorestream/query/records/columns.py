@@ -1,6 +1,6 @@
 """The columns of a record list, in types that CSV and JSON can hold."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
@@ -11,7 +11,8 @@ from scorestream.errors import UsageError
 from scorestream.model.definitions import resolve
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.kernels import convert
-from scorestream.model.expressions.tree import CHANGED_AT, DTYPES, Field, Type, bounds, fields
+from scorestream.model.expressions.past import as_written
+from scorestream.model.expressions.tree import CHANGED_AT, DTYPES, Bound, Field, Type, bounds, fields
 from scorestream.suggest import did_you_mean
 
 VALUE = "value"  # what the record gives to the aggregate: 1 for a count
@@ -54,6 +55,18 @@ def with_values(d: Definitions, indicator: str, plan: Plan, spans: pl.DataFrame)
     return spans.with_columns(value.alias("::value"))
 
 
+def needed_for(shown: Iterable[Field]) -> set[Field]:
+    """The fields that the spans must carry."""
+    return {part for field in shown for part in fields(as_written(field))}
+
+
+def with_hours(plan: Plan, shown: Iterable[Field], spans: pl.DataFrame) -> pl.DataFrame:
+    """Puts the whole of each `hours_while` in the column of the part that is shown for it."""
+    wholes = {field.column: as_written(field, bool(plan.changes_of)) for field in shown if field.is_derived}
+    spans = spans.with_columns(plan.periods.bound(Bound("as_of"), spans[FIRST])) if wholes else spans
+    return spans.with_columns(compiled(node).alias(column) for column, node in wholes.items())
+
+
 def plain(value: pl.Expr, kind: Type, zone: str) -> pl.Expr:
     """Times are ISO 8601 in the zone, durations are seconds, and decimals are text, so that they keep their digits."""
     if kind == "datetime":
@@ -73,7 +86,7 @@ def typed(values: pl.Series, kind: Type, zone: str) -> pl.Series:
 
 
 def _name(field: Field) -> str:
-    name = ".".join((*field.via, field.name.removeprefix("::")))
+    name = field.label
     if field.previous:
         return f"previous({name})"
     return f"record.{name}" if name in _OURS else name

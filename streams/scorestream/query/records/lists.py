@@ -14,7 +14,16 @@ from scorestream.query.closed.past import ReportedSnapshot
 from scorestream.query.closed.records import Origin, edited_formula, mismatch, origin_of
 from scorestream.query.entered import entered_scores
 from scorestream.query.query import Query
-from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE, plain, shown_fields, with_values
+from scorestream.query.records.columns import (
+    BEFORE,
+    MOVEMENT,
+    VALUE,
+    needed_for,
+    plain,
+    shown_fields,
+    with_hours,
+    with_values,
+)
 from scorestream.query.records.members import leaves, members, plan_for
 from scorestream.query.rows import Row, rows
 from scorestream.query.scores import periods_of
@@ -184,8 +193,9 @@ def _shown(origin: Origin, page: RecordPage) -> dict[str, Field]:
 
 def _valued(origin: Origin, shown: dict[str, Field]) -> pl.DataFrame:
     snapshot, query = origin
-    plan = plan_for(snapshot, origin.source, query, shown.values())
+    plan = plan_for(snapshot, origin.source, query, needed_for(shown.values()))
     found = with_values(snapshot.definitions, query.indicator, plan, members(snapshot, plan, query))
+    found = with_hours(plan, shown.values(), found)
     return found.sort(pl.col(KEY).str.len_bytes(), KEY, AT, INPUT, OFFSET, ROW)  # 9 before 10
 
 

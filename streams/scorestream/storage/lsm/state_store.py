@@ -24,6 +24,7 @@ from scorestream.storage.sharding import NUMBERS, SHARDS, Records, inside, overl
 Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are not needed; it sees KEY as a number
 
 _ROWS_AT_ONCE = 250_000
+_RECORDS_AT_ONCE = 50_000
 _STORED_AT_ONCE = 8 << 20  # bytes of segments, for wide versions
 _MERGED_FOR_EACH = 5  # versions that may be merged for each that was loaded, which is more than is needed
 
@@ -123,6 +124,11 @@ class StateStore:
             versions = replaced(versions, versions[KEY].cat.to(keys.dtype))
         texts = (column for column in versions if isinstance(column.dtype, pl.Categorical))
         return replaced(versions, *(one.cast(pl.String) for one in texts if not coded or one.name in OPTIONAL))
+
+    def in_portions(self, records: Records) -> Iterator[pl.DataFrame]:
+        """`versions`, coded, for a bounded number of the records at a time."""
+        for start in range(0, len(records), _RECORDS_AT_ONCE):
+            yield self.versions(records[start : start + _RECORDS_AT_ONCE], coded=True)
 
     def _truncates(self) -> pl.DataFrame:
         truncates = truncates_of(self._parts)

@@ -35,8 +35,9 @@ def check_source(d: Definitions, source: Source, name: str, report: CheckReport)
     parser = source_parser(d, name)
     check_condition(parser, source.where, source.query, report)
     with report.trying("changes_of"):
-        if source.changes_of is not None and parser.field(source.changes_of).via:
-            report.error(f"must be a field of {source.table!r} itself, not one behind a reference", "changes_of")
+        if source.changes_of is not None and ((field := parser.field(source.changes_of)).via or field.is_derived):
+            other = "one behind a reference" if field.via else "a rollup"
+            report.error(f"must be a field of {source.table!r} itself, not {other}", "changes_of")
     for index, text in enumerate(source.text_index.fields if source.text_index else ()):
         keys = ("text_index", "fields", index)
         with report.trying(*keys):

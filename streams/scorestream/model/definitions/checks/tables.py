@@ -1,13 +1,17 @@
-"""Checks tables, their references, and the domains."""
+"""Checks tables, their references and rollups, and the domains."""
+
+from collections.abc import Sequence
 
 from scorestream.model.definitions.checks.common import check_parents
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.names import declared_types, name_fault, named_fields, structural_fields
 from scorestream.model.definitions.problems import CheckReport
+from scorestream.model.definitions.scopes import field_finder
 from scorestream.model.definitions.table import DeclaredEnvelope, Domains, Reference, Table
+from scorestream.model.expressions import rollups
 
 
-def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -> None:
+def check_table(d: Definitions, table: Table, table_name: str, report: CheckReport) -> None:
     types = declared_types(table)
     for fault in filter(None, map(name_fault, named_fields(table))):
         report.error(fault)
@@ -33,6 +37,8 @@ def check_table(d: Definitions, table: Table, _name: str, report: CheckReport) -
         report.error("Salesforce's events name a record only by its Id, so write 'key: Id'", "key")
     for name, reference in table.references.items():
         _check_reference(d, table, name, reference, report.within("references", name))
+    for name in table.rollups:
+        _check_rollup(d, table_name, name, report.within("rollups", name))
     for upstream, name in table.renamed.items():
         _check_renaming(table, upstream, name, report.within("renamed", upstream))
     _check_clusters(table, report)
@@ -118,18 +124,53 @@ def _check_reference(d: Definitions, table: Table, name: str, reference: Referen
         if table.fields.get(field) == "list":
             report.error(f"{field!r} is a list, but a reference leads to one record", "field")
     if report.knows("tables", reference.table, d.tables, "table"):
-        key = d.tables[reference.table].key
-        if len(key) != len(reference.field) and report.elsewhere("tables", reference.table).is_readable("key"):
-            report.error(f"must name as many fields as the key of {reference.table!r}: {', '.join(key)}", "field")
-        for field, theirs in zip(reference.field, key, strict=False):
-            own_type = declared_types(table).get(field, "text")
-            key_type = declared_types(d.tables[reference.table]).get(theirs, "text")
-            if own_type not in (key_type, "list"):
-                report.warn(
-                    f"{field!r} is {own_type}, but the key {theirs!r} of {reference.table!r} is {key_type}, so a value "
-                    "spelt differently, such as 007 for 7, finds no record; declare one type for both under 'fields'",
-                    "field",
-                )
+        _check_link(d, table, reference.field, reference.table, report)
+
+
+def _check_link(d: Definitions, table: Table, link: Sequence[str], target: str, report: CheckReport) -> None:
+    """The table's fields in `link` are to hold a key of the target."""
+    key = d.tables[target].key
+    if len(key) != len(link) and report.elsewhere("tables", target).is_readable("key"):
+        report.error(f"must name as many fields as the key of {target!r}: {', '.join(key)}", "field")
+    for field, theirs in zip(link, key, strict=False):
+        own_type = declared_types(table).get(field, "text")
+        key_type = declared_types(d.tables[target]).get(theirs, "text")
+        if own_type not in (key_type, "list"):
+            report.warn(
+                f"{field!r} is {own_type}, but the key {theirs!r} of {target!r} is {key_type}, so a value "
+                "spelt differently, such as 007 for 7, finds no record; declare one type for both under 'fields'",
+                "field",
+            )
+
+
+def _check_rollup(d: Definitions, parent: str, name: str, report: CheckReport) -> None:
+    table, rollup = d.tables[parent], d.tables[parent].rollups[name]
+    if fault := name_fault(name) or ("." in name and "a rollup's name cannot hold '.'"):
+        report.error(fault)
+    elif name in (*named_fields(table), *table.references, *table.renamed.values(), *table.exclude):
+        report.error(f"{parent!r} has a field or reference {name!r} already; give the rollup another name")
+    if rollup.value is None and rollup.aggregate != "count":
+        report.error(f"is missing; {rollup.aggregate} needs a field or an expression", "value")
+    elif rollup.value is not None and "aggregate" not in rollup.model_fields_set:
+        report.error("is missing; say what to do with the value, as in `aggregate: sum`", "aggregate")
+    elif rollup.value is not None and rollup.aggregate == "count":
+        report.warn("is not used: count counts records, whether they have this value or not", "value")
+    if not report.knows("tables", rollup.table, d.tables, "table"):
+        return
+    child, parser = d.tables[rollup.table], field_finder(d, parent).children_of(name)
+    _check_link(d, child, rollup.field, parent, report)
+    for field in rollup.field:
+        with report.trying("field"):
+            if (found := parser.field(field)).via or found.is_derived or found.type == "list":
+                report.error(f"{field!r} must be a single-valued field of {rollup.table!r} itself", "field")
+    if child.partial_updates and len({*rollup.field} - {*child.key}) > 1:
+        report.error(f"a partial update of {rollup.table!r} may give only some of these, and name no parent", "field")
+    for key in ("where", "query"):
+        with report.trying(key):
+            rollups.checked(parser.condition(**{key: getattr(rollup, key)}))
+    with report.trying("value"):
+        if rollup.value is not None and rollup.aggregate != "count":
+            rollups.aggregated(parser.value(rollup.value), rollup.aggregate)
 
 
 def check_domains(d: Definitions, domains: Domains, name: str, report: CheckReport) -> None:

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _create_publisher_checkpoints()
     _add_pulls()
     _add_closings()
+    _add_unkept_fields()
 
 
 def _add_pulls() -> None:
@@ -152,3 +153,7 @@ def _add_closings() -> None:
         sa.Column("at", sa.BigInteger, nullable=False, index=True),
         sa.Column("moment", sa.JSON, nullable=False),
     )
+
+
+def _add_unkept_fields() -> None:
+    op.add_column("streams", sa.Column("unkept", sa.JSON, nullable=False, server_default="[]"))
