@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import polars as pl
+
 from benchmarks import cells, peers
 from benchmarks.bench import UNTIL, Bench
 from benchmarks.figures import OURS, Sample
@@ -21,6 +23,8 @@ class Variant:
     debezium: bool = False
     transitions: bool = False
     reference: bool = False
+    history: bool = False
+    rollup: bool = False
 
 
 VARIANTS = {
@@ -30,13 +34,15 @@ VARIANTS = {
     "debezium": Variant((OURS, "bare"), debezium=True),
     "transitions": Variant((OURS,), transitions=True),
     "reference": Variant((OURS,), reference=True),
+    "history": Variant((OURS,), history=True),
+    "rollup": Variant((OURS,), rollup=True),
 }
 
 
 def run(bench: Bench) -> Iterator[Sample]:
     for name in bench.variants or VARIANTS:
         variant = VARIANTS[name]
-        possible = (OURS,) if variant.transitions or variant.reference else CONTENDERS
+        possible = (OURS,) if variant.transitions or variant.reference or variant.history or variant.rollup else CONTENDERS
         chosen = [contender for contender in bench.contenders or variant.contenders if contender in possible]
         # Contenders take turns, so that a slow minute of the machine does not fall on one of them alone.
         for turn in range(bench.runs):
@@ -69,10 +75,40 @@ def _ours(bench: Bench, case: str, variant: Variant, check: bool) -> Sample:
         definitions["breakdowns"]["department"] = {"value": "caller.department"}
         for name in ("new", "open", "resolved"):
             indicators[name]["breakdowns"].append("department")
+    if variant.history:
+        to_start = "hours_between(opened_at, first_time(state = 'In Progress'))"
+        indicators["hours_running"] = _more("open", aggregate="sum", value="hours_while(state <> 'On Hold')")
+        indicators["bounced"] = _more("open", where="times_changed(assignment_group) >= 2")
+        indicators["hours_to_start"] = _more("resolved", aggregate="average", value=to_start)
+    if variant.rollup:
+        tasks = list(map(_tasks, workload.incidents(bench.changes, UNTIL)))
+        changes += sum(map(len, tasks))
+        definitions["tables"]["task"] = {"topics": [bench.topic("task", tasks)], "key": "id", "updated_at": "updated"}
+        of_tasks = {"table": "task", "field": "incident"}
+        incident["rollups"] = {
+            "open_tasks": of_tasks | {"where": "state <> 'Closed'"},
+            "last_task": of_tasks | {"aggregate": "max", "value": "updated"},
+        }
+        indicators["with_tasks"] = _more("open", where="open_tasks >= 2")
+        since_task = "hours_between(last_task, resolved_at)"
+        indicators["hours_after_tasks"] = _more("resolved", aggregate="average", value=since_task)
     sample = ours.catch_up(case, changes)
     if check:
         ours.check(cells.expected(bench.changes, variant.pairs))
     return sample
+
+
+def _more(source: str, **settings: str) -> dict[str, object]:
+    return {"source": source, "breakdowns": ["priority", "group"], **settings}
+
+
+def _tasks(incidents: pl.DataFrame) -> pl.DataFrame:
+    """Each change to an incident after its first is also one to a task of it, of which it has up to three."""
+    fields = pl.Struct(dict.fromkeys(("sys_id", "sys_updated_on", "sys_mod_count", "state"), pl.String))
+    found = incidents.select(pl.col("value").str.json_decode(fields).struct.unnest())
+    key = pl.format("{}-{}", "sys_id", pl.col("sys_mod_count").cast(pl.Int64) % 3)
+    task = pl.struct(id=key, incident="sys_id", updated="sys_updated_on", state="state")
+    return found.filter(pl.col("sys_mod_count") != "0").select(key=key, value=task.struct.json_encode())
 
 
 def _peer(bench: Bench, case: str, variant: Variant, peer: str, check: bool) -> Sample:

@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -37,6 +38,7 @@ def counted(records, day):
         "open_not_updated_30d": sum(r["sys_updated_on"] <= end - 30 * DAY for r in open_),
         "open_age_hours": sum((last_second - r["opened_at"]) / HOUR for r in open_),
         "open_update_age_hours": sum((last_second - r["sys_updated_on"]) / HOUR for r in open_),
+        "open_bounced": 0,
         "resolved_by_first_group": sum(r["reassignment_count"] == "0" for r in resolved),
         "resolved_same_day": sum(r["opened_at"] >= day for r in resolved),
         "resolved_hours": sum((r["resolved_at"] - r["opened_at"]) / HOUR for r in resolved),
@@ -55,6 +57,9 @@ def counted(records, day):
         ("average_resolution_time", s["resolved_hours"], resolved, 1 / 24),
         ("percent_resolved_by_first_group", s["resolved_by_first_group"], resolved, 100),
         ("percent_resolved_same_day", s["resolved_same_day"], resolved, 100),
+        ("open_hours_running", sum((end - r["opened_at"]) / HOUR for r in open_ if r["state"] != "3"), open_, 1),
+        ("resolved_hours_running", s["resolved_hours"], resolved, 1),
+        ("resolved_hours_to_start", 0, [r for r in resolved if r["state"] == "2"], 1),
         ("average_close_time", s["closed_hours"], closed, 1 / 24),
         ("percent_self_service", s["closed_by_self_service"], closed, 100),
         ("percent_not_solved", s["closed_not_solved"], closed, 100),
@@ -116,6 +121,22 @@ def test_an_incident_that_ends_between_two_exports_counts_on_its_days(tmp_path):
         desk.collect([opened | ended | {"sys_updated_on": "2024-01-05 09:00:00"}])
         found = [desk.values(name, "2024-01-01", "2024-01-05") for name in ("open", "resolved", "closed")]
     assert found == [[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0]]
+
+
+def test_the_indicators_of_history_and_tasks(tmp_path):
+    def version(day, state, group, **more):
+        times = {"opened_at": "2024-01-01 00:00:00", "sys_updated_on": f"2024-01-0{day} 00:00:00"}
+        return {"sys_id": "1", "state": state, "assignment_group": group, **times, **more}
+
+    tasks = [{"sys_id": n, "incident": "1", "sys_updated_on": f"2024-01-0{n} 12:00:00"} for n in "1234"]
+    with Desk(tmp_path, re.sub(r"^#(?=  )", "", pack_text("servicenow-incident"), flags=re.MULTILINE)) as desk:
+        changes = [version(day, *pair) for day, pair in enumerate(("1a", "2b", "3a", "2b"), 1)]
+        desk.collect([*changes, version(5, "6", "b", resolved_at="2024-01-05 00:00:00")])
+        desk.collect(tasks, "incident_task")
+        found = {name: desk.values(name, "2024-01-01", "2024-01-05") for name in desk.definitions.indicators}
+    assert found["open_hours_running"] == [24, 48, 48, 72, None]
+    assert found["open_bounced"] == found["open_many_tasks"] == [0, 0, 0, 1, 0]
+    assert (found["resolved_hours_running"][-1], found["resolved_hours_to_start"][-1]) == (72, 24)
 
 
 @pytest.mark.skipif(not EXPORTS.exists(), reason="needs ServiceNow's demo incidents")

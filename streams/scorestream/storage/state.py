@@ -27,7 +27,7 @@ _ITEMS_AT_ONCE = 10_000_000  # of lists behind references, which are copied for 
 
 @dataclass(frozen=True)
 class StateView:
-    """One source's view of the state stores: the versions of its records, and of those that they refer to or roll up."""
+    """One source's view of the state stores: the versions of its records, and of those that they are joined to."""
 
     projection: Projection
     stores: Mapping[str, StateStore]  # by table

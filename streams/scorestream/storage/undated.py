@@ -1,4 +1,4 @@
-"""Finds when a child table's undated rows begin, which says whether a child counts before the load that first had it."""
+"""Finds when a child table's undated rows begin, which says whether a child counts before it was first seen."""
 
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary

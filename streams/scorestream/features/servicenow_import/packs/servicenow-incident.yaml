@@ -14,6 +14,10 @@ tables:
     milestones: [resolved_at, closed_at]  # they count on their day, however late they are seen; add your own
     keep: [number, short_description]  # for record lists
     fields: {reassignment_count: integer}
+    # To count incidents by their tasks, take the `#` off these lines and off `open_many_tasks`, and collect the tasks too.
+#    rollups:
+#      tasks: {table: incident_task, field: incident}
+#  incident_task: {topics: [servicenow.incident_task], key: sys_id, updated_at: sys_updated_on, created_at: sys_created_on}
 
 # "Today" is the day being scored.
 sources:
@@ -163,6 +167,27 @@ indicators:
     title: "% of incidents resolved on the same day opened"
     formula: "[[resolved_same_day]] / [[resolved]] * 100"
     <<: *high_share
+
+  # From each incident's own history. These need its changes: one export shows a single state and group.
+  open_hours_running:
+    title: Average age of open incidents without time on hold
+    <<: *of_open
+    aggregate: average
+    value: hours_while(state <> 3)  # name a calendar, as in hours_while(state <> 3, 'desk'), for office hours
+    unit: hours
+  open_bounced:
+    title: Number of open incidents that changed group three times or more
+    <<: *of_open
+    where: times_changed(assignment_group) >= 3
+  resolved_hours_running:
+    title: Average resolution time without time on hold
+    <<: &resolved_time {<<: *of_resolved, aggregate: average, unit: hours, direction: minimize}
+    value: hours_between(opened_at, resolved_at) - hours_while(state = 3)
+  resolved_hours_to_start:
+    title: Average time until work began on resolved incidents
+    <<: *resolved_time
+    value: hours_between(opened_at, first_time(state = 2))
+#  open_many_tasks: {title: Number of open incidents with more than three tasks, <<: *of_open, where: tasks > 3}
 
   # Closed incidents. Close codes differ between releases: compare these with yours.
   closed:

@@ -3,9 +3,10 @@
 from scorestream.model.definitions.checks.common import check_schedule
 from scorestream.model.definitions.controls import Controls, Item, RecordFilter, Template
 from scorestream.model.definitions.model import Definitions
+from scorestream.model.definitions.names import fields_behind
 from scorestream.model.definitions.problems import CheckReport
 from scorestream.model.definitions.scopes import require_type, table_parser
-from scorestream.model.expressions.tree import Call, Node, walk
+from scorestream.model.expressions.tree import Call, Node, Rollup, bounds, fields, walk
 from scorestream.suggest import did_you_mean
 
 _ON_A_TABLE = ("table", "where", "query", "entity", "sample")
@@ -61,7 +62,7 @@ def _check_template(d: Definitions, template: Template, report: CheckReport) -> 
         _check_text(d, template.table, template.entity, report, "entity")
         for index, name in enumerate(template.sample.fields):
             with report.trying("sample", "fields", index):
-                table_parser(d, template.table).field(name)
+                _check_usable(d, template.table, table_parser(d, template.table).field(name), report, "sample")
 
 
 def _check_item(d: Definitions, item: Item, report: CheckReport) -> None:
@@ -84,7 +85,7 @@ def _check_item(d: Definitions, item: Item, report: CheckReport) -> None:
 def _check_filter(d: Definitions, part: RecordFilter, table: str, report: CheckReport) -> None:
     for key in ("where", "query"):
         with report.trying(key):
-            _refuse_scripts(table_parser(d, table).condition(**{key: getattr(part, key)}), report, key)
+            _check_usable(d, table, table_parser(d, table).condition(**{key: getattr(part, key)}), report, key)
 
 
 def _check_text(d: Definitions, table: str, text: str | None, report: CheckReport, key: str) -> None:
@@ -92,10 +93,13 @@ def _check_text(d: Definitions, table: str, text: str | None, report: CheckRepor
         if text is not None:
             node = table_parser(d, table).value(text)
             require_type(node, ("text", "integer"), "this must be text or an integer")
-            _refuse_scripts(node, report, key)
+            _check_usable(d, table, node, report, key)
 
 
-def _refuse_scripts(node: Node, report: CheckReport, key: str) -> None:
+def _check_usable(d: Definitions, table: str, node: Node, report: CheckReport, key: str) -> None:
+    for _, field in fields_behind(d.tables, table, fields(node)):
+        if isinstance(field, Rollup) and any(map(bounds, field.nodes)):
+            report.error(f"cannot read the rollup {field.name!r} in controls, since it reads a period bound", key)
     # An expression skips the records for which its script fails, which could pass a control unnoticed.
     if any(isinstance(part, Call) and part.op == "script" for part in walk(node)):
         report.error("cannot call script() in controls; use a template with `type: script`", key)
