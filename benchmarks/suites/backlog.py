@@ -42,7 +42,9 @@ VARIANTS = {
 def run(bench: Bench) -> Iterator[Sample]:
     for name in bench.variants or VARIANTS:
         variant = VARIANTS[name]
-        possible = (OURS,) if variant.transitions or variant.reference or variant.history or variant.rollup else CONTENDERS
+        possible = (
+            (OURS,) if variant.transitions or variant.reference or variant.history or variant.rollup else CONTENDERS
+        )
         chosen = [contender for contender in bench.contenders or variant.contenders if contender in possible]
         # Contenders take turns, so that a slow minute of the machine does not fall on one of them alone.
         for turn in range(bench.runs):

@@ -70,7 +70,6 @@ class Breakdown(Model):
 
 
 AGGREGATES = ("count", "sum", "average", "min", "max", "count_distinct", "median")
-AGGREGATE_SPELLINGS = {"avg": "average", "mean": "average", "minimum": "min", "maximum": "max"}
 
 _PERCENTILE = re.compile(r"p(100|\d\d?(?:\.\d+)?)")
 
@@ -84,7 +83,7 @@ def _aggregate(name: str) -> str:
 
 Aggregate = Annotated[
     str,
-    spelled(AGGREGATES, AGGREGATE_SPELLINGS),
+    spelled(AGGREGATES, {"avg": "average", "mean": "average", "minimum": "min", "maximum": "max"}),
     AfterValidator(_aggregate),
 ]
 Direction = Literal["maximize", "minimize", "none"]

@@ -3,13 +3,13 @@
 import codecs
 import re
 from datetime import date
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
 from scorestream.cluster_names import DEFAULT, qualified
-from scorestream.model.definitions.indicator import AGGREGATE_SPELLINGS
-from scorestream.model.definitions.values import Age, Model, Names, Zone, spelled
+from scorestream.model.definitions.indicator import Aggregate
+from scorestream.model.definitions.values import Age, Model, Names, Zone
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
@@ -73,15 +73,12 @@ class DeclaredEnvelope(Model):
         return {name: getattr(self, name) for name in lists}
 
 
-RollupAggregate = Literal["count", "sum", "average", "min", "max"]
-
-
 class RollupDefinition(Model):
     """A parent's field, made of the records of `table` whose `field` holds its key and that meet the conditions."""
 
     table: str
     field: Names = Field(min_length=1)
-    aggregate: Annotated[RollupAggregate, spelled(get_args(RollupAggregate), AGGREGATE_SPELLINGS)] = "count"
+    aggregate: Aggregate = "count"
     value: str | None = None
     where: str | None = None
     query: str | None = None

@@ -58,7 +58,7 @@ def _tree(text: str) -> "ParseTree":
     if related := re.search(r"\^(?:OR|NQ)?(RLQUERY[^^]*)", text):
         raise ExpressionError(
             f"in `{shorten(related[1])}`: a related-list condition counts another table's records: "
-            "put the source on that table, and reach this one through a reference"
+            "give this table a rollup of them, and compare that in `where`"
         )
     try:
         return _parser().parse(text)

@@ -33,6 +33,8 @@ def times_against_bounds(node: Node) -> Iterator[Node]:
 
 def aggregated(value: Node, aggregate: str) -> Node:
     """The value as the aggregate takes it. A boolean is 1 or 0, and a sum is exact, so a float is rounded first."""
+    if aggregate not in ("sum", "average", "min", "max"):
+        raise ExpressionError(f"a rollup can count, or take a sum, average, min or max, but no {aggregate}")
     value, is_extreme = checked(value), aggregate in ("min", "max")
     if value.type == "boolean":
         return Call("cast", (value,), "integer")

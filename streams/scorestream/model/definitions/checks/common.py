@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
+from scorestream.model.definitions.indicator import Indicator
 from scorestream.model.definitions.problems import CheckReport
 from scorestream.model.definitions.scopes import ExpressionParser
+from scorestream.model.definitions.table import RollupDefinition
 
 
 def check_condition(parser: ExpressionParser, where: str | None, query: str | None, report: CheckReport) -> None:
@@ -21,6 +23,16 @@ def check_schedule(cron: str | None, report: CheckReport) -> None:
             "give five: minute, hour, day of the month, month and day of the week",
             "schedule",
         )
+
+
+def check_value_given(entry: Indicator | RollupDefinition, report: CheckReport) -> None:
+    """A value and an aggregate other than `count` go together."""
+    if entry.value is None and entry.aggregate != "count":
+        report.error(f"is missing; {entry.aggregate} needs a field or an expression", "value")
+    elif entry.value is not None and "aggregate" not in entry.model_fields_set:
+        report.error("is missing; say what to do with the value, as in `aggregate: sum`", "aggregate")
+    elif entry.value is not None and entry.aggregate == "count":
+        report.warn("is not used: count counts records, whether they have this value or not", "value")
 
 
 def cycles(leads_to: Mapping[str, Iterable[str]]) -> list[list[str]]:

@@ -5,7 +5,12 @@ from itertools import pairwise
 
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions import resolve
-from scorestream.model.definitions.checks.common import check_condition, check_parents, check_schedule
+from scorestream.model.definitions.checks.common import (
+    check_condition,
+    check_parents,
+    check_schedule,
+    check_value_given,
+)
 from scorestream.model.definitions.checks.formulas import check_formula
 from scorestream.model.definitions.indicator import Breakdown, ElementTable, Indicator, JobDefinition, Source
 from scorestream.model.definitions.model import Definitions
@@ -149,12 +154,7 @@ def _check_breakdowns(d: Definitions, indicator: Indicator, report: CheckReport)
 
 
 def _check_expressions(d: Definitions, indicator: Indicator, name: str, source: str, report: CheckReport) -> None:
-    if indicator.value is None and indicator.aggregate != "count":
-        report.error(f"is missing; {indicator.aggregate} needs a field or an expression", "value")
-    elif indicator.value is not None and "aggregate" not in indicator.model_fields_set:
-        report.error("is missing; say what to do with the value, as in `aggregate: sum`", "aggregate")
-    elif indicator.value is not None and indicator.aggregate == "count":
-        report.warn("is not used: count counts records, whether they have this value or not", "value")
+    check_value_given(indicator, report)
     with report.trying():
         check_condition(source_parser(d, source), indicator.where, indicator.query, report)
     with report.trying("value"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scorestream.model.definitions.checks.common import check_parents
+from scorestream.model.definitions.checks.common import check_parents, check_value_given
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.names import declared_types, name_fault, named_fields, structural_fields
 from scorestream.model.definitions.problems import CheckReport
@@ -149,12 +149,7 @@ def _check_rollup(d: Definitions, parent: str, name: str, report: CheckReport) -
         report.error(fault)
     elif name in (*named_fields(table), *table.references, *table.renamed.values(), *table.exclude):
         report.error(f"{parent!r} has a field or reference {name!r} already; give the rollup another name")
-    if rollup.value is None and rollup.aggregate != "count":
-        report.error(f"is missing; {rollup.aggregate} needs a field or an expression", "value")
-    elif rollup.value is not None and "aggregate" not in rollup.model_fields_set:
-        report.error("is missing; say what to do with the value, as in `aggregate: sum`", "aggregate")
-    elif rollup.value is not None and rollup.aggregate == "count":
-        report.warn("is not used: count counts records, whether they have this value or not", "value")
+    check_value_given(rollup, report)
     if not report.knows("tables", rollup.table, d.tables, "table"):
         return
     child, parser = d.tables[rollup.table], field_finder(d, parent).children_of(name)
