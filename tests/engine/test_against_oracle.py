@@ -1,4 +1,7 @@
-"""The product equals a plain recomputation. `ORACLE_SEEDS=0:500` tries more worlds, at a few seconds each."""
+"""The product equals a plain recomputation. `ORACLE_SEEDS=0:500` tries more worlds, at a few seconds each.
+
+Those from seed 1000 on have history functions and rollups.
+"""
 
 import os
 
@@ -13,7 +16,7 @@ from tests.support.oracle_model import Rule
 from tests.support.oracle_trial import rules_reached, trial
 
 ASKED = os.environ.get("ORACLE_SEEDS")
-SMALL, LARGE, ON_POSTGRESQL = [15, 104, 113], [7, 118], [106, 116]
+SMALL, LARGE, ON_POSTGRESQL = [15, 104, 113, 1018], [7, 118, 1001], [106, 116]
 SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else SMALL
 LEAST = 0 if ASKED else 1  # scores to compare; in a world picked blindly, no record may count
 

@@ -35,7 +35,12 @@ tables:
     domain: site
     fields: {opened: datetime, resolved: datetime, amount: decimal, size: integer, tags: list}
     references: {group: {table: team, field: team}}
-  team: {key: id, fields: {size: integer}}
+  team:
+    key: id
+    fields: {size: integer}
+    rollups:
+      load: {table: ticket, field: team, aggregate: sum, value: amount, where: "state = 'open'"}
+      largest: {table: ticket, field: team, aggregate: max, value: size}
 sources:
   open: {table: ticket, where: "state = 'open'"}
   resolved: {table: ticket, frequency: weekly, where: "resolved >= period_start AND resolved < period_end"}
@@ -44,6 +49,8 @@ sources:
   restated: {table: ticket, history: restated, frequency: monthly}
   moves: {table: ticket, changes_of: state, where: "previous(state) = 'open'"}
   teams: {table: team, where: "size > 2"}
+  bounced: {table: ticket, where: "times_changed(team) > 1 AND last_time(state = 'open') >= period_start"}
+  loaded: {table: team, where: largest > 2}
 breakdowns:
   state: {value: state}
   tag: {value: tags}
@@ -59,6 +66,8 @@ indicators:
   restated: {source: restated, aggregate: count_distinct, value: team, breakdowns: [state]}
   moves: {source: moves, aggregate: sum, value: "hours_between(previous_changed_at, changed_at)"}
   teams: {source: teams, aggregate: count}
+  bounced: {source: bounced, aggregate: sum, value: "hours_while(state = 'open', 'desk')"}
+  loaded: {source: loaded, aggregate: sum, value: load}
 """
 
 FIELDS = {
@@ -110,7 +119,7 @@ def digests():
     d, tables, found = loads(DEFINITIONS), {"ticket": changes_of("t", 60), "team": changes_of("g", 8)}, {}
 
     def gathered(projection):
-        referred = {name: gathered(target) for name, (_, target) in projection.references.items()}
+        referred = {name: gathered(target) for name, target in projection.joined.items()}
         return v.Versions(projection.select(tables[projection.table]), referred)
 
     for source in d.sources:

@@ -157,3 +157,12 @@ def test_a_condition_on_an_undated_reference_is_estimated_and_a_breakdown_is_not
         desk.collect("id,region\nc,N\n", "customer")
         assert desk.rows("sales", "2024-03-01", by=["region"]) == [("2024-03-01", "N", 1, "final")]
         assert desk.rows("north", "2024-03-01") == [("2024-03-01", 1, "estimated")]
+
+
+def test_a_record_counts_once_though_an_early_tombstone_lets_a_later_life_reach_back(tickets):
+    feed = tickets({"milestones": ["closed"]}, {"where": None})
+    feed.send("c", 1, 1, log=1)
+    feed.send("u", 5, 1)
+    feed.send(None, 2, 1)
+    feed.send("c", 6, 1, closed="2024-03-03T12:00")
+    assert feed.days(7) == [1] * 7

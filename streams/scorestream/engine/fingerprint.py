@@ -16,7 +16,7 @@ from scorestream.engine.periods import Periods
 
 # A change retracts what the record's earlier versions added by computing it again. So raise this whenever the same
 # versions would give other deltas, and every store scores its sources anew.
-ENGINE_VERSION = 2
+ENGINE_VERSION = 3
 
 # The metadata of a dataclass's field that leaves the fingerprint as it was for those who do not use it.
 UNLESS_EMPTY = {"in the fingerprint": "unless empty"}

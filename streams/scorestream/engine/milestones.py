@@ -50,7 +50,9 @@ def reaching_back(spans: pl.DataFrame, projection: Projection, periods: Periods)
     value_firsts = [_earliest_ahead(lives, np.minimum(first, one)) for one in firsts]
     # A value that reaches back further than the record had existed needs a version to stand in.
     first = np.where(begins, np.min(value_firsts, axis=0), first)
-    following = np.where(np.roll(begins, -1), NEVER, np.roll(first, -1))
+    # Over the whole record, since a tombstone that is dated early lets a later life reach into an earlier one.
+    earliest = spans[EARLIEST].to_numpy()
+    following = np.where(np.roll(earliest, -1), NEVER, np.roll(_earliest_ahead(earliest.cumsum(), first), -1))
     stop = np.minimum(np.where(is_last, spans[STOP].to_numpy(), NEVER), following)
     columns = {FIRST: first, STOP: stop}
     for name, value_first in zip(projection.milestones, value_firsts, strict=True):
@@ -114,9 +116,9 @@ def _last_where(value: pl.Expr, condition: pl.Expr) -> pl.Expr:
     return value.gather(pl.when(condition).then(_NUMBER).forward_fill())
 
 
-def _earliest_ahead(lives: Numbers, periods: Numbers) -> Numbers:
-    """For each version, the least of the periods from it to the end of its life."""
-    least: Numbers = np.minimum.accumulate((lives * SLOTS + periods)[::-1])[::-1] % SLOTS
+def _earliest_ahead(runs: Numbers, periods: Numbers) -> Numbers:
+    """For each version, the least of the periods from it to the end of its run, which is a life or a record."""
+    least: Numbers = np.minimum.accumulate((runs * SLOTS + periods)[::-1])[::-1] % SLOTS
     return least
 
 

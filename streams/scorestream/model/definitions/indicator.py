@@ -1,16 +1,14 @@
 """Models the sections that say what is scored: `sources`, `breakdowns`, `indicators` and `jobs`."""
 
-import re
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from scorestream.model.definitions.limits import Limit
 from scorestream.model.definitions.schedule import Cron
-from scorestream.model.definitions.values import Frequency, Model, Names, Zone, spelled
-from scorestream.suggest import did_you_mean
+from scorestream.model.definitions.values import PERCENTILE, Aggregate, Frequency, Model, Names, Zone, spelled
 
 
 class TextIndex(Model):
@@ -69,23 +67,6 @@ class Breakdown(Model):
         return tuple(dict.fromkeys((*listed, *self.parents.values()))) if listed else ()
 
 
-AGGREGATES = ("count", "sum", "average", "min", "max", "count_distinct", "median")
-
-_PERCENTILE = re.compile(r"p(100|\d\d?(?:\.\d+)?)")
-
-
-def _aggregate(name: str) -> str:
-    if name not in AGGREGATES and not _PERCENTILE.fullmatch(name):
-        hint = did_you_mean(name, AGGREGATES) or f"; use {', '.join(AGGREGATES)} or a percentile such as p90"
-        raise ValueError(f"unknown aggregate {name!r}{hint}")
-    return name
-
-
-Aggregate = Annotated[
-    str,
-    spelled(AGGREGATES, {"avg": "average", "mean": "average", "minimum": "min", "maximum": "max"}),
-    AfterValidator(_aggregate),
-]
 Direction = Literal["maximize", "minimize", "none"]
 Pairs = tuple[tuple[str, str], ...]
 
@@ -126,7 +107,7 @@ class Indicator(Model):
     @property
     def quantile(self) -> float | None:
         """From 0 to 1 for `median` and percentiles, else None."""
-        if match := _PERCENTILE.fullmatch(self.aggregate):
+        if match := PERCENTILE.fullmatch(self.aggregate):
             return float(Decimal(match[1]) / 100)
         return 0.5 if self.aggregate == "median" else None
 

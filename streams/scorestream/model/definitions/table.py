@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from scorestream.cluster_names import DEFAULT, qualified
-from scorestream.model.definitions.indicator import Aggregate
-from scorestream.model.definitions.values import Age, Model, Names, Zone
+from scorestream.model.definitions.values import Age, Aggregate, Model, Names, Zone
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "date", "datetime", "duration", "list"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]

@@ -106,3 +106,22 @@ Frequency = Annotated[
         },
     ),
 ]
+
+
+AGGREGATES = ("count", "sum", "average", "min", "max", "count_distinct", "median")
+
+PERCENTILE = re.compile(r"p(100|\d\d?(?:\.\d+)?)")
+
+
+def _aggregate(name: str) -> str:
+    if name not in AGGREGATES and not PERCENTILE.fullmatch(name):
+        hint = did_you_mean(name, AGGREGATES) or f"; use {', '.join(AGGREGATES)} or a percentile such as p90"
+        raise ValueError(f"unknown aggregate {name!r}{hint}")
+    return name
+
+
+Aggregate = Annotated[
+    str,
+    spelled(AGGREGATES, {"avg": "average", "mean": "average", "minimum": "min", "maximum": "max"}),
+    AfterValidator(_aggregate),
+]

@@ -86,7 +86,7 @@ def _check(name: str, subject: Node) -> None:
         raise ExpressionError(f"{name}() cannot hold hours_while(), which grows between versions")
     for part in parts:
         if isinstance(part, Bound):
-            what = part.name
+            what: str = part.name
         elif isinstance(part, Call) and part.op == "script":
             what = "a script"
         elif isinstance(part, Field) and (part.previous or part.name in (CHANGED_AT, PREVIOUS_CHANGED_AT)):
