@@ -43,7 +43,7 @@ def _extended(scan: _Scan, store: StateStore) -> bool:
         return True
     parts = [scan.rows]
     for versions in store.in_portions(store.changed(scan.through)):
-        erased = pl.col(SEGMENT).filter(pl.col(KIND) > Kind.TRUNCATE).min().over(KEY).alias(_ERASED)
+        erased = pl.col(SEGMENT).filter(pl.col(KIND) == Kind.ERASURE).min().over(KEY).alias(_ERASED)
         if FLAGS in versions.columns:
             undated = versions.select(SEGMENT, AT, erased, FLAGS).filter(flagged(Flag.UNDATED))
             if scan.through and undated[_ERASED].count():
