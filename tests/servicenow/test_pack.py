@@ -26,6 +26,7 @@ def counted(records, day):
         [r for r in records if r[at] and day <= r[at] < end and r["opened_at"] < end] for at in TIMES[:3]
     )
     open_ = [r for r in records if r["opened_at"] < end <= (r["resolved_at"] or end) and r["state"] != "8"]
+    running = [min(r["opened_at"], r["sys_updated_on"]) for r in open_ if r["state"] != "3"]
     s = {
         "new": len(new),
         "open": len(open_),
@@ -57,7 +58,7 @@ def counted(records, day):
         ("average_resolution_time", s["resolved_hours"], resolved, 1 / 24),
         ("percent_resolved_by_first_group", s["resolved_by_first_group"], resolved, 100),
         ("percent_resolved_same_day", s["resolved_same_day"], resolved, 100),
-        ("open_hours_running", sum((end - r["opened_at"]) / HOUR for r in open_ if r["state"] != "3"), open_, 1),
+        ("open_hours_running", sum((end - since) / HOUR for since in running), open_, 1),
         ("resolved_hours_running", s["resolved_hours"], resolved, 1),
         ("resolved_hours_to_start", 0, [r for r in resolved if r["state"] == "2"], 1),
         ("average_close_time", s["closed_hours"], closed, 1 / 24),

@@ -119,7 +119,8 @@ def _aggregate(rollup: Rollup, values: pl.Series, steps: _Steps) -> pl.Expr:
     if rollup.type != "decimal":
         return kernels.from_whole(total, rollup.type)
     units, rest = ((part.cast(DTYPES["decimal"])) for part in (total // _SCALE, total % _SCALE))
-    return units.add(rest * pl.lit(1 / Decimal(_SCALE), DTYPES["decimal"])).cast(DTYPES["decimal"])
+    exact: pl.Expr = units.add(rest * pl.lit(1 / Decimal(_SCALE), DTYPES["decimal"]))
+    return exact.cast(DTYPES["decimal"])
 
 
 def _with_bounds(spans: pl.DataFrame, rollups: Iterable[Rollup], periods: Periods) -> pl.DataFrame:
