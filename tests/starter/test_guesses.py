@@ -72,6 +72,11 @@ def test_a_time_that_varies_within_a_record_dates_its_changes(guessed):
     assert (table.key, table.updated_at) == (("Ticket",), "When")
 
 
+def test_a_time_that_keeps_changing_is_no_beginning(guessed):
+    changes = ({"op": "u", "after": {"id": 1, "seen": time}, "source": {"ts_ms": 1}} for time in (A, B))
+    assert guessed(lines(*changes), "a.jsonl")[0].created_at is None
+
+
 def test_the_times_of_a_nested_record_are_not_the_records_own(guessed):
     issue = {"id": 1, "milestone": {"id": 9, "closed_at": A}, "created_at": B, "closed_at": None, "state": "open"}
     _, sources, _ = guessed(lines(issue), "issues.jsonl")

@@ -7,9 +7,14 @@ from scorestream.clock import system_clock
 from scorestream.connectors.files.reader import read_file
 from scorestream.connectors.formats.decoder import Decoder
 from scorestream.connectors.kafka.admin import Admin
+from scorestream.features.starter import sampling
+from scorestream.features.starter.draft import draft_table
+from scorestream.features.starter.messages import Message
 from scorestream.model.definitions.load import load
 from scorestream.model.definitions.resolve import kept_columns
+from scorestream.settings import Settings
 from tests.support.kafka import send, unique
+from tests.support.protobuf import SCHEMAS, proto_message
 from tests.support.registry import avro_message, record, schema_registry
 
 TICKETS = """\
@@ -210,3 +215,24 @@ def test_topics_are_samples_in_json_or_avro(cli, config, kafka_settings):
     assert (product.topics, product.envelope, product.key) == ((products,), "debezium", ("sku",))
     assert (sale.created_at, sale.fields) == ("created", {"price": "decimal", "closed": "datetime"})
     assert sale.references["sku_record"].table == "product"
+
+
+def test_protobuf_gives_its_types(monkeypatch):
+    pytest.importorskip("grpc_tools")
+    value = proto_message(id=7, state="CLOSED", at={"seconds": 1_600_000_000}, rate=2, team={"name": "12"})
+    with schema_registry(SCHEMAS) as variables:
+        for name, setting in (variables | {"no_proxy": "127.0.0.1"}).items():
+            monkeypatch.setenv(name, setting)
+        monkeypatch.setattr(sampling, "first_messages", lambda *_: [Message(value, proto_message("Key", id=7), sent=1)])
+        sample = sampling.sample_topic(Settings(), "ticket")
+    draft = draft_table("ticket", sample, system_clock(), None)
+    assert (draft.key.fields, draft.state.condition) == (("id",), "state NOT IN ('CLOSED')")
+    expected = {
+        "at": "datetime",
+        "took": "duration",
+        "due": "date",
+        "cost": "decimal",
+        "rate": "decimal",
+        "team.name": None,
+    }
+    assert {name: draft.fields.get(name) for name in expected} == expected

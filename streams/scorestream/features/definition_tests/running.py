@@ -38,7 +38,7 @@ def run_case(definitions: Definitions, case: Case) -> list[str]:
         except _Failed as failure:
             return [str(failure)]
     warnings = (f"{arrival.location}: warning: {text}" for arrival, result in loads for text in result.warnings)
-    return failures and [*failures, *(text.replace(str(scratch), "the rows") for text in warnings)]
+    return failures and [*failures, *(text.replace(str(scratch), "the input") for text in warnings)]
 
 
 def _compared(reader: Reader, expectation: Expectation) -> list[str]:
@@ -61,7 +61,7 @@ def _load(store: Store, definitions: Definitions, arrival: Arrival, scratch: Pat
     if isinstance(rows := arrival.rows, str):
         encoding = "utf-8" if rows.lstrip().startswith(("{", "[", "<")) else definitions.tables[arrival.table].encoding
         scratch.write_text(rows, encoding=encoding, errors="replace")
-    with _at(arrival.location), errors_named(scratch, "the rows"):
+    with _at(arrival.location), errors_named(scratch, "the input"):
         try:
             files = [(rows if isinstance(rows, Path) else scratch, arrival.table)]
             return load_files(store, definitions, files, lambda: arrival.at)[0]

@@ -51,7 +51,7 @@ def draft_table(name: str, sample: Sample, now: int, date_order: str | None) -> 
         raise ScorestreamError(f"the records of {sample.origin} have no fields to learn from")
     state, times = guess_state(typing), times_by_name(sample, typing)
     key = guess_key(sample, typing, times, state.field if state else state_field(typing))
-    times = times.beside(key.fields, key.updated_at)
+    times = times.beside(key.fields, key.updated_at, typing.cells)
     last = _last_rows(typing, key.fields, times.updated_at)
     state = state.of_rows(last) if state and state.field not in key.fields else None
     values = typing.times[last] if typing.times.width else typing.times

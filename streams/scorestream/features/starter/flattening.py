@@ -27,6 +27,7 @@ _SCHEMA_TYPES: dict[FieldType, str] = {
     "list": "array",
     "datetime": "ZonedTimestamp|IsoTimestamp|(local-)?timestamp-m(illi|icro)s|date-time",
     "date": "IsoDate|date",
+    "duration": "duration",
     "decimal": "VariableScaleDecimal|decimal|float(32|64)?|double|number",
     "integer": "int(8|16|32|64|eger)?|long",
     "boolean": "boolean",

@@ -28,7 +28,7 @@ _CLOSED = (
 )
 _ENDED = ("delivered", "fulfilled|shipped|end(ed|s)?|fin|ende")
 _CANCELLED = "cancell?ed|cancellation"
-_ANY_EVENT = "timestamp|eventtime|ts|time|eventtimestamp|eventdate"
+_ANY_EVENT = "at|occurredat|timestamp|eventtime|ts|time|eventtimestamp|eventdate"
 _OF_NO_EVENT = (
     "due(date)?|planned|expected|estimated|target|scheduled|deadline|promised|required|sla|limit|next|expir\\w+|valid"
     "|birth\\w*|dob|born|(last)?viewed|exported|extracted|synced|loaded|fallig\\w*|vencimiento|echeance"
@@ -48,14 +48,20 @@ class Times:
     key: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
 
-    def beside(self, key: tuple[str, ...], updated_at: str | None) -> "Times":
-        """An end is given later, so it cannot be part of the key. The key's own time may be the record's creation."""
+    def beside(self, key: tuple[str, ...], updated_at: str | None, cells: pl.DataFrame) -> "Times":
+        """An end cannot be part of the key, and a time that keeps changing is neither a beginning nor an end."""
         taken = (*key, updated_at)
+
+        def is_fixed(name: str) -> bool:
+            given = cells.select(dict.fromkeys((*key, name)).keys()).drop_nulls()
+            return given.select(key).n_unique() >= _NEARLY_ALL * given.n_unique()
+
         return replace(
             self,
             updated_at=None if updated_at in key else updated_at,
             ended_at=tuple(name for name in self.ended_at if name not in taken),
             cancelled_at=None if self.cancelled_at in taken else self.cancelled_at,
+            unexplained=tuple(filter(is_fixed, self.unexplained)),
             key=key,
         )
 

@@ -11,7 +11,7 @@ from scorestream.features.starter.quoting import comment, one_or_more, scalar, s
 
 _WRAPPING = re.compile(r"^(fields|properties|attributes|data)\.|^(\w+)\.(?=\2)|\.(display_value|name)$")
 _SETTINGS = {
-    "date_order": "the sample's dates fit no other",
+    "date_order": "of day, month and year",
     "locale": "the language of the months' names",
     "epoch_unit": "from the size of the numbers",
     "decimal_mark": "from the sample's numbers",
