@@ -30,7 +30,7 @@ TOASTED = {
     "byteas": ("bytea[]", "ARRAY[md5(n::text)::bytea]", "encode(unnest(byteas), 'base64')"),
     "integers": ("integer[]", "ARRAY[n, n + 1, n + 2]", "unnest(integers)"),
     "bigints": ("bigint[]", "ARRAY[n, n + 1, n + 2]", "unnest(bigints)"),
-    "dates": ("date[]", "ARRAY['2024-03-01'::date + n, '2024-01-01']", "unnest(dates) - '1970-01-01'"),
+    "dates": ("date[]", "ARRAY['2024-03-01'::date + n, '2024-01-01']", "unnest(dates)::text"),
     "uuids": ("uuid[]", "ARRAY[md5(n::text)::uuid]", "unnest(uuids)"),
 }
 TIMES = {"due_at": "timestamp", "due_at_zoned": "timestamptz", "due_on": "date"}

@@ -53,7 +53,7 @@ def test_a_declared_envelope_gives_operations_times_and_positions():
         outbox("edited", text(ROW | {"state": "held"}), n="2"),
         outbox("edited", [ROW | {"id": 2}, ROW | {"id": 3}], n=3),
         outbox("REMOVED", {"id": 1}, n=4),
-        outbox("removed", n=5),
+        {"id": "event-9", "event": {"kind": "removed", "at": TEN, "n": 5}},
         ROW,
         keys=[None] * 5 + [b"2", None],
     )
@@ -100,6 +100,11 @@ def test_an_envelope_beside_the_fields_is_read_from_a_files_rows_too():
             ("UPDATE", "1", "I", MS * 1000),
             ("DELETE", "1", None, MS * 1000),
         ]
+
+
+def test_a_files_row_may_have_a_column_named_as_the_operation_is():
+    table = decoder({"type": "text"}, envelope={"row": "data", "operation": "type", "time": "at"})
+    assert events(accepted(table, messages({"id": 1, "type": "bug"})), "type") == [("UPDATE", "1", "bug")]
 
 
 def test_a_declared_time_follows_its_schema():
@@ -169,6 +174,7 @@ UNCHANGED = {"name": None, "state": None, "team": None}
         ({"changedFields": ["state"], "nulledFields": ["state"]}, UNCHANGED, (None, "a", None)),
         ({"changedFields": ["team.name"]}, {"team": {"name": None}}, ("open", None, None)),
         ({}, {"state": None}, (None, "a", None)),
+        ({"nulledFields": None}, {"state": '{"cut'}, ('{"cut', "a", None)),
         ({"changedFields": ["0x06"], "nulledFields": ["0x04"]}, UNCHANGED | {"name": SECRET}, (None, "a", None)),
         ({"nulledFields": ["0x00", "3-0x02"]}, UNCHANGED | {"team": {"code": "2", "name": None}}, ("open", None, None)),
         ({"nulledFields": ["0x00", "3-0x02"]}, UNCHANGED, ("open", "a", "team.name")),
@@ -229,7 +235,7 @@ def test_mongodb_documents_and_keys_are_extended_json():
 @pytest.mark.parametrize(
     ("changed", "more", "expected"),
     [
-        ({"state": "held", "name": SECRET}, {}, ("held", "a", ["1", "2"], None)),
+        ({"state": "held", "name": SECRET, "id": 5}, {}, ("held", "a", ["1", "2"], None)),
         ({"team.name": "b"}, {"removedFields": ["state"]}, (None, "b", ["1", "2"], None)),
         ({"team": {"code": 1}, "parts": [{"n": 3}]}, {}, ("open", None, ["3"], None)),
         ({"parts.1.n": 3}, {}, ("open", "a", ["1", "2"], "parts.n")),

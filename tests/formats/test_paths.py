@@ -85,7 +85,7 @@ def test_the_elements_of_arrays_follow_their_logical_types():
 
 
 def test_key_fields_that_the_row_lacks_come_from_the_messages_key():
-    keys = [b"007", {"id": 8}, b"[9]", b"ignored", b"007"]
+    keys = [b"007", (8).to_bytes(8), (9).to_bytes(4), b"ignored", b"007"]
     batch = messages({"state": "a"}, {"state": None}, {"by": {"id": 1}}, {"id": 2}, None, keys=keys)
     expected = [("UPDATE", str(id), id) for id in (7, 8, 9, 2)] + [("TOMBSTONE", "7", None)]
     fields = {"id": "integer", "state": "text"}

@@ -1,5 +1,6 @@
 """Removes the fields that a table excludes from a parsed message, wherever its envelope puts them."""
 
+import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
@@ -7,15 +8,16 @@ from typing import Any
 from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.field_names import folded, upstream_names
-from scorestream.connectors.formats.jsontext import dumps_exactly
-from scorestream.connectors.formats.nested import held, parents_of, value_at
-from scorestream.model.definitions.table import Table
+from scorestream.connectors.formats.jsontext import dumps_exactly, number_text
+from scorestream.connectors.formats.nested import held, parents_of, rows_in, value_at
+from scorestream.model.definitions.table import DeclaredEnvelope, Table
 
 AUDITED_FIELD, AUDITED_VALUES = "fieldname", ("newvalue", "oldvalue")  # of a row of sys_audit
 
 # Rows are looked for in all of these, because the table may name the wrong envelope.
 _ROW_MEMBERS = ("before", "after", "data", "old", "before-image", "updateDescription.updatedFields")
 _STATEMENTS = ("query", "sql", "__query", "__source_query")  # the SQL that made a change quotes its values
+_LIKE_JSON = re.compile(r"""\s*\[?\s*\{\s*\\?["']""")
 _SAY_NOTHING = (None, "", toast.TEXT)
 
 
@@ -27,16 +29,15 @@ class ExcludedMembers:
             return {name for field in fields for name in upstream_names(table.renamed, field)}
 
         self._envelope, self._audits = envelope_of(table), table.envelope == "sys_audit"
-        self._declared = table.envelope_name == "declared"
+        self._declared = None if isinstance(table.envelope, str) else table.envelope
         self._excluded = {_folded_path(name) for name in names(table.exclude)}
         self._kept = names(kept) - names(table.exclude)
         self._keys = [{part for name in names([key]) for part in (name, name.partition(".")[0])} for key in table.key]
         self._read_in_rows = {table.upstream_table_field} if table.upstream_table else set()
         if not self._envelope.nests:
             self._read_in_rows.update(self._envelope.members)
-        self._own_paths = {part for path in self._envelope.members for part in (path, *parents_of(path))}
-        if not self._envelope.nests:
             self._kept.update(path for path in self._envelope.members if "." in path)
+        self._own_paths = {part for path in self._envelope.members for part in (path, *parents_of(path))}
         fields = {name.partition(".")[0] for name in self._kept}
         others = (name for name in _ROW_MEMBERS if self._envelope.nests or name not in fields)
         self._row_paths = {path: path.split(".") for path in (*others, *self._envelope.nests, *self._envelope.olds)}
@@ -60,13 +61,15 @@ class ExcludedMembers:
         return row.get(name)
 
     def remove(self, message: dict[str, Any]) -> bool:
-        """Changes the message in place. False if no row in it has the table's key."""
+        """Changes the message in place. False if the row that the table reads lacks its key."""
         if isinstance(payload := message.get("payload"), dict) and not self._has_payload:
             if message.keys() <= {"schema", "payload"}:
                 return self.remove(payload)
             self.remove(payload)
         own = self._own_members(message)
         keyed = not own and self._has_key(message)
+        rows = [row for row in rows_in(message, self._envelope.nests) if row is not message] if own else []
+        needs_no_key = keyed or (bool(rows) and all(map(self._has_key, rows)))
         self._prune(message, "", own)
         for names in self._row_paths.values():
             if names[0] in message:
@@ -79,12 +82,12 @@ class ExcludedMembers:
             if any(self.covers(name) for name in _texts(message[AUDITED_FIELD])):
                 for name in AUDITED_VALUES:
                     message.pop(name, None)
-            keyed = True
+            keyed = needs_no_key = True
         # Where the layout is unknown, or known only in part, any object may be a row.
         if not keyed or (own and self._declared):
             for name in message.keys() - (() if self._declared else set(own) - set(_ROW_MEMBERS)):
                 message[name] = self._pruned_anywhere(message[name], name, keyed)
-        return keyed
+        return needs_no_key
 
     def _has_key(self, row: dict[str, Any]) -> bool:
         for names in self._keys:  # a loop, since this runs for each row
@@ -103,7 +106,15 @@ class ExcludedMembers:
         if any(isinstance(held(value_at(message, path)), dict | list) for path in nests):
             return self._own_paths if self._declared or members[0].partition(".")[0] in message else ()
         telling = value_at(message, members[0]) is not None or members[0] in message
-        return self._own_paths if telling and (not self._has_key(message) or "isDdl" in message) else ()
+        sure = "isDdl" in message or (self._declared and self._has_declared_signs(message, self._declared))
+        return self._own_paths if telling and (sure or not self._has_key(message)) else ()
+
+    @staticmethod
+    def _has_declared_signs(message: dict[str, Any], spec: DeclaredEnvelope) -> bool:
+        """Whether a message without a row is an event all the same, as its decoder will find."""
+        word = number_text(value_at(message, spec.operation) if spec.operation else None).lower()
+        is_listed = any(word == other.lower() for words in spec.operations.values() for other in words)
+        return is_listed or not spec.time or any(value_at(message, path) is not None for path in spec.time)
 
     def _prune(self, members: dict[str, Any], prefix: str, own: Collection[str] = ()) -> None:
         whole, in_part = self._sorted(prefix, tuple(members))
@@ -141,6 +152,8 @@ class ExcludedMembers:
         if isinstance(value, dict):
             self._prune(value, "", [name for name in value if self._is_read(f"{path}.{name}")])
             return {name: self._pruned_anywhere(inner, f"{path}.{name}", keyed) for name, inner in value.items()}
+        if path in self._kept or (path in self._envelope.members and path not in self._row_paths):
+            return value
         if (inner := held(value)) is not value:
             return dumps_exactly(self._pruned_anywhere(inner, path, keyed)).decode()
         return None if _is_broken(value) else value
@@ -181,7 +194,7 @@ def _folded_path(path: str) -> str:
 
 def _is_broken(value: Any) -> bool:
     """Whether it is text that starts like JSON and is not valid, so that no member can be taken out of it."""
-    return isinstance(value, str) and value.lstrip().startswith(("{", "[{")) and held(value) is value
+    return isinstance(value, str) and bool(_LIKE_JSON.match(value)) and held(value) is value
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.framings import renamed_fault
 from scorestream.connectors.formats.headers import LOADED, NEW_KEY_HEADER, OLD_KEY_HEADER
 from scorestream.connectors.formats.jsontext import dumps_exactly, loads_exactly
-from scorestream.connectors.formats.keys import as_record
+from scorestream.connectors.formats.keys import as_record, without_binary_integer
 from scorestream.connectors.formats.registry import AS_JSON, FRAMES, Registry
 from scorestream.model.definitions.table import Table
 
@@ -108,6 +108,7 @@ class Exclusion:
 
     def _key(self, key: bytes) -> bytes | None:
         """A key that has to name its record, less any excluded members."""
+        key = without_binary_integer(key, self._table) or b""
         if key.startswith(b"Struct{"):
             key = as_record(key.decode(errors="replace"), self._table).encode()
         if key[:1] not in FRAMES and not (key.lstrip().startswith(b"{") and b":" in key):

@@ -15,6 +15,7 @@ _SYS_ID = re.compile(r"[0-9a-f]{32}$")
 _STRUCT = re.compile(r"Struct\{(.*)\}")  # as Kafka Connect's StringConverter writes a key
 _ARRAY = re.compile(r"\[(?:.*\]\s*|[^\]]*)", re.DOTALL)  # whole or cut short, unlike the text `[EU] Paris`
 _NO_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f]|^(?:null|\{\s*\})$")  # a binary key, or JSON that names nothing
+_BINARY_INTEGER = re.compile(rb"(?s)(?:[\x00-\x08]|\x00{5}).{3}")  # a larger one could be text, or have a schema's id
 _LOOKS_WRAPPED = r'^(?:[\[{"\s\x{feff}]|Struct\{|(?:true|false)$)|' + _NO_TEXT.pattern
 _LOOKS_PREFIXED = r":|.[0-9a-f]{32}$"
 
@@ -26,6 +27,12 @@ def message_keys(keys: pl.Series, table: Table) -> list[bytes | None]:
         misread = f"{_LOOKS_WRAPPED}|{_LOOKS_PREFIXED}" if table.envelope == "servicenow" else _LOOKS_WRAPPED
         members = members.zip_with(keys.str.contains(misread), keys)
     return members.set(keys.is_null(), None).cast(pl.Binary).to_list()
+
+
+def without_binary_integer(key: bytes | None, table: Table) -> bytes | None:
+    """With digits in place of an integer of 4 or 8 bytes, as ksqlDB writes one."""
+    is_binary = key and _BINARY_INTEGER.fullmatch(key) and [*map(table.fields.get, table.key)] == ["integer"]
+    return str(int.from_bytes(key)).encode() if key and is_binary else key
 
 
 def as_record(key: str | None, table: Table) -> str:

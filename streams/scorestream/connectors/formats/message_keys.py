@@ -42,6 +42,7 @@ def keyless_rows(
             rows = rows_in(message := held(text), envelope.nests)
             members = {name for row in rows for name in row}
             elsewhere = is_hidden and rows == [message] and members.isdisjoint(name.partition(".")[0] for name in names)
-            if not rows or elsewhere or not spellings.isdisjoint(map(folded, members)):
+            respelled = field != "_id" and not spellings.isdisjoint(map(folded, members))  # MongoDB's is not `id`
+            if not rows or elsewhere or respelled or field in members:
                 refused.append(number)
     return keyless["::number"].filter(~keyless["::number"].is_in(refused))

@@ -28,6 +28,8 @@ def value_at(value: Any, path: str) -> Any:
         return value
     value = held(value)
     if isinstance(value, dict):
+        if "." not in path:
+            return value.get(path)
         return next((value_at(value[name], rest) for name, rest in _splits(path) if name in value), None)
     if not isinstance(value, list):
         return _BROKEN if isinstance(value, str) and value.lstrip().startswith(('{"', '[{"')) else None
@@ -45,7 +47,10 @@ def rows_in(message: Any, nests: Collection[str]) -> list[dict[str, Any]]:
         return []
     if not any(nest.partition(".")[0] in message for nest in nests):
         return [message]
-    nested: Any = next(filter(None, (value_at(message, nest) for nest in nests)), [])
+    try:
+        nested: Any = next(filter(None, (value_at(message, nest) for nest in nests)), [])
+    except RecursionError:
+        return []
     return [row for row in (nested if isinstance(nested, list) else [nested]) if isinstance(row, dict)]
 
 

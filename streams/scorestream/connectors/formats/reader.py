@@ -27,7 +27,7 @@ from scorestream.connectors.formats.faults import NO_KEY, RAGGED_ROW, Faults, sh
 from scorestream.connectors.formats.field_names import field_name, upstream_names
 from scorestream.connectors.formats.field_tracker import FieldTracker
 from scorestream.connectors.formats.jsontext import Schema
-from scorestream.connectors.formats.keys import as_record
+from scorestream.connectors.formats.keys import as_record, without_binary_integer
 from scorestream.connectors.formats.message_keys import keyless_rows
 from scorestream.connectors.formats.nested import parents_of, with_paths_followed
 from scorestream.connectors.formats.registry import Registry
@@ -86,6 +86,7 @@ class ChangeReader:
         table, faults = self._table, Faults()
         types = {name: self._types[name] for name in table.key}
         found = [pl.Series(name, dtype=DTYPES[type]).clear(len(keys)) for name, type in types.items()]
+        keys = [without_binary_integer(key, table) for key in keys]
         for group in self._open(keys, faults, unwrap=not self._has_payload(table.key)):
             texts = pl.Series([as_record(text, table) for text in group.texts], dtype=pl.String)
             cells = self._cells(self._prepared(replace(group, texts=texts).objects()), PLAIN, types, None)

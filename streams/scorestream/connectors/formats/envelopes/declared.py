@@ -138,7 +138,9 @@ def _open(spec: DeclaredEnvelope, source: Readable, request: Request) -> pl.Data
     letter = word.str.to_lowercase().replace_strict(words, default=None if spec.updates else "u", return_dtype=TEXT)
     # Where the row is the message itself, nothing tells one without an operation from a file's row.
     letter = pl.when(word.is_not_null()).then(letter).otherwise(NOTHING if spec.row and spec.operation else pl.lit("u"))
-    bare = WITHOUT_ENVELOPE & bool(spec.row)
+    # A file's row may have a column that is named as the operation is, but it has no word from the lists and no time.
+    namesake = ~word.str.to_lowercase().is_in(list(words)) & pl.col(WHEN).is_null() & bool(spec.time)
+    bare = pl.all_horizontal(pl.col(NEW, OLD).is_null()) & (word.is_null() | namesake) & bool(spec.row)
     unknown = letter.is_null() & ~bare
     misplaced = position.is_not_null() & position.cast(pl.Int64, strict=False).is_null() & (letter != "m")
     for index, text in frame.filter(unknown).select(INDEX, word).iter_rows():

@@ -48,7 +48,7 @@ def unwrapped(message: dict[str, Any]) -> dict[str, Any]:
         if not fits or (changed and not valued <= {*changed, *named.get("diffFields", ())}):
             named = {"nulledFields": [_ANY] if lists.get("nulledFields") else [], "changedFields": []}
             named["diffFields"] = [name for name in valued if lists.get("diffFields") and _is_diff(event[name])]
-    return event | {HEADER: header | named}
+    return event | {HEADER: {name: value for name, value in header.items() if name not in _LISTS} | named}
 
 
 def _named(entry: str, event: dict[str, Any]) -> Iterator[str]:

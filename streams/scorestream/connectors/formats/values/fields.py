@@ -38,7 +38,7 @@ def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[p
 def unless_empty(cells: pl.Series, table: Table) -> pl.Series:
     """The cells without the space around them; null for one that holds no value."""
     bare = cells.str.strip_chars()
-    empty = bare.is_in(["", *table.null_values]) if table.null_values else bare == ""
+    empty = bare.is_in(["", *map(str.strip, table.null_values)]) if table.null_values else bare == ""
     return bare.set(empty, None) if empty.any() else bare
 
 

@@ -32,7 +32,8 @@ def in_english(text: pl.Series, locale: str) -> pl.Series:
     dated = rf"[0-9]+\W+(?:\p{{L}}|[0-9]+[-/.][0-9]+)|(?:{_any_of(months)})"
     text = text.str.replace(rf"^(?:{_any_of(days)})\.?,?\s+({dated})", "$1")
     text = _replaced(_replaced(text, months), halves)
-    return text.str.replace(r"\s([ap]m)\s*([0-9:.]+)", " $2 $1").str.replace_all(r"\s+", " ").str.strip_chars()
+    text = text.str.replace(r"\s([ap]m)\s*([0-9:.]+)", " $2 $1").str.replace_all(r"\s+", " ").str.strip_chars()
+    return text.str.replace(r"([0-9])\.($| [0-9]{1,2}:)", "$1$2")  # as in "2024. jan. 14."
 
 
 def _replaced(text: pl.Series, words: Mapping[str, str]) -> pl.Series:
