@@ -107,6 +107,14 @@ def test_a_files_row_may_have_a_column_named_as_the_operation_is():
     assert events(accepted(table, messages({"id": 1, "type": "bug"})), "type") == [("UPDATE", "1", "bug")]
 
 
+def test_a_declared_path_that_no_message_has_is_reported():
+    table = decoder(envelope=OUTBOX | {"time": "event.att"})
+    table.decode(rows({"id": "1"}))
+    assert table.never_seen() == {}
+    table.decode(messages(outbox("added", ROW)))
+    assert table.never_seen() == {"event.att": "event.at"}
+
+
 def test_a_declared_time_follows_its_schema():
     at = {"type": "int64", "name": "org.apache.kafka.connect.data.Timestamp"}
     batch = messages(with_schema({"id": 1, "at": MS}, id={"type": "int32"}, at=at))

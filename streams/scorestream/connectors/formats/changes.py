@@ -1,6 +1,7 @@
 """Builds changes from the text cells of opened envelopes: their kinds, typed fields, keys and stated times."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -115,11 +116,7 @@ class ChangeBuilder:
         }
         cells = with_fields_named(cells, UNKNOWN, unknown)
         key = key_text(values[name] for name in table.key)
-        times = cells[WHEN]
-        spelling = Spelling(table.timezone, table.date_order, unit=envelope.unit, finite=True, locale=table.locale)
-        if WHEN in self._logical:
-            times, spelling = logical.apply(times, self._logical[WHEN], "datetime", spelling)
-        when = self._read(cells, times, "its change time", "datetime", spelling, vital=True)
+        when = self._change_times(cells, envelope)
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
         passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, BARE, HAS_NULL, EVENT, OPERATION, *named]
         frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
@@ -144,6 +141,17 @@ class ChangeBuilder:
         key = self._table.key
         cells = cells.with_columns(fields.unless_empty(cells[name], self._table) for name in key)
         return [self._typed(cells, name) for name in key]
+
+    def _change_times(self, cells: pl.DataFrame, envelope: Envelope) -> pl.Series:
+        """A declared envelope's are written as the table's own times are."""
+        table, times = self._table, cells[WHEN]
+        spelling = Spelling(table.timezone, unit=envelope.unit)
+        if not isinstance(table.envelope, str) and table.envelope.time:
+            spellings = [spelling_of(table, path, "datetime") for path in table.envelope.time]
+            spelling = next((one for one in spellings if one.unit), spellings[0])
+        if WHEN in self._logical:
+            times, spelling = logical.apply(times, self._logical[WHEN], "datetime", spelling)
+        return self._read(cells, times, "its change time", "datetime", replace(spelling, finite=True), vital=True)
 
     def _filled(self, cells: pl.DataFrame, toasted: bool) -> pl.DataFrame:
         """Names the fields that a change says nothing of, and leaves text only in the cells that hold a value."""

@@ -9,7 +9,7 @@ from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.field_names import folded, upstream_names
 from scorestream.connectors.formats.jsontext import dumps_exactly, number_text
-from scorestream.connectors.formats.nested import held, parents_of, rows_in, value_at
+from scorestream.connectors.formats.nested import held, parents_of, value_at
 from scorestream.model.definitions.table import DeclaredEnvelope, Table
 
 AUDITED_FIELD, AUDITED_VALUES = "fieldname", ("newvalue", "oldvalue")  # of a row of sys_audit
@@ -67,14 +67,16 @@ class ExcludedMembers:
                 return self.remove(payload)
             self.remove(payload)
         own = self._own_members(message)
-        keyed = not own and self._has_key(message)
-        rows = [row for row in rows_in(message, self._envelope.nests) if row is not message] if own else []
-        needs_no_key = keyed or (bool(rows) and all(map(self._has_key, rows)))
+        needs_no_key = not own and self._has_key(message)
         self._prune(message, "", own)
-        for names in self._row_paths.values():
-            if names[0] in message:
-                keyed |= any(map(self._has_key, self._prune_at(message, names, "")))
+        has_key = {
+            path: any(map(self._has_key, rows))
+            for path, names in self._row_paths.items()
+            if message.get(names[0]) and (rows := self._prune_at(message, names, ""))
+        }
+        keyed = needs_no_key or True in has_key.values()
         if own:
+            needs_no_key = next((has_key[path] for path in self._envelope.nests if path in has_key), False)
             for holder in (message, *_objects(message.get("source"))):
                 for name in _STATEMENTS:
                     holder.pop(name, None)

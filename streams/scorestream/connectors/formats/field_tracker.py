@@ -24,16 +24,19 @@ _ARRIVAL = (TIME, INPUT, OFFSET)
 class FieldTracker:
     """Several threads may use it, so it iterates only over copies of its sets."""
 
-    def __init__(self, kept: Collection[str], nests: tuple[str, ...], renamed: Mapping[str, str]) -> None:
-        self._renamed = renamed
-        self._unseen = set(kept)
+    def __init__(self, kept: Collection[str], table: Table) -> None:
+        self._renamed, self._nests, self._kept = table.renamed, envelope_of(table).nests, kept
+        self._declared = _declared_paths(table)
+        self._unseen = {*kept, *self._declared}
+        self._has_messages = False
         self._others: set[str] = set()
-        self._nests = nests
 
     def never_seen(self) -> dict[str, str | None]:
         if not self._others:
             return {}
-        return {name: closest(name, sorted(self._others)) for name in sorted(self._unseen)}
+        # A file's rows have no envelope around them.
+        unseen = self._unseen - (self._declared if self._nests and not self._has_messages else set())
+        return {name: closest(name, sorted(self._others)) for name in sorted(unseen)}
 
     def note_names(self, names: Iterable[str]) -> None:
         for name in names:
@@ -43,9 +46,10 @@ class FieldTracker:
 
     def note(self, cells: pl.DataFrame, documents: Documents | None) -> None:
         """A null cell may be a null value, so the first message that mentions an unseen field is looked into."""
-        self.note_names([name for name in self._unseen.copy() if cells[name].null_count() < cells.height])
+        self.note_names([name for name in self._unseen.intersection(cells.columns) if cells[name].count()])
         if not self._unseen or documents is None:
             return
+        self._has_messages = True
         texts = documents.texts.filter(documents.indexes.is_in(cells[INDEX].implode()))
         samples = texts.head(3).to_list()
         for field in self._unseen.copy():
@@ -54,6 +58,8 @@ class FieldTracker:
         for text in set(samples):
             for row in self._rows(text):
                 self.note_names(_paths(row, depth=4))
+            if self._declared and isinstance(message := held(text), dict):
+                self.note_names(path for path in _paths(message, depth=6) if path not in self._kept)
 
     def all_fields(self, documents: Documents) -> list[str]:
         """The name of every member of these records. A record that would take them past the limit is rejected."""
@@ -75,6 +81,14 @@ class FieldTracker:
             return rows_in(orjson.loads(text or "{}"), self._nests)
         except orjson.JSONDecodeError:
             return []
+
+
+def _declared_paths(table: Table) -> set[str]:
+    """A mistyped one would pass for a member that is left out. Those with alternatives may rightly never come."""
+    if isinstance(spec := table.envelope, str):
+        return set()
+    only = (paths[0] for paths in (spec.time, spec.position) if len(paths) == 1)
+    return {path for path in (spec.row, spec.operation, *only) if path}
 
 
 def _member_names(renamed: Mapping[str, str], field: str) -> list[str]:

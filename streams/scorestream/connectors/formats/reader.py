@@ -55,7 +55,7 @@ class ChangeReader:
         self._unwrap = table.envelope_name not in ("plain", "declared") or not self._has_payload(read)
         self._unions = Unions(self._names(types), [nest.rpartition(".")[2] for nest in self._envelope.nests])
         self._upstream = UpstreamFilter(table)
-        self.field_tracker = FieldTracker(types, self._envelope.nests, table.renamed)
+        self.field_tracker = FieldTracker(types, table)
 
     def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
         """Frames as `ChangeBuilder.changes` gives them. Those of rejected messages are still among them."""

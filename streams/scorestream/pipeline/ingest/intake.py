@@ -116,7 +116,7 @@ class Intake:
             f"no record of table '{self.stream.table_name}' has the field '{name}'"
             + (f"; did you mean '{near}'?" if near else "")
             for name, near in self.decoder.never_seen().items()
-            if name in self._used
+            if name in self._used or name not in self.stream.columns  # as a declared envelope's paths are not
         ]
 
     def _state(self, connection: sa.Connection, read: Mapping[int, range]) -> tuple[streams.Stream, dict[int, int]]:

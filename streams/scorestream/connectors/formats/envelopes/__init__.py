@@ -23,8 +23,4 @@ ENVELOPES = {
 
 
 def envelope_of(table: Table) -> Envelope:
-    spec, units = table.envelope, table.epoch_unit
-    if isinstance(spec, str):
-        return ENVELOPES[spec]
-    unit = next((units[path] for path in spec.time if path in units), None) if isinstance(units, dict) else units
-    return declared(spec, None if unit == "excel" else unit)
+    return ENVELOPES[table.envelope] if isinstance(table.envelope, str) else declared(table.envelope)

@@ -51,8 +51,8 @@ def by_paths(
 
 
 @cache
-def declared(spec: DeclaredEnvelope, unit: TimeUnit | None) -> Envelope:
-    return by_paths(spec, partial(_open, spec), {}, unit, in_rows=not spec.row, translate=partial(_translate, spec))
+def declared(spec: DeclaredEnvelope) -> Envelope:
+    return by_paths(spec, partial(_open, spec), {}, in_rows=not spec.row, translate=partial(_translate, spec))
 
 
 def read_members(source: Readable, request: Request, spec: DeclaredEnvelope, *more: str) -> pl.DataFrame:
