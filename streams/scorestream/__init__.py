@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from scorestream.producer.aio import AIOProducer
     from scorestream.producer.limits import ProducerLimitError
     from scorestream.producer.wrapper import Producer
-    from scorestream.query.notebook import read_records, read_scores
     from scorestream.runtime.hosting import install
+    from scorestream.runtime.notebook import read_records, read_scores
 
 __all__ = ["AIOProducer", "Producer", "ProducerLimitError", "install", "read_records", "read_scores"]
 
@@ -18,8 +18,8 @@ _MODULES = {
     "Producer": "producer.wrapper",
     "ProducerLimitError": "producer.limits",
     "install": "runtime.hosting",
-    "read_records": "query.notebook",
-    "read_scores": "query.notebook",
+    "read_records": "runtime.notebook",
+    "read_scores": "runtime.notebook",
 }
 
 

@@ -84,7 +84,7 @@ def test_the_commands_and_python(books):
 
     day = ("--from", "2024-05-31", "--to", "2024-05-31", "--format", "csv")
     lines, said = run("scores", "open", *day)
-    assert lines == ["2024-05-31,2,final"] and "up to 2024-05-31 are closed; --current" in said
+    assert lines == ["2024-05-31,2,final"] and "through 2024-05-31 are closed; --current" in said
     assert run("scores", "open", *day, "--current")[0] == ["2024-05-31,3,final"]
     assert len(run("records", "open", "--period", "2024-05-31", "--current", "--format", "csv")[0]) == 3
     assert run("adjustments", "open", "--by", "caller", *day)[0] == [
@@ -94,6 +94,8 @@ def test_the_commands_and_python(books):
     assert run("adjustments", "--format", "csv")[0][0] == "open,2024-05-20,0,1,1,final,final"
     asked = {"first": "2024-05-31", "last": "2024-05-31", "store": books.url}
     assert [scorestream.read_scores("open", current=flag, **asked)["value"][0] for flag in (False, True)] == [2, 3]
+    earlier = scorestream.read_records("open", "2024-05-31", as_reported="2024-06-03T00:00", store=books.url)
+    assert earlier["id"].to_list() == ["1", "2"]
     run("reopen", "--from", "2024-05-30", "--reason", "a credit note")
     run("close", "--through", "2024-05-30")
     entries = json.loads(run_cli("closings", "--format", "json", env=books.env).stdout)

@@ -1,12 +1,14 @@
 """Says what a reader may mistake an answer for. Unlike a note, a remark belongs to the question, not to the data."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import components_of, frequency_of
 from scorestream.model.expressions.series import Series
 from scorestream.query.closed.adjustments import closed_window
-from scorestream.query.closed.past import ReportedSnapshot
+from scorestream.query.closed.past import ReportedSnapshot, present_of
+from scorestream.query.closed.stored import closings_of
 from scorestream.query.query import Query
 from scorestream.query.scores import periods_of, rests_on
 from scorestream.query.snapshot import Snapshot
@@ -20,9 +22,11 @@ def series_remarks(d: Definitions, query: Query, parameter: str = "--frequency {
 
 
 def closed_through(snapshot: Snapshot, query: Query) -> str | None:
-    """The name of the query's last closed period, if it has one."""
-    window = closed_window(snapshot, query)
-    return periods_of(snapshot.definitions, query.indicator, query.series).name(window[-1]) if window else None
+    """The indicator's last closed day, if any of the query's periods is closed."""
+    if not closed_window(snapshot, query):
+        return None
+    days = replace(periods_of(present_of(snapshot).definitions, query.indicator), frequency="daily", shifts=())
+    return days.name(days.holding(closings_of(snapshot, query.indicator)[-1].until) - 1)
 
 
 def closing_remarks(snapshot: Snapshot, query: Query) -> list[str]:
@@ -30,8 +34,8 @@ def closing_remarks(snapshot: Snapshot, query: Query) -> list[str]:
     if isinstance(snapshot, ReportedSnapshot) or not (last := closed_through(snapshot, query)):
         return []
     if snapshot.variant.current:
-        return [f"Periods up to {last} are closed, but are shown here with all later changes."]
-    return [f"Periods up to {last} are closed; --current shows them with later changes."]
+        return [f"Periods through {last} are closed, but are shown here with all later changes."]
+    return [f"Periods through {last} are closed; --current shows them with later changes."]
 
 
 def _in_formula(d: Definitions, indicator: str) -> Iterator[str]:

@@ -68,7 +68,7 @@ def table_of(
 def has_caveat(found: RecordList | Comparison) -> bool:
     """Whether its `summary` says more than its rows do."""
     scores = [found.score] if isinstance(found, RecordList) else [found.before, found.after]
-    return bool(found.refusal or found.cut or found.unknown or any(score.reason for score in scores))
+    return bool(found.refusal or found.cut or found.unknown or found.mismatch or any(score.reason for score in scores))
 
 
 def frame_of(d: Definitions, indicator: str, lists: Sequence[RecordList | Comparison]) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import polars as pl
 
 from scorestream.clock import system_clock
 from scorestream.errors import ScorestreamError
+from scorestream.pipeline.materialize.reported import reported_at
 from scorestream.query.notes import notes
 from scorestream.query.parsing import one_period, parse_period_query, parse_query
 from scorestream.query.ranking import Ranking, Sort
@@ -42,6 +43,7 @@ def read_scores(
     domain: _Words = (),
     children: bool = False,
     current: bool = False,
+    as_reported: str | date | None = None,
     store: str | None = None,
     config: str | Path | None = None,
     with_notes: bool = False,
@@ -53,7 +55,7 @@ def read_scores(
     unless `store` (a URL) or `config` is given. Raises `ScorestreamError`.
     """
     with _served(store, config) as served:
-        snapshot = varied(served, indicator, frequency, timezone, current)
+        snapshot = reported_at(varied(served, indicator, frequency, timezone, current), str(as_reported or "") or None)
         query = parse_query(
             snapshot,
             indicator,
@@ -87,6 +89,7 @@ def read_records(
     frequency: str | None = None,
     timezone: str | None = None,
     current: bool = False,
+    as_reported: str | date | None = None,
     top: int | None = None,
     offset: int = 0,
     limit: int | None = None,
@@ -102,7 +105,7 @@ def read_records(
     """
     page = RecordPage(offset, limit, _listed(fields or ()), top)
     with _served(store, config) as served:
-        snapshot = varied(served, indicator, frequency, timezone, current)
+        snapshot = reported_at(varied(served, indicator, frequency, timezone, current), str(as_reported or "") or None)
         d, chosen = snapshot.definitions, {"elements": _element_words(elements), "domain": _listed(domain or ())}
         query = parse_period_query(snapshot, indicator, str(period), children=children, **chosen)
         lists = (
