@@ -69,6 +69,10 @@ def test_records_and_why(desk):
     assert desk.cli("why", "cost", *month).stdout.splitlines()[1] == "team,a,0,10,10"
 
 
+def test_a_period_that_is_too_long_points_to_its_frequency(desk):
+    assert "give the frequency 'quarterly'" in desk.refusal("records", "cost", "--period", "2024-Q1")
+
+
 def test_ranking(desk):
     teams = ("cost", "--by", "team", *BY_MONTH)
     assert desk.csv(*teams, "--top", "1") == ["2024-01-01,b,5,final", "2024-02-01,a,9,final"]

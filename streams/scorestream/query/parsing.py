@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -26,6 +27,7 @@ from scorestream.query.selection import ForeignDomain, covered, has_domains, per
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import did_you_mean, known
 
+_LONGER = ("daily", "weekly", "monthly", "quarterly", "yearly")
 _READ_AS: dict[Type, Type] = {"integer": "decimal", "decimal": "decimal", "float": "float", "boolean": "boolean"}
 
 
@@ -130,7 +132,10 @@ def parse_period_query(snapshot: Snapshot, indicator: str, period: str, **choice
 def one_period(snapshot: Snapshot, indicator: str, words: str) -> int:
     periods = periods_of(snapshot.definitions, indicator)
     if len(found := named_periods(periods, words, snapshot.now)) != 1:
+        longer = (replace(periods, frequency=name, shifts=()) for name in _LONGER)
+        fitting = next((one.frequency for one in longer if len(named_periods(one, words, snapshot.now)) == 1), None)
+        advice = f"give the frequency {fitting!r}, or name one" if fitting else "name one"
         raise UsageError(
-            f"{words!r} covers {len(found)} periods of {indicator!r}; name one, such as {periods.name(found[0])!r}"
+            f"{words!r} covers {len(found)} periods of {indicator!r}; {advice}, such as {periods.name(found[0])!r}"
         )
     return found[0]

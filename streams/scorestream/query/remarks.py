@@ -50,6 +50,6 @@ def _combined(d: Definitions, indicator: str, series: Series) -> Iterator[tuple[
         one = d.indicators[name]
         if one.source and (one.aggregate == "count_distinct" or one.quantile is not None):
             what = "distinct count" if one.quantile is None else one.aggregate
-            span = str(series).removeprefix("By ").split(" SUM")[0].split(" AVG")[0]
+            span = series.span_word
             scores = f"the {frequency_of(d, name)} scores of {name!r}"
             yield series, f"'{series}' is the {series.aggregate} of {scores}, not the {span}'s {what}"

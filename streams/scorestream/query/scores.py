@@ -128,11 +128,9 @@ def _shown(snapshot: Snapshot, query: Query) -> ScoreFrame:
 
     if not isinstance(snapshot, PastSnapshot):
         _check_choices(snapshot.definitions, query)
-    frame = (
-        withheld_unless_readable(snapshot, query, read)
-        if isinstance(snapshot, PastSnapshot) and snapshot.unvaried
-        else read(query)
-    )
+        frame = read(query)
+    else:  # the definitions of that time may not allow a variant
+        frame = withheld_unless_readable(snapshot, query, read) if snapshot.unvaried else read(query)
     return with_nil(frame, snapshot.definitions.indicators[query.indicator])
 
 

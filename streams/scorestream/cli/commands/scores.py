@@ -19,7 +19,7 @@ def command(
     frequency: Frequency = None,
     timezone: Zone = None,
     series: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as '7d running AVG', 'By month SUM' or 'Year to date SUM'.")
+        str | None, typer.Option(metavar="NAME", help="Combines scores, as in '7d running AVG' or 'Year to date SUM'.")
     ] = None,
     domain: Domains = None,
     children: Children = False,

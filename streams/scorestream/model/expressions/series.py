@@ -64,10 +64,15 @@ class Series:
     length: int = 1
     partial: bool = False
 
-    def __str__(self) -> str:
-        word = next(
+    @property
+    def span_word(self) -> str:
+        """As its name has it, such as `d` or `month`."""
+        return next(
             word for word, span in (_RUNNING if self.kind == "running" else _SPANS).items() if span == self.span
         )
+
+    def __str__(self) -> str:
+        word = self.span_word
         window = {
             "running": f"{self.length}{word} running",
             "by": f"By {word}",

@@ -34,6 +34,8 @@ def check_readable(past: PastSnapshot, query: Query) -> None:
         raise UsageError(f"there was no breakdown {lacking[0]!r} then")
     if covered(d, query.domain) is not None and not has_domains(d, query.indicator):
         raise UsageError("it was not kept by domain then")
+    if past.variant.shifts and past.variant.shifts not in d.shifts:
+        raise UsageError(f"there were no shifts {past.variant.shifts!r} then")
     if frequency and (obstacle := obstacle_to(d, query.indicator, frequency)):
         raise UsageError(obstacle)
 
