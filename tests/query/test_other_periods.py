@@ -66,6 +66,8 @@ def test_records_and_why(desk):
     month = ("--frequency", "monthly", "--timezone", "America/Lima", "--period", "2024-01", "--format", "csv")
     listed = desk.cli("records", "cost", *month, "--field", "at", "--top", "2").stdout.splitlines()
     assert listed[1:] == ["4,2024-01-31T22:00:00-05:00,9", "2,2024-01-06T07:00:00-05:00,5"]
+    moved = desk.cli("records", "cost", *month, "--compare", "2024-02", "--field", "id", "--top", "1").stdout
+    assert moved.splitlines()[1:] == ["moved_out,4,9,"]
     assert desk.cli("why", "cost", *month).stdout.splitlines()[1] == "team,a,0,10,10"
 
 

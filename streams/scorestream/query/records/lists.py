@@ -49,8 +49,9 @@ class RecordPage:
             raise UsageError("an offset or a limit cannot be negative")
 
     def of(self, listed: pl.DataFrame, most: int) -> pl.DataFrame:
-        if self.top and listed[_VALUE].dtype.is_numeric():
-            listed = listed.sort(_VALUE, descending=True, nulls_last=True, maintain_order=True)
+        value = _VALUE if _VALUE in listed.columns else _BEFORE  # which is all that a record has that moved out
+        if self.top and listed[value].dtype.is_numeric():
+            listed = listed.sort(value, descending=True, nulls_last=True, maintain_order=True)
         size = min(most, self.top or most, len(listed))
         return listed.head(size).slice(min(self.offset, size), size if self.limit is None else min(self.limit, size))
 
