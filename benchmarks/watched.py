@@ -43,7 +43,7 @@ class Watched:
         self._child = subprocess.Popen(
             command,
             cwd=folder,
-            env={**inherited, "PYTHONPATH": str(_ROOT), **(variables or {})},
+            env={**inherited, "PYTHONPATH": os.pathsep.join(map(str, (_ROOT / "streams", _ROOT))), **(variables or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -199,7 +199,7 @@ def _address(url: str) -> sa.URL:
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:
-    connection.execute("PRAGMA page_size = 16384")  # for a new file; most of what it holds is large
+    connection.execute("PRAGMA page_size = 4096")  # for a new file; each small batch rewrites some twenty pages
     # Of two that switch a new file to WAL at once, SQLite refuses one without letting it wait. The other succeeds.
     with suppress(sqlite3.OperationalError):
         connection.execute("PRAGMA journal_mode = WAL")

@@ -26,7 +26,8 @@ MOST_MESSAGES = 50_000
 MOST_BYTES = 48 << 20
 _QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 2_000  # few enough to stay in the processor's cache
-_LINGER = 0.05  # seconds that a message may wait for others
+_LINGER, _LEAST_LINGER = 0.05, 0.005  # seconds that a message may wait for others: in a backlog, and otherwise
+_BACKLOG = 20_000  # messages in a batch, after which the next is not put off
 _REFRESH = 2.0  # seconds between calls of `starts`
 
 
@@ -62,10 +63,14 @@ class Feed(Generic[Context]):
         self._ends: dict[Partition, int] = {}
         self._committed: dict[Partition, int] = {}
         self._nudged, self._refreshed = threading.Event(), 0
+        self._not_before = 0.0
         self._rewinding = self._announced = False
 
     def next_batch(self, wanted: threading.Event | None = None, *, patient: bool = True) -> Batch[Context] | None:
         """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet.
+
+        A small batch costs nearly as much as a large one. So with `wanted` it also reads on until the commit interval
+        has passed since the last batch.
 
         Unless it is `patient`, it waits only a moment for a first message, so that one thread can serve several feeds.
         """
@@ -79,11 +84,16 @@ class Feed(Generic[Context]):
         self._read(read, self._consumer, 1, 2 * _LINGER)
         while patient and read.is_empty and not self._due():
             self._read(read, self._consumer, 1, 2 * _LINGER)
+        is_backlog = False
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
-            if not self._read(read, self._consumer, _AT_A_TIME, _LINGER) and (not wanted or wanted.is_set()):
+            early = self._not_before - time.monotonic() if wanted and not self._nudged.is_set() else 0
+            linger = _LINGER if is_backlog or (wanted and not wanted.is_set()) else _LEAST_LINGER
+            is_backlog = self._read(read, self._consumer, _AT_A_TIME, max(early, linger))
+            if not is_backlog and (not wanted or wanted.is_set()):
                 break
         if read.is_empty or self._rewinding:
             return None
+        self._not_before = time.monotonic() + (self._settings.commit_interval if read.count < _BACKLOG else 0)
         batch = read.batch(self._context, self._next)
         self._next |= {partition: span.stop for partition, span in batch.extent.spans.items()}
         return batch
