@@ -1,9 +1,11 @@
 """Feeds and files of other shapes are scored, rebuilt from the archive, narrowed and erased like any."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from scorestream.storage.erasures import Erased
 from tests.support.protobuf import SCHEMAS, proto_message
 from tests.support.registry import schema_registry
 
@@ -80,3 +82,17 @@ def test_protobuf_is_rebuilt_narrowed_and_erased_without_its_registry(folder):
     folder.run("recollect")
     assert folder.scores("cost") == ["5"]
     assert "team 1" in folder.archived() and "team 2" not in folder.archived() and SECRET not in folder.archived()
+
+
+@pytest.mark.parametrize(
+    ("envelope", "field", "message"),
+    [
+        ("salesforce", "Id", salesforce),
+        ("debezium", "_id", mongodb),
+        ("cockroach", "id", lambda id: {"after": None, "key": [id]}),
+        ({"row": "body"}, "id", lambda id: {"body": json.dumps(row(id))}),
+    ],
+)
+def test_erasure_finds_a_dead_letter_that_is_cut_short(envelope, field, message):
+    erased = Erased(SimpleNamespace(reading={"envelope": envelope}), {(field,): {"erased"}})
+    assert [erased.named_in(None, json.dumps(message(id)).encode()[:-1]) for id in ("erased", "kept")] == [True, False]
