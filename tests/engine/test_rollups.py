@@ -123,6 +123,17 @@ def test_children_whose_parent_cannot_be_told_are_not_passed_over_in_silence(tmp
         assert desk.rows("lines", "2024-03-01") == [("2024-03-01", 1, "estimated")]
 
 
+def test_a_breakdown_that_no_indicator_lists_reads_and_awaits_the_children(tmp_path):
+    unlisted = (
+        UNDATED.partition("indicators:")[0] + "breakdowns: {size: {value: lines}}\nindicators: {n: {source: all}}"
+    )
+    with Desk(tmp_path, unlisted) as desk:
+        desk.collect("id,at\n1,2024-03-01\n")
+        assert desk.rows("n", "2024-03-01", by=["size"]) == [("2024-03-01", "0", 1, "live")]
+        desk.collect("n,order_id\na,1\n", "line")
+        assert desk.rows("n", "2024-03-01", by=["size"]) == [("2024-03-01", "1", 1, "final")]
+
+
 def test_the_greatest_of_long_overlapping_spans():
     random = Random(1)
     rows = [(random.randrange(3), first := random.randrange(200), first + random.randint(1, 150)) for _ in range(300)]

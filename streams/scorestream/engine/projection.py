@@ -1,7 +1,7 @@
 """Projections: which fields of which tables a source reads."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from scorestream.engine.conditions import bounded_times
 from scorestream.engine.fingerprint import UNLESS_EMPTY
-from scorestream.engine.versions import FLAGS, OPTIONAL, SCHEMA, UNKEPT, UNKNOWN
+from scorestream.engine.versions import FLAGS, OPTIONAL, SCHEMA, UNKEPT, UNKNOWN, Versions
 from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.names import owner_of
 from scorestream.model.definitions.resolve import kept_columns, source_condition
@@ -94,6 +94,14 @@ class Projection:
         yield self
         for target in self.joined.values():
             yield from target.walk()
+
+    def through(self, versions: Versions, segment: int, exceptions: Mapping[str, int]) -> Versions:
+        """As `Versions.through`, but with another segment for some tables."""
+        referred = {
+            name: one.through(versions.referred[name], segment, exceptions) for name, one in self.joined.items()
+        }
+        own = replace(versions, referred={}).through(exceptions.get(self.table, segment))
+        return replace(own, referred=referred)
 
     def select(self, versions: pl.DataFrame) -> pl.DataFrame:
         """Only our columns of a version frame. One that no version has is empty."""

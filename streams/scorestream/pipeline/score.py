@@ -70,10 +70,10 @@ def target_cursors(connection: sa.Connection, now: int) -> list[TargetCursor]:
             read = {part.table: every_stream[generation.streams[part.table]] for part in plan.projection.walk()}
             if build.plan != plan.fingerprint or not all(stream.settled for stream in read.values()):
                 continue
-            # A referenced table that comes only from files would otherwise keep every later period live.
             tables, own = generation.definitions.tables, plan.projection.table
-            fed = {name for name in read if name == own or tables[name].topics or tables[name].pull}
-            awaited = (s.read_until(tables[name]) for name, s in read.items() if name in fed or not s.watermark)
+            awaited = (
+                s.read_until(tables[name]) for name, s in read.items() if name == own or s.is_awaited(tables[name])
+            )
             horizon = plan.periods.holding(now) + 2 if plan.by_period else NEVER
             cursor = Cursor(max(stream.head for stream in read.values()), horizon, min(awaited))
             found.setdefault(number, TargetCursor(generation, plan, build, read, cursor))

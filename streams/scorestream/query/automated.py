@@ -121,7 +121,7 @@ def _periods(
     status = (
         pl.when(refusal.is_not_null())
         .then(status_of(Status.WITHHELD))
-        .when(period >= plan.periods.holding(snapshot.builds[plan.source].scored.watermark))
+        .when(period >= plan.periods.holding(snapshot.watermark(plan)))
         .then(status_of(Status.LIVE))
         .when(estimate.is_not_null())
         .then(status_of(Status.ESTIMATED))

@@ -137,7 +137,7 @@ def _computed(
         # With a `now`, the result is of no use to the next reader.
         return snapshot.computed_deltas(plan, needed, None if now is None else _candidates(snapshot, source, needed))
 
-    version = (plan.fingerprint, now, snapshot.segments(source))
+    version = (plan.fingerprint, now, snapshot.segments(source), snapshot.unscored_heads(plan))
     delta_log = snapshot.reader.cache.recall(("computed", build.id, groupings, window), version, work)
     delta_log = delta_log if every_backfill else snapshot.without_later_backfill(source, delta_log)
     rolled_up = cache(lambda grouping: roll_up(delta_log, grouping, plan.groupings[grouping]))

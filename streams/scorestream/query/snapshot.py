@@ -205,11 +205,24 @@ class Snapshot:
 
     def kept_versions(self, plan: Plan, window: range, records: Records | None = None) -> Iterator[Versions]:
         """Those that the plan's source has scored and that bear on the window, in at least one portion of records."""
-        thin = partial(thinned, plan, window)
+        thin, others = partial(thinned, plan, window), self.unscored_heads(plan)
         with self.state_view(plan.projection) as view:
             for segment, ranges in self.segments(plan.source).items():
                 wanted = view.touched(0, ranges) if records is None else (inside(records, keys) for keys in ranges)
-                yield from (portion.through(segment) for portion in view.portions(wanted, thin, segment))
+                for portion in view.portions(wanted, thin, segment):
+                    yield plan.projection.through(portion, segment, others)
+
+    def unscored_heads(self, plan: Plan) -> dict[str, int]:
+        """The last segment of each table that the plan reads and its source does not, as another breakdown may."""
+        scored = {part.table for part in self.generation.plan(plan.source).projection.walk()}
+        tables = sorted({part.table for part in plan.projection.walk()} - scored)
+        return {table: self.streams[table].head for table in tables}
+
+    def watermark(self, plan: Plan) -> int:
+        """All input from before this instant is in the plan's scores."""
+        others = ((self.streams[table], self.definitions.tables[table]) for table in self.unscored_heads(plan))
+        awaited = (stream.read_until(table) for stream, table in others if stream.is_awaited(table))
+        return min([self.builds[plan.source].scored.watermark, *awaited])
 
     def computed_deltas(self, plan: Plan, window: range, records: Records | None = None) -> pl.DataFrame:
         """The delta log of any plan for the source, from the kept versions of those records or of all."""

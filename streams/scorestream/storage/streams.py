@@ -78,6 +78,10 @@ class Stream:
         """The watermark, which for a pulled table goes no further than the pull."""
         return min(self.watermark, self.pulled_until) if table.pull else self.watermark
 
+    def is_awaited(self, table: Table) -> bool:
+        """By another table's scores. One that comes only from files would otherwise keep every later period live."""
+        return bool(table.topics or table.pull) or not self.watermark
+
     @property
     def fields_present(self) -> dict[str, Presence]:
         return {field: Presence(*arrivals) for field, arrivals in self.presence.items()}

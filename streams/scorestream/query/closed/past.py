@@ -60,6 +60,9 @@ class PastSnapshot(Snapshot):
             found[segment].append(range(start, stop))
         return dict(found)
 
+    def unscored_heads(self, plan: Plan) -> dict[str, int]:
+        return dict.fromkeys(super().unscored_heads(plan), self.moment.head)
+
     def cutoff(self, indicator: str) -> int | None:
         return self.moment.cutoffs.get(indicator)
 
