@@ -67,6 +67,14 @@ def test_an_unknown_value_that_cannot_change_the_condition_leaves_it_known(desk)
     assert desk.rows("dear", "2024-03-04") == [("2024-03-04", 46, "final")]
 
 
+def test_a_stay_runs_that_begins_in_the_instant_of_an_ended_version(tickets):
+    feed = tickets(indicator={"aggregate": "sum", "value": "hours_while(grp = 'a')"})
+    feed.send("c", 2, 1, grp="b")
+    feed.send(None, 1, 1)
+    feed.send("c", 2, 1, grp="a")
+    assert feed.days() == [0, 12, 36]
+
+
 def test_a_record_list_shows_each_function_as_it_was_written(desk, cli):
     listed = cli("records", "hours", "--period", "2024-03-03", "--format", "csv", env=desk.env).stdout
     header, row = (line.split(",") for line in listed.splitlines())

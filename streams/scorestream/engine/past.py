@@ -55,7 +55,8 @@ def past_steps(versions: pl.DataFrame, wanted: Iterable[Past], periods: Periods)
                 if one.function == "hours_while"
             ),
         )
-        steps = pl.concat([steps, ended]).sort(RECORD, SINCE, maintain_order=True)
+        rows = np.concatenate([np.arange(len(steps)), gaps.arg_true().to_numpy()])  # each goes after its version
+        steps = pl.concat([steps, ended])[rows.argsort(kind="stable")]
     return steps.with_columns(periods.of(steps[SINCE]).alias(FIRST)).drop(SINCE)
 
 

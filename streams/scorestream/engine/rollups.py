@@ -21,7 +21,7 @@ from scorestream.model.expressions.tree import DECIMAL_PLACES, DTYPES, Rollup, b
 _PARENT, _MET = "::parent", "::parent's first time"
 _SCALE = 10**DECIMAL_PLACES
 _LIMB = 10**18
-_MOST_LIMBS = 999 * 10**17  # in a decimal's digits
+_MOST_LIMBS = 999 * 10**17  # a decimal has room for a little more
 
 
 def by_parent(
@@ -74,9 +74,8 @@ class _Steps:
 
     def sum(self, amounts: pl.Series) -> pl.Series:
         """Over the spans that hold each step. Every span stops, so one parent leaves nothing to the next."""
-        return pl.concat([amounts, amounts.to_frame().select(pl.first() * -1).to_series()])[
-            rows_at(self._order)
-        ].cum_sum()[self._last]
+        signed = pl.concat([amounts, _column(amounts.to_frame(), pl.first() * -1)])
+        return signed[rows_at(self._order)].cum_sum()[self._last]
 
     def greatest(self, ranks: Numbers) -> Numbers:
         """Over the spans that hold each step, or 0.
@@ -108,17 +107,15 @@ def _aggregate(rollup: Rollup, values: pl.Series, steps: _Steps) -> pl.Expr:
     whole, scale = values.to_physical().cast(pl.Int128).fill_null(0), 1
     total = pl.lit(steps.sum(whole))
     if rollup.value.type == "decimal":  # 128 bits may wrap around, which the sum of the leading digits shows
-        total, scale = (
-            pl.when(pl.lit(steps.sum(_column(whole.to_frame(), pl.first() // _LIMB))).abs() < _MOST_LIMBS).then(total),
-            _SCALE,
-        )
+        leading = pl.lit(steps.sum(_column(whole.to_frame(), pl.first() // _LIMB)))
+        total, scale = pl.when(leading.abs() < _MOST_LIMBS).then(total), _SCALE
     if rollup.aggregate == "average":
         count = pl.lit(steps.sum(values.is_not_null().cast(pl.Int64)))
         average = kernels.finite(total.cast(pl.Float64) / (count.cast(pl.Float64) * scale))
         return kernels.convert(average, "float", rollup.type)
     if rollup.type != "decimal":
         return kernels.from_whole(total, rollup.type)
-    units, rest = ((part.cast(DTYPES["decimal"])) for part in (total // _SCALE, total % _SCALE))
+    units, rest = (part.cast(DTYPES["decimal"]) for part in (total // _SCALE, total % _SCALE))
     exact: pl.Expr = units.add(rest * pl.lit(1 / Decimal(_SCALE), DTYPES["decimal"]))
     return exact.cast(DTYPES["decimal"])
 
