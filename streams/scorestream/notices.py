@@ -4,8 +4,10 @@ Definitions name only a channel. Its URLs hold secrets, so they come from the en
 """
 
 import logging
+import mimetypes
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +29,15 @@ def _channel(name: str) -> str:
     return name
 
 
-Channel = Annotated[str, AfterValidator(_channel)]  # for definitions
+def _address(text: str) -> str:
+    if len(text) > 254 or not _ADDRESS.fullmatch(text):
+        raise ValueError(f"{text!r} is not one e-mail address, such as desk@example.com")
+    return text
+
+
+# For definitions.
+Channel = Annotated[str, AfterValidator(_channel)]
+Address = Annotated[str, AfterValidator(_address)]
 
 
 def send_notice(channel: str, title: str, body: str, *, to: str | None = None) -> None:
@@ -38,9 +48,7 @@ def send_notice(channel: str, title: str, body: str, *, to: str | None = None) -
     """
     import apprise
 
-    for talkative in ("apprise", "urllib3"):  # they quote URLs
-        logging.getLogger(talkative).setLevel(logging.CRITICAL + 1)
-    variable = f"SCORESTREAM_NOTICE_{channel.upper()}"
+    variable = _prepare(channel)
     services = apprise.Apprise()
     for url in _urls(variable):
         if to and _ADDRESS.fullmatch(to) and url.startswith("mailto"):
@@ -53,6 +61,36 @@ def send_notice(channel: str, title: str, body: str, *, to: str | None = None) -
                 service.overflow_mode = apprise.OverflowMode.SPLIT
     if not services.notify(body, " ".join(title.split()), body_format=apprise.NotifyFormat.TEXT):
         raise NoticeFailed(f"the channel '{channel}' did not take the notice; check {variable} and its server")
+
+
+def send_mail(channel: str, to: str, subject: str, body: str, files: Mapping[str, bytes]) -> None:
+    """Sends one mail with the files attached, through the channel's first mail server. Raises `NoticeFailed`.
+
+    It goes to `to` alone, whichever recipients the URL names.
+    """
+    import apprise
+    from apprise.attachment.memory import AttachMemory
+    from apprise.plugins.email import NotifyEmail
+
+    variable = _prepare(channel)
+    mail = next(
+        (one for one in map(apprise.Apprise.instantiate, _urls(variable)) if isinstance(one, NotifyEmail)), None
+    )
+    if mail is None:
+        raise NoticeFailed(f"{variable} holds no mailto:// or mailtos:// URL")
+    mail.targets, mail.cc, mail.bcc = [(False, to)], set(), set()
+    mail.overflow_mode = apprise.OverflowMode.UPSTREAM
+    attached = [AttachMemory(content, name, mimetypes.guess_type(name)[0]) for name, content in files.items()]
+    title = " ".join(subject.split())
+    if not apprise.Apprise(mail).notify(body, title, body_format=apprise.NotifyFormat.TEXT, attach=attached):
+        raise NoticeFailed(f"the channel '{channel}' did not take the mail; check {variable} and its server")
+
+
+def _prepare(channel: str) -> str:
+    """Gives the name of the channel's variable."""
+    for talkative in ("apprise", "urllib3"):  # they quote URLs
+        logging.getLogger(talkative).setLevel(logging.CRITICAL + 1)
+    return f"SCORESTREAM_NOTICE_{channel.upper()}"
 
 
 def _urls(variable: str) -> list[str]:

@@ -38,6 +38,7 @@ _TIMES = {
     "erasures": ["erased_at"],
     "alerts": ["at"],
     "alert_marks": ["until"],
+    "mailings": ["due", "sent_at"],
     "cleaner_runs": ["began_at", "alive_at", "leased_until"],
     "cleaner_chunks": ["leased_until"],
     "control_runs": ["at", "finished_at"],

@@ -3,7 +3,7 @@
 One generation is served and at most one is building. They share what did not change between them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -62,7 +62,8 @@ def document_of(definitions: Definitions) -> str:
 
 
 def fingerprint_of(definitions: Definitions) -> str:
-    return stored_identity(document_of(definitions))
+    """Dashboards bear on no score, so editing one begins no generation."""
+    return stored_identity(document_of(definitions.model_copy(update={"dashboards": {}})))
 
 
 def active(connection: sa.Connection) -> list[Generation]:
@@ -137,6 +138,13 @@ def begin(
 
 def rewrite(connection: sa.Connection, generation: Generation) -> None:
     connection.execute(generations.update().filter_by(id=generation.id).values(vars(generation)))
+
+
+def with_dashboards(connection: sa.Connection, generation: Generation, definitions: Definitions) -> Generation:
+    """Stores the dashboards of definitions that are otherwise the generation's."""
+    if generation.definitions.dashboards != definitions.dashboards:
+        rewrite(connection, generation := replace(generation, document=document_of(definitions)))
+    return generation
 
 
 def abandon(connection: sa.Connection) -> None:

@@ -58,4 +58,8 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
         if visitor and visitor.may(rule.role, by_domain=rule.by_domain)
     ]
     shared = {"request": request, "visitor": visitor, "navigation": navigation, "here": here, "only": only}
-    return HTMLResponse(_templates.get_template(template).render(shared | values), status_code)
+    return HTMLResponse(filled_template(template, **shared | values), status_code)
+
+
+def filled_template(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(values)

@@ -37,3 +37,17 @@ indicators:
   open: {source: open, aggregate: count, breakdowns: [priority, team]}
   resolved: {source: resolved, aggregate: count, breakdowns: [priority, team]}
   hours_to_resolve: {source: resolved, aggregate: average, value: "hours_between(opened_at, resolved_at)"}
+
+dashboards:
+  review:
+    title: Weekly review
+    frequency: weekly
+    filters: [priority, team]
+    tiles:
+      - {indicator: open}
+      - {indicator: new}
+      - {indicator: resolved}
+      - {indicator: hours_to_resolve}
+      - {indicator: [new, resolved], show: line}
+      - {indicator: open, by: priority, show: stacked}
+      - {indicator: [open, new, resolved], by: team, show: table}

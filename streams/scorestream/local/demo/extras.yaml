@@ -57,3 +57,26 @@ controls:
     erp_japan: {title: Service levels, entity: ERP Japan, templates: [resolved_in_sla, stale_incidents]}
     access: {title: Access is reviewed, owner: desk manager, templates: [access_review]}
     overload: {kind: risk, title: The desk falls behind, templates: [backlog]}
+
+dashboards:
+  desk:
+    title: Weekly review
+    frequency: weekly
+    filters: [group, priority, category]
+    tiles:
+      - {indicator: open}
+      - {indicator: new}
+      - {indicator: percent_in_sla}
+      - {indicator: hours_to_resolve}
+      - {indicator: [new, resolved], show: line, title: New and resolved}
+      - {indicator: open, by: priority, show: stacked}
+      - {indicator: new, by: category, show: bars}
+      - {indicator: [open, percent_in_sla], by: group, show: leaderboard, title: Groups with the largest backlog}
+      - {indicator: open, by: [state, priority], show: heat_map}
+      - {indicator: percent_in_sla, show: line}
+      - {indicator: [new, resolved, hours_to_resolve, open_average_age_days], by: priority, show: table}
+      - indicator: open_age_hours
+        show: records
+        title: Oldest open incidents, with their age in hours
+        fields: [number, short_description, priority, assignment_group, state]
+        top: 5

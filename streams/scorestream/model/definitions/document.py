@@ -141,7 +141,7 @@ class Document:
         self.problems: list[Problem] = []
         self.is_whole = True
         self._locations: dict[Keys, Location] = {}
-        self._read: set[Path] = set()
+        self.files: set[Path] = set()
 
     def add_file(self, path: Path, asked_at: Location | None = None) -> None:
         """A file that has been added already is passed over, so files may include one another."""
@@ -159,8 +159,8 @@ class Document:
         except ValueError:
             self._unreadable(Location(str(path)), "cannot be read as UTF-8 text; save it with that encoding")
         else:
-            if path.resolve() not in self._read:
-                self._read.add(path.resolve())
+            if path.resolve() not in self.files:
+                self.files.add(path.resolve())
                 self.add_text(text, path)
 
     def add_text(self, text: str, path: Path) -> None:

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 class Loaded:
     definitions: Definitions
     warnings: list[Problem]  # allowed, but probably not meant
+    files: frozenset[Path]  # with those that are included
 
 
 def load(path: Path | str) -> Definitions:
@@ -54,6 +55,5 @@ def _checked(document: Document) -> Loaded:
         check(d, report)
     if problems := document.problems + [document.problem(*error) for error in report.errors]:
         raise DefinitionsError(problems)
-    return Loaded(
-        d, sorted((document.problem(*warning) for warning in report.warnings), key=lambda found: found.location)
-    )
+    warnings = sorted((document.problem(*warning) for warning in report.warnings), key=lambda found: found.location)
+    return Loaded(d, warnings, frozenset(document.files))

@@ -10,6 +10,7 @@ from scorestream.model.definitions.alerts import Alerts, Target
 from scorestream.model.definitions.calendar import CalendarDefinition, Shifts
 from scorestream.model.definitions.cleaner import Cleaner
 from scorestream.model.definitions.controls import Controls
+from scorestream.model.definitions.dashboards import Dashboard
 from scorestream.model.definitions.indicator import Breakdown, Indicator, JobDefinition, Source
 from scorestream.model.definitions.limits import Limits
 from scorestream.model.definitions.renaming import Dropped
@@ -35,6 +36,7 @@ class Definitions(Model):
     jobs: dict[str, JobDefinition] = {}
     targets: dict[str, Target] = {}
     alerts: Alerts = Alerts()
+    dashboards: dict[str, Dashboard] = {}
     controls: Controls = Controls()
     cleaner: Cleaner = Cleaner()
     dropped: Dropped = Dropped()

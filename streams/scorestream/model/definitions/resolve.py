@@ -143,6 +143,21 @@ def breakdowns_of(d: Definitions, indicator: str) -> tuple[str, ...]:
     return tuple(name for name in shared[0] if all(name in others for others in shared)) if shared else ()
 
 
+@memoized
+def can_break_down(d: Definitions, indicator: str, breakdown: str) -> bool:
+    """Whether it lists the breakdown, or all that it rests on keeps the fields for it."""
+    found = d.indicators[indicator]
+    if breakdown in found.breakdowns:
+        return True
+    if found.source is None:
+        parts = [part.indicator for part in components_of(d, indicator) if part.follows_breakdown]
+        return bool(parts) and all(can_break_down(d, part, breakdown) for part in parts)
+    with suppress(ScorestreamError):
+        read = columns_in(d.tables, d.sources[found.source].table, breakdown_element(d, breakdown, found.source))
+        return all(name in kept_columns(d, table) for table, name in read)
+    return False
+
+
 def components_of(d: Definitions, indicator: str) -> list[Component]:
     """A formula's direct components; none for other indicators."""
     formula = d.indicators[indicator].formula

@@ -67,7 +67,7 @@ def adopt(
         newest = next((generation for generation in reversed(active) if not generation.held), None)
         unchanged = newest is not None and newest.fingerprint == generations.fingerprint_of(definitions)
         if newest and unchanged and not decision.new_streams and not decision.new_builds:
-            return newest
+            return newest if held else generations.with_dashboards(connection, newest, definitions)
 
         with_topics = {table for table, spec in definitions.tables.items() if spec.topics and replay and active}
         replayed = (decision.from_topics if replay is None else with_topics) & {*decision.lacking, *again}

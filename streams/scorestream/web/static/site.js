@@ -71,13 +71,21 @@ async function go(address) {
   if (new URL(address, location).href !== location.href) history.pushState(null, "", address);
   document.title = page.title;
   swap(document.getElementById("content"), page.getElementById("content"));
+  pinAddress();
+}
+
+/** A page with `data-address` says there what it shows, so that a copy of the address shows the same later. */
+function pinAddress() {
+  const address = document.querySelector("[data-address]")?.dataset.address;
+  if (address) history.replaceState(null, "", address);
 }
 
 function choose(form, cleared = "") {
   const address = new URL(location);
-  for (const [name, value] of new FormData(form)) {
-    if (value && !cleared.split(" ").includes(name)) address.searchParams.set(name, value);
-    else address.searchParams.delete(name);
+  const fields = new FormData(form);
+  for (const name of fields.keys()) address.searchParams.delete(name);
+  for (const [name, value] of fields) {
+    if (value && !cleared.split(" ").includes(name)) address.searchParams.append(name, value);
   }
   go(address.pathname + address.search);
 }
@@ -108,7 +116,7 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("main a[href^='?']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  go(link.href);
+  go(link.getAttribute("href")); // an SVG link has no plain `href`
 });
 document.addEventListener("pick", ({ detail }) => {
   const address = new URL(location);
@@ -119,6 +127,7 @@ document.addEventListener("pick", ({ detail }) => {
 addEventListener("popstate", () => go(location.href));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => draw(document));
 
+pinAddress();
 remember(document);
 draw(document);
 setTimeout(keepFresh, REFRESH_MS);

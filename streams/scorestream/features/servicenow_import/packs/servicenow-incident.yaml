@@ -221,3 +221,27 @@ indicators:
     title: "% of incidents not solved"
     formula: "[[closed_not_solved]] / [[closed]] * 100"
     <<: *low_share
+
+dashboards:
+  incidents:
+    title: Incident review
+    frequency: weekly
+    filters: [assignment_group, priority, category]
+    tiles:
+      - {indicator: open, title: Open incidents}
+      - {indicator: new, title: New incidents}
+      - {indicator: average_resolution_time, title: Time to resolve}
+      - {indicator: percent_resolved_by_first_group, title: Resolved without reassigning}
+      - {indicator: [new, resolved], show: line, title: New and resolved}
+      - {indicator: open, by: priority, show: stacked, title: Open by priority}
+      - {indicator: open, by: age, show: bars, title: Open by age}
+      - {indicator: [open, average_age], by: assignment_group, show: leaderboard, title: Groups with the largest backlog}
+      - {indicator: open, by: [state, priority], show: heat_map, title: Open by state and priority}
+      - {indicator: new, by: category, show: bars, title: New by category}
+      - title: Quality
+        show: table
+        indicator: [percent_new_critical, percent_reassigned, percent_not_updated_5d, percent_resolved_same_day]
+      - title: Oldest open incidents, with their age in hours
+        show: records
+        indicator: open_age_hours
+        fields: [number, short_description, priority, assignment_group, state]

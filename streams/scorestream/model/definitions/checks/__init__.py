@@ -10,11 +10,13 @@ from scorestream.model.definitions.alerts import Alerts, Target
 from scorestream.model.definitions.checks.alerts import check_alerts, check_target
 from scorestream.model.definitions.checks.cleaner import check_cleaner
 from scorestream.model.definitions.checks.controls import check_controls
+from scorestream.model.definitions.checks.dashboards import check_dashboard
 from scorestream.model.definitions.checks.indicators import check_breakdown, check_indicator, check_job, check_source
 from scorestream.model.definitions.checks.renaming import check_renaming
 from scorestream.model.definitions.checks.tables import check_domains, check_table
 from scorestream.model.definitions.cleaner import Cleaner
 from scorestream.model.definitions.controls import Controls
+from scorestream.model.definitions.dashboards import Dashboard
 from scorestream.model.definitions.indicator import Breakdown, Indicator, JobDefinition, Source
 from scorestream.model.definitions.model import Definitions, entries, memoized
 from scorestream.model.definitions.names import named_fields
@@ -36,6 +38,7 @@ _CHECKS: dict[type[Model], Callable[[Definitions, Any, str, CheckReport], None]]
     JobDefinition: check_job,
     Target: check_target,
     Alerts: check_alerts,
+    Dashboard: check_dashboard,
     Controls: check_controls,
     Cleaner: check_cleaner,
 }

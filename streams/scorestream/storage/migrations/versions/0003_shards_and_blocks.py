@@ -18,6 +18,7 @@ def upgrade() -> None:
     _add_pulls()
     _add_closings()
     _add_unkept_fields()
+    _create_mailings()
 
 
 def _add_pulls() -> None:
@@ -157,3 +158,15 @@ def _add_closings() -> None:
 
 def _add_unkept_fields() -> None:
     op.add_column("streams", sa.Column("unkept", sa.JSON, nullable=False, server_default="[]"))
+
+
+def _create_mailings() -> None:
+    key = ("dashboard", "report", "address", "filters", "frequency", "period")
+    op.create_table(
+        "mailings",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in key),
+        sa.Column("due", sa.BigInteger, index=True),
+        sa.Column("tries", sa.Integer, nullable=False),
+        sa.Column("sent_at", sa.BigInteger),
+        sa.Column("problem", sa.Text),
+    )

@@ -1,0 +1,77 @@
+"""Chooses a dashboard's periods: the one to show, and the one to compare it with."""
+
+import re
+from collections.abc import Collection, Iterable
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+from scorestream.clock import to_datetime
+from scorestream.engine.periods import Periods
+from scorestream.errors import UsageError
+from scorestream.model.definitions.model import Definitions
+from scorestream.model.expressions.series import FREQUENCIES
+from scorestream.query.automated import recorded_periods
+from scorestream.query.period_names import named_periods
+from scorestream.query.scores import RECENT, sources_of
+from scorestream.query.snapshot import Snapshot
+from scorestream.suggest import known
+
+WITHIN_A_WEEK = ("hourly", "shift", "daily")
+
+_IN_WEEKS = (*WITHIN_A_WEEK, "weekly", "biweekly", "four_weekly")
+_SPANS = {r"\d{4}": "yearly", r"\d{4}-?Q\d": "quarterly", r"\d{4}-\d\d": "monthly", r"\d{4}-?W\d\d": "weekly"}
+
+
+def frequency_named_by(words: str) -> str | None:
+    """`monthly` for `2026-03`, for example. None for a day or a time."""
+    return next((name for pattern, name in _SPANS.items() if re.fullmatch(pattern, words.strip(), re.IGNORECASE)), None)
+
+
+def periods_named(d: Definitions, frequency: str, zone: str) -> Periods:
+    """`frequency` may name a set of shifts."""
+    known("frequency", frequency, (*(name for name in FREQUENCIES if name != "shift"), *d.shifts))
+    shifts = None if frequency in FREQUENCIES else frequency
+    return Periods.from_definitions(d, "shift" if shifts else frequency, shifts, zone)
+
+
+def one_period(periods: Periods, words: str, now: int) -> int:
+    """A day stands for its first hour or shift. Raises `UsageError` for several periods, or one that has not begun."""
+    found, span = named_periods(periods, words, now), frequency_named_by(words)
+    if len(found) > 1 and span not in (None, periods.frequency):
+        raise UsageError(
+            f"{words!r} covers {len(found)} {periods.frequency} periods; name one, such as {periods.name(found[0])!r}"
+        )
+    if found[0] > periods.holding(now):
+        raise UsageError(f"the period {periods.name(found[0])} has not begun")
+    return found[0]
+
+
+def recorded_time(snapshot: Snapshot, indicators: Iterable[str], domains: Collection[str] | None) -> range:
+    """The instants from the first record until now, or until the data ends if that is long past. Empty without any."""
+    starts, ends = [], []
+    for source in {source for name in indicators for source in sources_of(snapshot.definitions, name)}:
+        if span := recorded_periods(snapshot, source, domains):
+            periods = snapshot.generation.plan(source).periods
+            starts.append(periods.start(span.start))
+            ends.append(snapshot.now if span[-1] > periods.holding(snapshot.now) - RECENT else periods.end(span[-1]))
+    return range(min(starts, default=0), max(ends, default=0))
+
+
+def latest_period(periods: Periods, recorded: range, now: int) -> int:
+    """The last that the data covers to its end, or else the one in which the data begins."""
+    if not recorded:
+        return periods.holding(now) - 1
+    return max(periods.holding(recorded.stop) - 1, periods.holding(recorded.start))
+
+
+def compared_period(periods: Periods, at: int, compare: str) -> int | None:
+    """For `usual`, `previous`, `year` or `none`. A day, shift or hour is usually set against that of the week before."""
+    start = to_datetime(periods.start(at)).astimezone(ZoneInfo(periods.zone)).replace(tzinfo=None)
+    if compare == "year":
+        earlier = start - timedelta(weeks=52) if periods.frequency in _IN_WEEKS else start.replace(year=start.year - 1)
+        other = periods.on(earlier).start
+    elif compare == "usual" and periods.frequency in WITHIN_A_WEEK:
+        other = periods.on(start - timedelta(weeks=1)).start
+    else:
+        other = at - 1
+    return other if compare != "none" and 0 <= other < at else None
