@@ -1,4 +1,4 @@
-"""Answers over HTTP with the workload stored: a year's series, a period's breakdown, a record list, a year by month."""
+"""Answers over HTTP with the workload stored: a series, a breakdown, a record list, a year by month, a dashboard."""
 
 import http.client
 import time
@@ -6,29 +6,35 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import timedelta
 from statistics import quantiles
+from urllib.parse import urlencode
 
 import orjson
+import yaml
 
 from benchmarks.bench import Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import FIRST_DAY, LAST_DAY, Ours
 from scorestream.errors import ScorestreamError
 from scorestream.local.broker import free_port
+from scorestream.local.demo.tour import EXTRAS
 
 REQUESTS = 60
 FREQUENCIES = ("monthly", "weekly", "quarterly")
 ZONES = ("UTC", "Europe/Berlin", "America/New_York", "Asia/Tokyo", "Asia/Kolkata")
 INDICATORS = ("open", "new", "hours_to_resolve", "open_average_age_days")
+FILTERS = ((), ("group=Service Desk EMEA",), ("priority=2 - High",), ("group=Network EMEA", "priority=4 - Low"))
 GOALS_MS = {
     "a year's series": 50,
     "a period's breakdown": 50,
     "a record list": 500,
     "a year by another frequency": 1000,
+    "a dashboard of twelve tiles": 500,
 }
 
 
 def run(bench: Bench) -> Iterator[Sample]:
     ours = Ours(bench, bench.incidents(bench.changes))
+    ours.definitions["dashboards"] = yaml.safe_load(EXTRAS.read_text())["dashboards"]
     ours.catch_up("reads", bench.changes)
     for _ in range(bench.runs):
         yield from answers(ours, "reads", bench.changes, GOALS_MS)
@@ -51,6 +57,9 @@ def answers(ours: Ours, name: str, changes: int, cases: Iterable[str]) -> Iterat
 def _address(case: str, turn: int) -> str:
     """No two turns ask the same. A week's steps keep to one weekday, on which there are records."""
     indicator, day = INDICATORS[turn % len(INDICATORS)], LAST_DAY - timedelta(weeks=turn // 2)
+    if case == "a dashboard of twelve tiles":  # the demo's, by week over daily sources
+        chosen = {"period": day - timedelta(weeks=1), "element": FILTERS[turn % len(FILTERS)]}
+        return f"/dashboards/desk?{urlencode(chosen, doseq=True)}"
     periods = f"frequency={FREQUENCIES[turn % len(FREQUENCIES)]}&timezone={ZONES[turn % len(ZONES)]}"
     questions = {
         "a year's series": f"scores?from={FIRST_DAY - timedelta(turn)}&to={LAST_DAY}",
@@ -67,6 +76,10 @@ def milliseconds(client: http.client.HTTPConnection, address: str) -> float:
     answer = client.getresponse()
     body = answer.read()
     taken = time.perf_counter() - began
-    if answer.status != 200 or not orjson.loads(body)["rows"]:
+    if answer.status != 200 or not (orjson.loads(body)["rows"] if address.startswith("/api") else _has_tiles(body)):
         raise ScorestreamError(f"{address} gave {answer.status}: {body[:200]!r}")
     return 1000 * taken
+
+
+def _has_tiles(page: bytes) -> bool:
+    return page.count(b'class="card tile') == 12 and b"empty problem" not in page

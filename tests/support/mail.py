@@ -13,6 +13,7 @@ class Mailbox:
         self.url = f"mailto://127.0.0.1:{port}?from=scores@example.com&to=desk@example.com"
         self.mails = []  # recipient, subject and text
         self.kinds = set()
+        self.files = {}  # by recipient, the last mail's attachments by name
         self.refusing = False
 
     async def handle_DATA(self, server, session, envelope):
@@ -20,6 +21,8 @@ class Mailbox:
             return "451 Not now"
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         self.mails += [(to, message["subject"], message.get_body().get_content()) for to in envelope.rcpt_tos]
+        attached = {part.get_filename(): part.get_payload(decode=True) for part in message.iter_attachments()}
+        self.files |= dict.fromkeys(envelope.rcpt_tos, attached)
         self.kinds.add(message.get_content_type())
         return "250 OK"
 

@@ -38,6 +38,16 @@ indicators:
   survey: {manual: true}
 targets:
   calm: {indicator: new, value: 2}
+dashboards:
+  new:
+    filters: [team, priority]
+    tiles:
+      - {indicator: open}
+      - {indicator: teams}
+      - {indicator: open, by: team, title: By team}
+      - {indicator: new, by: priority, show: stacked}
+      - {indicator: capped, by: priority}
+      - {indicator: new, show: records}
 """
 
 

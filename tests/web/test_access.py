@@ -58,6 +58,7 @@ QUESTIONS = [
     {"view": "records", "format": "csv"},
     {"view": "words", "domain": "berlin"},
     {"view": "comparison"},
+    {"format": "html", "element": "team=t3"},
 ]
 
 
@@ -76,7 +77,7 @@ def test_no_route_shows_a_foreign_domain(locked, locked_desk):
                     telling.add(path)
     # The same questions do show it to a token without a limit.
     assert telling >= {f"/api/indicators/new/{part}" for part in ("scores", "records", "why", "words")}
-    assert telling >= {"/indicators/new", "/producers", "/api/producers", "/api/now/pa/scorecards"}
+    assert telling >= {"/indicators/new", "/dashboards/new", "/producers", "/api/producers", "/api/now/pa/scorecards"}
 
 
 def test_asking_for_a_foreign_domain_is_refused(locked, locked_desk):

@@ -136,3 +136,29 @@ def test_signing_in_live_figures_and_signing_out(browser, tmp_path):
         page.get_by_role("button", name="Sign out").click()
         page.goto("/")
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_dashboard_is_filtered_by_a_click_and_leads_to_records(page):
+    figure, bars = (page.get_by_role("region", name=name, exact=True) for name in ("Open incidents", "By team"))
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/dashboards")
+    expect(page).to_have_url(re.compile(r"/dashboards/new\?period=2024-05-31$"))
+    expect(figure.locator(".score")).to_have_text("4")
+    assert page.locator("main img, main header b").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    bars.get_by_role("link", name="Network").press("Enter")
+    expect(figure.locator(".score")).to_have_text("2")
+    expect(bars.get_by_role("row")).to_have_count(5)  # it keeps its other elements
+    page.get_by_role("combobox", name="Priority").select_option("low")
+    expect(figure.locator(".score")).to_have_text("1")
+    assert page.url.endswith("?period=2024-05-31&element=team%3Dt1&element=priority%3Dlow")
+    page.locator(".plot .period").nth(-2).click()
+    expect(page.locator("#showing")).to_contain_text(re.compile("30 May 2024 compared with Thu 23 May"))
+    page.go_back()
+    expect(page.locator("#showing")).to_contain_text("31 May")
+    figure.get_by_role("link", name="Records").click()
+    expect(page.locator("#view tbody tr")).to_have_text(re.compile("=cmd.*e3"))
+
+    page.goto("/dashboards/new?period=2030-01-01")
+    expect(page.get_by_role("alert")).to_contain_text("has not begun")

@@ -1,6 +1,7 @@
 """Finds the deltas that answer a query: from the stored aggregates, or else computed from the kept versions."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -9,7 +10,7 @@ import polars as pl
 from scorestream.engine import linear
 from scorestream.engine.deltas import roll_up
 from scorestream.engine.periods import NEVER, Periods
-from scorestream.engine.plan import MARKS, Grouping, Plan, Tally, plan_source
+from scorestream.engine.plan import MARKS, PERIOD, Grouping, Plan, Tally, plan_source
 from scorestream.engine.spans import BACKFILL
 from scorestream.engine.totals import running
 from scorestream.engine.versions import UNKEPT
@@ -21,6 +22,7 @@ from scorestream.model.expressions.tree import Bound, Node, bounds
 from scorestream.query.candidates import candidates
 from scorestream.query.query import Query
 from scorestream.query.selection import merges_elements
+from scorestream.query.shared_deltas import shared_deltas, shared_window
 from scorestream.query.snapshot import Snapshot
 from scorestream.query.stored_deltas import StoredDeltas
 from scorestream.storage.sharding import Records
@@ -66,6 +68,13 @@ def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[Del
         work = partial(_computed, snapshot, source, groupings, part, now, every)
         return snapshot.once(("computed", source, groupings, part, every), work)
 
+    if not stored_until and snapshot.shares_deltas and _can_be_shared(plan, elements):
+        until = shared_window(snapshot, plan).stop - _reads_now(*read)
+        if shared := range(window.start, min(window.stop, until)):
+            yield _shared(snapshot, plan, query, shared, every)
+        if rest := range(max(window.start, until), window.stop):
+            yield computed(rest)
+        return
     first = max(window.start, _stored_from(snapshot, plan, every))
     if not (stored := range(first, min(window.stop, stored_until))):
         yield computed(window)
@@ -121,6 +130,32 @@ def _stored(snapshot: Snapshot, plan: Plan, window: range, every_backfill: bool)
         return snapshot.cache.recall(slot, None, partial(stored.during, grouping, window))
 
     return DeltaSource(plan, window, of, stored=stored)
+
+
+def _can_be_shared(plan: Plan, elements: dict[str, Node]) -> bool:
+    """Lists are left out, since their limits are judged for each combination of breakdowns."""
+    return not plan.by_period and all(name in plan.elements and node.type != "list" for name, node in elements.items())
+
+
+def _shared(snapshot: Snapshot, plan: Plan, query: Query, window: range, every_backfill: bool) -> DeltaSource:
+    tally = plan.tallies[query.indicator]
+    needed = [(plan.grouping([name]), {tally.matched}) for name in query.breakdowns]
+    groupings = dict(plan.groupings)
+    for grouping, measures in (*needed, (plan.grouping(query.breakdowns, tally), tally.measures)):
+        groupings[grouping] = groupings.get(grouping, set()) | measures
+    own = copy(plan)
+    own.groupings = groupings
+
+    @cache
+    def of(grouping: Grouping) -> pl.DataFrame:
+        found = shared_deltas(snapshot, plan.source, grouping)[
+            [*plan.stored(grouping), PERIOD, *sorted(groupings[grouping])]
+        ]
+        found = found.filter(found[PERIOD] < window.stop)
+        return found if every_backfill else snapshot.without_later_backfill(plan.source, found)
+
+    key = frozenset((grouping, *sorted(measures)) for grouping, measures in groupings.items())
+    return snapshot.once(("shared", plan.source, window, every_backfill, key), lambda: DeltaSource(own, window, of))
 
 
 def _computed(

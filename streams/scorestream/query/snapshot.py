@@ -96,6 +96,7 @@ class Snapshot:
     now: int
     variant: Variant = field(default_factory=Variant)
     unvaried: "Snapshot | None" = None  # if it has a variant, the same without
+    shares_deltas: bool = False  # many questions will be asked of it; see `shared_deltas.py`
     cache: Cache = field(default_factory=Cache)  # like `once`, for results too large to keep them all
     _known: dict[Hashable, Any] = field(default_factory=dict)
 

@@ -11,7 +11,7 @@ from scorestream.model.definitions.dashboards import Dashboard
 from scorestream.model.definitions.resolve import can_break_down
 from scorestream.query.elements import catalogue
 from scorestream.query.notes import notes
-from scorestream.query.remarks import series_remarks
+from scorestream.query.remarks import closed_through, series_remarks
 from scorestream.query.rows import Element, Row, ordered, reasons_in_words
 from scorestream.query.scores import sources_of
 from scorestream.query.selection import covered
@@ -77,6 +77,8 @@ class Board:
             found.append(f"{chosen.in_words(chosen.other)} is still live, so no change from it is given")
         in_full = chosen.visitor.may("admin") and not chosen.for_report
         found += (note for name in chosen.indicators for note in notes(chosen.snapshot, name, in_full=in_full))
+        if chosen.choice.domain and not chosen.has_records:
+            found.append(f"no record is in the domain {' or '.join(map(repr, chosen.choice.domain))}")
         for one in self.filters:
             if one.element.value not in {element.value for element in self.elements(one.breakdown)}:
                 found.append(f"no record of this period has {one.element.label!r} as its {one.title.lower()}")
@@ -84,7 +86,7 @@ class Board:
 
     @cached_property
     def reasons(self) -> list[str]:
-        """Why scores are estimated or withheld, each reason once with the indicators that it bears on."""
+        """Why scores are estimated, withheld or closed, each reason once with the indicators that it bears on."""
         titles: dict[str, dict[str, None]] = {}
         for tile in self.tiles:
             figures = tile.figures
@@ -92,7 +94,10 @@ class Board:
                 own = [reading.total, *(figure for figure in figures if figure.reading is reading)]
                 rows: list[Row] = [row for figure in own for row in (figure.row, figure.compared) if row]
                 rows.sort(key=lambda row: row.reason is not None)  # of a period's rows, the last is told
-                for line in (*reasons_in_words(rows), *series_remarks(reading.snapshot.definitions, reading.query)):
+                lines = [*reasons_in_words(rows), *series_remarks(reading.snapshot.definitions, reading.query)]
+                if closed := closed_through(reading.snapshot, reading.query):
+                    lines.append(f"periods up to {closed} are closed, and do not follow later changes")
+                for line in lines:
                     titles.setdefault(line, {})[reading.title] = None
         return [f"{', '.join(names)}: {line}" for line, names in titles.items()]
 
@@ -123,6 +128,7 @@ def read_board(
     snapshot: Snapshot, visitor: Visitor, name: str, dashboard: Dashboard, wanted: Wanted, *, for_report: bool = False
 ) -> Board:
     """Raises `UsageError`. A visitor who is limited to domains is not told of the tiles that span all."""
+    snapshot.shares_deltas = True
     selection = select(snapshot, visitor, dashboard, wanted, for_report)
     is_limited = covered(snapshot.definitions, visitor.allowed_domains) is not None
     shown = [tile for tile in dashboard.tiles if not is_limited or {*tile.indicator} <= {*selection.indicators}]

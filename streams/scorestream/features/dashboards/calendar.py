@@ -65,7 +65,7 @@ def latest_period(periods: Periods, recorded: range, now: int) -> int:
 
 
 def compared_period(periods: Periods, at: int, compare: str) -> int | None:
-    """For `usual`, `previous`, `year` or `none`. A day, shift or hour is usually set against that of the week before."""
+    """For `usual`, `previous`, `year` or `none`. A day, shift or hour is usually set against the week before's."""
     start = to_datetime(periods.start(at)).astimezone(ZoneInfo(periods.zone)).replace(tzinfo=None)
     if compare == "year":
         earlier = start - timedelta(weeks=52) if periods.frequency in _IN_WEEKS else start.replace(year=start.year - 1)

@@ -52,7 +52,9 @@ def trend_of(filled: FilledTile) -> Trend:
     values = [
         value for value in (*(end for line in spans for span in line for end in span), *aims) if value is not None
     ]
-    ticks = _ticks(min([0, *values]), max([0, *values]))
+    low, high = min(values, default=0), max(values, default=0)
+    is_close_up = not is_stacked and high / 200 < high - low < high / 2  # a line far above zero would look flat
+    ticks = _ticks(low, high) if is_close_up else _ticks(min(0, low), max(0, high))
 
     def y(value: float | None) -> float | None:
         return None if value is None else round(100 - 100 * share(value, ticks[0], ticks[-1]), 2)
@@ -64,12 +66,12 @@ def trend_of(filled: FilledTile) -> Trend:
         if not is_stacked:
             series.path = _path([None if is_live else top for top, is_live in zip(tops, live, strict=True)], step)
             series.joint = _path([top if any(live[at : at + 2]) else None for at, top in enumerate(tops)], step)
-        for at, (figure, top, (low, _)) in enumerate(zip(figures, tops, ends, strict=True)):
+        for at, (figure, top, (foot, _)) in enumerate(zip(figures, tops, ends, strict=True)):
             if top is not None and (
                 is_stacked or figure.row.status != "final" or len(tops) <= 31 or at == len(tops) - 1
             ):
                 series.marks.append(
-                    Mark(round((at + 0.5) * step, 2), top, figure.row.status, round((y(low) or 0) - top, 2))
+                    Mark(round((at + 0.5) * step, 2), top, figure.row.status, round((y(foot) or 0) - top, 2))
                 )
         found.append(series)
     labels = [(round((at + 0.5) * step, 2), text) for at, text in enumerate(period_labels(reading)) if text]

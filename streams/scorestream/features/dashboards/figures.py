@@ -158,8 +158,11 @@ class Reading:
         return total._replace(elements=cell, value=value, formatted=formatted(self.indicator, value))
 
     def _cells(self, by: Sequence[str], period: int) -> dict[Cell, Row]:
-        query = replace(self.query, by=tuple(by), window=range(period, period + 1))
-        return {row.elements: row for row in rows(self.snapshot, query)}
+        """The chosen period and the one before it are read as one, since a query costs more than a period does."""
+        window = range(self.other, self.at + 1) if self.other == self.at - 1 else range(period, period + 1)
+        query = replace(self.query, by=tuple(by), window=window)
+        found = self.snapshot.once(("rows", query), lambda: rows(self.snapshot, query))
+        return {row.elements: row for row in found if row.period == period}
 
     def _totals(self, window: range) -> dict[int, Row]:
         found = {row.period: row for row in rows(self.snapshot, replace(self.query, window=window))}

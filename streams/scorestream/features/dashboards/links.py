@@ -9,7 +9,6 @@ from scorestream.features.dashboards.figures import Reading
 from scorestream.features.dashboards.selection import LATEST, own_frequency
 from scorestream.features.dashboards.tiles import OTHERS, Line
 from scorestream.query.rows import Element
-from scorestream.web.views import offered
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Links:
         return f"/indicators/{quote(reading.query.indicator, safe='')}{self._query(parameters, reading.elements)}"
 
     def records(self, reading: Reading) -> str | None:
-        has_records = "records" in offered(reading.snapshot.definitions, reading.query.indicator)
+        has_records = reading.indicator.kind != "manual" and reading.indicator.collect_records
         return self.indicator(reading, "records") if has_records else None
 
     def _query(self, parameters: Mapping[str, object], elements: Sequence[str]) -> str:

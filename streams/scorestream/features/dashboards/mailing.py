@@ -147,6 +147,9 @@ def _composed(
     """None while the period is live."""
     wanted = Wanted(mailing.period, mailing.frequency, choice=Choice(_elements(to), to.domain))
     board = report_board(settings, snapshot, mailing.dashboard, dashboard, wanted)
+    if not any(tile.readings for tile in board.tiles):
+        problem = next((tile.problem for tile in board.tiles if tile.problem), "none is kept by domain")
+        raise UsageError(f"no tile has scores to show: {problem}")
     if board.is_live:
         return None
     period = board.selection.in_words(board.selection.at)

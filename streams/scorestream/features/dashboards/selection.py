@@ -46,6 +46,7 @@ class Selection:
     compare: str  # one of COMPARISONS, or a period's name
     other: int | None  # the period to compare with
     trend: range
+    has_records: bool  # in the chosen domains, at any time
     for_report: bool  # then nothing may be shown that the filters do not narrow
 
     @property
@@ -94,6 +95,7 @@ def select(snapshot: Snapshot, visitor: Visitor, dashboard: Dashboard, wanted: W
         *(snapshot, visitor, dashboard, choice, indicators, frequency, periods, at, latest, compare),
         calendar.compared_period(periods, at, compare) if compare in COMPARISONS else other,
         range(first, at + 1),
+        bool(recorded),
         for_report,
     )
 

@@ -226,7 +226,7 @@ def _records(selection: Selection, filled: FilledTile) -> None:
 
 
 def _rank(selection: Selection, filled: FilledTile, lines: list[Line], weight: Callable[[Line], float | None]) -> None:
-    """Keeps the first `top`, and any that is chosen. Elements that the definitions put in an order stay in it."""
+    """Keeps the first `top`, and any that is chosen. Unless the tile ranks them, they keep their usual order."""
     tile, elements = filled.tile, catalogue(selection.snapshot, filled.tile.by[0])
     sign = 1 if tile.sort == "lowest" else -1
     ranked = sorted(lines, key=lambda line: ((value := weight(line)) is None, sign * (value or 0)))
@@ -238,6 +238,7 @@ def _rank(selection: Selection, filled: FilledTile, lines: list[Line], weight: C
         )
     found = selection.snapshot.definitions.breakdowns[tile.by[0]]
     is_ordered = found.fixed_elements or found.labels or tile.kind == "stacked"
+    is_ordered = is_ordered or (tile.kind in ("table", "heat_map") and not filled.more)
     if is_ordered and not tile.sort and tile.kind != "leaderboard":
         shown = {line.element.value: line for line in filled.lines if line.element}
         filled.lines = [shown[element.value] for element in ordered(elements, shown)]

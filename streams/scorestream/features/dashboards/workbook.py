@@ -111,7 +111,8 @@ def workbook(board: Board, made: datetime) -> bytes:
     for tile in tables:
         remarks = [[sentence(line)] for line in tile.remarks]
         if tile.records:
-            count = f"{len(tile.records.rows):,} of {tile.records.count:,} records; the score is {tile.records.score.status}"
+            found = tile.records
+            count = f"{len(found.rows):,} of {found.count:,} records; the score is {found.score.status}"
             book.sheet(tile.title, [*remarks, [sentence(count)]], [*map(heading, tile.fields)], _records(tile))
         else:
             by = [breakdown_title(chosen.snapshot.definitions, name) for name in tile.tile.by]

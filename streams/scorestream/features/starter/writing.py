@@ -40,6 +40,8 @@ def definitions_text(drafts: list[Draft], encoding: str) -> str:
         listed = f", breakdowns: {sequence(own)}" if own else ""
         for name in (indicator_name(draft, source.name, drafts) for source in draft.sources):
             lines.append(f"  {name}: {{source: {name}, aggregate: count{listed}}}")
+    if counted := [draft for draft in drafts if draft.sources]:
+        lines += ["", "dashboards:", *(f"  {line}" for draft in counted for line in _dashboard(draft, drafts))]
     return "\n".join(lines) + "\n"
 
 
@@ -121,6 +123,32 @@ def _sources(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
             yield _guess(f"  where: {scalar(source.where, alone=True)}", source.reason)
         if source.complete_from:
             yield _guess(f"  complete_from: {source.complete_from}", "the sample shows each record only as it was then")
+
+
+def _dashboard(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
+    """A weekly review: the figures, what came and went, and where the backlog is."""
+    names = {source.name: indicator_name(draft, source.name, drafts) for source in draft.sources}
+    figures = [names[name] for name in ("open", "new", "resolved", "records") if name in names]
+    flows = [names[name] for name in ("new", "resolved") if name in names]
+    main, known = figures[0], breakdown_names(drafts)
+    breakdowns = [known[_value(draft, path)] for path in draft.breakdowns]
+    by = list(map(scalar, breakdowns))
+    tiles = [f"indicator: {name}" for name in figures]
+    tiles += [f"indicator: {sequence(flows or [main])}, show: line"]
+    tiles += [f"indicator: {main}, by: {name}, show: stacked" for name in by[:1]]
+    tiles += [f"indicator: {main}, by: {name}, show: leaderboard" for name in by[1:2]]
+    tiles += [f"indicator: {main}, by: {name}, show: bars" for name in by[2:]]
+    tiles += [f"indicator: {main}, by: [{name}, {by[0]}], show: heat_map" for name in by[1:2]]
+    tiles += [f"indicator: {sequence(figures)}, by: {name}, show: table" for name in by[:1]]
+    tiles += [f"indicator: {main}, show: records"]
+    is_alone = names["records"] == "records"
+    yield f"{'review' if is_alone else scalar(draft.name)}:"
+    yield f"  title: {scalar('Weekly review' if is_alone else f'Weekly review of {draft.name}')}"
+    yield "  frequency: weekly"
+    if breakdowns:
+        yield f"  filters: {sequence(breakdowns)}"
+    yield "  tiles:"
+    yield from (f"    - {{{tile}}}" for tile in tiles)
 
 
 def _guess(line: str, reason: str) -> str:

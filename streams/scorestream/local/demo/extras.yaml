@@ -72,7 +72,7 @@ dashboards:
       - {indicator: open, by: priority, show: stacked}
       - {indicator: new, by: category, show: bars}
       - {indicator: [open, percent_in_sla], by: group, show: leaderboard, title: Groups with the largest backlog}
-      - {indicator: open, by: [state, priority], show: heat_map}
+      - {indicator: open, by: [location, priority], show: heat_map, top: 7}
       - {indicator: percent_in_sla, show: line}
       - {indicator: [new, resolved, hours_to_resolve, open_average_age_days], by: priority, show: table}
       - indicator: open_age_hours

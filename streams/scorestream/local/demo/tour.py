@@ -23,7 +23,7 @@ from scorestream.local.demo import workload
 from scorestream.producer.wrapper import Producer
 from scorestream.settings import PREFIX
 
-_EXTRAS = workload.DEFINITIONS.with_name("extras.yaml")
+EXTRAS = workload.DEFINITIONS.with_name("extras.yaml")
 _PAUSE = 0.25  # seconds between live changes
 
 _EMAILS = 60_000  # one every two minutes, so that about two thirds are due
@@ -94,7 +94,7 @@ class _Shell:
 
 def _write_files(folder: Path, changes: int, today: int) -> str:
     """The definitions and the changes up to last midnight. Gives the topic's name."""
-    definitions, extras = (yaml.safe_load(path.read_bytes()) for path in (workload.DEFINITIONS, _EXTRAS))
+    definitions, extras = (yaml.safe_load(path.read_bytes()) for path in (workload.DEFINITIONS, EXTRAS))
     for name, looks in extras.pop("indicators").items():
         definitions["indicators"][name] |= looks
     definitions |= extras | {"cleaner": cleaner_section(folder, today)}
