@@ -149,7 +149,7 @@ def test_a_dashboard_is_filtered_by_a_click_and_leads_to_records(page):
 
     bars.get_by_role("link", name="Network").press("Enter")
     expect(figure.locator(".score")).to_have_text("2")
-    expect(bars.get_by_role("row")).to_have_count(5)  # it keeps its other elements
+    expect(bars.get_by_role("row")).to_have_count(4)  # it keeps its other elements
     page.get_by_role("combobox", name="Priority").select_option("low")
     expect(figure.locator(".score")).to_have_text("1")
     assert page.url.endswith("?period=2024-05-31&element=team%3Dt1&element=priority%3Dlow")

@@ -131,7 +131,7 @@ def _ticks(low: float, high: float) -> list[float]:
 
 def _short(value: float) -> str:
     for size, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= size:
+        if abs(value) >= max(size, 1e4):
             return f"{value / size:.4g}{letter}"
     return number(value)
 

@@ -1,13 +1,12 @@
 """Turns a board into a report: one file that needs no server, no script and no other file."""
 
 import re
-from pathlib import Path
+from importlib.resources import files
 from zoneinfo import ZoneInfo
 
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from scorestream import web
 from scorestream.clock import to_datetime
 from scorestream.features.dashboards import drawing
 from scorestream.features.dashboards.board import Board, read_board
@@ -22,7 +21,7 @@ from scorestream.web.site import Site
 
 MEDIA_TYPES = {"html": "text/html", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
 
-_STYLES = [Path(web.__file__).with_name("static") / name for name in ("site.css", "dashboards.css")]
+_STYLES = [files("scorestream.web") / "static" / name for name in ("site.css", "dashboards.css")]
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).disable("image")  # an image would be fetched from elsewhere
 
 TILE_HELPERS = {

@@ -62,7 +62,7 @@ class _Book:
 
     def _write(self, sheet: Any, row: int, column: int, value: object, **style: object) -> None:
         if isinstance(value, _Amount):
-            value, places = value.value, value.indicator.precision
+            places, value = value.indicator.precision, value.value
             if places is not None:
                 style["num_format"] = f"#,##0.{'0' * places}".rstrip(".")
         if isinstance(value, bool):
