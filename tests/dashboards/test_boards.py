@@ -4,9 +4,10 @@ import pytest
 
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
-from scorestream.features.dashboards.calendar import compared_period, latest_period
+from scorestream.features.dashboards.calendar import latest_period
 from scorestream.features.dashboards.drawing import trend_of
 from scorestream.model.definitions.load import DefinitionsError, loads
+from scorestream.query.comparing import compared_period
 from scorestream.query.period_names import named_periods
 from tests.dashboards.review import DEFINITIONS, board_of, tile, total, values
 from tests.support.desk import instant
@@ -45,7 +46,7 @@ def test_a_target_holds_by_week_only_where_it_means_the_same(desk, snapshot, boa
     targets = {title: total(board, title).target for title in ("Open", "New", "Share", "Turnover")}
     assert targets == {"Open": 3, "New": 5, "Share": 25.2, "Turnover": None}
     share = total(board, "Share")
-    assert (share.gap, share.beside_target(share.value), share.beside_target(share.target)) == (-0.2, "25.0%", "25.2%")
+    assert (share.gap, share.texts[0], share.texts[1]) == (-0.2, "25.0%", "25.2%")
     assert total(board_of(desk, snapshot, period="2026-02"), "New").target is None
 
 

@@ -1,11 +1,8 @@
-"""Chooses a dashboard's periods: the one to show, and the one to compare it with."""
+"""Chooses the period that a dashboard shows."""
 
 import re
 from collections.abc import Collection, Iterable
-from datetime import timedelta
-from zoneinfo import ZoneInfo
 
-from scorestream.clock import to_datetime
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
@@ -16,9 +13,6 @@ from scorestream.query.scores import RECENT, sources_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known
 
-WITHIN_A_WEEK = ("hourly", "shift", "daily")
-
-_IN_WEEKS = (*WITHIN_A_WEEK, "weekly", "biweekly", "four_weekly")
 _SPANS = {r"\d{4}": "yearly", r"\d{4}-?Q\d": "quarterly", r"\d{4}-\d\d": "monthly", r"\d{4}-?W\d\d": "weekly"}
 
 
@@ -62,16 +56,3 @@ def latest_period(periods: Periods, recorded: range, now: int) -> int:
     if not recorded:
         return periods.holding(now) - 1
     return max(periods.holding(recorded.stop) - 1, periods.holding(recorded.start))
-
-
-def compared_period(periods: Periods, at: int, compare: str) -> int | None:
-    """For `usual`, `previous`, `year` or `none`. A day, shift or hour is usually set against the week before's."""
-    start = to_datetime(periods.start(at)).astimezone(ZoneInfo(periods.zone)).replace(tzinfo=None)
-    if compare == "year":
-        earlier = start - timedelta(weeks=52) if periods.frequency in _IN_WEEKS else start.replace(year=start.year - 1)
-        other = periods.on(earlier).start
-    elif compare == "usual" and periods.frequency in WITHIN_A_WEEK:
-        other = periods.on(start - timedelta(weeks=1)).start
-    else:
-        other = at - 1
-    return other if compare != "none" and 0 <= other < at else None

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
-from scorestream.features.dashboards.calendar import compared_period
 from scorestream.features.dashboards.selection import COMPARISONS, Selection
 from scorestream.features.dashboards.targets import targets_for
 from scorestream.features.targets.targets import gap
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.automated import nil_value
+from scorestream.query.comparing import compared_period, formatted_apart
 from scorestream.query.period_names import named_periods
 from scorestream.query.query import Query
 from scorestream.query.rows import Element, Row, formatted, rows, trend
@@ -75,14 +75,10 @@ class Figure:
     def text(self, value: float | None) -> str:
         return formatted(self.indicator, value)
 
-    def beside_target(self, value: float | None) -> str:
-        """With as many more digits as it takes to tell the score from its target."""
-        shown = self.indicator
-        for places in range((shown.precision or 0) + 1, 11):
-            if not self.gap or formatted(shown, self.value) != formatted(shown, self.target):
-                break
-            shown = shown.model_copy(update={"precision": places})
-        return formatted(shown, value)
+    @property
+    def texts(self) -> tuple[str, str]:
+        """The score and its target, with as many digits as it takes to tell them apart."""
+        return formatted_apart(self.indicator, self.value, self.target)
 
 
 @dataclass(frozen=True, eq=False)

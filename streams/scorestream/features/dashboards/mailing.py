@@ -169,10 +169,8 @@ def _body(board: Board, report: MailedReport) -> str:
             doubt = "" if figure.compared.status == "final" else f" ({figure.compared.status})"
             details.append(f"{figure.compared.formatted}{doubt} in {reading.in_words(figure.compared.period)}")
         if figure.gap is not None:
-            details.append(
-                f"{'meets' if figure.gap >= 0 else 'misses'} the target of {figure.beside_target(figure.target)}"
-            )
-        figures.append(f"{tile.title}: {figure.beside_target(figure.value) or 'no score'} ({'; '.join(details)})")
+            details.append(f"{'meets' if figure.gap >= 0 else 'misses'} the target of {figure.texts[1]}")
+        figures.append(f"{tile.title}: {figure.texts[0] or 'no score'} ({'; '.join(details)})")
     head = [f"{board.title}: {chosen.in_words(chosen.at)}", *board.scope]
     parts = ([report.text or ""], head, figures, [sentence(line) for line in (*board.warnings, *board.reasons)])
     return "\n\n".join(filter(None, ("\n".join(part).strip() for part in parts))) + "\n"

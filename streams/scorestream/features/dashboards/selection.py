@@ -8,6 +8,7 @@ from scorestream.errors import UsageError
 from scorestream.features.dashboards import calendar
 from scorestream.model.definitions.dashboards import Compare, Dashboard
 from scorestream.model.definitions.resolve import can_break_down, frequency_of, shifts_of, zone_of
+from scorestream.query.comparing import compared_period
 from scorestream.query.parsing import element_words
 from scorestream.query.selection import covered, permitted
 from scorestream.query.snapshot import Snapshot
@@ -93,7 +94,7 @@ def select(snapshot: Snapshot, visitor: Visitor, dashboard: Dashboard, wanted: W
     first = max(0, at + 1 - length, min(periods.holding(recorded.start), at - 1))
     return Selection(
         *(snapshot, visitor, dashboard, choice, indicators, frequency, periods, at, latest, compare),
-        calendar.compared_period(periods, at, compare) if compare in COMPARISONS else other,
+        compared_period(periods, at, compare) if compare in COMPARISONS else other,
         range(first, at + 1),
         bool(recorded),
         for_report,
