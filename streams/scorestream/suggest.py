@@ -23,3 +23,13 @@ def known(kind: str, name: str, names: Collection[str]) -> str:
     if name not in names:
         raise UsageError(f"there is no {kind} {name!r}{did_you_mean(name, names)}")
     return name
+
+
+def search_words(typed: str) -> list[str]:
+    return typed.replace(",", " ").split()
+
+
+def is_found(typed: str, *texts: object) -> bool:
+    """Whether each typed word is a part of one of the texts, in any case."""
+    whole = " ".join(str(text) for text in texts if text).casefold()
+    return all(word in whole for word in search_words(typed.casefold()))

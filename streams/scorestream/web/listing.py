@@ -1,9 +1,10 @@
 """Answers a request with rows: as JSON, a page at a time, or as CSV."""
 
+import codecs
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
@@ -14,7 +15,7 @@ from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from scorestream.query.query import check_rows, most_rows
-from scorestream.spreadsheets import csv_cell
+from scorestream.spreadsheets import csv_cell, spreadsheet_cell, spreadsheet_heading
 from scorestream.web.large_answers import answer_in_parts
 
 PAGE = 1000
@@ -57,7 +58,9 @@ def json_list_answer(
 @dataclass
 class _Listing:
     request: Request
-    form: Annotated[Literal["json", "csv"], Query(alias="format")] = "json"
+    form: Annotated[
+        Literal["json", "csv", "spreadsheet"], Query(alias="format", description="`spreadsheet` is CSV for Excel.")
+    ] = "json"
     limit: Annotated[
         int | None, Query(ge=1, le=MAX_PAGE, description=f"Rows a page. By default {PAGE} in JSON, and all in CSV.")
     ] = None
@@ -94,6 +97,8 @@ class _Listing:
             return json_list_answer(before, "rows", documents, after, headers)
         if notes := more.get("notes"):
             headers["X-Notes"] = _as_header(notes)
+        if self.form == "spreadsheet":
+            return answer_in_parts(_spreadsheet(columns, rows, notes or ()), "text/csv", headers)
         return answer_in_parts(map(_csv, _batches(chain([columns], rows))), "text/csv", headers)
 
 
@@ -107,9 +112,20 @@ def _json(content: object) -> bytes:
     return orjson.dumps(content, default=str, option=orjson.OPT_UTC_Z)
 
 
-def _csv(rows: Iterable[Sequence[object]]) -> bytes:
+def _spreadsheet(columns: Sequence[str], rows: Iterable[Sequence[object]], notes: Sequence[str]) -> Iterator[bytes]:
+    """Excel needs the byte order mark to read UTF-8. The notes come last, since a saved file has no headers."""
+    batches = _batches(rows)
+    first = next(batches, [])
+    headings = [spreadsheet_heading(name, (_plain(row[at]) for row in first)) for at, name in enumerate(columns)]
+    yield codecs.BOM_UTF8 + _csv([headings])
+    yield from (_csv(batch, spreadsheet_cell) for batch in chain([first], batches))
+    if notes:
+        yield _csv([[], *([f"Note: {note}"] for note in notes)])
+
+
+def _csv(rows: Iterable[Sequence[object]], cell: Callable[[object], str] = csv_cell) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows(map(_csv_cell, row) for row in rows)
+    csv.writer(text).writerows(map(cell, map(_plain, row)) for row in rows)
     return text.getvalue().encode()
 
 
@@ -121,10 +137,10 @@ def _as_header(notes: Sequence[str]) -> str:
     return text
 
 
-def _csv_cell(value: object) -> str:
+def _plain(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
-    return csv_cell(", ".join(map(str, value)) if isinstance(value, list | tuple) else value)
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 Listing = Annotated[_Listing, Depends()]

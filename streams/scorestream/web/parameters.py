@@ -19,6 +19,7 @@ from scorestream.query.rows import Element, rows
 from scorestream.query.selection import covered, has_domains, permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.query.variants import parse_variant, varied
+from scorestream.suggest import is_found
 from scorestream.web.access import Visitor
 
 _PERIOD = "Such as 2026-03-05, 2026-03-05T14:00, 2026-W10, 2026-03 or today."
@@ -35,6 +36,7 @@ Last = Annotated[str | None, fastapi.Query(alias="to", description="The last per
 Period = Annotated[str, fastapi.Query(description=f"One period, or a day or time within it. {_PERIOD}")]
 By = Annotated[tuple[str, ...], fastapi.Query(description="A breakdown: a row for each of its elements.")]
 SeriesName = Annotated[str | None, fastapi.Query(description="Such as `7d running SUM` or `By month AVG`.")]
+Contains = Annotated[str, fastapi.Query(max_length=200, description="Words, each a part of the name or the title.")]
 AsReported = Annotated[str | None, fastapi.Query(description="A time: as it stood then.")]
 Domains = Annotated[tuple[str, ...], fastapi.Query(description="Only this domain and those below it.")]
 
@@ -108,12 +110,11 @@ Varied = Annotated[Variation, fastapi.Depends()]
 def open_indicators(visitor: Visitor, d: Definitions, domain: Sequence[str] = (), contains: str = "") -> list[str]:
     """Those that can be read in the chosen domains, and whose name, title or description holds every word."""
     whole = covered(d, permitted(d, list(filter(None, domain)), visitor.allowed_domains)) is None
-    words = contains.casefold().replace(",", " ").split()
     return [
         name
         for name, indicator in d.indicators.items()
         if whole or has_domains(d, name)
-        if all(word in f"{name} {indicator.title or ''} {indicator.description or ''}".casefold() for word in words)
+        if is_found(contains, name, indicator.title, indicator.description)
     ]
 
 

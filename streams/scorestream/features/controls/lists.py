@@ -10,6 +10,7 @@ from scorestream.features.controls.tables.items import issues, items
 from scorestream.features.controls.tables.results import indicators, results
 from scorestream.features.controls.tables.runs import batches, runs
 from scorestream.features.controls.tables.tasks import tasks
+from scorestream.suggest import search_words
 
 Subject = Literal["items", "indicators", "runs", "results", "issues", "tasks"]
 
@@ -43,12 +44,22 @@ _QUERIES: dict[Subject, sa.Select[Any]] = {
 
 
 def listed(
-    connection: sa.Connection, subject: Subject, equal: Mapping[str, object], limit: int | None = None, offset: int = 0
+    connection: sa.Connection,
+    subject: Subject,
+    equal: Mapping[str, object],
+    limit: int | None = None,
+    offset: int = 0,
+    contains: str = "",
 ) -> ControlList:
-    """The rows whose columns have the values in `equal`, of which None is any. Times are text, in UTC."""
+    """The rows whose columns have the values in `equal`, of which None is any. Times are text, in UTC.
+
+    Each word of `contains`, which is for items, must be a part of the name or the title.
+    """
     query = _QUERIES[subject]
     columns = list(map(str, query.selected_columns.keys()))
     query = query.where(*(query.selected_columns[name] == value for name, value in equal.items() if value is not None))
+    for word in search_words(contains):
+        query = query.where(sa.or_(*(text.icontains(word, autoescape=True) for text in (items.c.item, items.c.title))))
     total = connection.execute(sa.select(sa.func.count()).select_from(query.order_by(None).subquery())).scalar_one()
     timed = [name == "at" or name.endswith("_at") for name in columns]
     rows = [

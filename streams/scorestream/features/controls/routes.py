@@ -12,6 +12,7 @@ from scorestream.features.controls.statuses import close_issue
 from scorestream.features.controls.tasks import complete_task
 from scorestream.web.access import Admin, Viewer, Visitor
 from scorestream.web.listing import ROWS, Listing, json_answer
+from scorestream.web.parameters import Contains
 
 router = APIRouter(tags=["controls"])
 
@@ -41,9 +42,11 @@ class Closing(BaseModel):
 
 
 @router.get("/api/controls", responses=ROWS)
-def controls(visitor: Viewer, listing: Listing, item: Text = None, status: Text = None) -> Response:
+def controls(
+    visitor: Viewer, listing: Listing, item: Text = None, status: Text = None, contains: Contains = ""
+) -> Response:
     """Controls and risks, those with an open issue first."""
-    return _page(visitor, listing, "items", item=item, status=status)
+    return _page(visitor, listing, "items", contains, item=item, status=status)
 
 
 @router.get("/api/controls/indicators", responses=ROWS)
@@ -107,9 +110,9 @@ def close_control_issue(visitor: Admin, issue: Number, closing: Closing) -> Resp
     return json_answer({"issue": issue})
 
 
-def _page(visitor: Visitor, listing: Listing, subject: Subject, **equal: object) -> Response:
+def _page(visitor: Visitor, listing: Listing, subject: Subject, contains: str = "", **equal: object) -> Response:
     with visitor.site.store.read() as connection:
-        return listing.page(*listed(connection, subject, equal, listing.to_fetch, listing.offset))
+        return listing.page(*listed(connection, subject, equal, listing.to_fetch, listing.offset, contains))
 
 
 def _name(visitor: Visitor) -> str:

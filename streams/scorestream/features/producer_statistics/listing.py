@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import utc
 from scorestream.features.producer_statistics import tables
+from scorestream.suggest import is_found
 
 Rows = tuple[tuple[str, ...], list[tuple[object, ...]]]  # the columns, and the rows
 
@@ -31,6 +32,13 @@ def consumer_statistics(connection: sa.Connection, equal: Mapping[str, str], sin
         (hour.of.id, hour.of.topic, utc(hour.start), hour.bytes, hour.messages, hour.lag, hour.catch_up_seconds)
         for hour in tables.hours(connection, "consumer", since, until, **equal)
     ]
+
+
+def containing(typed: str, table: Rows) -> Rows:
+    """The rows in whose id, group, topic or table each typed word is found."""
+    columns, rows = table
+    searched = [at for at, name in enumerate(columns) if name in ("id", "group", "topic", "table")]
+    return (columns, [row for row in rows if is_found(typed, *(row[at] for at in searched))]) if typed else table
 
 
 def _producer(row: tables.Client) -> tuple[object, ...]:

@@ -9,11 +9,13 @@ from scorestream.clock import DAY
 from scorestream.features.producer_statistics.listing import (
     Rows,
     consumer_statistics,
+    containing,
     producer_list,
     producer_statistics,
 )
 from scorestream.features.producer_statistics.routes import Id, matching, visible
 from scorestream.web.access import DomainKafkaAdmin
+from scorestream.web.parameters import Contains
 from scorestream.web.rendering import NavigationLink, render
 
 router = APIRouter()
@@ -30,22 +32,32 @@ def page(
     name: Id = None,
     topic: str | None = None,
     domain: str | None = None,
+    contains: Contains = "",
     days: Annotated[int, Query(ge=1, le=90)] = 2,
 ) -> Response:
     equal, now = matching(name, topic, domain), visitor.site.clock()
     during = (now - days * DAY, now + DAY)
     with visitor.site.store.read() as connection:
-        producers = visible(visitor, domain, producer_list(connection, equal))
-        hours = visible(visitor, domain, producer_statistics(connection, equal, *during))
+        producers = visible(visitor, domain, containing(contains, producer_list(connection, equal)))
+        hours = visible(visitor, domain, containing(contains, producer_statistics(connection, equal, *during)))
         consumed = None if visitor.domains else consumer_statistics(connection, matching(None, topic), *during)
     charts = {
         "Messages produced an hour": _hourly(hours, "id", "produced_messages"),
         "Bytes produced an hour": _hourly(hours, "id", "produced_bytes"),
     }
     if consumed:
+        consumed = containing(contains, consumed)
         charts["Messages consumed an hour"] = _hourly(consumed, "group", "consumed_messages")
         charts["Consumer lag"] = _hourly(consumed, "group", "lag")
-    return render(request, "producers.html", producers=producers, charts=charts, days=days, name=name, topic=topic)
+    return render(
+        request,
+        "producers.html",
+        producers=producers,
+        charts=charts,
+        days=days,
+        contains=contains,
+        is_narrowed=bool(contains or equal),
+    )
 
 
 def _hourly(table: Rows, who: str, measure: str) -> list[dict[str, Any]]:

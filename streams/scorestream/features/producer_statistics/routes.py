@@ -10,12 +10,14 @@ from scorestream.errors import UsageError
 from scorestream.features.producer_statistics.listing import (
     Rows,
     consumer_statistics,
+    containing,
     producer_list,
     producer_statistics,
 )
 from scorestream.query.selection import covered, permitted
 from scorestream.web.access import DomainKafkaAdmin, KafkaAdmin, Visitor
 from scorestream.web.listing import ROWS, Listing
+from scorestream.web.parameters import Contains
 
 router = APIRouter(tags=["producers"], responses=ROWS)
 
@@ -26,11 +28,17 @@ Last = Annotated[date, Query(alias="to", description="The last UTC day.")]
 
 @router.get("/api/producers")
 def producers(
-    visitor: DomainKafkaAdmin, listing: Listing, name: Id = None, topic: str | None = None, domain: str | None = None
+    visitor: DomainKafkaAdmin,
+    listing: Listing,
+    name: Id = None,
+    topic: str | None = None,
+    domain: str | None = None,
+    contains: Contains = "",
 ) -> Response:
     """One row for each producer and topic."""
     with visitor.site.store.read() as connection:
-        return listing.of(*visible(visitor, domain, producer_list(connection, matching(name, topic, domain))))
+        found = producer_list(connection, matching(name, topic, domain))
+    return listing.of(*visible(visitor, domain, containing(contains, found)))
 
 
 @router.get("/api/producers/statistics")
@@ -40,13 +48,14 @@ def producer_hours(
     name: Id = None,
     topic: str | None = None,
     domain: str | None = None,
+    contains: Contains = "",
     first: First = date.min,
     last: Last = date.max,
 ) -> Response:
     """One row for each producer, topic and hour."""
     with visitor.site.store.read() as connection:
         hours = producer_statistics(connection, matching(name, topic, domain), *_instants(first, last))
-    return listing.of(*visible(visitor, domain, hours))
+    return listing.of(*visible(visitor, domain, containing(contains, hours)))
 
 
 @router.get("/api/consumers/statistics")

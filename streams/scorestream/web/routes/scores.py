@@ -109,7 +109,7 @@ def indicator_scores(
         if ranking := Ranking(top, sort):
             ranked = ranking.rows(snapshot, query, answer)
             parts, total = iter([list(listing.paged(ranked))]), len(ranked)
-        if listing.form == "csv":
+        if listing.form != "json":
             lines = (line for part in parts for line in flat_table(query.by, part)[1])
             return listing.page(flat_table(query.by, [])[0], lines, total, notes=notes)
         periods = periods_of(d, indicator, query.series)
