@@ -67,6 +67,13 @@ def test_a_live_period_is_not_judged(desk, snapshot):
     assert "is under way" in board.warnings[0]
 
 
+def test_a_period_that_the_data_covers_in_part_is_named(desk, snapshot):
+    assert board_of(desk, snapshot, "group=Dsek", period="2026-03-02").warnings == [
+        "Week of 23 Feb 2026 may be incomplete: the first record is of Tue 24 Feb 2026",
+        "no record of this period has 'Dsek' as its group",
+    ]
+
+
 def test_a_day_is_set_against_the_same_weekday(desk, snapshot):
     figure = total(board_of(desk, snapshot, frequency="daily"), "New")
     assert (figure.row.name, figure.compared.name, figure.change, figure.target) == ("2026-03-16", "2026-03-09", -1, 1)

@@ -4,13 +4,14 @@ import random
 
 import pytest
 
+from scorestream.pipeline.materialize.closing import close
 from scorestream.query import shared_deltas
 from scorestream.query.query import Query
 from scorestream.query.rows import rows
 from scorestream.query.scores import periods_of
 from scorestream.query.variants import varied
 from scorestream.storage import generations
-from tests.dashboards.review import DEFINITIONS, filled, ticket
+from tests.dashboards.review import DEFINITIONS, board_of, filled, ticket, values
 from tests.support.web import bearer, client_of
 
 SHORT = DEFINITIONS.partition("    tiles:")[0] + "    tiles:\n      - {indicator: open}\n"
@@ -36,6 +37,16 @@ def test_an_edit_shows_at_once_and_begins_no_generation(tmp_path):
         page = client.get("/dashboards/desk").text
         assert "unknown indicator &#39;mroe&#39;" in page and "Off target" in page
         assert "mroe" not in client.get("/dashboards/desk", headers=bearer(desk, "viewer")).text
+
+
+def test_a_closed_week_keeps_its_scores(tmp_path):
+    with filled(tmp_path, SHORT) as desk:
+        close(desk.reader, "2026-03-08", "ann")
+        desk.collect([ticket("late", "2026-03-04T09:00", "Desk", 2, "ann")])
+        with desk.reader.snapshot() as snapshot:
+            board = board_of(desk, snapshot, "group=Desk", "priority=Low")
+            assert values(board, "Open") == {"Open": [0, 1, 3]}
+            assert board.reasons == ["Open: scores up to 2026-03-08 are closed, and do not follow later changes"]
 
 
 @pytest.mark.parametrize("most_changed", [0, 100])

@@ -73,7 +73,7 @@ def _current(snapshot: Snapshot, plan: Plan) -> tuple[_Log, pl.DataFrame | None]
 
         log: _Log | None = cache.last(slot)
         if not log or log.made_of != made_of or any(stamp(*at) != then for at, then in log.stamps.items()):
-            return kept(_deltas(snapshot, plan, view, present)), None
+            return kept([snapshot.computed_deltas(plan, shared_window(snapshot, plan))]), None
         if log.segments == present:
             return log, None
         touched = united(view.touched(min(*log.segments, *present)))
@@ -88,9 +88,8 @@ def _current(snapshot: Snapshot, plan: Plan) -> tuple[_Log, pl.DataFrame | None]
 
 
 def _deltas(
-    snapshot: Snapshot, plan: Plan, view: StateView, through: _Segments, records: Records | None = None
+    snapshot: Snapshot, plan: Plan, view: StateView, through: _Segments, records: Records
 ) -> Iterator[pl.DataFrame]:
     for segment, ranges in through.items():
-        wanted = view.touched(0, ranges) if records is None else (inside(records, keys) for keys in ranges)
-        for portion in view.portions(wanted, coded=records is None):
+        for portion in view.portions(inside(records, keys) for keys in ranges):
             yield deltas(plan, portion.through(segment), shared_window(snapshot, plan), snapshot.run_script)

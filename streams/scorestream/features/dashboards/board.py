@@ -1,8 +1,10 @@
 """Reads a whole dashboard from one snapshot, with all that a reader must know of its scores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.features.dashboards.figures import reading_of
 from scorestream.features.dashboards.selection import Selection, Wanted, select
@@ -18,7 +20,7 @@ from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import Visitor
 from scorestream.web.parameters import shown_elements
-from scorestream.web.wording import heading
+from scorestream.web.wording import heading, period
 
 
 @dataclass(frozen=True)
@@ -66,23 +68,10 @@ class Board:
     @cached_property
     def warnings(self) -> list[str]:
         """What bears on all tiles."""
-        chosen, found = self.selection, []
-        if self.is_live:
-            state = "is under way" if chosen.is_under_way else "has ended, but not all of its data has been read"
-            found.append(
-                f"{chosen.in_words(chosen.at)} {state}. Live scores are not judged against a target or a whole period"
-            )
-        compared = (reading.total.compared for tile in self.tiles for reading in tile.readings)
-        if not self.is_live and chosen.other is not None and any(row and row.status == "live" for row in compared):
-            found.append(f"{chosen.in_words(chosen.other)} is still live, so no change from it is given")
+        chosen = self.selection
         in_full = chosen.visitor.may("admin") and not chosen.for_report
-        found += (note for name in chosen.indicators for note in notes(chosen.snapshot, name, in_full=in_full))
-        if chosen.choice.domain and not chosen.has_records:
-            found.append(f"no record is in the domain {' or '.join(map(repr, chosen.choice.domain))}")
-        for one in self.filters:
-            if one.element.value not in {element.value for element in self.elements(one.breakdown)}:
-                found.append(f"no record of this period has {one.element.label!r} as its {one.title.lower()}")
-        return list(dict.fromkeys(found))
+        noted = (note for name in chosen.indicators for note in notes(chosen.snapshot, name, in_full=in_full))
+        return list(dict.fromkeys([*self._partial_periods(), *noted, *self._empty_choices()]))
 
     @cached_property
     def reasons(self) -> list[str]:
@@ -96,7 +85,7 @@ class Board:
                 rows.sort(key=lambda row: row.reason is not None)  # of a period's rows, the last is told
                 lines = [*reasons_in_words(rows), *series_remarks(reading.snapshot.definitions, reading.query)]
                 if closed := closed_through(reading.snapshot, reading.query):
-                    lines.append(f"periods up to {closed} are closed, and do not follow later changes")
+                    lines.append(f"scores up to {closed} are closed, and do not follow later changes")
                 for line in lines:
                     titles.setdefault(line, {})[reading.title] = None
         return [f"{', '.join(names)}: {line}" for line, names in titles.items()]
@@ -118,6 +107,29 @@ class Board:
             return ordered(catalogue(self.selection.snapshot, breakdown), found)
 
         return self.selection.snapshot.once((id(self), breakdown), work)
+
+    def _partial_periods(self) -> Iterator[str]:
+        chosen, compared = self.selection, (one.total.compared for tile in self.tiles for one in tile.readings)
+        if self.is_live:
+            state = "is under way" if chosen.is_under_way else "has ended, but not all of its data has been read"
+            yield f"{chosen.in_words(chosen.at)} {state}. Live scores are not judged against a target or a whole period"
+        elif chosen.other is not None and any(row and row.status == "live" for row in compared):
+            yield f"{chosen.in_words(chosen.other)} is still live, so no change from it is given"
+        if recorded := chosen.recorded:
+            shown, days = {chosen.at, chosen.other or chosen.at}, Periods("daily", chosen.periods.zone)
+            first, last = (period(days.name(days.holding(at)), "daily") for at in (recorded[0], recorded[-1]))
+            if chosen.periods.start(min(shown)) < recorded.start:
+                yield f"{chosen.in_words(min(shown))} may be incomplete: the first record is of {first}"
+            if recorded.stop < min(chosen.snapshot.now, chosen.periods.end(max(shown))):
+                yield f"{chosen.in_words(max(shown))} may be incomplete: the last change is of {last}"
+
+    def _empty_choices(self) -> Iterator[str]:
+        """A misspelt name gives zeros, which would otherwise pass for scores."""
+        if (domains := self.selection.choice.domain) and not self.selection.recorded:
+            yield f"no record is in the domain {' or '.join(map(repr, domains))}"
+        for one in self.filters:
+            if one.element.value not in {element.value for element in self.elements(one.breakdown)}:
+                yield f"no record of this period has {one.element.label!r} as its {one.title.lower()}"
 
     def _readers_of(self, breakdown: str) -> list[str]:
         d = self.selection.snapshot.definitions

@@ -7,6 +7,7 @@ from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.expressions.series import FREQUENCIES
+from scorestream.model.expressions.tree import bounds
 from scorestream.query.automated import recorded_periods
 from scorestream.query.period_names import named_periods
 from scorestream.query.scores import RECENT, sources_of
@@ -42,13 +43,16 @@ def one_period(periods: Periods, words: str, now: int) -> int:
 
 def recorded_time(snapshot: Snapshot, indicators: Iterable[str], domains: Collection[str] | None) -> range:
     """The instants from the first record until now, or until the data ends if that is long past. Empty without any."""
-    starts, ends = [], []
+    starts, ends, ageing_ends = [], list[int](), list[int]()
     for source in {source for name in indicators for source in sources_of(snapshot.definitions, name)}:
         if span := recorded_periods(snapshot, source, domains):
-            periods = snapshot.generation.plan(source).periods
-            starts.append(periods.start(span.start))
-            ends.append(snapshot.now if span[-1] > periods.holding(snapshot.now) - RECENT else periods.end(span[-1]))
-    return range(min(starts, default=0), max(ends, default=0))
+            plan = snapshot.generation.plan(source)
+            is_recent = span[-1] > plan.periods.holding(snapshot.now) - RECENT
+            # A count such as "not updated for 30 days" goes on changing after the data has ended.
+            is_ageing = any(bounds(tally.nodes[0]) for tally in plan.tallies.values())
+            starts.append(plan.periods.start(span.start))
+            (ageing_ends if is_ageing else ends).append(snapshot.now if is_recent else plan.periods.end(span[-1]))
+    return range(min(starts, default=0), max(ends or ageing_ends, default=0))
 
 
 def latest_period(periods: Periods, recorded: range, now: int) -> int:

@@ -47,7 +47,7 @@ class Selection:
     compare: str  # one of COMPARISONS, or a period's name
     other: int | None  # the period to compare with
     trend: range
-    has_records: bool  # in the chosen domains, at any time
+    recorded: range  # the instants that the data of the chosen domains covers
     for_report: bool  # then nothing may be shown that the filters do not narrow
 
     @property
@@ -96,7 +96,7 @@ def select(snapshot: Snapshot, visitor: Visitor, dashboard: Dashboard, wanted: W
         *(snapshot, visitor, dashboard, choice, indicators, frequency, periods, at, latest, compare),
         compared_period(periods, at, compare) if compare in COMPARISONS else other,
         range(first, at + 1),
-        bool(recorded),
+        recorded,
         for_report,
     )
 

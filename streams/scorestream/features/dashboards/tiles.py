@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import fsum
 
+import polars as pl
+
 from scorestream.errors import UsageError
 from scorestream.features.dashboards.figures import Cell, Figure, Reading, reading_of
 from scorestream.features.dashboards.selection import Selection
@@ -11,6 +13,7 @@ from scorestream.model.definitions.dashboards import Tile
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import can_break_down
 from scorestream.query.elements import catalogue
+from scorestream.query.records.columns import VALUE, shown_fields
 from scorestream.query.records.lists import RecordList, RecordPage, record_lists
 from scorestream.query.rows import Element, ordered
 from scorestream.web.views import record_columns
@@ -48,7 +51,7 @@ class FilledTile:
     more: list[Line] = field(default_factory=list)  # those past `top`
     columns: list[Element] = field(default_factory=list)  # of a heat map by two breakdowns
     records: RecordList | None = None
-    fields: list[str] = field(default_factory=list)  # of the records
+    fields: dict[str, str] = field(default_factory=dict)  # those shown of the records, each with its type
     remarks: list[str] = field(default_factory=list)
     problem: str | None = None  # why it shows nothing
 
@@ -65,6 +68,13 @@ class FilledTile:
         """All of its scores, shown or not."""
         own = (line for line in (*self.lines, *self.more) if line.element != OTHERS)
         return [figure for line in own for figure in line.present]
+
+    @property
+    def shown_records(self) -> pl.DataFrame:
+        """With local times to the minute."""
+        rows = self.records.rows if self.records else pl.DataFrame()
+        times = (name for name, kind in self.fields.items() if kind == "datetime")
+        return rows.with_columns(rows[name].str.head(16).str.replace("T", " ") for name in times)
 
     @property
     def statuses(self) -> list[str]:
@@ -217,9 +227,11 @@ def _records(selection: Selection, filled: FilledTile) -> None:
     d = selection.snapshot.definitions
     columns, key = record_columns(d, found), found.rows.columns[0]
     if filled.tile.fields:
-        filled.fields = [*filled.tile.fields, *({"value"}.intersection(columns) - {*filled.tile.fields})]
-    else:
-        filled.fields = columns[:_MOST_FIELDS] if key in columns[:_MOST_FIELDS] else [key, *columns[: _MOST_FIELDS - 1]]
+        columns = [*filled.tile.fields, *{VALUE}.intersection(columns)]
+    elif key not in (columns := columns[:_MOST_FIELDS]):
+        columns = [key, *columns[:-1]]
+    kept = shown_fields(d, query.indicator, reading.indicator.source or "")
+    filled.fields = {name: kept[name].type if name in kept else "" for name in columns}
     filled.records = found
     if found.unknown:
         filled.remarks.append(f"Not kept at the time, and so empty: {', '.join(found.unknown)}")

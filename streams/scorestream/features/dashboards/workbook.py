@@ -17,7 +17,6 @@ from scorestream.features.dashboards.board import Board
 from scorestream.features.dashboards.figures import Figure
 from scorestream.features.dashboards.tiles import FilledTile, breakdown_title
 from scorestream.model.definitions.indicator import Indicator
-from scorestream.query.records.columns import shown_fields
 from scorestream.query.rows import Row
 from scorestream.web.wording import heading, sentence
 
@@ -146,10 +145,8 @@ def _cells(figure: Figure, title: str) -> list[object]:
 
 def _records(tile: FilledTile) -> Iterator[list[object]]:
     """A record list has its times and decimals as text."""
-    reading = tile.readings[0]
-    fields = shown_fields(reading.snapshot.definitions, reading.query.indicator, reading.indicator.source or "")
     for record in tile.records.rows.iter_rows(named=True) if tile.records else ():
-        yield [_typed(record[name], fields[name].type if name in fields else "") for name in tile.fields]
+        yield [_typed(record[name], kind) for name, kind in tile.fields.items()]
 
 
 def _typed(value: Any, kind: str) -> object:

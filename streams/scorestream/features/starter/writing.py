@@ -128,10 +128,12 @@ def _sources(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
 def _dashboard(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
     """A weekly review: the figures, what came and went, and where the backlog is."""
     names = {source.name: indicator_name(draft, source.name, drafts) for source in draft.sources}
-    figures = [names[name] for name in ("open", "new", "resolved", "records") if name in names]
+    figures = [names[name] for name in ("open", "new", "resolved", "records") if name in names][:3]
     flows = [names[name] for name in ("new", "resolved") if name in names]
     main, known = figures[0], breakdown_names(drafts)
-    breakdowns = [known[_value(draft, path)] for path in draft.breakdowns]
+    # An export has only each record's last state, which says nothing of an earlier week's backlog.
+    paths = [path for path in draft.breakdowns if not draft.state or path != draft.state.field]
+    breakdowns = [known[_value(draft, path)] for path in paths or draft.breakdowns]
     by = list(map(scalar, breakdowns))
     tiles = [f"indicator: {name}" for name in figures]
     tiles += [f"indicator: {sequence(flows or [main])}, show: line"]
@@ -146,7 +148,7 @@ def _dashboard(draft: Draft, drafts: list[Draft]) -> Iterator[str]:
     yield f"  title: {scalar('Weekly review' if is_alone else f'Weekly review of {draft.name}')}"
     yield "  frequency: weekly"
     if breakdowns:
-        yield f"  filters: {sequence(breakdowns)}"
+        yield f"  filters: {sequence(breakdowns[:3])}"
     yield "  tiles:"
     yield from (f"    - {{{tile}}}" for tile in tiles)
 

@@ -183,9 +183,12 @@ def at_moment(
         # Results are kept from one snapshot to the next for as long as the versions of that time stay as they are.
         state = (present.generation.id, *sorted(_erasures(present).items()), *erasures.wanted(present.connection))
         reader = present.reader.apart((key, as_defined, state))
-        return PastSnapshot(
+        past = PastSnapshot(
             reader, present.connection, then, at, present=present, key=key, moment=moment, closing=closing
         )
+        # A table that has been rebuilt may lack fields which only some of the source's indicators need.
+        past.shares_deltas = present.shares_deltas and then.streams == present.generation.streams
+        return past
 
     return with_variant(present.once((key, as_defined), made), snapshot.variant)
 
