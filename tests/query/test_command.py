@@ -151,10 +151,10 @@ def test_wrong_usage(desk, arguments, message):
 
 
 def test_too_many_rows_are_refused(desk_of):
-    desk = desk_of(DEFINITIONS, [{"id": number, "at": "2020-01-01"} for number in range(200)])
+    desk = desk_of(DEFINITIONS, [{"id": number, "at": "2024-05-31"} for number in range(200)])
     words = ("hourly", "--by", "id", "--to")
-    assert "more than 1,000,000 rows" in desk.refusal("scores", *words, "2020", "--from", "2020")
-    assert len(desk.csv(*words, "2020-01-01T01:00", "--from", "2019")) == 200
+    assert "more than 1,000,000 rows" in desk.refusal("scores", *words, "2025", "--from", "2025")
+    assert len(desk.csv(*words, "2024-05-31T02:00", "--from", "2023")) == 200
 
 
 def test_a_changed_or_broken_file_is_noted(desk_of):
