@@ -54,6 +54,16 @@ def test_a_restore_behind_pgbouncer_is_noticed_on_a_connection_that_outlasts_it(
             assert connection.connection.driver_connection is before and store.epoch != epoch
 
 
+def test_a_reader_without_a_worker_forgets_what_a_restored_database_numbers_anew(tmp_path, postgres_url, cli):
+    with Desk(tmp_path, "indicators: {budget: {manual: true, frequency: daily}}", postgres_url) as serving:
+        for value in (1, 2):
+            again(postgres_url)
+            with Desk(tmp_path, serving.config.read_text(), postgres_url) as restored:
+                restored.collect()
+            assert cli("enter", "budget", "--period", "2024-05-31", "--value", value, env=serving.env).code == 0
+            assert serving.values("budget", "2024-05-31") == [value]
+
+
 def test_what_pgbouncer_refuses_is_not_waited_for(postgres_url):
     with pgbouncer(postgres_url, "statement") as url:
         refusals = {"": "statement pooling", "_typo": "no such database", "?options=-cwork_mem%3D9MB": "unsupported"}

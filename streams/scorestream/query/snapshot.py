@@ -54,7 +54,12 @@ class Reader:
     def __init__(self, store: Store, clock: Clock) -> None:
         self.store, self.clock = store, clock
         self.state_stores, self.state_lock = StateStores(store), threading.RLock()
-        self.cache = Cache()
+        self.cache, self._epoch = Cache(), store.epoch
+
+    def follow_epoch(self) -> None:
+        """Forgets all that it holds if the database may have gone back, since that gives its numbers out again."""
+        if (epoch := self.store.epoch) != self._epoch:
+            self.cache, self.state_stores, self._epoch = Cache(), StateStores(self.store), epoch
 
     def apart(self, key: Hashable) -> "Reader":
         """The same reader, but that its cached results are told from all others by the `key`."""
@@ -66,6 +71,7 @@ class Reader:
     def snapshot(self, *, building: bool = False) -> Iterator["Snapshot"]:
         """Of the served generation, or with `building` of the newest."""
         with self.store.read() as connection:
+            self.follow_epoch()
             generation = generations.active(connection)[-1] if building else generations.served(connection)
             with closing(Snapshot(self, connection, generation, self.clock())) as snapshot:
                 yield snapshot

@@ -17,7 +17,6 @@ from scorestream.connectors.kafka.feed import Feed
 from scorestream.connectors.kafka.membership import Membership
 from scorestream.pipeline.score import Scorer
 from scorestream.pipeline.steps import Steps
-from scorestream.query.cache import Cache
 from scorestream.query.query import TooLarge
 from scorestream.query.scripts import ScriptHalted
 from scorestream.query.snapshot import Reader
@@ -25,7 +24,6 @@ from scorestream.runtime.metrics.meters import Meters
 from scorestream.settings import Settings
 from scorestream.storage.database import Store, StoreAway
 from scorestream.storage.sharding import SHARDS
-from scorestream.storage.state import StateStores
 
 log = logging.getLogger(__name__)
 
@@ -174,7 +172,7 @@ class Worker:
             with self._lock:
                 if epoch != self._epoch:
                     self._epoch, self.steps.scorer = epoch, Scorer(self.store, self.clock)
-                    self.reader.cache, self.reader.state_stores = Cache(), StateStores(self.store)
+                    self.reader.follow_epoch()
                     for feed in self.feeds:
                         feed.rewind()
             return step()
