@@ -64,6 +64,10 @@ def test_the_page_shows_text_as_text_and_buttons_to_admins(office):
     with client_of(desk) as client:
         page = client.get("/controls", headers=bearer(desk, "admin")).text
         one = client.get("/controls?item=teams/a", headers=bearer(desk, "viewer")).text
+        viewer = bearer(desk, "viewer")
+        found = client.get("/api/controls?contains=SCRIPT>x teams/", headers=viewer).json()["rows"]
+        assert [row["item"] for row in found] == ["teams/<i>&"]
+        assert "No control or risk matches" in client.get("/controls?contains=%25", headers=viewer).text
     assert "&lt;script&gt;x" in page and "<i>" not in page
     assert "Non-compliant" in page and "/api/controls/tasks/1/complete" in page
     assert "/api/controls/evidence?" in one and "data-post" not in one

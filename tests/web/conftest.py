@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.browser import browser  # noqa: F401
 from tests.support.web import client_of
 from tests.web.desk import filled_desk
 

@@ -1,47 +1,13 @@
 """The pages in Chromium. Every test also fails on a script error, a refused resource or an outside request."""
 
 import re
-import shutil
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from scorestream.web.server import serving
-from tests.support import servers
-from tests.support.web import settings_of, token
+from tests.support.browser import visiting
+from tests.support.web import token
 from tests.web.desk import MARKUP, SECRET, filled_desk, incident
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium")):
-        servers.skip_or_fail("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@contextmanager
-def visiting(browser, desk):
-    with serving(settings_of(desk), desk.clock, awaits_worker=False) as site:
-        page, faults = browser.new_page(base_url=site.address), []
-
-        def on_console(message):
-            # Plotly's style sheet for maps, which no page needs, may be refused.
-            harmless = "inline style" in message.text and message.location["url"].endswith("plotly.min.js")
-            if message.type == "error" and not harmless and "status of 40" not in message.text:
-                faults.append(message.text)
-
-        page.on("console", on_console)
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith(site.address) or faults.append(request.url))
-        try:
-            yield page
-        finally:
-            page.close()
-        assert faults == []
 
 
 @pytest.fixture
@@ -55,7 +21,7 @@ def test_from_the_list_down_to_records_by_keyboard(page):
         page.get_by_role(role, name=name).first.press("Enter")
 
     page.goto("/")
-    expect(page.get_by_role("row", name="New incidents")).to_contain_text(re.compile(r"31 May 2024\s+3\s+▲ 2 worse"))
+    expect(page.get_by_role("row", name="New incidents")).to_contain_text(re.compile(r"31 May 2024\s+3\s+▲ 3 worse"))
     expect(page.get_by_role("row", name="New incidents")).to_contain_text("Off target")
     press("link", "New incidents")
     expect(page.locator("#trend .legendtext")).to_contain_text(["Score", "Live", "Target", "Forecast"])
@@ -67,7 +33,7 @@ def test_from_the_list_down_to_records_by_keyboard(page):
     press("link", "Later period")
     expect(page.locator("#view tbody tr")).to_contain_text("e5")
 
-    assert page.url.endswith("/indicators/new?element=team%3Dt1&view=records&period=2024-06-01")
+    assert page.url.endswith("/indicators/new?element=team%3Dt1&view=records&period=2024-06-01&seen=2024-06-01")
     page.go_back()
     expect(page.locator("#view tbody tr")).to_contain_text("e3")
     page.get_by_label("Series").select_option("7d running SUM")
@@ -88,6 +54,10 @@ def test_record_text_stays_text_and_fits_a_narrow_screen(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.goto("/producers")
     expect(page.locator("#chart-1 .legendtext").first).to_have_text(MARKUP)
+    page.get_by_label("Find").fill("ZZSEC")
+    page.get_by_label("Find").press("Enter")
+    expect(page.locator("#figures")).not_to_contain_text(MARKUP)
+    expect(page.locator("#figures")).to_contain_text(SECRET)
     for path in ("/", "/operations"):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360

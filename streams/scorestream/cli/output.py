@@ -50,6 +50,11 @@ def note(*lines: str) -> None:
         print(printable(line), file=sys.stderr)
 
 
+def rounded(value: float) -> str:
+    """As a table shows it."""
+    return f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value + 0.0:.3g}"
+
+
 def _print_table(columns: Sequence[str], rows: list[Sequence[object]]) -> None:
     from rich.cells import cell_len
 
@@ -57,7 +62,7 @@ def _print_table(columns: Sequence[str], rows: list[Sequence[object]]) -> None:
 
     def shown(value: object) -> str:
         if isinstance(value, float):
-            return f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value + 0.0:.3g}"
+            return rounded(value)
         return f"{value:,}" if type(value) is int else printable("" if value is None else str(value))
 
     padded = []

@@ -16,7 +16,7 @@ from scorestream.model.expressions.build import coerce, constant
 from scorestream.model.expressions.evaluate import to_polars
 from scorestream.model.expressions.kernels import convert
 from scorestream.model.expressions.scope import ExpressionError
-from scorestream.model.expressions.series import parse_series
+from scorestream.model.expressions.series import Series, parse_series
 from scorestream.model.expressions.tree import Type
 from scorestream.query.delta_sources import element_node
 from scorestream.query.elements import catalogue
@@ -125,12 +125,13 @@ def named_elements(snapshot: Snapshot, breakdown: str, word: str | None) -> list
 
 def parse_period_query(snapshot: Snapshot, indicator: str, period: str, **choices: Any) -> Query:
     """As `parse_query`, whose other arguments it takes, for words that name exactly one period."""
-    one_period(snapshot, indicator, period)
+    series = choices.get("series")
+    one_period(snapshot, indicator, period, parse_series(series) if series else None)
     return parse_query(snapshot, indicator, first=period, last=period, **choices)
 
 
-def one_period(snapshot: Snapshot, indicator: str, words: str) -> int:
-    periods = periods_of(snapshot.definitions, indicator)
+def one_period(snapshot: Snapshot, indicator: str, words: str, series: Series | None = None) -> int:
+    periods = periods_of(snapshot.definitions, indicator, series)
     if len(found := named_periods(periods, words, snapshot.now)) != 1:
         longer = (replace(periods, frequency=name, shifts=()) for name in _LONGER)
         fitting = next((one.frequency for one in longer if len(named_periods(one, words, snapshot.now)) == 1), None)

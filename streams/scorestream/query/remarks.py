@@ -21,6 +21,13 @@ def series_remarks(d: Definitions, query: Query, parameter: str = "--frequency {
     return list(dict.fromkeys([*asked, *_in_formula(d, query.indicator)]))
 
 
+def future_remarks(snapshot: Snapshot, query: Query) -> list[str]:
+    """A period that has not begun is `live` too, and its score is only what the records so far imply."""
+    periods = periods_of(snapshot.definitions, query.indicator, query.series)
+    present = periods.holding(snapshot.now)
+    return [f"the periods after {periods.name(present)} have not begun"] * (query.window.stop > present + 1)
+
+
 def closed_through(snapshot: Snapshot, query: Query) -> str | None:
     """The indicator's last closed day, if any of the query's periods is closed."""
     if not closed_window(snapshot, query):

@@ -25,6 +25,11 @@ def periods_after(series: Series, periods: Periods) -> Periods:
     return periods if frequency == periods.frequency else _spans(series, periods)
 
 
+def covered_periods(series: Series, periods: Periods, window: range) -> list[range]:
+    """For each period of the series in the window, those of `periods` that it is made of."""
+    return list(map(range, *_runs(series, periods, window)))
+
+
 def series_frame(
     series: Series, periods: Periods, window: range, read: Callable[[range], ScoreFrame], now: int, weighted: bool
 ) -> ScoreFrame:

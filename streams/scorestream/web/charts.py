@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from scorestream.clock import to_datetime
 from scorestream.engine.periods import Periods
 from scorestream.features.alerts.listing import threshold_lines
-from scorestream.features.targets.targets import targets
+from scorestream.features.targets.forecasts import Point
+from scorestream.features.targets.targets import implied_targets, targets
+from scorestream.query.query import Query
 from scorestream.query.rows import Row
+from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.scorecards import Scorecard, outlook
+from scorestream.web.wording import heading
 
 Trace = dict[str, Any]
 
@@ -46,8 +50,26 @@ def trend_traces(periods: Periods, found: Sequence[Row], chosen: int) -> list[Tr
     return [trace for trace in traces if trace["x"]]
 
 
-def guide_traces(snapshot: Snapshot, card: Scorecard, periods: Periods) -> list[Trace]:
-    """What lies behind the scores: the target, thresholds, and the forecast if the range reaches the present."""
+class Guides(NamedTuple):
+    """What the scores are seen against."""
+
+    ahead: list[Point]  # the forecast, if the range reaches the present
+    query: Query  # over the range and the forecast
+    targets: dict[int, float]  # by period
+    target_name: str
+
+
+def guides_for(snapshot: Snapshot, card: Scorecard) -> Guides:
+    ahead = outlook(snapshot, card.query) if card.live else []
+    query = replace(card.query, window=range(card.query.window.start, card.query.window.stop + len(ahead[1:])))
+    if (own := targets(snapshot, query)) or not query.series:
+        return Guides(ahead, query, own, "Target")
+    frequency = heading(periods_of(snapshot.definitions, query.indicator).frequency).lower()
+    return Guides(ahead, query, implied_targets(snapshot, query), f"Target, from the {frequency} ones")
+
+
+def guide_traces(snapshot: Snapshot, card: Scorecard, periods: Periods, guides: Guides) -> list[Trace]:
+    """What lies behind the scores: the target, thresholds, and the forecast."""
 
     def trace(kind: str, name: str, points: Sequence[tuple[int, float]], text: list[str] | None = None) -> Trace:
         return {
@@ -58,14 +80,13 @@ def guide_traces(snapshot: Snapshot, card: Scorecard, periods: Periods) -> list[
             "text": text or [card.text(value) for _, value in points],
         }
 
-    ahead = outlook(snapshot, card.query) if card.live else []
-    query = replace(card.query, window=range(card.query.window.start, card.query.window.stop + len(ahead[1:])))
+    ahead, query = guides.ahead, guides.query
     band = [*((point.period, point.high) for point in ahead), *((point.period, point.low) for point in ahead[::-1])]
     likely = [f"{card.text(point.value)} ({card.text(point.low)} to {card.text(point.high)})" for point in ahead]
     traces = [
         trace("interval", "95% interval", band),
         trace("forecast", "Forecast", [(point.period, point.value) for point in ahead], likely),
-        trace("target", "Target", sorted(targets(snapshot, query).items())),
+        trace("target", guides.target_name, sorted(guides.targets.items())),
         *(
             trace("threshold", line.name, [(end, line.value) for end in (query.window[0], query.window[-1])])
             for line in threshold_lines(snapshot, query)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import fastapi
 
@@ -36,6 +36,10 @@ Last = Annotated[str | None, fastapi.Query(alias="to", description="The last per
 Period = Annotated[str, fastapi.Query(description=f"One period, or a day or time within it. {_PERIOD}")]
 By = Annotated[tuple[str, ...], fastapi.Query(description="A breakdown: a row for each of its elements.")]
 SeriesName = Annotated[str | None, fastapi.Query(description="Such as `7d running SUM` or `By month AVG`.")]
+Compare = Annotated[
+    Literal["usual", "previous", "year"],
+    fastapi.Query(description="`usual` is a week before for a day, shift or hour, and otherwise `previous`."),
+]
 Contains = Annotated[str, fastapi.Query(max_length=200, description="Words, each a part of the name or the title.")]
 AsReported = Annotated[str | None, fastapi.Query(description="A time: as it stood then.")]
 Domains = Annotated[tuple[str, ...], fastapi.Query(description="Only this domain and those below it.")]
@@ -81,10 +85,16 @@ class Choice:
         return replace(query, elements=(*query.elements, *lacking.values()))
 
     def period_query(
-        self, visitor: Visitor, snapshot: Snapshot, indicator: str, period: str, by: Iterable[str] = ()
+        self,
+        visitor: Visitor,
+        snapshot: Snapshot,
+        indicator: str,
+        period: str,
+        by: Iterable[str] = (),
+        series: str | None = None,
     ) -> Query:
-        one_period(snapshot, indicator, period)
-        return self.query(visitor, snapshot, indicator, by, period, period)
+        one_period(snapshot, indicator, period, parse_series(series) if series else None)
+        return self.query(visitor, snapshot, indicator, by, period, period, series)
 
 
 Chosen = Annotated[Choice, fastapi.Depends()]

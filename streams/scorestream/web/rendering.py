@@ -1,5 +1,6 @@
 """Renders pages from templates, and escapes whatever they print."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,6 +35,7 @@ _templates = jinja2.Environment(
 )
 for _words in (wording.number, wording.cell, wording.heading, wording.period, wording.sentence, wording.moment):
     _templates.filters[_words.__name__] = _words
+_templates.tests["isodate"] = lambda text: bool(re.match(r"\d{4}-\d\d-\d\d", text or ""))
 _templates.filters["segment"] = lambda text: quote(text, safe="")
 
 

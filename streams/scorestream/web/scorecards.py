@@ -7,13 +7,12 @@ from scorestream.features.targets.forecasting import predict
 from scorestream.features.targets.forecasts import NoForecast, Point, forecast
 from scorestream.features.targets.targets import gap, targets
 from scorestream.model.definitions.indicator import Indicator
+from scorestream.query.comparing import compared_period, formatted_apart
 from scorestream.query.query import Query
 from scorestream.query.rows import Row, formatted, rows, trend
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.wording import heading
-
-HISTORY = 30  # periods
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Scorecard:
     frequency: str
     ended: list[Row]  # oldest first
     live: Row | None
+    compared: Row | None  # what the last ended period is set against
     targets: dict[int, float]  # by period
 
     @property
@@ -41,7 +41,7 @@ class Scorecard:
 
     @property
     def before(self) -> float | None:
-        return self.ended[-2].value if len(self.ended) > 1 else None
+        return self.compared.value if self.compared else None
 
     @property
     def change(self) -> float | None:
@@ -64,16 +64,16 @@ class Scorecard:
     def trend(self) -> str | None:
         return trend(self.indicator, self.before, self.value)
 
+    @property
+    def beside_target(self) -> tuple[str, str]:
+        """The score and its target, with enough digits to tell them apart."""
+        return formatted_apart(self.indicator, self.value, self.target)
+
     def text(self, value: float | None) -> str:
         return formatted(self.indicator, value)
 
 
-def recent(query: Query, periods: int = HISTORY) -> Query:
-    """Over that many periods, up to its last."""
-    return replace(query, window=range(max(0, query.window.stop - periods), query.window.stop))
-
-
-def scorecard(snapshot: Snapshot, query: Query, found: list[Row] | None = None) -> Scorecard:
+def scorecard(snapshot: Snapshot, query: Query, found: list[Row] | None = None, compare: str = "previous") -> Scorecard:
     """`found` is the query's rows, or one cell's, if they are at hand."""
     d = snapshot.definitions
     indicator, periods = d.indicators[query.indicator], periods_of(d, query.indicator, query.series)
@@ -83,7 +83,12 @@ def scorecard(snapshot: Snapshot, query: Query, found: list[Row] | None = None) 
         while ended[-1].value is None:  # scores are entered late
             ended.pop()
     live = next((row for row in found if row.period == now), None)
-    return Scorecard(query, indicator, periods.frequency, ended, live, targets(snapshot, query))
+    other = compared_period(periods, ended[-1].period, compare) if ended else None
+    at_hand = ended
+    if other is not None and other < query.window.start:
+        at_hand = rows(snapshot, replace(query, window=range(other, other + 1)))
+    compared = next((row for row in at_hand if row.period == other), None)
+    return Scorecard(query, indicator, periods.frequency, ended, live, compared, targets(snapshot, query))
 
 
 def outlook(snapshot: Snapshot, query: Query) -> list[Point]:

@@ -9,11 +9,20 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import breakdowns_of, precomputed_groupings
 from scorestream.query.closed.adjustments import adjustments
 from scorestream.query.query import Query
-from scorestream.query.records.columns import BEFORE, MOVEMENT, VALUE
-from scorestream.query.records.lists import Comparison, RecordList, RecordPage, record_lists
+from scorestream.query.records.columns import BEFORE, MOVEMENT, PERIOD, VALUE
+from scorestream.query.records.lists import (
+    MOVEMENTS,
+    Comparison,
+    Movement,
+    RecordList,
+    RecordPage,
+    periods_behind,
+    record_lists,
+)
 from scorestream.query.records.why import other_period, why
 from scorestream.query.records.words import indexed_source, words
 from scorestream.query.rows import Element, Row, rows
+from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.charts import share
 
@@ -21,7 +30,6 @@ PAGE = 20
 SHADES = 6
 
 _MATRIX_ROWS, _MATRIX_COLUMNS = 20, 12
-_MOVED = 5  # records shown each way
 
 Values = dict[str, Any]
 
@@ -35,6 +43,7 @@ class Asked:
     by: str | None
     across: str | None
     compare: str | None
+    movement: Movement | None
     page: int
 
     @property
@@ -109,14 +118,39 @@ def records(asked: Asked) -> Values:
     lists = record_lists(asked.snapshot, asked.query, RecordPage((asked.page - 1) * PAGE, PAGE))
     most = asked.snapshot.definitions.limits.max_snapshot_records
     longest = max((found.count for found in lists), default=0)
-    return {"lists": lists, "most": most, "paging": (asked.page, PAGE, min(most, longest))}
+    own, run = (
+        periods_of(asked.snapshot.definitions, asked.query.indicator),
+        periods_behind(asked.snapshot, asked.query),
+    )
+    behind = {"from": own.name(run[0]), "to": own.name(run[-1])} if asked.query.series and run else {}
+    return {"lists": lists, "most": most, "behind": behind, "paging": (asked.page, PAGE, min(most, longest))}
 
 
 def comparison(asked: Asked) -> Values:
-    other = other_period(asked.snapshot, asked.query.indicator, asked.query.window.start, asked.compare)
-    found = why(asked.snapshot, asked.query, other, page=RecordPage(limit=_MOVED))
+    snapshot, query = asked.snapshot, asked.query
+    other = other_period(snapshot, query, asked.compare or "usual")
+    if is_itself := other == query.window.start:
+        other = other_period(snapshot, query, "previous")
+    if other > periods_of(snapshot.definitions, query.indicator, query.series).holding(snapshot.now):
+        raise UsageError(f"{asked.compare} is in the future")
+    found = why(snapshot, query, other, page=RecordPage((asked.page - 1) * PAGE, PAGE), movements=MOVEMENTS)
+    longest = {way: max((one.counts.get(way, 0) for one in found.records), default=0) for way in MOVEMENTS}
+    movement = asked.movement or next((way for way in MOVEMENTS if longest[way]), MOVEMENTS[0])
+    moved = [
+        one if one.refusal else replace(one, rows=one.rows.filter(**{MOVEMENT: movement}).drop(MOVEMENT))
+        for one in found.records
+    ]
+    most = snapshot.definitions.limits.max_snapshot_records
     largest = max((abs(one.contribution) for one in found.contributions), default=0)
-    return {"why": found, "largest": largest, "other": found.before if found.before.period == other else found.after}
+    return {
+        "why": replace(found, records=moved),
+        "largest": largest,
+        "other": found.before if found.before.period == other else found.after,
+        "is_itself": is_itself,
+        "movement": movement,
+        "most": most,
+        "paging": (asked.page, PAGE, min(most, longest[movement])),
+    }
 
 
 def word_counts(asked: Asked) -> Values:
@@ -145,7 +179,7 @@ def record_columns(d: Definitions, found: RecordList | Comparison) -> list[str]:
     """The fields that are kept only to be read come first. A count's records all have the value 1."""
     indicator = d.indicators[found.query.indicator]
     kept = d.tables[d.sources[indicator.source or ""].table].keep
-    first = (MOVEMENT, BEFORE, VALUE, *(() if isinstance(kept, str) else kept))
+    first = (PERIOD, BEFORE, VALUE, *(() if isinstance(kept, str) else kept))
     shown = [name for name in found.rows.columns if indicator.aggregate != "count" or name not in (BEFORE, VALUE)]
     return sorted(shown, key=lambda name: name not in first)
 

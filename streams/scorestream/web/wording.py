@@ -1,6 +1,7 @@
 """Formats numbers, times and names for the pages."""
 
 from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 from scorestream.clock import to_datetime
 
@@ -34,6 +35,18 @@ def cell(value: object) -> str:
 
 def moment(instant: int | None) -> str:
     return NOTHING if instant is None else f"{cell(to_datetime(instant))} UTC"
+
+
+def local_time(instant: int, zone: str) -> str:
+    local = to_datetime(instant).astimezone(ZoneInfo(zone))
+    return f"{local:%a} {local.day} {local:%b %Y, %H:%M %Z}"
+
+
+def comparisons(frequency: str) -> list[tuple[str, str]]:
+    """For a picker. The first is the usual one."""
+    within_a_week = {"hourly": "hour", "shift": "shift", "daily": "day"}.get(frequency)
+    usual = [("", f"The same {within_a_week} a week before")] if within_a_week else []
+    return [*usual, ("previous" if usual else "", "The period before"), ("year", "A year before")]
 
 
 def heading(name: str) -> str:

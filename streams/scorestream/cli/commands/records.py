@@ -14,6 +14,7 @@ def command(
     compare: Annotated[
         str | None, typer.Option(metavar="DATE", help="Another period: what moved in, moved out and is shared.")
     ] = None,
+    series: Annotated[str | None, typer.Option(help="Such as `By week SUM`: the records of all its periods.")] = None,
     domain: Domains = None,
     children: Children = False,
     frequency: Frequency = None,
@@ -29,9 +30,10 @@ def command(
     """Print the records behind a score, as they were then."""
     from scorestream.pipeline.materialize.reported import reported_at
     from scorestream.query.notes import notes
-    from scorestream.query.parsing import one_period, parse_period_query
+    from scorestream.query.parsing import parse_period_query
     from scorestream.query.records.display import summary, table_of
     from scorestream.query.records.lists import RecordPage, comparisons, record_lists
+    from scorestream.query.records.why import other_period
     from scorestream.query.remarks import closing_remarks
     from scorestream.query.variants import varied
 
@@ -40,12 +42,12 @@ def command(
         snapshot = reported_at(varied(served, indicator, frequency, timezone, current), as_reported)
         d = snapshot.definitions
         query = parse_period_query(
-            snapshot, indicator, period, elements=element or (), domain=domain or (), children=children
+            snapshot, indicator, period, elements=element or (), series=series, domain=domain or (), children=children
         )
         lists = (
             record_lists(snapshot, query, page)
             if compare is None
-            else comparisons(snapshot, query, one_period(snapshot, indicator, compare), page)
+            else comparisons(snapshot, query, other_period(snapshot, query, compare), page)
         )
         remarks = notes(snapshot, indicator, in_full=True) + closing_remarks(snapshot, query)
     lines = [summary(found, d.limits.max_snapshot_records) for found in lists]

@@ -37,7 +37,7 @@ def command(
     from scorestream.query.notes import notes
     from scorestream.query.parsing import parse_query
     from scorestream.query.ranking import Ranking
-    from scorestream.query.remarks import closing_remarks, series_remarks
+    from scorestream.query.remarks import closing_remarks, future_remarks, series_remarks
     from scorestream.query.scores import periods_of, scores
     from scorestream.query.variants import varied
 
@@ -56,7 +56,11 @@ def command(
             children=children,
         )
         found = Ranking(top, sort).rows(snapshot, query, scores(snapshot, query))
-        remarks = [*notes(snapshot, indicator, in_full=True), *series_remarks(d, query)]
+        remarks = [
+            *notes(snapshot, indicator, in_full=True),
+            *series_remarks(d, query),
+            *future_remarks(snapshot, query),
+        ]
         closed = closing_remarks(snapshot, query)
     print_scores(d.indicators[indicator], query, found, remarks, form, trends=not (top or sort))
     note(*closed)

@@ -11,7 +11,7 @@ def command(
     indicator: str,
     period: Period,
     compare: Annotated[
-        str | None, typer.Option(metavar="DATE", help="The other period; by default the one before.")
+        str | None, typer.Option(metavar="DATE", help="The other period, `usual` or `year`; by default the one before.")
     ] = None,
     by: Annotated[list[str] | None, typer.Option(metavar="BREAKDOWN", help="Look only at this breakdown.")] = None,
     element: Elements = None,
@@ -40,7 +40,7 @@ def command(
         query = parse_period_query(
             snapshot, indicator, period, by=by or (), elements=element or (), domain=domain or (), children=children
         )
-        other = other_period(snapshot, indicator, query.window.start, compare)
+        other = other_period(snapshot, query, compare)
         found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field or ()))
         remarks = notes(snapshot, indicator, in_full=True)
     for score in (found.before, found.after):

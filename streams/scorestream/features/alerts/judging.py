@@ -15,13 +15,13 @@ from scorestream.errors import ScorestreamError
 from scorestream.features.alerts import tables
 from scorestream.features.alerts.rules import Chart, Hit, threshold_hits
 from scorestream.features.alerts.tables import StoredAlert, Way
+from scorestream.features.alerts.wording import ESTIMATE, finding
 from scorestream.features.targets.subjects import query_of
 from scorestream.model.definitions.alerts import Signal
 from scorestream.pipeline.materialize.due import final_until
 from scorestream.pipeline.materialize.scope import first_period, without_gaps
 from scorestream.query.estimates import ONLY_UNKNOWN_VALUES
 from scorestream.query.query import MAX_PERIODS, REASON, STATUS
-from scorestream.query.rows import formatted
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.storage import generations, reports
@@ -34,17 +34,6 @@ LONGEST_WAIT = 600 * SECOND  # for that
 
 # One bad cell must not silence an alert. Other estimates are of time that the data does not cover.
 _JUDGED = (pl.col(STATUS) == "final") | ((pl.col(STATUS) == "estimated") & ONLY_UNKNOWN_VALUES)
-
-_PHRASES = {
-    "above": "above the threshold of {}",
-    "below": "below the threshold of {}",
-    "all_time_high": "an all-time high; the highest before was {}",
-    "all_time_low": "an all-time low; the lowest before was {}",
-    "outlier": "outside the control limit of {}",
-    "short_run": "ending a run in which three of four scores lie past {}",
-    "long_run": "ending a run of at least seven scores on one side of the centre line, {}",
-    "quiet": "with no signal for twice the length of the baseline; the centre line is {}",
-}
 
 
 class Candidate(NamedTuple):
@@ -180,8 +169,8 @@ def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float, r
     d = snapshot.definitions
     rule = d.alerts.rules[name]
     indicator, periods = d.indicators[rule.indicator], periods_of(d, rule.indicator, rule.over_time)
-    phrase = _PHRASES[hit.kind].format(formatted(indicator, hit.limit))
-    note = f" It is an estimate: {reason}." if reason else ""
+    score, phrase = finding(indicator, hit.kind, value, hit.limit)
+    note = f" {ESTIMATE}{reason}." if reason else ""
     return StoredAlert(
         id=0,
         at=snapshot.now,
@@ -196,6 +185,6 @@ def _alert(snapshot: Snapshot, name: str, hit: Hit, period: int, value: float, r
         value=value,
         limit=hit.limit,
         title=rule.title or name,
-        text=f"{rule.caption} was {formatted(indicator, value)} for {periods.name(period)}, {phrase}.{note}",
+        text=f"{rule.caption} was {score} for {periods.name(period)}, {phrase}.{note}",
         channel=rule.channel or d.alerts.channel,
     )

@@ -45,14 +45,14 @@ def list_alerts(
             alert.id,
             utc(alert.at),
             *(getattr(alert, key) for key in AlertRow._fields[2:-2]),
-            *(_state(made.get(way)) for way in tables.WAYS),
+            *(delivery_state(made.get(way)) for way in tables.WAYS),
         )
         for alert, made in page
     ]
     return listed, total
 
 
-def _state(delivery: AlertDelivery | None) -> str | None:
+def delivery_state(delivery: AlertDelivery | None) -> str | None:
     if delivery is None:
         return None
     if delivery.problem:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from scorestream.errors import UsageError
@@ -27,7 +28,19 @@ def query_of(snapshot: Snapshot, subject: ScoreSelector, window: range = range(0
 
 
 def attached(snapshot: Snapshot, subjects: Mapping[str, _S], query: Query) -> dict[str, _S]:
-    """Those of exactly the query's indicator, elements, series and domain. A query with `by` has none."""
+    """Those of exactly the query's indicator, elements, series and domain. A query with `by` has none.
+
+    A `By` series without any has those of the same series with or without its `+`, whose ended periods are the same.
+    """
+    found = _attached(snapshot, subjects, query)
+    if not found and query.series and query.series.kind == "by":
+        return _attached(
+            snapshot, subjects, replace(query, series=replace(query.series, partial=not query.series.partial))
+        )
+    return found
+
+
+def _attached(snapshot: Snapshot, subjects: Mapping[str, _S], query: Query) -> dict[str, _S]:
     found, wanted = {}, _scope(snapshot, query)
     for name, subject in subjects.items():
         with suppress(UsageError):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from decimal import Decimal
+from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,10 +12,13 @@ from scorestream.errors import UsageError
 from scorestream.features.targets.subjects import attached, is_visible, query_of
 from scorestream.model.definitions.alerts import Baseline, Target
 from scorestream.model.definitions.indicator import Indicator
+from scorestream.model.definitions.model import Definitions
+from scorestream.query.formulas import is_ratio
 from scorestream.query.parsing import parse_query
 from scorestream.query.query import Query, check_rows
 from scorestream.query.rows import rows
 from scorestream.query.scores import periods_of, scores
+from scorestream.query.series import covered_periods
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known
 
@@ -45,6 +49,23 @@ def targets(snapshot: Snapshot, query: Query) -> dict[int, float]:
     return {period: value for period, value in found.items() if value is not None}
 
 
+def implied_targets(snapshot: Snapshot, query: Query) -> dict[int, float]:
+    """For a series, the targets of the periods that it is made of, combined as their scores are."""
+    d, name, series = snapshot.definitions, query.indicator, query.series
+    if not series or not query.window or not attached(snapshot, d.targets, replace(query, series=None)):
+        return {}
+    runs = covered_periods(series, periods_of(d, name), query.window)
+    whole = range(max(0, runs[0].start), runs[-1].stop)
+    aims = targets(snapshot, replace(query, series=None, window=whole))
+    sums = dict(enumerate(accumulate((_exact(aims.get(at, 0)) for at in whole), initial=Decimal()), whole.start))
+    adds_up = series.aggregate == "sum" and not (d.indicators[name].formula and is_ratio(d, name))
+    return {
+        period: float((sums[run.stop] - sums[run.start]) / (1 if adds_up else len(run)))
+        for period, run in zip(query.window, runs, strict=True)
+        if run and run[0] in aims and run[-1] in aims
+    }
+
+
 def gap(indicator: Indicator, value: float | None, target: float | None) -> float | None:
     """Positive where the score is better than the target. Without a direction, lower is taken as better."""
     if value is None or target is None:
@@ -63,13 +84,33 @@ def standings(
     d = snapshot.definitions
     if indicator is not None:
         known("indicator", indicator, d.indicators)
-    chosen = [
-        (subject, _window(snapshot, subject, first, last))
-        for subject in {target.scope: target for target in d.targets.values()}.values()
-        if indicator in (None, subject.indicator) and is_visible(d, subject.domain, allowed_domains)
-    ]
+    subjects = _subjects(d, d.indicators if indicator is None else [indicator], allowed_domains)
+    chosen = [(subject, _window(snapshot, subject, first, last)) for subject in subjects]
     check_rows(sum(len(window) for _, window in chosen), "choose a shorter range or one indicator")
     return [one for subject, window in chosen for one in _standings(snapshot, subject, window, first, last)]
+
+
+def latest_standings(
+    snapshot: Snapshot,
+    indicators: Collection[str],
+    last: str | None = None,
+    domains: Collection[str] | None = None,
+    ended_by: int | None = None,
+) -> list[tuple[Target, Standing]]:
+    """For each choice of scores that has targets, the last period up to `last` that had ended by then, or by now."""
+    d, found = snapshot.definitions, []
+    for subject in _subjects(d, indicators, domains):
+        window, periods = _window(snapshot, subject, None, last), periods_of(d, subject.indicator, subject.over_time)
+        stop = min(window.stop, periods.holding(min(ended_by or snapshot.now, snapshot.now)))
+        ended = range(max(0, stop - len(window)), stop)
+        found += [(subject, one) for one in _standings(snapshot, subject, ended, None, None)]
+    return found
+
+
+def _subjects(d: Definitions, indicators: Collection[str], domains: Collection[str] | None) -> list[Target]:
+    """One for each choice of scores."""
+    distinct = {target.scope: target for target in d.targets.values()}.values()
+    return [one for one in distinct if one.indicator in indicators and is_visible(d, one.domain, domains)]
 
 
 def _window(snapshot: Snapshot, subject: Target, first: str | None, last: str | None) -> range:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from scorestream.cli.options import current_settings
-from scorestream.cli.output import Format, FormatOption, note, print_rows
+from scorestream.cli.output import Figure, Format, FormatOption, note, print_rows, rounded
 
 _MET = {True: "yes", False: "no", None: None}
 
@@ -27,7 +27,10 @@ def command(
         found = standings(snapshot, indicator, first, last)
         remarks = {name: notes(snapshot, name, in_full=True) for name in dict.fromkeys(one.indicator for one in found)}
     if form == Format.table:
-        rows = [(one.scores, one.period, one.value, one.target, one.gap, _MET[one.met], one.status) for one in found]
+        rows = [
+            (one.scores, one.period, *_apart(one.value, one.target), one.gap, _MET[one.met], one.status)
+            for one in found
+        ]
         print_rows(("scores", "period", "value", "target", "gap", "met", "status"), rows)
     elif form == Format.csv:
         print_rows(Standing._fields[:-1], [one[:-1] for one in found], form)
@@ -40,3 +43,10 @@ def command(
     note(*dict.fromkeys(line for lines in remarks.values() for line in lines))
     if not found:
         note("There is no target with a score in that range; targets are defined under 'targets'.")
+
+
+def _apart(value: float | None, target: float | None) -> tuple[object, object]:
+    """With all their digits if they differ and a table would show them as the same."""
+    if value is None or target is None or value == target or rounded(value) != rounded(target):
+        return value, target
+    return Figure(f"{value:,}"), Figure(f"{target:,}")

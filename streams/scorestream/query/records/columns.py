@@ -18,9 +18,10 @@ from scorestream.suggest import did_you_mean
 VALUE = "value"  # what the record gives to the aggregate: 1 for a count
 BEFORE = "value_before"
 MOVEMENT = "movement"
+PERIOD = "period"
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.f%:z"
-_OURS = (VALUE, BEFORE, MOVEMENT, "indicator", "period")
+_OURS = (VALUE, BEFORE, MOVEMENT, "indicator", PERIOD)
 
 
 def shown_fields(d: Definitions, indicator: str, source: str, chosen: Collection[str] = ()) -> dict[str, Field]:

@@ -59,7 +59,7 @@ def table_of(
     for found in lists:
         score = found.score if isinstance(found, RecordList) else found.after
         for row in found.rows.iter_rows(named=True):
-            row |= {"indicator": found.query.indicator, "period": score.name}
+            row = {"indicator": found.query.indicator, "period": score.name} | row
             cells = ((row.get(name), as_text and name not in (BEFORE, VALUE)) for name in columns)
             table.append([str(cell) if text and cell is not None else cell for cell, text in cells])
     return columns, table
@@ -68,7 +68,14 @@ def table_of(
 def has_caveat(found: RecordList | Comparison) -> bool:
     """Whether its `summary` says more than its rows do."""
     scores = [found.score] if isinstance(found, RecordList) else [found.before, found.after]
-    return bool(found.refusal or found.cut or found.unknown or found.mismatch or any(score.reason for score in scores))
+    return bool(
+        found.refusal
+        or found.cut
+        or found.unknown
+        or found.mismatch
+        or found.mismatch
+        or any(score.reason for score in scores)
+    )
 
 
 def frame_of(d: Definitions, indicator: str, lists: Sequence[RecordList | Comparison]) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from scorestream.query.query import Query
 from scorestream.query.records.columns import (
     BEFORE,
     MOVEMENT,
+    PERIOD,
     VALUE,
     needed_for,
     plain,
@@ -27,12 +28,14 @@ from scorestream.query.records.columns import (
 from scorestream.query.records.members import leaves, members, plan_for
 from scorestream.query.rows import Row, rows
 from scorestream.query.scores import periods_of
+from scorestream.query.series import covered_periods
 from scorestream.query.snapshot import Snapshot
 
 Movement = Literal["moved_in", "moved_out", "shared"]
 MOVEMENTS: tuple[Movement, ...] = get_args(Movement)
 
 _VALUE, _BEFORE = "::value", "::before"
+_MOST_PERIODS = 31  # behind one list of a series, since each is read by itself
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,12 @@ class Comparison:
 
 
 def record_lists(snapshot: Snapshot, query: Query, page: RecordPage = RecordPage()) -> list[RecordList]:
-    """One list for the query's one period, or for a formula one for each component. They are in order of key."""
+    """One list for the query's one period, or for a formula one for each component. They are in order of key.
+
+    The list of a series has the records of each period that it is made of, one period after another.
+    """
+    if query.series and len(query.window) == 1 and snapshot.definitions.indicators[query.indicator].source:
+        return [_of_series(snapshot, query, page)]
     found = [_listed(snapshot, leaf, page) for leaf in dict.fromkeys(leaves(snapshot, query))]
     edited = edited_formula(snapshot, query)
     return [replace(one, mismatch=one.mismatch or edited) for one in found]
@@ -123,6 +131,29 @@ def score_of(snapshot: Snapshot, query: Query) -> Row:
 def is_entered(snapshot: Snapshot, query: Query) -> bool:
     periods = periods_of(snapshot.definitions, query.indicator)
     return query.window.start in entered_scores(snapshot, query.indicator, periods).span
+
+
+def periods_behind(snapshot: Snapshot, query: Query) -> range:
+    """The indicator's own periods that the query's one period is made of, as far as they have begun."""
+    periods = periods_of(snapshot.definitions, query.indicator)
+    (run,) = covered_periods(query.series, periods, query.window) if query.series else [query.window]
+    return range(max(0, run.start), min(run.stop, periods.holding(snapshot.now) + 1))
+
+
+def _of_series(snapshot: Snapshot, query: Query, page: RecordPage) -> RecordList:
+    run, score = periods_behind(snapshot, query), score_of(snapshot, query)
+    if not 0 < len(run) <= _MOST_PERIODS:
+        return RecordList(query, score, refusal=_refusal(snapshot, query, score))
+    enough = replace(page, offset=0, limit=None if page.limit is None or page.top else page.offset + page.limit)
+    parts = [_listed(snapshot, replace(query, series=None, window=range(at, at + 1)), enough) for at in run]
+    if refusal := next((part.refusal for part in parts if part.refusal), None):
+        return RecordList(query, score, refusal=refusal)
+    dated = (part.rows.select(pl.repeat(part.score.name, pl.len()).alias(PERIOD), pl.all()) for part in parts)
+    whole, most = pl.concat(dated, how="diagonal_relaxed"), snapshot.definitions.limits.max_snapshot_records
+    table = page.of(whole.rename({VALUE: _VALUE}), most).rename({_VALUE: VALUE})
+    count, unknown = sum(part.count for part in parts), dict.fromkeys(name for part in parts for name in part.unknown)
+    differs = next((part.mismatch for part in parts if part.mismatch), None)
+    return RecordList(query, score, table, count, min(count, page.top or count) > most, tuple(unknown), None, differs)
 
 
 def _listed(snapshot: Snapshot, query: Query, page: RecordPage) -> RecordList:

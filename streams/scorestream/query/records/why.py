@@ -1,5 +1,6 @@
 """Why a score moved between two periods: the elements that contribute most, and the records that came and went."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import polars as pl
 from scorestream.engine.plan import dimension
 from scorestream.engine.totals import COUNT, VALUE
 from scorestream.model.definitions.resolve import breakdowns_of
+from scorestream.query.comparing import COMPARISONS, compared_period
 from scorestream.query.elements import catalogue
 from scorestream.query.parsing import one_period
 from scorestream.query.query import Query
-from scorestream.query.records.lists import Comparison, RecordPage, comparisons, in_order, score_of
+from scorestream.query.records.lists import Comparison, Movement, RecordPage, comparisons, in_order, score_of
 from scorestream.query.rows import Element, Row, why_withheld
-from scorestream.query.scores import scores
+from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Snapshot
 
 _ELEMENT, _EFFECT = "::element", "::effect"
@@ -42,19 +44,30 @@ class Explanation:
     records: list[Comparison]  # those that moved in and out
 
 
-def other_period(snapshot: Snapshot, indicator: str, period: int, compare: str | None) -> int:
-    """The period that `compare` names, or else the one before `period`."""
-    return one_period(snapshot, indicator, compare) if compare else max(0, period - 1)
+def other_period(snapshot: Snapshot, query: Query, compare: str | None) -> int:
+    """For the query's one period. `compare` names a period or is one of COMPARISONS, by default `previous`."""
+    if compare and compare not in COMPARISONS:
+        return one_period(snapshot, query.indicator, compare, query.series)
+    periods = periods_of(snapshot.definitions, query.indicator, query.series)
+    return compared_period(periods, query.window.start, compare or "previous") or 0
 
 
-def why(snapshot: Snapshot, query: Query, other: int, *, top: int = 10, page: RecordPage = _FIRST_TEN) -> Explanation:
+def why(
+    snapshot: Snapshot,
+    query: Query,
+    other: int,
+    *,
+    top: int = 10,
+    page: RecordPage = _FIRST_TEN,
+    movements: Collection[Movement] = ("moved_in", "moved_out"),
+) -> Explanation:
     """Between the query's one period and `other`. It looks at each breakdown in `by`, or else at all that are free.
 
     For a count, a sum or an average, the change is divided among the elements. For anything else, an element's
     contribution is how much smaller the change would be without it.
     """
     d, (earlier, later) = snapshot.definitions, in_order(replace(query, by=()), other)
-    moved = comparisons(snapshot, query, other, page, ("moved_in", "moved_out"))
+    moved = comparisons(snapshot, query, other, page, movements)
     before, after = score_of(snapshot, earlier), score_of(snapshot, later)
     indicator = d.indicators[query.indicator]
     additive = indicator.source is not None and indicator.aggregate in ("count", "sum", "average")

@@ -6,8 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from scorestream.errors import UsageError
-from scorestream.query.parsing import one_period
-from scorestream.query.records.display import score_document, summary, table_of, table_of_contributions, table_of_terms
+from scorestream.query.records.display import (
+    has_caveat,
+    score_document,
+    summary,
+    table_of,
+    table_of_contributions,
+    table_of_terms,
+)
 from scorestream.query.records.lists import (
     MOVEMENTS,
     Comparison,
@@ -21,7 +27,7 @@ from scorestream.query.records.why import other_period, why
 from scorestream.query.records.words import words
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import ROWS, Listing
-from scorestream.web.parameters import AsReported, By, Chosen, Period, Varied, notes_for
+from scorestream.web.parameters import AsReported, By, Chosen, Period, SeriesName, Varied, notes_for
 
 router = APIRouter(tags=["records"], responses=ROWS)
 
@@ -39,6 +45,7 @@ def records(
     listing: Listing,
     compare: Annotated[str | None, Query(description="Another period: what moved in, moved out and is shared.")] = None,
     movement: Annotated[tuple[Movement, ...], Query(description="With `compare`, only these.")] = MOVEMENTS,
+    series: SeriesName = None,
     field: Fields = (),
     top: Annotated[int | None, Query(ge=1, description="Only this many, those with the highest values.")] = None,
     as_reported: AsReported = None,
@@ -46,9 +53,9 @@ def records(
     """As `scorestream records`. `lists` holds the score and the full counts, for a formula those of each component."""
     page = RecordPage(0, listing.size and listing.offset + listing.size, field, top)
     with variation.snapshot(visitor, indicator, as_reported) as snapshot:
-        d, query = snapshot.definitions, chosen.period_query(visitor, snapshot, indicator, period)
+        d, query = snapshot.definitions, chosen.period_query(visitor, snapshot, indicator, period, series=series)
         lists: Sequence[RecordList | Comparison] = (
-            comparisons(snapshot, query, one_period(snapshot, indicator, compare), page, movement)
+            comparisons(snapshot, query, other_period(snapshot, query, compare), page, movement)
             if compare
             else record_lists(snapshot, query, page)
         )
@@ -56,6 +63,8 @@ def records(
     most = d.limits.max_snapshot_records
     if all(found.refusal for found in lists):
         raise UsageError("; ".join(summary(found, most) for found in lists))
+    if listing.form != "json":  # which has no place for `lists`
+        notes += [summary(found, most) for found in lists if has_caveat(found)]
     sizes = (
         [found.count] if isinstance(found, RecordList) else [found.counts.get(way, 0) for way in set(movement)]
         for found in lists
@@ -73,7 +82,9 @@ def explanation(
     chosen: Chosen,
     variation: Varied,
     listing: Listing,
-    compare: Annotated[str | None, Query(description="The other period; by default the one before.")] = None,
+    compare: Annotated[
+        str | None, Query(description="The other period, `usual` or `year`; by default the one before.")
+    ] = None,
     by: By = (),
     top: Top = 10,
     as_reported: AsReported = None,
@@ -82,7 +93,7 @@ def explanation(
     """As `scorestream why`: a row for each contribution to the change, and in `records` what moved in and out."""
     with variation.snapshot(visitor, indicator, as_reported) as snapshot:
         query = chosen.period_query(visitor, snapshot, indicator, period, by)
-        other = other_period(snapshot, indicator, query.window.start, compare)
+        other = other_period(snapshot, query, compare)
         found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field))
         notes = notes_for(visitor, snapshot, indicator)
     return listing.of(

@@ -1,6 +1,7 @@
 """Indicators and their scores."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
@@ -13,12 +14,14 @@ from fastapi import APIRouter, Response
 
 from scorestream.clock import to_datetime
 from scorestream.engine.plan import PERIOD
+from scorestream.features.targets.targets import latest_standings
 from scorestream.model.definitions.resolve import breakdowns_of, frequency_of
 from scorestream.query.query import Query
 from scorestream.query.ranking import Ranking, Sort
-from scorestream.query.remarks import closed_through, series_remarks
+from scorestream.query.remarks import closed_through, future_remarks, series_remarks
 from scorestream.query.rows import DOCUMENT_KEYS, Row, flat_table, rows
 from scorestream.query.scores import periods_of, scores
+from scorestream.query.selection import permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import DomainViewer
 from scorestream.web.listing import ROWS, Listing
@@ -27,6 +30,7 @@ from scorestream.web.parameters import (
     By,
     Choice,
     Chosen,
+    Compare,
     Domains,
     First,
     Last,
@@ -35,7 +39,8 @@ from scorestream.web.parameters import (
     notes_for,
     open_indicators,
 )
-from scorestream.web.scorecards import recent, scorecard
+from scorestream.web.ranges import begun, recent
+from scorestream.web.scorecards import scorecard
 
 router = APIRouter(tags=["scores"], responses=ROWS)
 
@@ -58,13 +63,21 @@ def indicators(visitor: DomainViewer, listing: Listing, contains: str = "") -> R
 
 @router.get("/api/scorecards")
 def scorecards(
-    visitor: DomainViewer, listing: Listing, contains: str = "", last: Last = None, domain: Domains = ()
+    visitor: DomainViewer,
+    listing: Listing,
+    contains: str = "",
+    last: Last = None,
+    domain: Domains = (),
+    compare: Compare = "previous",
 ) -> Response:
     """For each indicator, its last ended period with the change and the target, and the value of the live one."""
     with visitor.site.snapshot() as snapshot:
         names = open_indicators(visitor, snapshot.definitions, domain, contains)
         queries = (Choice(domain=domain).query(visitor, snapshot, name, last=last) for name in listing.paged(names))
-        cards = [scorecard(snapshot, recent(query)) for query in queries]
+        cards = [scorecard(snapshot, recent(begun(snapshot, query)), compare=compare) for query in queries]
+        domains = permitted(snapshot.definitions, list(filter(None, domain)), visitor.allowed_domains)
+        judged = latest_standings(snapshot, listing.paged(names), last, domains)
+        missed = Counter(one.indicator for _, one in judged if one.met is False)
         notes = [notes_for(visitor, snapshot, card.query.indicator) for card in cards]
     found = [
         (
@@ -76,11 +89,13 @@ def scorecards(
             card.live and card.live.value,
             card.last and card.last.reason,
             remarks,
+            card.compared and card.compared.name,
+            missed[card.query.indicator],
         )
         for card, remarks in zip(cards, notes, strict=True)
     ]
     columns = ["indicator", "title", "period", *_FIGURES, "status", "live_value", "reason", "notes"]
-    return listing.page(columns, found, len(names))
+    return listing.page([*columns, "compared_period", "targets_missed"], found, len(names))
 
 
 @router.get("/api/indicators/{indicator:path}/scores")
@@ -105,6 +120,7 @@ def indicator_scores(
         d, query = snapshot.definitions, chosen.query(visitor, snapshot, indicator, by, first, last, series)
         answer = scores(snapshot, query)
         notes = [*notes_for(visitor, snapshot, indicator), *series_remarks(d, query, "frequency={}")]
+        notes += future_remarks(snapshot, query)
         parts, total = _page_of(snapshot, query, answer, listing), len(answer)
         if ranking := Ranking(top, sort):
             ranked = ranking.rows(snapshot, query, answer)

@@ -23,7 +23,8 @@ from scorestream.web import servicenow
 from scorestream.web.access import DomainViewer, Visitor
 from scorestream.web.listing import json_list_answer
 from scorestream.web.parameters import Choice, notes_for, open_indicators, series_names, shown_elements
-from scorestream.web.scorecards import Scorecard, fraction, outlook, recent, scorecard
+from scorestream.web.ranges import recent
+from scorestream.web.scorecards import Scorecard, fraction, outlook, scorecard
 from scorestream.web.servicenow import Cell, Document, Uuid, reference
 
 router = APIRouter(tags=["servicenow"])

@@ -37,6 +37,7 @@ function plot(chart) {
   const sheet = getComputedStyle(chart);
   const colour = (name) => sheet.getPropertyValue(`--${name}`).trim();
   const traces = JSON.parse(chart.dataset.chart).map((trace, index) => ({
+    uid: trace.kind + [...trace.name].map((character) => character.codePointAt(0)).join("-"),
     x: trace.x,
     y: trace.y,
     name: plain(trace.name),
@@ -47,6 +48,7 @@ function plot(chart) {
   }));
   const axis = { fixedrange: true, automargin: true, gridcolor: colour("line"), zerolinecolor: colour("line") };
   const layout = {
+    uirevision: true, // with each trace's uid, it keeps what was hidden by the legend
     margin: { l: 8, r: 8, t: 8, b: 8 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
@@ -58,7 +60,7 @@ function plot(chart) {
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("text") }, namelength: 60 },
     showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    legend: { orientation: "h", x: 0, y: 1, yref: "container", yanchor: "top", traceorder: "normal" },
   };
   const first = !chart.data;
   Plotly.react(chart, traces, layout, { displayModeBar: false, responsive: true });

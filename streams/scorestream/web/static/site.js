@@ -1,77 +1,100 @@
 // The server draws every page from its address. This script only fetches a page again and swaps in what changed:
 // every few seconds the elements marked `data-live`, and after a choice in a picker the whole content.
-import { draw, erase } from "./charts.js";
+import { draw } from "./charts.js";
+import { swap } from "./swap.js";
 
 const REFRESH_MS = 5000;
+const PATIENCE_MS = 10_000; // after which a notice says that there is no answer
+const LONGEST_MS = 120_000; // for an answer, and between two refreshes
+const SILENT = "the server does not answer.";
 const drawn = new WeakMap(); // of a live element, its HTML as the server sent it
 let latest = 0;
 
+/** The address that this tab asks for. The one that it shows may have `seen` as well. */
+const asked = () => history.state?.asked ?? location.href;
+
 async function fetchPage(address) {
-  const answer = await fetch(address, { headers: { accept: "text/html" } });
-  if (answer.redirected) location.assign(answer.url); // signed out
-  return { ok: answer.ok, page: new DOMParser().parseFromString(await answer.text(), "text/html") };
+  const waiting = setTimeout(() => showStale(SILENT), PATIENCE_MS);
+  try {
+    const answer = await fetch(address, { headers: { accept: "text/html" }, signal: AbortSignal.timeout(LONGEST_MS) });
+    if (answer.redirected) location.assign(answer.url); // signed out
+    return { ok: answer.ok, page: new DOMParser().parseFromString(await answer.text(), "text/html") };
+  } catch {
+    return { ok: false };
+  } finally {
+    clearTimeout(waiting);
+  }
+}
+
+function showStale(reason) {
+  const notice = document.getElementById("stale");
+  const text = reason ? `These figures are not being refreshed: ${reason}` : "";
+  notice.hidden = !reason;
+  if (notice.textContent !== text) notice.textContent = text; // or a screen reader would repeat it
 }
 
 function remember(root) {
   for (const part of root.querySelectorAll("[data-live]")) drawn.set(part, part.innerHTML);
 }
 
-/** Replaces an element's content, and keeps its charts, scroll positions and the keyboard's place. */
-function swap(part, fresh) {
-  const stops = () => [...part.querySelectorAll("a, button, input, select, summary, [tabindex]")];
-  const { id } = document.activeElement;
-  const place = stops().indexOf(document.activeElement);
-  const scrolled = [...part.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
-  const charts = new Map([...part.querySelectorAll("[data-chart]")].map((chart) => [chart.id, chart]));
-  remember(fresh);
-  part.replaceChildren(...fresh.childNodes);
-  for (const chart of part.querySelectorAll("[data-chart]")) {
-    const kept = charts.get(chart.id);
-    if (charts.delete(chart.id)) {
-      Object.assign(kept.dataset, chart.dataset);
-      kept.ariaLabel = chart.ariaLabel;
-      chart.replaceWith(kept);
-    }
-  }
-  charts.forEach(erase);
-  part.querySelectorAll(".scroll").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
-  if (place >= 0) (document.getElementById(id) ?? stops()[place])?.focus({ preventScroll: true });
-  draw(part);
-}
-
+/** Whether it succeeded. A part with selected text is held back, since replacing it would undo the selection. */
 async function refresh() {
   const turn = latest;
-  const { ok, page } = await fetchPage(location.href).catch(() => ({ ok: false }));
-  if (turn !== latest) return;
-  document.getElementById("stale").hidden = ok;
-  for (const part of ok ? document.querySelectorAll("[data-live]") : []) {
+  const { ok, page } = await fetchPage(asked());
+  if (turn !== latest) return ok;
+  if (!ok) {
+    showStale(page?.getElementById("refusal")?.textContent.replace(/^./, (first) => first.toLowerCase()) ?? SILENT);
+    return false;
+  }
+  const selection = getSelection();
+  let held = false;
+  for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
-    const selection = getSelection();
-    const inUse = !selection.isCollapsed && selection.containsNode(part, true);
-    if (fresh && fresh.innerHTML !== drawn.get(part) && !inUse) {
+    if (!fresh || fresh.innerHTML === drawn.get(part)) continue;
+    if (!selection.isCollapsed && selection.containsNode(part, true)) {
+      held = true;
+    } else {
       drawn.set(part, fresh.innerHTML);
+      remember(fresh);
       swap(part, fresh);
     }
   }
+  showStale(held && "some text is selected. Click elsewhere to see the new ones.");
+  pinPeriods(page);
+  return true;
 }
 
 async function keepFresh() {
   const began = performance.now();
-  if (!document.hidden && document.querySelector("[data-live]")) await refresh();
+  const ok = !document.hidden && document.querySelector("[data-live]") && (await refresh());
   // A page that is slow to make is asked for less often.
-  setTimeout(keepFresh, Math.max(REFRESH_MS, 10 * (performance.now() - began)));
+  setTimeout(keepFresh, Math.max(REFRESH_MS, ok ? Math.min(LONGEST_MS, 10 * (performance.now() - began)) : 0));
 }
 
+/** Returns the element that the address's fragment names, if any. */
 async function go(address) {
   const turn = ++latest;
-  const { page } = await fetchPage(address).catch(() => ({}));
+  const target = new URL(address, location);
+  const { page } = await fetchPage(target);
   if (turn !== latest) return;
-  if (!page?.getElementById("content")) return location.assign(address);
+  if (!page?.getElementById("content")) return location.assign(target);
   latest++; // a refresh that began meanwhile is of the page before
-  if (new URL(address, location).href !== location.href) history.pushState(null, "", address);
+  if (target.href !== asked()) history.pushState(null, "", target);
   document.title = page.title;
+  remember(page);
   swap(document.getElementById("content"), page.getElementById("content"));
   pinAddress();
+  pinPeriods(document);
+  return document.getElementById(target.hash.slice(1));
+}
+
+/** Follows a link within the page, to its fragment if it has one. */
+async function follow(address) {
+  const place = await go(address);
+  if (!place) return;
+  if (!place.hasAttribute("tabindex")) place.tabIndex = -1;
+  place.scrollIntoView();
+  place.focus({ preventScroll: true });
 }
 
 /** A page with `data-address` says there what it shows, so that a copy of the address shows the same later. */
@@ -80,8 +103,17 @@ function pinAddress() {
   if (address) history.replaceState(null, "", address);
 }
 
+/** A copy of the address gets the page's `data-seen`, and so keeps these periods. This tab still moves on with time. */
+function pinPeriods(page) {
+  const seen = page.querySelector("[data-seen]")?.dataset.seen;
+  const address = new URL(asked());
+  if (!seen || address.searchParams.has("seen")) return;
+  address.searchParams.set("seen", seen);
+  if (address.href !== location.href) history.replaceState({ asked: asked() }, "", address);
+}
+
 function choose(form, cleared = "") {
-  const address = new URL(location);
+  const address = new URL(asked());
   const fields = new FormData(form);
   for (const name of fields.keys()) address.searchParams.delete(name);
   for (const [name, value] of fields) {
@@ -98,7 +130,10 @@ async function post(form) {
   const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(fields) };
   const answer = await fetch(form.dataset.post, request).catch(() => null);
   const { error, result } = (await answer?.json().catch(() => null)) ?? { error: "The server does not answer." };
-  if (answer?.ok) await go(location.href);
+  if (answer?.ok) {
+    form.reset();
+    await go(asked());
+  }
   if (error ?? result) alert(error ?? result);
 }
 
@@ -116,18 +151,21 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("main a[href^='?']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  go(link.getAttribute("href")); // an SVG link has no plain `href`
+  follow(link.getAttribute("href")); // an SVG link has no plain `href`
 });
 document.addEventListener("pick", ({ detail }) => {
-  const address = new URL(location);
+  const address = new URL(asked());
   address.searchParams.set("period", detail);
   address.searchParams.delete("page");
   go(address.href);
 });
-addEventListener("popstate", () => go(location.href));
+addEventListener("popstate", () => go(asked()));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => draw(document));
 
 pinAddress();
+pinPeriods(document);
 remember(document);
 draw(document);
+// A reload has asked for the address with `seen`, which may be behind by now.
+if (history.state?.asked && document.getElementById("behind")) go(asked());
 setTimeout(keepFresh, REFRESH_MS);
