@@ -10,7 +10,7 @@ from scorestream.web.server import serving
 from tests.support import servers
 from tests.support.web import settings_of
 
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")

@@ -71,7 +71,7 @@ def test_a_limited_reader_sees_the_targets_of_their_domains(desk):
         found = client.get("/api/targets", headers=headers).json()["rows"]
         assert [(row["scores"], row["period"], row["gap"]) for row in found] == [("takings (emea)", "2024-05-31", 63)]
         page = client.get("/alerts", headers=headers).text
-        assert "takings (emea)" in page
+        assert "Takings · Domain: emea" in page
         assert "costs" not in page
 
 

@@ -21,9 +21,10 @@ def test_from_the_list_down_to_records_by_keyboard(page):
         page.get_by_role(role, name=name).first.press("Enter")
 
     page.goto("/")
-    expect(page.get_by_role("row", name="New incidents")).to_contain_text(re.compile(r"31 May 2024\s+3\s+▲ 3 worse"))
-    expect(page.get_by_role("row", name="New incidents")).to_contain_text("Off target")
-    press("link", "New incidents")
+    card = page.locator("#scorecards").get_by_role("row", name="New incidents")
+    expect(card).to_contain_text(re.compile(r"31 May 2024\s+3\s+▲ 3 worse"))
+    expect(card).to_contain_text("Off target")
+    card.get_by_role("link").press("Enter")
     expect(page.locator("#trend .legendtext")).to_contain_text(["Score", "Live", "Target", "Forecast"])
     press("link", "Network")
     expect(page.locator("#value")).to_have_text("1")

@@ -1,7 +1,7 @@
 """Reads the names of time series, such as `7d running SUM`, `By month AVG +` and `Year to date SUM`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from scorestream.errors import UsageError
@@ -79,6 +79,11 @@ class Series:
             "to_date": f"{word.capitalize()} to date",
         }
         return f"{window[self.kind]} {'SUM' if self.aggregate == 'sum' else 'AVG'}{' +' if self.partial else ''}"
+
+    @property
+    def so_far(self) -> "Series":
+        """The same, with a score for the period that is under way."""
+        return replace(self, partial=self.kind == "by")
 
     def frequency_over(self, frequency: str) -> str:
         """The frequency of this series over scores of `frequency`. Raises `UsageError` if it does not apply to them."""

@@ -36,7 +36,7 @@ def table_of_contributions(found: Explanation, labelled: bool = False) -> tuple[
 def summary(found: RecordList | Comparison, most: int) -> str:
     """A line with the score and the full counts."""
     chosen = "".join(f" {breakdown}={element or ''}" for breakdown, element in found.query.elements)
-    subject = f"{found.query.indicator}{chosen}"
+    subject = f"{found.query.indicator}{chosen}" + (f" ({found.query.series})" if found.query.series else "")
     if found.refusal:
         return f"{subject} has no record list: {found.refusal}"
     if isinstance(found, RecordList):

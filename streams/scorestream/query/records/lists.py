@@ -90,7 +90,7 @@ def record_lists(snapshot: Snapshot, query: Query, page: RecordPage = RecordPage
     The list of a series has the records of each period that it is made of, one period after another.
     """
     if query.series and len(query.window) == 1 and snapshot.definitions.indicators[query.indicator].source:
-        return [_of_series(snapshot, query, page)]
+        return [_of_series(snapshot, replace(query, series=query.series.so_far), page)]
     found = [_listed(snapshot, leaf, page) for leaf in dict.fromkeys(leaves(snapshot, query))]
     edited = edited_formula(snapshot, query)
     return [replace(one, mismatch=one.mismatch or edited) for one in found]

@@ -84,8 +84,7 @@ def indicator_page(
         with span.noting():
             wanted = parse_series(series) if series else None
             periods, over_time = periods_of(d, name, wanted), wanted
-        # With its `+`, a `By` series has the period that is under way.
-        so_far = str(replace(over_time, partial=over_time.kind == "by")) if over_time else None
+        so_far = str(over_time.so_far) if over_time else None
         unit, lengths = _RANGES.get(periods.frequency.removeprefix("fiscal_"), _OTHER_RANGES)
         length = length or lengths[1]
         query = span.query(snapshot, partial(chosen.query, visitor, snapshot, name, (), series=so_far), length)
