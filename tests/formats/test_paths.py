@@ -107,3 +107,9 @@ def test_key_fields_that_the_row_lacks_come_from_the_messages_key():
 )
 def test_a_row_that_seems_to_have_a_key_of_its_own_does_not_take_the_messages(value, fields):
     assert causes(decoder(fields).decode(messages(orjson.dumps(value), keys=[b"tenant"]))) == [(0, faults.NO_KEY)]
+
+
+def test_a_key_that_is_only_in_the_messages_key_is_not_reported_as_unseen():
+    table = decoder({"state": "text"})
+    accepted(table, replace(messages({"state": "open"}), keys=[b"7"]))
+    assert table.never_seen() == {}

@@ -7,10 +7,12 @@ import sqlalchemy as sa
 from scorestream.clock import DAY, HOUR, MINUTE, SECOND
 from scorestream.errors import ScorestreamError
 from scorestream.features.pull.destinations import Interrupted
+from scorestream.features.pull.puller import Puller
 from scorestream.features.pull.schedule import Schedule
 from scorestream.query.notes import notes
 from scorestream.query.snapshot import Reader
 from scorestream.runtime.operations.load import load_files
+from scorestream.settings import Settings
 from scorestream.storage import erasures, pulls
 from tests.pull.desk import held_by
 from tests.support.definitions import problems_in
@@ -187,3 +189,20 @@ def test_definitions_that_cannot_be_pulled_are_refused():
     found = str(problems_in("tables: {t: {key: number, timezone: Europe/Berlin, pull: {table: incident}}}"))
     assert all(need in found for need in ("key: sys_id", "updated_at: sys_updated_on", "UTC"))
     assert "is not a name of letters" in str(problems_in("tables: {t: {key: sys_id, pull: {table: a/b}}}"))
+
+
+def test_an_audit_that_has_nothing_for_an_updated_record_is_reported(desk, instance):
+    keys = [instance.insert() for _ in range(3)]
+    instance.now += DAY
+    instance.update(keys[0], state="closed")
+    instance.update(keys[1], audited=False, state="closed")
+    [warning] = desk.pull().warnings
+    assert "'sys_audit' has nothing for 1 of the updated records" in warning
+    assert not desk.pull().warnings
+
+
+def test_a_table_goes_to_its_named_cluster_though_there_is_no_default_one(desk):
+    desk.define(table="topics: [tickets]\n    clusters: [east]")
+    for variables, produces in (({}, False), ({"east_brokers": "127.0.0.1:9092"}, True)):
+        puller = Puller(Settings(cluster_variables=variables), desk.store, desk.clock, desk.wait, has_broker=False)
+        assert puller.produces(desk.definitions, "ticket") == produces

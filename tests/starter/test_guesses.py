@@ -215,3 +215,10 @@ def test_exports_of_one_table_share_it(drafts):
     assert definitions.tables["desk"].key == ("id",)
     assert definitions.sources["desk_open"].complete_from.day == 14
     assert {table: len(paths) for table, paths in collections(found).items()} == {"desk": 2, None: 1}
+
+
+def test_a_stray_word_among_numbers_is_named(guessed):
+    table, _, doubts = guessed("id,cost,note\n1,5,a\n2,7.5,b\n3,pending,4\n4,9,c\n")
+    assert "cost" not in table.fields
+    assert "'cost' is left as text, since it holds 'pending'" in doubts
+    assert "'note'" not in doubts

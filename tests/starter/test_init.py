@@ -236,3 +236,12 @@ def test_protobuf_gives_its_types(monkeypatch):
         "team.name": None,
     }
     assert {name: draft.fields.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(("none", "end"), [("0", "1710493200"), ("1970-01-01 00:00:00", "2024-03-15 09:00:00")])
+def test_a_zero_means_no_time_only_among_times(cli, save, config, none, end):
+    file = save(f"id,created_at,resolved_at,cost\n0,1710320400,{end},0\n1,1710406800,{none},NA\n")
+    assert f"'{none}' in 'resolved_at' is taken to mean no time" in cli("init", file, "--config", config).stderr
+    assert "2 changes to" in cli("collect", file, "--config", config).stderr
+    scores = cli("scores", "open", "--from", "2024-03-13", "--to", "2024-03-15", "--format", "csv", "--config", config)
+    assert scores.stdout.split()[1:] == ["2024-03-13,1,final", "2024-03-14,2,final", "2024-03-15,1,final"]

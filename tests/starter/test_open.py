@@ -23,3 +23,9 @@ def test_it_guesses_collects_and_listens_and_never_replaces_other_definitions(cl
     config.unlink()
     assert "a guess would replace" in cli("open", file, *flags).stderr
     assert not config.exists()
+
+
+def test_it_asks_for_a_date_order_that_the_file_leaves_open(cli, save, config):
+    result = cli("open", save("id,created\n1,03/04/2024\n2,03/05/2024\n"), "--config", config)
+    assert (result.code, config.exists()) == (2, False)
+    assert "give --date-order dmy, mdy or ymd (mdy looks likeliest)" in result.stderr

@@ -13,6 +13,9 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from scorestream.connectors.kafka.admin import Admin
+from scorestream.storage import archive
+from scorestream.storage.archive_frames import unpack
+from scorestream.storage.database import Store
 from tests.support.forked import Forked
 from tests.support.kafka import read_all, unique
 from tests.support.release import Release
@@ -270,3 +273,27 @@ def test_what_a_release_kept_survives_a_typo(release, tmp_path, cli):
         config.write_text(text)
         site.do("recollect")
         assert site.score("owed") == owed
+
+
+def test_keys_that_had_space_around_them_are_the_same_records(release, tmp_path, cli):
+    site = Site(tmp_path, cli)
+
+    def collecting(name, at, *orders):
+        rows = ({"id": key, "at": at, "state": state, "amount": amount} for key, state, amount in orders)
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return site.collecting("order", name)
+
+    first = [("paid  ", "unpaid", 1), ("erased ", "unpaid", 2), ("owed", "unpaid ", 4), (" erased later", "unpaid", 8)]
+    commands = collecting("first.jsonl", FIRST, *first), ("clean", "--forget", "order", "erased ")
+    assert [result.stderr for result in release.commands(*commands, env=site.env) if result.code] == []
+    site.do(*collecting("second.jsonl", SECOND, ("paid  ", "paid", 1), ("erased ", "unpaid", 2)))
+    assert site.score("owed") == (12, "final")
+    site.do("clean", "--forget", "order", "erased later")
+    site.do("recollect")
+    assert site.score("owed") == (4, "final")
+    with Store(site.env["SCORESTREAM_STORE"]) as store, store.read() as connection:
+        forms = {form.id: form.kind for form in archive.forms_of(connection, "order")}
+        blocks = archive.blocks_of(connection, forms)
+        held = [unpack(forms[block.form], archive.data_of(connection, block)).rows() for block in blocks]
+    assert "paid" in str(held)
+    assert "erased" not in str(held)

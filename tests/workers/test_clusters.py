@@ -1,13 +1,15 @@
 """Tables on several clusters. The two shared brokers are the clusters: a plain one, and one with SCRAM over TLS."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from confluent_kafka import TopicPartition
 
 from scorestream.clock import DAY, system_clock, to_datetime
-from scorestream.connectors.kafka.admin import Admin
+from scorestream.connectors.kafka.admin import Admin, KafkaAway
 from scorestream.model.definitions.load import load
 from scorestream.runtime.metrics.names import Metric
 from scorestream.runtime.metrics.pipeline import pipeline_samples
@@ -75,7 +77,7 @@ def test_a_failover_loses_nothing(site, kafka_settings, secured):
     site.change(east, "b", None, 3)
     send(east, site.topic, [b"{"])
     site.read_from("default, east")
-    assert "is replayed from its topics: it has a new cluster" in site.run("check", "--diff")
+    assert "is replayed from its topics: it has not read " in site.run("check", "--diff")
     said = site.run("run", "--until-caught-up")
     assert site.score() == (1, "final")
     [letter] = read_all(home, home.topic("dead-letters"))
@@ -100,6 +102,31 @@ def test_a_failover_loses_nothing(site, kafka_settings, secured):
     assert all(user.password.encode() not in path.read_bytes() for path in site.config.parent.iterdir())
 
 
+@pytest.mark.parametrize("command", ["collect", "recollect"])
+def test_nothing_is_final_while_a_topic_that_was_added_is_unread(site, kafka_settings, tmp_path, command):
+    site.env["SCORESTREAM_BROKERS"], other = kafka_settings.brokers, unique()
+    site.change(site.create(kafka_settings), "a", "open", 1)
+    site.read_from("default")
+    site.run("run", "--until-caught-up", "--read-only")
+    site.config.write_text(DEFINITIONS % (f"{site.topic}, {other}", "default"))
+    (file := tmp_path / "ticket.csv").write_text(f"id,state,at\nb,open,{to_datetime(THEN + 3 * DAY)}\n")
+    with mock.patch("scorestream.runtime.operations.recollect.why_no_replay", return_value="Kafka is away"):
+        said = site.run(command, *([str(file)] if command == "collect" else []))
+    assert f"until 'scorestream run' has read {other}" in said
+    assert site.score() == (1, "live")
+    with Admin(kafka_settings) as admin:
+        admin.ensure_record_topic(other, 1)
+    send(kafka_settings, other, [json.dumps({"id": "c", "state": "open", "at": to_datetime(THEN).isoformat()})])
+    site.run("run", "--until-caught-up", "--read-only")
+    assert site.score() == (2, "final")
+
+
+def _outages_while_away(worker, step):
+    if step not in worker.trouble:
+        raise KafkaAway("away")
+    return worker.outages()
+
+
 def test_a_cluster_that_is_away_holds_up_finality_and_nothing_else(site, kafka_settings, closed_address):
     site.change(site.create(kafka_settings), "a", "open", 1)
     site.read_from("east, west")
@@ -109,6 +136,8 @@ def test_a_cluster_that_is_away_holds_up_finality_and_nothing_else(site, kafka_s
     )
     with running(settings, load(site.config)) as worker:
         wait_for(lambda: site.score() == (1, "live"), interval=0.3)
+        assert worker.retry("intake@east feed", partial(_outages_while_away, worker, "intake@east feed")) == []
+        assert worker.retry("publisher", partial(_outages_while_away, worker, "publisher")) == ["away"]
         with worker.reader.snapshot() as snapshot:
             assert (Metric.TABLE_CLUSTER_LAG_MESSAGES, ("ticket", "west"), 0) in pipeline_samples(snapshot)
     status = site.run("status")

@@ -15,6 +15,7 @@ from scorestream.engine.versions import (
     KIND,
     LAST_IN_SEQUENCE,
     OFFSET,
+    PADDED_KEY,
     ROW,
     SCHEMA,
     SEGMENT,
@@ -25,7 +26,7 @@ from scorestream.engine.versions import (
 )
 
 _GROUP, _CONTENT = "::group", "::content"
-_NOT_CONTENT = {AT, INPUT, OFFSET, ROW, DIGEST, SEGMENT}
+_NOT_CONTENT = {AT, INPUT, OFFSET, ROW, DIGEST, SEGMENT, PADDED_KEY}
 _ORDER = (AT, SEQUENCE, INPUT, OFFSET, ROW)
 _LEFT_OUT, _CHANGED = 1, 2
 _NO_LINE = 0  # the offset of a deletion that a snapshot implies; a file's lines count from 1

@@ -36,6 +36,8 @@ OPTIONAL: dict[str, pl.DataType] = {
     **dict.fromkeys(NAME_LISTS, pl.String()),
 }
 
+# Added by the decoder where a key had space around it, and never stored. The first release erased records by it.
+PADDED_KEY = "::padded key"
 RECORD = "::record"  # added by the engine: numbers the keys within one frame
 SEGMENT = "::segment"  # added by the store: the commit that brought the version
 
@@ -117,6 +119,14 @@ def key_text(parts: Iterable[pl.Series]) -> pl.Series:
     for other in others:
         first = first + SEPARATOR + other
     return first.alias(KEY)
+
+
+def trimmed_keys(keys: pl.Series) -> pl.Series:
+    """Without the space around each part, unless a part has nothing else."""
+    if not keys.str.contains(r"\s").any():
+        return keys
+    parts = keys.str.split(SEPARATOR).list.eval(pl.element().str.strip_chars())
+    return keys.zip_with(parts.list.contains(""), parts.list.join(SEPARATOR))
 
 
 def plain_text(values: pl.Series) -> pl.Series:

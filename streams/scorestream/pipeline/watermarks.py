@@ -7,6 +7,7 @@ A check counts only if every one of the table's clusters has answered it.
 
 import logging
 from collections import defaultdict, deque
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -34,6 +35,7 @@ class _Pending:
     at: int
     ends: dict[int, int]  # by input
     pulled_until: int  # how far the table's pull had got before those offsets were asked for
+    topics: Collection[str]  # the table's at that time
 
 
 class Watermarks:
@@ -59,7 +61,10 @@ class Watermarks:
             if (spec := generation.definitions.tables[table]).topics and number not in passed_over
             if every[number].replay or (every[number].settled and number in begun)
         }
-        self._unmet = defaultdict(deque, {n: waiting for n, waiting in self._unmet.items() if n in tables})
+        # A check says nothing of a topic that the table has been given since.
+        for number, waiting in list(self._unmet.items()):
+            if number not in tables or (waiting and waiting[0].topics != tables[number].qualified_topics):
+                del self._unmet[number]
         now = self._clock()
         # All share one time, so that a replay can come to be read exactly as far as the stream that it replaces.
         away: dict[str, KafkaAway] = {}
@@ -106,7 +111,7 @@ class Watermarks:
         self._checked_at[stream.id] = (now, stream.resumed_at)
         if len(ends) == len(table.clusters):
             all_ends = {number: end for some in ends.values() for number, end in some.items()}
-            self._unmet[stream.id].append(_Pending(now, all_ends, pull.until if pull else 0))
+            self._unmet[stream.id].append(_Pending(now, all_ends, pull.until if pull else 0, table.qualified_topics))
             if len(self._unmet[stream.id]) > 1_000:
                 del self._unmet[stream.id][-2]
 

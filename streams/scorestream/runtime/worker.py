@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from scorestream.clock import Clock
-from scorestream.cluster_names import name_and_cluster
+from scorestream.cluster_names import DEFAULT, name_and_cluster
 from scorestream.connectors.kafka.admin import KafkaAway
 from scorestream.connectors.kafka.feed import Feed
 from scorestream.connectors.kafka.membership import Membership
@@ -99,7 +99,7 @@ class Worker:
                 self.meters.errors.labels(name, "kafka" if isinstance(away, KafkaAway) else "store").inc()
                 if not self.retries:
                     raise
-                if not self.trouble:
+                if _cluster_of(name) not in map(_cluster_of, self.trouble.copy()):
                     log.warning("%s; trying again", away)
                 self.trouble[name] = str(away)
             self.pause(backoff)
@@ -107,6 +107,10 @@ class Worker:
         if self.trouble.pop(name, None) and not self.trouble:
             log.info("Kafka and the store answer again")
         return result
+
+    def outages(self) -> list[str]:
+        """Its trouble, but for that of named clusters, without which it does all its other work."""
+        return sorted({reason for name, reason in self.trouble.copy().items() if _cluster_of(name) == DEFAULT})
 
     def pause(self, seconds: float) -> None:
         """Within a step. Raises `Stopped` as soon as the worker is stopping."""
@@ -176,6 +180,11 @@ class Worker:
                     for feed in self.feeds:
                         feed.rewind()
             return step()
+
+
+def _cluster_of(step: str) -> str:
+    """A step's name begins with its agent's."""
+    return name_and_cluster(step.partition(" ")[0])[1]
 
 
 def _membership(worker: Worker, role: str) -> Membership:

@@ -18,7 +18,7 @@ from scorestream.connectors.formats.faults import Unreadable
 from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.keys import as_record
 from scorestream.connectors.formats.registry import FRAMES, Registry
-from scorestream.engine.versions import KEY, SEPARATOR, key_text
+from scorestream.engine.versions import KEY, PADDED_KEY, SEPARATOR, key_text, trimmed_keys
 from scorestream.model.definitions.table import Table
 from scorestream.storage import message_schemas, pulls
 from scorestream.storage.names import first_name
@@ -90,18 +90,21 @@ class Erased:
         return {renamed.get(name, name) for fields in (*self.keys, *self.digests) for name in fields}
 
     def other_versions(self, versions: pl.DataFrame) -> pl.DataFrame:
+        """They no longer have PADDED_KEY."""
         renamed = self.stream.reading.get("renamed", {})
         for fields in {*self.keys, *self.digests}:
             names = [renamed.get(name, name) for name in fields]
             if self.stream.reading["key"] in (list(fields), names):
-                keys = versions[KEY]
+                spellings = [versions[name] for name in (KEY, PADDED_KEY) if name in versions.columns]
             elif set(names) <= set(versions.columns):
-                keys = key_text(versions[name] for name in names)
+                spellings = [key_text(versions[name] for name in names)]
             else:
                 continue
-            if erased := self._among(fields, keys.drop_nulls().unique().to_list()):
-                versions = versions.filter(~keys.is_in(erased).fill_null(False))
-        return versions
+            if self.stream.outdated:  # the first release did not trim keys
+                spellings.append(trimmed_keys(spellings[0]))
+            if erased := self._among(fields, pl.concat(spellings).drop_nulls().unique().to_list()):
+                versions = versions.filter(~pl.any_horizontal(one.is_in(erased).fill_null(False) for one in spellings))
+        return versions.drop(PADDED_KEY) if PADDED_KEY in versions.columns else versions
 
     def other_letters(self, letters: list[Rejected]) -> list[Rejected]:
         return [letter for letter in letters if not self.named_in(letter.key, letter.value)]
@@ -122,7 +125,8 @@ class Erased:
                 (id for ids in _RECORD_IDS.findall(body) for id in re.findall(r'"(\w+)"', ids)),
                 *(_keys_in(as_record(array, Table(key=fields)), fields, renamed) for array in _KEY_ARRAY.findall(body)),
             )
-            if self._among(fields, named):
+            spellings = ((one, SEPARATOR.join(map(str.strip, one.split(SEPARATOR)))) for one in named)
+            if self._among(fields, chain.from_iterable(spellings)):
                 return True
             # Any cell of a row that does not fit its header may be the key. That is too loose to bar later rows by.
             cells = set() if body.lstrip().startswith("{") else {cell.strip('" ') for cell in re.split("[,;|\t]", body)}

@@ -54,7 +54,7 @@ class Site:
 
     def trouble(self) -> list[str]:
         """Why it is not ready. Empty if it is."""
-        if self.worker and (reasons := sorted(set(self.worker.trouble.copy().values()))):
+        if self.worker and (reasons := self.worker.outages()):
             return reasons
         try:
             with self.store.read() as connection:

@@ -36,6 +36,13 @@ def command(
     else:
         _refuse_guessing(settings, files, table)
         drafts = guess(sample_files(files, encoding), system_clock(), date_order and date_order.value)
+        if unsure := next((draft for draft in drafts if not draft.typing.is_order_sure), None):
+            # Nobody looks over the definitions before the charts, and a wrong order would move every score.
+            likeliest = unsure.typing.settings["date_order"]
+            raise UsageError(
+                f"the dates in {unsure.sample.origin} fit more than one order of day, month and year; "
+                f"give --date-order dmy, mdy or ymd ({likeliest} looks likeliest)"
+            )
         note(save(settings.config, definitions_text(drafts, encoding), cases_text(drafts)))
         loads = collections(drafts)
     try:

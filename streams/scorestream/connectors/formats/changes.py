@@ -30,6 +30,7 @@ from scorestream.engine.versions import (
     KIND,
     LAST_IN_SEQUENCE,
     MISSING,
+    PADDED_KEY,
     POSITION,
     SEQUENCE,
     UNCHANGED,
@@ -105,7 +106,7 @@ class ChangeBuilder:
 
         Also AT and SEQUENCE, which are null where the record has none.
         """
-        table = self._table
+        table, given = self._table, cells
         nulls = [False, *(pl.col(name).is_null() for name in self._types if cells[name].has_nulls())]
         cells = self._filled(cells.with_columns(pl.any_horizontal(nulls).alias(HAS_NULL)), toasted)
         values = {name: self._typed(cells, name) for name in self._types}
@@ -120,6 +121,8 @@ class ChangeBuilder:
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
         passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, BARE, HAS_NULL, EVENT, OPERATION, *named]
         frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
+        if (padded := self._padded_key(given, values)) is not None:
+            frame = frame.hstack([padded])
         snapshot = pl.any_horizontal(pl.col(OPERATION) == word for word in SNAPSHOT_OPERATIONS) & pl.col(EVENT)
         logged = pl.col(EVENT)
         at, sequence = pl.col(WHEN), pl.col(SEQUENCE)
@@ -139,8 +142,21 @@ class ChangeBuilder:
 
     def key_fields(self, cells: pl.DataFrame) -> list[pl.Series]:
         key = self._table.key
-        cells = cells.with_columns(fields.unless_empty(cells[name], self._table) for name in key)
+        cells = cells.with_columns(fields.unless_empty(cells[name], self._table, name) for name in key)
         return [self._typed(cells, name) for name in key]
+
+    def _padded_key(self, given: pl.DataFrame, values: Mapping[str, pl.Series]) -> pl.Series | None:
+        """PADDED_KEY, if any change's key had space around it."""
+        parts, is_padded = [], False
+        for name in self._table.key:
+            part = values[name]
+            if self._types[name] == "text":
+                sent = given[name]
+                sent = sent.fill_null(given[old(name)]) if sent.has_nulls() and old(name) in given else sent
+                is_padded |= (sent != part).any()
+                part = sent
+            parts.append(part)
+        return key_text(parts).alias(PADDED_KEY) if is_padded else None
 
     def _change_times(self, cells: pl.DataFrame, envelope: Envelope) -> pl.Series:
         """A declared envelope's are written as the table's own times are."""
@@ -179,7 +195,7 @@ class ChangeBuilder:
                 cell = cell.set(unchanged[name], None)
             if not only_versions and name not in table.key:
                 cell = cell.set(~version, None)
-            columns.append(fields.unless_empty(cell, table))
+            columns.append(fields.unless_empty(cell, table, name))
         return cells.with_columns(columns)
 
     def _typed(self, frame: pl.DataFrame, name: str) -> pl.Series:

@@ -43,6 +43,7 @@ from scorestream.engine.versions import (
     NAME_LISTS,
     OFFSET,
     OPTIONAL,
+    PADDED_KEY,
     POSITION,
     ROW,
     SCHEMA,
@@ -239,12 +240,12 @@ class Decoder:
 
 
 def _version_frame(changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
-    """SCHEMA, those of OPTIONAL that some change needs, and the fields."""
+    """SCHEMA, those of OPTIONAL that some change needs, any PADDED_KEY, and the fields."""
     row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
     made = {ROW: row, SEQUENCE: pl.col(SEQUENCE).fill_null(0)}
     ours = [made.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
     changes = changes.with_columns(changes[FLAGS].set(changes[FLAGS] == 0, None))
-    needed = [name for name in OPTIONAL if name in changes and changes[name].null_count() < changes.height]
+    needed = [name for name in (*OPTIONAL, PADDED_KEY) if name in changes and changes[name].count()]
     return changes.select(*ours, *needed, *fields)
 
 

@@ -107,6 +107,7 @@ class ChangeReader:
         pairs = zip(given, changes[INDEX].gather(rows), strict=True)
         found = self._key_fields([own or (keys[index] if keys else None) for own, index in pairs])
         self.field_tracker.note_names(one.name for one in found if one.count())
+        self.field_tracker.note_names(one.name for one in found if one.count())
         fields = [changes[one.name].fill_null(one.clear(len(changes)).scatter(rows, one)) for one in found]
         versions = (pl.when(IS_VERSION).then(pl.lit(field)).otherwise(field.name).alias(field.name) for field in fields)
         return changes.with_columns(*versions, key_text(fields))

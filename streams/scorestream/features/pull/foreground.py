@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from scorestream.clock import SECOND, Clock, utc
+from scorestream.connectors.kafka.config import user_properties
 from scorestream.connectors.servicenow.access import access_to
 from scorestream.connectors.servicenow.client import Wait
 from scorestream.errors import ScorestreamError, UsageError
@@ -40,7 +41,7 @@ def pull_tables(
     with Store(settings.store_url) as store:
         d = d if revert else unless_replaced(store, d)
         chosen, scorer, failures = _chosen(d, tables), Scorer(store, clock), []
-        with closing(Puller(settings, store, clock, wait, "brokers" in settings.model_fields_set)) as puller:
+        with closing(Puller(settings, store, clock, wait, _names_brokers(settings))) as puller:
             collects = not all(puller.produces(d, name) for name, table in d.tables.items() if table.pull)
 
             def score() -> None:
@@ -70,6 +71,10 @@ def pull_tables(
                 wait(1)
                 if schedule.step():
                     score()
+
+
+def _names_brokers(settings: Settings) -> bool:
+    return "brokers" in settings.model_fields_set or "bootstrap.servers" in user_properties(settings)
 
 
 def _chosen(d: Definitions, tables: Sequence[str]) -> list[str]:

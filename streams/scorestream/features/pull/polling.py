@@ -77,6 +77,11 @@ class Poll:
             self._polled.until = until
         if why := self._upstream.no_history:
             self._polled.warnings.append(f"{why}, so versions from before a poll are lost; 'history: false' says so")
+        elif count := self._upstream.unaudited:
+            self._polled.warnings.append(
+                f"'sys_audit' has nothing for {count:,} of the updated records of '{self._pull.table}', so their "
+                "earlier versions are lost; the table may not be audited, or the account may not see its audit"
+            )
         self._polled.unfinished = progress.comparing
         return self._polled
 

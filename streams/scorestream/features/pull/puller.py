@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from scorestream.clock import Clock
+from scorestream.connectors.kafka.clusters import named_clusters
 from scorestream.connectors.servicenow.access import access_to
 from scorestream.connectors.servicenow.client import Client, Wait
 from scorestream.errors import ScorestreamError
@@ -17,7 +18,10 @@ from scorestream.storage.database import Store, StoreError
 
 
 class Puller:
-    """A table goes to its topic if `has_broker`, or if the store has read topics for it. Close it when done."""
+    """Close it when done.
+
+    A table goes to its topic if `has_broker`, if its named cluster has an address, or if the store has read its topics.
+    """
 
     def __init__(self, settings: Settings, store: Store, clock: Clock, wait: Wait, has_broker: bool) -> None:
         self._settings, self._store, self._clock, self._wait, self._has_broker = (
@@ -38,7 +42,8 @@ class Puller:
         with self._store.read() as connection:
             own = (generation.streams.get(table, 0) for generation in generations.active(connection))
             has_read = any(inputs.reads_topics(connection, stream) for stream in own)
-        return bool(d.tables[table].topics) and (self._has_broker or has_read)
+        has_broker = self._has_broker or d.tables[table].clusters[0] in named_clusters(self._settings)
+        return bool(d.tables[table].topics) and (has_broker or has_read)
 
     def poll(
         self, d: Definitions, table: str, wishes: Wishes, on_page: Callable[[Polled], object] = lambda _: None

@@ -40,6 +40,7 @@ class Upstream:
         self._asked = sorted({field.removesuffix(_LABEL) for field in self.fields})
         self._labels = any(field.endswith(_LABEL) for field in self.fields)
         self.no_history: str | None = None  # why the audit cannot be read, once that is known
+        self.unaudited = 0  # records whose missed updates the audit has nothing of
         self._derived = cache(self._derived_from)
 
     def all_rows(self, after: str) -> Iterator[list[Row]]:
@@ -87,6 +88,7 @@ class Upstream:
         except Forbidden as error:
             self.no_history = str(error)
             return {}
+        self.unaudited += len(gaps.keys() - audit.keys())
         return {key: earlier_versions(row, audit[key], last[key], self._derived) for key, row in gaps.items()}
 
     def _derived_from(self, field: str, value: str) -> Row:

@@ -17,6 +17,8 @@ from scorestream.model.definitions.table import FieldType, Table, TimeUnit
 PLACEHOLDER = (
     r"^(0000-00-00|0001-01-01|1753-01-01|1899-12-3[01]|1900-01-01|0?1[/.]0?1[/.]1900)([ T][0:.]+Z?| 12:00:00 AM)?$"
 )
+# These may be values in other fields, so they mean "no time" only among times.
+ZERO_TIME = r"^(0(\.0+)?|-1|1970-01-01([ T][0:.]+(Z|\+00:?00)?)?)$"
 
 _DATE = (
     r"\d{1,4}[-/. ]+(de )?\w{1,12}[-/. ]+(de )?\d{1,4}|\d{1,2}\p{L}{3}\d{2,4}|\d{8}T\d{6}"

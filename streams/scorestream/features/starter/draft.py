@@ -96,7 +96,8 @@ def _other_doubts(draft: Draft) -> Iterator[str]:
         yield f"it is not plain which values of {state!r} end a record, so there is no `open`"
     if times.created_at and (gaps := draft.typing.times[times.created_at].null_count()):
         yield f"{times.created_at!r} has no time in {gaps:,} of the rows, which count only from when they were seen"
-    nulls = [word for word in draft.typing.settings["null_values"] if word.isalpha() and word.lower() != "null"]
+    shared = nulls if isinstance(nulls := draft.typing.settings["null_values"], list) else []
+    nulls = [word for word in shared if word.isalpha() and word.lower() != "null"]
     for name in (*draft.key.fields, *draft.breakdowns):
         if words := [word for word in nulls if word in sample.cells[name]]:
             yield f"{listed(words)} is in null_values, so it means no value in {name!r} too"

@@ -1,6 +1,7 @@
 """Guessing the types of a sample's fields. A schema's hold; otherwise a value's look suggests one."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,7 +10,7 @@ import polars as pl
 
 from scorestream.connectors.formats.values.fields import type_field
 from scorestream.connectors.formats.values.numbers import EITHER_MARK
-from scorestream.features.starter.dates import PLACEHOLDER, Dates, guess_dates, is_time_name
+from scorestream.features.starter.dates import PLACEHOLDER, ZERO_TIME, Dates, guess_dates, is_time_name
 from scorestream.features.starter.names import has_word, listed, own_fields
 from scorestream.features.starter.sample import FILE, Sample
 from scorestream.model.definitions.names import name_fault
@@ -27,6 +28,8 @@ _IS_NAME = re.compile(r"(?i:(^|[\W_])(id|key|number|no|code|zip|phone|versions?(
 _NOT_OWN = re.compile(r"^__|\.display_value$")
 _LISTS = "tags|labels|components|component s|keywords"
 _TOO_LARGE = rf"^-?\d{{{39 - DECIMAL_PLACES}}}"
+_NUMBER = r"^-?\d[\d.,]*$"
+_FEW_STRAYS = 3
 _TRIED = 20_000  # distinct values a field
 _GLANCE = 50  # of those, which settle most misfits
 
@@ -50,26 +53,54 @@ def guess_types(sample: Sample, now: int, date_order: str | None) -> Typing:
 
     # A schema may call a time a text or a number.
     untold = {name: found for name, found in values.items() if sample.types.get(name, "text") in ("text", "integer")}
-    dates = guess_dates(
-        {n: found for n, found in untold.items() if _look(found) != "duration"}, sample, now, date_order
-    )
+    is_zero = {name: found.str.contains(ZERO_TIME) for name, found in values.items()}
+    given = {n: found.filter(~is_zero[n]) for n, found in untold.items() if _look(found) != "duration"}
+    dates = guess_dates({name: found for name, found in given.items() if len(found)}, sample, now, date_order)
     others, settings, doubts = _by_look({n: v for n, v in values.items() if n not in sample.types | dates.types})
     declared = {
         n: sample.types[n] for n in fields if n in sample.types and not distinct[n].str.contains(_TOO_LARGE).any()
     }
     every = others | declared | dates.types
     types = {name: every[name] for name in fields if every.get(name, "text") != "text"}
+    doubts += _strays({name: found for name, found in values.items() if name not in every}, sample.cells)
 
     # A field such as `resolved_at` may have no value yet.
     blank = [name for name in fields if name not in values and name not in every and is_time_name(name)]
     blank = [name for name in blank if not has_word("by|code|notes?|reason|id", name)]
-    nulls = sorted({word for name in (*types, *blank) for word in distinct[name].filter(is_null[name])})
-    cells = sample.cells.with_columns(pl.exclude(FILE).replace(nulls, None)) if nulls else sample.cells
+    words = {name: distinct[name].filter(is_null[name]).to_list() for name in (*types, *blank)}
+    dated = (name for name in values if types.get(name) in ("date", "datetime"))
+    zeros = {name: values[name].filter(is_zero[name]).to_list() for name in dated if is_zero[name].any()}
+    doubts += [f"{listed(found)} in {name!r} is taken to mean no time" for name, found in zeros.items()]
+    cells, nulls = _without_nulls(sample.cells, words, zeros)
     own = own_fields(fields)
     timed = [name for name in own if types.get(name) in ("date", "datetime") or name in blank]
     times = pl.DataFrame([_times(dates, cells[name], sample.types.get(name)) for name in timed])
     settings = dates.settings | settings | {"null_values": nulls}
     return Typing(cells, own, types, times, settings, dates.is_order_sure, dates.doubts + doubts)
+
+
+def _without_nulls(
+    cells: pl.DataFrame, words: dict[str, list[str]], zeros: dict[str, list[str]]
+) -> tuple[pl.DataFrame, list[str] | dict[str, list[str]]]:
+    """Also gives `null_values`, which is by field if a zero is among them."""
+    if zeros:
+        by_field = {name: own for name, found in words.items() if (own := sorted(found + zeros.get(name, [])))}
+        return cells.with_columns(cells[name].replace(own, None) for name, own in by_field.items()), by_field
+    nulls = sorted(set[str]().union(*words.values()))
+    return cells.with_columns(pl.exclude(FILE).replace(nulls, None)) if nulls else cells, nulls
+
+
+def _strays(values: dict[str, pl.Series], cells: pl.DataFrame) -> Iterator[str]:
+    """A doubt for each field of text that would be a number but for a few words."""
+    for name, found in values.items():
+        strays = found.filter(~found.str.contains(_NUMBER))
+        are_few = 0 < len(strays) <= min(_FEW_STRAYS, len(found) / 2) and not _IS_NAME.search(name)
+        if are_few and cells[name].is_in(strays.implode()).sum() < cells[name].count() / 2:
+            words = listed([one[:40] for one in strays])
+            yield (
+                f"{name!r} is left as text, since it holds {words} among its numbers; "
+                "to add it up, give it a type under fields, and list in null_values what means no value"
+            )
 
 
 def _by_look(values: dict[str, pl.Series]) -> tuple[dict[str, FieldType], dict[str, Any], list[str]]:

@@ -105,7 +105,7 @@ class Table(Model):
     hours_a_day: float = Field(24, gt=0, le=24)  # with the next, for durations such as 1w 2d
     days_a_week: float | None = Field(None, gt=0, le=7)  # by default 7, or 5 where the days are working days
     encoding: str = "utf-8"
-    null_values: Names = ()
+    null_values: Names | dict[str, Names] = ()  # for all fields or each
     fields: dict[str, FieldType] = Field(default_factory=dict)
     renamed: dict[str, str] = Field(default_factory=dict)  # the field that each upstream name is read as
     keep: Literal["all"] | Names = ()

@@ -183,8 +183,10 @@ def is_built(connection: sa.Connection, generation: Generation, now: int) -> boo
             fed = [inputs.reads_topics(connection, one.id) for one in target.streams.values() if not one.stopped]
             pulled = any(generation.definitions.tables[table].pull for table in target.streams)
             same_tables = target.streams.keys() == old.streams.keys() and not pulled
+            # Nor must one that was filled from the archive without a watermark, for it may be long until a worker runs.
+            catches_up = any(fed) and same_tables and target.cursor.watermark
             watermark = old.build.scored.watermark
-            watermark = watermark if any(fed) and same_tables else min(watermark, target.cursor.watermark)
+            watermark = watermark if catches_up else min(watermark, target.cursor.watermark)
         if scored.segment < segment or scored.watermark < watermark or not scored.horizon:
             return False
     return True

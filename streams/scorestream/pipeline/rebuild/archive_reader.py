@@ -16,7 +16,7 @@ from scorestream.engine.versions import AT, FLAGS, INPUT, OFFSET, SEGMENT, Flag,
 from scorestream.model.definitions.model import Definitions
 from scorestream.pipeline.ingest.archiving import PLACE, as_frame
 from scorestream.pipeline.ingest.intake import decoder_for
-from scorestream.pipeline.rebuild.conversion import converted, with_loads_marked, with_unkept
+from scorestream.pipeline.rebuild.conversion import converted, trimmed, with_loads_marked, with_unkept
 from scorestream.pipeline.rebuild.decision import kept_by, shortfall
 from scorestream.storage import archive, archive_frames, erasures, loads
 from scorestream.storage.archive import Block, Form
@@ -67,6 +67,7 @@ class ArchiveReader:
             frame = self.erased_from(form).other_versions(frame)
             if keeper.outdated:
                 frame = with_loads_marked(frame, {load.input: load.time for load in self.loads}, keeper)
+                frame = trimmed(frame, table)
             return Part(form, None, Decoded(converted(frame, keeper, stream, self._definitions)))
         batch: Messages | Rows
         if form.kind == "rows":

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from scorestream.connectors.formats.faults import MAX_SKEW
-from scorestream.connectors.formats.values.fields import type_field
+from scorestream.connectors.formats.values.fields import type_field, unless_empty
 from scorestream.engine.history import with_names
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
@@ -26,6 +26,7 @@ from scorestream.engine.versions import (
     flagged,
     key_text,
     plain_text,
+    trimmed_keys,
 )
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.table import Table
@@ -45,6 +46,14 @@ def with_loads_marked(frame: pl.DataFrame, loads: Mapping[int, int], stream: Str
     undated = _IS_VERSION & ("updated_at" not in stream.reading)
     flags = pl.when(loaded & undated).then(Flag.LOADED | Flag.UNDATED).when(loaded).then(Flag.LOADED)
     return _tidied(_widened(frame).with_columns(pl.coalesce(FLAGS, flags.cast(pl.UInt8))))
+
+
+def trimmed(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """The first way of reading left the space around a message's texts, and so around its key."""
+    texts = [one for one in frame if one.dtype == pl.String and not one.name.startswith("::")]
+    # Only what had such space is judged again, since `null_values` may have changed.
+    bare = (one.zip_with(one == one.str.strip_chars(), unless_empty(one, table, one.name)) for one in texts)
+    return frame.with_columns(*bare, trimmed_keys(frame[KEY]))
 
 
 def converted(frame: pl.DataFrame, parent: Stream, stream: Stream, d: Definitions) -> pl.DataFrame:

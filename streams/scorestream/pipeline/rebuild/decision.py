@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from scorestream.cluster_names import name_and_cluster
 from scorestream.engine.plan import precomputed_plan
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.resolve import frequency_of, kept_columns
+from scorestream.model.definitions.table import Table
 from scorestream.pipeline.rebuild import renaming
 from scorestream.storage import archive, builds, entered, generations, inputs, streams
 from scorestream.storage.streams import Stream
@@ -48,18 +48,15 @@ def decide(
     fed = {every[at.stream].table_name for at in positions if at.input.partition is not None}
     from_topics = {name for name, spec in d.tables.items() if spec.topics and (name in fed if name in parents else fed)}
     read = {(every[at.stream].table_name, at.input.name) for at in positions if at.input.partition is not None}
-    # A stream's watermark says nothing of a cluster that is added, so the table must catch up on that unseen.
-    widened = {
-        table
-        for table in from_topics & parents.keys()
-        if replaying and parents[table].watermark and {*d.tables[table].clusters} - _clusters_read(active, table, read)
-    }
+
+    def unread(stream: Stream) -> list[str]:
+        return unread_topics(connection, stream, d.tables[stream.table_name])
 
     def lacks(stream: Stream) -> str | None:
         if stream.stale:
             return "its loads have changed"
-        if stream.table_name in widened and stream == parents[stream.table_name]:
-            return "it has a new cluster"
+        if topics := unread(stream):
+            return f"it has not read {', '.join(topics)}"
         renewable = replaying or stream.table_name not in from_topics
         return shortfall(stream, d) or ("an earlier release read it" if stream.outdated and renewable else None)
 
@@ -94,20 +91,26 @@ def decide(
             changed = "what it collects, or how that is scored, has changed" if earlier else "it is new"
             new_builds[source] = "a table that it reads is renewed" if alike else changed
 
-    lacking = widened & new_streams.keys() | {
+    lacking = {
         table
         for table in new_streams
         if any((table, topic) not in read for topic in d.tables[table].qualified_topics)
-        or (table in parents and _archive_lacks(connection, d, parents[table]))
+        or (table in parents and (unread(parents[table]) or _archive_lacks(connection, d, parents[table])))
     }
     return Decision(kept_streams, kept_builds, new_streams, new_builds, parents, from_topics, lacking)
 
 
-def _clusters_read(active: list[generations.Generation], table: str, read: set[tuple[str, str]]) -> set[str]:
-    """Those that the served generation reads the table from. `read` has the tables and topics that have positions."""
-    clusters = {name_and_cluster(topic)[1] for name, topic in read if name == table}
-    served = active[0].definitions.tables.get(table)
-    return clusters.intersection(served.clusters) if served else clusters
+def unread_topics(connection: sa.Connection, stream: Stream, table: Table) -> list[str]:
+    """Those of the table's topics that the stream's watermark says nothing of, though it does of others."""
+    read = {at.input.name for at in inputs.positions_of(connection, [stream.id]) if at.input.partition is not None}
+    if not (read and stream.watermark):
+        return []
+    # It keeps its positions in a topic that was taken out, while its watermark goes on.
+    for generation in generations.active(connection):
+        if generation.streams.get(stream.table_name) == stream.id:
+            read.intersection_update(generation.definitions.tables[stream.table_name].qualified_topics)
+            break
+    return [topic for topic in table.qualified_topics if topic not in read]
 
 
 def _archive_lacks(connection: sa.Connection, d: Definitions, parent: Stream) -> bool:

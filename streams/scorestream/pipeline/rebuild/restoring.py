@@ -1,5 +1,6 @@
 """Fills a new stream from its table's archive, with all that the stream has not read from the topics itself."""
 
+import logging
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,13 +20,15 @@ from scorestream.pipeline.ingest.intake import too_many_errors
 from scorestream.pipeline.rebuild import retention
 from scorestream.pipeline.rebuild.archive_reader import ArchiveReader, Part, outside
 from scorestream.pipeline.rebuild.conversion import CONVERTED
-from scorestream.pipeline.rebuild.decision import kept_by, read_differently
+from scorestream.pipeline.rebuild.decision import kept_by, read_differently, unread_topics
 from scorestream.pipeline.rebuild.letter_review import reads_alike
 from scorestream.storage import dead_letters, inputs, loads, segments, streams
 from scorestream.storage.archive import Form
 from scorestream.storage.database import Store
 from scorestream.storage.inputs import Position
 from scorestream.storage.streams import Stream
+
+log = logging.getLogger(__name__)
 
 _INHERITED = ("next_offset", "last_offset", "last_digest")
 _END = 2**62
@@ -99,7 +102,13 @@ def restore(store: Store, d: Definitions, stream: Stream, now: int) -> None:
         streams.add_notes(connection, stream.id, restored.notes)
         _note_conversions(connection, current, {n: reader.forms[n] for n in restored.converted}, restored.converted)
         if parent:
-            _inherit(connection, parent, current, _watermark(parent, reader, len(positions) > len(files)))
+            watermark = _watermark(parent, reader, len(positions) > len(files))
+            if not current.replay and (unread := unread_topics(connection, parent, d.tables[stream.table_name])):
+                watermark, names = 0, ", ".join(unread)
+                log.warning(
+                    "No score of table '%s' is final until 'scorestream run' has read %s", stream.table_name, names
+                )
+            _inherit(connection, parent, current, watermark)
 
 
 def _ends(connection: sa.Connection, reader: ArchiveReader, theirs: list[Position]) -> tuple[dict[int, int], set[int]]:

@@ -150,8 +150,11 @@ def finish(
 
 
 def _is_behind(stream: streams.Stream, every: dict[int, streams.Stream]) -> bool:
-    """A worker may have read its parent further since it was filled from the archive."""
-    return stream.parent not in every or stream.watermark < every[stream.parent or 0].watermark
+    """A worker may have read its parent further since it was filled from the archive.
+
+    One that has no watermark is served as it is.
+    """
+    return stream.parent not in every or 0 < stream.watermark < every[stream.parent or 0].watermark
 
 
 def _job_of(store: Store, generation: generations.Generation, clock: Clock) -> int:

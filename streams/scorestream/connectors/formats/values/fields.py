@@ -30,15 +30,16 @@ def unknown(reason: str) -> str:
 
 def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[pl.Series, pl.Series]:
     """Text cells as a field of `table`: the values, and a mask of the cells that do not fit, whose values are null."""
-    filled = unless_empty(cells, table)
+    filled = unless_empty(cells, table, name)
     values = read(filled, type, spelling_of(table, name, type))
     return values, values.is_null() & filled.is_not_null()
 
 
-def unless_empty(cells: pl.Series, table: Table) -> pl.Series:
+def unless_empty(cells: pl.Series, table: Table, name: str) -> pl.Series:
     """The cells without the space around them; null for one that holds no value."""
     bare = cells.str.strip_chars()
-    empty = bare.is_in(["", *map(str.strip, table.null_values)]) if table.null_values else bare == ""
+    words = table.null_values.get(name, ()) if isinstance(table.null_values, dict) else table.null_values
+    empty = bare.is_in(["", *map(str.strip, words)]) if words else bare == ""
     return bare.set(empty, None) if empty.any() else bare
 
 
