@@ -222,3 +222,14 @@ def test_a_stray_word_among_numbers_is_named(guessed):
     assert "cost" not in table.fields
     assert "'cost' is left as text, since it holds 'pending'" in doubts
     assert "'note'" not in doubts
+
+
+def test_a_reopened_record_that_kept_its_end_is_named(guessed):
+    rows = [f"1,{A},{B},Closed", f"2,{A},{B},Reopened", f"3,{A},,Open", f"4,{B},,Open"]
+    *_, doubts = guessed("\n".join(["id,created_at,resolved_at,status", *rows]))
+    assert "1 of the records are open by their 'status' and yet have 'resolved_at'" in doubts
+
+
+def test_a_page_with_several_arrays_is_refused_with_the_way_on(guessed):
+    with pytest.raises(ScorestreamError, match="save the one that counts"):
+        guessed(json.dumps({"tickets": [{"id": 1}], "users": [{"id": 9}]}), "page.json")

@@ -238,7 +238,7 @@ def test_protobuf_gives_its_types(monkeypatch):
     assert {name: draft.fields.get(name) for name in expected} == expected
 
 
-@pytest.mark.parametrize(("none", "end"), [("0", "1710493200"), ("1970-01-01 00:00:00", "2024-03-15 09:00:00")])
+@pytest.mark.parametrize(("none", "end"), [("0", "1710493200"), ("12/31/1969 19:00", "3/15/2024 09:00")])
 def test_a_zero_means_no_time_only_among_times(cli, save, config, none, end):
     file = save(f"id,created_at,resolved_at,cost\n0,1710320400,{end},0\n1,1710406800,{none},NA\n")
     assert f"'{none}' in 'resolved_at' is taken to mean no time" in cli("init", file, "--config", config).stderr

@@ -18,7 +18,7 @@ PLACEHOLDER = (
     r"^(0000-00-00|0001-01-01|1753-01-01|1899-12-3[01]|1900-01-01|0?1[/.]0?1[/.]1900)([ T][0:.]+Z?| 12:00:00 AM)?$"
 )
 # These may be values in other fields, so they mean "no time" only among times.
-ZERO_TIME = r"^(0(\.0+)?|-1|1970-01-01([ T][0:.]+(Z|\+00:?00)?)?)$"
+ZERO_TIME = r"^(0(\.0+)?|-1)$"
 
 _DATE = (
     r"\d{1,4}[-/. ]+(de )?\w{1,12}[-/. ]+(de )?\d{1,4}|\d{1,2}\p{L}{3}\d{2,4}|\d{8}T\d{6}"
@@ -48,6 +48,11 @@ class Dates:
         table = Table(key=("key",), **self.settings | settings)
         cells = with_serials_as_dates(cells.to_frame(), table, {cells.name: "datetime"}).to_series()
         return type_field(cells, table, cells.name, "datetime")[0]
+
+    def zeros(self, times: pl.Series) -> list[str]:
+        """Those that stand for "no time": a zero, also as the start of 1970 in any zone."""
+        is_start = self.read(times).to_physical().is_between(-DAY, DAY - 1)
+        return times.filter(times.str.contains(ZERO_TIME) | is_start).to_list()
 
 
 def guess_dates(values: dict[str, pl.Series], sample: Sample, now: int, order: str | None) -> Dates:

@@ -16,7 +16,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.features.starter.declaring import declare
 from scorestream.features.starter.defaults import defaulted_fields
 from scorestream.features.starter.envelopes import Change, Row, is_reference, loads
-from scorestream.features.starter.sample import MESSAGE_KEY, Sample
+from scorestream.features.starter.sample import MESSAGE_KEY, PAGE_HINT, Sample
 from scorestream.model.definitions.table import FieldType
 
 _DEEPEST = 4
@@ -49,7 +49,8 @@ def sample_of(origin: str, name: str, changes: list[Change]) -> Sample:
     changes = [change for change in changes if not tables or change.table == tables[0]]
     rows = [dict(_flat(row, "")) for change in changes for row in change.rows]
     if not any(rows):
-        raise ScorestreamError(f"the records of {origin} have no fields to learn from")
+        hint = f"; {PAGE_HINT}" if len(rows) == 1 else ""
+        raise ScorestreamError(f"the records of {origin} have no fields to learn from{hint}")
     cells, key = _keyed(pl.DataFrame(rows, schema=dict.fromkeys(chain.from_iterable(rows), pl.String)), changes)
     if key and any(change.is_partial for change in changes):
         cells = cells.with_columns(pl.exclude(key).forward_fill().over(key))

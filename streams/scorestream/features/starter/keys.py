@@ -9,7 +9,7 @@ import polars as pl
 
 from scorestream.errors import ScorestreamError
 from scorestream.features.starter.names import has_word, listed, named, singular, squeezed
-from scorestream.features.starter.sample import FILE, Sample
+from scorestream.features.starter.sample import FILE, PAGE_HINT, Sample
 from scorestream.features.starter.times import Times
 from scorestream.features.starter.types import Typing
 
@@ -46,8 +46,9 @@ def guess_key(sample: Sample, typing: Typing, times: Times, state: str | None) -
         updated_at = rows.time_of_change(fields) if is_sure else None
         if is_sure and (updated_at or sample.has_changes) and rows.are_versions(fields, updated_at):
             return Key(fields, "rows that share it count as versions of one record", updated_at)
+    way_on = PAGE_HINT if typing.cells.height == 1 else "add a row number"
     raise ScorestreamError(
-        f"no field of {sample.origin}, and no {_MOST_IN_KEY} together, tell its records apart; add a row number"
+        f"no field of {sample.origin}, and no {_MOST_IN_KEY} together, tell its records apart; {way_on}"
     )
 
 

@@ -11,6 +11,9 @@ from scorestream.model.definitions.table import FieldType
 FILE = "::file"  # among the cells: the number of the file that the row is from
 MESSAGE_KEY = "message_key"  # the name for a key that no field of the records holds
 
+# For an error about a single record, which is how such a page is read.
+PAGE_HINT = "if it is an API's page with several arrays, save the one that counts as its own file"
+
 
 @dataclass(frozen=True)
 class Sample:

@@ -71,6 +71,12 @@ def guess_sources(
         gap = f"no time says when a record ended, so `open` rests on {state.field!r}"
         doubts += [f"{gap} and is estimated before {seen}"] if seen and undated else []
 
+    if state and is_resolved:
+        has_end = values.select(pl.coalesce(ends).is_not_null()).to_series()
+        if reopened := (state.is_open & has_end).sum():
+            gap = f"{reopened:,} of the records are open by their {state.field!r} and yet have {listed(ends)}"
+            doubts.append(f"{gap}, so `open` leaves them out from that time on")
+
     if is_resolved:
         sources.append(Source("resolved", within_period(_first_of(list(times.ended_at))), "resolved in the period"))
     return sources, doubts

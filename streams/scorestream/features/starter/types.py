@@ -53,8 +53,7 @@ def guess_types(sample: Sample, now: int, date_order: str | None) -> Typing:
 
     # A schema may call a time a text or a number.
     untold = {name: found for name, found in values.items() if sample.types.get(name, "text") in ("text", "integer")}
-    is_zero = {name: found.str.contains(ZERO_TIME) for name, found in values.items()}
-    given = {n: found.filter(~is_zero[n]) for n, found in untold.items() if _look(found) != "duration"}
+    given = {n: one.filter(~one.str.contains(ZERO_TIME)) for n, one in untold.items() if _look(one) != "duration"}
     dates = guess_dates({name: found for name, found in given.items() if len(found)}, sample, now, date_order)
     others, settings, doubts = _by_look({n: v for n, v in values.items() if n not in sample.types | dates.types})
     declared = {
@@ -69,7 +68,7 @@ def guess_types(sample: Sample, now: int, date_order: str | None) -> Typing:
     blank = [name for name in blank if not has_word("by|code|notes?|reason|id", name)]
     words = {name: distinct[name].filter(is_null[name]).to_list() for name in (*types, *blank)}
     dated = (name for name in values if types.get(name) in ("date", "datetime"))
-    zeros = {name: values[name].filter(is_zero[name]).to_list() for name in dated if is_zero[name].any()}
+    zeros = {name: own for name in dated if (own := dates.zeros(values[name]))}
     doubts += [f"{listed(found)} in {name!r} is taken to mean no time" for name, found in zeros.items()]
     cells, nulls = _without_nulls(sample.cells, words, zeros)
     own = own_fields(fields)
