@@ -1,7 +1,7 @@
 """Scoring: turns the versions that intake has committed into deltas, and moves each build's cursors past them.
 
 A step finds each build's `TargetCursor`, makes a `ScoringTask` for the shards that are behind it, computes the tasks
-from a snapshot, and commits them together. It does so for the served builds, and then for those of a rebuild.
+from a snapshot, and commits them together. It does so for the served builds, and apart for those of a rebuild.
 """
 
 import logging
@@ -109,6 +109,9 @@ class Scorer:
                 rounds.append((targets, stores.prepare(connection, needs, shards, wholly=False)))
 
         self.halted = {one.build.id: self.halted[one.build.id] for one in every if one.build.id in self.halted}
+        # After its first pass a rebuild goes first, since the swap waits for it to be as far as the served builds.
+        if all(one.build.cursors[shard].horizon for one in every[len(served) :] for shard in shards):
+            rounds.reverse()
         busy = [self._advance(targets, views, shards) for targets, views in rounds if targets]
         self._idle_at = None if any(busy) else seen
         return any(busy)
