@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.errors import ScorestreamError
-from scorestream.features.cleaner import foreground
+from scorestream.features.cleaner import foreground, retraction
 from scorestream.features.cleaner.forgetting import forget
 from scorestream.features.cleaner.renewal import renew
 from scorestream.pipeline.materialize import cells, materializer
@@ -21,7 +21,7 @@ from scorestream.pipeline.steps import catch_up
 from scorestream.query.query import Query
 from scorestream.query.scores import scores, window_of
 from scorestream.runtime.operations.letters import list_letters
-from scorestream.storage import restatements
+from scorestream.storage import erasures, restatements, segments, streams
 from scorestream.storage.schema import metadata
 from tests.support.desk import Desk
 from tests.support.kafka import read_all
@@ -106,6 +106,28 @@ def test_the_person_is_gone_from_the_store_and_the_topics(desk, topics):
     assert "Cy" in left and "BOB" in left
     elements = {change.elements[0] for change in audit(desk)}
     assert {one for one in elements if not one.startswith("(erased ")} == {"Bob", "BOB", "Rob", "ROB"}
+
+
+def test_a_purge_does_not_begin_again_when_a_late_segment_is_merged(tmp_path, monkeypatch):
+    """Under live traffic that happens every few seconds, and a pass over a large table takes longer."""
+    with Desk(tmp_path, DEFINITIONS) as desk:
+        desk.collect([ticket("1", "Zelda"), ticket("2", "Bob")])
+        forget(desk.store, desk.clock, "ticket", ["1"])
+        renew(desk.store, desk.clock)
+        desk.collect([ticket("3", "Cy")])
+        starts, read, replace = [], segments.read, segments.replace
+
+        def overtaken(connection, stream, merged, segment):
+            return (1 in merged or len(starts) > 1) and replace(connection, stream, merged, segment)
+
+        monkeypatch.setattr(segments, "replace", overtaken)
+        monkeypatch.setattr(segments, "read", lambda *given: starts.append(given[3:]) or read(*given))
+        with desk.store.read() as connection:
+            [stream], [request] = streams.every(connection).values(), erasures.wanted(connection)
+        retraction.purge(desk.store, stream, request.marked)
+        assert starts[1:] == [(1,)]
+        with desk.store.read() as connection:
+            assert [key for versions in read(connection, stream.id) for key in versions["id"]] == ["2", "3"]
 
 
 def test_the_audit_of_a_large_report_still_gives_what_was_reported(desk):

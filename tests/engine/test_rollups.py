@@ -1,11 +1,13 @@
 """Rollups, where the oracle's worlds do not go."""
 
+import shutil
 from random import Random
 
 import numpy as np
 import polars as pl
 import pytest
 
+from scorestream.clock import HOUR
 from scorestream.engine.rollups import _Steps
 from scorestream.engine.spans import FIRST, STOP
 from scorestream.engine.versions import RECORD
@@ -110,6 +112,41 @@ def test_an_undated_child_is_new_unless_it_came_with_the_first_load(tmp_path):
         forget(desk.store, desk.clock, "line", ["a"])
         foreground.restate(desk.store, desk.clock)
         assert desk.values("lines", "2024-03-01", "2024-03-05") == [1, 1, 1, 1, 1]  # b's load is now the first
+
+
+def test_the_first_load_of_children_is_found_again_after_a_restore(tmp_path):
+    def load(day, *lines):
+        desk.now = instant(f"2024-03-0{day}T12:00")
+        desk.collect([{"n": n, "order_id": "1"} for n in lines], "line")
+        with desk.reader.snapshot() as snapshot:
+            [versions] = snapshot.current_versions(snapshot.generation.plan("all").projection)
+        return [at for children in versions.referred.values() for at in children.earliest_undated.values()]
+
+    with Desk(tmp_path, UNDATED, now="2024-03-02") as desk:
+        desk.collect("id,at\n1,2024-03-01\n")
+        desk.store.empty_log()
+        shutil.copy(desk.store.place, tmp_path / "backup")
+        [lost] = load(3, "a")
+        desk.store.close()
+        shutil.copy(tmp_path / "backup", desk.store.place)
+        assert load(5, "a") == [lost + 48 * HOUR]
+
+
+def test_a_partial_update_may_change_one_field_of_a_reference(tmp_path):
+    definitions = """
+    tables:
+      purchase: {key: [shop, id], updated_at: at}
+      line:
+        {key: n, updated_at: at, partial_updates: true, references: {of: {table: purchase, field: [shop, order_id]}}}
+    sources: {rush: {table: line, where: of.rush = 'y'}}
+    indicators: {rush: {source: rush}}
+    """
+    with Desk(tmp_path, definitions) as desk:
+        desk.collect("shop,id,at,rush\na,1,2024-03-01,n\na,2,2024-03-01,y\n")
+        desk.collect([{"n": 1, "at": "2024-03-01", "shop": "a", "order_id": "1"}], "line")
+        desk.collect([{"n": 1, "at": "2024-03-02", "order_id": "2"}], "line")
+        desk.collect("shop,id,at,rush\na,2,2024-03-03,n\n")
+        assert desk.values("rush", "2024-03-01", "2024-03-03") == [0, 1, 0]
 
 
 def test_children_whose_parent_cannot_be_told_are_not_passed_over_in_silence(tmp_path):

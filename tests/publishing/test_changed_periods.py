@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from scorestream.engine.changed_periods import merged
+from scorestream.engine.ranges import merged
 from scorestream.pipeline.materialize import drafts, materializer
 from scorestream.pipeline.materialize.materializer import republish
 from scorestream.pipeline.materialize.writing import ScoreCounts

@@ -1,8 +1,16 @@
 """A reader that is kept gives live scores from few records, and they are those of the whole table."""
 
+import shutil
+
+import polars as pl
+import pytest
+
 from scorestream.clock import HOUR
-from scorestream.query.delta_sources import candidates
+from scorestream.query import candidates
 from scorestream.query.scores import periods_of
+from scorestream.query.snapshot import Reader
+from scorestream.storage.lsm.tree import state_folder
+from scorestream.storage.sharding import numbers_of
 
 DEFINITIONS = """
 tables:
@@ -20,6 +28,13 @@ id,at,state,due,user
 3,2024-05-30 10:00,closed,2024-05-31 10:00,ann
 4,2024-05-30 10:00,open,2024-05-31 10:00,bob
 """
+CLOSING = "id,at,state,due,user\n1,2024-06-01 11:00,closed,2024-05-31 10:00,ann\n"
+
+
+@pytest.fixture(autouse=True)
+def index_in_files(monkeypatch):
+    monkeypatch.setattr(candidates, "_MOST_CHANGED", 0)
+    monkeypatch.setattr(candidates, "_LEAST_SAVED", 0)
 
 
 def desk_at_noon(desk_of):
@@ -30,15 +45,20 @@ def desk_at_noon(desk_of):
 
 def keys(snapshot, source):
     today = periods_of(snapshot.definitions, source).holding(snapshot.now)
-    found = candidates(snapshot, source, range(today, today + 1))
-    return None if found is None else sorted(found)
+    found = candidates.candidates(snapshot, source, range(today, today + 1))
+    return "".join(key for key in "12345" if numbers_of(pl.Series([key]))[0] in found)
+
+
+def keys_now(reader):
+    with reader.snapshot() as snapshot:
+        return keys(snapshot, "overdue")
 
 
 def test_they_follow_the_clock_the_records_and_their_references(desk_of):
     desk = desk_at_noon(desk_of)
     seen = desk.values("overdue", "2024-06-01")
     with desk.reader.snapshot() as snapshot:
-        assert (keys(snapshot, "overdue"), keys(snapshot, "either")) == (["1", "2"], None)
+        assert (keys(snapshot, "overdue"), keys(snapshot, "either")) == ("124", "1234")
     desk.now += 2 * HOUR
     seen += desk.values("overdue", "2024-06-01")
     for table, records in (
@@ -51,10 +71,36 @@ def test_they_follow_the_clock_the_records_and_their_references(desk_of):
     assert seen == [1, 2, 3, 4, 3]
 
 
-def test_an_earlier_snapshot_does_not_take_those_of_a_later_one(desk_of):
+@pytest.mark.parametrize("shared", ["reader", "folder"])
+def test_an_earlier_snapshot_uses_a_later_index_and_misses_nothing(desk_of, shared):
     desk = desk_at_noon(desk_of)
     with desk.reader.snapshot() as earlier:
-        desk.collect("id,at,state,due,user\n1,2024-06-01 11:00,closed,2024-05-31 10:00,ann\n")
-        with desk.reader.snapshot() as later:
-            assert keys(later, "overdue") == ["2"]
-        assert keys(earlier, "overdue") == ["1", "2"]
+        desk.collect(CLOSING)
+        assert keys_now(desk.reader if shared == "reader" else Reader(desk.store, desk.clock)) == "24"
+        desk.reader.state_stores.keep_only([])
+        saved = [*state_folder(desk.store).rglob("periods-*")]
+        assert keys(earlier, "overdue") == "124"
+        assert saved == [*state_folder(desk.store).rglob("periods-*")]
+
+
+def test_an_index_from_before_a_restore_is_not_used(desk_of):
+    desk = desk_at_noon(desk_of)
+    desk.store.empty_log()
+    shutil.copy(desk.store.place, desk.folder / "backup")
+    desk.collect(CLOSING)
+    assert keys_now(desk.reader) == "24"
+    desk.store.close()
+    shutil.copy(desk.folder / "backup", desk.store.place)
+    desk.collect(CLOSING.replace("\n1,", "\n2,"))
+    assert keys_now(desk.reader) == "14"
+
+
+def test_an_index_that_is_damaged_while_in_use_is_made_again(desk_of):
+    desk = desk_at_noon(desk_of)
+    assert keys_now(desk.reader) == "124"
+    paths = [*state_folder(desk.store).rglob("periods-*")]
+    assert paths
+    for path in paths:
+        with path.open("r+b") as file:
+            file.write(bytes(path.stat().st_size))
+    assert keys_now(desk.reader) == "124"

@@ -15,6 +15,7 @@ from scorestream.pipeline import compact
 from scorestream.storage import purges, segments, sharding, streams
 from scorestream.storage.database import Store
 from scorestream.storage.lsm import layout, state_store, tree
+from scorestream.storage.lsm.files import Folder
 from scorestream.storage.lsm.state_store import StateStore
 from scorestream.storage.sharding import SHARD_WIDTH, SHARDS
 
@@ -206,3 +207,35 @@ def test_a_sweep_takes_out_erased_records_and_dropped_streams(store):
         streams.keep_only(connection, [])
     tree.sweep(store)
     assert not files(store)
+
+
+def test_a_damaged_file_that_cannot_be_removed_is_passed_over(store, monkeypatch):
+    add(store, KEYS)
+    check_now(store)
+    for path in files(store):
+        path.write_bytes(b"damaged")
+    removals = iter(range(100))
+    monkeypatch.setattr(Folder, "remove", lambda *_: next(removals))  # fails, where it would otherwise never end
+    monkeypatch.setattr(Folder, "save", lambda *_: None)
+    check_now(store)
+
+
+def test_a_truncate_keeps_no_text_of_an_erased_record(store):
+    add(store, KEYS)
+    add(store, KEYS[:1], Random(3), truncate=True)
+    check_now(store)
+    for key in (erased := KEYS[-8:]):
+        purge(store, key)
+    tree.sweep(store)
+    assert files(store) and not any(key.encode() in path.read_bytes() for key in erased for path in files(store))
+
+
+def test_an_erasure_clears_files_that_belong_to_no_run(store):
+    add(store, KEYS)
+    check_now(store, state := StateStore(store, 1, FIELDS))
+    state.folder.remove_labelled("run-")
+    (state.folder.path / "left by a crash.unfinished").write_text(KEYS[0])
+    assert state.folder.save("periods", {"record": pl.Series([1])})
+    purge(store, KEYS[0])
+    tree.sweep(store, erased=True)
+    assert not list(state.folder.path.iterdir())

@@ -1,13 +1,11 @@
 """Finds the periods whose scores some deltas change, so that only those are materialized again."""
 
-from collections.abc import Iterable
-from itertools import pairwise
-
 import numpy as np
 import polars as pl
 
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Plan
+from scorestream.engine.ranges import merged
 from scorestream.engine.running_sums import RunningSums
 from scorestream.engine.spans import FIRST, STOP
 
@@ -27,19 +25,3 @@ def changed_periods(plan: Plan, delta_log: pl.DataFrame) -> list[range]:
     changed = np.any([(spans[name] != 0).to_numpy() for name in plan.measures], axis=0)
     edges = (spans[edge].to_numpy()[changed].tolist() for edge in (FIRST, STOP))
     return merged(set(map(range, *edges)), most=_MOST_RANGES) or [range(NEVER, NEVER)]
-
-
-def merged(parts: Iterable[range], *, gap: int = 0, most: int | None = None) -> list[range]:
-    """The same numbers, in ranges that are in order and do not touch.
-
-    Gaps of up to `gap` are closed, and then the narrowest others until there are at `most` so many ranges.
-    """
-    found: list[range] = []
-    for part in sorted(filter(None, parts), key=lambda part: part.start):
-        if found and part.start <= found[-1].stop + gap:
-            found[-1] = range(found[-1].start, max(found[-1].stop, part.stop))
-        else:
-            found.append(part)
-    if most is None or len(found) <= most:
-        return found
-    return merged(found, gap=sorted(after.start - before.stop for before, after in pairwise(found))[-most])

@@ -7,8 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from scorestream.engine.history import with_names
-from scorestream.engine.numbering import Numbers, begins, replaced, rows_at
+from scorestream.engine.numbering import begins, replaced, rows_at
 from scorestream.engine.periods import NEVER
+from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import RECORD, UNKEPT, UNKNOWN, same
 
 FIRST = "::first"
@@ -58,7 +59,7 @@ def with_steps(spans: pl.DataFrame, steps: pl.DataFrame, zeros: Iterable[str]) -
     records = spans[RECORD].to_numpy().astype(np.int64) * SLOTS
     first, stop = records + spans[FIRST].to_numpy(), records + spans[STOP].to_numpy()
     low, high = slots.searchsorted(first, "right"), slots.searchsorted(stop)
-    rows, taken = _ranges(low - 1, high)
+    rows, taken = np.repeat(np.arange(len(low)), high - low + 1), numbers_between(low - 1, high)
     edges = np.concatenate([[-1], slots, [2**62]])
     began, ends, records = edges[taken + 1], edges[taken + 2], records[rows]
     before = steps.clear(1).with_columns(pl.lit(0).cast(steps.schema[name]).alias(name) for name in zeros)
@@ -72,13 +73,6 @@ def with_steps(spans: pl.DataFrame, steps: pl.DataFrame, zeros: Iterable[str]) -
     )
     doubts = [with_names(name, pl.lit(theirs[name])) for name in (UNKNOWN, UNKEPT) if theirs[name].count()]
     return spans.with_columns(doubts) if doubts else spans
-
-
-def _ranges(starts: Numbers, stops: Numbers) -> tuple[Numbers, Numbers]:
-    """For each number in each of the ranges: the range's row, and the number."""
-    lengths = stops - starts
-    rows = np.repeat(np.arange(len(starts)), lengths)
-    return rows, np.arange(len(rows)) + (starts - lengths.cumsum() + lengths)[rows]
 
 
 def period_by_period(spans: pl.DataFrame, most: int = 500_000) -> Iterable[pl.DataFrame]:

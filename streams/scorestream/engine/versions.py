@@ -1,6 +1,6 @@
 """The version frame: one row a change, with the columns below beside the table's typed fields."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 
@@ -111,6 +111,26 @@ class Versions:
 def key_of(fields: Iterable[str]) -> pl.Expr:
     """The key that these fields spell; null if one of them is empty."""
     return pl.map_batches(list(fields), key_text, pl.String, is_elementwise=True)
+
+
+def gives_part_of(versions: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
+    """Whether a version has a value for some of the fields, and leaves another as it was."""
+    if len(fields) == 1 or ABSENT not in versions.columns:
+        return pl.repeat(False, len(versions), eager=True)
+    return versions.select(lists(ABSENT, fields) & pl.any_horizontal(pl.col(fields).is_not_null())).to_series()
+
+
+def keys_named(versions: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
+    """All keys that the fields of these whole histories spell once absent ones are filled in, and perhaps others."""
+    keys = versions.select(key_of(fields)).to_series()
+    if not (is_partial := gives_part_of(versions, fields)).any():
+        return keys
+    partial = versions.select(KEY, ABSENT, *fields).filter(is_partial).unique()
+    for name in fields:
+        lacking, values = lists(ABSENT, [name]), versions.select(KEY, name).unique()
+        filled = partial.filter(lacking).drop(name).join(values, on=KEY)
+        partial = pl.concat([partial.filter(~lacking), filled], how="diagonal")
+    return pl.concat([keys.cast(pl.String), partial.select(key_of(fields)).to_series()])
 
 
 def key_text(parts: Iterable[pl.Series]) -> pl.Series:

@@ -5,10 +5,12 @@ rest on its own fields. It is made when it is first needed, kept in the state fo
 have changed once those are many.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
+import sqlalchemy as sa
 
 from scorestream.engine import linear
 from scorestream.engine.conditions import conjuncts
@@ -23,8 +25,10 @@ from scorestream.engine.versions import AT, KEY, KIND, Kind, Versions
 from scorestream.model.expressions.build import all_of
 from scorestream.model.expressions.tree import Bound, Node, bounds, fields
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import segments
-from scorestream.storage.lsm.files import label_of
+from scorestream.storage import segments, streams
+from scorestream.storage.lsm.files import Arrays, Damaged, MappedFile, label_of
+from scorestream.storage.lsm.runs import arrays_of
+from scorestream.storage.lsm.state_store import StateStore
 from scorestream.storage.lsm.tree import digest
 from scorestream.storage.sharding import NUMBERS, Records, numbers_of, united
 from scorestream.storage.state import StateView
@@ -39,11 +43,17 @@ _LEAST_SAVED = 10_000  # records
 class _Index:
     """Of one key range."""
 
+    epoch: object  # the state store's
     through: int  # the segment
-    periods: pl.DataFrame  # _RECORD, FIRST and STOP
+    held: Arrays | MappedFile
+
+    @property
+    def periods(self) -> pl.DataFrame:
+        """_RECORD, FIRST and STOP. Raises `Damaged`."""
+        return pl.DataFrame(dict(arrays_of(self.held)))
 
     def estimated_size(self) -> float:
-        return self.periods.estimated_size()
+        return 0 if isinstance(self.held, MappedFile) else self.periods.estimated_size()
 
 
 def candidates(snapshot: Snapshot, source: str, window: range) -> Records:
@@ -54,44 +64,61 @@ def candidates(snapshot: Snapshot, source: str, window: range) -> Records:
     plan = _loose_plan(snapshot, source)
     scored = min(snapshot.segments(source))
     found = []
-    with snapshot.state_view(plan.projection) as view:
-        ranges = view.own.key_ranges(NUMBERS, 0, _VERSIONS_A_FILE)
+    with snapshot.state_view(plan.projection) as view, snapshot.reader.store.read() as latest:
+        # An index may be later than the snapshot, and then all that has changed in between must be known.
+        state, connection = view.own, snapshot.connection
+        if (stream := streams.find(latest, state.stream)) and stream.head > state.head:
+            state.catch_up(connection := latest, stream.head)
+        ranges = state.key_ranges(NUMBERS, 0, _VERSIONS_A_FILE)
         kind = f"periods-{digest(plan.fingerprint)}-"
-        current = f"{kind}{view.own.purged:x}-{len(ranges)}-"
-        for name in view.own.folder.names():
+        current = f"{kind}{state.purged:x}-{len(ranges)}-"
+        for name in state.folder.names():
             if name.startswith(kind) and not name.startswith(current):
-                view.own.folder.remove(name)
+                state.folder.remove(name)
         for keys in ranges:
-            index = _current(snapshot, plan, view, keys, f"{current}{keys.start:x}-")
-            records, first, stop = index.periods
+            through, (records, first, stop) = _current(
+                snapshot, connection, plan, view, keys, f"{current}{keys.start:x}-"
+            )
             found.append(records.filter((first < window.stop) & (stop > window.start)).to_numpy())
-            found += view.touched(min(index.through, scored), [keys])
+            found += view.touched(min(through, scored), [keys])
     return united(found)
 
 
-def _current(snapshot: Snapshot, plan: Plan, view: StateView, keys: range, start: str) -> _Index:
-    """`start` is how the labels of its files begin."""
+def _current(
+    snapshot: Snapshot, connection: sa.Connection, plan: Plan, view: StateView, keys: range, start: str
+) -> tuple[int, pl.DataFrame]:
+    """The index's segment and its periods. `start` is how the labels of its files begin."""
     state, cache, slot = view.own, snapshot.reader.cache, (view.own.stream, start)
-    index: _Index | None = cache.last(slot) or _saved(snapshot, view, start)
+    index, periods = _usable(state, cache.last(slot))
+    if not index:
+        index, periods = _usable(state, _saved(connection, state, start))
     changed = united(view.touched(index.through if index else 0, [keys]))
     if not index or len(changed) > _MOST_CHANGED:
-        kept = [index.periods.filter(~pl.col(_RECORD).is_in(pl.Series(changed).implode()))] if index else []
+        kept = [periods.filter(~pl.col(_RECORD).is_in(pl.Series(changed).implode()))] if index else []
         made = map(partial(_periods_of, snapshot, plan), view.portions([changed], coded=True))
-        index = _Index(state.head, pl.concat([*kept, *made], rechunk=True))
-        if len(index.periods) >= _LEAST_SAVED:
+        periods, file = pl.concat([*kept, *made], rechunk=True), None
+        if len(periods) >= _LEAST_SAVED:
             state.folder.remove_labelled(start)
-            label = f"{start}{state.head:x}-{segments.stamp(snapshot.connection, state.stream, state.head) or 0:x}"
-            if file := state.folder.save(label, index.periods.to_dict()):
-                index = _Index(state.head, pl.DataFrame(dict(file.arrays())))
-    return cache.recall(slot, index.through, lambda: index)
+            label = f"{start}{state.head:x}-{segments.stamp(connection, state.stream, state.head) or 0:x}"
+            file = state.folder.save(label, periods.to_dict())
+        index = _Index(state.epoch, state.head, file or periods.to_dict())
+    cache.recall(slot, id(index), lambda: index)
+    return index.through, periods
 
 
-def _saved(snapshot: Snapshot, view: StateView, start: str) -> _Index | None:
-    state = view.own
+def _usable(state: StateStore, index: _Index | None) -> tuple[_Index | None, pl.DataFrame]:
+    """With its periods, unless it is damaged, from before a restore, or later than the state store."""
+    if index and index.epoch == state.epoch and index.through <= state.head:
+        with suppress(Damaged):
+            return index, index.periods
+    return None, pl.DataFrame()
+
+
+def _saved(connection: sa.Connection, state: StateStore, start: str) -> _Index | None:
     for label in (label_of(name) for name in state.folder.names() if name.startswith(start)):
         through, stamp = (int(word, 16) for word in label.removeprefix(start).split("-"))
-        if segments.stamp(snapshot.connection, state.stream, through) == stamp and (file := state.folder.read(label)):
-            return _Index(through, pl.DataFrame(dict(file.arrays())))
+        if segments.stamp(connection, state.stream, through) == stamp and (file := state.folder.read(label)):
+            return _Index(state.epoch, through, file)
     return None
 
 

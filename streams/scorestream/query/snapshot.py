@@ -77,7 +77,7 @@ class Reader:
                 yield snapshot
 
     def sweep(self) -> None:
-        """Lets go of dropped streams and erased records, here and in the state folder. Call it now and then."""
+        """Lets go of dropped streams, and clears erased records from the state folder. Call it now and then."""
         with self.store.read() as connection:
             every = streams.every(connection)
         with self.state_lock:

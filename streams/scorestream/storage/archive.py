@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 import sqlalchemy as sa
 
+from scorestream.engine.ranges import merged
 from scorestream.storage.frames import Packed
 from scorestream.storage.schema import metadata, next_number
 
@@ -99,7 +100,7 @@ def cover(connection: sa.Connection, form: int, held: Spans, offered: Mapping[in
     rows = [
         {"form": form, "log": input_id, "start": span.start, "stop": span.stop}
         for input_id, new in offered.items()
-        for span in _joined([*held.get(input_id, ()), new])
+        for span in merged([*held.get(input_id, ()), new])
     ]
     if rows:
         connection.execute(spans.delete().where(spans.c.form == form, spans.c.log.in_(offered)))
@@ -150,13 +151,3 @@ def replace(connection: sa.Connection, old: Mapping[Block, bytes], new: Packed) 
 
 def _at(block: Block) -> tuple[sa.ColumnElement[bool], ...]:
     return blocks.c.form == block.form, blocks.c.number == block.number
-
-
-def _joined(some: list[range]) -> list[range]:
-    joined: list[range] = []
-    for span in sorted(some, key=lambda one: one.start):
-        if joined and span.start <= joined[-1].stop:
-            joined[-1] = range(joined[-1].start, max(joined[-1].stop, span.stop))
-        else:
-            joined.append(span)
-    return joined

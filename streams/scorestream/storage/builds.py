@@ -8,8 +8,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from scorestream.engine.periods import NEVER
+from scorestream.engine.ranges import merged
 from scorestream.storage.schema import Instant, metadata, next_number
-from scorestream.storage.sharding import SHARDS, joined, range_of
+from scorestream.storage.sharding import SHARDS, range_of
 
 builds = sa.Table(
     "builds",
@@ -106,7 +107,7 @@ class Build:
                 found[ahead.segment].append(range(keys.start, ahead.boundary))
                 keys = range(ahead.boundary, keys.stop)
             found[cursor.segment].append(keys)
-        return {segment: joined(ranges) for segment, ranges in found.items()}
+        return {segment: merged(ranges) for segment, ranges in found.items()}
 
 
 def every(connection: sa.Connection, only: Collection[int] | None = None) -> dict[int, Build]:

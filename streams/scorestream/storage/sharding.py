@@ -58,17 +58,6 @@ def overlap(one: range, other: range) -> range:
     return range(max(one.start, other.start), min(one.stop, other.stop))
 
 
-def joined(ranges: Iterable[range]) -> list[range]:
-    """The same numbers in as few ranges as can be, in order."""
-    found: list[range] = []
-    for one in sorted(ranges, key=lambda one: one.start):
-        if found and one.start <= found[-1].stop:
-            found[-1] = range(found[-1].start, max(found[-1].stop, one.stop))
-        else:
-            found.append(one)
-    return found
-
-
 def divided(keys: range, amount: float, most: float) -> list[range]:
     """Parts that each hold at most `most` of an amount that is spread evenly. They end at multiples of a power of 2."""
     if amount <= most:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from scorestream.engine.cell_limit import referred_items
 from scorestream.engine.projection import Children, Projection
-from scorestream.engine.versions import SEGMENT, Versions, key_of
+from scorestream.engine.versions import SEGMENT, Versions, keys_named
 from scorestream.model.expressions.tree import Type
 from scorestream.storage.database import Store
 from scorestream.storage.lsm.state_store import StateStore, Thin
@@ -78,7 +78,7 @@ class StateView:
     ) -> Versions:
         own = self.stores[projection.table].versions(records, thin, coded)
         referred = {
-            name: self._gathered(target, self.stores[target.table].named(own.select(key_of(fields)).to_series()))
+            name: self._gathered(target, self.stores[target.table].named(keys_named(own, fields)))
             for name, (fields, target) in projection.references.items()
         }
         for name, children in projection.children.items():
@@ -109,7 +109,7 @@ class StateView:
             if before and any(at != before[-1] for segment, at in earliest.items() if segment > after):
                 yield parents.changed(0)
                 return
-            yield parents.named(versions.select(key_of(children.fields)).to_series())
+            yield parents.named(keys_named(versions, children.fields))
 
 
 def smaller_portions(records: Records, versions: Versions) -> list[Records]:

@@ -13,7 +13,7 @@ _ERASED = "::erased"  # the segment that erased the version's record
 
 @dataclass
 class _Scan:
-    purged: int
+    epoch: object
     through: int = 0  # the last segment that has been looked at
     # The undated versions that are the earliest at some segment, or would be but for an erased one.
     rows: pl.DataFrame = field(default_factory=pl.Schema(dict.fromkeys((SEGMENT, AT, _ERASED), pl.Int64)).to_frame)
@@ -27,8 +27,8 @@ def earliest_undated(store: StateStore, some: pl.DataFrame) -> dict[int, int]:
     if FLAGS not in some.columns or not some.select(flagged(Flag.UNDATED).any()).item():
         return {}
     scan = _scans.get(store)
-    if not scan or scan.purged != store.purged or not _extended(scan, store):
-        _extended(scan := _Scan(store.purged), store)
+    if not scan or scan.epoch != store.epoch or not _extended(scan, store):
+        _extended(scan := _Scan(store.epoch), store)
         _scans[store] = scan
     rows, found = scan.rows.rows(), {}
     for segment in sorted({number for first, _, erased in rows for number in (first, erased) if number}):

@@ -85,7 +85,7 @@ def _conclude(store: Store, clock: Clock, served: Generation, request: Wanted) -
     if is_erasure:
         drop_cancelled(store)
         clear_traces(store, clock, table)
-        sweep(store)
+        sweep(store, erased=True)
         store.vacuum()
     with store.write() as connection:
         erasures.fulfil(connection, request)

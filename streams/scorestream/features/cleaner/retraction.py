@@ -41,28 +41,32 @@ def mark(store: Store, stream: int) -> None:
 
 def purge(store: Store, stream: Stream, marked: int) -> None:
     """For when every build has scored the segment `marked`. It writes briefly, a segment at a time."""
-    while not _purged(store, stream, marked):
-        pass
+    after: int | None = 0
+    while after is not None:
+        after = _purge_after(store, stream, marked, after)
 
 
-def _purged(store: Store, stream: Stream, marked: int) -> bool:
-    """False if a segment changed meanwhile. The marks go last, so that no scorer sees a record without its mark."""
+def _purge_after(store: Store, stream: Stream, marked: int, after: int) -> int | None:
+    """If a segment changed meanwhile, gives the one up to which it is done, since the latest change all the time.
+
+    The marks go last, so that no scorer sees a record without its mark.
+    """
     with store.read() as connection:
-        sizes = segments.sizes(connection, stream.id)
+        sizes = segments.sizes(connection, stream.id, after)
         if not (last := next((number for number in sizes if number >= marked), None)):
-            return True
+            return None
         marks = segments.whole(connection, stream.id, last)
         keys = marks.filter(pl.col(KIND) == Kind.ERASURE, pl.col(SEGMENT) == marked)[KEY]
         if keys.is_empty():
-            return True
+            return None
         is_erased = pl.col(KEY).is_in(keys.implode()) & (pl.col(KIND) != Kind.TRUNCATE)
-        every = zip(filter(sizes.get, sizes), segments.read(connection, stream.id, [KEY, KIND]), strict=True)
+        every = zip(filter(sizes.get, sizes), segments.read(connection, stream.id, [KEY, KIND], after), strict=True)
         holders = [number for number, versions in every if len(versions.filter(is_erased))]
         for number in sorted(holders, key=lambda number: number == last):
             left = segments.by_shard(segments.whole(connection, stream.id, number).filter(~is_erased), store.shared)
             with store.write() as writing:
                 if not segments.replace(writing, stream.id, {number: sizes[number]}, left):
-                    return False
+                    return max((done for done in sizes if done < min(number, last)), default=after)
                 for key in keys if number == last else ():
                     purges.add(writing, stream.id, key)
-    return True
+    return None

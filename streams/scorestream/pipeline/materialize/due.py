@@ -5,10 +5,10 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from scorestream.clock import SECOND
-from scorestream.engine.changed_periods import merged
 from scorestream.engine.deltas import ALWAYS
 from scorestream.engine.fingerprint import stored_identity
 from scorestream.engine.periods import NEVER
+from scorestream.engine.ranges import merged
 from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.resolve import breakdowns_of, components_of
 from scorestream.pipeline.materialize import scope

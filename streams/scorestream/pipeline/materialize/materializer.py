@@ -8,8 +8,8 @@ from functools import cache
 from itertools import pairwise
 
 from scorestream.clock import SECOND
-from scorestream.engine.changed_periods import merged
 from scorestream.engine.deltas import ALWAYS
+from scorestream.engine.ranges import merged
 from scorestream.errors import ScorestreamError
 from scorestream.pipeline.clock_check import check_clock
 from scorestream.pipeline.failures import contained

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from scorestream.clock import DAY, to_instant
-from scorestream.engine.changed_periods import merged
 from scorestream.engine.deltas import net
 from scorestream.engine.numbering import Numbers
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import DOMAIN, PERIOD, precomputed_plan
+from scorestream.engine.ranges import merged
 from scorestream.model.definitions.model import Definitions, memoized
 from scorestream.model.definitions.resolve import breakdowns_of, components_of, precomputed_groupings
 from scorestream.model.expressions.tree import Bound, bounds

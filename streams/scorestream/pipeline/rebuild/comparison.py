@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from scorestream.engine.changed_periods import merged
 from scorestream.engine.numbering import Numbers, rows_at
 from scorestream.engine.plan import PERIOD
+from scorestream.engine.ranges import merged
 from scorestream.engine.totals import VALUE
 from scorestream.pipeline.materialize import scope
 from scorestream.pipeline.materialize.cells import Change

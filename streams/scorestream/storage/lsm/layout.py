@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from scorestream.engine.ranges import merged
 from scorestream.storage.lsm.runs import Run
-from scorestream.storage.sharding import NUMBERS, divided, joined, overlap
+from scorestream.storage.sharding import NUMBERS, divided, overlap
 
 _MERGED_AT_ONCE = 8
 _LEAST_GROWTH = 6  # of the oldest among them, so that a version is rewritten only a few times
@@ -59,7 +60,7 @@ def stacks(runs: Iterable[Run], wanted: Sequence[range] = (NUMBERS,), head: int 
     by_segments: dict[tuple[int, int], list[Run]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.label.start, -run.label.stop, _place(run))):
         by_segments[run.label.after, run.label.through].append(run)
-    covered = {segments: joined(run.keys for run in own) for segments, own in by_segments.items()}
+    covered = {segments: merged(run.keys for run in own) for segments, own in by_segments.items()}
     edges = sorted({edge for ranges in (wanted, *covered.values()) for one in ranges for edge in (one.start, one.stop)})
     found = []
     for keys in (range(*pair) for pair in pairwise(edges) if any(pair[0] in one for one in wanted)):
@@ -81,7 +82,7 @@ def parts_of(some: Iterable[Stack]) -> list[Part]:
     ranges: dict[tuple[Run, int], list[range]] = defaultdict(list)
     for part in (part for stack in some for level in stack.levels for part in level.parts):
         ranges[part.run, part.after].append(part.keys)
-    return [Part(run, keys, after) for (run, after), own in ranges.items() for keys in joined(own)]
+    return [Part(run, keys, after) for (run, after), own in ranges.items() for keys in merged(own)]
 
 
 def gaps(some: Iterable[Stack]) -> dict[tuple[int, int], list[range]]:
@@ -91,7 +92,7 @@ def gaps(some: Iterable[Stack]) -> dict[tuple[int, int], list[range]]:
         for level in stack.levels:
             if not level.parts:
                 found[level.after, level.through].append(stack.keys)
-    return {segments: joined(ranges) for segments, ranges in found.items()}
+    return {segments: merged(ranges) for segments, ranges in found.items()}
 
 
 def next_merge(some: Iterable[Stack]) -> Merge | None:
@@ -102,7 +103,7 @@ def next_merge(some: Iterable[Stack]) -> Merge | None:
             due[levels[0].after, levels[-1].through].append(Stack(stack.keys, levels))
     merges = []
     for (after, through), own in due.items():
-        whole = Merge(joined(stack.keys for stack in own)[0], after, through, parts_of(own))
+        whole = Merge(merged(stack.keys for stack in own)[0], after, through, parts_of(own))
         merges.append(_within(whole, whole.keys))
     if not merges:
         return None

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from scorestream.engine.numbering import Codebook, begins, rows_at, sorting
+from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import KEY, OPTIONAL, SEGMENT
 from scorestream.storage.lsm.files import Arrays, MappedFile
 from scorestream.storage.sharding import Records, numbers_of, rows_in
@@ -91,7 +92,7 @@ class Run:
             return slice(0, 0)
         if places[-1] - places[0] == len(places) - 1:
             return slice(int(starts[places[0]]), int(starts[places[-1] + 1]))
-        return rows_between(starts[places].astype(np.int64), starts[places + 1].astype(np.int64))
+        return numbers_between(starts[places].astype(np.int64), starts[places + 1].astype(np.int64))
 
     def rows_within(self, keys: range) -> slice:
         arrays = self.arrays
@@ -134,12 +135,6 @@ class Taken(NamedTuple):
 
     rows: pl.DataFrame
     texts: Mapping[str, pl.Series]
-
-
-def rows_between(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.int64]:
-    counts = stops - starts
-    rows: NDArray[np.int64] = np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
-    return rows
 
 
 def arrays_of(held: Arrays | MappedFile) -> Arrays:

@@ -10,14 +10,15 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.numbering import decoded, replaced
-from scorestream.engine.versions import KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, Kind, key_of
+from scorestream.engine.ranges import merged, numbers_between
+from scorestream.engine.versions import ABSENT, KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, Kind, gives_part_of, key_of
 from scorestream.model.expressions.tree import DTYPES, Type
 from scorestream.storage import segments, sharding
 from scorestream.storage.database import Store, StoreAway
 from scorestream.storage.lsm import layout
 from scorestream.storage.lsm.files import Arrays, Damaged
 from scorestream.storage.lsm.layout import Part
-from scorestream.storage.lsm.runs import Label, Run, arrays_of, rows_between, stacked
+from scorestream.storage.lsm.runs import Label, Run, arrays_of, stacked
 from scorestream.storage.lsm.tree import Tree, digest, folder_for, truncates_of
 from scorestream.storage.sharding import NUMBERS, SHARDS, Records, inside, overlap, range_of, shards_of, united
 
@@ -27,6 +28,7 @@ _ROWS_AT_ONCE = 250_000
 _RECORDS_AT_ONCE = 50_000
 _STORED_AT_ONCE = 8 << 20  # bytes of segments, for wide versions
 _MERGED_FOR_EACH = 5  # versions that may be merged for each that was loaded, which is more than is needed
+_ANY_RECORD = 0  # stands in an index for whatever a version refers to that gives only a part of the key
 
 _T = TypeVar("_T")
 
@@ -54,10 +56,15 @@ class StateStore:
 
         Unless `wholly`, it loads a bounded amount, and gives False if some is left.
         """
-        self._connection, self.head, self._ranges = connection, head, sharding.joined(map(range_of, shards))
+        self._connection, self.head, self._ranges = connection, head, merged(map(range_of, shards))
         self.purged = self._tree.refresh(connection)
         self._arrange()
         return self._fill(connection, wholly)
+
+    @property
+    def epoch(self) -> object:
+        """What was worked out from the versions up to some segment holds for as long as this stays the same."""
+        return self._tree.timeline, self.purged
 
     def key_ranges(self, keys: range, after: int, most: int) -> list[range]:
         """Parts of the key range, each with about `most` versions from the segments after `after`, or fewer."""
@@ -84,14 +91,19 @@ class StateStore:
         return sharding.named(keys)
 
     def referring(self, fields: tuple[str, ...], records: Records) -> Records:
-        """Our records of which some version's `fields` are the key of one of `records`, which are another table's."""
+        """Our records of which some version's `fields` are the key of one of `records`, which are another table's.
+
+        A record with a version that gives only some of the fields may refer to any.
+        """
         self._indexed.add(fields)
+        if len(fields) > 1 and len(records):
+            records = united([records, np.array([_ANY_RECORD], np.uint32)])
 
         def found() -> Iterator[Records]:
             for run, keys, _ in self._parts if len(records) else ():
                 index = self._index(run, fields)
                 theirs, ours = index["theirs"].to_numpy(), index["ours"].to_numpy()
-                rows = rows_between(theirs.searchsorted(records), theirs.searchsorted(records, "right"))
+                rows = numbers_between(theirs.searchsorted(records), theirs.searchsorted(records, "right"))
                 yield inside(np.sort(ours[rows]), keys)
 
         return self._mending(lambda: united(found()))
@@ -221,9 +233,12 @@ def _schema(columns: Mapping[str, Type]) -> dict[str, pl.DataType]:
 
 def _sorted_by_reference(run: Run, fields: Mapping[str, pl.DataType]) -> Arrays:
     pairs = np.empty(0, np.uint64)
-    if taken := run.take(run.rows_within(run.keys), [KEY, *fields], range(run.label.through + 1)):
-        keys = decoded(stacked([taken], fields)).select(key_of(fields)).to_series()
+    if taken := run.take(run.rows_within(run.keys), [KEY, ABSENT, *fields], range(run.label.through + 1)):
+        versions = decoded(stacked([taken], fields))
+        keys, ours = versions.select(key_of(fields)).to_series(), run.numbers()
         given = keys.is_not_null().to_numpy()
         theirs = sharding.numbers_of(keys.drop_nulls()).astype(np.uint64)
-        pairs = np.unique(theirs << np.uint64(32) | run.numbers()[given])
+        pairs = theirs << np.uint64(32) | ours[given]
+        unsure = ours[gives_part_of(versions, list(fields)).to_numpy()].astype(np.uint64)
+        pairs = np.unique(np.append(pairs, np.uint64(_ANY_RECORD << 32) | unsure))
     return {"theirs": pl.Series((pairs >> np.uint64(32)).astype(np.uint32)), "ours": pl.Series(pairs.astype(np.uint32))}

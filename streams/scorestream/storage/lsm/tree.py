@@ -44,8 +44,11 @@ def digest(*parts: object) -> str:
     return xxh3_64_hexdigest(repr(parts).encode(errors="backslashreplace"))
 
 
-def sweep(store: Store) -> None:
-    """Clears the state folder of the streams that the store has dropped, and of erased records."""
+def sweep(store: Store, *, erased: bool = False) -> None:
+    """Clears the state folder of the streams that the store has dropped, and of erased records.
+
+    Just after records were `erased`, it also removes the files of which no run can tell whether they hold any.
+    """
     paths: list[Path] = []
     with suppress(OSError):
         paths = [path for path in state_folder(store).glob("*-*") if path.name.partition("-")[0].isdecimal()]
@@ -56,6 +59,8 @@ def sweep(store: Store) -> None:
                 folder.destroy()
                 continue
             last = purges.since(connection, stream)
+            if erased:
+                _remove_all_but_runs(folder)
             folder.remove_unfinished()
             labels = [label for name in folder.names() if (label := Label.parse(label_of(name)))]
             if any(_pending(label, last) for label in labels):
@@ -69,6 +74,8 @@ class Tree:
         self.stream, self.folder, self._store = stream, folder, store
         self.runs: list[Run] = []
         self._purges: list[Purge] = []
+        self._furthest: Label | None = None  # of all the runs that it has held in this timeline
+        self.timeline = object()  # another once the store has gone back, so that what was made of the runs is void
         self._seen: set[str] = set()  # the folder's files, when it was last listed
 
     def refresh(self, connection: sa.Connection) -> int:
@@ -102,7 +109,7 @@ class Tree:
         if saved or sum(run.size for run in runs) >= LEAST_SAVED:
             runs = [Run(run.label, self.folder.save(str(run.label), run.arrays) or run.held) for run in runs]
             self._seen |= {run.file.path.name for run in runs if run.file}
-        self.runs += runs
+        self._hold(runs)
         if any(_pending(run.label, self._purges) for run in runs):  # they were read from an older snapshot
             self._purge()
 
@@ -114,10 +121,11 @@ class Tree:
         self._tidy()
 
     def discard(self, damaged: Damaged) -> None:
-        if not damaged.gone:
+        if damaged.gone:
+            self._seen.discard(damaged.path.name)
+        else:  # it stays seen, since the folder may be read-only
             log.warning("The state file %s is damaged; its versions are read from the store again", damaged.path)
             self.folder.remove(damaged.path.name)
-        self._seen.discard(damaged.path.name)
         self.runs = [run for run in self.runs if not run.file or run.file.path != damaged.path]
         for run in self.runs:
             run.indexes.clear()
@@ -126,9 +134,15 @@ class Tree:
     def _last_purge(self) -> int:
         return self._purges[-1].stamp if self._purges else 0
 
+    def _hold(self, runs: list[Run]) -> None:
+        self.runs += runs
+        for run in runs:
+            if not self._furthest or run.label.through > self._furthest.through:
+                self._furthest = run.label
+
     def _is_current(self, connection: sa.Connection) -> bool:
         """A restore takes the store back to an earlier commit, so the latest run's stamp vouches for all."""
-        last = max((run.label for run in self.runs), key=lambda label: label.through, default=None)
+        last = self._furthest
         return not last or segments.stamp(connection, self.stream, last.through) == last.stamp
 
     def _check(self, connection: sa.Connection, new: list[str]) -> None:
@@ -142,17 +156,20 @@ class Tree:
             return stamp(label.through) == label.stamp and label.purged in purged
 
         self._remove([run for run in self.runs if not holds(run.label)])
+        if self._furthest and stamp(self._furthest.through) != self._furthest.stamp:
+            self.timeline = object()
+            self._furthest = max((run.label for run in self.runs), key=lambda label: label.through, default=None)
         held = {run.file.path.name for run in self.runs if run.file}
         for name in new:
             if not (label := Label.parse(label_of(name))) or not holds(label):
                 self.folder.remove(name)
             elif name not in held and (file := self.folder.open(name)):
-                self.runs.append(Run(label, file))
+                self._hold([Run(label, file)])
 
     def _purge(self) -> None:
         for run in list(self.runs):
             if pending := _pending(run.label, self._purges):
-                self.folder.remove_unfinished(older_than=0)
+                _remove_all_but_runs(self.folder)
                 try:
                     self._rewrite(run, pending)
                 except Damaged:
@@ -191,6 +208,16 @@ def truncates_of(parts: Iterable[Part]) -> pl.DataFrame:
     by_segments = {(part.after, part.run.label.through): part for part in parts if part.run.label.truncates}
     frames = [part.run.truncates().filter(pl.col(SEGMENT) > part.after) for part in by_segments.values()]
     return pl.concat(frames, how="diagonal").unique(maintain_order=True) if frames else pl.DataFrame()
+
+
+def _remove_all_but_runs(folder: Folder) -> None:
+    """A run's indexes stay with it."""
+    folder.remove_unfinished(older_than=0)
+    names = folder.names()
+    indexes = tuple(f"index-{label_of(name)}-" for name in names if name.startswith("run-"))
+    for name in names:
+        if not name.startswith(("run-", *indexes)):
+            folder.remove(name)
 
 
 def _versions(parts: Iterable[Part]) -> pl.DataFrame:
