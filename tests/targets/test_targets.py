@@ -64,6 +64,17 @@ def test_the_command(desk, cli):
     assert (code, "takings" in error) == (2, True)
 
 
+def test_the_command_shows_the_digits_of_a_narrow_miss(tmp_path, cli):
+    with Desk(tmp_path, definitions("targets: {near: {indicator: takings, value: 70.001}}")) as desk:
+        desk.collect(sales([70]))
+        assert cli("targets", "--to", "2024-05-31", env=desk.env).stdout.split()[-5:-1] == [
+            "70.0",
+            "70.001",
+            "-0.001",
+            "no",
+        ]
+
+
 def test_a_limited_reader_sees_the_targets_of_their_domains(desk):
     with client_of(desk) as client:
         assert client.get("/api/targets", headers=bearer(desk, "viewer")).json()["total"] == 5

@@ -165,6 +165,12 @@ def test_a_refresh_keeps_the_legend_and_says_when_it_is_held_up(page, shop):
     expect(live.get_by_text("Live")).to_be_hidden()
 
 
+def test_the_commands_give_the_same(shop, cli):
+    week = cli("records", "placed", "--period", "2023-W52", "--series", "By week SUM", "--offset", "44", env=shop.env)
+    assert "1225-44" in week.stdout and "from 66 records; the list is cut at 45" in week.stderr
+    assert "in 2023-12-25" in cli("why", "placed", "--period", "2024-01-01", "--compare", "usual", env=shop.env).stderr
+
+
 def test_the_api_gives_the_same(shop):
     with client_of(shop) as client:
         for compare, change, other in (("previous", 49, "2023-12-31"), ("usual", 0, "2023-12-25")):
