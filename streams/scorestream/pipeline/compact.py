@@ -25,11 +25,12 @@ from scorestream.storage.generations import Generation
 from scorestream.storage.levels import BY_PERIOD, Levels
 from scorestream.storage.merging import Merger
 
-_MANY_BLOCKS = 16
+_MANY_BLOCKS, _MANY_SMALL_BLOCKS = 16, 128  # compacting costs about as much for a few rows as for thousands
 _ROWS_AT_ONCE = 500_000
 _ROWS_AT_REST = 5_000  # every reader rolls up the delta log, so more do not stay there once scoring pauses
 _MANY_SEGMENTS = 32
 _FULL_SEGMENT = 100_000
+_LEAST_GROWTH = 4  # of the oldest in a merge, so that a version is rewritten only a few times
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +40,7 @@ def compact_deltas(store: Store, *, wholly: bool = False, at_rest: bool = False)
     with store.read() as connection:
         owners = {build: (g, source) for g in generations.active(connection) for source, build in g.builds.items()}
         delta_logs = {build: aggregates.contents(connection, build, [DELTA_LOG]) for build in owners}
-    many_blocks, many_rows = 1 if wholly else _MANY_BLOCKS, _ROWS_AT_REST if at_rest else _ROWS_AT_ONCE
-    due = [
-        build
-        for build, blocks in delta_logs.items()
-        if len(blocks) >= many_blocks or sum(block.rows for block in blocks) >= many_rows
-    ]
+    due = [build for build, blocks in delta_logs.items() if blocks and (wholly or _is_long(blocks, at_rest))]
 
     def compact_one(build: int) -> bool:
         try:
@@ -56,6 +52,12 @@ def compact_deltas(store: Store, *, wholly: bool = False, at_rest: bool = False)
 
     with ThreadPoolExecutor(2 if wholly else 1, "compaction") as threads:  # wholly, it is what a command waits for
         return any(list(threads.map(compact_one, due)))
+
+
+def _is_long(delta_log: list[Block], at_rest: bool) -> bool:
+    rows = sum(block.rows for block in delta_log)
+    many_blocks = _MANY_BLOCKS if rows >= _ROWS_AT_REST else _MANY_SMALL_BLOCKS
+    return len(delta_log) >= many_blocks or rows >= (_ROWS_AT_REST if at_rest else _ROWS_AT_ONCE)
 
 
 def _compact_build(store: Store, generation: Generation, source: str) -> bool:
@@ -168,11 +170,13 @@ def merge_segments(store: Store, passed: dict[int, int] | None = None) -> bool:
     return merged
 
 
-def merge_archive(store: Store, least: int = _MANY_SEGMENTS) -> bool:
-    """Merges small blocks in each of the archive's forms that has at `least` so many. False if none has."""
+def merge_archive(store: Store, *, wholly: bool = False) -> bool:
+    """Merges small blocks in each of the archive's forms that has many, or `wholly` any two. False if none has."""
     with store.read() as connection:
         small = archive.small_blocks(connection)
-    runs = [some for _, blocks in groupby(small, lambda block: block.form) if len(some := list(blocks)) >= least]
+    by_form = [list(blocks) for _, blocks in groupby(small, lambda block: block.form)]
+    alike = by_form if wholly else [some[_first_alike([block.rows for block in some]) :] for some in by_form]
+    runs = [some for some in alike if len(some) >= (2 if wholly else _MANY_SEGMENTS)]
     for some in runs:
         old, size = {}, 0
         with store.read() as connection:
@@ -192,7 +196,7 @@ def tidy_archive(store: Store) -> None:
     """Before the archive is decoded, which costs about as much for a block of one message as for one of a thousand."""
     while merge_archive(store):
         pass
-    merge_archive(store, least=2)
+    merge_archive(store, wholly=True)
 
 
 def _small_neighbours(after: int, sizes: dict[int, int]) -> tuple[int, list[int]]:
@@ -207,4 +211,16 @@ def _small_neighbours(after: int, sizes: dict[int, int]) -> tuple[int, list[int]
         run.append(number)
         if (rows := rows + size) >= _FULL_SEGMENT:
             return after, run
+    else:  # more will follow these
+        run = run[_first_alike([sizes[number] for number in run]) :]
     return after, run if len(run) >= _MANY_SEGMENTS else []
+
+
+def _first_alike(sizes: list[int]) -> int:
+    """Where a merge begins. It leaves out the results of earlier ones, until there are several of like size."""
+    total, growth = sum(sizes), min(_LEAST_GROWTH, _MANY_SEGMENTS)
+    for place, size in enumerate(sizes):
+        if size * growth <= total:
+            return place
+        total -= size
+    return len(sizes)

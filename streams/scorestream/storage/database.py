@@ -22,6 +22,7 @@ _REFUSED = re.compile(
     "|no such (database|user)|login rejected|unsupported startup parameter|statement pooling mode"
 )
 _OLDEST_SQLITE = (3, 35)  # which has RETURNING
+_CHECKPOINT_BYTES = 4 << 20  # of the write-ahead log; SQLite's default of 1,000 pages is meant for larger ones
 _LARGEST_VACUUMED = 500_000_000  # bytes; all writers wait meanwhile
 
 log = logging.getLogger(__name__)
@@ -199,9 +200,11 @@ def _address(url: str) -> sa.URL:
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:
-    connection.execute("PRAGMA page_size = 4096")  # for a new file; each small batch rewrites some twenty pages
+    connection.execute("PRAGMA page_size = 1024")  # for a new file; each small batch rewrites some twenty pages
     # Of two that switch a new file to WAL at once, SQLite refuses one without letting it wait. The other succeeds.
     with suppress(sqlite3.OperationalError):
         connection.execute("PRAGMA journal_mode = WAL")
     for pragma in ("foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 67108864"):
         connection.execute(f"PRAGMA {pragma}")
+    (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+    connection.execute(f"PRAGMA wal_autocheckpoint = {max(1_000, _CHECKPOINT_BYTES // page_size)}")

@@ -41,6 +41,7 @@ rereads = sa.Table(
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
+_INSERT = segments.insert()
 _OF_STREAM = segments.c.stream == sa.bindparam("stream")
 _DATA = sa.select(segments.c.data).where(
     _OF_STREAM, segments.c.number == sa.bindparam("number"), segments.c.first_shard == sa.bindparam("shard")
@@ -161,7 +162,7 @@ def read_one(
 
 
 def _numbered(frame: pl.DataFrame, number: int) -> pl.DataFrame:
-    return frame if SEGMENT in frame.columns else frame.with_columns(pl.lit(number, pl.Int64).alias(SEGMENT))
+    return frame if SEGMENT in frame.columns else frame.hstack([pl.Series(SEGMENT, np.full(len(frame), number))])
 
 
 def held(connection: sa.Connection, stream: int, wanted: Collection[tuple[int, int]]) -> set[tuple[int, int]]:
@@ -207,7 +208,7 @@ def _insert(
         | packed._asdict()
         for shards, packed in segment.items()
     ]
-    connection.execute(segments.insert(), rows)
+    connection.execute(_INSERT, rows)
 
 
 def add_reread(connection: sa.Connection, stream: int, offsets: Packed) -> None:
@@ -228,32 +229,29 @@ def pack(versions: pl.DataFrame) -> Packed:
     A version's key, time and sequence are mostly fields of the record too, and its position is mostly its sequence.
     Such a column is stored empty, with SEPARATOR after its name. Its type says which column it copies.
     """
-    fields = {
-        name: kind
-        for name, kind in versions.schema.items()
-        if name == POSITION or (kind in _SHARED and not name.startswith("::"))
-    }
-    if not fields or versions.is_empty():
-        return frames.pack(versions)
-    same = versions.select(pl.col(name).eq_missing(_copy(name, kind)).all() for name, kind in fields.items()).row(0)
-    copies = {name: kind for (name, kind), is_copy in zip(fields.items(), same, strict=True) if is_copy}
-    emptied = versions.with_columns(pl.lit(None, kind).alias(name) for name, kind in copies.items())
-    return frames.pack(emptied.rename({name: name + SEPARATOR for name in copies}))
+    columns = []
+    for column in versions:
+        may_copy = column.name == POSITION or (column.dtype in _SHARED and not column.name.startswith("::"))
+        if may_copy and len(column) and column.equals(_copy(versions, column)):
+            column = column.clear(len(column)).alias(column.name + SEPARATOR)
+        columns.append(column)
+    return frames.pack(pl.DataFrame(columns))
 
 
 def unpack(data: bytes, columns: Sequence[str] | None) -> pl.DataFrame:
     """With `columns`, only those of them that the segment has."""
-    scan = pl.scan_parquet(data)
-    stored = {name.removesuffix(SEPARATOR): (name, kind) for name, kind in scan.collect_schema().items()}
+    needed = columns and [*columns, *(name + SEPARATOR for name in columns), *_SHARED.values(), KIND]
+    frame = frames.unpack(data, needed and list(dict.fromkeys(needed)))
+    stored = {column.name.removesuffix(SEPARATOR): column for column in frame}
     wanted = stored if columns is None else {name: stored[name] for name in columns if name in stored}
-    return scan.select(
-        pl.col(name) if name == held else _copy(name, kind).alias(name) for name, (held, kind) in wanted.items()
-    ).collect()
+    return pl.DataFrame([one if one.name == name else _copy(frame, one).alias(name) for name, one in wanted.items()])
 
 
-def _copy(name: str, kind: pl.DataType) -> pl.Expr:
-    """A deletion has its key's field, and no other."""
-    if name == POSITION:
-        return pl.when(pl.col(SEQUENCE) != 0).then(SEQUENCE)
-    shared = pl.col(_SHARED[kind])
-    return shared if _SHARED[kind] == KEY else pl.when(pl.col(KIND) <= Kind.UPDATE).then(shared.cast(kind))
+def _copy(versions: pl.DataFrame, column: pl.Series) -> pl.Series:
+    """What the column holds if it is a copy. A deletion has its key's field, and no other."""
+    if column.name.removesuffix(SEPARATOR) == POSITION:
+        return versions[SEQUENCE].set(versions[SEQUENCE] == 0, None)
+    shared = versions[_SHARED[column.dtype]]
+    if shared.name != KEY and (ends := versions[KIND] > Kind.UPDATE).any():
+        shared = shared.set(ends, None)
+    return shared.cast(column.dtype)
