@@ -11,8 +11,7 @@ MAX_CELLS = 10_000
 
 def list_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[str]:
     """Those of the columns that hold lists."""
-    schema = frame.schema
-    return [name for name in names if schema[name] == pl.List]
+    return [name for name in names if isinstance(frame[name].dtype, pl.List)]
 
 
 def cells_of(lists: Iterable[str]) -> pl.Expr:

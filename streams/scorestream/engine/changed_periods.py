@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import PERIOD, Plan
+from scorestream.engine.plan import PERIOD, ROWS, Plan
 from scorestream.engine.ranges import merged
 from scorestream.engine.running_sums import RunningSums
 from scorestream.engine.spans import FIRST, STOP
@@ -21,7 +21,8 @@ def changed_periods(plan: Plan, delta_log: pl.DataFrame) -> list[range]:
     if len(delta_log) > _MOST_DELTAS:
         return [range(delta_log[PERIOD].to_numpy().min().item(), NEVER)]
     cells = [name for name in plan.dimensions if delta_log[name].null_count() < len(delta_log)]
-    spans = RunningSums(delta_log, cells, range(NEVER)).spans(plan.measures)
-    changed = np.any([(spans[name] != 0).to_numpy() for name in plan.measures], axis=0)
+    measures = [name for name in plan.measures if name == ROWS or (delta_log[name] != 0).any()]
+    spans = RunningSums(delta_log, cells, range(NEVER)).spans(measures)
+    changed = np.any([(spans[name] != 0).to_numpy() for name in measures], axis=0)
     edges = (spans[edge].to_numpy()[changed].tolist() for edge in (FIRST, STOP))
     return merged(set(map(range, *edges)), most=_MOST_RANGES) or [range(NEVER, NEVER)]

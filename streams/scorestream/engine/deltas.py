@@ -2,24 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import groupby
+from operator import add
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from scorestream.engine import caveats, linear
 from scorestream.engine.cell_limit import cells_of, list_columns, within_limit
 from scorestream.engine.conditions import conjuncts, unknown_flag
 from scorestream.engine.history import lacks
 from scorestream.engine.in_force import Spans
-from scorestream.engine.periods import NEVER
+from scorestream.engine.numbering import replaced
+from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.plan import MARKS, PERIOD, UNKNOWN_FIELDS, Grouping, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
 from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SIGN, STOP, Splits, period_by_period, split, within
 from scorestream.engine.update import Update, spans_of
 from scorestream.engine.versions import UNKEPT, UNKNOWN, Versions
-from scorestream.model.expressions.tree import Bound, Call, Field, Node, bounds, fields
+from scorestream.model.expressions.tree import TRUE, Bound, Call, Field, Node, bounds, fields
 
 ALWAYS = range(NEVER)
 
@@ -142,10 +145,13 @@ def _deltas(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> l
     frames = []
     signed = {name: measure * pl.col(SIGN) for name, measure in plan.measures.items()}
     for part in _counted(plan, spans, window, run):
-        rows = part.with_columns(**plan.dimensions, **signed).select(FIRST, STOP, *plan.dimensions, *signed)
-        starts = rows.select(*plan.dimensions, pl.col(FIRST).alias(PERIOD), *signed)
-        stops = rows.filter(pl.col(STOP) < NEVER)
-        both = [starts, stops.select(*plan.dimensions, pl.col(STOP).alias(PERIOD), pl.col(*signed) * -1)]
+        rows = part.select(FIRST, STOP, **plan.dimensions, **signed)
+        ended = rows.filter(rows[STOP] < NEVER)
+        negated = (one * pl.Series([-1], dtype=one.dtype) for one in ended[list(signed)])
+        both = [
+            pl.DataFrame([*rows[list(plan.dimensions)], rows[FIRST].alias(PERIOD), *rows[list(signed)]]),
+            pl.DataFrame([*ended[list(plan.dimensions)], ended[STOP].alias(PERIOD), *negated]),
+        ]
         frames += [net(both, list(plan.dimensions))] if plan.by_period else both
     return frames
 
@@ -163,7 +169,7 @@ def _meeting(plan: Plan, spans: pl.DataFrame, tests: list[Node], run: RunScript)
 def _prepared(plan: Plan, spans: pl.DataFrame, nodes: Sequence[Node], run: RunScript) -> pl.DataFrame:
     """With the bounds of each span's first period and the script results, as far as the nodes read them."""
     read, calls = _inputs(tuple(nodes))
-    return with_results(spans.with_columns(plan.periods.bound(bound, spans[FIRST]) for bound in read), calls, run)
+    return with_results(replaced(spans, *(plan.periods.bound(bound, spans[FIRST]) for bound in read)), calls, run)
 
 
 @lru_cache(maxsize=4096)
@@ -176,34 +182,55 @@ def _split(plan: Plan, spans: pl.DataFrame, crossings: frozenset[linear.Crossing
         stage = list(group)
         read = [node for found in stage for term in found.terms for node in (term.record, term.guard)]
         spans = _prepared(plan, spans, read, run)
-        spans = split(spans, (at for found in stage for at in _splits(plan, spans, found)))
+        levels = spans.select(FIRST, *(_level(found).alias(str(place)) for place, found in enumerate(stage)))
+        clocks = (_ticks(plan.periods, found.clock) for found in stage)
+        spans = split(spans, (at for n, ticks in enumerate(clocks) for at in _splits(spans, levels[str(n)], ticks)))
     return spans
 
 
-def _splits(plan: Plan, spans: pl.DataFrame, crossing: linear.Crossing) -> list[Splits]:
-    """For the spans that hold the crossing, the first period whose clock reaches it and the first that is past it.
+def _splits(spans: pl.DataFrame, levels: pl.Series, ticks: NDArray[np.float64]) -> list[Splits]:
+    """For the spans that hold a crossing, the first period whose clock reaches its level and the first that is past it.
 
     Both are taken with a margin for rounding. The evaluator has the last word on each piece between them.
     """
-    clock = plan.periods.values(crossing.clock).to_physical().cast(pl.Float64)
-    level = spans.with_columns(_level(crossing).alias("::level"))["::level"].to_numpy()
+    level = levels.to_numpy()
     margin = np.abs(level) * 1e-13 + 1e-9
     low, high = level - margin, level + margin
-    ticks, first, last = clock.to_numpy(), spans[FIRST].to_numpy(), np.minimum(spans[STOP].to_numpy(), len(clock)) - 1
+    first, last = spans[FIRST].to_numpy(), np.minimum(spans[STOP].to_numpy(), len(ticks)) - 1
     rows = np.flatnonzero((first < last) & (ticks[first] <= high) & (low <= ticks[last]))
-    reached = clock.search_sorted(pl.Series(low[rows]), side="left").to_numpy()
-    passed = clock.search_sorted(pl.Series(high[rows]), side="right").to_numpy()
-    further = (reached < passed) & (passed < len(clock))
+    if not len(rows):
+        return []
+    low, high = low[rows], high[rows]
+    # A batch mostly spans a few periods, and searching only those is several times as quick.
+    start = ticks.searchsorted(low.min())
+    near = ticks[start : ticks.searchsorted(high.max(), "right")]
+    reached, passed = start + near.searchsorted(low), start + near.searchsorted(high, "right")
+    further = (reached < passed) & (passed < len(ticks))
     return [(rows, reached), (rows[further], passed[further])]
+
+
+@lru_cache(maxsize=32)
+def _ticks(periods: Periods, clock: Node) -> NDArray[np.float64]:
+    return periods.values(clock).to_physical().cast(pl.Float64).to_numpy()
 
 
 @lru_cache(maxsize=4096)
 def _level(crossing: linear.Crossing) -> pl.Expr:
     """The value of the clock at which the crossing's terms sum to zero."""
-    offset, slope = pl.lit(0.0), pl.lit(0.0)
-    for term in crossing.terms:
-        record = compiled(term.record)
-        number = (record if term.record.type == "decimal" else record.to_physical()).cast(pl.Float64)
-        amount = pl.when(compiled(term.guard)).then(number * float(term.factor)).otherwise(0.0)
-        offset, slope = (offset + amount, slope) if term.clock is None else (offset, slope + amount)
+    offset, slope = (
+        reduce(add, [_amount(term) for term in crossing.terms if (term.clock is not None) == timed] or [0.0])
+        for timed in (False, True)
+    )
+    if isinstance(slope, float):  # as in most crossings, and each step of an expression takes time in every batch
+        level = offset / -slope if slope else 0.0
+        return pl.lit(level) if isinstance(level, float) else level.fill_null(0.0)
     return pl.when(slope != 0).then(-offset / slope).fill_null(0.0)
+
+
+def _amount(term: linear.Term) -> pl.Expr | float:
+    """The term without its clock."""
+    amount: pl.Expr | float = float(term.factor)
+    if term.record != linear.ONE:
+        record = compiled(term.record)
+        amount = (record if term.record.type == "decimal" else record.to_physical()).cast(pl.Float64) * amount
+    return amount if term.guard == TRUE else pl.when(compiled(term.guard)).then(amount).otherwise(0.0)

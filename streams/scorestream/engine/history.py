@@ -1,12 +1,13 @@
 """Puts each record's versions in order and finds how long each one held."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import polars as pl
 
 from scorestream.engine import ordering
 from scorestream.engine.cell_limit import long_lists
-from scorestream.engine.numbering import Codebook
+from scorestream.engine.numbering import Codebook, without
 from scorestream.engine.ordering import RANK, TURN
 from scorestream.engine.versions import (
     ABSENT,
@@ -65,14 +66,10 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     if distinct or frame[_TOMBSTONE_AT].null_count() < len(frame):
         frame = _unite_copies(frame, order, distinct)
 
-    next_at, tombstone_at = pl.when(same(RECORD).shift(-1)).then(pl.col(AT).shift(-1)), pl.col(_TOMBSTONE_AT)
-    tombstone_first = pl.when(same(INPUT).shift(-1)).then(pl.col(_TOMBSTONE_OFFSET) < pl.col(_SENT).shift(-1))
-    tombstoned = tombstone_first.otherwise(tombstone_at <= next_at).fill_null(False)
-    next_kind, until = pl.col(KIND).shift(-1), pl.min_horizontal(next_at, tombstone_at)
-    gone_at = pl.when(next_kind == Kind.TRUNCATE).then(_LONG_AGO).when(tombstoned).then(tombstone_at)
-    gone_at = gone_at.when(next_kind == Kind.DELETE).then(next_at)
-    frame = frame.with_columns(gone_at.alias(_GONE_AT), until.alias(UNTIL))
-    frame = frame.drop(_SENT, _TOMBSTONE_AT, _TOMBSTONE_OFFSET, DIGEST, TURN, RANK, strict=False).filter(~_DELETED)
+    frame = frame.with_columns(_endings(tombstones=bool(frame[_TOMBSTONE_AT].count())))
+    frame = without(frame, _SENT, _TOMBSTONE_AT, _TOMBSTONE_OFFSET, DIGEST, TURN, RANK)
+    if (is_deletion := frame[KIND] >= Kind.DELETE).any():
+        frame = frame.filter(~is_deletion)
 
     # A deletion and a creation of one key in the same instant are one update.
     begins = ~same(RECORD) | (pl.col(_GONE_AT).shift() != pl.col(AT)).fill_null(False)
@@ -80,7 +77,7 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
         begins |= flagged(Flag.REKEYED) & ~(
             same(AT) & flagged(Flag.REKEYED).shift() & pl.col(_GONE_AT).shift().is_null()
         )
-    return _fill_absent(frame.with_columns(begins.alias(BEGINS), (~same(RECORD)).alias(EARLIEST)).drop(_GONE_AT))
+    return _fill_absent(without(frame.with_columns(begins.alias(BEGINS), (~same(RECORD)).alias(EARLIEST)), _GONE_AT))
 
 
 def order_rests_on_fields(versions: pl.DataFrame) -> bool:
@@ -108,6 +105,21 @@ def joined_names(names: Iterable[pl.Expr]) -> pl.Expr:
     return pl.when(joined != "").then(joined)
 
 
+@cache
+def _endings(*, tombstones: bool) -> list[pl.Expr]:
+    """_GONE_AT and UNTIL, for changes that are in order."""
+    next_at, next_kind = pl.when(same(RECORD).shift(-1)).then(pl.col(AT).shift(-1)), pl.col(KIND).shift(-1)
+    until: pl.Expr = next_at
+    gone_at: pl.Expr = pl.when(next_kind == Kind.DELETE).then(next_at)
+    if tombstones:
+        tombstone_at = pl.col(_TOMBSTONE_AT)
+        tombstone_first = pl.when(same(INPUT).shift(-1)).then(pl.col(_TOMBSTONE_OFFSET) < pl.col(_SENT).shift(-1))
+        tombstoned = tombstone_first.otherwise(tombstone_at <= next_at).fill_null(False)
+        until = pl.min_horizontal(next_at, tombstone_at)
+        gone_at = pl.when(tombstoned).then(tombstone_at).otherwise(gone_at)
+    return [pl.when(next_kind == Kind.TRUNCATE).then(_LONG_AGO).otherwise(gone_at).alias(_GONE_AT), until.alias(UNTIL)]
+
+
 def _without_long_lists(versions: pl.DataFrame) -> pl.DataFrame:
     """A list that is too long is a bad value, also in a version that was stored without that check."""
     if not (found := long_lists(versions)):
@@ -123,9 +135,9 @@ def _without_long_lists(versions: pl.DataFrame) -> pl.DataFrame:
 
 def _timed(frame: pl.DataFrame) -> pl.DataFrame:
     """With each change at the time from which it counts, and with each record's own copies of the truncates."""
-    frame = ordering.with_copies_timed_alike(frame).drop(STATED_AT, strict=False)
+    frame = without(ordering.with_copies_timed_alike(frame), STATED_AT)
     if not (is_truncate := frame[KIND] == Kind.TRUNCATE).any():
-        return ordering.mended(frame).drop(POSITION, strict=False)
+        return without(ordering.mended(frame), POSITION)
     truncates, frame = frame.filter(is_truncate), frame.filter(~is_truncate)
     if POSITION in frame.columns:
         is_first = pl.struct(INPUT, POSITION, AT).is_first_distinct()
@@ -162,6 +174,8 @@ def _settle_ties(frame: pl.DataFrame, order: list[str]) -> pl.DataFrame:
 
     A deletion follows the updates that it ties with, but not a creation that comes after it in its input.
     """
+    if not frame[_TOMBSTONE_AT].count() and not (frame[KIND] >= Kind.DELETE).any():
+        return frame
     tombstoned = pl.col(_TOMBSTONE_AT).is_not_null()
     tangled = same(RECORD, AT) & (_DELETED | _DELETED.shift() | (~same(INPUT) & (tombstoned | tombstoned.shift())))
     if not frame.select(tangled.any()).item():
@@ -219,7 +233,7 @@ def _unite_copies(frame: pl.DataFrame, order: list[str], distinct: bool) -> pl.D
 def _fill_absent(frame: pl.DataFrame) -> pl.DataFrame:
     """Gives each absent field its value from the version before, never from before a deletion."""
     if ABSENT not in frame.columns:
-        return frame.drop(MISSING, UNCHANGED, strict=False)
+        return without(frame, MISSING, UNCHANGED)
     spelled = {
         column: {text: text.split(SEPARATOR) for text in frame[column].drop_nulls().unique()}
         for column in (ABSENT, UNKNOWN, MISSING, UNCHANGED)

@@ -8,6 +8,7 @@ import polars as pl
 
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL, history, lacks, with_names
 from scorestream.engine.milestones import instant_of, reaching_back, with_reached_values, without_reached_values
+from scorestream.engine.numbering import replaced, without
 from scorestream.engine.past import SINCE, past_steps, with_past
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.projection import Projection
@@ -100,8 +101,8 @@ def _history(projection: Projection, versions: Versions, periods: Periods, *, di
 def _in_force(
     changes: pl.DataFrame, projection: Projection, versions: Versions, periods: Periods, restated: bool
 ) -> pl.DataFrame:
-    frame = changes.with_columns(
-        periods.of(_since(changes, projection, periods)).alias(FIRST), periods.of(changes[UNTIL]).alias(STOP)
+    frame = replaced(
+        changes, periods.of(_since(changes, projection, periods)).alias(FIRST), periods.of(changes[UNTIL]).alias(STOP)
     )
     frame = reaching_back(frame, projection, periods)
     if restated:
@@ -115,7 +116,7 @@ def _in_force(
             firsts = without_reached_values(frame, projection).filter(EARLIEST, pl.col(_SEEN).is_not_null())
             edges = {FIRST: pl.lit(0, pl.Int32), STOP: pl.col(FIRST), BACKFILL: pl.col(_SEEN)}
             spans = pl.concat([firsts.with_columns(**edges), spans])
-    spans = spans.filter(pl.col(FIRST) < pl.col(STOP))
+    spans = spans.filter(spans[FIRST] < spans[STOP])
     if projection.past:  # by the versions' own times, whichever version is in force
         past = _with_past(_without_copies(changes, projection, versions), projection, periods)
         zeros = (field.column for field in projection.past if field.type != "datetime")
@@ -162,7 +163,7 @@ def _finished(spans: pl.DataFrame, changes: pl.DataFrame, projection: Projection
         if frame[column].count():
             counts = frame.select(RECORD, column).drop_nulls().unique()[column].value_counts()
             starts.update({(via, period): count for period, count in counts.iter_rows()})
-    return Spans(spans.drop(*_OF_HISTORY, pl.selectors.ends_with(_SEEN)), starts)
+    return Spans(without(spans, *_OF_HISTORY, *(name for name in spans.columns if name.endswith(_SEEN))), starts)
 
 
 def _to_undated(projection: Projection) -> Iterator[tuple[str, ...]]:

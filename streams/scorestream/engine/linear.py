@@ -12,7 +12,7 @@ from functools import lru_cache
 from scorestream.engine.periods import Periods
 from scorestream.model.expressions.tree import COMPARISONS, TRUE, Bound, Call, Constant, Node, bounds, fields, walk
 
-_ONE = Constant(1, "integer")
+ONE = Constant(1, "integer")
 _FALSE = Constant(False, "boolean")
 _WHOLE = ("integer", "date", "datetime", "duration")
 _WIDEST_FACTOR = 2**100  # in its numerator or denominator
@@ -73,7 +73,7 @@ def terms(node: Node, periods: Periods) -> tuple[Term, ...] | None:
     if steady:
         return (Term(node),) if node.type in (*_WHOLE, "decimal", "float", "boolean") else None
     if isinstance(node, Bound) or (node.type in _WHOLE and not fields(node) and not _calls_script(node)):
-        return None if periods.values(node).has_nulls() else (Term(_ONE, clock=node),)
+        return None if periods.values(node).has_nulls() else (Term(ONE, clock=node),)
     if not isinstance(node, Call):
         return None
     if node.op in ("+", "-") and all(arg.type != "date" for arg in node.args):

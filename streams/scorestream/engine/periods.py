@@ -61,7 +61,8 @@ class Periods:
         # A batch mostly spans a few periods out of 130 years, and searching only those is several times as quick.
         least, most = (self.holding(cast(int, bound) or 0) for bound in (instants.min(), instants.max()))
         found = ends[least : most + 1].search_sorted(instants, side="right").cast(pl.Int32) + least
-        return found.set((found == len(ends)) | instants.is_null(), NEVER)
+        beyond = (found == len(ends)) | instants.is_null() if instants.has_nulls() else found == len(ends)
+        return found.set(beyond, NEVER)
 
     def holding(self, instant: int) -> int:
         """The period that holds the instant, or else the nearest one."""
@@ -97,7 +98,7 @@ class Periods:
 
     def bound(self, bound: Bound, periods: pl.Series) -> pl.Series:
         """The bound's value for each of the periods."""
-        instants = self.starts.slice(bound.name != "period_start").gather(periods)
+        instants = self.starts.slice(bound.name != "period_start")[periods]
         if bound.name == "as_of" and self.now is not None:
             instants = instants.clip(upper_bound=self.now)
         return instants.cast(pl.Datetime("us")).alias(bound.column)

@@ -225,7 +225,8 @@ def _tally(plan: Plan, d: Definitions, name: str) -> Tally:
     matched = valued = ROWS if condition == TRUE else _add(plan.measures, holds.cast(pl.Int64), condition)
     parts: list[Part] = []
     if value is not None:
-        counts = holds & _evaluated(plan, linear.has_value(value))
+        given = _evaluated(plan, linear.has_value(value))
+        counts = given if condition == TRUE else holds & given
         additive = indicator.aggregate in _ADDITIVE
         if additive:
             valued = _add(plan.measures, counts.cast(pl.Int64), condition, linear.has_value(value))
@@ -246,7 +247,7 @@ def _numeric_parts(plan: Plan, name: str, value: Node, counts: pl.Expr, additive
             noted = pl.concat_str(unsure, pl.lit(too_large(name)), separator=SEPARATOR, ignore_nulls=True)
             plan.dimensions[UNKEPT] = pl.when(counts & guard & (record.abs() >= LARGEST)).then(noted).otherwise(unsure)
         for limb, scale in _limbs(record, term.record):
-            whole = pl.when(counts).then(pl.when(guard).then(limb).otherwise(0))
+            whole = pl.when(counts).then(limb if term.guard == TRUE else pl.when(guard).then(limb).otherwise(0))
             columns, column = (plan.measures, whole.fill_null(0)) if additive else (plan.dimensions, whole)
             parts.append(Part(_add(columns, column, identity, number, scale), term.factor / scale, term.clock))
     return parts

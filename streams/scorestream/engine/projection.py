@@ -107,9 +107,9 @@ class Projection:
         """Only our columns of a version frame. One that no version has is empty."""
         wanted = {**SCHEMA} | {name: OPTIONAL[name] for name in (FLAGS, UNKEPT, UNKNOWN)}
         wanted |= {name: DTYPES[kind] for name, kind in self.columns.items()}
-        missing = {name: pl.lit(None, dtype) for name, dtype in wanted.items() if name not in versions.columns}
-        others = (name for name in OPTIONAL if name in versions.columns and name not in wanted)
-        return versions.with_columns(**missing).select(*wanted, *others)
+        held = set(versions.columns)
+        columns = (pl.col(name) if name in held else pl.lit(None, dtype).alias(name) for name, dtype in wanted.items())
+        return versions.select(*columns, *(name for name in OPTIONAL if name in held and name not in wanted))
 
 
 @memoized

@@ -41,7 +41,7 @@ def split(spans: pl.DataFrame, splits: Iterable[Splits]) -> pl.DataFrame:
     rows: NDArray[np.int64] = starts // SLOTS
     first = starts - rows * SLOTS
     stop = np.where(rows == np.append(rows[1:], -1), np.roll(first, -1), stop[rows])
-    return spans[rows].with_columns(pl.Series(FIRST, first, pl.Int32), pl.Series(STOP, stop, pl.Int32))
+    return replaced(spans[rows_at(rows)], pl.Series(FIRST, first, pl.Int32), pl.Series(STOP, stop, pl.Int32))
 
 
 def with_steps(spans: pl.DataFrame, steps: pl.DataFrame, zeros: Iterable[str]) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import polars as pl
 
 from scorestream.engine.history import order_rests_on_fields
 from scorestream.engine.in_force import Spans, spans_in_force, transitions
+from scorestream.engine.numbering import without
 from scorestream.engine.plan import Plan
 from scorestream.engine.projection import Projection
 from scorestream.engine.spans import FIRST, SIGN, STOP
@@ -37,7 +38,7 @@ class Update:
                 old = spans_of(plan, self._before, projection, sign=-1)
                 spans = _difference(spans, old.frame)
                 starts.subtract(old.starts)
-            self._known[view] = Spans(spans.drop(SEQUENCE, KIND, ROW), starts)
+            self._known[view] = Spans(without(spans, SEQUENCE, KIND, ROW), starts)
         return self._known[view]
 
 
@@ -57,7 +58,7 @@ def _difference(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
     first, stop, sign = pl.col(FIRST), pl.col(STOP), pl.col(SIGN)
     # Spans of one side never overlap, so one version's content and start are found at most once on each.
     pairs = (
-        spans.select(FIRST, STOP, SIGN, OFFSET, spans.drop(STOP, SIGN).hash_rows().alias("content"))
+        spans.select(FIRST, STOP, SIGN, OFFSET, without(spans, STOP, SIGN).hash_rows().alias("content"))
         .with_row_index("row")
         .group_by("content", OFFSET)
         .agg(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
+from functools import cache
 
 import polars as pl
 
@@ -62,6 +63,7 @@ class Flag(IntFlag):
     REKEYED = 16  # the first version under a changed key
 
 
+@cache
 def flagged(flags: Flag) -> pl.Expr:
     """Whether a change has any of the flags. The frame must have FLAGS."""
     return (pl.col(FLAGS).fill_null(0) & int(flags)) > 0
@@ -74,6 +76,7 @@ def lists(column: str, names: Iterable[str]) -> pl.Expr:
     return padded.str.contains_any(pl.lit(wanted, pl.List(pl.String))).fill_null(False)
 
 
+@cache
 def same(*names: str) -> pl.Expr:
     """Whether a row agrees with the one before it."""
     return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in names)
@@ -105,7 +108,7 @@ class Versions:
         """As they were once that segment was committed."""
         referred = {name: versions.through(segment) for name, versions in self.referred.items()}
         earliest = {number: at for number, at in self.earliest_undated.items() if number <= segment}
-        return Versions(self.own.filter(pl.col(SEGMENT) <= segment), referred, earliest)
+        return Versions(self.own.filter(self.own[SEGMENT] <= segment), referred, earliest)
 
 
 def key_of(fields: Iterable[str]) -> pl.Expr:

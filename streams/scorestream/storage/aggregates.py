@@ -48,6 +48,7 @@ _ANY_PERIODS = Extent()
 # Building these takes longer than running them.
 _ALL = sa.select(*blocks.c["id", "cut", "rows", *Extent._fields]).where(blocks.c.build == sa.bindparam("build"))
 _SOME = _ALL.where(blocks.c.cut.in_(sa.bindparam("groupings")))
+_INSERT = blocks.insert()
 _DATA = sa.select(blocks.c.data).where(blocks.c.id.in_(sa.bindparam("ids")))
 
 
@@ -73,7 +74,7 @@ def add(
     # Readers cache blocks by number. With random steps, a store that is restored under them gives none again.
     number = next_number(connection, "page", 1 + secrets.randbits(24))
     block = {"id": number, "build": build, "cut": SEPARATOR.join(grouping)}
-    connection.execute(blocks.insert(), block | deltas._asdict() | extent._asdict())
+    connection.execute(_INSERT, block | deltas._asdict() | extent._asdict())
 
 
 def newest(connection: sa.Connection) -> int:

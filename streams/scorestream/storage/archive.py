@@ -48,6 +48,9 @@ blocks = sa.Table(
 )
 
 _SPANS = sa.select(spans.c.log, spans.c.start, spans.c.stop).where(spans.c.form == sa.bindparam("form"))
+_SPANS_AMONG = _SPANS.where(spans.c.log.in_(sa.bindparam("inputs")))
+_SPAN = [spans.c[name] == sa.bindparam(f"its_{name}") for name in ("form", "log", "start")]
+_EXTEND, _REMOVE, _ADD_BLOCK = spans.update().where(*_SPAN), spans.delete().where(*_SPAN), blocks.insert()
 
 
 @dataclass(frozen=True)
@@ -89,27 +92,32 @@ def update_form(connection: sa.Connection, form: int, settings: Mapping[str, Any
 def spans_of(connection: sa.Connection, form: int, among: Collection[int] | None = None) -> Spans:
     """The offsets that were offered to the form, in order, also those that had no message or have been erased."""
     found: dict[int, list[range]] = {}
-    query = _SPANS if among is None else _SPANS.where(spans.c.log.in_(among))
-    for input_id, start, stop in sorted(connection.execute(query, {"form": form})):
+    query, named = (_SPANS, {}) if among is None else (_SPANS_AMONG, {"inputs": list(among)})
+    for input_id, start, stop in sorted(connection.execute(query, {"form": form, **named})):
         found.setdefault(input_id, []).append(range(start, stop))
     return found
 
 
 def cover(connection: sa.Connection, form: int, held: Spans, offered: Mapping[int, range]) -> None:
     """Adds the offered offsets to those `held`, as `spans_of` gave them."""
-    rows = [
-        {"form": form, "log": input_id, "start": span.start, "stop": span.stop}
-        for input_id, new in offered.items()
-        for span in merged([*held.get(input_id, ()), new])
-    ]
-    if rows:
-        connection.execute(spans.delete().where(spans.c.form == form, spans.c.log.in_(offered)))
-        connection.execute(spans.insert(), rows)
+    removed, extended, added = (list[dict[str, int]]() for _ in range(3))
+    for input_id, new in offered.items():
+        old = {span.start: span.stop for span in held.get(input_id, ())}
+        ours = {"its_form": form, "its_log": input_id}
+        for span in merged([*held.get(input_id, ()), new]):
+            if (stop := old.pop(span.start, None)) is None:
+                added.append({"form": form, "log": input_id, "start": span.start, "stop": span.stop})
+            elif stop != span.stop:  # the usual case, which leaves the index's page alone
+                extended.append(ours | {"its_start": span.start, "stop": span.stop})
+        removed += (ours | {"its_start": start} for start in old)
+    for statement, rows in ((_REMOVE, removed), (_EXTEND, extended), (spans.insert(), added)):
+        if rows:
+            connection.execute(statement, rows)
 
 
 def add(connection: sa.Connection, form: int, file: int | None, packed: Packed) -> None:
     number = next_number(connection, "archive block")
-    connection.execute(blocks.insert(), {"form": form, "number": number, "file": file, **packed._asdict()})
+    connection.execute(_ADD_BLOCK, {"form": form, "number": number, "file": file, **packed._asdict()})
 
 
 def blocks_of(connection: sa.Connection, among: Iterable[int]) -> list[Block]:

@@ -52,6 +52,13 @@ dirty = sa.Table(
     sa.Column("stop", sa.Integer, nullable=False, server_default=str(NEVER)),
 )
 
+_PLACE = ("segment", "horizon", "read_until", "boundary", "next_segment", "next_horizon")  # `Cursor` and `Progress`
+
+# Building these takes longer than running them.
+_BUILDS, _CURSORS = sa.select(builds), sa.select(cursors)
+_OURS = cursors.c.build == sa.bindparam("ours"), cursors.c.shard.in_(sa.bindparam("shards"))
+_UNMOVED = sa.select(sa.func.count()).where(*_OURS, *(cursors.c[name] == sa.bindparam(name) for name in _PLACE))
+_MOVE = cursors.update().where(*_OURS)
 _MARK_DIRTY = sa.text(
     "INSERT INTO dirty (build, period, stop, mark) VALUES (:build, :period, :stop, :mark)"
     " ON CONFLICT (build, period) DO UPDATE"
@@ -111,7 +118,7 @@ class Build:
 
 
 def every(connection: sa.Connection, only: Collection[int] | None = None) -> dict[int, Build]:
-    heads, shards = sa.select(builds), sa.select(cursors)
+    heads, shards = _BUILDS, _CURSORS
     if only is not None:
         heads, shards = heads.where(builds.c.id.in_(only)), shards.where(cursors.c.build.in_(only))
     found = {
@@ -145,18 +152,16 @@ def advance(
 
     `progress` is their old and their new one.
     """
-    ours = (cursors.c.build == build, cursors.c.shard.in_(shards))
-    unmoved = sa.select(sa.func.count()).select_from(cursors).where(*ours).filter_by(**_columns(old, progress[0]))
-    if connection.scalar(unmoved) != len(shards):
+    ours = {"ours": build, "shards": list(shards)}
+    if connection.scalar(_UNMOVED, ours | _columns(old, progress[0])) != len(shards):
         return False
-    connection.execute(cursors.update().where(*ours), {**_columns(new, progress[1]), "halted": None})
+    connection.execute(_MOVE, {**ours, **_columns(new, progress[1]), "halted": None})
     return True
 
 
 def halt(connection: sa.Connection, build: int, shards: Collection[int], reason: str) -> None:
     """The reason stands until the shards advance."""
-    ours = (cursors.c.build == build, cursors.c.shard.in_(shards))
-    connection.execute(cursors.update().where(*ours).values(halted=reason.replace("\0", "")))
+    connection.execute(_MOVE, {"ours": build, "shards": list(shards), "halted": reason.replace("\0", "")})
 
 
 def set_runaway(connection: sa.Connection, build: int, dimensions: Collection[str]) -> None:
@@ -187,8 +192,7 @@ def clear_dirty(connection: sa.Connection, build: int, mark: int) -> None:
 
 
 def _columns(cursor: Cursor, progress: Progress) -> dict[str, int]:
-    names = ("segment", "horizon", "read_until", "boundary", "next_segment", "next_horizon")
-    return dict(zip(names, (*cursor, *progress), strict=True))
+    return dict(zip(_PLACE, (*cursor, *progress), strict=True))
 
 
 def keep_only(connection: sa.Connection, wanted: Collection[int]) -> None:

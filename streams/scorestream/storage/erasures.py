@@ -61,6 +61,8 @@ _KEY_ARRAY = re.compile(r'"key"\s*:\s*(\[[^\]]*\])')  # CockroachDB's
 
 ByFields = Mapping[tuple[str, ...], set[str]]  # keys, by the fields that spell them
 
+_OF_TABLE = sa.select(*erasures.c["fields", "key", "digested"]).where(erasures.c.table_name == sa.bindparam("table"))
+
 
 class Wanted(NamedTuple):
     table: str
@@ -148,8 +150,7 @@ class Erased:
 def of(connection: sa.Connection, stream: Stream) -> Erased:
     keys: dict[tuple[str, ...], set[str]] = defaultdict(set)
     digests: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    query = sa.select(erasures.c.fields, erasures.c.key, erasures.c.digested).filter_by(table_name=stream.table_name)
-    for fields, key, digested in connection.execute(query):
+    for fields, key, digested in connection.execute(_OF_TABLE, {"table": stream.table_name}):
         held = digests if digested else keys
         held[tuple(fields.split(SEPARATOR))].add(key)
     if not (keys or digests):

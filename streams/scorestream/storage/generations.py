@@ -156,7 +156,11 @@ def serve(connection: sa.Connection, generation: int, now: int) -> None:
     connection.execute(generations.update().where(generations.c.id == generation).values(state="served", served_at=now))
 
 
-_ACTIVE = sa.select(generations).where(generations.c.state.in_(["served", "building"])).order_by(generations.c.id)
+_ACTIVE = (
+    sa.select(generations)
+    .where((generations.c.state == "served") | (generations.c.state == "building"))
+    .order_by(generations.c.id)
+)
 
 
 @lru_cache(maxsize=32)

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from scorestream.storage.schema import Instant, metadata, next_number
-from scorestream.storage.statements import upsert
+from scorestream.storage.statements import overwriting
 from scorestream.storage.streams import READING_VERSION, reading_version_column, stream_column
 
 _PULL = "pull#"
@@ -37,6 +37,8 @@ positions = sa.Table(
     sa.Column("last_digest", sa.BigInteger),
     reading_version_column(),
 )
+
+_OFFSETS = sa.select(positions.c.log, positions.c.next_offset).where(positions.c.stream == sa.bindparam("stream"))
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,7 @@ def reads_topics(connection: sa.Connection, stream: int) -> bool:
 
 def offsets(connection: sa.Connection, stream: int) -> dict[int, int]:
     """The next offset to read, by input."""
-    query = sa.select(positions.c.log, positions.c.next_offset).where(positions.c.stream == stream)
-    return dict(connection.execute(query).all())
+    return dict(connection.execute(_OFFSETS, {"stream": stream}).all())
 
 
 def advance(
@@ -147,9 +148,7 @@ def advance(
 def put(connection: sa.Connection, stream: int, values: Mapping[int, Mapping[str, Any]]) -> None:
     """Adds or changes the stream's positions, by input. Each gives the same columns, `next_offset` among them."""
     if values:
-        insert = upsert(connection, positions)
-        changed = {name: insert.excluded[name] for name in next(iter(values.values()))}
-        statement = insert.on_conflict_do_update(index_elements=["stream", "log"], set_=changed)
+        statement = overwriting(connection.dialect.name, positions, tuple(next(iter(values.values()))))
         connection.execute(
             statement, [{"stream": stream, "log": input_id, **given} for input_id, given in values.items()]
         )

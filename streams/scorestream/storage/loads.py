@@ -25,6 +25,10 @@ loads = sa.Table(
     sa.Column("undone_at", Instant),
 )
 
+_STANDING = loads.c.table_name == sa.bindparam("table"), loads.c.undone_at.is_(None)
+_LAST_SNAPSHOT = sa.select(sa.func.max(loads.c.snapshot_at)).where(*_STANDING)
+_LAST_LOAD = sa.select(sa.func.max(sa.func.coalesce(loads.c.snapshot_at, loads.c.loaded_at))).where(*_STANDING)
+
 
 @dataclass(frozen=True)
 class Load:
@@ -83,8 +87,7 @@ def judged_until(connection: sa.Connection, table: str, dated: bool) -> int | No
 
     That is a snapshot's time, and in a table that is not `dated` the time of any load.
     """
-    time = loads.c.snapshot_at if dated else sa.func.coalesce(loads.c.snapshot_at, loads.c.loaded_at)
-    last: int | None = connection.scalar(sa.select(sa.func.max(time)).filter_by(table_name=table, undone_at=None))
+    last: int | None = connection.scalar(_LAST_SNAPSHOT if dated else _LAST_LOAD, {"table": table})
     return last
 
 

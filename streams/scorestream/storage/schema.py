@@ -21,6 +21,7 @@ counters = sa.Table(
     sa.Column("value", sa.BigInteger, nullable=False),
 )
 
+_LAST = sa.select(counters.c.value).where(counters.c.name == sa.bindparam("name"))
 _COUNT = sa.text(
     "INSERT INTO counters (name, value) VALUES (:name, :step)"
     " ON CONFLICT (name) DO UPDATE SET value = counters.value + :step RETURNING value"
@@ -28,7 +29,7 @@ _COUNT = sa.text(
 
 
 def last_number(connection: sa.Connection, name: str) -> int:
-    return connection.scalar(sa.select(counters.c.value).filter_by(name=name)) or 0
+    return connection.scalar(_LAST, {"name": name}) or 0
 
 
 def next_number(connection: sa.Connection, name: str, step: int = 1) -> int:

@@ -1,6 +1,7 @@
 """Upserts and bulk transfers of frames, which SQLite and PostgreSQL spell differently."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -15,8 +16,20 @@ _DTYPES: dict[type, pl.DataType] = {str: pl.String(), int: pl.Int64(), float: pl
 
 def upsert(connection: sa.Connection, table: sa.Table) -> "postgresql.Insert | sqlite.Insert":
     """An insert that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return _insert(connection.dialect.name, table)
+
+
+@cache
+def overwriting(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> sa.Insert:
+    """An insert that sets those columns where the table has a row with the same primary key."""
+    insert = _insert(dialect, table)
+    replaced = {name: insert.excluded[name] for name in columns}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=replaced)
+
+
+def _insert(dialect: str, table: sa.Table) -> "postgresql.Insert | sqlite.Insert":
     # Loading the dialect that is not in use would delay every command.
-    if connection.dialect.name == "postgresql":
+    if dialect == "postgresql":
         from sqlalchemy.dialects import postgresql
 
         return postgresql.insert(table)
@@ -29,9 +42,7 @@ def put_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[ob
     """Inserts or replaces rows that have the table's columns in order."""
     if not rows:
         return
-    insert = upsert(connection, table)
-    replaced = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    statement = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=replaced)
+    statement = overwriting(connection.dialect.name, table, tuple(one.name for one in table.c if not one.primary_key))
     if connection.dialect.positional:  # the driver takes the tuples as they are, in a third of the time
         connection.exec_driver_sql(str(statement.compile(connection)), list(rows))
     else:

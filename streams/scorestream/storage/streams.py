@@ -48,6 +48,10 @@ streams = sa.Table(
     sa.Column("unkept", sa.JSON, nullable=False, server_default="[]"),
 )
 
+# Building these takes longer than running them.
+_EVERY, _BY_ID = sa.select(streams), streams.c.id == sa.bindparam("stream")
+_FIND, _UPDATE = _EVERY.where(_BY_ID), streams.update().where(_BY_ID)
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -128,11 +132,11 @@ def stream_column(primary_key: bool = False) -> sa.Column[int]:
 
 
 def every(connection: sa.Connection) -> dict[int, Stream]:
-    return {row.id: Stream(*row) for row in connection.execute(sa.select(streams))}
+    return {row.id: Stream(*row) for row in connection.execute(_EVERY)}
 
 
 def find(connection: sa.Connection, stream: int) -> Stream | None:
-    row = connection.execute(sa.select(streams).where(streams.c.id == stream)).first()
+    row = connection.execute(_FIND, {"stream": stream}).first()
     return Stream(*row) if row else None
 
 
@@ -145,7 +149,7 @@ def create(connection: sa.Connection, parent: int | None = None, **values: Any) 
 
 
 def update(connection: sa.Connection, stream: int, **values: Any) -> None:
-    connection.execute(streams.update().where(streams.c.id == stream).values(**values))
+    connection.execute(_UPDATE, {"stream": stream, **values})
 
 
 def count_errors_afresh(connection: sa.Connection, table: str, now: int) -> None:

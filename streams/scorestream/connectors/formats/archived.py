@@ -16,7 +16,7 @@ _HEADERS = "::headers"  # JSON: pairs of a name and a value, whose bytes are spe
 
 
 def frame_of(batch: Messages | Rows) -> pl.DataFrame:
-    places = batch.offsets.select(_PLACE.names()).cast(_PLACE)
+    places = pl.DataFrame([batch.offsets[name].cast(dtype) for name, dtype in _PLACE.items()])
     if isinstance(batch, Rows):
         return places.hstack(batch.cells)
     columns = [pl.Series(_VALUE, batch.values, pl.Binary)]

@@ -112,12 +112,9 @@ def _deeper(
     """What is still worth a pass, now that the values at `read` are known."""
     texts = [path for path in read if path[-1] != _ELEMENTS]
     texts = [path for path in texts if path in ends or any(other[: len(path)] == path for other in left)]
-    if not texts:
-        return left
-    frame = pl.DataFrame({str(number): found[path] for number, path in enumerate(texts)})
-    bracketed = frame.select((opens_with(pl.all(), "{") | opens_with(pl.all(), "[")).any()).row(0)
-    for path, has_brackets in zip(texts, bracketed, strict=True):
+    for path in texts:
         cells = found[path]
+        has_brackets = opens_with(cells, "{").any() or opens_with(cells, "[").any()
         if not (has_brackets and (opens_with(cells, '{"') | (cells == "{}")).any()):
             left = {other for other in left if other[: len(path)] != path}
         elif path in ends:

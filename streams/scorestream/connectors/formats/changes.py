@@ -23,6 +23,7 @@ from scorestream.connectors.formats.faults import Faults, shown
 from scorestream.connectors.formats.values import fields, logical
 from scorestream.connectors.formats.values.spelling import Spelling, spelling_of
 from scorestream.engine.history import with_names
+from scorestream.engine.numbering import replaced, without
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -138,7 +139,7 @@ class ChangeBuilder:
             (flag(logged, Flag.LOGGED) | flag(snapshot, Flag.SNAPSHOT)).alias(FLAGS),
             *(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists),
         )
-        return frame.drop(WHEN, EVENT, OPERATION)
+        return without(frame, WHEN, EVENT, OPERATION)
 
     def key_fields(self, cells: pl.DataFrame) -> list[pl.Series]:
         key = self._table.key
@@ -196,7 +197,7 @@ class ChangeBuilder:
             if not only_versions and name not in table.key:
                 cell = cell.set(~version, None)
             columns.append(fields.unless_empty(cell, table, name))
-        return cells.with_columns(columns)
+        return replaced(cells, *columns)
 
     def _typed(self, frame: pl.DataFrame, name: str) -> pl.Series:
         cells, type = frame[name], self._types[name]

@@ -30,6 +30,7 @@ from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletio
 from scorestream.connectors.formats.keys import message_keys
 from scorestream.connectors.formats.reader import ChangeReader
 from scorestream.connectors.formats.registry import Registry
+from scorestream.engine.numbering import replaced
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
     AT,
@@ -112,7 +113,7 @@ class Decoder:
         if self._table.deletes == "ignore":
             changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(key_change_deletions(changes, batch)))
         changes = self._keyed(changes, faults)
-        changes = self._dated(changes.hstack(batch.offsets[changes[INDEX]].select(INPUT, OFFSET, TIME)), faults)
+        changes = self._dated(changes.hstack(batch.offsets[INPUT, OFFSET, TIME][changes[INDEX]]), faults)
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
         changes = self._timed(with_headers_read(changes, batch, self._table, self._types))
@@ -158,8 +159,8 @@ class Decoder:
         whole = (changes[KIND] <= Kind.UPDATE) & ~changes[PARTIAL]
         whole &= changes[MISSING].is_null() if MISSING in changes else True
         fields = sorted(self._used.intersection(self._types).difference(self._table.key))
-        messages = pl.Series(batch.values, dtype=pl.Binary).gather(changes[INDEX].filter(whole))
-        changes = changes.select(TIME, INPUT, OFFSET, HAS_NULL, *fields)
+        messages = pl.Series(batch.values, dtype=pl.Binary)[changes[INDEX].filter(whole)]
+        changes = changes[TIME, INPUT, OFFSET, HAS_NULL, *fields]
         return presence_in(changes.filter(whole), messages, fields, self._table)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
@@ -244,7 +245,7 @@ def _version_frame(changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
     row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
     made = {ROW: row, SEQUENCE: pl.col(SEQUENCE).fill_null(0)}
     ours = [made.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
-    changes = changes.with_columns(changes[FLAGS].set(changes[FLAGS] == 0, None))
+    changes = replaced(changes, changes[FLAGS].set(changes[FLAGS] == 0, None))
     needed = [name for name in (*OPTIONAL, PADDED_KEY) if name in changes and changes[name].count()]
     return changes.select(*ours, *needed, *fields)
 

@@ -126,10 +126,12 @@ class Presence(NamedTuple):
 
 def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str], table: Table) -> dict[str, Presence]:
     """`changes` are whole versions with their arrivals, and `messages` their bytes, row for row."""
-    found, arrivals, renamed = {}, changes.select(_ARRIVAL), table.renamed
+    found, arrivals, renamed = {}, changes[_ARRIVAL], table.renamed
     whole, envelope = Presence(_edge(arrivals, last=True), []), envelope_of(table)
     for field in fields:
-        nulls, names = changes[field].is_null() & changes[HAS_NULL], _member_names(renamed, field)
+        found[field], names = whole, _member_names(renamed, field)
+        if not (changes[field].has_nulls() and (nulls := changes[field].is_null() & changes[HAS_NULL]).any()):
+            continue
         # A schema that has the field says that it is empty, and so does an empty object of the fields inside it.
         # Nothing can be told of a CloudEvent, whose data may be Avro.
         unless = [r'^\{\s*"schema"\s*:\s*\{', cloudevents.OPERATION]
@@ -137,11 +139,9 @@ def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str
         if parents := [part for name in upstream_names(renamed, field) for part in name.split(".")[:-1]]:
             unless += [rf'{member_pattern(parents)}\s*(?:null|"")', crossing_pattern(parents)]
         outside = sorted(set(filter(None, map(envelope.namesake, names))))
-        if nulls.any() and (lacks := without_member(messages, nulls, names, unless, outside)).any():
+        if (lacks := without_member(messages, nulls, names, unless, outside)).any():
             having, lacking = arrivals.filter(~lacks), arrivals.filter(lacks)
             found[field] = Presence(_edge(having, last=True), _edge(lacking, last=False))
-        else:
-            found[field] = whole
     return found
 
 

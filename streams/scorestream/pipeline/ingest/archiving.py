@@ -18,6 +18,7 @@ from scorestream.storage.archive_frames import pack, whole_rows, with_references
 from scorestream.storage.database import Store
 from scorestream.storage.erasures import Erased
 from scorestream.storage.frames import Packed
+from scorestream.storage.sharding import overlap
 from scorestream.storage.streams import READING_VERSION, Stream
 
 PLACE = pl.col(INPUT).cast(pl.Int128) * 2**63 + pl.col(OFFSET)
@@ -36,21 +37,23 @@ class Addition:
 
         Others do not count, or a replay would never get its turn beside the intake of a busy topic.
         """
-        return self._among(archive.spans_of(connection, self.form, self.offered)) == self._among(self.held)
+        return _among(archive.spans_of(connection, self.form, self.offered), self.offered) == _among(
+            self.held, self.offered
+        )
 
     def store(self, connection: sa.Connection) -> None:
         archive.cover(connection, self.form, archive.spans_of(connection, self.form, self.offered), self.offered)
         if self.packed:
             archive.add(connection, self.form, self.file, self.packed)
 
-    def _among(self, held: Spans) -> list[tuple[int, range]]:
-        """The offered offsets that are held."""
-        return [
-            (input_id, both)
-            for input_id, offered in self.offered.items()
-            for span in held.get(input_id, ())
-            if (both := range(max(span.start, offered.start), min(span.stop, offered.stop)))
-        ]
+
+def _among(held: Spans, offered: Mapping[int, range]) -> Spans:
+    """The offered offsets that are held, for the inputs that have any."""
+    return {
+        input_id: both
+        for input_id, span in offered.items()
+        if (both := [part for one in held.get(input_id, ()) if (part := overlap(one, span))])
+    }
 
 
 class Archiver:
@@ -60,15 +63,21 @@ class Archiver:
         self._whole: dict[tuple[int, int], pl.DataFrame] = {}
 
     def additions(
-        self, batch: Messages | Rows, decoded: Decoded, offered: Mapping[int, range], erased: Erased
+        self, batch: Messages | Rows, decoded: Decoded, offered: Mapping[int, range], erased: Erased, *, whole: bool
     ) -> list[Addition]:
-        """What the archive lacks of the batch at the `offered` offsets, less excluded fields and erased records."""
+        """What the archive lacks of the batch at the `offered` offsets, less excluded fields and erased records.
+
+        `whole` says that the batch has no other offsets.
+        """
         additions, file = [], next(iter(offered)) if isinstance(batch, Rows) or batch.loaded else None
         for kind, settings, frame in self._parts(batch, decoded, erased):
             form = self._form(kind, settings)
             with self._store.read() as connection:
                 held = archive.spans_of(connection, form, offered)
-            frame = frame.filter(within({key: [span] for key, span in offered.items()}) & ~within(held))
+            if not whole:
+                frame = frame.filter(within({key: [span] for key, span in offered.items()}))
+            if known := _among(held, offered):
+                frame = frame.filter(~within(known))
             if file and kind in ("messages", "rows") and len(frame):
                 frame = with_references(frame, self._whole_rows(form, file))
             additions.append(Addition(form, file, held, offered, pack(kind, frame) if len(frame) else None))

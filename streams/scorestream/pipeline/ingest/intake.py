@@ -82,7 +82,7 @@ class Intake:
             packed = segments.by_shard(versions, self._store.shared) if len(versions) else None
             reread = None if stream.settled else pack(_within(batch.offsets.select(INPUT, OFFSET), due))
             reached = {input_id: range(span.start, due.get(input_id, span).stop) for input_id, span in read.items()}
-            additions = self._archiver.additions(batch, decoded, reached, erased)
+            additions = self._archiver.additions(batch, decoded, reached, erased, whole=reached == read)
 
             with self._store.write() as connection:
                 # The fence: a worker that stalled, or shares a partition for a moment, finds that it is too late.

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.numbering import Codebook, begins, rows_at, sorting
+from scorestream.engine.numbering import Codebook, begins, replaced, rows_at, sorting, without
 from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import KEY, OPTIONAL, SEGMENT
 from scorestream.storage.lsm.files import Arrays, MappedFile
@@ -144,9 +144,10 @@ def arrays_of(held: Arrays | MappedFile) -> Arrays:
 def sorted_arrays(versions: pl.DataFrame, truncates: pl.DataFrame, keys: Sequence[range]) -> list[tuple[int, Arrays]]:
     """For each key range, how many of the versions are in it, and the arrays of their run. Texts may be coded."""
     coded = Codebook().code(versions[KEY])
-    numbers = numbers_of(_dictionary(coded))[coded.to_physical().to_numpy()]
+    texts, places = _used(coded)
+    numbers = numbers_of(texts)[places.to_numpy()]
     as_key = [column.name for column in versions if column.name != KEY and _repeats(column, versions[KEY])]
-    versions = versions.drop(as_key).with_columns(coded)
+    versions = replaced(without(versions, *as_key), coded)
     columns = pl.DataFrame([_narrowed(column) for column in versions])
     order, numbers = sorting(numbers.astype(np.int64))
     numbers, found = numbers.astype(np.uint32), list[tuple[int, Arrays]]()
@@ -191,12 +192,12 @@ def _texts(places: pl.Series, parts: Sequence[Taken]) -> pl.Series:
     sizes = np.array([len(dictionary) for dictionary in dictionaries], np.uint32)
     if sizes.sum() > len(places):
         texts = [
-            dictionary.gather(part.rows[name]) if len(dictionary) else nothing.clear(len(part.rows))
+            dictionary[part.rows[name]] if len(dictionary) else nothing.clear(len(part.rows))
             for dictionary, part in zip(dictionaries, parts, strict=True)
         ]
         return Codebook().code(pl.concat(texts).alias(name))
     bases = np.repeat(sizes.cumsum(dtype=np.uint32) - sizes, [len(part.rows) for part in parts])
-    return Codebook().code(pl.concat(dictionaries).alias(name)).rechunk().gather(places + pl.Series(bases))
+    return Codebook().code(pl.concat(dictionaries).alias(name)).rechunk()[places + pl.Series(bases)]
 
 
 def _named(arrays: Arrays, start: str) -> dict[str, pl.Series]:
@@ -213,18 +214,13 @@ def _narrowed(column: pl.Series) -> pl.Series:
     return column.shrink_dtype() if column.dtype.is_signed_integer() else column
 
 
-def _dictionary(coded: pl.Series) -> pl.Series:
-    count = int(coded.to_physical().fill_null(0).to_numpy().max(initial=0)) + bool(coded.count())
-    return pl.int_range(count, dtype=pl.UInt32, eager=True).cat.to(coded.dtype).cast(pl.String)
-
-
 def _used(coded: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The texts that the column has, and each row's place among them."""
     codes = coded.to_physical()
-    given = codes.drop_nulls().to_numpy()
+    given = (codes.drop_nulls() if codes.has_nulls() else codes).to_numpy()
     is_used = np.zeros(int(given.max(initial=0)) + 1, bool)
     is_used[given] = True
     used = np.flatnonzero(is_used).astype(np.uint32)
     if len(used) < len(is_used):
-        codes = pl.Series(coded.name, is_used.cumsum(dtype=np.uint32) - is_used).gather(codes)
+        codes = pl.Series(coded.name, is_used.cumsum(dtype=np.uint32) - is_used)[codes]
     return pl.Series(used).cat.to(coded.dtype).cast(pl.String), codes.shrink_dtype()
