@@ -12,7 +12,7 @@ from scorestream.engine.deltas import net
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, ROWS, Plan
 from scorestream.engine.totals import running
-from scorestream.pipeline import compact
+from scorestream.pipeline import compact, score
 from scorestream.pipeline.steps import Steps
 from scorestream.query.cache import Cache
 from scorestream.query.limit_use import limit_use
@@ -156,3 +156,17 @@ def test_the_delta_log_is_compacted_once_scoring_pauses(tmp_path, monkeypatch):
         assert steps.score() and not steps.compact()
         desk.now += MINUTE
         assert steps.compact()
+
+
+def test_a_small_step_needs_no_second_look_and_no_compaction(tmp_path, monkeypatch):
+    monkeypatch.setattr(compact, "_MANY_BLOCKS", 1)
+    monkeypatch.setattr(compact, "_MANY_SMALL_BLOCKS", 2)
+    with Desk(tmp_path, DEFINITIONS.replace("NESTED", "true")) as desk:
+        feed, steps = Feed(desk), Steps(desk.store, desk.clock)
+        for at, one in enumerate(tickets(1)):
+            feed.offer("ticket", [(0, at, None, orjson.dumps(one), desk.now)])
+            assert steps.score() and steps.scorer.is_live
+            with monkeypatch.context() as patch:
+                patch.setattr(score, "target_cursors", None)
+                assert not steps.score()
+            assert steps.compact() == bool(at)

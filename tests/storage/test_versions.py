@@ -1,5 +1,7 @@
 """Versions come back as they went in, however narrowly segments and indexes hold them."""
 
+import zlib
+
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -127,6 +129,36 @@ def test_an_offset_is_looked_for_only_in_the_segments_around_it(store, monkeypat
         assert (segments.held(connection, 1, asked), len(opened)) == ({(own, 15)}, 1)
         connection.execute(segments.segments.update().values(offsets=None))  # as in a store of format 0001
         assert segments.held(connection, 1, asked) == {(own, 15)}
+
+
+@pytest.mark.parametrize("copies", [1, 150])
+def test_a_frame_comes_back_whole_whatever_its_size(copies):
+    columns = {"text": ["a", None], "list": [["b"], None], "wide": pl.Series([2**100, None], dtype=pl.Int128)}
+    frame = pl.concat([pl.DataFrame(columns)] * copies)
+    data = frames.pack(frame).data
+    assert data.startswith(b"PAR1") == (copies > 1)
+    assert_frame_equal(frames.unpack(data), frame)
+    assert_frame_equal(frames.unpack(data, ["wide", "other", "text"]), frame.select("wide", "text"))
+
+
+def test_a_small_frame_is_stored_without_the_texts_that_it_no_longer_shows():
+    texts = pl.Series("text", ["this one is still shown", "this one is a secret"])
+    frame = texts.to_frame().with_columns(
+        binary=texts.cast(pl.Binary), list=pl.concat_list("text"), coded=texts.cast(pl.Categorical)
+    )
+    for left in (frame[:1], frame[[0]], frame.select(pl.when(pl.Series([True, False])).then(pl.all()))):
+        stored = zlib.decompress(frames.pack(left).data)
+        assert b"still shown" in stored and b"secret" not in stored
+
+
+def test_a_merged_segment_is_not_rewritten_for_every_few_small_ones(store, monkeypatch):
+    monkeypatch.setattr(compact, "_MANY_SEGMENTS", 4)
+    add(store, updates(*map(row, "123456789")))
+    for _ in range(4):
+        add(store, updates(row()))
+    assert compact.merge_segments(store) and not compact.merge_segments(store)
+    with store.read() as connection:
+        assert segments.sizes(connection, 1) == {1: 9, 5: 4}
 
 
 def test_merging_does_not_look_again_before_a_large_segment(store, monkeypatch):

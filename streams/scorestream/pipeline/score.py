@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -25,6 +26,8 @@ from scorestream.storage.sharding import SHARDS
 from scorestream.storage.state import StateStores, StateView
 
 log = logging.getLogger(__name__)
+
+_MANY_DELTAS = 20_000  # in one step
 
 # Scoring has new work only when one of these figures changes, or as time passes.
 _SUMMARY = sa.select(
@@ -80,6 +83,12 @@ def target_cursors(connection: sa.Connection, now: int) -> list[TargetCursor]:
     return list(found.values())
 
 
+class _Outcome(NamedTuple):
+    busy: bool
+    complete: bool  # every shard has reached its target
+    deltas: int = 0
+
+
 class Scorer:
     """Any number may run at once, on any shards: a commit holds only if the cursors are where it found them.
 
@@ -92,7 +101,8 @@ class Scorer:
         self._tried: dict[int, object] = {}
         # A rebuild has state stores of its own, so that the served builds never wait while those are loaded.
         self._stores = StateStores(store), StateStores(store)
-        self._idle_at: object = None  # what the last step saw, if it found nothing to do
+        self._idle_at: object = None  # what the last step saw, if it left nothing to do
+        self.is_live = True  # the last step had neither a backlog nor a rebuild to work on
 
     def step(self, shards: Collection[int] = SHARDS) -> bool:
         """Scores a bounded amount for each build. False if there was nothing to do."""
@@ -112,27 +122,30 @@ class Scorer:
         # After its first pass a rebuild goes first, since the swap waits for it to be as far as the served builds.
         if all(one.build.cursors[shard].horizon for one in every[len(served) :] for shard in shards):
             rounds.reverse()
-        busy = [self._advance(targets, views, shards) for targets, views in rounds if targets]
-        self._idle_at = None if any(busy) else seen
-        return any(busy)
+        outcomes = [self._advance(targets, views, shards) for targets, views in rounds if targets]
+        self._idle_at = seen if all(one.complete for one in outcomes) else None
+        self.is_live = len(every) == len(served) and all(one.complete and one.deltas < _MANY_DELTAS for one in outcomes)
+        return any(one.busy for one in outcomes)
 
-    def _advance(self, targets: list[TargetCursor], views: list[StateView], shards: Collection[int]) -> bool:
+    def _advance(self, targets: list[TargetCursor], views: list[StateView], shards: Collection[int]) -> _Outcome:
         if not views:  # they are still being loaded
-            return True
+            return _Outcome(busy=True, complete=False)
         tasks = computed(
             task for one, view in zip(targets, views, strict=True) for task in self._due(one, view, shards)
         )
-        self._note_halts(tasks, {target.build.id: target for target in targets})
+        self._note_halts(tasks, by_build := {target.build.id: target for target in targets})
+        left = sum(len(own) for one in targets for own in one.behind(shards).values())
         if tasks := [task for task in tasks if not task.halted]:
             with self._store.write() as connection:
                 for task in tasks:
                     cursor, progress = task.outcome
                     if builds.advance(connection, task.build, task.shards, task.old, cursor, (task.begun, progress)):
+                        left -= len(task.shards) if by_build[task.build].beyond(cursor) == cursor else 0
                         for _, block in task.blocks:
                             aggregates.add(connection, task.build, aggregates.DELTA_LOG, block)
                         if task.blocks:
                             builds.mark_dirty(connection, task.build, {one for some, _ in task.blocks for one in some})
-        return bool(tasks)
+        return _Outcome(bool(tasks), not left, sum(block.rows for task in tasks for _, block in task.blocks))
 
     def _due(self, target: TargetCursor, view: StateView, shards: Collection[int]) -> Iterator[ScoringTask]:
         build, d, stream = target.build, target.generation.definitions, target.streams[target.plan.projection.table]

@@ -48,6 +48,11 @@ class Watermarks:
         self._checked: set[tuple[int, str]] = set()  # the streams and clusters whose last messages it has looked for
         self.problems: dict[str, ScorestreamError] = {}  # by table: why one of its topics cannot be read
 
+    @property
+    def awaits_offsets(self) -> bool:
+        """Whether a batch that is stored may advance a watermark. Any thread may ask."""
+        return any(self._unmet.copy().values())
+
     def step(self) -> bool:
         """True if a watermark has advanced. A named cluster that is away is only a problem of its tables."""
         with self._store.read() as connection:

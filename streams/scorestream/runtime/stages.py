@@ -35,7 +35,6 @@ async def intake(batches: Stream, worker: Worker) -> None:
     """Stores the changes in the tables' topics."""
     async for batch in batches:
         await worker.call(_store, worker, batch)
-        worker.wake("scoring", "watch")
 
 
 @Agent(_RECORDS, role="intake", per_cluster=True)
@@ -47,7 +46,7 @@ async def replay(batches: Stream, worker: Worker) -> None:
 @Agent(Every(2.5), name="watch")
 async def watermarks(ticks: Ticks, worker: Worker) -> None:
     """Advances the watermarks that make periods final."""
-    checks = Watermarks(worker.store, worker.closing.enter_context(closing(Admins(worker.settings))), worker.clock)
+    checks = worker.resource(_watermarks)
     async for _ in ticks:
         known = set(checks.problems)
         if await worker.lead(checks.step):
@@ -63,7 +62,8 @@ async def scoring(ticks: Ticks, worker: Worker) -> None:
     async for tick in ticks:
         if await worker.tolerate(lambda: worker.steps.score(worker.shards("scoring"))):
             idle_ticks = tick.pause = 0
-            worker.wake("upkeep")
+            if not worker.steps.scorer.is_live:  # otherwise its own timer is soon enough
+                worker.wake("upkeep")
         elif worker.shared:  # another process's intake cannot wake this agent, so it polls
             idle_ticks += 1
             tick.pause = 0.1 if idle_ticks < 10 else 0.5
@@ -158,6 +158,13 @@ def _store(worker: Worker, batch: DecodedBatch) -> None:
     for table, taken in batch.source.store(batch.value).items():
         worker.meters.versions.labels(batch.source.role, table).inc(taken.versions)
         worker.meters.rejected.labels(batch.source.role, table).inc(len(taken.rejected))
+    worker.wake("scoring")
+    if worker.resource(_watermarks).awaits_offsets:
+        worker.wake("watch")
+
+
+def _watermarks(worker: Worker) -> Watermarks:
+    return Watermarks(worker.store, worker.closing.enter_context(closing(Admins(worker.settings))), worker.clock)
 
 
 def _run_jobs(worker: Worker) -> None:
