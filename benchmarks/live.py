@@ -4,8 +4,8 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from random import randrange
-from statistics import quantiles
+from random import randrange, uniform
+from statistics import median, quantiles
 
 import orjson
 import polars as pl
@@ -13,14 +13,16 @@ import polars as pl
 from benchmarks.bench import PARTITIONS, UNTIL, Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
-from benchmarks.watched import Watched
-from scorestream.clock import system_clock, to_datetime
+from benchmarks.watched import Reading, Watched
+from scorestream.clock import DAY, SECOND, system_clock, to_datetime
 from scorestream.errors import ScorestreamError
 from scorestream.local.demo import workload
 
 CHANGES_A_SECOND = 10_000
 _PROBE_EVERY = 100
 _MANY_PROBES = 200
+_LONE_PROBES = 15
+_IDLE_SECONDS = 20
 _TIMEOUT = 900
 
 
@@ -82,11 +84,45 @@ def scored_everywhere(probes: Probes) -> None:
     probes.wait_for(_MANY_PROBES)
 
 
+def lone_change(bench: Bench, ours: Ours, case: str) -> Sample:
+    """The median delay of changes that each follow a quiet spell."""
+    probes = Probes(bench, ours)
+    for number in range(_LONE_PROBES):
+        time.sleep(uniform(1, 1.5))  # not in step with any of the worker's timers
+        probes.send(number % PARTITIONS)
+        probes.producer.flush()
+        probes.wait_for(number + 1)
+    return Sample(case, OURS, 1000 * median(probes.delays), "ms", _LONE_PROBES)
+
+
+def idle(process: Watched, case: str) -> Iterator[Sample]:
+    before = process.now(), process.written()
+    process.keeps_running(_IDLE_SECONDS)
+    yield from _costs(process, case, *before)
+
+
+def _costs(process: Watched, case: str, before: Reading, written: int | None) -> list[Sample]:
+    """The process's share of a core, and its writes, since those readings."""
+    after, now_written = process.now(), process.written()
+    seconds = after.seconds - before.seconds
+    costs = [Sample(f"{case}, CPU", OURS, (after.cpu_seconds - before.cpu_seconds) / seconds, "cores")]
+    if written is not None and now_written is not None:
+        daily = (now_written - written) / seconds * DAY / SECOND
+        costs.append(Sample(f"{case}, written", OURS, daily / 1e9, "GB a day"))
+    return costs
+
+
 def latency(
-    bench: Bench, ours: Ours, process: Watched, case: str, old: pl.DataFrame | None = None, rate: int = CHANGES_A_SECOND
+    bench: Bench,
+    ours: Ours,
+    process: Watched,
+    case: str,
+    old: pl.DataFrame | None = None,
+    rate: int = CHANGES_A_SECOND,
+    seconds: int = 10,
 ) -> Iterator[Sample]:
-    """Ten seconds of traffic at most. Its incidents are new, but for a tenth that changes those in `old` again."""
-    changes, every = max(min(bench.changes, 10 * rate), 2 * _PROBE_EVERY), max(1, rate // _PROBE_EVERY)
+    """So many seconds of traffic at most. Its incidents are new, but for a tenth that changes those in `old` again."""
+    changes, every = max(min(bench.changes, seconds * rate), 2 * _PROBE_EVERY), max(1, rate // _PROBE_EVERY)
     probes = Probes(bench, ours)
     now, instant = f"{probes.now:%Y-%m-%d %H:%M:%S}", r"\d{4}-\d\d-\d\d [\d:]{8}"
     traffic = pl.concat(workload.incidents(changes, UNTIL, seed=randrange(1, 2**32)))
@@ -110,13 +146,14 @@ def latency(
             probes.producer.poll(0)
         return time.perf_counter() - began
 
-    before = process.now()
+    before, written = process.now(), process.written()
     with ThreadPoolExecutor(1) as pool:
         producing = pool.submit(produce)
         probes.wait_for(len(parts))
     if producing.result() > 1.05 * changes / rate + 0.1:
         raise ScorestreamError(f"The machine is too busy to produce {rate:,} changes a second.")
     cpu_seconds = process.now().cpu_seconds - before.cpu_seconds
+    yield from _costs(process, case, before, written)
     percentiles = quantiles(probes.delays, n=100, method="inclusive")
     for rank in (50, 99):
         yield Sample(

@@ -73,6 +73,10 @@ class Watched:
         self._last = Reading(time.perf_counter() - self._began, cpu_seconds)
         return self._last
 
+    def written(self) -> int | None:
+        """The bytes that it has sent to the disk so far; None where the system does not count them."""
+        return self._process.io_counters().write_bytes if hasattr(self._process, "io_counters") else None
+
     def said(self, words: str) -> Reading:
         """Waits for the first line of output that holds `words`, and gives the reading taken when it came."""
         deadline = time.perf_counter() + TIMEOUT
