@@ -2,9 +2,9 @@
 
 import pytest
 
-from scorestream.pipeline import compact, score
+from scorestream.pipeline import compact, scoring_tasks
 from scorestream.pipeline.failures import BuildFailed
-from scorestream.query import snapshot
+from scorestream.query import stored_deltas
 from tests.support.cli import run_cli
 from tests.support.desk import Desk
 
@@ -42,7 +42,7 @@ def collect_poison(desk):
     assert desk.values("good", "2024-05-01") == [3]
 
 
-@pytest.mark.parametrize("where", [[(score, "changes")], [(compact, "roll_up"), (snapshot, "roll_up")]])
+@pytest.mark.parametrize("where", [[(scoring_tasks, "changes")], [(compact, "roll_up"), (stored_deltas, "roll_up")]])
 def test_an_edit_mends_it(desk, monkeypatch, where):
     for place in where:
         poison(monkeypatch, *place)
@@ -53,7 +53,7 @@ def test_an_edit_mends_it(desk, monkeypatch, where):
 
 
 def test_an_edit_of_another_source_is_served(desk, monkeypatch):
-    poison(monkeypatch, score, "changes")
+    poison(monkeypatch, scoring_tasks, "changes")
     collect_poison(desk)
     desk.define(DEFINITIONS.replace("{source: good}", "{source: good, where: id <> '0'}"))
     with pytest.raises(BuildFailed):
@@ -62,7 +62,7 @@ def test_an_edit_of_another_source_is_served(desk, monkeypatch):
 
 
 def test_erasures_mend_it_one_by_one(desk, monkeypatch):
-    poison(monkeypatch, score, "changes")
+    poison(monkeypatch, scoring_tasks, "changes")
     collect_poison(desk)
     assert "OverflowError" in run_cli("clean", "--forget", "ticket", "1", env=desk.env).stderr
     assert desk.values("good", "2024-05-01") == [2]
