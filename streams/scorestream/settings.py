@@ -2,8 +2,10 @@
 
 import os
 import re
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
 
 from pydantic import Field, PrivateAttr, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -33,6 +35,13 @@ def _secrets(word: str) -> dict[str, SecretStr]:
     return {name: SecretStr(text) for name, text in _family(word).items()}
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 class Settings(BaseSettings):
     """Arguments win over variables. Prefer `load_settings`, which words a wrong value for users."""
 
@@ -44,6 +53,15 @@ class Settings(BaseSettings):
     name: str = Field(default="scorestream", max_length=200)
     http: str = "127.0.0.1:8420"
     http_hosts: str = ""  # the names by which clients reach it, with commas
+    public_url: str = ""  # where people open the pages
+
+    oidc_issuer: str = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: SecretStr | None = None
+    oidc_groups: str = ""  # JSON, which `web/grants.py` reads
+    oidc_groups_claim: str = "groups"
+    oidc_scopes: str = "openid profile email"
+    oidc_session_hours: float = Field(default=8, ge=0.01, le=720)
 
     roles: Annotated[frozenset[Role], NoDecode] = Field(default=frozenset(get_args(Role)), min_length=1)
     broker_timeout: float = Field(default=8, gt=0, le=3600)
@@ -102,6 +120,22 @@ class Settings(BaseSettings):
         if not found or int(found["port"]) > 65535:
             raise ValueError("give HOST:PORT, such as 127.0.0.1:8420")
         return http
+
+    @field_validator("oidc_issuer", "public_url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        protected = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
+        if url and (not protected or not parts.hostname or "@" in parts.netloc or parts.query or parts.fragment):
+            raise ValueError("give an address that starts with https://; only a loopback address may have http://")
+        return url
+
+    @field_validator("public_url")
+    @classmethod
+    def _check_public_url(cls, url: str) -> str:
+        if urlsplit(url).path.strip("/"):
+            raise ValueError("the pages cannot be served under a path; give only https://HOST or https://HOST:PORT")
+        return url.rstrip("/").lower()
 
     @property
     def cluster(self) -> str:

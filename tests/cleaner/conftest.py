@@ -5,6 +5,7 @@ from textwrap import dedent, indent
 import pytest
 import sqlalchemy as sa
 
+from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner import foreground
 from tests.support.desk import Desk
 
@@ -51,7 +52,10 @@ class Shop:
         return foreground.clean(self.desk.store, self.desk.definitions, self.desk.clock)[-1]
 
     def count(self):
-        return foreground.count(self.desk.store, self.desk.definitions, self.desk.clock)["old"]
+        counted = foreground.count(self.desk.store, self.desk.definitions, self.desk.clock)
+        if counted.errors:
+            raise ScorestreamError(counted.failure)
+        return counted.counts["old"]
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -39,7 +39,7 @@ def test_admins_act_and_viewers_look(shop):
         assert 'cleaner_deleted_rows_total{rule="old"} 4' in client.get("/metrics", headers=admin).text
 
         page = client.get("/cleaner?run=1", headers=viewer).text
-        assert "Chunks of run 1" in page
+        assert "Run 1, of" in page
         assert "erasure is under way" in page
         assert "Run now" not in page
         assert "Run now" in client.get("/cleaner", headers=admin).text

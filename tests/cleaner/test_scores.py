@@ -70,7 +70,7 @@ def test_cleaned_periods_are_absent_and_the_others_stay(tmp_path, request, on_po
     with Desk(tmp_path, DEFINITIONS + RULES, url) as desk:
         desk.collect(TICKETS)
         before = may(desk, by=["team"])
-        counts = foreground.count(desk.store, desk.definitions, desk.clock)
+        counts = foreground.count(desk.store, desk.definitions, desk.clock).counts
         assert may(desk, by=["team"]) == before
 
         assert clean(desk) == {name: ("complete", count) for name, count in counts.items()}

@@ -70,4 +70,4 @@ def test_the_page_shows_text_as_text_and_buttons_to_admins(office):
         assert "No control or risk matches" in client.get("/controls?contains=%25", headers=viewer).text
     assert "&lt;script&gt;x" in page and "<i>" not in page
     assert "Non-compliant" in page and "/api/controls/tasks/1/complete" in page
-    assert "/api/controls/evidence?" in one and "data-post" not in one
+    assert "/controls/evidence?" in one and "data-post" not in one

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
 import pytest
 
 from scorestream.clock import DAY
@@ -5,6 +8,7 @@ from scorestream.errors import UsageError
 from scorestream.features.controls.queues import work_through
 from scorestream.features.controls.reminders import TRY_AGAIN_AFTER, remind_next
 from scorestream.features.controls.tasks import complete_task
+from scorestream.storage.database import Store
 from tests.controls.office import on_both
 from tests.support.mail import mailbox
 
@@ -70,3 +74,28 @@ def test_each_reminder_goes_out_once_also_after_a_refusal(office, monkeypatch):
         box.refusing = False
         assert subjects_after(TRY_AGAIN_AFTER) == ["Task 1 is overdue: review for access"]
         assert subjects_after(30 * DAY) == []
+
+
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+def test_workers_that_remind_at_once_mail_each_owner_once(office, monkeypatch):
+    desk = office({"review": REVIEW}, reminders={"channel": "grc"})
+    desk.run()
+    (answered,) = desk.list("tasks", "id", item="teams/c")
+    complete_task(desk.reader, answered, by="cy", outcome="pass")
+    desk.now += 3 * DAY
+    together = Barrier(3)
+
+    def work(_):
+        with Store(desk.url) as store:
+            together.wait(60)
+            while remind_next(store, desk.definitions, desk.clock):
+                pass
+
+    with mailbox() as box, ThreadPoolExecutor(3) as workers:
+        monkeypatch.setenv("SCORESTREAM_NOTICE_GRC", box.url)
+        list(workers.map(work, range(3)))
+    assert sorted((to, subject.rpartition(" ")[2]) for to, subject, _ in box.mails) == [
+        ("ann@example.com", "teams/a"),
+        ("desk@example.com", "teams/a"),
+        ("desk@example.com", "teams/b"),
+    ]

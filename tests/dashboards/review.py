@@ -91,7 +91,7 @@ def filled(folder, definitions=DEFINITIONS, url=None):
 
 
 def board_of(desk, snapshot, *elements, **wanted):
-    visitor = Visitor(Site(settings_of(desk), desk.clock), roles=frozenset(["viewer"]))
+    visitor = Visitor(Site(settings_of(desk), desk.clock))
     wanted = Wanted(**wanted, choice=Choice(elements))
     return read_board(snapshot, visitor, "desk", desk.definitions.dashboards["desk"], wanted)
 

@@ -213,7 +213,7 @@ def test_a_worker_runs_a_schedule_and_reports_a_topic_that_goes_missing(site):
         site.desk.now += DAY
         worker.wake("jobs", "watch")
         wait_for(lambda: states() == ["collected"])
-        assert "is not being read" in wait_for(lambda: site.status().warnings)[0]
+        wait_for(lambda: any("is not being read" in warning for warning in site.status().warnings))
 
 
 def test_catching_up_needs_every_role(site):

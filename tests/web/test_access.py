@@ -8,8 +8,16 @@ from tests.support.desk import Desk
 from tests.support.web import bearer, client_of, token
 from tests.web.desk import DEFINITIONS, SECRET, filled_desk
 
-PUBLIC = {"/healthz", "/readyz", "/sign-in", "/sign-out", "/static/plotly.min.js"}
-FOR_ADMINS = ("/operations", "/api/status", "/api/jobs", "/api/dead-letters")
+PUBLIC = {
+    "/healthz",
+    "/readyz",
+    "/sign-in",
+    "/sign-in/provider",
+    "/sign-in/callback",
+    "/sign-out",
+    "/static/plotly.min.js",
+}
+FOR_ADMINS = ("/operations", "/api/status", "/api/jobs", "/api/dead-letters", "/api/actions", "/api/definitions")
 PAGE = {"accept": "text/html"}
 PERIOD = {"period": "2024-05-31", "from": "2024-05-28", "to": "2024-06-01"}
 

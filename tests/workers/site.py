@@ -79,9 +79,13 @@ class Site:
         return Expected(self.settings, {"ticket": self.topic})
 
 
+def address_of(worker):
+    return wait_for(lambda: re.search(r"http://\S+", worker.said))[0]
+
+
 def readiness(worker):
     """The reasons that `/readyz` gives for not being ready, as one text."""
-    address = wait_for(lambda: re.search(r"http://\S+", worker.said))[0]
+    address = address_of(worker)
     assert worker.status is None, worker.said
     answer = httpx.get(f"{address}/readyz", timeout=60)
     assert answer.status_code == (503 if answer.json()["trouble"] else 200)

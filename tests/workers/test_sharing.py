@@ -1,20 +1,27 @@
 """Several worker processes on one PostgreSQL store."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import httpx
 import pytest
+from fastapi.testclient import TestClient
 
-from scorestream.clock import system_clock
+from scorestream.clock import MINUTE, system_clock
 from scorestream.engine.totals import VALUE
 from scorestream.query.query import Query
 from scorestream.query.scores import periods_of, scores
 from scorestream.query.snapshot import Reader
 from scorestream.runtime.worker import Worker
+from scorestream.settings import Settings
 from scorestream.storage import generations, jobs
+from scorestream.web.app import make_app
+from scorestream.web.site import Site as WebSite
 from tests.support.pgbouncer import pgbouncer
 from tests.support.tickets import DAYS
 from tests.support.waiting import wait_for
-from tests.workers.site import readiness
+from tests.workers.site import address_of, readiness
 
 
 @pytest.fixture
@@ -23,7 +30,7 @@ def pooled_url(postgres_url):
         yield url
 
 
-def test_roles_split_over_processes_that_share_a_pooler(pooled_url, site_of, kafka_settings):
+def test_roles_split_over_processes_that_share_a_pooler_and_serve_the_same_pages(pooled_url, site_of, kafka_settings):
     site = site_of(kafka_settings, pooled_url)
     site.send()
     workers = [site.start("--roles", role) for role in ("intake", "upkeep")]
@@ -32,7 +39,35 @@ def test_roles_split_over_processes_that_share_a_pooler(pooled_url, site_of, kaf
     workers.append(site.start("--roles", "scoring"))
     site.settle()
     assert ["Intake is reading" in worker.said for worker in workers] == [True, False, False]
-    assert [worker.stop() for worker in workers] == [0, 0, 0]
+
+    with closing(WebSite(Settings(config=site.config, store=site.url), lambda: system_clock() + ahead)) as web:
+        ahead, alone = 0, TestClient(make_app(web), base_url="http://127.0.0.1")
+        _check_pages(site, alone, *(httpx.Client(base_url=address_of(one), timeout=60) for one in workers[:2]))
+        assert [worker.stop() for worker in workers] == [0, 0, 0]
+        ahead = 2 * MINUTE
+        assert "Scores are stale" in alone.get("/").text
+        assert [table["state"] for table in alone.get("/api/status").json()["tables"]] == ["stale"]
+
+
+def _check_pages(site, alone, intake, upkeep):
+    """Each server shows the same, and an edit that is applied at one of them is carried out by the other workers."""
+    page = "/indicators/ticket_open?view=scores"
+    with closing(intake), closing(upkeep):
+        tables = [re.findall(r"(?s)<tbody>.*?</tbody>", one.get(page).text) for one in (alone, intake, upkeep)]
+        assert tables[0] and tables[0] == tables[1] == tables[2]
+        assert "Scores are stale" not in upkeep.get("/operations").raise_for_status().text
+
+        before = _open(site)
+        site.config.write_text(site.config.read_text().replace("state = 'open'", "state = 'closed'"))
+        edit = re.search(r'name="edit" value="(.*?)"', intake.get("/operations").text)[1]
+        job = upkeep.post("/api/definitions/apply", json={"edit": edit}).json()["job"]
+        wait_for(lambda: _open(site)[1] != before[1])
+        shown = intake.get("/operations").text
+        assert "Its differences and log" in shown and "/api/definitions/apply</td>" in shown
+        rows = intake.get(f"/api/jobs/{job}/differences", params={"limit": 100_000}).json()["rows"]
+    totals = [row for row in rows if (row["indicator"], row["breakdown"], row["domain"]) == ("ticket_open", None, None)]
+    changed = {(old, new) for old, new in zip(before[0], _open(site)[0], strict=True) if old != new}
+    assert changed and changed <= {(row["before"], row["after"]) for row in totals}
 
 
 def test_workers_with_differing_definitions_never_mix_and_close_each_period_once(shared_site):

@@ -30,6 +30,8 @@ _TIMES = {
     "reports": ["final_at"],
     "restatements": ["at"],
     "closings": ["at"],
+    "sessions": ["began_at"],
+    "actions": ["at"],
     "report_moments": ["at"],
     "dead_letters": ["rejected_at"],
     "entered_scores": ["entered_at"],

@@ -52,7 +52,7 @@ def create(connection: sa.Connection, name: str, roles: Collection[str], domains
         raise UsageError(f"a token named {name!r} exists; revoke it first, or choose another name")
     secret = f"sst_{secrets.token_urlsafe(32)}"
     token = Token(name, sorted(set(roles)), list(dict.fromkeys(domains)), now, None)
-    connection.execute(tokens.insert(), {"digest": _digest(secret), **vars(token)})
+    connection.execute(tokens.insert(), {"digest": digest_of(secret), **vars(token)})
     return secret
 
 
@@ -65,7 +65,7 @@ def revoke(connection: sa.Connection, name: str, now: int) -> None:
 
 def find(connection: sa.Connection, secret: str) -> Token | None:
     """None if it is unknown or revoked."""
-    row = connection.execute(_TOKENS.where(tokens.c.digest == _digest(secret), _IN_FORCE)).first()
+    row = connection.execute(_TOKENS.where(tokens.c.digest == digest_of(secret), _IN_FORCE)).first()
     return Token(*row) if row else None
 
 
@@ -74,6 +74,6 @@ def every(connection: sa.Connection) -> list[Token]:
     return [Token(*row) for row in connection.execute(_TOKENS.order_by(tokens.c.created_at, tokens.c.name))]
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # A secret is 256 random bits, so a slow or salted hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
@@ -24,10 +24,11 @@ from scorestream.query.selection import ForeignDomain
 from scorestream.storage.database import StoreAway
 from scorestream.web import pages, routes
 from scorestream.web.access import Needs, anyone
+from scorestream.web.action_log import note_action
 from scorestream.web.guard import Guard
 from scorestream.web.large_answers import LargeAnswerQueue
 from scorestream.web.listing import json_answer
-from scorestream.web.rendering import NavigationLink, render
+from scorestream.web.rendering import NavigationLink, navigation_of, render
 from scorestream.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,10 @@ def make_app(site: Site) -> FastAPI:
     )
     app.state.site, app.state.rules = site, []
     links: list[NavigationLink] = []
+    noted = [Depends(note_action, scope="function")]
     for package in (routes, pages):
         for module in _modules(package):
-            app.include_router(module.router, include_in_schema=package is routes)
+            app.include_router(module.router, include_in_schema=package is routes, dependencies=noted)
             app.state.rules += [(route, _rule_of(route)) for route in module.router.routes]
             links += getattr(module, "NAVIGATION", [])
     rules = {route.path: rule for route, rule in app.state.rules if "GET" in route.methods}
@@ -86,6 +88,8 @@ def _refuse(request: Request, error: Exception) -> Response:
         return json_answer({"error": reason}, status, getattr(error, "headers", None))
     if status == 401:
         return RedirectResponse(f"/sign-in?{urlencode({'next': f'{request.url.path}?{request.url.query}'})}", 303)
+    if status == 403 and request.url.path == "/" and (own := navigation_of(request)) and own[0].path != "/":
+        return RedirectResponse(own[0].path, 303)
     return render(request, "refused.html", status_code=status, status=status, reason=reason)
 
 

@@ -6,8 +6,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from scorestream.settings import Settings
-from scorestream.web.site import is_loopback
+from scorestream.settings import Settings, is_loopback
 
 MAX_BODY = 1 << 20
 
@@ -59,6 +58,8 @@ class Guard:
 
     def _answers_to(self, name: str) -> bool:
         listed = self._settings.http_hosts.lower().replace(",", " ").split()
+        if public := urlsplit(self._settings.public_url).hostname:
+            listed.append(public)
         # On an outside address every request needs a token, which a page under a foreign name does not have.
         return is_loopback(name) or name in listed or not (listed or is_loopback(self._settings.http_host))
 

@@ -1,6 +1,7 @@
 """Renders pages from templates, and escapes whatever they print."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,10 @@ from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 
 from scorestream import features
+from scorestream.errors import ScorestreamError
+from scorestream.runtime.operations.staleness import Staleness, staleness
 from scorestream.web import wording
+from scorestream.web.site import Site
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
 
@@ -36,6 +40,7 @@ _templates = jinja2.Environment(
 for _words in (wording.number, wording.cell, wording.heading, wording.period, wording.sentence, wording.moment):
     _templates.filters[_words.__name__] = _words
 _templates.tests["isodate"] = lambda text: bool(re.match(r"\d{4}-\d\d-\d\d", text or ""))
+_templates.filters["exact"] = wording.exact
 _templates.filters["segment"] = lambda text: quote(text, safe="")
 
 
@@ -54,14 +59,25 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
         return here(**dict.fromkeys(request.query_params.keys() - set(names)) | changes)
 
     visitor = getattr(request.state, "visitor", None)
-    navigation = [
-        link
-        for link, rule in request.app.state.navigation
-        if visitor and visitor.may(rule.role, by_domain=rule.by_domain)
-    ]
+    navigation = navigation_of(request)
     shared = {"request": request, "visitor": visitor, "navigation": navigation, "here": here, "only": only}
+    if visitor and status_code == 200:
+        shared["staleness"] = _staleness(visitor.site)
     return HTMLResponse(filled_template(template, **shared | values), status_code)
 
 
 def filled_template(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(values)
+
+
+def navigation_of(request: Request) -> list[NavigationLink]:
+    """The pages that the visitor may open."""
+    visitor = getattr(request.state, "visitor", None)
+    links = request.app.state.navigation
+    return [link for link, rule in links if visitor and visitor.may(rule.role, by_domain=rule.by_domain)]
+
+
+def _staleness(site: Site) -> Staleness | None:
+    with suppress(ScorestreamError), site.store.read() as connection:  # some pages work on an empty store
+        return staleness(connection, site.clock())
+    return None

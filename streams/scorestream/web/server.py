@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from scorestream.clock import Clock
 from scorestream.errors import ScorestreamError, UsageError
-from scorestream.settings import Settings
+from scorestream.settings import Settings, is_loopback
 from scorestream.storage import tokens
-from scorestream.web.site import Site, is_loopback
+from scorestream.web.site import Site
 
 if TYPE_CHECKING:
     import uvicorn
@@ -41,7 +41,7 @@ def serve(settings: Settings, clock: Clock, on_listening: Callable[[str], None] 
     """Serves until SIGTERM or SIGINT."""
     with closing(Site(settings, clock)) as site:
         with site.store.read() as connection:
-            if not is_loopback(settings.http_host) and not tokens.every(connection):
+            if not is_loopback(settings.http_host) and not site.groups and not tokens.every(connection):
                 raise UsageError(
                     f"{settings.http} is not a loopback address, so it needs a token: 'scorestream tokens create NAME'"
                 )
@@ -81,7 +81,9 @@ def _listen(site: Site) -> socket.socket:
     # Connections inherit this. Without it, each answer's body would wait 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     site.address = f"http://{site.settings.http.rpartition(':')[0]}:{listener.getsockname()[1]}"
-    log.info("Pages and API at %s%s", site.address, "" if is_loopback(host) else ", for holders of a token")
+    log.info(
+        "Pages and API at %s%s", site.address, "" if is_loopback(host) else ", for those who sign in or hold a token"
+    )
     return listener
 
 

@@ -2,18 +2,20 @@
 
 import threading
 from contextlib import AbstractContextManager
-from ipaddress import ip_address
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from scorestream.clock import Clock
-from scorestream.errors import ScorestreamError
+from scorestream.errors import ScorestreamError, UsageError
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.settings import Settings
 from scorestream.storage import generations
 from scorestream.storage.database import Store
+from scorestream.web.grants import group_grants
 
 if TYPE_CHECKING:
     from scorestream.runtime.worker import Worker
+    from scorestream.web.oidc import Provider
 
 
 class Site:
@@ -21,6 +23,7 @@ class Site:
 
     def __init__(self, settings: Settings, clock: Clock, *, awaits_worker: bool = False) -> None:
         self.settings, self.clock = settings, clock
+        self.groups = group_grants(settings)
         self.worker: Worker | None = None
         self.address = ""  # as a URL, once it listens
         self._awaits_worker = awaits_worker
@@ -49,6 +52,14 @@ class Site:
     def store(self) -> Store:
         return self.reader.store
 
+    @cached_property
+    def provider(self) -> "Provider":
+        from scorestream.web.oidc import Provider
+
+        if not self.groups:
+            raise UsageError("this server has no OpenID provider; SCORESTREAM_OIDC_ISSUER names one")
+        return Provider(self.settings)
+
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         return self.reader.snapshot()
 
@@ -70,10 +81,3 @@ class Site:
     def close(self) -> None:
         if self._own:
             self._own.store.close()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

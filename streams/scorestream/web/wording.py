@@ -19,6 +19,11 @@ def number(value: float | None, precision: int | None = None) -> str:
     return f"{value:,.{1 if abs(value) >= 100 else 2}f}".rstrip("0").rstrip(".")
 
 
+def exact(value: float | None) -> str:
+    """For a number that stands beside another from which it may differ by little."""
+    return "" if value is None else f"{value:z,.12g}"
+
+
 def cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"

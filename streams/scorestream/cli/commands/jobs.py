@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from scorestream.cli.options import current_settings, store_reader
-from scorestream.cli.output import Format, FormatOption, print_rows
+from scorestream.cli.output import Format, FormatOption, note, print_rows
 from scorestream.clock import utc
 
 command = typer.Typer(help="List jobs, show their logs, and run them.", rich_markup_mode=None)
@@ -46,6 +46,19 @@ def show(job: int, form: FormatOption = Format.table) -> None:
     if form == Format.table:
         print(printable(f"Job {found.id}, {found.kind} {found.name}: {found.state}"))
     print_rows(["time", "level", "message"], [(utc(line.at), line.level, line.text) for line in lines], form)
+
+
+@command.command()
+def differences(job: int, form: FormatOption = Format.table) -> None:
+    """Print every score that a recollection changed, or as a dry run would change."""
+    from scorestream.runtime.jobs.history import job_differences
+    from scorestream.storage.differences import COLUMNS
+
+    with store_reader() as reader, reader.snapshot() as snapshot:
+        found = job_differences(snapshot, job)
+    print_rows(COLUMNS, found.rows, form)
+    for line in found.notes:
+        note(f"warning: {line}")
 
 
 @command.command()

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from scorestream.cli.options import store_reader
+from scorestream.cli.options import current_settings, store_reader
 from scorestream.cli.output import Format, FormatOption, print_rows
 from scorestream.errors import UsageError
 
@@ -17,7 +17,7 @@ def command(form: FormatOption = Format.table) -> None:
     if form == Format.csv:
         raise UsageError("the status is several tables; use --format table or json")
     with store_reader() as reader, reader.snapshot() as snapshot:
-        found = status(snapshot)
+        found = status(snapshot, config=current_settings().config)
     if form == Format.json:
         print(orjson.dumps(found, default=lambda use: use._asdict(), option=orjson.OPT_INDENT_2).decode())
     else:

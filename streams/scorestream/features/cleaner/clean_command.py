@@ -61,7 +61,7 @@ def command(
             if chunks is not None:
                 return print_rows(*overview.chunk_list(connection, chunks), form)
             if rules:
-                return print_rows(*overview.rule_list(connection, d), form)
+                return print_rows(*overview.rule_list(connection, system_clock(), d), form)
             latest = [run for run in tables.latest_runs(connection) if not names or run.rule in names]
             return print_rows(*overview.run_list(latest[:50]), form)
 
@@ -82,17 +82,18 @@ def _clean(store: "Store", d: "Definitions", names: list[str], dry: bool, confir
         way_on = "The database's own clock says so" if confirmed else "If the clock is right, add --trust-clock"
         note(f"The clock is in doubt, so the present is taken to be {utc(trusted)}. {way_on}.")
     if dry:
-        counts = foreground.count(store, d, system_clock, names, confirmed=confirmed)
-        print_rows(*overview.count_list(d, counts), form)
-        ran, failed = bool(counts), []
+        counted = foreground.count(store, d, system_clock, names, confirmed=confirmed)
+        print_rows(*overview.count_list(d, counted.counts), form)
+        ran, failure = bool(counted.counts or counted.errors), counted.failure
     else:
         runs = foreground.clean(store, d, system_clock, names)
         print_rows(*overview.run_list(runs), form)
-        ran, failed = bool(runs), [run for run in runs if run.state != "complete"]
+        failed = (run for run in runs if run.state != "complete")
+        ran, failure = bool(runs), "; ".join(f"rule '{run.rule}': {run.message or 'switched off'}" for run in failed)
     if not ran:
         note("No rule is active under 'cleaner' in the definitions, so nothing is deleted.")
-    if failed:
-        raise ScorestreamError("; ".join(f"rule '{run.rule}': {run.message or 'switched off'}" for run in failed))
+    if failure:
+        raise ScorestreamError(failure)
 
 
 def _forget(store: "Store", table: str, key: list[str], dry: bool, form: Format) -> None:

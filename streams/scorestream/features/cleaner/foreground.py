@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import closing
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from scorestream.clock import Clock
 from scorestream.errors import ScorestreamError
@@ -36,10 +36,19 @@ def clean(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = ())
         return [run for number in dict.fromkeys(numbers) for run in tables.latest_runs(connection, id=number)]
 
 
-def count(
-    store: Store, d: Definitions, clock: Clock, names: Sequence[str] = (), *, confirmed: bool = False
-) -> dict[str, int]:
-    """By rule, what `clean` would delete. A named rule is counted even if it is switched off.
+class Counted(NamedTuple):
+    """By rule."""
+
+    counts: dict[str, int]
+    errors: dict[str, str]  # of those that could not be counted
+
+    @property
+    def failure(self) -> str:
+        return "; ".join(f"rule '{name}': {error}" for name, error in self.errors.items())
+
+
+def count(store: Store, d: Definitions, clock: Clock, names: Sequence[str] = (), *, confirmed: bool = False) -> Counted:
+    """What `clean` would delete. A named rule is counted even if it is switched off.
 
     `confirmed` says that the clock is right, however long the store has been idle.
     """
@@ -48,14 +57,14 @@ def count(
         trusted = seen_time.judge(connection, clock(), confirmed=confirmed).trusted
     every = {name: spec_of(d, name, trusted) for name in chosen}
     foreseen = dict(sorted(cutoff for spec in every.values() for cutoff in spec.floors.items()))
-    counts = {}
+    counted = Counted({}, {})
     for name, spec in every.items():
         try:
             with closing(LazyCleanable(store, d, spec, foreseen)) as opened:
-                counts[name] = _count(opened.target)
+                counted.counts[name] = _count(opened.target)
         except ScorestreamError as error:
-            raise ScorestreamError(f"rule '{name}': {error}") from None
-    return counts
+            counted.errors[name] = str(error)
+    return counted
 
 
 def restate(store: Store, clock: Clock) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner import foreground, overview, runs, tables
 from scorestream.features.cleaner.forgetting import forget
 from scorestream.web.access import Admin, Viewer
@@ -39,7 +40,7 @@ class Record(BaseModel):
 def cleaner_rules(visitor: Viewer, listing: Listing) -> Response:
     """Each rule, with what it has deleted in all and how its last run ended."""
     with visitor.site.store.read() as connection:
-        return listing.of(*overview.rule_list(connection, runs.stored_definitions(connection)))
+        return listing.of(*overview.rule_list(connection, visitor.site.clock(), runs.stored_definitions(connection)))
 
 
 @router.get("/api/cleaner/runs", responses=ROWS)
@@ -68,10 +69,13 @@ def begin_cleaning(visitor: Admin, asked: Rules) -> Response:
 
 @router.post("/api/cleaner/dry-run")
 def count_cleaning(visitor: Admin, asked: Rules) -> Response:
-    """By rule, how much a run would delete now."""
+    """By rule, how much a run would delete now. `errors` has the rules that cannot be counted, unless all fail."""
     with visitor.site.store.read() as connection:
         d = runs.stored_definitions(connection)
-    return json_answer({"would_delete": foreground.count(visitor.site.store, d, visitor.site.clock, asked.names)})
+    counted = foreground.count(visitor.site.store, d, visitor.site.clock, asked.names)
+    if counted.errors and not counted.counts:
+        raise ScorestreamError(counted.failure)
+    return json_answer({"would_delete": counted.counts} | ({"errors": counted.errors} if counted.errors else {}))
 
 
 @router.post("/api/cleaner/switch")

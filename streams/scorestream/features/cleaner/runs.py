@@ -81,6 +81,12 @@ def begin(connection: sa.Connection, d: Definitions, names: Sequence[str], now: 
     return numbers
 
 
+def next_run(connection: sa.Connection, now: int) -> int:
+    """When workers next begin runs: now, unless one has begun this hour's."""
+    hour = now // HOUR * HOUR
+    return hour + HOUR if (claims.claimed_until(connection, _SCHEDULE) or 0) >= hour else now
+
+
 def schedule(store: Store, d: Definitions, now: int) -> list[int]:
     """Begins this hour's runs, unless a worker has done so."""
     hour = now // HOUR * HOUR

@@ -21,7 +21,7 @@ from scorestream.pipeline.materialize.writing import Overtaken, Writer
 from scorestream.pipeline.rebuild.job import EXAMPLE
 from scorestream.query.scores import sources_of
 from scorestream.query.snapshot import Reader
-from scorestream.storage import jobs, reports, restatements, streams
+from scorestream.storage import differences, jobs, reports, restatements, streams
 from scorestream.storage.database import Store, StoreError
 from scorestream.storage.jobs import LogLine
 from scorestream.storage.reports import WITHDRAWN
@@ -42,6 +42,7 @@ def clear_traces(store: Store, clock: Clock, table: str) -> None:
             if stream.stopped:
                 streams.update(connection, stream.id, stopped=_unquoted(stream.stopped))
         jobs.edit_logs(connection, _without_values)
+        differences.clear(connection)
 
 
 def _restate(reader: Reader, table: str) -> None:

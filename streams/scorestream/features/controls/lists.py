@@ -30,6 +30,7 @@ def _without(table: sa.Table, *names: str) -> sa.Select[Any]:
 
 _FAILURE_FACTOR = sa.case((items.c.kind == "risk", 100 * sa.cast(items.c.failing, sa.Double) / items.c.indicators))
 _BATCHES_LEFT = sa.select(sa.func.count()).where(batches.c.run == runs.c.id).scalar_subquery()
+_ANSWERS = results.c.run == tasks.c.run  # a task's result is the only one of its run
 
 _QUERIES: dict[Subject, sa.Select[Any]] = {
     "items": sa.select(items, _FAILURE_FACTOR.label("failure_factor")).order_by(items.c.issue.is_(None), items.c.item),
@@ -37,9 +38,14 @@ _QUERIES: dict[Subject, sa.Select[Any]] = {
     "runs": _without(runs, "generation", "segment")
     .add_columns(_BATCHES_LEFT.label("batches_left"))
     .order_by(runs.c.id.desc()),
-    "results": sa.select(results).order_by(results.c.run.desc(), results.c.item, results.c.template),
+    "results": sa.select(results, tasks.c.completed_by)
+    .outerjoin_from(results, tasks, _ANSWERS)
+    .order_by(results.c.run.desc(), results.c.item, results.c.template),
     "issues": sa.select(issues).order_by(issues.c.id.desc()),
-    "tasks": _without(tasks, "subject", "tried_at").order_by(tasks.c.state != "open", tasks.c.due_at, tasks.c.id),
+    "tasks": _without(tasks, "subject", "tried_at")
+    .add_columns(results.c.outcome, results.c.value, results.c.detail.label("note"))
+    .outerjoin_from(tasks, results, _ANSWERS)
+    .order_by(tasks.c.state != "open", tasks.c.due_at, tasks.c.id),
 }
 
 

@@ -99,21 +99,17 @@ def start_control_run(visitor: Admin, asked: NewRun) -> Response:
 @router.post("/api/controls/tasks/{task}/complete", status_code=202)
 def complete_control_task(visitor: Admin, task: Number, answer: Completion) -> Response:
     """Writes the task's result, and queues it for the workers to update its control or risk."""
-    run = complete_task(visitor.site.reader, task, by=_name(visitor), **answer.model_dump())
+    run = complete_task(visitor.site.reader, task, by=visitor.actor, **answer.model_dump())
     return json_answer({"run": run}, 202)
 
 
 @router.post("/api/controls/issues/{issue}/close")
 def close_control_issue(visitor: Admin, issue: Number, closing: Closing) -> Response:
     """Closes an issue."""
-    close_issue(visitor.site.store, issue, _name(visitor), visitor.site.clock())
+    close_issue(visitor.site.store, issue, visitor.actor, visitor.site.clock())
     return json_answer({"issue": issue})
 
 
 def _page(visitor: Visitor, listing: Listing, subject: Subject, contains: str = "", **equal: object) -> Response:
     with visitor.site.store.read() as connection:
         return listing.page(*listed(connection, subject, equal, listing.to_fetch, listing.offset, contains))
-
-
-def _name(visitor: Visitor) -> str:
-    return visitor.name or "a local user"

@@ -33,7 +33,7 @@ TILE_HELPERS = {
 
 def report_board(settings: Settings, snapshot: Snapshot, name: str, dashboard: Dashboard, wanted: Wanted) -> Board:
     """A report is handed on, so it holds only what a viewer who is limited to its domains may see."""
-    reader = Visitor(Site(settings, snapshot.reader.clock), roles=frozenset(["viewer"]), domains=wanted.choice.domain)
+    reader = Visitor(Site(settings, snapshot.reader.clock), domains=wanted.choice.domain)
     return read_board(snapshot, reader, name, dashboard, wanted, for_report=True)
 
 

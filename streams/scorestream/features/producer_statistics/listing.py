@@ -1,6 +1,8 @@
 """The producer and consumer tables, as users see them."""
 
 from collections.abc import Mapping
+from operator import itemgetter
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -9,6 +11,8 @@ from scorestream.features.producer_statistics import tables
 from scorestream.suggest import is_found
 
 Rows = tuple[tuple[str, ...], list[tuple[object, ...]]]  # the columns, and the rows
+
+Measure = Literal["bytes", "messages"]
 
 _PRODUCER = ("number", "type", "table", "id", "topic", "domain")
 
@@ -39,6 +43,17 @@ def containing(typed: str, table: Rows) -> Rows:
     columns, rows = table
     searched = [at for at, name in enumerate(columns) if name in ("id", "group", "topic", "table")]
     return (columns, [row for row in rows if is_found(typed, *(row[at] for at in searched))]) if typed else table
+
+
+def largest_first(statistics: Rows, measure: Measure) -> Rows:
+    """Of `producer_statistics`."""
+    columns, rows = statistics
+    place = columns.index(f"produced_{measure}")
+    return columns, sorted(rows, key=itemgetter(place), reverse=True)
+
+
+def as_dicts(table: Rows) -> list[dict[str, Any]]:
+    return [dict(zip(table[0], row, strict=True)) for row in table[1]]
 
 
 def _producer(row: tables.Client) -> tuple[object, ...]:

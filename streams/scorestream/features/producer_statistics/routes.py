@@ -1,16 +1,18 @@
 """Producers, and the hourly statistics of producers and consumers."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from scorestream.clock import DAY
+from scorestream.clock import DAY, HOUR, to_instant
 from scorestream.errors import UsageError
 from scorestream.features.producer_statistics.listing import (
+    Measure,
     Rows,
     consumer_statistics,
     containing,
+    largest_first,
     producer_list,
     producer_statistics,
 )
@@ -23,6 +25,7 @@ router = APIRouter(tags=["producers"], responses=ROWS)
 
 Id = Annotated[str | None, Query(alias="id", description="Only this producer id or consumer group.")]
 First = Annotated[date, Query(alias="from", description="The first UTC day.")]
+Hour = Annotated[datetime | None, Query(description="Only the hour that holds this time, by default in UTC.")]
 Last = Annotated[date, Query(alias="to", description="The last UTC day.")]
 
 
@@ -51,11 +54,14 @@ def producer_hours(
     contains: Contains = "",
     first: First = date.min,
     last: Last = date.max,
+    hour: Hour = None,
+    sort: Annotated[Measure | None, Query(description="Puts the largest first.")] = None,
 ) -> Response:
     """One row for each producer, topic and hour."""
+    during = _instants(first, last) if hour is None else (hour_start(hour), hour_start(hour) + HOUR)
     with visitor.site.store.read() as connection:
-        hours = producer_statistics(connection, matching(name, topic, domain), *_instants(first, last))
-    return listing.of(*visible(visitor, domain, containing(contains, hours)))
+        hours = containing(contains, producer_statistics(connection, matching(name, topic, domain), *during))
+    return listing.of(*visible(visitor, domain, largest_first(hours, sort) if sort else hours))
 
 
 @router.get("/api/consumers/statistics")
@@ -85,6 +91,10 @@ def visible(visitor: Visitor, domain: str | None, table: Rows) -> Rows:
 
 def matching(name: str | None, topic: str | None, domain: str | None = None) -> dict[str, str]:
     return {column: value for column, value in {"id": name, "topic": topic, "domain": domain}.items() if value}
+
+
+def hour_start(time: datetime) -> int:
+    return to_instant(time if time.tzinfo else time.replace(tzinfo=UTC)) // HOUR * HOUR
 
 
 def _instants(first: date, last: date) -> tuple[int, int]:

@@ -45,7 +45,7 @@ def groupings_of(d: Definitions, indicator: str) -> list[tuple[str, ...]]:
 
 
 def subjects_of(snapshot: Snapshot, indicator: str) -> list[Subject]:
-    domains = ["", *sorted(_domains(snapshot, indicator))]
+    domains = ["", *sorted(domains_of(snapshot, indicator))]
     return [
         Subject(indicator, *grouping)._replace(domain=one)
         for grouping in groupings_of(snapshot.definitions, indicator)
@@ -173,7 +173,7 @@ def _changes(snapshot: Snapshot, indicator: str, every_grouping: bool = False) -
             yield periods_of(snapshot.definitions, name).starts.to_numpy()[frame[PERIOD].to_numpy()]
 
 
-def _domains(snapshot: Snapshot, indicator: str) -> set[str]:
+def domains_of(snapshot: Snapshot, indicator: str) -> set[str]:
     d = snapshot.definitions
     if not has_domains(d, indicator):
         return set()

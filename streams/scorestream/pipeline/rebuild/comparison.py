@@ -19,7 +19,8 @@ from scorestream.pipeline.materialize.writing import ScoreCounts
 from scorestream.query.score_frames import aligned
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Reader, Snapshot
-from scorestream.storage import generations
+from scorestream.storage import differences, generations
+from scorestream.storage.frames import Packed, pack
 from scorestream.storage.reports import Subject
 
 _ABSENT = np.inf  # stands for a cell that a side lacks, as NaN does for one without a value; no score is infinite
@@ -33,6 +34,7 @@ class Difference(ScoreCounts):
 
     periods: dict[int, str] = field(default_factory=dict)  # the names of those with a changed score, by start
     examples: list[tuple[Subject, str, Change]] = field(default_factory=list)  # with the period's name; totals first
+    blocks: list[Packed] = field(default_factory=list)  # every changed score, as far as the store keeps them
 
 
 class _Side:
@@ -70,10 +72,15 @@ def compare_generations(reader: Reader) -> dict[str, Difference]:
         closing(Snapshot(reader, new.connection, generations.served(new.connection), new.now)) as old,
     ):
         names = {**old.definitions.indicators, **new.definitions.indicators}
-        return {name: found for name in names if (found := _compared(name, old, new)).periods}
+        compared, room = {}, differences.MOST_ROWS
+        for name in names:
+            if (found := _compared(name, old, new, room)).periods:
+                compared[name] = found
+                room -= sum(block.rows for block in found.blocks)
+        return compared
 
 
-def _compared(name: str, old: Snapshot, new: Snapshot) -> Difference:
+def _compared(name: str, old: Snapshot, new: Snapshot, room: int) -> Difference:
     held = {column: one for column, one in ((_BEFORE, old), (_AFTER, new)) if name in one.definitions.indicators}
     since = min(periods_of(one.definitions, name).start(scope.first_period(one, name)) for one in held.values())
     times = [time for one in held.values() for time in _reported_times(one, name, since)]
@@ -86,13 +93,18 @@ def _compared(name: str, old: Snapshot, new: Snapshot) -> Difference:
 
     for subject in dict.fromkeys(subject for side in sides.values() for subject in side.subjects):
         for _, changed in in_portions(range(len(starts)), partial(_changed, sides, subject, starts)):
-            if changed is None:
+            if changed is None or changed.is_empty():
                 continue
             inserts, deletes = (int((changed[column] == _ABSENT).sum()) for column in (_BEFORE, _AFTER))
             found.inserts += inserts
             found.updates += len(changed) - inserts - deletes
             found.deletes += deletes
-            touched.update(starts[changed[PERIOD].unique().to_numpy()].tolist())
+            indexes = changed[PERIOD].unique().to_list()
+            touched.update(starts[indexes].tolist())
+            if room:
+                named = {index: period_name(int(starts[index])) for index in indexes}
+                found.blocks.append(pack(_listed(changed.head(room), name, subject, named)))
+                room -= found.blocks[-1].rows
             for index, change in _first(changed, _EXAMPLES - len(found.examples)):
                 found.examples.append((subject, period_name(int(starts[index])), change))
     found.periods = {start: period_name(start) for start in sorted(touched)}
@@ -117,6 +129,25 @@ def _changed(sides: dict[str, _Side], subject: Subject, starts: Numbers, portion
     before, after = values.values()
     rows = np.flatnonzero((before != after) & ~(np.isnan(before) & np.isnan(after)))
     return cells[rows_at(rows)].hstack([pl.Series(name, one[rows], nan_to_null=True) for name, one in values.items()])
+
+
+def _listed(changed: pl.DataFrame, indicator: str, subject: Subject, periods: dict[int, str]) -> pl.DataFrame:
+    """With `differences.COLUMNS`, in order of time and elements."""
+    elements = [name for name in changed.columns if name not in (PERIOD, _BEFORE, _AFTER)]
+    nothing = pl.lit(None, pl.String)
+    pairs = [(pl.lit(by), pl.col(name).cast(pl.String)) for by, name in zip(subject.grouping, elements, strict=True)]
+    added, removed = (pl.col(side).eq_missing(_ABSENT) for side in (_BEFORE, _AFTER))
+    columns = (
+        pl.lit(indicator),
+        pl.col(PERIOD).replace_strict(periods, return_dtype=pl.String),
+        *(column for pair in [*pairs, (nothing, nothing), (nothing, nothing)][:2] for column in pair),
+        pl.lit(subject.domain or None, pl.String),
+        pl.when(added).then(pl.lit("added")).when(removed).then(pl.lit("removed")).otherwise(pl.lit("changed")),
+        pl.when(~added).then(_BEFORE),
+        pl.when(~removed).then(_AFTER),
+    )
+    in_order = changed.sort(PERIOD, *(pl.col(name).cast(pl.String) for name in elements))
+    return in_order.select(**dict(zip(differences.COLUMNS, columns, strict=True)))
 
 
 def _first(changed: pl.DataFrame, most: int) -> Iterator[tuple[int, Change]]:

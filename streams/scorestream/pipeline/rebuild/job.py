@@ -12,7 +12,7 @@ from scorestream.pipeline.job_log import JobLog
 from scorestream.pipeline.materialize.cells import Score
 from scorestream.pipeline.rebuild.comparison import Difference, compare_generations
 from scorestream.query.snapshot import Reader
-from scorestream.storage import dead_letters, generations, jobs, streams
+from scorestream.storage import dead_letters, differences, generations, jobs, streams
 from scorestream.storage.database import Store, StoreError
 from scorestream.storage.generations import Generation
 from scorestream.storage.jobs import LogLine
@@ -50,22 +50,22 @@ def compare(store: Store, generation: Generation, job: int, clock: Clock) -> boo
     silent = generation.cause in ("erasure", "cleaning")
     with store.read() as connection:
         upgraded = not generations.can_be_scored(connection, generations.served(connection))
-    log, differences, failure = JobLog(clock), {}, None
+    log, compared, failure = JobLog(clock), {}, None
     try:
         with contained():
-            differences = {} if silent or upgraded else compare_generations(Reader(store, clock))
+            compared = {} if silent or upgraded else compare_generations(Reader(store, clock))
     except StoreError:
         raise
     except ScorestreamError as error:  # it may be just what the new generation mends
         failure = error
     log.say(f"{_BUILT}; {job_log.memory()}")
-    for name, difference in differences.items():
+    for name, difference in compared.items():
         _describe(log, name, difference)
     if upgraded:
         log.say("The served scores were made by other rules; after the swap, 'scorestream audit' lists what changed")
     elif failure:
         log.say(f"The scores could not be compared with the served ones: {failure}", "warning")
-    elif not differences and not silent:
+    elif not compared and not silent:
         log.say("No score changed")
     with store.read() as connection:
         if generations.active(connection)[1:] != [generation]:  # so what was compared was something else
@@ -73,6 +73,8 @@ def compare(store: Store, generation: Generation, job: int, clock: Clock) -> boo
     with store.write() as connection:
         if not _is_compared(connection, job):
             jobs.update(connection, job, log.lines, inserts=log.inserts, updates=log.updates, deletes=log.deletes)
+            if blocks := [block for found in compared.values() for block in found.blocks]:
+                differences.add(connection, job, blocks)
     return True
 
 

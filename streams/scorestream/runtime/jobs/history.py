@@ -1,10 +1,10 @@
 """Reading jobs and their logs, for commands, pages and metrics."""
 
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from scorestream.errors import UsageError
 from scorestream.query.snapshot import Snapshot
-from scorestream.storage import jobs
+from scorestream.storage import differences, jobs
 from scorestream.storage.jobs import Job, Kind, LogLine
 
 _LARGEST_ID = 2**31 - 1
@@ -26,6 +26,29 @@ def show_job(snapshot: Snapshot, number: int) -> tuple[Job, list[LogLine]]:
     if job.state == "stopped" and job in jobs.unfinished(snapshot.connection, snapshot.now):
         lines.append(LogLine(job.alive_at, "error", "Its process has given no sign of life since then"))
     return job, lines
+
+
+class Differences(NamedTuple):
+    rows: list[tuple[object, ...]]  # of `differences.COLUMNS`
+    total: int
+    notes: list[str]  # why the list is not whole
+
+
+def job_differences(snapshot: Snapshot, number: int, limit: int | None = None, skip: int = 0) -> Differences:
+    """The scores that a recollection changed, or as a dry run would change."""
+    job, _ = show_job(snapshot, number)
+    if job.kind != "recollection":
+        raise UsageError(f"job {number} is no recollection; 'scorestream audit' lists the changes to final scores")
+    kept, changed = differences.count(snapshot.connection, number), job.inserts + job.updates + job.deletes
+    notes = []
+    if kept < changed:
+        gone = f"they are kept for the last {differences.JOBS_KEPT} recollections that had any, and until an erasure"
+        notes = [
+            f"only the first {kept:,} of {changed:,} differences are kept"
+            if kept
+            else f"its differences are gone: {gone}"
+        ]
+    return Differences(differences.read(snapshot.connection, number, limit, skip), kept, notes)
 
 
 def count_jobs(snapshot: Snapshot) -> dict[tuple[str, str], int]:

@@ -45,7 +45,7 @@ class Metric(Metrics):
 
     # The pipeline
     GENERATION = "gauge", "", "The number of the generation that is served"
-    TABLE_STATE = "gauge", "table state", "1 for the table's state: ok, behind, stopped or unreadable"
+    TABLE_STATE = "gauge", "table state", "1 for the table's state: ok, behind, stale, stopped or unreadable"
     TABLE_VERSIONS = "gauge", "table", "Kept versions"
     TABLE_LAG_MESSAGES = "gauge", "table", "Offsets in the table's topics that are not read yet"
     TABLE_CLUSTER_LAG_MESSAGES = "gauge", "table cluster", "The same on one of its clusters, when that last answered"

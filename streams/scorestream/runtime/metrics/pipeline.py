@@ -49,8 +49,8 @@ def _table(snapshot: Snapshot, table: TableStatus) -> Iterator[Sample]:
         yield Metric.TABLE_LAG_MESSAGES, (table.name,), table.lag
         for cluster, lag in table.lag_by_cluster.items():
             yield Metric.TABLE_CLUSTER_LAG_MESSAGES, (table.name, cluster), lag
-        if table.read_until:
-            yield Metric.TABLE_READ_TIMESTAMP_SECONDS, (table.name,), table.read_until / SECOND
+    if table.read_until and (table.lag is not None or table.state == "stale"):
+        yield Metric.TABLE_READ_TIMESTAMP_SECONDS, (table.name,), table.read_until / SECOND
     errors = ("max_errors", "", f"table '{table.name}'")
     yield Metric.LIMIT_ALLOWED, errors, snapshot.definitions.limits.max_errors
     yield Metric.LIMIT_USED, errors, table.recent_errors

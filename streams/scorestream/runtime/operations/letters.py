@@ -44,7 +44,7 @@ def show_letter(snapshot: Snapshot, letter_id: str, table: str | None = None) ->
     input_id, offset = offset_of(letter_id)
     found = dead_letters.latest(snapshot.connection, 1, table_name=_table(snapshot, table), log=input_id, offset=offset)
     if not found:
-        raise _no_such_letter(letter_id)
+        raise NoSuchLetter(letter_id)
     return found[0], dead_letters.originals(snapshot.connection, found[0].table, [(input_id, offset)])[0]
 
 
@@ -54,8 +54,10 @@ def offset_of(letter_id: str) -> InputOffset:
     return int(match[1]), int(match[2])
 
 
-def _no_such_letter(letter_id: str) -> UsageError:
-    return UsageError(f"there is no dead letter {letter_id}; 'scorestream dead-letters list' gives their ids")
+class NoSuchLetter(UsageError):
+    def __init__(self, letter_id: str) -> None:
+        way_on = "it may be resolved, and 'scorestream dead-letters list' gives the ids of those that are not"
+        super().__init__(f"there is no dead letter {letter_id}; {way_on}")
 
 
 def _table(snapshot: Snapshot, table: str | None) -> str | None:
@@ -74,7 +76,7 @@ def dismiss(
         wanted = [chosen | {"log": input_id, "offset": offset} for input_id, offset in map(offset_of, ids)]
         for letter_id, one in zip(ids, wanted, strict=True):
             if not dead_letters.latest(connection, 1, 0, **one):
-                raise _no_such_letter(letter_id)
+                raise NoSuchLetter(letter_id)
         count = sum(dead_letters.dismiss(connection, **one) for one in wanted or [chosen])
     materialize_notes(reader)
     return count

@@ -97,7 +97,12 @@ def apply_edits(store: Store, definitions: Definitions, clock: Clock) -> int | N
         same = served.fingerprint == generations.fingerprint_of(definitions)
         if same and generations.can_be_scored(connection, served):
             return None
-    generation = adopt(store, definitions, clock, replay=None, revert=False)
+    return begin_edit(store, definitions, clock, revert=False)
+
+
+def begin_edit(store: Store, definitions: Definitions, clock: Clock, *, revert: bool) -> int | None:
+    """Begins what the definitions need, and gives the job's id. None if they are served at once."""
+    generation = adopt(store, definitions, clock, replay=None, revert=revert)
     return _job_of(store, generation, clock) if generation.state == "building" else None
 
 

@@ -1,7 +1,9 @@
 """The state of the pipeline, from the store alone: for the command, the pages and the metrics."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import sqlalchemy as sa
@@ -11,12 +13,14 @@ from scorestream.pipeline.score import target_cursors
 from scorestream.query.limit_use import Use, limit_use, near_limits
 from scorestream.query.notes import halted_sources
 from scorestream.query.snapshot import Snapshot
+from scorestream.runtime.operations.edits import pending_edit
+from scorestream.runtime.operations.staleness import staleness
 from scorestream.storage import builds, dead_letters, generations, inputs, jobs, segments, streams
 from scorestream.storage.generations import Generation
 from scorestream.storage.inputs import newest_inputs
 from scorestream.storage.sharding import SHARDS
 
-TableState = Literal["ok", "behind", "stopped", "unreadable"]
+TableState = Literal["ok", "behind", "stale", "stopped", "unreadable"]
 Phase = Literal["replaying", "scoring", "stopped"]
 
 
@@ -25,7 +29,7 @@ class TableStatus:
     name: str
     state: TableState
     versions: int
-    lag: int | None  # offsets not read when a worker last looked; None if no topic has been read
+    lag: int | None  # offsets not read when a worker last looked; None if no topic has been read, or it is stale
     lag_by_cluster: dict[str, int]
     read_until: int | None  # all input from before this instant is in
     dead_letters: int
@@ -77,12 +81,14 @@ class PipelineStatus:
     sources: list[SourceStatus]
     rebuild: Rebuild | None
     warnings: list[str]  # all that needs a person, each in a sentence
+    stale: bool  # the scores have fallen behind the clock
 
 
-def status(snapshot: Snapshot, *, limits: bool = True) -> PipelineStatus:
-    """Without `limits` it reads no deltas, and costs only a few small queries."""
+def status(snapshot: Snapshot, *, limits: bool = True, config: Path | None = None) -> PipelineStatus:
+    """Without `limits` it reads no deltas, and costs only a few small queries. `config` is checked for edits."""
     generation, d = snapshot.generation, snapshot.definitions
-    tables = [_table(snapshot, stream) for stream in snapshot.streams.values()]
+    stale = staleness(snapshot.connection, snapshot.now)
+    tables = [_table(snapshot, stream, stale.tables if stale else ()) for stream in snapshot.streams.values()]
     behind = {
         target.build.id: sum(map(len, target.behind().values()))
         for target in target_cursors(snapshot.connection, snapshot.now)
@@ -104,8 +110,10 @@ def status(snapshot: Snapshot, *, limits: bool = True) -> PipelineStatus:
         )
         waits = dict.fromkeys([building.hindrance, *(build.blocked_reason for build in others)])
         warnings += [f"the recollection waits: {why}" for why in waits if why]
+    edit = pending_edit(config, snapshot.connection) if config else None
+    warnings += [found.warning for found in (stale, edit) if found]
     return PipelineStatus(
-        generation.id, generation.fingerprint, generation.served_at, tables, sources, building, warnings
+        generation.id, generation.fingerprint, generation.served_at, tables, sources, building, warnings, bool(stale)
     )
 
 
@@ -143,7 +151,7 @@ def _scored(connection: sa.Connection, building: Generation, sources: list[str],
     return sum(at.horizon > 0 for at in cursors), len(numbers) * len(SHARDS)
 
 
-def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
+def _table(snapshot: Snapshot, stream: streams.Stream, stale: Collection[str]) -> TableStatus:
     connection, name = snapshot.connection, stream.table_name
     topics = snapshot.definitions.tables[name].qualified_topics
     lags: Counter[str] = Counter()
@@ -154,6 +162,8 @@ def _table(snapshot: Snapshot, stream: streams.Stream) -> TableStatus:
     state: TableState = (
         "stopped" if stream.stopped else "unreadable" if blocked_reason else "behind" if lags.total() else "ok"
     )
+    if state == "ok" and name in stale:  # nobody has looked for new messages, so a lag of 0 would mislead
+        state, lags = "stale", Counter()
     return TableStatus(
         *(name, state, sum(segments.sizes(connection, stream.id).values())),
         lag=lags.total() if lags else None,

@@ -1,13 +1,16 @@
 """Lag, limits, jobs, dead letters and recollection."""
 
+from contextlib import suppress
 from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
-from scorestream.runtime.jobs.history import list_jobs, show_job
-from scorestream.runtime.operations.letters import group_letters, list_letters
+from scorestream.pipeline.rebuild.job import EXAMPLE
+from scorestream.runtime.jobs.history import job_differences, list_jobs, show_job
+from scorestream.runtime.operations.edits import pending_edit
+from scorestream.runtime.operations.letters import NoSuchLetter, group_letters, list_letters
 from scorestream.runtime.operations.status import status
-from scorestream.storage import closings
+from scorestream.storage import actions, closings
 from scorestream.storage.jobs import Kind
 from scorestream.web.access import Admin
 from scorestream.web.rendering import NavigationLink, PageNumber, render
@@ -17,7 +20,7 @@ from scorestream.web.wording import heading, moment
 router = APIRouter()
 NAVIGATION = [NavigationLink("Operations", "/operations", 70)]
 
-_LIMITS, _JOBS, _LETTERS = 6, 10, 25  # on a page
+_LIMITS, _JOBS, _LETTERS, _DIFFERENCES = 6, 10, 25, 50  # on a page
 
 
 @router.get("/operations")
@@ -28,6 +31,8 @@ def overview(
         found, jobs = status(snapshot), list_jobs(snapshot, _JOBS + 1, kind or None, before)
         groups, tables = group_letters(snapshot), snapshot.definitions.tables
         entries = closings.log(snapshot.connection, _JOBS)
+        edit = pending_edit(visitor.site.settings.config, snapshot.connection)
+        recollections, acted = list_jobs(snapshot, 1, "recollection"), actions.latest(snapshot.connection, _JOBS)
     limits = [(source.name, use) for source in found.sources for use in source.limits]
     limits.sort(key=lambda pair: -pair[1].used / (pair[1].allowed or 1))
     return render(
@@ -44,15 +49,29 @@ def overview(
         groups=[(group.table, group.cause, group.count, moment(group.last_at), group.example) for group in groups],
         closing_columns=closings.LOG_COLUMNS,
         closings=[(moment(entry.at), *entry[2:]) for entry in entries],
+        edit=edit,
+        last_recollection=next(iter(recollections), None),
+        actions=[(moment(at), *rest) for at, *rest in acted],
         replayable=[name for name, table in tables.items() if table.topics],
     )
 
 
 @router.get("/operations/jobs/{number}")
-def job_page(request: Request, visitor: Admin, number: int) -> Response:
+def job_page(request: Request, visitor: Admin, number: int, page: PageNumber = 1) -> Response:
     with visitor.site.snapshot() as snapshot:
         job, lines = show_job(snapshot, number)
-    return render(request, "job.html", job=job, lines=[(moment(line.at), line.level, line.text) for line in lines])
+        skipped = (page - 1) * _DIFFERENCES
+        found = job_differences(snapshot, number, _DIFFERENCES, skipped) if job.kind == "recollection" else None
+    return render(
+        request,
+        "job.html",
+        job=job,
+        lines=[
+            (moment(line.at), line.level, line.text) for line in lines if not (found and line.text.startswith(EXAMPLE))
+        ],
+        differences=found,
+        paging=(page, _DIFFERENCES, found.total if found else 0),
+    )
 
 
 @router.get("/operations/dead-letters")
@@ -67,6 +86,9 @@ def letters_page(
 ) -> Response:
     """`letter`, of the table `of`, is shown whole."""
     with visitor.site.snapshot() as snapshot:
+        shown = None
+        with suppress(NoSuchLetter):
+            shown = letter and letter_with_message(snapshot, letter, of)
         return render(
             request,
             "dead_letters.html",
@@ -74,5 +96,7 @@ def letters_page(
             dismissed=dismissed,
             letters=list_letters(snapshot, table, None, _LETTERS, (page - 1) * _LETTERS, dismissed),
             paging=(page, _LETTERS, letter_count(snapshot, table, dismissed=dismissed)),
-            shown=letter and letter_with_message(snapshot, letter, of),
+            asked=letter,
+            shown=shown,
+            edit=pending_edit(visitor.site.settings.config, snapshot.connection),
         )

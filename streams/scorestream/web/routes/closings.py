@@ -14,8 +14,6 @@ from scorestream.web.routes.actions import Body
 
 router = APIRouter(tags=["closed periods"])
 
-_LOCAL = "a local visitor"  # who needs no token
-
 
 class Closing(Body):
     through: str = Field(description="The last day, month, quarter or year to close.")
@@ -30,14 +28,14 @@ class Reopening(Body):
 @router.post("/api/close")
 def close(visitor: Admin, asked: Closing) -> Response:
     """As `scorestream close`."""
-    lines = closing.close(visitor.site.reader, asked.through, visitor.name or _LOCAL, asked.reason)
+    lines = closing.close(visitor.site.reader, asked.through, visitor.actor, asked.reason)
     return json_answer({"result": " ".join(lines)})
 
 
 @router.post("/api/reopen")
 def reopen(visitor: Admin, asked: Reopening) -> Response:
     """As `scorestream reopen`."""
-    lines = closing.reopen(visitor.site.reader, asked.first, visitor.name or _LOCAL, asked.reason)
+    lines = closing.reopen(visitor.site.reader, asked.first, visitor.actor, asked.reason)
     return json_answer({"result": " ".join(lines)})
 
 

@@ -8,9 +8,11 @@ from fastapi import APIRouter, Response
 
 from scorestream.clock import to_datetime
 from scorestream.query.snapshot import Snapshot
-from scorestream.runtime.jobs.history import count_jobs, list_jobs, show_job
+from scorestream.runtime.jobs.history import count_jobs, job_differences, list_jobs, show_job
+from scorestream.runtime.operations.edits import pending_edit
 from scorestream.runtime.operations.letters import group_letters, list_letters, show_letter
 from scorestream.runtime.operations.status import status
+from scorestream.storage import actions, differences
 from scorestream.storage.dead_letters import Letter, LetterGroup
 from scorestream.storage.jobs import MOST_KEPT, Job, Kind
 from scorestream.web.access import Admin
@@ -23,7 +25,25 @@ router = APIRouter(tags=["operations"])
 def pipeline_status(visitor: Admin, limits: bool = True) -> Response:
     """As `scorestream status`: lag, limits, a recollection under way, and warnings."""
     with visitor.site.snapshot() as snapshot:
-        return json_answer(asdict(status(snapshot, limits=limits), dict_factory=timed))
+        found = status(snapshot, limits=limits, config=visitor.site.settings.config)
+    return json_answer(asdict(found, dict_factory=timed))
+
+
+@router.get("/api/definitions/edit")
+def definitions_edit(visitor: Admin) -> Response:
+    """How the server's definitions file differs from the store's definitions. `edit` is null if it does not."""
+    with visitor.site.store.read() as connection:
+        edit = pending_edit(visitor.site.settings.config, connection)
+    shown = ("fingerprint", "diff", "goes_back", "problem")
+    return json_answer({"edit": edit and {name: getattr(edit, name) for name in shown}})
+
+
+@router.get("/api/actions", responses=ROWS)
+def action_list(visitor: Admin, listing: Listing) -> Response:
+    """Who made which change through the pages or the API, newest first."""
+    with visitor.site.store.read() as connection:
+        found, total = actions.latest(connection, listing.to_fetch, listing.offset), actions.count(connection)
+    return listing.page(actions.Action._fields, [(to_datetime(at), *rest) for at, *rest in found], total)
 
 
 @router.get("/api/jobs", responses=ROWS)
@@ -42,6 +62,14 @@ def job_log(visitor: Admin, listing: Listing, number: int) -> Response:
         job, lines = show_job(snapshot, number)
     rows = [(to_datetime(line.at), line.level, line.text) for line in lines]
     return listing.of(["at", "level", "text"], rows, job=asdict(job, dict_factory=timed))
+
+
+@router.get("/api/jobs/{number}/differences", responses=ROWS)
+def recollection_differences(visitor: Admin, listing: Listing, number: int) -> Response:
+    """Every score that a recollection changed, or as a dry run would change."""
+    with visitor.site.snapshot() as snapshot:
+        found = job_differences(snapshot, number, listing.to_fetch, listing.offset)
+    return listing.page(differences.COLUMNS, found.rows, found.total, notes=found.notes)
 
 
 @router.get("/api/dead-letters", responses=ROWS)

@@ -115,7 +115,7 @@ function pinPeriods(page) {
 function choose(form, cleared = "") {
   const address = new URL(asked());
   const fields = new FormData(form);
-  for (const name of fields.keys()) address.searchParams.delete(name);
+  for (const name of [...fields.keys(), ...cleared.split(" ")]) address.searchParams.delete(name);
   for (const [name, value] of fields) {
     if (value && !cleared.split(" ").includes(name)) address.searchParams.append(name, value);
   }

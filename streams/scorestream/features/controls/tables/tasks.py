@@ -38,6 +38,10 @@ def count_open(connection: sa.Connection) -> int:
     return connection.execute(sa.select(sa.func.count()).where(IS_OPEN)).scalar_one()
 
 
+def owners(connection: sa.Connection) -> list[str]:
+    return sorted(filter(None, connection.scalars(sa.select(tasks.c.owner).distinct())))
+
+
 def items_with_open(connection: sa.Connection, template: str) -> list[str]:
     return list(connection.scalars(sa.select(tasks.c.item).where(IS_OPEN, tasks.c.template == template)))
 

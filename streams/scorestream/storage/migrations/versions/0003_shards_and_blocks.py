@@ -17,6 +17,8 @@ def upgrade() -> None:
     _create_publisher_checkpoints()
     _add_pulls()
     _add_closings()
+    _add_sessions_and_actions()
+    _add_differences()
     _add_unkept_fields()
     _create_mailings()
 
@@ -117,6 +119,32 @@ def _shard_segments() -> None:
     op.add_column("outdated_streams", sa.Column("marked", sa.BigInteger, nullable=False, server_default="0"))
     for name, kind in (("boundary", sa.BigInteger), ("next_segment", sa.BigInteger), ("next_horizon", sa.Integer)):
         op.add_column("cursors", sa.Column(name, kind, nullable=False, server_default="0"))
+
+
+def _add_sessions_and_actions() -> None:
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("groups", sa.JSON, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("began_at", "seconds")),
+    )
+    op.create_table(
+        "actions",
+        sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("at", sa.BigInteger, nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("actor", "route", "detail")),
+    )
+
+
+def _add_differences() -> None:
+    op.create_table(
+        "differences",
+        sa.Column("job", sa.Integer, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("first", sa.BigInteger, primary_key=True),
+        sa.Column("stop", sa.BigInteger, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
 
 
 def _add_closings() -> None:
