@@ -56,6 +56,15 @@ def test_a_redelivery_moves_nothing(tickets, positions):
     assert [feed.groups(day) for day in (2, 4)] == [{"new": 1}, {"closed": 1}]
 
 
+@pytest.mark.parametrize(("order", "last"), [("abca", "b"), ("abcb", "b"), ("abac", "a")])
+def test_a_redelivery_without_a_position_does_not_end_its_instant(tickets, order, last):
+    feed = tickets()
+    feed.send("r", 1, 1, grp="new")
+    for group in order:
+        feed.send("u", 3 if group == "c" else 2, 1, grp=group)
+    assert [feed.groups(day) for day in (2, 3)] == [{last: 1}, {"c": 1}]
+
+
 def test_a_log_that_starts_over_within_one_instant(tickets):
     feed = tickets()
     feed.send("c", 1, 1, lsn=80, grp="new")

@@ -60,7 +60,10 @@ def out_of_order(changes: pl.DataFrame, record: str = RECORD) -> pl.Series:
 
 
 def mended(changes: pl.DataFrame) -> pl.DataFrame:
-    """With AT and SEQUENCE never falling along a record's changes in one input. It may add TURN and RANK."""
+    """With AT and SEQUENCE never falling along a record's changes in one input. It may add TURN and RANK.
+
+    It leaves out the redeliveries that would otherwise decide how their instant ends.
+    """
     if (suspects := out_of_order(changes)).is_empty():
         return changes
     optional = {POSITION: pl.Int64, DIGEST: pl.UInt32}
@@ -69,12 +72,15 @@ def mended(changes: pl.DataFrame) -> pl.DataFrame:
         *(name if name in changes.columns else pl.lit(None, kind).alias(name) for name, kind in optional.items()),
     )
     own = own.with_row_index(_ROW_INDEX).filter(pl.col(RECORD).is_in(suspects.implode()))
-    own = _with_mended_times(_in_log_order(own))
+    own = _in_log_order(own)
+    redelivered = _redelivered(own)
+    own = _with_mended_times(own.filter(~pl.col(_ROW_INDEX).is_in(redelivered.implode())))
     rows = rows_at(own[_ROW_INDEX].to_numpy())
     turns = pl.zeros(len(changes), pl.UInt32, eager=True).alias(TURN)
     columns = (changes[AT].clone(), changes[SEQUENCE].clone(), turns)
     scattered = (column.scatter(rows, own[column.name]) for column in columns)
-    return changes.with_columns(*scattered, pl.col(SEQUENCE).alias(RANK))
+    changes = changes.with_columns(*scattered, pl.col(SEQUENCE).alias(RANK))
+    return changes.filter(~pl.int_range(pl.len()).is_in(redelivered.implode())) if len(redelivered) else changes
 
 
 def _in_log_order(changes: pl.DataFrame) -> pl.DataFrame:
@@ -93,6 +99,19 @@ def _in_log_order(changes: pl.DataFrame) -> pl.DataFrame:
     )
     by_position = (pl.when(~pl.col("::as sent").any().over(_GROUP)).then(name) for name in (POSITION, AT))
     return changes.sort(_GROUP, *by_position, _SENT, OFFSET, ROW)
+
+
+def _redelivered(changes: pl.DataFrame) -> pl.Series:
+    """The _ROW_INDEX of each copy without a position that was sent after its log had gone on to another time.
+
+    One that comes sooner cannot be told from a change back within the instant.
+    """
+    if not changes[DIGEST].count():
+        return changes[_ROW_INDEX].clear()
+    run = (~same(_GROUP, POSITION, AT) | (_IS_SNAPSHOT.shift() != _IS_SNAPSHOT)).cum_sum()
+    changes = changes.sort(_GROUP, OFFSET, ROW).with_columns(run.alias("::run"))
+    is_later = pl.col("::run") > pl.col("::run").min().over(_GROUP, _SENT)
+    return changes.filter(is_later, pl.col(DIGEST).is_not_null())[_ROW_INDEX]
 
 
 def _with_mended_times(changes: pl.DataFrame) -> pl.DataFrame:
