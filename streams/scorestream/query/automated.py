@@ -15,6 +15,7 @@ from scorestream.engine.running_sums import AnswerPeriods, RunningSums
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.delta_sources import DeltaSource, delta_sources
 from scorestream.query.estimates import (
+    cleaned_before,
     incomplete_before,
     lacking_inputs,
     outdated_before,
@@ -73,6 +74,7 @@ def _from_deltas(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> Score
     unknown = unknown_values(snapshot, deltas, query)
     early = (
         *outdated_before(snapshot, plan),
+        *cleaned_before(snapshot, plan),
         *lacking_inputs(snapshot, plan, query),
         *unknown_elements(snapshot, query),
         *incomplete_before(snapshot, plan),

@@ -42,14 +42,20 @@ def outdated_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
     return [(NEVER, reason) for reason in sorted(filter(None, reasons))]
 
 
+def cleaned_before(snapshot: Snapshot, plan: Plan) -> list[tuple[int, str]]:
+    """The same for each cleaned table that only an unlisted breakdown reads. The others take the scores with them."""
+    cutoffs = {table: _version_cutoffs(snapshot).get(table) for table in snapshot.unscored_heads(plan)}
+    return [(plan.periods.holding(at - 1) + 1, _cleaned(table, at)) for table, at in cutoffs.items() if at]
+
+
 def lacking_inputs(snapshot: Snapshot, plan: Plan, query: Query) -> list[tuple[int, str]]:
     """The same, for all periods, where a history function or a rollup may miss versions, of any record."""
     if not (derived := [field for field in _fields_read(plan, query) if field.is_derived]):
         return []
-    cutoffs, reasons = snapshot.once("version cutoffs", partial(erasures.version_cutoffs, snapshot.connection)), set()
+    cutoffs, reasons = _version_cutoffs(snapshot), set()
     for table, field in fields_behind(snapshot.definitions.tables, plan.projection.table, derived):
         if isinstance(field, Past) and table in cutoffs:
-            reasons.add(f"table '{table}' was cleaned of versions before {to_datetime(cutoffs[table]).date()}")
+            reasons.add(_cleaned(table, cutoffs[table]))
         elif isinstance(field, Rollup):
             lacking = set(field.link).intersection(snapshot.streams[field.table].unkept)
             reasons.update(f"table '{field.table}' did not keep '{name}' for some versions" for name in lacking)
@@ -98,6 +104,14 @@ def unknown_values(snapshot: Snapshot, deltas: DeltaSource, query: Query) -> dic
     words = pl.format("{} for {} {}{}", UNKNOWN_FIELDS, MARKS, counted, plural).alias(REASON)
     counts = running(marks, [UNKNOWN_FIELDS], MARKS, deltas.window).sort(UNKNOWN_FIELDS)
     return dict(counts.group_by(PERIOD).agg(words.str.join("; ")).iter_rows())
+
+
+def _version_cutoffs(snapshot: Snapshot) -> dict[str, int]:
+    return snapshot.once("version cutoffs", partial(erasures.version_cutoffs, snapshot.connection))
+
+
+def _cleaned(table: str, cutoff: int) -> str:
+    return f"table '{table}' was cleaned of versions before {to_datetime(cutoff).date()}"
 
 
 def _ways_to(read: Iterable[Field]) -> Iterator[tuple[str, ...]]:

@@ -227,9 +227,13 @@ class Snapshot:
 
     def watermark(self, plan: Plan) -> int:
         """All input from before this instant is in the plan's scores."""
-        others = ((self.streams[table], self.definitions.tables[table]) for table in self.unscored_heads(plan))
-        awaited = (stream.read_until(table) for stream, table in others if stream.is_awaited(table))
-        return min([self.builds[plan.source].scored.watermark, *awaited])
+        others = (until for table in self.unscored_heads(plan) if (until := self.awaited(table)) is not None)
+        return min([self.builds[plan.source].scored.watermark, *others])
+
+    def awaited(self, table: str) -> int | None:
+        """Its watermark, if the scores of other tables wait for it."""
+        stream, spec = self.streams[table], self.definitions.tables[table]
+        return stream.read_until(spec) if stream.is_awaited(spec) else None
 
     def computed_deltas(self, plan: Plan, window: range, records: Records | None = None) -> pl.DataFrame:
         """The delta log of any plan for the source, from the kept versions of those records or of all."""

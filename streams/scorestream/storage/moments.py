@@ -1,6 +1,6 @@
 """Moments: how far the store had come when periods were closed or reported, so that they can be read as of then."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -31,6 +31,7 @@ class Moment:
     erasures: dict[str, int]  # by stream, how many records of its table had been erased
     cutoffs: dict[str, int]  # by indicator
     entered: list[str]  # the indicators that had entered scores
+    awaited: dict[str, int] = field(default_factory=dict)  # by stream, the watermark that other tables waited for
 
     @classmethod
     def stored(cls, document: dict[str, Any]) -> "Moment":

@@ -63,6 +63,9 @@ class PastSnapshot(Snapshot):
     def unscored_heads(self, plan: Plan) -> dict[str, int]:
         return dict.fromkeys(super().unscored_heads(plan), self.moment.head)
 
+    def awaited(self, table: str) -> int | None:
+        return self.moment.awaited.get(str(self.streams[table].id))
+
     def cutoff(self, indicator: str) -> int | None:
         return self.moment.cutoffs.get(indicator)
 
@@ -150,6 +153,7 @@ def moment_of(snapshot: Snapshot) -> Moment:
     offsets: dict[str, int] = {}
     for at in inputs.positions_of(snapshot.connection, [stream.id for stream in snapshot.streams.values()]):
         offsets[str(at.input.id)] = max(at.next_offset, offsets.get(str(at.input.id), 0))
+    awaited = {table: snapshot.awaited(table) for table in snapshot.streams}
     return Moment(
         snapshot.generation.id,
         ENGINE_VERSION,
@@ -164,6 +168,7 @@ def moment_of(snapshot: Snapshot) -> Moment:
         {str(stream.id): _erasures(snapshot).get(table, 0) for table, stream in snapshot.streams.items()},
         {name: cutoff for name in snapshot.definitions.indicators if (cutoff := snapshot.cutoff(name)) is not None},
         sorted(entered.indicators(snapshot.connection)) if snapshot.entered_revision else [],
+        {str(snapshot.streams[table].id): until for table, until in awaited.items() if until is not None},
     )
 
 

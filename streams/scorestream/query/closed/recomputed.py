@@ -7,8 +7,10 @@ import polars as pl
 
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
+from scorestream.model.definitions.names import columns_in
 from scorestream.model.definitions.resolve import columns_read_by
 from scorestream.query.closed.past import PastSnapshot
+from scorestream.query.delta_sources import element_node
 from scorestream.query.query import REASON, STATUS, Query, TooLarge
 from scorestream.query.score_frames import ScoreFrame, Status, joined, status_of, withheld
 from scorestream.query.selection import covered, has_domains
@@ -72,6 +74,9 @@ def doubt_about(past: PastSnapshot, query: Query) -> str | None:
     source = d.indicators[query.indicator].source
     tables = {part.table for part in past.generation.plan(source).projection.walk()} if source else set()
     for name in query.breakdowns:
+        if source:  # one that no indicator lists may read further tables
+            read = columns_in(d.tables, d.sources[source].table, element_node(d, name, source))
+            tables |= {table for table, _ in read}
         if origin := d.breakdowns[name].elements_from:
             tables |= {origin.table, *(table for table, _ in columns_read_by(d, d.breakdowns[name], name))}
     return past.doubt(tables)
