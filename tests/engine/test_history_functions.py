@@ -2,6 +2,7 @@
 
 import pytest
 
+from scorestream.clock import HOUR
 from scorestream.engine.deltas import ALWAYS, deltas
 from scorestream.engine.plan import PERIOD, precomputed_plan
 from scorestream.features.cleaner import foreground
@@ -53,6 +54,14 @@ def test_a_running_stay_counts_up_to_now_and_stores_nothing_for_each_period(desk
     with desk.reader.snapshot() as snapshot:
         (versions,) = snapshot.current_versions(plan.projection)
         assert not plan.by_period and deltas(plan, versions, ALWAYS, snapshot.run_script)[PERIOD].n_unique() == 3
+
+
+def test_no_hours_after_now_are_counted(tmp_path):
+    with Desk(tmp_path, DEFINITIONS + OF_HISTORY, now="2024-03-05T09:00") as desk:
+        desk.collect(TICKET + "1,2024-03-05 10:00,waiting,mornings,9\n2,2024-03-05 11:00,open,mornings,9\n")
+        assert (days(desk, "hours")[-2:], days(desk, "office")[-1]) == ([46, 55], 7)
+        desk.now += 3 * HOUR
+        assert days(desk, "hours")[-1] == 56 + 1
 
 
 def test_the_calendar_of_the_version_in_force_measures_all_stays(desk):

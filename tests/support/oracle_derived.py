@@ -56,8 +56,8 @@ class HistoryFunction:
         met = [one for one in past if self.subject.of(one) is True]
         if self.function == "hours_while":
             hours = self.office.hours_between if self.office else lambda start, end: Fraction(end - start, HOUR)
-            stays = (hours(one.since, now if one.until is None else max(one.since, one.until)) for one in met)
-            return sum(stays, Fraction(0))
+            stays = ((one.since, now if one.until is None else min(now, one.until)) for one in met)
+            return sum((hours(start, end) for start, end in stays if start < end), Fraction(0))
         rises = [one.since for one in met if not self._held_just_before(one)]
         return rises[0 if self.function == "first_time" else -1] if rises else None
 

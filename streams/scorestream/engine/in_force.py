@@ -59,7 +59,7 @@ def transitions(projection: Projection, versions: Versions, periods: Periods, fi
     """Each version that changed `field`, in the period of that change, with the fields of the version before."""
     frame = changes = _history(projection, versions, periods, distinct=True)
     if projection.past:
-        frame = _with_past(frame, projection, periods).drop(SINCE)
+        frame = _with_past(frame, projection, periods, None).drop(SINCE)
 
     def before(value: pl.Expr) -> pl.Expr:
         return pl.when(~pl.col(BEGINS)).then(value.shift())
@@ -118,7 +118,7 @@ def _in_force(
             spans = pl.concat([firsts.with_columns(**edges), spans])
     spans = spans.filter(spans[FIRST] < spans[STOP])
     if projection.past:  # by the versions' own times, whichever version is in force
-        past = _with_past(_without_copies(changes, projection, versions), projection, periods)
+        past = _with_past(_without_copies(changes, projection, versions), projection, periods, periods.now)
         zeros = (field.column for field in projection.past if field.type != "datetime")
         spans = with_steps(spans, past_steps(past, projection.past, periods), zeros)
     spans = _with_rollups(spans, changes, projection, versions, periods, restated)
@@ -136,8 +136,8 @@ def _since(changes: pl.DataFrame, projection: Projection, periods: Periods) -> p
     return changes.select(since).to_series()
 
 
-def _with_past(changes: pl.DataFrame, projection: Projection, periods: Periods) -> pl.DataFrame:
-    return with_past(changes.with_columns(_since(changes, projection, periods).alias(SINCE)), projection.past)
+def _with_past(changes: pl.DataFrame, projection: Projection, periods: Periods, now: int | None) -> pl.DataFrame:
+    return with_past(changes.with_columns(_since(changes, projection, periods).alias(SINCE)), projection.past, now)
 
 
 def _without_copies(changes: pl.DataFrame, projection: Projection, versions: Versions) -> pl.DataFrame:

@@ -22,13 +22,14 @@ SINCE = "::since"  # from when the version counts: its own time, or `created_at`
 _Flags = NDArray[np.bool_]
 
 
-def with_past(versions: pl.DataFrame, wanted: Iterable[Past]) -> pl.DataFrame:
+def with_past(versions: pl.DataFrame, wanted: Iterable[Past], now: int | None) -> pl.DataFrame:
     """A `history` with SINCE, and a column for each function. Those that others read come first in `wanted`.
 
     A function is in UNKNOWN or UNKEPT from the first version on in which such a field bears on it.
+    No hours after `now` are counted.
     """
     for field in wanted:
-        judged = _Judged(versions, field)
+        judged = _Judged(versions, field, now)
         versions = versions.with_columns(judged.values().cast(DTYPES[field.type]).alias(field.column))
         for column, doubts in ((UNKNOWN, judged.unknown), (UNKEPT, judged.unkept)):
             if versions[column].count():
@@ -46,8 +47,10 @@ def past_steps(versions: pl.DataFrame, wanted: Iterable[Past], periods: Periods)
     gaps = versions.select((~pl.col(EARLIEST).shift(-1)) & (pl.col(UNTIL) < pl.col(AT).shift(-1))).to_series()
     if gaps.any():
         ended = steps.with_columns(versions.select(pl.max_horizontal(SINCE, UNTIL).alias(SINCE))).filter(gaps)
+        deleted_at = ended[SINCE]
         running = {(one.subject, one.calendar): pl.col(one.column) for one in wanted if one.function == "running"}
-        ended = ended.with_columns(
+        ended = _up_to(periods.now, ended, SINCE).with_columns(
+            deleted_at,
             *(column & False for column in running.values()),
             *(
                 pl.col(one.column) + running[one.subject, one.calendar] * _clock_at(SINCE, one)
@@ -63,8 +66,8 @@ def past_steps(versions: pl.DataFrame, wanted: Iterable[Past], periods: Periods)
 class _Judged:
     """One function over the versions."""
 
-    def __init__(self, versions: pl.DataFrame, field: Past) -> None:
-        self._versions, self._field = versions, field
+    def __init__(self, versions: pl.DataFrame, field: Past, now: int | None) -> None:
+        self._versions, self._field, self._now = versions, field, now
         self._rows, self._earliest = np.arange(len(versions)), versions[EARLIEST].to_numpy()
         self._read = fields(field.subject)
 
@@ -97,9 +100,8 @@ class _Judged:
     def _base(self) -> Numbers:
         """The microseconds of the stays that have ended, less the clock at the start of one that is running."""
         ends = self._versions.select(SINCE, pl.max_horizontal(SINCE, UNTIL).alias(UNTIL))
-        start, end = (
-            column.to_numpy() for column in ends.select(_clock_at(name, self._field) for name in ends.columns)
-        )
+        clocks = _up_to(self._now, ends, SINCE, UNTIL).select(_clock_at(name, self._field) for name in ends.columns)
+        start, end = (column.to_numpy() for column in clocks)
         stays = np.where(self._met, end - start, 0)
         return self._running_sum(stays) - np.where(self._met, end, 0)
 
@@ -131,6 +133,10 @@ class _Judged:
     def _flags(self, test: pl.Expr, frame: pl.DataFrame | None = None) -> _Flags:
         frame = self._versions if frame is None else frame
         return frame.select(test.fill_null(False)).to_series().to_numpy()
+
+
+def _up_to(now: int | None, frame: pl.DataFrame, *times: str) -> pl.DataFrame:
+    return frame if now is None else frame.with_columns(pl.col(times).clip(upper_bound=now))
 
 
 def _clock_at(column: str, field: Past) -> pl.Expr:

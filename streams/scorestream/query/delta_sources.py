@@ -18,13 +18,14 @@ from scorestream.errors import ScorestreamError, UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.names import columns_in
 from scorestream.model.definitions.resolve import breakdown_element, element_limit, kept_columns, matrix_limit
-from scorestream.model.expressions.tree import Bound, Node, bounds
+from scorestream.model.expressions.tree import Bound, Node, Past, bounds, fields
 from scorestream.query.candidates import candidates
 from scorestream.query.query import Query
 from scorestream.query.selection import merges_elements
 from scorestream.query.shared_deltas import shared_deltas, shared_window
 from scorestream.query.snapshot import Snapshot
 from scorestream.query.stored_deltas import StoredDeltas
+from scorestream.storage import segments
 from scorestream.storage.sharding import Records
 
 _Groupings = tuple[tuple[str, tuple[Grouping, ...]], ...]  # indicators, each with its combinations of breakdowns
@@ -58,18 +59,19 @@ def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[Del
     precomputed = tally.measures <= plan.groupings.get(plan.grouping(query.breakdowns, tally), set())
     whole_lists = any(node.type == "list" and merges_elements(snapshot, query, name) for name, node in elements.items())
     read = (plan.condition, *_beside_clock(tally, plan.periods), *elements.values())
-    stored_until = _stored_until(snapshot, plan, query, _reads_now(*read)) if precomputed and not whole_lists else 0
+    reads_now = _reads_now(*read) or _has_stays_ahead(snapshot, plan, tally)
+    stored_until = _stored_until(snapshot, plan, query, reads_now) if precomputed and not whole_lists else 0
     every = counts_every_backfill(plan, query.indicator)
 
     def computed(part: range) -> DeltaSource:
         # Beside what is stored, one pass over the versions serves all of the source's precomputed groupings.
         groupings = None if stored_until else _groupings_for(d, plan, query)
-        now = snapshot.now if _reads_now(*read, *plan.nodes) else None
+        now = snapshot.now if reads_now or _reads_now(*plan.nodes) else None
         work = partial(_computed, snapshot, source, groupings, part, now, every)
         return snapshot.once(("computed", source, groupings, part, every), work)
 
     if not stored_until and snapshot.shares_deltas and _can_be_shared(plan, elements):
-        until = shared_window(snapshot, plan).stop - _reads_now(*read)
+        until = shared_window(snapshot, plan).stop - reads_now
         if shared := range(window.start, min(window.stop, until)):
             yield _shared(snapshot, plan, query, shared, every)
         if rest := range(max(window.start, until), window.stop):
@@ -205,6 +207,16 @@ def _beside_clock(tally: Tally, periods: Periods) -> list[Node]:
 
 def _reads_now(*nodes: Node) -> bool:
     return any(_AS_OF in bounds(node) for node in nodes)
+
+
+def _has_stays_ahead(snapshot: Snapshot, plan: Plan, tally: Tally) -> bool:
+    """Whether a stay that it counts may begin or end after now. The stored deltas take each as already begun."""
+    if plan.changes_of or not any(
+        isinstance(one, Past) and one.function == "running" for one in fields(tally.nodes[1])
+    ):
+        return False
+    stream = snapshot.streams[plan.projection.table].id
+    return snapshot.once(("latest", stream), partial(segments.latest, snapshot.connection, stream)) > snapshot.now
 
 
 def _candidates(snapshot: Snapshot, source: str, window: range) -> Records | None:

@@ -30,6 +30,8 @@ segments = sa.Table(
     sa.Column("stamps", sa.LargeBinary, nullable=False),  # in the first row: each commit's number and its stamp
     sa.Column("offsets", sa.LargeBinary),  # each input with its lowest and highest offset, unless from format 0001
     sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Column("latest", sa.BigInteger),  # the time of the segment's latest version, unless from an earlier format
+    sa.Index("segments_by_latest", "stream", "latest"),
 )
 
 # INPUT and OFFSET of every message that a stream has read before it settled, also of those that gave no version.
@@ -68,6 +70,7 @@ class Part(NamedTuple):
     rows: int
     data: bytes
     offsets: bytes
+    latest: int | None
 
 
 Segment = Mapping[range, Part]  # by shards
@@ -87,12 +90,13 @@ def by_shard(versions: pl.DataFrame, shared: bool = False) -> Segment:
     count = min(len(SHARDS), 1 << max(0, (len(versions) // _LEAST_PART).bit_length() - 1))
     ends = pl.col(OFFSET).min().alias("lowest"), pl.col(OFFSET).max()
     offsets = versions.group_by(INPUT).agg(ends).drop_nulls().to_numpy().astype("<i8").tobytes()
+    latest = versions.select(pl.col(AT).max()).item()
     if not shared or count == 1 or (versions[KIND] == Kind.TRUNCATE).any():
-        return {SHARDS: Part(*pack(versions), offsets)}
+        return {SHARDS: Part(*pack(versions), offsets, latest)}
     width = len(SHARDS) // count
     places = numbers_of(versions[KEY]) // (width * SHARD_WIDTH)
     parts = versions.with_columns(pl.Series("::part", places)).partition_by("::part", include_key=False, as_dict=True)
-    return {SHARDS[at * width : (at + 1) * width]: Part(*pack(part), offsets) for (at,), part in parts.items()}
+    return {SHARDS[at * width : (at + 1) * width]: Part(*pack(part), offsets, latest) for (at,), part in parts.items()}
 
 
 def add(connection: sa.Connection, stream: int, segment: Segment, attempt: int | None = None) -> int:
@@ -119,6 +123,11 @@ def stamp(connection: sa.Connection, stream: int, number: int) -> int | None:
     """The commit's random number. After a restore from a backup, its number may be given again, but not that."""
     stamps = np.frombuffer(connection.scalar(_STAMPS, {"stream": stream, "number": number}) or b"", "<i8")
     return next(iter(stamps[1::2][stamps[::2] == number].tolist()), None)
+
+
+def latest(connection: sa.Connection, stream: int) -> int:
+    """The time of the stream's latest version, or 0."""
+    return connection.scalar(sa.select(sa.func.max(segments.c.latest)).filter_by(stream=stream)) or 0
 
 
 def read(

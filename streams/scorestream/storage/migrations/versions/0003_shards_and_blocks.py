@@ -20,6 +20,7 @@ def upgrade() -> None:
     _add_sessions_and_actions()
     _add_differences()
     _add_unkept_fields()
+    _add_latest_times()
     _create_mailings()
 
 
@@ -182,6 +183,11 @@ def _add_closings() -> None:
         sa.Column("at", sa.BigInteger, nullable=False, index=True),
         sa.Column("moment", sa.JSON, nullable=False),
     )
+
+
+def _add_latest_times() -> None:
+    op.add_column("segments", sa.Column("latest", sa.BigInteger))
+    op.create_index("segments_by_latest", "segments", ["stream", "latest"])
 
 
 def _add_unkept_fields() -> None:
