@@ -30,6 +30,8 @@ RANK = "::rank"  # the sequence as it was, which orders the changes of one TURN
 
 _ROW_INDEX, _SENT, _GROUP = "::row index", "::first sent", "::group"
 _IS_SNAPSHOT = flagged(Flag.SNAPSHOT)
+# Neighbours that agree in all of these stay tied, and are settled as any others of one instant.
+_STEP = (~same(_GROUP, POSITION, AT) | (_IS_SNAPSHOT.shift() != _IS_SNAPSHOT)).cum_sum()
 
 
 def with_copies_timed_alike(changes: pl.DataFrame) -> pl.DataFrame:
@@ -108,18 +110,15 @@ def _redelivered(changes: pl.DataFrame) -> pl.Series:
     """
     if not changes[DIGEST].count():
         return changes[_ROW_INDEX].clear()
-    run = (~same(_GROUP, POSITION, AT) | (_IS_SNAPSHOT.shift() != _IS_SNAPSHOT)).cum_sum()
-    changes = changes.sort(_GROUP, OFFSET, ROW).with_columns(run.alias("::run"))
-    is_later = pl.col("::run") > pl.col("::run").min().over(_GROUP, _SENT)
+    changes = changes.sort(_GROUP, OFFSET, ROW).with_columns(_STEP.alias(TURN))
+    is_later = pl.col(TURN) > pl.col(TURN).min().over(_GROUP, AT, _IS_SNAPSHOT, DIGEST)
     return changes.filter(is_later, pl.col(DIGEST).is_not_null())[_ROW_INDEX]
 
 
 def _with_mended_times(changes: pl.DataFrame) -> pl.DataFrame:
-    # Changes that agree in all of these stay tied, and are settled as any others of one instant.
-    step = ~same(_GROUP, POSITION, AT) | (_IS_SNAPSHOT.shift() != _IS_SNAPSHOT)
     # A run of snapshot rows ends with the change that follows it.
     run = (~same(_GROUP) | ~_IS_SNAPSHOT.shift()).cum_sum()
-    changes = changes.with_columns(step.cum_sum().alias(TURN), run.alias("::run"))
+    changes = changes.with_columns(_STEP.alias(TURN), run.alias("::run"))
     changes = changes.with_columns(pl.col(AT).cum_min(reverse=True).over("::run"))
     changes = changes.with_columns(pl.col(AT).cum_max().over(_GROUP))
     # The log says where a deletion belongs, so it no longer ties with every version of its time.
