@@ -25,8 +25,8 @@ def test_a_batch_is_prepared_again_only_if_its_own_offsets_were_archived(tmp_pat
         adopt(desk.store, desk.definitions, desk.clock, replay=False, again=["t"])
         replay, additions, prepared = Feed(desk), Archiver.additions, []
 
-        def overtaken(archiver, batch, *more):
-            found = additions(archiver, batch, *more)
+        def overtaken(archiver, batch, *more, **named):
+            found = additions(archiver, batch, *more, **named)
             if len(batch.offsets) == 3:
                 prepared.append(found)
                 if len(prepared) == 1:
