@@ -10,7 +10,7 @@ import pytest
 from scorestream.engine import deltas
 from scorestream.pipeline import compact, scoring_tasks
 from scorestream.query import candidates
-from scorestream.storage import merging, state
+from scorestream.storage import frames, merging, state
 from scorestream.storage.lsm import layout, tree
 from tests.support.oracle_model import Rule
 from tests.support.oracle_trial import rules_reached, trial
@@ -46,6 +46,7 @@ def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(deltas, "_STREAMED_FROM", 0)
     monkeypatch.setattr(compact, "_ROWS_AT_ONCE", 100)
     monkeypatch.setattr(compact, "_MANY_SEGMENTS", 2)
+    monkeypatch.setattr(frames, "_SMALL_ROWS", 3)
     monkeypatch.setattr(merging, "BLOCK_ROWS", 12)
     monkeypatch.setattr(merging, "FAN_OUT", 2)
     assert trial(seed, tmp_path) >= LEAST
