@@ -12,7 +12,7 @@ from random import Random
 from scorestream.connectors.kafka.admin import Admin
 from scorestream.model.definitions.load import load
 from scorestream.settings import Settings
-from scorestream.storage import generations, streams
+from scorestream.storage import erasures, generations, streams
 from scorestream.storage.database import Store
 from tests.chaos.faults import SESSION_SECONDS, Faults
 from tests.chaos.mistakes import EDITED, REPLAYED
@@ -63,6 +63,11 @@ class Cluster:
         with self.store.read() as connection:
             return len(generations.active(connection)) > 1
 
+    def unfinished(self):
+        with self.store.read() as connection:
+            erasing = bool(erasures.wanted(connection))
+        return ["the recollection has not ended"] * self.is_recollecting() + ["the erasure has not ended"] * erasing
+
 
 def trial(folder, broker, database, *, seed, faults, fenced=True, pause=PAUSE, say=lambda line: None):
     """The seed gives the messages and the order of the faults. Where each one lands depends on timing too."""
@@ -105,7 +110,7 @@ def _lasting_differences(cluster, expected, timeout):
     """The workers are given time to catch up, and nothing else: none is restarted."""
     deadline = time.monotonic() + timeout
     while True:
-        found = ["the recollection has not ended"] if cluster.is_recollecting() else expected.differences(cluster.store)
+        found = cluster.unfinished() or expected.differences(cluster.store)
         if not found or time.monotonic() > deadline:
             return found
         time.sleep(1)
