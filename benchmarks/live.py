@@ -65,7 +65,7 @@ class Probes:
         while len(self.delays) < probes:
             if time.perf_counter() > deadline:
                 raise ScorestreamError(f"Only {len(self.delays)} of {probes} probes were scored in {_TIMEOUT} s.")
-            time.sleep(0.01)
+            self._ours.worker.keeps_running(0.01)
             self.look()
 
 

@@ -45,7 +45,8 @@ class Ours:
         self._variables["SCORESTREAM_STORE"] = store or f"sqlite:///{self.config.with_suffix('.db')}"
 
     def start(self, *flags: str, state: Path | None = None) -> Watched:
-        return self.command("run", *flags, state=state)
+        self.worker = self.command("run", *flags, state=state)  # the last that was started
+        return self.worker
 
     def command(self, *words: str, state: Path | None = None) -> Watched:
         self.config.write_text(yaml.safe_dump(self.definitions, sort_keys=False))

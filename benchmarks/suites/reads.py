@@ -48,10 +48,11 @@ def answers(ours: Ours, name: str, changes: int, cases: Iterable[str]) -> Iterat
         milliseconds(client, "/api/indicators")
         for case in cases:
             times = [milliseconds(client, _address(case, turn)) for turn in range(REQUESTS)]
+            first, times = max(times[: len(INDICATORS)]), times[len(INDICATORS) :]
             p95, memory = quantiles(times, n=20)[-1], {"peak_mb": server.peak_mb, "mapped_mb": server.mapped_mb}
             yield Sample(f"{name}: {case}, p95", OURS, p95, "ms", changes, **memory)
             yield Sample(f"{name}: {case}, p95", "goal", GOALS_MS[case], "ms")
-            yield Sample(f"{name}: {case}, first", OURS, times[0], "ms", changes)
+            yield Sample(f"{name}: {case}, first", OURS, first, "ms", changes)
 
 
 def _address(case: str, turn: int) -> str:

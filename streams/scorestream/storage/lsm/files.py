@@ -121,8 +121,12 @@ class Folder:
         return self.open(name)
 
     def remove(self, name: str) -> None:
-        with suppress(OSError):
-            (self.path / name).unlink()
+        try:
+            (self.path / name).unlink(missing_ok=True)
+        except OSError as error:
+            if self.path not in _warned:
+                _warned.add(self.path)
+                log.warning("Cannot delete from %s (%s); it may keep erased records", self.path, error.strerror)
 
     def remove_labelled(self, start: str) -> None:
         for name in self.names():
