@@ -16,7 +16,7 @@ from scorestream.query.rows import Row
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.scorecards import Scorecard, outlook
-from scorestream.web.wording import heading
+from scorestream.wording import heading
 
 Trace = dict[str, Any]
 

@@ -11,10 +11,9 @@ import jinja2
 from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 
-from scorestream import features
+from scorestream import features, wording
 from scorestream.errors import ScorestreamError
 from scorestream.runtime.operations.staleness import Staleness, staleness
-from scorestream.web import wording
 from scorestream.web.site import Site
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]

@@ -12,7 +12,7 @@ from scorestream.query.query import Query
 from scorestream.query.rows import Row, formatted, rows, trend
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
-from scorestream.web.wording import heading
+from scorestream.wording import heading
 
 
 @dataclass(frozen=True)

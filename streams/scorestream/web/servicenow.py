@@ -8,11 +8,11 @@ from statistics import linear_regression
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
+from scorestream import wording
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
 from scorestream.query.rows import Element
-from scorestream.web import wording
 from scorestream.web.scorecards import Scorecard, fraction
 
 Document = dict[str, object]

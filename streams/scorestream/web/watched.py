@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
+from scorestream import wording
 from scorestream.errors import UsageError
 from scorestream.features.targets.subjects import query_of
 from scorestream.features.targets.targets import Standing, latest_standings
@@ -14,7 +15,6 @@ from scorestream.query.scores import periods_of
 from scorestream.query.selection import permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known
-from scorestream.web import wording
 from scorestream.web.access import Visitor
 from scorestream.web.parameters import shown_elements
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
+from scorestream import wording
 from scorestream.features.alerts import tables
 from scorestream.features.alerts.listing import delivery_state
 from scorestream.features.alerts.tables import AlertDelivery, StoredAlert, Way
@@ -13,7 +14,6 @@ from scorestream.model.definitions.alerts import ScoreSelector
 from scorestream.model.definitions.resolve import zone_of
 from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
-from scorestream.web import wording
 from scorestream.web.access import DomainViewer, Visitor
 from scorestream.web.rendering import NavigationLink, PageNumber, render
 from scorestream.web.watched import Watched, verdicts, watched

@@ -20,7 +20,7 @@ from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import Visitor
 from scorestream.web.parameters import shown_elements
-from scorestream.web.wording import heading, period
+from scorestream.wording import heading, period
 
 
 @dataclass(frozen=True)

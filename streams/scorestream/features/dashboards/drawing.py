@@ -10,7 +10,7 @@ from scorestream.features.dashboards.figures import Figure, Reading
 from scorestream.features.dashboards.tiles import OTHERS, FilledTile, Line
 from scorestream.web.charts import share
 from scorestream.web.views import SHADES
-from scorestream.web.wording import number
+from scorestream.wording import number
 
 _COLOURS = 5  # and a grey one for the others
 _MOST_LABELS = 5  # of periods

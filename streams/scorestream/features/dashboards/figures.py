@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from scorestream import wording
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.features.dashboards.selection import COMPARISONS, Selection
@@ -18,7 +19,6 @@ from scorestream.query.rows import Element, Row, formatted, rows, trend
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.query.variants import varied
-from scorestream.web import wording
 from scorestream.web.scorecards import fraction
 
 Cell = tuple[Element, ...]

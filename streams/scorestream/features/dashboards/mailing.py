@@ -26,7 +26,7 @@ from scorestream.settings import Settings
 from scorestream.storage import claims
 from scorestream.storage.database import Store, StoreAway
 from scorestream.web.parameters import Choice
-from scorestream.web.wording import sentence
+from scorestream.wording import sentence
 
 log = logging.getLogger(__name__)
 

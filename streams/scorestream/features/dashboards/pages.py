@@ -17,7 +17,7 @@ from scorestream.suggest import did_you_mean
 from scorestream.web.access import DomainViewer
 from scorestream.web.parameters import Choice, Chosen, open_domains
 from scorestream.web.rendering import NavigationLink, render
-from scorestream.web.wording import heading
+from scorestream.wording import heading
 
 router = APIRouter()
 NAVIGATION = [NavigationLink("Dashboards", "/dashboards", 5)]

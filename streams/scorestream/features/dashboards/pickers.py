@@ -6,7 +6,7 @@ from scorestream.features.dashboards.board import Board
 from scorestream.features.dashboards.selection import COMPARISONS, LATEST, Selection, own_frequency
 from scorestream.features.dashboards.tiles import breakdown_title
 from scorestream.query.comparing import WITHIN_A_WEEK
-from scorestream.web.wording import heading
+from scorestream.wording import heading
 
 Options = list[tuple[str, str]]
 

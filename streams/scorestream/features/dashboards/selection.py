@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
+from scorestream import wording
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.features.dashboards import calendar
@@ -13,7 +14,6 @@ from scorestream.query.parsing import element_words
 from scorestream.query.selection import covered, permitted
 from scorestream.query.snapshot import Snapshot
 from scorestream.suggest import known
-from scorestream.web import wording
 from scorestream.web.access import Visitor
 from scorestream.web.parameters import Choice, open_indicators
 

@@ -17,7 +17,7 @@ from scorestream.query.records.columns import VALUE, shown_fields
 from scorestream.query.records.lists import RecordList, RecordPage, record_lists
 from scorestream.query.rows import Element, ordered
 from scorestream.web.views import record_columns
-from scorestream.web.wording import heading
+from scorestream.wording import heading
 
 OTHERS = Element("", "Others")  # no element is an empty text
 

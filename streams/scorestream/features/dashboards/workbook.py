@@ -18,7 +18,7 @@ from scorestream.features.dashboards.figures import Figure
 from scorestream.features.dashboards.tiles import FilledTile, breakdown_title
 from scorestream.model.definitions.indicator import Indicator
 from scorestream.query.rows import Row
-from scorestream.web.wording import heading, sentence
+from scorestream.wording import heading, sentence
 
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 _FIRST_YEAR = 1900  # that it has dates for

@@ -38,7 +38,7 @@ from scorestream.web.ranges import MAX_POINTS, PageRange, named_past, seen_now
 from scorestream.web.rendering import PageNumber, render
 from scorestream.web.scorecards import scorecard
 from scorestream.web.watched import verdicts
-from scorestream.web.wording import comparisons, heading
+from scorestream.wording import comparisons, heading
 
 router = APIRouter()
 

@@ -15,7 +15,7 @@ from scorestream.storage.jobs import Kind
 from scorestream.web.access import Admin
 from scorestream.web.rendering import NavigationLink, PageNumber, render
 from scorestream.web.routes.operations import letter_count, letter_with_message
-from scorestream.web.wording import heading, moment
+from scorestream.wording import heading, moment
 
 router = APIRouter()
 NAVIGATION = [NavigationLink("Operations", "/operations", 70)]

@@ -1,4 +1,4 @@
-"""Formats numbers, times and names for the pages."""
+"""Formats numbers, times and names for pages, reports and notices."""
 
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
