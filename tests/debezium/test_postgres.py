@@ -188,4 +188,4 @@ def test_init_and_check_warn_of_a_default_unless_a_null_shows_that_it_replaces_n
         return cli("init", "--topic", upstream.topic(table), "--config", tmp_path / table, env=env).stderr
 
     assert warnings[0] in init("cart")
-    assert init("ticket").startswith("Wrote")
+    assert "Wrote" in (said := init("ticket")) and "replace.null.with.default" not in said

@@ -67,7 +67,8 @@ def test_secrets_are_not_shown(monkeypatch):
 
 
 def test_every_setting_is_documented():
-    page = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "reference/settings.md").read_text() + (docs / "guides/sign-in.md").read_text()
     variables = [
         f"SCORESTREAM_{field.upper().removesuffix('NAMES').removesuffix('VARIABLES')}"
         for field in Settings.model_fields

@@ -118,7 +118,7 @@ def test_installing_starts_nothing_and_follows_the_settings(tmp_path):
     app, before = faust.App("desk"), (set(threading.enumerate()), signal.getsignal(signal.SIGTERM))
     pipeline = scorestream.install(app, config, roles="scoring", name="it")
     assert set(threading.enumerate()) <= before[0] and signal.getsignal(signal.SIGTERM) == before[1]
-    assert set(app.agents) == {"it.scoring", "it.health", "it.ownership"}
+    assert set(app.agents) == {"it.scoring", "it.health", "it.ownership", "it.sweeper"}
     assert pipeline.scores.topics == ("it.scores",)
     with pytest.raises(UsageError, match="already has a pipeline named 'it'"):
         scorestream.install(app, config, name="it")
