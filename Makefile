@@ -26,6 +26,7 @@ format: install
 	$(BIN)/ruff format .
 
 bench: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements.lock chdb
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: install
@@ -35,12 +36,12 @@ debezium: install
 	$(BIN)/python -m tests.debezium $(ARGS)
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev pyproject.toml -o requirements.lock
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra bench pyproject.toml -o requirements.lock
 
 install: .venv/installed
 
 .venv/installed: $(BIN)/uv pyproject.toml requirements.lock
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements.lock -e '.[dev]'
 	touch $@
 
 $(BIN)/uv:

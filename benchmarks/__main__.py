@@ -7,6 +7,7 @@ import os
 import pkgutil
 import platform
 import sys
+import time
 import traceback
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -36,6 +37,7 @@ def main() -> int:
             scratch, cleanup, options.changes, options.runs, options.contenders, options.variants, options.scale
         )
         for name in options.names or known:
+            began = time.perf_counter()
             try:
                 for sample in importlib.import_module(f"{suites.__name__}.{name}").run(bench):
                     print(f"{sample.case}: {sample.contender}: {number(sample.value)} {sample.unit}", file=sys.stderr)
@@ -45,7 +47,8 @@ def main() -> int:
                 cause = error if isinstance(error, ScorestreamError) else traceback.format_exc()
                 print(f"{name} failed: {cause}", file=sys.stderr)
                 failed.append(name)
-    print(table(medians(_merged(earlier, samples))))
+            print(f"{name} took {time.perf_counter() - began:.0f} s", file=sys.stderr)
+    print(table(_merged(earlier, samples)))
     if failed:
         print(f"The table is incomplete. Failed: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0
@@ -58,7 +61,7 @@ def _options(known: list[str]) -> argparse.Namespace:
     add("--runs", type=_positive, default=Bench.runs, metavar="N", help="runs of each contender (%(default)s)")
     add("--changes", type=_positive, default=Bench.changes, metavar="N", help="size of the workload (%(default)s)")
     add("--scale", type=_positive, default=0, metavar="N", help="the larger size in scale (ten times --changes)")
-    add("--contenders", nargs="+", default=[], choices=backlog.CONTENDERS, help="in backlog, only these")
+    add("--contenders", nargs="+", default=[], choices=backlog.CONTENDERS, help="in backlog and latency, only these")
     add("--variants", nargs="+", default=[], choices=backlog.VARIANTS, help="in backlog, only these")
     add("--out", type=Path, default=Path("target/benchmarks"), metavar="DIR", help="where to save (%(default)s)")
     add("--add", action="store_true", help="keep the saved figures, but for those that are measured again")
@@ -90,11 +93,10 @@ def _save(samples: list[Sample], path: Path) -> None:
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
         "python": platform.python_version(),
     }
-    figures = medians(samples)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"machine": machine, "samples": [asdict(each) for each in samples]}, indent=1) + "\n")
-    path.with_suffix(".md").write_text(table(figures) + "\n")
-    path.with_suffix(".svg").write_text(chart(figures))
+    path.with_suffix(".md").write_text(table(samples) + "\n")
+    path.with_suffix(".svg").write_text(chart(medians(samples)))
 
 
 if __name__ == "__main__":

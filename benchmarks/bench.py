@@ -14,15 +14,18 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from scorestream.clock import DAY, system_clock
+from benchmarks.messages import AVRO_ID, Encode, avro_schema
+from scorestream.clock import DAY, system_clock, to_datetime
 from scorestream.errors import ScorestreamError
 from scorestream.local.broker import LocalBroker
 from scorestream.local.demo import workload
+from tests.support.registry import schema_registry
 
 PARTITIONS = max(4, os.cpu_count() or 1)
 
 # The year ends with the latest Tuesday, so the workload is the same on any day but for its dates.
 UNTIL = (system_clock() + DAY) // (7 * DAY) * (7 * DAY) - DAY
+FIRST_DAY, LAST_DAY = (to_datetime(UNTIL - days * DAY).date() for days in (365, 1))
 
 
 @dataclass
@@ -37,13 +40,26 @@ class Bench:
     _topics: dict[object, str] = field(default_factory=dict)
 
     @cached_property
+    def broker(self) -> LocalBroker:
+        """The benchmark's own, which starts on first use."""
+        return self.cleanup.enter_context(LocalBroker())
+
+    @property
     def brokers(self) -> str:
-        """The address of the benchmark's own broker, which starts on first use."""
-        return self.cleanup.enter_context(LocalBroker()).address
+        return self.broker.address
+
+    @cached_property
+    def registry(self) -> dict[str, str]:
+        """The variables that lead to a mock Schema Registry with the workload's Avro schema."""
+        return self.cleanup.enter_context(schema_registry({AVRO_ID: {"schema": avro_schema()}}))
 
     def folder(self, name: str) -> Path:
         """A new, empty folder. Its name is unique, and fit for a topic or a group too."""
         return Path(mkdtemp(prefix=f"{name}-", dir=self.scratch))
+
+    def logged(self, prefix: str) -> int:
+        """The bytes that the broker holds for the topics whose names begin with `prefix`."""
+        return sum(path.stat().st_size for path in self.broker.data.glob(f"kafka/{prefix}*/*.log"))
 
     def producer(self, more: Mapping[str, Any] | None = None, kind: Callable[..., Producer] = Producer) -> Producer:
         config = {"bootstrap.servers": self.brokers, "compression.type": "lz4", "enable.idempotence": True}
@@ -78,10 +94,15 @@ class Bench:
         if at_once:
             producer.commit_transaction()
 
-    def incidents(self, changes: int, *, shuffled: bool = False, debezium: bool = False) -> str:
-        """A topic that holds the workload. It is produced once and shared, so add nothing to it."""
-        key = (changes, shuffled, debezium)
+    def shared(self, key: object, name: str, messages: Iterable[pl.DataFrame]) -> str:
+        """A topic that is filled only the first time that `key` is asked for, so add nothing to it."""
         if key not in self._topics:
-            messages = workload.incidents(changes, UNTIL, shuffled=shuffled, debezium=debezium)
-            self._topics[key] = self.topic("incident", messages)
+            self._topics[key] = self.topic(name, messages)
         return self._topics[key]
+
+    def incidents(
+        self, changes: int, *, shuffled: bool = False, debezium: bool = False, encode: Encode | None = None
+    ) -> str:
+        """A shared topic that holds the workload."""
+        messages = workload.incidents(changes, UNTIL, shuffled=shuffled, debezium=debezium)
+        return self.shared((changes, shuffled, debezium, encode), "incident", encode(messages) if encode else messages)

@@ -26,18 +26,14 @@ class Sample:
 
 
 def medians(samples: Iterable[Sample]) -> list[Sample]:
-    groups = defaultdict(list)
-    for sample in samples:
-        groups[sample.case, sample.contender].append(sample)
-    return [_median_of(group) for group in groups.values()]
+    return [_median_of(runs) for runs in _runs(samples).values()]
 
 
-def ratio(figure: Sample, figures: list[Sample]) -> float | None:
-    """How many times better ours is in the same case: a higher rate, or less of anything else."""
-    ours = next((other for other in figures if (other.case, other.contender) == (figure.case, OURS)), None)
-    if ours is None or ours is figure or not (ours.value and figure.value):
+def ratio(ours: Sample, other: Sample) -> float | None:
+    """How many times better ours is: a higher rate, or less of anything else."""
+    if not (ours.value and other.value):
         return None
-    return ours.value / figure.value if figure.unit.endswith("/s") else figure.value / ours.value
+    return ours.value / other.value if other.unit.endswith("/s") else other.value / ours.value
 
 
 def number(value: float | None) -> str:
@@ -45,24 +41,37 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{float(f'{value:.3g}'):,.10g}"
 
 
-def table(figures: list[Sample]) -> str:
+def table(samples: Iterable[Sample]) -> str:
+    """The medians, their ratios, and the range of the ratios between runs of the same turn."""
     lines = [
-        "| Case | Contender | Input | Median | Ours is | CPU s | Peak MB | Mapped MB | Whole process s | Runs |",
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|",
+        "| Case | Contender | Input | Median | Ours is | Range | CPU s | Peak MB | Mapped MB | Whole process s "
+        "| Runs |",
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|",
     ]
-    for figure in figures:
-        times = ratio(figure, figures)
+    groups = _runs(samples)
+    for (case, contender), runs in groups.items():
+        figure, ours = _median_of(runs), groups.get((case, OURS), []) if contender != OURS else []
+        times = ratio(_median_of(ours), figure) if ours else None
+        turns = list(filter(None, map(ratio, ours, runs)))
         cells = [
             figure.case,
             figure.contender,
             f"{figure.size:,}" if figure.size else "",
             f"{number(figure.value)} {figure.unit}",
             f"{number(times)}x" if times else "",
+            f"{number(min(turns))} to {number(max(turns))}" if len(turns) > 1 else "",
             *map(number, (figure.cpu_seconds, figure.peak_mb, figure.mapped_mb, figure.process_seconds)),
             str(figure.runs),
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def _runs(samples: Iterable[Sample]) -> dict[tuple[str, str], list[Sample]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[sample.case, sample.contender].append(sample)
+    return groups
 
 
 def _median_of(group: list[Sample]) -> Sample:

@@ -1,29 +1,33 @@
-"""Live traffic for a running Scorestream, and the time from producing a change to reading its score."""
+"""Live traffic, what it costs a running contender, and the time from producing a change to reading its score."""
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from random import randrange, uniform
 from statistics import median, quantiles
 
 import orjson
 import polars as pl
+from confluent_kafka import Producer
 
 from benchmarks.bench import PARTITIONS, UNTIL, Bench
 from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
-from benchmarks.watched import Reading, Watched
+from benchmarks.watched import Watched
 from scorestream.clock import DAY, SECOND, system_clock, to_datetime
 from scorestream.errors import ScorestreamError
 from scorestream.local.demo import workload
 
 CHANGES_A_SECOND = 10_000
-_PROBE_EVERY = 100
+_PARTS_A_SECOND = 100
 _MANY_PROBES = 200
 _LONE_PROBES = 15
-_IDLE_SECONDS = 20
+_IDLE_SECONDS = 10
 _TIMEOUT = 900
+
+Part = list[tuple[str, str]]  # keys and values
 
 
 class Probes:
@@ -95,21 +99,70 @@ def lone_change(bench: Bench, ours: Ours, case: str) -> Sample:
     return Sample(case, OURS, 1000 * median(probes.delays), "ms", _LONE_PROBES)
 
 
-def idle(process: Watched, case: str) -> Iterator[Sample]:
-    before = process.now(), process.written()
-    process.keeps_running(_IDLE_SECONDS)
-    yield from _costs(process, case, *before)
+class Costs:
+    """A process's share of a core and its writes, from now on. Its own topics' names begin with `topics`."""
+
+    def __init__(self, bench: Bench, process: Watched, topics: str) -> None:
+        self._process, self._began = process, process.now()
+        self._writes = {"written to disk": process.written, "written to Kafka": lambda: bench.logged(topics)}
+        self._before = {name: count() for name, count in self._writes.items()}
+
+    def so_far(self, case: str, contender: str = OURS) -> list[Sample]:
+        now = self._process.now()
+        seconds = now.seconds - self._began.seconds
+        costs = [Sample(f"{case}, CPU", contender, (now.cpu_seconds - self._began.cpu_seconds) / seconds, "cores")]
+        for name, count in self._writes.items():
+            if (before := self._before[name]) is not None and (after := count()) is not None:
+                daily = (after - before) / seconds * DAY / SECOND
+                costs.append(Sample(f"{case}, {name}", contender, daily / 1e9, "GB a day"))
+        return costs
 
 
-def _costs(process: Watched, case: str, before: Reading, written: int | None) -> list[Sample]:
-    """The process's share of a core, and its writes, since those readings."""
-    after, now_written = process.now(), process.written()
-    seconds = after.seconds - before.seconds
-    costs = [Sample(f"{case}, CPU", OURS, (after.cpu_seconds - before.cpu_seconds) / seconds, "cores")]
-    if written is not None and now_written is not None:
-        daily = (now_written - written) / seconds * DAY / SECOND
-        costs.append(Sample(f"{case}, written", OURS, daily / 1e9, "GB a day"))
-    return costs
+def idle(bench: Bench, ours: Ours, case: str) -> list[Sample]:
+    costs = Costs(bench, ours.worker, ours.folder.name)
+    ours.worker.keeps_running(_IDLE_SECONDS)
+    return costs.so_far(case)
+
+
+def traffic(changes: int, now: datetime, old: pl.DataFrame | None = None) -> pl.DataFrame:
+    """Changes made at `now`. Their incidents are new, but for a tenth that changes those in `old` again."""
+    text, instant = f"{now:%Y-%m-%d %H:%M:%S}", r"\d{4}-\d\d-\d\d [\d:]{8}"
+    new = pl.concat(workload.incidents(changes, UNTIL, seed=randrange(1, 2**32)))
+    new = new.select("key", pl.col("value").str.replace_all(instant, text))
+    if old is None:
+        return new
+    changed = pl.col("value").str.replace(f'"sys_updated_on":"{instant}', f'"sys_updated_on":"{text}')
+    changed = changed.str.replace('"assignment_group":"[^"]*', '"assignment_group":"Review')
+    again = old.sample(changes, with_replacement=True).select("key", changed)
+    return new.select(
+        pl.when(pl.int_range(pl.len()) % 10 != 5).then(name).otherwise(again[name]) for name in again.columns
+    )
+
+
+def in_parts(messages: pl.DataFrame, rate: int) -> list[Part]:
+    """A part for each hundredth of a second, or at a low rate for each change."""
+    return [part.rows() for part in messages.iter_slices(max(1, rate // _PARTS_A_SECOND))]
+
+
+def send(
+    producer: Producer, topic: str, parts: list[Part], rate: int, after: Callable[[int], None] | None = None
+) -> None:
+    """Produces the parts on time, and calls `after` with the number of each."""
+    began, step = time.perf_counter(), max(1 / rate, 1 / _PARTS_A_SECOND)
+    for index, part in enumerate(parts):
+        time.sleep(max(0, began + index * step - time.perf_counter()))
+        for key, value in part:
+            producer.produce(topic, value, key)
+        if after:
+            after(index)
+        producer.poll(0)
+    if time.perf_counter() - began > 1.05 * len(parts) * step + 0.1:
+        raise ScorestreamError(f"The machine is too busy to produce {rate:,} changes a second.")
+
+
+def size(bench: Bench, rate: int, seconds: int) -> int:
+    """The changes in so many seconds, or fewer in a small trial."""
+    return max(min(bench.changes, seconds * rate), 2 * _PARTS_A_SECOND)
 
 
 def latency(
@@ -121,39 +174,18 @@ def latency(
     rate: int = CHANGES_A_SECOND,
     seconds: int = 10,
 ) -> Iterator[Sample]:
-    """So many seconds of traffic at most. Its incidents are new, but for a tenth that changes those in `old` again."""
-    changes, every = max(min(bench.changes, seconds * rate), 2 * _PROBE_EVERY), max(1, rate // _PROBE_EVERY)
-    probes = Probes(bench, ours)
-    now, instant = f"{probes.now:%Y-%m-%d %H:%M:%S}", r"\d{4}-\d\d-\d\d [\d:]{8}"
-    traffic = pl.concat(workload.incidents(changes, UNTIL, seed=randrange(1, 2**32)))
-    traffic = traffic.select("key", pl.col("value").str.replace_all(instant, now))
-    if old is not None:
-        changed = pl.col("value").str.replace(f'"sys_updated_on":"{instant}', f'"sys_updated_on":"{now}')
-        changed = changed.str.replace('"assignment_group":"[^"]*', '"assignment_group":"Review')
-        again = old.sample(changes, with_replacement=True).select("key", changed)
-        traffic = traffic.select(
-            pl.when(pl.int_range(pl.len()) % 10 != 5).then(name).otherwise(again[name]) for name in again.columns
-        )
-    parts = [part.rows()[1:] for part in traffic.iter_slices(every)]  # the probe is the first
-
-    def produce() -> float:
-        began = time.perf_counter()
-        for index, part in enumerate(parts):
-            time.sleep(max(0, began + index * every / rate - time.perf_counter()))
-            for key, value in part:
-                probes.producer.produce(ours.topic, value, key)
-            probes.send(index % PARTITIONS)
-            probes.producer.poll(0)
-        return time.perf_counter() - began
-
-    before, written = process.now(), process.written()
+    """So many seconds of `traffic` at most, in which a probe takes the place of one change in each part."""
+    changes, probes = size(bench, rate, seconds), Probes(bench, ours)
+    parts = [part[1:] for part in in_parts(traffic(changes, probes.now, old), rate)]
+    before, costs = process.now(), Costs(bench, process, ours.folder.name)
     with ThreadPoolExecutor(1) as pool:
-        producing = pool.submit(produce)
+        sending = pool.submit(
+            send, probes.producer, ours.topic, parts, rate, lambda index: probes.send(index % PARTITIONS)
+        )
         probes.wait_for(len(parts))
-    if producing.result() > 1.05 * changes / rate + 0.1:
-        raise ScorestreamError(f"The machine is too busy to produce {rate:,} changes a second.")
+    sending.result()
     cpu_seconds = process.now().cpu_seconds - before.cpu_seconds
-    yield from _costs(process, case, before, written)
+    yield from costs.so_far(case)
     percentiles = quantiles(probes.delays, n=100, method="inclusive")
     for rank in (50, 99):
         yield Sample(

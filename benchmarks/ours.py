@@ -1,7 +1,8 @@
 """Scorestream as a contender: the `run` command with default settings, and by default a SQLite store of its own."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -10,11 +11,12 @@ from typing import Any
 
 import yaml
 
-from benchmarks.bench import UNTIL, Bench
+from benchmarks.bench import FIRST_DAY, LAST_DAY, UNTIL, Bench
 from benchmarks.cells import BREAKDOWNS, Measures, compare
 from benchmarks.figures import OURS, Sample
+from benchmarks.history import SOURCES, History
 from benchmarks.watched import FINISHED, STARTED, Watched
-from scorestream.clock import DAY, SECOND, system_clock, to_datetime
+from scorestream.clock import SECOND, system_clock
 from scorestream.engine.totals import VALUE
 from scorestream.local.broker import free_port
 from scorestream.local.demo import workload
@@ -25,15 +27,14 @@ from scorestream.query.scores import periods_of, scores, window_of
 from scorestream.query.snapshot import Reader
 from scorestream.storage.database import Store
 
-FIRST_DAY, LAST_DAY = (to_datetime(UNTIL - days * DAY).date() for days in (365, 1))
-
-Scores = dict[tuple[str, ...], float]  # by day and elements
+Names = tuple[str, ...]
+Scores = dict[Names, float]  # by day and elements
 
 
 class Ours:
     """One installation. `definitions` are the workload's, and may be changed before each start."""
 
-    def __init__(self, bench: Bench, topic: str, store: str | None = None) -> None:
+    def __init__(self, bench: Bench, topic: str, store: str | None = None, **variables: str) -> None:
         self.topic = topic
         self.folder = bench.folder(OURS)
         self.state = self.folder / "state"
@@ -41,7 +42,7 @@ class Ours:
         self.definitions: dict[str, Any] = yaml.safe_load(workload.DEFINITIONS.read_text())
         self.definitions["tables"]["incident"]["topics"] = [topic]
         self._cleanup, self._start_up = bench.cleanup, 0.0
-        self._variables = {"SCORESTREAM_BROKERS": bench.brokers, "SCORESTREAM_NAME": self.folder.name}
+        self._variables = {"SCORESTREAM_BROKERS": bench.brokers, "SCORESTREAM_NAME": self.folder.name, **variables}
         self._variables["SCORESTREAM_STORE"] = store or f"sqlite:///{self.config.with_suffix('.db')}"
 
     def start(self, *flags: str, state: Path | None = None) -> Watched:
@@ -85,6 +86,15 @@ class Ours:
             periods = periods_of(snapshot.definitions, indicator)
         return {(periods.name(period), *elements): value for value, period, *elements in rows if value}
 
+    def history(self) -> History:
+        """The stored scores that are in `history.expected`."""
+        return {
+            (source, "".join(by), day, "".join(elements)): round(value)
+            for source in SOURCES
+            for by in [(), *zip(BREAKDOWNS)]
+            for (day, *elements), value in self.scores(source, by, FIRST_DAY, LAST_DAY).items()
+        }
+
     @cached_property
     def _reader(self) -> Reader:
         store = Store(self._variables["SCORESTREAM_STORE"], create=False)
@@ -95,28 +105,24 @@ class Ours:
 
         That is every indicator and cut on the last day, and on all days the new incidents by fields that never change.
         """
-        definitions = load(self.config)
+        definitions, cuts = load(self.config), _by_cut(cells)
         for name, (source, score) in _FROM_CELLS.items():
             groupings = [()] if definitions.indicators[name].formula else precomputed_groupings(definitions, name)
             for grouping in (grouping for grouping in groupings if set(grouping) <= set(BREAKDOWNS)):
                 first = FIRST_DAY if name == "new" and set(grouping) <= {"category", "location"} else LAST_DAY
-                wanted = {
-                    key: float(score(cell)) for key, cell in _select(cells, source, grouping, first) if score(cell)
-                }
-                compare(f"{OURS}, in {name} by {grouping},", self.scores(name, grouping, first, LAST_DAY), wanted)
+                by, since = tuple(sorted(grouping, key=BREAKDOWNS.index)), str(first)
+                wanted = {key: float(score(cell)) for key, cell in cuts[source, by] if key[0] >= since and score(cell)}
+                compare(f"{OURS}, in {name} by {by},", self.scores(name, by, first, LAST_DAY), wanted)
 
 
-def _select(
-    cells: Mapping[str, Measures], source: str, grouping: Sequence[str], first: date
-) -> Iterator[tuple[tuple[str, ...], Measures]]:
-    since = str(first)
+def _by_cut(cells: Mapping[str, Measures]) -> dict[tuple[str, Names], list[tuple[Names, Measures]]]:
+    """For each source and set of breakdowns, the cells with their day and elements."""
+    cuts = defaultdict(list)
     for key, cell in cells.items():
-        if key.startswith(source):
-            _, day, *elements = key.split("|")
-            if (day := day or str(LAST_DAY)) >= since:
-                named = {name: element for name, element in zip(BREAKDOWNS, elements, strict=True) if element != "*"}
-                if named.keys() == set(grouping):
-                    yield (day, *(named[name] for name in grouping)), cell
+        source, day, *elements = key.split("|")
+        named = {name: element for name, element in zip(BREAKDOWNS, elements, strict=True) if element != "*"}
+        cuts[source, tuple(named)].append(((day or str(LAST_DAY), *named.values()), cell))
+    return cuts
 
 
 def _age_hours(cell: Measures) -> float:

@@ -107,6 +107,11 @@ class Watched:
         cpu_seconds = end.cpu_seconds - start.cpu_seconds
         return Sample(case, contender, rate, RATE, changes, cpu_seconds, self.peak_mb, whole.seconds, self.mapped_mb)
 
+    def whole(self, case: str, contender: str, size: int) -> Sample:
+        """Waits for the process to end by itself, and gives its time from start to exit."""
+        end = self.ended()
+        return Sample(case, contender, end.seconds, "s", size, end.cpu_seconds, self.peak_mb, None, self.mapped_mb)
+
     def _failure(self, what: str) -> ScorestreamError:
         return ScorestreamError(
             f"{self._name} {what}. Its last lines:\n{''.join(line for line, _ in self._lines[-40:])}"

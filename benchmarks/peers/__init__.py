@@ -1,7 +1,10 @@
 """The peers: how each is built and started.
 
-All take `BROKERS TOPIC RESULTS CHANGES plain|debezium single|pairs`, print "reading from" at their first message and
-"caught up" after their last, and end. But for the bare consumer, they write cells (see `cells.py`) to RESULTS.
+The streaming peers take `BROKERS TOPIC RESULTS CHANGES plain|debezium single|pairs`, print "reading from" at their
+first message and "caught up" after their last, and end. But for the bare consumer, they write cells (see `cells.py`) to
+the topic RESULTS. Kafka Streams also takes `live` for CHANGES, and then runs until it is stopped.
+
+ClickHouse and DuckDB write the daily history (see `history.py`) to a file, and are timed as whole commands.
 """
 
 import os
@@ -14,7 +17,7 @@ from pathlib import Path
 from scorestream.errors import ScorestreamError
 
 _JAVA = ["java", "-Xms1g", "-Xmx4g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
-_PYTHON = {"faust": "faust_tables", "bare": "bare"}
+_PYTHON = {"faust": "faust_tables", "bare": "bare", "clickhouse": "clickhouse_history", "duckdb": "duckdb_history"}
 
 
 @cache

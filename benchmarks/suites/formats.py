@@ -1,4 +1,4 @@
-"""The workload by each way in: every file format, `produce`, Avro, and PostgreSQL as the store."""
+"""The workload by each way in: every file format, `produce`, and PostgreSQL as the store."""
 
 import gzip
 import sys
@@ -6,20 +6,17 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
 
-import fastavro
 import polars as pl
 import yaml
 
-from benchmarks.bench import UNTIL, Bench
+from benchmarks.bench import LAST_DAY, UNTIL, Bench
 from benchmarks.cells import compare
 from benchmarks.figures import OURS, Sample
-from benchmarks.ours import LAST_DAY
 from benchmarks.watched import Watched
 from scorestream import read_scores
 from scorestream.local.broker import free_port
 from scorestream.local.demo import workload
 from tests.support.postgres import PostgresServer
-from tests.support.registry import avro_message, record, schema_registry
 
 
 def _kcat(rows: pl.DataFrame, path: Path) -> None:
@@ -64,8 +61,7 @@ class Trial:
     def timed(self, case: str, *words: object) -> Sample:
         command = [sys.executable, "-m", "scorestream", *map(str, words)]
         with Watched(command, self._folder, self._variables) as process:
-            end = process.ended()
-        return Sample(f"formats: {case}", OURS, end.seconds, "s", len(self._rows), end.cpu_seconds, process.peak_mb)
+            return process.whole(f"formats: {case}", OURS, len(self._rows))
 
     def scored(self, case: str, *words: object) -> Sample:
         """Times a command, after which each day's new incidents must be in the store."""
@@ -84,10 +80,8 @@ def run(bench: Bench) -> Iterator[Sample]:
     files = {kind: folder / f"incident.{kind}" for kind in WRITERS}
     for kind, write in WRITERS.items():
         write(inputs[kind], files[kind])
-    schema = record("incident", **{name: ["null", "string"] for name in rows.columns})
-    avro = bench.topic("avro", [_avro(rows, schema)])
     brokers, catch_up = {"SCORESTREAM_BROKERS": bench.brokers}, ("run", "--until-caught-up")
-    with PostgresServer(fsync=True) as server, schema_registry({1: {"schema": schema}}) as registry:
+    with PostgresServer(fsync=True) as server:
         for _ in range(bench.runs):
             for kind, file in files.items():
                 yield Trial(bench, inputs[kind]).scored(f"collect {kind}", "collect", file)
@@ -96,16 +90,8 @@ def run(bench: Bench) -> Iterator[Sample]:
             plain = Trial(bench, rows, bench.topic("produced"), **brokers)
             yield plain.timed("produce csv", "produce", files["csv"])
             yield plain.scored("run on JSON", *catch_up)
-            yield Trial(bench, rows, avro, **brokers, **registry).scored("run on Avro", *catch_up)
 
 
 def incidents(changes: int) -> pl.DataFrame:
     values = pl.concat(workload.incidents(changes, UNTIL))["value"]
     return pl.read_ndjson(values.str.join("\n").item().encode())
-
-
-def _avro(rows: pl.DataFrame, schema: dict[str, object]) -> pl.DataFrame:
-    parsed = fastavro.parse_schema(schema)
-    return rows.select(
-        key="sys_id", value=pl.Series([avro_message(1, parsed, row) for row in rows.iter_rows(named=True)])
-    )

@@ -1,22 +1,60 @@
-"""From producing a change to reading its score, and what the worker costs meanwhile, from rest to a high rate."""
+"""From producing a change to reading its score, and what the worker costs meanwhile, beside Kafka Streams."""
 
 from collections.abc import Iterator
 
-from benchmarks import live
+from benchmarks import cells, live, peers
 from benchmarks.bench import Bench
-from benchmarks.figures import Sample
+from benchmarks.figures import OURS, Sample
 from benchmarks.ours import Ours
-from benchmarks.watched import STARTED
+from benchmarks.watched import STARTED, Watched
+from scorestream.clock import system_clock, to_datetime
+
+PEER = "kafka-streams"
+LOW, HIGH = 10, live.CHANGES_A_SECOND
 
 
 def run(bench: Bench) -> Iterator[Sample]:
-    for _ in range(bench.runs):
-        ours = Ours(bench, bench.topic("live"))
-        with ours.start() as process:
-            process.said(STARTED)
-            live.scored_once(bench, ours)
-            yield live.lone_change(bench, ours, "latency, a lone change")
-            yield from live.idle(process, "idle")
-            # A minute, so that it takes in a compaction.
-            yield from live.latency(bench, ours, process, "latency at 10 a second", rate=10, seconds=60)
-            yield from live.latency(bench, ours, process, "latency")
+    for contender, measure in ((OURS, _ours), (PEER, _kafka_streams)):
+        if contender in (bench.contenders or [contender]):
+            yield from measure(bench)
+
+
+def _case(rate: int) -> str:
+    return f"latency at {rate:,} a second"
+
+
+def _ours(bench: Bench) -> Iterator[Sample]:
+    ours = Ours(bench, bench.topic("live"))
+    ours.definitions["tables"]["incident"]["topics"].append(bench.incidents(bench.changes))
+    ours.catch_up("latency", bench.changes)
+    with ours.start() as process:
+        live.scored_once(bench, ours)
+        yield live.lone_change(bench, ours, "latency, a lone change")
+        yield from live.idle(bench, ours, "idle")
+        # The low rate goes first, so that it is not charged with tidying up after the high one.
+        for rate, seconds in ((LOW, 60), (HIGH, 10)):  # a minute takes in a compaction
+            for _ in range(bench.runs):
+                yield from live.latency(bench, ours, process, _case(rate), rate=rate, seconds=seconds)
+
+
+def _kafka_streams(bench: Bench) -> Iterator[Sample]:
+    topic, results, producer, tally = bench.topic("live"), bench.topic("cells"), bench.producer(), cells.Tally()
+
+    def measured(rate: int, seconds: int) -> list[Sample]:
+        [traffic] = tally.passing([live.traffic(live.size(bench, rate, seconds), to_datetime(system_clock()))])
+        parts = live.in_parts(traffic, rate)
+        costs = live.Costs(bench, process, results)
+        live.send(producer, topic, parts, rate)
+        return costs.so_far(_case(rate), PEER)
+
+    command = [*peers.command(PEER), bench.brokers, topic, results, "live", "plain", "single"]
+    with Watched(command, bench.folder(PEER)) as process:
+        bench.fill(topic, tally.passing([live.traffic(1, to_datetime(system_clock()))]))
+        process.said(STARTED)
+        measured(HIGH, 20)  # lets the JVM compile its code
+        for rate, seconds in ((HIGH, 10), (LOW, 20)):
+            for _ in range(bench.runs):
+                yield from measured(rate, seconds)
+        producer.flush()
+        process.keeps_running(2)
+    cells.compare(PEER, cells.published(bench.brokers, results), tally.cells())

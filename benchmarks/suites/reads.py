@@ -1,4 +1,4 @@
-"""Answers over HTTP with the workload stored: a series, a breakdown, a record list, a year by month, a dashboard."""
+"""Answers with the workload stored: over HTTP, and from the commands `scores` and `status`."""
 
 import http.client
 import time
@@ -11,9 +11,9 @@ from urllib.parse import urlencode
 import orjson
 import yaml
 
-from benchmarks.bench import Bench
+from benchmarks.bench import FIRST_DAY, LAST_DAY, Bench
 from benchmarks.figures import OURS, Sample
-from benchmarks.ours import FIRST_DAY, LAST_DAY, Ours
+from benchmarks.ours import Ours
 from scorestream.errors import ScorestreamError
 from scorestream.local.broker import free_port
 from scorestream.local.demo.tour import EXTRAS
@@ -30,6 +30,8 @@ GOALS_MS = {
     "a year by another frequency": 1000,
     "a dashboard of twelve tiles": 500,
 }
+COMMANDS = (("scores", "open", "--by", "group", "--from", str(LAST_DAY), "--to", str(LAST_DAY)), ("status",))
+COMMAND_GOAL_SECONDS = 0.5
 
 
 def run(bench: Bench) -> Iterator[Sample]:
@@ -38,6 +40,11 @@ def run(bench: Bench) -> Iterator[Sample]:
     ours.catch_up("reads", bench.changes)
     for _ in range(bench.runs):
         yield from answers(ours, "reads", bench.changes, GOALS_MS)
+        for command, *words in COMMANDS:
+            case = f"reads: {command}, whole command"
+            with ours.command(command, *words) as process:
+                yield process.whole(case, OURS, bench.changes)
+            yield Sample(case, "goal", COMMAND_GOAL_SECONDS, "s")
 
 
 def answers(ours: Ours, name: str, changes: int, cases: Iterable[str]) -> Iterator[Sample]:

@@ -8,10 +8,10 @@ from datetime import timedelta
 import polars as pl
 
 from benchmarks import live
-from benchmarks.bench import UNTIL, Bench
+from benchmarks.bench import LAST_DAY, UNTIL, Bench
 from benchmarks.cells import Measures, Tally
 from benchmarks.figures import OURS, Sample
-from benchmarks.ours import LAST_DAY, Ours
+from benchmarks.ours import Ours
 from benchmarks.suites import reads
 from benchmarks.watched import Watched
 from scorestream.local.demo import workload

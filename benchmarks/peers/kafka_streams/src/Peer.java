@@ -25,7 +25,7 @@ public class Peer {
     static final int BREAKDOWNS = 5, MEASURES = 4, NONE = -1;
     static final List<int[]> CUTS = new ArrayList<>();
     static long changes;
-    static boolean debezium;
+    static boolean debezium, live;
     // Changes read, changes whose deltas have been sent on, and deltas sent but not yet summed.
     static final AtomicLong read = new AtomicLong(), passed = new AtomicLong(), inFlight = new AtomicLong();
 
@@ -48,8 +48,8 @@ public class Peer {
         @Override
         public void init(ProcessorContext<String, byte[]> context) {
             latest = context.getStateStore("latest");
-            context.schedule(Duration.ofMillis(20), PunctuationType.WALL_CLOCK_TIME, now -> {
-                if (now - sentAt >= 5000 || read.get() == changes) send(context, now);
+            context.schedule(Duration.ofMillis(live ? 250 : 20), PunctuationType.WALL_CLOCK_TIME, now -> {
+                if (live || now - sentAt >= 5000 || read.get() == changes) send(context, now);
             });
         }
 
@@ -124,13 +124,15 @@ public class Peer {
     }
 
     static StoreBuilder<?> store(String name, Serde<?> values) {
-        return Stores.keyValueStoreBuilder(Stores.inMemoryKeyValueStore(name), Serdes.String(), values)
-                .withLoggingDisabled();
+        var store = Stores.keyValueStoreBuilder(Stores.inMemoryKeyValueStore(name), Serdes.String(), values);
+        // A live application must survive a restart. The cache spares the changelog most writes.
+        return live ? store.withCachingEnabled() : store.withLoggingDisabled();
     }
 
     public static void main(String[] args) throws Exception {
         String brokers = args[0], topic = args[1], results = args[2];
-        changes = Long.parseLong(args[3]);
+        live = args[3].equals("live");
+        changes = live ? Long.MAX_VALUE : Long.parseLong(args[3]);
         debezium = args[4].equals("debezium");
         CUTS.add(new int[] {NONE, NONE});
         for (int i = 0; i < BREAKDOWNS; i++) {
@@ -154,12 +156,14 @@ public class Peer {
         config.put("default.value.serde", Serdes.ByteArraySerde.class);
         config.put("num.stream.threads", Runtime.getRuntime().availableProcessors());
         config.put("max.task.idle.ms", -1);
-        config.put("poll.ms", 20);
         config.put("consumer.max.poll.records", 5000);
-        config.put("consumer.fetch.max.wait.ms", 50);
         config.put("producer.batch.size", 200000);
         config.put("producer.linger.ms", 20);
         config.put("producer.compression.type", "lz4");
+        if (!live) { // Short waits end a backlog sooner, but cost CPU when little arrives.
+            config.put("poll.ms", 20);
+            config.put("consumer.fetch.max.wait.ms", 50);
+        }
 
         try (KafkaStreams streams = new KafkaStreams(builder.build(), config)) {
             // Without a changelog a task that moves loses its state, so reading waits until each thread has its tasks.
@@ -170,7 +174,7 @@ public class Peer {
             streams.resume();
             while (passed.get() < changes || inFlight.get() > 0) {
                 if (!streams.state().isRunningOrRebalancing()) throw new IllegalStateException("" + streams.state());
-                Thread.sleep(5);
+                Thread.sleep(live ? 1000 : 5);
             }
             System.err.println("caught up");
         }
