@@ -55,6 +55,6 @@ def _kafka_streams(bench: Bench) -> Iterator[Sample]:
         for rate, seconds in ((HIGH, 10), (LOW, 20)):
             for _ in range(bench.runs):
                 yield from measured(rate, seconds)
-        producer.flush()
-        process.keeps_running(2)
+            producer.flush()
+            process.keeps_running(3)  # until all is summed and committed
     cells.compare(PEER, cells.published(bench.brokers, results), tally.cells())

@@ -160,7 +160,9 @@ public class Peer {
         config.put("producer.batch.size", 200000);
         config.put("producer.linger.ms", 20);
         config.put("producer.compression.type", "lz4");
-        if (!live) { // Short waits end a backlog sooner, but cost CPU when little arrives.
+        if (live) {
+            config.put("commit.interval.ms", 1000); // empties the cache, so that seconds suffice to count the writes
+        } else { // Short waits end a backlog sooner, but cost CPU when little arrives.
             config.put("poll.ms", 20);
             config.put("consumer.fetch.max.wait.ms", 50);
         }
