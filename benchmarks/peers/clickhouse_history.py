@@ -32,7 +32,7 @@ FROM topic
 # last, so `open` is a running sum.
 _QUERY = """
 INSERT INTO FUNCTION file('{results}', Parquet)
-WITH toDate('{last}') + 1 AS ending, spans AS (
+WITH toDate('{last}') + 1 AS ending, resolved = toDate(0) AS unresolved, spans AS (
     SELECT *, leadInFrame(since, 1, ending)
         OVER (PARTITION BY id ORDER BY sequence ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) AS till
     FROM versions QUALIFY since < till
@@ -42,7 +42,7 @@ WITH toDate('{last}') + 1 AS ending, spans AS (
             [15, 23, 27, 29, 30], ['priority', 'state', 'category', 'group', 'location'], '') AS breakdown
     FROM spans
     ARRAY JOIN [1, 2, 2, 3] AS kind, [opened, since, till, resolved] AS day,
-        [opened >= since AND opened < till, resolved = 0, -(resolved = 0),
+        [opened >= since AND opened < till, unresolved, -unresolved,
             resolved >= since AND resolved < till] AS delta
     WHERE delta != 0
     GROUP BY GROUPING SETS ((kind, day), (kind, day, priority), (kind, day, state), (kind, day, category),
