@@ -5,28 +5,42 @@ Arguments: BROKERS TOPIC RESULTS CHANGES LAST_DAY.
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from chdb.session import Session
 
-_TABLES = """
-CREATE TABLE topic (
-    sys_id FixedString(32), sys_mod_count UInt32, sys_updated_on DateTime('UTC'), opened_at DateTime('UTC'),
-    resolved_at String, priority String, state String, category String, assignment_group String, location String
-) ENGINE = Kafka('{brokers}', '{topic}', '{group}', 'JSONEachRow')
-SETTINGS kafka_num_consumers = {cores}, kafka_commit_on_select = 1, kafka_max_block_size = {changes},
-    kafka_poll_timeout_ms = 10, kafka_flush_interval_ms = 500;
+_DATABASE = "data?config-file=kafka.xml"
+# A direct read takes one fetch, so larger fetches mean fewer queries. Quick heartbeats divide the
+# partitions at once.
+_CONFIG = """<clickhouse><kafka><consumer>
+    <max_partition_fetch_bytes>4000000</max_partition_fetch_bytes>
+    <fetch_queue_backoff_ms>10</fetch_queue_backoff_ms>
+    <fetch_wait_max_ms>10</fetch_wait_max_ms>
+    <heartbeat_interval_ms>50</heartbeat_interval_ms>
+</consumer></kafka></clickhouse>"""
+_VERSIONS = """
 CREATE TABLE versions (
     id UInt128, sequence UInt32, since Date, opened Date, resolved Date, priority LowCardinality(String),
     state LowCardinality(String), category LowCardinality(String), assignment_group LowCardinality(String),
     location LowCardinality(String)
-) ENGINE = Memory;
-SET stream_like_engine_allow_direct_select = 1, max_insert_threads = {cores}
+) ENGINE = Memory
 """
+# One table with several consumers can stall for 15 s in a direct read, where one waits for another to give up
+# partitions. So each core has a table and a session of its own.
+_TOPIC = """
+CREATE TABLE topic{core} (message String) ENGINE = Kafka('{brokers}', '{topic}', '{group}', 'RawBLOB')
+SETTINGS kafka_commit_on_select = 1, kafka_poll_timeout_ms = 5;
+SET stream_like_engine_allow_direct_select = 1
+"""
+# JSONExtract on whole messages takes less CPU than the format JSONEachRow.
 _READ = """
 INSERT INTO versions
-SELECT reinterpretAsUInt128(unhex(sys_id)), sys_mod_count, toDate(sys_updated_on), toDate(opened_at),
-    toDateOrZero(left(resolved_at, 10)), priority, state, category, assignment_group, location
-FROM topic
+WITH JSONExtract(message, 'Tuple(sys_id String, sys_mod_count UInt32, sys_updated_on String, opened_at String,
+    resolved_at String, priority String, state String, category String, assignment_group String, location String)') AS m
+SELECT reinterpretAsUInt128(unhex(m.sys_id)), m.sys_mod_count, toDate(m.sys_updated_on), toDate(m.opened_at),
+    toDateOrZero(m.resolved_at), m.priority, m.state, m.category, m.assignment_group, m.location
+FROM topic{core}
 """
 # A version holds from its own day to that of the next. An open one adds 1 on its first day and takes 1 off after its
 # last, so `open` is a running sum.
@@ -59,11 +73,17 @@ FROM running WHERE records > 0
 
 
 def main(brokers: str, topic: str, results: str, changes: int, last: str) -> None:
-    with Session() as session:
-        group, cores = f"clickhouse-{os.getpid()}", os.cpu_count()
-        session.query(_TABLES.format(brokers=brokers, topic=topic, group=group, cores=cores, changes=changes))
-        while int(session.query("SELECT count() FROM versions").bytes()) < changes:
-            session.query(_READ)
+    def read(core: int) -> None:
+        with Session(_DATABASE) as own:
+            own.query(_TOPIC.format(core=core, brokers=brokers, topic=topic, group=f"clickhouse-{os.getpid()}"))
+            while int(own.query("SELECT count() FROM versions").bytes()) < changes:
+                own.query(_READ.format(core=core))
+
+    Path("kafka.xml").write_text(_CONFIG)
+    cores = os.cpu_count() or 1
+    with Session(_DATABASE) as session, ThreadPoolExecutor(cores) as pool:
+        session.query(_VERSIONS)
+        list(pool.map(read, range(cores)))
         session.query(_QUERY.format(results=results, last=last))
 
 

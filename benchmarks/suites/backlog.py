@@ -55,7 +55,7 @@ def run(bench: Bench) -> Iterator[Sample]:
             if contender == OURS:
                 yield from _ours(bench, name, check=turn == 0)
             elif contender == "clickhouse":
-                yield _clickhouse(bench, check=turn == 0)
+                yield _clickhouse(bench)
             else:
                 yield from _peer(bench, name, contender, check=turn == 0)
 
@@ -144,11 +144,11 @@ def _peer(bench: Bench, case: str, peer: str, check: bool) -> Iterator[Sample]:
         yield process.whole(WHOLE, peer, changes)
 
 
-def _clickhouse(bench: Bench, check: bool) -> Sample:
+def _clickhouse(bench: Bench) -> Sample:
     results = bench.folder("clickhouse") / "history.parquet"
     arguments = bench.brokers, bench.incidents(bench.changes), results, bench.changes, LAST_DAY
     with Watched([*peers.command("clickhouse"), *map(str, arguments)], results.parent) as process:
         sample = process.whole(WHOLE, "clickhouse", bench.changes)
-    if check:
-        cells.compare("clickhouse", history.written(results), history.expected(bench.changes))
+    # Every run is checked, since a message that its consumers read twice would make it stop early.
+    cells.compare("clickhouse", history.written(results), history.expected(bench.changes))
     return sample
