@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
-from itertools import compress, product
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -88,12 +88,13 @@ def read_file(
         for numbers, values in read_json(file.stream, _pages(table, columns), lines=file.format == "lines"):
             if topics:
                 yield kcat.dumped_messages(numbers, values, topics, input_of, loaded_at)
-            elif table.envelope == "debezium" and b"null" in values:
+                continue
+            texts = pl.Series(values, dtype=pl.Binary)
+            if table.envelope == "debezium":
                 # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
-                kept = [value != b"null" for value in values]
-                yield Messages(offsets(numbers.filter(kept)), list(compress(values, kept)), loaded=True)
-            else:
-                yield Messages(offsets(numbers), values, loaded=True)
+                kept = texts != pl.Series([b"null"])
+                numbers, texts = numbers.filter(kept), texts.filter(kept)
+            yield Messages(offsets(numbers), texts, loaded=True)
 
     with open_file(path) as file:
         if not file.progress()[1]:

@@ -1,11 +1,14 @@
 """What goes into a decoder and what comes out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
+import orjson
 import polars as pl
 from numpy.typing import NDArray
 
@@ -29,18 +32,24 @@ class LazyParts(Sequence[Part]):
     def __getitem__(self, index: Any) -> Any:
         return self._read(self._messages[self._rows[index]])
 
-    @cached_property
-    def every(self) -> list[Part]:
-        """Kept, since the decoder and the archive may both need them all."""
-        return self._parts(self._rows)
+    def __iter__(self) -> Iterator[Part]:
+        return map(self._read, map(self._messages.__getitem__, self._rows.tolist()))
 
-    def gather(self, indexes: pl.Series) -> list[Part]:
-        """Several times as quick as asking for each."""
-        wanted = indexes.to_numpy()
-        return self.every if np.array_equal(wanted, np.arange(len(self))) else self._parts(self._rows[wanted])
 
-    def _parts(self, rows: NDArray[np.intp]) -> list[Part]:
-        return list(map(self._read, map(self._messages.__getitem__, rows.tolist())))
+class StoredHeaders(LazyParts[Headers | None]):
+    """The headers that `Messages.header_texts` gave these texts for."""
+
+    def __init__(self, texts: pl.Series) -> None:
+        super().__init__(texts.to_list(), np.arange(len(texts)), headers_in)
+        self.texts = texts
+
+
+def headers_in(text: bytes | None) -> Headers:
+    return [(name, None if value is None else value.encode("latin-1")) for name, value in orjson.loads(text or b"[]")]
+
+
+def _latin(value: bytes) -> str:
+    return value.decode("latin-1")
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,22 @@ class Messages:
     headers: Sequence[Headers | None] | None = None
     loaded: bool = False  # they are a file's records, which have no headers, and TIME is the load's
     without: tuple[str, ...] = ()  # the excluded fields that have been removed
+
+    @cached_property
+    def header_texts(self) -> pl.Series | None:
+        """Each message's headers as JSON: pairs of a name and a value, whose bytes are spelled as Latin-1.
+
+        None if no message has any. The archive keeps these texts, so their form is fixed.
+        """
+        if isinstance(self.headers, StoredHeaders):
+            return self.headers.texts
+        # A producer such as Debezium gives every message the same headers, which are then spelled once.
+        runs = [next(run) for _, run in groupby(enumerate(self.headers or ()), itemgetter(1))]
+        texts = [orjson.dumps(pairs, default=_latin) if pairs else None for _, pairs in runs]
+        if not any(texts):
+            return None
+        lengths = np.diff([start for start, _ in runs], append=len(self.offsets))
+        return pl.Series(texts, dtype=pl.Binary).gather(np.arange(len(runs)).repeat(lengths))
 
 
 @dataclass(frozen=True)

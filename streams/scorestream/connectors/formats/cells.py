@@ -8,9 +8,10 @@ import polars as pl
 from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.envelopes.base import NEW, OLD
 from scorestream.connectors.formats.field_names import upstream_names
-from scorestream.connectors.formats.jsontext import Schema, opens_with
-from scorestream.connectors.formats.values.fields import NESTED_MARK
+from scorestream.connectors.formats.jsontext import Schema, count_opening_with
+from scorestream.connectors.formats.values.fields import NESTED_MARK, nulls
 from scorestream.connectors.formats.values.logical import scaled
+from scorestream.engine.numbering import without
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.expressions.tree import Type
 
@@ -56,12 +57,12 @@ def read_cells(
         frame = open(_schema(now, NEW), _schema(now, OLD))
         found |= _members(frame, now)
         wanted = _deeper(wanted.difference(now), now, found, ends, single)
-    blank = pl.Series(dtype=pl.String).clear(frame.height)
+    blank = nulls("", pl.String(), frame.height)
     columns = []
     for name, paths in routes.items():
         cells = [_cell(path, found, blank, ends[path], single=path in single) for path in paths]
         columns.append(reduce(pl.Series.fill_null, cells).alias(name))
-    return frame.drop(NEW, OLD).hstack(columns)
+    return without(frame, NEW, OLD).hstack(columns)
 
 
 def _routes(side: str, field: str, renamed: Mapping[str, str]) -> list[Path]:
@@ -114,8 +115,8 @@ def _deeper(
     texts = [path for path in texts if path in ends or any(other[: len(path)] == path for other in left)]
     for path in texts:
         cells = found[path]
-        has_brackets = opens_with(cells, "{").any() or opens_with(cells, "[").any()
-        if not (has_brackets and (opens_with(cells, '{"') | (cells == "{}")).any()):
+        has_brackets = count_opening_with(cells, "{") or count_opening_with(cells, "[")
+        if not (has_brackets and (count_opening_with(cells, '{"') or (cells == "{}").any())):
             left = {other for other in left if other[: len(path)] != path}
         elif path in ends:
             left |= {(*path, member) for member in _MEMBERS}.difference(found)

@@ -10,7 +10,6 @@ from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.cells import old
 from scorestream.connectors.formats.documents import INDEX, Declared
 from scorestream.connectors.formats.envelopes.base import (
-    BARE,
     EVENT,
     OPERATION,
     PARTIAL,
@@ -103,7 +102,7 @@ class ChangeBuilder:
         self._vital = {*table.key, table.updated_at, table.sequence}  # a bad value in these rejects the change
 
     def changes(self, cells: pl.DataFrame, envelope: Envelope, *, toasted: bool) -> pl.DataFrame:
-        """INDEX, KEY, OLD_KEY, KIND, PARTIAL, BARE, HAS_NULL, FLAGS, POSITION, the fields, and needed lists of names.
+        """INDEX, KEY, OLD_KEY, KIND, PARTIAL, HAS_NULL, FLAGS, POSITION, the fields, and needed lists of names.
 
         Also AT and SEQUENCE, which are null where the record has none.
         """
@@ -120,7 +119,7 @@ class ChangeBuilder:
         key = key_text(values[name] for name in table.key)
         when = self._change_times(cells, envelope)
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
-        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, BARE, HAS_NULL, EVENT, OPERATION, *named]
+        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, HAS_NULL, EVENT, OPERATION, *named]
         frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
         if (padded := self._padded_key(given, values)) is not None:
             frame = frame.hstack([padded])
@@ -143,7 +142,7 @@ class ChangeBuilder:
 
     def key_fields(self, cells: pl.DataFrame) -> list[pl.Series]:
         key = self._table.key
-        cells = cells.with_columns(fields.unless_empty(cells[name], self._table, name) for name in key)
+        cells = replaced(cells, *fields.unless_empty(cells[list(key)], self._table))
         return [self._typed(cells, name) for name in key]
 
     def _padded_key(self, given: pl.DataFrame, values: Mapping[str, pl.Series]) -> pl.Series | None:
@@ -196,8 +195,8 @@ class ChangeBuilder:
                 cell = cell.set(unchanged[name], None)
             if not only_versions and name not in table.key:
                 cell = cell.set(~version, None)
-            columns.append(fields.unless_empty(cell, table, name))
-        return replaced(cells, *columns)
+            columns.append(cell)
+        return replaced(cells, *fields.unless_empty(pl.DataFrame(columns), table))
 
     def _typed(self, frame: pl.DataFrame, name: str) -> pl.Series:
         cells, type = frame[name], self._types[name]
@@ -221,7 +220,7 @@ class ChangeBuilder:
     def _old_key(self, cells: pl.DataFrame, key: pl.Series) -> pl.Series:
         names = self._table.key
         if all(old(name) not in cells or not (cells[old(name)] != cells[name]).any() for name in names):
-            return key.clear(len(key)).alias(OLD_KEY)
+            return fields.nulls(OLD_KEY, key.dtype, len(key))
         updated = pl.col(KIND) == Kind.UPDATE
         olds = cells.select(INDEX, *(pl.when(updated).then(pl.coalesce(old(n), n)).alias(n) for n in names))
         before = key_text(self.key_fields(olds))

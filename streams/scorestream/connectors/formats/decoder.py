@@ -104,7 +104,9 @@ class Decoder:
     def decode(self, batch: Messages | Rows) -> Decoded:
         """Versions in the order of their messages. Bad input is rejected; only a failing Schema Registry raises."""
         faults, batch = Faults(), self.without_excluded(batch)
-        if isinstance(batch, Messages):  # once, for both the reader and the digests
+        if isinstance(batch, Messages) and not isinstance(
+            batch.values, pl.Series
+        ):  # once, for both the reader and the digests
             batch = replace(batch, values=pl.Series(batch.values, dtype=pl.Binary))
         changes = self._changes(self._reader, batch, faults)
         if changes is None:

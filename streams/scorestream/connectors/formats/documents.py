@@ -21,7 +21,7 @@ from scorestream.connectors.formats.faults import (
     shown,
     too_large_reason,
 )
-from scorestream.connectors.formats.jsontext import opens_with
+from scorestream.connectors.formats.jsontext import count_opening_with, opens_with
 from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.connectors.formats.values.logical import Layout, Logical, layout_of
 
@@ -102,8 +102,8 @@ class Documents:
     def objects(self) -> "Documents":
         """Rejects what is not an object, and puts each text on one line."""
         documents = self
-        others = ~opens_with(self.texts, "{").fill_null(True)
-        if others.any():
+        if count_opening_with(self.texts, "{") < self.texts.count():
+            others = ~opens_with(self.texts, "{").fill_null(True)
             for index, text in zip(self.indexes.filter(others), self.texts.filter(others), strict=True):
                 self.faults.add(index, NOT_JSON, f"it is not a JSON object: {shown(text)}" if text else "it is empty")
             documents = self.filter(~others)
@@ -164,7 +164,7 @@ def _as_text(indexes: pl.Series, binary: pl.Series, faults: Faults) -> Documents
         valid = pl.Series([value is None or value.isascii() or _is_utf8(value) for value in binary])
         faults.add_all(indexes.filter(~valid), NOT_JSON, "it is not UTF-8 text")
         indexes, texts = indexes.filter(valid), binary.filter(valid).cast(pl.String)
-    if not opens_with(texts, "{").all():
+    if count_opening_with(texts, "{") < texts.count():
         texts = texts.str.strip_chars_start("\ufeff \t\r\n")
     return Documents(indexes, texts, faults)
 
@@ -202,32 +202,32 @@ def _unwrapped(documents: Documents, narrow: Narrow) -> Iterator[Documents]:
     The schema is most of such a message and rarely changes, so it is cut off as text and parsed once.
     """
     texts = documents.texts
-    suspect = (texts < '{"') | opens_with(texts, '{"schema"') | opens_with(texts, '{"payload"')
-    if not suspect.any() or not (wrapped := texts.str.contains(_WRAPPED).fill_null(False)).any():
+    suspect = (texts < '{"').sum() or any(count_opening_with(texts, start) for start in ('{"schema"', '{"payload"'))
+    if not suspect or not (wrapped := documents.matches(_WRAPPED)).any():
         yield documents
         return
     yield documents.filter(~wrapped)
     documents = documents.filter(wrapped)
     texts = documents.texts
-    starts = texts.str.find(_PAYLOAD, literal=True)
-    unusual = starts.is_null() | ~texts.str.contains(r'^\{\s*"schema"')
+    unusual = ~texts.str.contains(_PAYLOAD, literal=True) | ~texts.str.contains(r'^\{\s*"schema"')
     if unusual.any():
         texts = texts.clone().scatter(unusual.arg_true(), [_schema_first(text) for text in texts.filter(unusual)])
-        starts = texts.str.find(_PAYLOAD, literal=True)
-    binary, start = pl.lit(texts).cast(pl.Binary), pl.lit(starts)
-    head, tail = binary.bin.slice(0, start), binary.bin.slice(start + len(_PAYLOAD)).cast(pl.String)
-    parts = pl.DataFrame({INDEX: documents.indexes, "whole": documents.texts}).with_columns(head=head, tail=tail)
-    for (head_bytes,), group in parts.partition_by("head", as_dict=True).items():
+    while len(texts):
+        head, mark, _ = texts[0].partition(_PAYLOAD)
+        same = texts.str.starts_with(head + mark) if mark else ~texts.str.contains(_PAYLOAD, literal=True)
+        group, ours = documents.filter(same), texts.filter(same)
+        documents, texts = documents.filter(~same), texts.filter(~same)
         try:
-            layout = _schema_in(head_bytes or b"")
+            layout = _schema_in(head) if mark else None
         except ValueError as error:
-            documents.faults.add_all(group[INDEX], NO_SCHEMA, f"its schema cannot be read: {error}")
+            group.faults.add_all(group.indexes, NO_SCHEMA, f"its schema cannot be read: {error}")
             continue
         if layout is None:
-            yield Documents(group[INDEX], group["whole"], documents.faults)
+            yield group
         else:
-            payloads = group["tail"].str.strip_chars_end().str.strip_suffix("}").str.strip_chars()
-            yield Documents(group[INDEX], payloads.set(payloads == "null", None), documents.faults, narrow(layout))
+            tails = ours.cast(pl.Binary).bin.slice(len((head + mark).encode())).cast(pl.String)
+            payloads = tails.str.strip_chars_end().str.strip_suffix("}").str.strip_chars()
+            yield replace(group, texts=payloads.set(payloads == "null", None), declared=narrow(layout))
 
 
 def _schema_first(text: str) -> str:
@@ -242,10 +242,10 @@ def _schema_first(text: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _schema_in(head: bytes) -> Layout | None:
+def _schema_in(head: str) -> Layout | None:
     """The layout in a wrapper's start, or None if it is a record with a field of that name."""
     try:
-        members = orjson.loads(head + b'"payload":null}')
+        members = orjson.loads(head + '"payload":null}')
     except orjson.JSONDecodeError:
         return None
     schema = members.get("schema", False)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 import polars as pl
 
@@ -157,6 +158,10 @@ def merged_presence(known: Mapping[str, Presence], new: Mapping[str, Presence]) 
 
 
 def _edge(arrivals: pl.DataFrame, *, last: bool) -> list[int]:
-    for column in _ARRIVAL if len(arrivals) else ():
-        arrivals = arrivals.filter(arrivals[column] == (arrivals[column].max() if last else arrivals[column].min()))
-    return list(arrivals.row(0)) if len(arrivals) else []
+    if arrivals.is_empty():
+        return []
+    rows = np.arange(len(arrivals))
+    for column in arrivals.get_columns():
+        values = column.to_numpy()[rows]
+        rows = rows[values == (values.max() if last else values.min())]
+    return list(arrivals.row(int(rows[0])))

@@ -55,7 +55,17 @@ def number_text(value: Any) -> str:
 
 def opens_with(texts: Texts, start: str) -> Texts:
     """As `str.starts_with`, but several times as quick: a comparison mostly needs only what Polars holds inline."""
-    return (texts >= start) & (texts < start[:-1] + chr(ord(start[-1]) + 1))
+    return (texts >= start) & (texts < _past(start))
+
+
+def count_opening_with(texts: pl.Series, start: str) -> int:
+    """How many `opens_with` holds for. It runs no query, so it is quicker still for a small batch."""
+    from_start = int((texts >= start).sum())
+    return from_start and from_start - int((texts >= _past(start)).sum())
+
+
+def _past(start: str) -> str:
+    return start[:-1] + chr(ord(start[-1]) + 1)
 
 
 def _read(texts: pl.Series, schema: Schema) -> pl.DataFrame:

@@ -52,7 +52,7 @@ def trimmed(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
     """The first way of reading left the space around a message's texts, and so around its key."""
     texts = [one for one in frame if one.dtype == pl.String and not one.name.startswith("::")]
     # Only what had such space is judged again, since `null_values` may have changed.
-    bare = (one.zip_with(one == one.str.strip_chars(), unless_empty(one, table, one.name)) for one in texts)
+    bare = (one.zip_with(one == one.str.strip_chars(), *unless_empty(one.to_frame(), table)) for one in texts)
     return frame.with_columns(*bare, trimmed_keys(frame[KEY]))
 
 

@@ -11,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
 from scorestream.connectors.files.opening import name_of
 from scorestream.connectors.files.reader import read_file
-from scorestream.connectors.formats.batches import Decoded, Messages, Rejected, Rows
+from scorestream.connectors.formats.batches import Decoded, Messages, Rejected
 from scorestream.connectors.formats.faults import AMBIGUOUS
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.errors import ScorestreamError, UsageError
@@ -27,6 +28,8 @@ from scorestream.progress import OnProgress
 from scorestream.runtime.operations.table_loads import TableLoads
 from scorestream.storage import inputs
 from scorestream.storage.database import Store
+
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -101,8 +104,8 @@ def take_in(
         name=result.table,
         first_load=not intake.stream.head,
     )
-    for batch in _read_ahead(batches):
-        decoded = intake.decoder.decode(batch)
+    # One batch is read, and the one before it decoded, while a third is stored.
+    for batch, decoded in _one_ahead((batch, intake.decoder.decode(batch)) for batch in _one_ahead(batches)):
         for letter in decoded.rejected:
             if letter.cause in AMBIGUOUS:
                 raise ScorestreamError(f"{result.name}, line {letter.offset}: {letter.reason}")
@@ -129,14 +132,14 @@ def take_in(
     result.warnings += intake.unseen_fields()
 
 
-def _read_ahead(batches: Iterator[Messages | Rows]) -> Iterator[Messages | Rows]:
-    """Reads the next batch on a thread while the caller works on this one."""
-    with ThreadPoolExecutor(1, "read") as reader:
-        batch = next(batches, None)  # here, where Ctrl-C can interrupt it: the first may need a pass over the file
-        while batch is not None:
-            coming = reader.submit(lambda: next(batches, None))
-            yield batch
-            batch = coming.result()
+def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Makes the next item on a thread while the caller works on this one."""
+    with ThreadPoolExecutor(1, "ahead") as thread:
+        item = next(items, None)  # here, where Ctrl-C can interrupt it: the first may need a pass over the file
+        while item is not None:
+            coming = thread.submit(lambda: next(items, None))
+            yield item
+            item = coming.result()
 
 
 @contextmanager

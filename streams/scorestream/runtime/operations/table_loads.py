@@ -59,6 +59,8 @@ class TableLoads:
 
     def changed(self, load: Load, versions: pl.DataFrame) -> pl.DataFrame:
         """Those that add something. One from before another snapshot bears on what that implied."""
+        if not self._earlier and len(self._digests) == 1:  # no file comes before or after it
+            return versions
         changed = self._known.changed(versions)
         judged = [one.time for one in self._earlier if one.snapshot_at is not None and one.id != load.id]
         if judged and not load.complete and (changed[AT] <= max(judged)).any():

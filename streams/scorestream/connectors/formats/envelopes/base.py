@@ -18,7 +18,6 @@ WHEN = "::when"  # the change's time, as the feed wrote it
 ORIGIN = "::origin"  # the upstream table, after its database and schema where the feed names them
 PARTIAL = "::partial"  # whether a field that is left out keeps its value
 EVENT = "::event"  # whether it comes from a database's log or snapshot
-BARE = "::bare"  # whether the message is the row itself, as a file's row is
 GIVEN_KEY = "::given key"  # the record's key beside its row, spelled as a message's key is; few envelopes have it
 NEW = "::new"
 OLD = "::old"
@@ -96,7 +95,6 @@ def change_frame(
     origin: Sequence[pl.Expr] = (),
     partial: pl.Expr | None = None,
     event: pl.Expr | None = None,
-    bare: bool = False,
 ) -> pl.DataFrame:
     table = request.table
     named = pl.concat_str(origin, separator=".", ignore_nulls=True) if origin and table.upstream_table else NOTHING
@@ -106,7 +104,6 @@ def change_frame(
         SEQUENCE: (NOTHING if table.sequence else position).cast(pl.Int64, strict=False),
         POSITION: (NOTHING if event is None else position).cast(pl.Int64, strict=False),
         EVENT: pl.lit(False) if event is None else event,
-        BARE: pl.lit(bare),
         ORIGIN: named,
         PARTIAL: pl.lit(table.partial_updates) if partial is None or table.partial_updates else partial,
         NEW: new,

@@ -87,9 +87,7 @@ def read_members(source: Readable, request: Request, spec: DeclaredEnvelope, *mo
     return _read(source, dict(enumerate(wanted))).select(INDEX, **columns)
 
 
-def as_changes(
-    frame: pl.DataFrame, request: Request, *, event: bool, partial: bool = False, bare: bool = False
-) -> pl.DataFrame:
+def as_changes(frame: pl.DataFrame, request: Request, *, event: bool, partial: bool = False) -> pl.DataFrame:
     """What `Envelope.open` gives, from what `read_members` gave."""
     changes = change_frame(
         frame,
@@ -102,7 +100,6 @@ def as_changes(
         origin=[pl.col(ORIGIN)],
         partial=pl.lit(partial),
         event=pl.lit(True) if event else None,
-        bare=bare,
     )
     return changes.with_columns(frame[GIVEN_KEY]) if GIVEN_KEY in frame else changes
 
@@ -149,7 +146,7 @@ def _open(spec: DeclaredEnvelope, source: Readable, request: Request) -> pl.Data
     for index, text in frame.filter(misplaced & ~bare).select(INDEX, position).iter_rows():
         source.faults.add(index, BAD_ENVELOPE, f"its position, {shown(text)}, is not a whole number of 63 bits")
     lettered = frame.with_columns(letter.fill_null("m").alias(OPERATION))
-    changes = as_changes(lettered, request, event=bool(spec.position or spec.snapshots), bare=not spec.row)
+    changes = as_changes(lettered, request, event=bool(spec.position or spec.snapshots))
     return with_bare_records(changes, frame.filter(bare), source, request) if isinstance(source, Documents) else changes
 
 

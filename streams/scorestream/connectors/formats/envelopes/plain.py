@@ -42,7 +42,7 @@ def _plain(source: Readable, request: Request) -> pl.DataFrame:
     origin = texts(named_by) if request.table.upstream_table else {}
     if not source.mentions('"__'):
         frame = source.read({**origin, **request.new})
-        return change_frame(frame, request, pl.lit("u"), own_row(request), origin=[pl.col(named_by)], bare=True)
+        return change_frame(frame, request, pl.lit("u"), own_row(request), origin=[pl.col(named_by)])
     deleted = pl.col("__deleted").str.to_lowercase().is_in(["true", "1"])
     unclear = ~pl.col("__deleted").str.to_lowercase().is_in(["false", "0", ""])
     operation = pl.when(deleted).then(pl.lit("d")).when(unclear).then("__deleted: " + pl.col("__deleted"))
@@ -56,7 +56,6 @@ def _plain(source: Readable, request: Request) -> pl.DataFrame:
         position=position,
         event=((pl.col("__op") != "") | position.is_not_null()).fill_null(False),
         origin=[pl.col(named_by)],
-        bare=True,
     )
 
 

@@ -18,6 +18,7 @@ from scorestream.model.expressions.tree import DTYPES, Type
 # Ends the text of a JSON object or array in a field that holds one value. Unicode sets it aside for such use.
 NESTED_MARK = "\ufdd0"
 
+_STRIPPED = pl.all().str.strip_chars()
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
 _NAMED_MONTH = re.compile(r"[0-9]\W+[^\W\d]{2,}\W+[0-9]")
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -30,17 +31,24 @@ def unknown(reason: str) -> str:
 
 def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[pl.Series, pl.Series]:
     """Text cells as a field of `table`: the values, and a mask of the cells that do not fit, whose values are null."""
-    filled = unless_empty(cells, table, name)
+    filled = unless_empty(cells.to_frame(name), table)[0].alias(cells.name)
     values = read(filled, type, spelling_of(table, name, type))
     return values, values.is_null() & filled.is_not_null()
 
 
-def unless_empty(cells: pl.Series, table: Table, name: str) -> pl.Series:
-    """The cells without the space around them; null for one that holds no value."""
-    bare = cells.str.strip_chars()
-    words = table.null_values.get(name, ()) if isinstance(table.null_values, dict) else table.null_values
-    empty = bare.is_in(["", *map(str.strip, words)]) if words else bare == ""
-    return bare.set(empty, None) if empty.any() else bare
+def unless_empty(cells: pl.DataFrame, table: Table) -> list[pl.Series]:
+    """Each field's cells without the space around them; null for one that holds no value."""
+    columns, given = [], table.null_values
+    for bare in cells.select(_STRIPPED).get_columns():
+        words = given.get(bare.name, ()) if isinstance(given, dict) else given
+        empty = bare.is_in(["", *map(str.strip, words)]) if words else bare == ""
+        columns.append(bare.set(empty, None) if empty.sum() else bare)
+    return columns
+
+
+def nulls(name: str, dtype: pl.DataType, length: int) -> pl.Series:
+    """As `Series.clear` gives, without the cost of a query."""
+    return pl.Series(name, [None], dtype).new_from_index(0, length)
 
 
 def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
@@ -50,9 +58,9 @@ def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
     """
     if type == "text":
         nested = cells.str.ends_with(NESTED_MARK)
-        return cells.set(nested, None) if nested.any() else cells
+        return cells.set(nested, None) if nested.sum() else cells
     if cells.null_count() == len(cells):
-        return pl.Series(cells.name, dtype=DTYPES[type]).clear(len(cells))
+        return nulls(cells.name, DTYPES[type], len(cells))
     values, thorough = _quick(cells, type, spelling)
     if values.null_count() > cells.null_count():
         left = cells.filter(values.is_null()).drop_nulls().unique()
