@@ -183,8 +183,8 @@ def _grid(rows: pl.DataFrame, layout: _Layout, ragged: Ragged) -> pl.DataFrame:
         ragged += unfit.select(OFFSET, pl.col("text").str.strip_suffix("\n")).rows()
         rows = rows.with_columns(rows["text"].scatter(irregular["index"], mended)).drop_nulls()
     # With a header of our own, Polars cannot skip a first row that starts oddly.
-    text = layout.dialect.separator.join(schema) + "\n" + rows["text"].str.join().item()
-    cells = pl.read_csv(text.encode(), separator=layout.dialect.separator, schema=schema)
+    text = pl.Series([layout.dialect.separator.join(schema) + "\n"]).append(rows["text"]).str.join()
+    cells = pl.read_csv(text.cast(pl.Binary).item(), separator=layout.dialect.separator, schema=schema)
     return rows.select(OFFSET).hstack(cells)
 
 

@@ -17,7 +17,7 @@ from scorestream.connectors.files import opening
 from scorestream.connectors.files.opening import LONGEST_RECORD, TOO_LONG, FileError, as_text, peek
 from scorestream.connectors.files.pages import Pages, Route
 
-Numbered = tuple[pl.Series, list[bytes]]
+Numbered = tuple[pl.Series, pl.Series]
 
 _PREAMBLE = re.compile(rb"(\xef\xbb\xbf)?(\s*/\*.*?\*/)?", re.DOTALL)
 _SPACE = re.compile(r"[ \t\n]*")
@@ -26,6 +26,8 @@ _NEAR = 1 << 16  # characters searched for a gap
 _LONG = 1 << 20  # characters of an array, past which it is read before its page has ended
 _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 _BATCH = 20_000
+_PIECE = 1 << 20  # bytes of lines that are split at a time, which stay in the cache meanwhile
+_MOST_LINES, _MOST_BYTES = 50_000, 48 << 20  # past either, a batch of lines is full
 
 
 def read_json(stream: IO[bytes], pages: Pages, *, lines: bool) -> Iterator[Numbered]:
@@ -41,7 +43,7 @@ def read_json(stream: IO[bytes], pages: Pages, *, lines: bool) -> Iterator[Numbe
     with as_text(stream, "utf-8") as text:
         records, count = _Document(text, pages, 1 + preamble.count(b"\n")).records(), 0
         while batch := list(islice(records, _BATCH)):
-            yield pl.int_range(count + 1, count + 1 + len(batch), eager=True), batch
+            yield pl.int_range(count + 1, count + 1 + len(batch), eager=True), pl.Series(batch, dtype=pl.Binary)
             count += len(batch)
 
 
@@ -54,17 +56,26 @@ def _has_a_record_a_line(head: bytes, pages: Pages, in_doubt: bool) -> bool:
 
 
 def _lines(stream: IO[bytes], line: int) -> Iterator[Numbered]:
-    while block := stream.read(opening.BLOCK):
-        rest = stream.readline(LONGEST_RECORD)
-        values = (block + rest).splitlines()
-        if len(rest) == LONGEST_RECORD:
-            raise FileError(f"line {line + len(values) - 1} {TOO_LONG}")
+    while len(values := _next_lines(stream, line)):
         numbers = pl.int_range(line, line + len(values), eager=True)
         line += len(values)
-        if not all(values) or any(map(bytes.isspace, values)):
-            numbers = numbers.filter(pl.Series([bool(value.strip()) for value in values]))
-            values = [value for value in values if value.strip()]
+        spaced = (values < pl.Series([b"!"])).arg_true()
+        if blank := [at for at, value in zip(spaced, values.gather(spaced), strict=True) if not value.strip()]:
+            kept = pl.repeat(True, len(values), eager=True).scatter(blank, False)
+            numbers, values = numbers.filter(kept), values.filter(kept)
         yield numbers, values
+
+
+def _next_lines(stream: IO[bytes], line: int) -> pl.Series:
+    """A batch of them, of which the first has the number `line`."""
+    lines, size = pl.Series(dtype=pl.Binary), 0
+    while len(lines) <= _MOST_LINES and size <= _MOST_BYTES and (piece := stream.read(_PIECE)):
+        rest = stream.readline(LONGEST_RECORD)
+        lines.append(pl.Series((piece + rest).splitlines(), dtype=pl.Binary))
+        if len(rest) == LONGEST_RECORD:
+            raise FileError(f"line {line + len(lines) - 1} {TOO_LONG}")
+        size += len(piece) + len(rest)
+    return lines.rechunk()
 
 
 class _Document:

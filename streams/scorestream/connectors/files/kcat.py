@@ -43,7 +43,8 @@ def topics_in(file: OpenFile) -> set[str]:
     found: set[str] = set()
     if file.format not in ("json", "lines") or b'"partition"' not in peek(file.stream, 1 << 20):
         return found
-    for _, lines in read_json(file.stream, Pages(_MEMBERS), lines=file.format == "lines"):
+    for _, texts in read_json(file.stream, Pages(_MEMBERS), lines=file.format == "lines"):
+        lines = texts.to_list()
         if lines and not found and not is_dump(lines):
             break
         found |= {message["topic"] for message in map(_parsed, lines) if message}

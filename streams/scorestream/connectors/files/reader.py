@@ -87,14 +87,13 @@ def read_file(
         input_of, topics = cache(partition_input or (lambda topic, partition: input_id)), _topics(file, table, name)
         for numbers, values in read_json(file.stream, _pages(table, columns), lines=file.format == "lines"):
             if topics:
-                yield kcat.dumped_messages(numbers, values, topics, input_of, loaded_at)
+                yield kcat.dumped_messages(numbers, values.to_list(), topics, input_of, loaded_at)
                 continue
-            texts = pl.Series(values, dtype=pl.Binary)
             if table.envelope == "debezium":
                 # How a console consumer prints the tombstone after each deletion. Without its key it adds nothing.
-                kept = texts != pl.Series([b"null"])
-                numbers, texts = numbers.filter(kept), texts.filter(kept)
-            yield Messages(offsets(numbers), texts, loaded=True)
+                kept = values != pl.Series([b"null"])
+                numbers, values = numbers.filter(kept), values.filter(kept)
+            yield Messages(offsets(numbers), values, loaded=True)
 
     with open_file(path) as file:
         if not file.progress()[1]:
