@@ -77,6 +77,21 @@ def test_lines_keep_their_numbers_and_a_broken_one_is_left_to_the_decoder(read, 
     assert read(path) == {3: b'{"id":', 5: TWO.encode()}
 
 
+@pytest.mark.parametrize("piece", [1, 7, 1000])
+def test_lines_keep_their_numbers_across_pieces_and_batches(read, save, monkeypatch, piece):
+    monkeypatch.setattr(json_text, "_PIECE", piece)
+    monkeypatch.setattr(json_text, "_MOST_LINES", 2)
+    path = save(f"{ONE}\r\n\n\n\t\n\n\n\n {TWO}\r{ONE}\n".encode() + b"\xff", "export.jsonl")
+    assert read(path) == {1: ONE.encode(), 8: b" " + TWO.encode(), 9: ONE.encode(), 10: b"\xff"}
+
+
+def test_a_line_that_is_too_long_is_named(read, save, monkeypatch):
+    for name, size in (("_PIECE", 10), ("_MOST_LINES", 2), ("LONGEST_RECORD", 100)):
+        monkeypatch.setattr(json_text, name, size)
+    with pytest.raises(ScorestreamError, match="line 5 is longer"):
+        read(save(f"{ONE}\n" * 4 + ONE * 3, "export.jsonl"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -117,6 +132,12 @@ def test_a_kcat_dump_keeps_keys_times_headers_and_partitions(save):
 def test_a_dump_keeps_bytes_that_are_not_text(read, save):
     line = dumped(payload="@").encode().replace(b"@", b"\\u0000\xff\x01")
     assert read(save(line, "dump.jsonl")) == {1: b"\0\xff\x01"}
+
+
+def test_a_header_whose_name_is_not_text_can_be_archived(save):
+    line = dumped(payload=ONE, headers=["@", "x"]).encode().replace(b"@", b"a\xff")
+    (batch,) = read_file(save(line, "dump.jsonl"), Table(key="id"), {}, input_id=1, loaded_at=5)
+    assert batch.header_texts.to_list() == [b'[["a?","x"]]']
 
 
 def test_a_dump_that_was_cut_short_is_refused(read, save):

@@ -229,6 +229,12 @@ def test_a_wrapper_may_be_laid_out_in_any_way(layout):
     assert events(versions, "cost", "n") == [("UPDATE", "é", Decimal("12.5"), None)]
 
 
+def test_wrappers_with_several_schemas_may_alternate_with_other_messages():
+    scaled, plain = with_schema({"id": 1, "cost": "BOI="}, cost=DECIMAL), with_schema({"id": 2, "cost": "1234"}, é={})
+    batch = messages(scaled, {"schema": {}, "id": 3, "cost": 7}, plain, {"id": 4, "cost": 8}, scaled, plain)
+    assert accepted(decoder({"cost": "decimal"}), batch)["cost"].to_list() == [12.5, 7, 1234, 8, 12.5, 1234]
+
+
 def test_a_record_may_have_fields_named_schema_and_payload():
     batch = messages({"schema": "v1", "payload": {"a": 1}, "id": 1}, {"payload": 1, "id": 2}, {"schema": {}, "id": 3})
     assert accepted(decoder(), batch)["id"].to_list() == ["1", "2", "3"]

@@ -5,6 +5,7 @@ from base64 import b64encode
 import pytest
 
 from scorestream.clock import MINUTE
+from scorestream.connectors.formats import archived
 from scorestream.connectors.formats.faults import AHEAD_NOTE, missing_note
 from scorestream.connectors.formats.headers import (
     OLD_KEY_HEADER,
@@ -142,3 +143,14 @@ def test_a_flattened_event_has_the_position_that_its_envelope_had(prefix, source
     batch = messages({"op": "u", "after": {"id": 1}, "source": source}, flat)
     enveloped, flattened = accepted(decoder({}, envelope="debezium"), batch)[POSITION]
     assert flattened == enveloped > 0
+
+
+def test_each_message_keeps_its_own_headers_among_repeated_ones_and_through_the_archive():
+    usual, rekeyed = [("task", b"\xff"), ("none", None)], [("task", b"\xff"), (OLD_KEY_HEADER, b"1")]
+    headers = [usual, usual, None, rekeyed, rekeyed, [("note", OLD_KEY_HEADER.encode())], usual]
+    batch = messages(*(debezium("c", {"id": id}) for id in range(len(headers))), headers=headers)
+    restored = archived.messages_in(archived.frame_of(batch), loaded=False)
+    assert list(restored.headers) == [pairs or [] for pairs in headers]
+    for given in (batch, restored):
+        flags = accepted(decoder(envelope="debezium"), given)[FLAGS]
+        assert [at for at, flag in enumerate(flags) if flag & Flag.REKEYED] == [3, 4]

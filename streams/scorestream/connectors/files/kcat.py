@@ -136,4 +136,4 @@ def _headers(given: dict[str, Any] | list[Any] | None) -> Headers | None:
     if not given:
         return None
     pairs = given.items() if isinstance(given, dict) else zip(given[::2], given[1::2], strict=True)
-    return [(str(name), _bytes(value)) for name, value in pairs]
+    return [(str(name).encode(errors="replace").decode(), _bytes(value)) for name, value in pairs]

@@ -70,7 +70,7 @@ class Messages:
         None if no message has any. The archive keeps these texts, so their form is fixed.
         """
         if isinstance(self.headers, StoredHeaders):
-            return self.headers.texts
+            return self.headers.texts if self.headers.texts.count() else None
         # A producer such as Debezium gives every message the same headers, which are then spelled once.
         runs = [next(run) for _, run in groupby(enumerate(self.headers or ()), itemgetter(1))]
         texts = [orjson.dumps(pairs, default=_latin) if pairs else None for _, pairs in runs]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TypeVar, cast
 
+import numpy as np
 import polars as pl
 
 from scorestream.clock import DAY
@@ -244,7 +245,7 @@ class Decoder:
 
 def _version_frame(changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
     """SCHEMA, those of OPTIONAL that some change needs, any PADDED_KEY, and the fields."""
-    row = pl.int_range(pl.len()).over(INDEX) if (changes[INDEX].diff() == 0).any() else pl.lit(0)
+    row = pl.int_range(pl.len()).over(INDEX) if (np.diff(changes[INDEX].to_numpy()) == 0).any() else pl.lit(0)
     made = {ROW: row, SEQUENCE: pl.col(SEQUENCE).fill_null(0)}
     ours = [made.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
     changes = replaced(changes, changes[FLAGS].set(changes[FLAGS] == 0, None))

@@ -29,6 +29,7 @@ INDEX = "::index"  # a message's position in its batch
 
 _WRAPPED = r'^\{\s*(?:"schema"\s*:\s*[{n]|"payload"\s*:)'
 _PAYLOAD = '"payload":'
+_PAST_FRAMES = pl.Series([b"\t"])  # a message that is framed by a Schema Registry starts with a lower byte
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Documents:
         return frame.hstack([self.indexes])
 
     def mentions(self, text: str) -> bool:
-        return self.texts.str.contains(text, literal=True).any()
+        return bool(self.texts.str.contains(text, literal=True).sum())
 
     def matches(self, pattern: str) -> pl.Series:
         return self.texts.str.contains(pattern).fill_null(False)
@@ -146,10 +147,10 @@ def without_cloud_events(documents: Documents, registry: Registry, narrow: Narro
 def _opened(
     indexes: pl.Series, binary: pl.Series, faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
 ) -> list[Documents]:
-    framed = binary.bin.head(1).is_in(FRAMES) if (binary <= pl.Series([b"{"])).any() else False
-    special = ((binary.bin.size() > MAX_BYTES) | framed).fill_null(False)
     groups: list[Documents] = []
-    if special.any():
+    sizes = binary.bin.size()
+    if (sizes > MAX_BYTES).sum() or (binary < _PAST_FRAMES).sum():
+        special = ((sizes > MAX_BYTES) | binary.bin.head(1).is_in(FRAMES)).fill_null(False)
         groups += _unframed(binary.filter(special).to_list(), indexes.filter(special), faults, registry, narrow)
         indexes, binary = indexes.filter(~special), binary.filter(~special)
     bare = _as_text(indexes, binary, faults)

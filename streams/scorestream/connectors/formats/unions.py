@@ -44,9 +44,9 @@ class Unions:
         texts = documents.texts
         if documents.declared.lacking is not None:
             return documents
-        hits = texts.str.contains(_UNION).arg_true()
-        if hits.is_empty():
+        if not (found := texts.str.contains(_UNION)).sum():
             return documents
+        hits = found.arg_true()
         return replace(documents, texts=texts.clone().scatter(hits, list(map(self._text, texts.gather(hits)))))
 
     def _text(self, text: str) -> str:
