@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import cast
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
 from scorestream.clock import HOUR, SECOND, to_datetime, to_instant
@@ -19,6 +20,7 @@ from scorestream.model.expressions.tree import Bound, Node, bounds
 
 NEVER = 2**21 - 1  # past every period: where a span that does not end stops
 
+_FOREVER = 2**63 - 1
 _FIRST_DAY, _LAST_DAY = date(1969, 1, 1), date(2100, 1, 1)
 _WEEKS_COUNTED_FROM = date(2024, 1, 1)  # a Monday
 _WEEKS = {"weekly": 1, "biweekly": 2, "four_weekly": 4}
@@ -57,12 +59,13 @@ class Periods:
 
     def of(self, instants: pl.Series) -> pl.Series:
         """The period that holds each instant: the first for an earlier one, NEVER for a later one or null."""
-        ends = self.starts.slice(1)
+        ends, given = self.starts.to_numpy()[1:], instants.fill_null(_FOREVER) if instants.has_nulls() else instants
         # A batch mostly spans a few periods out of 130 years, and searching only those is several times as quick.
         least, most = (self.holding(cast(int, bound) or 0) for bound in (instants.min(), instants.max()))
-        found = ends[least : most + 1].search_sorted(instants, side="right").cast(pl.Int32) + least
-        beyond = (found == len(ends)) | instants.is_null() if instants.has_nulls() else found == len(ends)
-        return found.set(beyond, NEVER)
+        times = given.to_numpy()
+        found = ends[least:most].searchsorted(times, "right").astype(np.int32) + least
+        found[times >= ends[-1]] = NEVER
+        return pl.Series(instants.name, found)
 
     def holding(self, instant: int) -> int:
         """The period that holds the instant, or else the nearest one."""

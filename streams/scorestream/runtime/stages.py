@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
-from scorestream.clock import SECOND
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, TopicMissing
 from scorestream.connectors.kafka.clusters import Admins, named_clusters
 from scorestream.errors import ScorestreamError
-from scorestream.pipeline.materialize.due import REFRESH
 from scorestream.pipeline.materialize.materializer import Materializer
+from scorestream.pipeline.materialize.pacing import Pacing
 from scorestream.pipeline.publish.dead_letters import DEAD_LETTERS, publish_letters
 from scorestream.pipeline.publish.scores import Publisher
 from scorestream.pipeline.publish.sending import Sender
@@ -83,16 +82,12 @@ async def upkeep(ticks: Ticks, worker: Worker) -> None:
 @Agent(Every(2.0), name="collector")
 async def materializer(ticks: Ticks, worker: Worker) -> None:
     """Turns scores into reports."""
-    reports, not_before = Materializer(worker.reader), time.monotonic() + 1
+    reports, pacing = Materializer(worker.reader), Pacing(time.monotonic() + 1)
     async for _ in ticks:
-        if (
-            (began := time.monotonic()) >= not_before
-            and (outcome := await worker.lead(reports.step))
-            and outcome.counts
-        ):
+        began = time.monotonic()
+        if began >= pacing.not_before and (outcome := await worker.lead(reports.step)) and outcome.counts:
             worker.wake("publisher")
-            # It takes at most a tenth of the time, so that scoring keeps most of the processor.
-            not_before = began + min(10 * (time.monotonic() - began), REFRESH / SECOND)
+            pacing.note(began, time.monotonic())
 
 
 def _publishing(worker: Worker) -> list[Callable[[], object]]:

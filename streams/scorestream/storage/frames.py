@@ -24,7 +24,7 @@ class Packed(NamedTuple):
 def pack(frame: pl.DataFrame) -> Packed:
     buffer = io.BytesIO()
     if len(frame) > _SMALL_ROWS or frame.estimated_size() > _SMALL_BYTES:
-        frame.write_parquet(buffer, compression="zstd", compression_level=1, statistics=False)
+        frame.write_parquet(buffer, compression="zstd", compression_level=1, statistics=False, data_page_size=8 << 20)
         return Packed(len(frame), buffer.getvalue())
     # The oldest layout has no views, which would bring along the texts of rows that have been filtered out.
     _without_hidden_texts(frame).write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
