@@ -152,14 +152,35 @@ def test_many_workers_fire_and_send_once(tmp_path, request, box, database):
     with Desk(tmp_path, definitions(HIGH), url) as desk, ThreadPoolExecutor(4) as workers:
         desk.collect(sales([20, 20, 1500.5]))
         assert sum(map(len, workers.map(fire, [desk] * 4))) == 2
-        list(workers.map(lambda _: send_notices(desk.store, desk.clock), range(4)))
+        list(workers.map(lambda _: send_notices(desk.reader), range(4)))
         assert [alert.notice for alert in listed(desk)] == ["sent", "sent"]
     ((_, subject, text),) = box.mails
     assert subject == "Takings are high"
     assert text.splitlines() == [
-        "takings was 20 for 2024-05-30, above the threshold of 10.",
-        "takings was 1,500.5 for 2024-05-31, above the threshold of 10.",
+        "Takings, Thu 30 May 2024: 20, above the threshold of 10.",
+        "Takings, Fri 31 May 2024: 1,500.5, above the threshold of 10.",
     ]
+
+
+def test_a_notice_has_titles_and_labels_while_the_definitions_have_its_score(desk, box):
+    rules = """
+        alerts:
+          channel: desk
+          thresholds:
+            costly: {indicator: costs, above: 1}
+            busy_north: {indicator: takings, domain: paris, elements: {shop: "1"}, above: 1}
+        """
+    titled = definitions(rules).replace("takings: {source", "takings: {title: Sales in euros, source")
+    desk.define(titled)
+    desk.collect(sales([20]))
+    fire(desk)
+    desk.define("".join(line for line in titled.splitlines(keepends=True) if "cost" not in line))
+    desk.collect()
+    send_notices(desk.reader)
+    assert {subject: text.partition(", above")[0] for _, subject, text in box.mails} == {
+        "Busy north": "Sales in euros (Shop: North, Domain: paris), Fri 31 May 2024: 20",
+        "Costly": "costs was 20 for 2024-05-31",
+    }
 
 
 def test_a_refused_notice_is_tried_again_and_its_url_is_kept_nowhere(desk, box, caplog):
@@ -167,13 +188,13 @@ def test_a_refused_notice_is_tried_again_and_its_url_is_kept_nowhere(desk, box, 
     desk.collect(sales([20]))
     fire(desk)
     box.refusing = True
-    send_notices(desk.store, desk.clock)
+    send_notices(desk.reader)
     assert listed(desk)[0].notice.startswith("waiting: the channel 'desk' did not take")
     box.refusing = False
-    send_notices(desk.store, desk.clock)
+    send_notices(desk.reader)
     assert box.mails == []
     desk.now += MINUTE
-    send_notices(desk.store, desk.clock)
+    send_notices(desk.reader)
     assert (len(box.mails), listed(desk)[0].notice) == (1, "sent")
     assert "was not sent" in caplog.text
     assert "hunter2" not in caplog.text
@@ -185,7 +206,7 @@ def test_a_notice_is_given_up_in_the_end(desk):
     fire(desk)
     for _ in range(NOTICE_TRIES):
         assert listed(desk)[0].notice.startswith("waiting")
-        send_notices(desk.store, desk.clock)
+        send_notices(desk.reader)
         desk.now += DAY
     assert listed(desk)[0].notice.startswith("given up: there is nowhere to send it")
 
@@ -198,9 +219,9 @@ def test_a_notice_outlives_a_worker_that_dies_with_it(desk, box, monkeypatch):
     fire(desk)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(delivery, "send_notice", die)
-        send_notices(desk.store, desk.clock)
+        send_notices(desk.reader)
     desk.now += LEASE
-    send_notices(desk.store, desk.clock)
+    send_notices(desk.reader)
     assert len(box.mails) == 1
 
 

@@ -54,7 +54,8 @@ def test_indicators_past_the_limit_of_open_tasks_are_errors(office):
 
 @on_both
 def test_each_reminder_goes_out_once_also_after_a_refusal(office, monkeypatch):
-    desk = office({"review": REVIEW}, ONE, reminders={"channel": "grc", "days_overdue": 1})
+    templates, titled = {"review": REVIEW | {"title": "Leavers"}}, {"access": ONE["access"] | {"title": "Logins"}}
+    desk = office(templates, titled, reminders={"channel": "grc", "days_overdue": 1})
     desk.run()
 
     def subjects_after(elapsed):
@@ -67,12 +68,12 @@ def test_each_reminder_goes_out_once_also_after_a_refusal(office, monkeypatch):
     with mailbox() as box:
         monkeypatch.setenv("SCORESTREAM_NOTICE_GRC", box.url)
         assert subjects_after(2 * DAY) == []
-        assert subjects_after(DAY) == ["Task 1 is due soon: review for access"]
+        assert subjects_after(DAY) == ["Task 1 is due soon: Leavers for Logins (access)"]
         assert subjects_after(2 * DAY) == []
         box.refusing = True
         assert subjects_after(DAY) == []
         box.refusing = False
-        assert subjects_after(TRY_AGAIN_AFTER) == ["Task 1 is overdue: review for access"]
+        assert subjects_after(TRY_AGAIN_AFTER) == ["Task 1 is overdue: Leavers for Logins (access)"]
         assert subjects_after(30 * DAY) == []
 
 

@@ -136,6 +136,8 @@ def test_the_checks_name_each_fault_with_its_line():
     for recipient, message in {
         "'a@b.cd, e@f.gh'": "not one e-mail",
         "{address: a@b.cd, elements: {group: []}}": "empty",
+        "{address: a@b.cd, elements: {}}": "empty",
+        "{address: a@b.cd, domain: []}": "empty",
     }.items():
         with pytest.raises(DefinitionsError, match=message):
             loads(f"{DEFINITIONS}    reports: {{all: {{channel: mail, to: [{recipient}]}}}}\n")

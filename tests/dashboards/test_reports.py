@@ -10,8 +10,9 @@ import pytest
 
 from scorestream.clock import DAY, MINUTE
 from scorestream.features.dashboards import mailing, tables
-from scorestream.features.dashboards.mailing import mail_reports
+from scorestream.features.dashboards.mailing import Mailer
 from scorestream.query.snapshot import Reader
+from scorestream.storage.database import StoreAway
 from tests.dashboards.review import DEFINITIONS, FORMULA, MARKUP, filled, ticket
 from tests.support.desk import instant
 from tests.support.mail import mailbox
@@ -37,6 +38,18 @@ def test_a_filtered_report_holds_nothing_else(desk, cli, tmp_path):
     assert "Survey: left out, since it cannot be filtered by group" in ran.stderr
 
 
+def test_a_tiles_own_elements_tell_a_customer_of_no_other(tmp_path, cli):
+    tiles = """    tiles:
+      - {indicator: open, elements: {group: [Network, Field]}}
+      - {indicator: open, elements: {group: Field}, title: Backlog of Field}
+"""
+    out = tmp_path / "network.html"
+    with filled(tmp_path, DEFINITIONS.partition("    tiles:")[0] + tiles) as desk:
+        cli("report", "desk", "--period", "2026-W11", "--element", "group=Network", "--out", out, env=desk.env)
+    page = out.read_text(encoding="utf-8")
+    assert '<p class="score">2<' in page and "Group: Network." in page and "Field" not in page
+
+
 def test_a_spreadsheet_has_dates_and_numbers_and_text_stays_text(desk, cli, tmp_path):
     out = tmp_path / "week.xlsx"
     assert cli("report", "desk", "--period", "2026-03-11", "--out", out, env=desk.env).code == 0
@@ -52,6 +65,7 @@ def test_a_spreadsheet_has_dates_and_numbers_and_text_stays_text(desk, cli, tmp_
     assert records["Text"].str.strip_chars().to_list()[1:] == [MARKUP, "<r><t>007</t></r>", "0042"]
     with ZipFile(out) as book:
         assert not any(b"<f>" in book.read(name) for name in book.namelist())
+        assert b'formatCode="#,##0.0"' in book.read("xl/styles.xml")  # a share of 25 misses its target of 25.2
 
 
 @pytest.mark.parametrize(
@@ -94,7 +108,7 @@ def box(monkeypatch):
 
 def mail(desk, at=None):
     desk.now = instant(at) if at else desk.now
-    mail_reports(settings_of(desk), Reader(desk.store, desk.clock))
+    Mailer(settings_of(desk), Reader(desk.store, desk.clock)).step()
     with desk.store.read() as connection:
         return tables.latest(connection, 10)
 
@@ -124,24 +138,66 @@ def test_a_report_waits_for_its_time_and_its_data_and_goes_once(tmp_path, box, r
     assert b"Field" in theirs["desk-2026-03-16.html"] and b"Network" not in theirs["desk-2026-03-16.html"]
 
 
-def test_a_refused_mail_is_tried_again_and_an_interrupted_one_is_not(tmp_path, box, monkeypatch, cli):
-    def die(*_):
-        raise SystemExit
-
+@pytest.fixture
+def owing(tmp_path):
+    """Three reports are due."""
     with filled(tmp_path, MAILED.replace("schedule: 0 7 * * 1", "subject: Ours, {period}")) as desk:
         mail(desk)
         desk.now = instant("2026-03-23T00:01")
         desk.collect([ticket("8", "2026-03-20T09:00", "Desk", 1, "ann")])
-        with monkeypatch.context() as patched, pytest.raises(SystemExit):
-            patched.setattr(mailing, "send_mail", die)
-            mail(desk)
-        box.refusing = True
-        assert [one.due for one in mail(desk)] == [None, desk.now + MINUTE, desk.now + MINUTE]
+        yield desk
 
-        box.refusing, desk.now = False, desk.now + DAY
-        desk.define(desk.config.read_text().replace("it@zenith", "desk@zenith"))
-        mail(desk)
-        listed = cli("reports", "--format", "csv", env=desk.env).stdout.splitlines()
-    assert [(to, subject) for to, subject, _ in box.mails] == [("boss@example.com", "Ours, Week of 16 Mar 2026")]
-    assert "not sent" in listed[1] and "its worker stopped meanwhile" in listed[1]
-    assert "group=Network,sent," in listed[2] and "no longer have this recipient" in listed[3]
+
+def test_a_refused_mail_is_tried_again_if_its_recipient_stays(owing, box, cli):
+    box.refusing = True
+    assert [one.due for one in mail(owing)] == [owing.now + MINUTE] * 3
+    box.refusing, owing.now = False, owing.now + DAY
+    owing.define(owing.config.read_text().replace("it@zenith", "desk@zenith"))
+    mail(owing)
+    assert [(to, subject) for to, subject, _ in box.mails] == [("boss@example.com", "Ours, Week of 16 Mar 2026")] * 2
+    listed = cli("reports", "--format", "csv", env=owing.env).stdout.splitlines()
+    assert "group=Network,sent," in listed[2] and "not sent,,the definitions no longer have this" in listed[3]
+
+
+def test_a_report_outlives_a_worker_that_dies_with_it(owing, box, monkeypatch):
+    def die(*_):
+        raise SystemExit
+
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr(mailing, "send_mail", die)
+        mail(owing)
+    assert [bool(one.sent_at) for one in mail(owing)] == [False, True, True]  # that worker may still be sending
+    for _ in range(2):
+        owing.now += mailing.LEASE
+        assert all(one.sent_at for one in mail(owing))
+    assert ["you may have it already" in text for _, _, text in box.mails] == [False, False, True]
+
+
+def test_a_sent_report_is_not_sent_again_after_an_outage_of_the_store(owing, box, monkeypatch):
+    def away(*_):
+        raise StoreAway("the store does not answer")
+
+    mailer = Mailer(settings_of(owing), owing.reader)
+    with monkeypatch.context() as patched, pytest.raises(StoreAway):
+        patched.setattr(tables, "put", away)
+        mailer.step()
+    owing.now += DAY
+    mailer.step()
+    assert all(one.sent_at for one in mail(owing)) and len(box.mails) == 3
+
+
+def test_a_misspelt_domain_is_not_mailed_zeros(owing, box):
+    owing.define(owing.config.read_text().replace("domain: zenith", "domain: zenit"))
+    assert [one.problem for one in mail(owing)] == [None, None, "no record is in the domain 'zenit'"]
+    assert {to for to, *_ in box.mails} == {"boss@example.com"}
+
+
+def test_text_stays_text_in_a_mail(owing, box):
+    title = f"Übersicht {MARKUP}\\r\\nBcc: other@example.com"
+    owing.define(owing.config.read_text().replace("Weekly review", f'"{title}"').replace("Ours, ", "Our {title}, "))
+    mail(owing)
+    assert {(to, subject) for to, subject, _ in box.mails} == {
+        (to, f"Our Übersicht {MARKUP} Bcc: other@example.com, Week of 16 Mar 2026")
+        for to in ("boss@example.com", "it@zenith.example")
+    }
+    assert box.kinds == {"text/plain"} and MARKUP in box.mails[0][2]

@@ -23,7 +23,7 @@ class Mailbox:
         self.mails += [(to, message["subject"], message.get_body().get_content()) for to in envelope.rcpt_tos]
         attached = {part.get_filename(): part.get_payload(decode=True) for part in message.iter_attachments()}
         self.files |= dict.fromkeys(envelope.rcpt_tos, attached)
-        self.kinds.add(message.get_content_type())
+        self.kinds.add(message.get_body().get_content_type())
         return "250 OK"
 
 

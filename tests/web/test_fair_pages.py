@@ -71,6 +71,25 @@ def test_scorecards_count_every_miss_and_compare_fairly(page):
     expect(orders).to_contain_text("66")
 
 
+def test_a_part_of_a_title_finds_its_indicator(page):
+    page.goto("/")
+    page.get_by_label("Find").fill("ORDE")
+    page.get_by_label("Find").press("Enter")
+    expect(page.locator("#scorecards tbody th a")).to_have_text(["Orders"])
+
+
+def test_a_period_that_is_not_whole_is_not_taken_for_one(page, shop, monkeypatch):
+    incomplete = "October 2023 may be incomplete: the first record is of Mon 23 Oct 2023"
+    for address in ("/?frequency=monthly&to=2023-11-30", "/indicators/placed?series=By month SUM&to=2023-11-30"):
+        page.goto(address)
+        expect(page.locator("main")).to_contain_text(incomplete)
+    monkeypatch.setattr(shop, "now", shop.now + 2 * DAY)  # nothing has been read since
+    for address, part in (("/", "#scorecards tbody tr"), ("/indicators/placed", "#trend .facts")):
+        page.goto(address)
+        expect(page.locator(part).first).to_contain_text("Not all read yet")
+    expect(page.locator("#trend .facts")).to_contain_text("Off target so far")
+
+
 def test_a_copied_address_keeps_its_period_while_the_tab_moves_on(page, shop, monkeypatch):
     page.goto("/")
     expect(page).to_have_url(re.compile(r"/\?seen=2024-01-02$"))

@@ -30,10 +30,14 @@ def compared_period(periods: Periods, at: int, compare: str) -> int | None:
 
 def formatted_apart(indicator: Indicator, value: float | None, other: float | None) -> tuple[str, str]:
     """Both as `formatted` gives them, but with more digits if they differ and would look the same."""
-    texts = formatted(indicator, value), formatted(indicator, other)
+    finer = precise_enough(indicator, value, other)
+    return formatted(finer, value), formatted(finer, other)
+
+
+def precise_enough(indicator: Indicator, value: float | None, other: float | None) -> Indicator:
+    """With a higher `precision` if the two differ and would look the same."""
     for places in range((indicator.precision or 0) + 1, _MOST_PLACES + 1):
-        if value == other or texts[0] != texts[1]:
+        if value == other or formatted(indicator, value) != formatted(indicator, other):
             break
-        finer = indicator.model_copy(update={"precision": places})
-        texts = formatted(finer, value), formatted(finer, other)
-    return texts
+        indicator = indicator.model_copy(update={"precision": places})
+    return indicator

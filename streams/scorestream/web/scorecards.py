@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
+from scorestream.features.dashboards.calendar import partly_recorded, recorded_time
 from scorestream.features.targets.forecasting import predict
 from scorestream.features.targets.forecasts import NoForecast, Point, forecast
 from scorestream.features.targets.targets import gap, targets
@@ -11,6 +12,7 @@ from scorestream.query.comparing import compared_period, formatted_apart
 from scorestream.query.query import Query
 from scorestream.query.rows import Row, formatted, rows, trend
 from scorestream.query.scores import periods_of
+from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 from scorestream.wording import heading
 
@@ -42,6 +44,11 @@ class Scorecard:
     @property
     def before(self) -> float | None:
         return self.compared.value if self.compared else None
+
+    @property
+    def is_live(self) -> bool:
+        """The last period has ended, but not all of its data has been read."""
+        return self.last is not None and self.last.status == "live"
 
     @property
     def change(self) -> float | None:
@@ -89,6 +96,16 @@ def scorecard(snapshot: Snapshot, query: Query, found: list[Row] | None = None, 
         at_hand = rows(snapshot, replace(query, window=range(other, other + 1)))
     compared = next((row for row in at_hand if row.period == other), None)
     return Scorecard(query, indicator, periods.frequency, ended, live, compared, targets(snapshot, query))
+
+
+def partial_periods(snapshot: Snapshot, card: Scorecard) -> list[str]:
+    """Warnings where the data begins or ends within the card's periods, if they are not the indicator's own."""
+    served, query = snapshot.unvaried or snapshot, card.query
+    if not card.last or card.frequency == periods_of(served.definitions, query.indicator).frequency:
+        return []
+    recorded = recorded_time(served, [query.indicator], covered(served.definitions, query.domain))
+    periods = periods_of(snapshot.definitions, query.indicator, query.series)
+    return list(partly_recorded(periods, {card.last.period, (card.compared or card.last).period}, recorded, served.now))
 
 
 def outlook(snapshot: Snapshot, query: Query) -> list[Point]:

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 from scorestream import wording
 from scorestream.errors import UsageError
-from scorestream.features.targets.subjects import query_of
+from scorestream.features.targets.subjects import details_of, query_of
 from scorestream.features.targets.targets import Standing, latest_standings
 from scorestream.model.definitions.alerts import ScoreSelector
 from scorestream.query.comparing import formatted_apart
@@ -50,8 +50,6 @@ def watched(visitor: Visitor, snapshot: Snapshot, subject: ScoreSelector, period
         labels = {key: shown_elements(visitor, snapshot, query, key, value)[0].label for key, value in query.elements}
     except UsageError:
         return None
-    elements = (f"{d.breakdowns[key].title or wording.heading(key)}: {label}" for key, label in labels.items())
-    details = [*elements, str(subject.over_time or ""), subject.domain and f"Domain: {subject.domain}"]
     choices = {
         "element": [f"{key}={word or ''}" for key, word in subject.elements.items()],
         "series": subject.series,
@@ -62,7 +60,7 @@ def watched(visitor: Visitor, snapshot: Snapshot, subject: ScoreSelector, period
     asked = urlencode({key: value for key, value in choices.items() if value}, doseq=True)
     return Watched(
         indicator.title or wording.heading(name),
-        list(filter(None, details)),
+        details_of(d, subject, labels),
         wording.period(period, periods.frequency),
         f"/indicators/{quote(name, safe='')}?{asked}",
     )

@@ -18,7 +18,7 @@ def _judge(worker: Worker) -> Judge:
 def _judge_and_notify(worker: Worker, *, debounce: bool = True) -> None:
     if worker.resource(_judge).step(debounce=debounce):
         worker.wake("alerts-topic")
-    send_notices(worker.store, worker.clock)
+    send_notices(worker.reader)
 
 
 def _publish(worker: Worker) -> None:

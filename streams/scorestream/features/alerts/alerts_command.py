@@ -28,7 +28,7 @@ def command(
         judging = Judge(reader)
         if judge:
             judging.step(debounce=False)
-            send_notices(reader.store, reader.clock)
+            send_notices(reader)
         with reader.snapshot() as snapshot:
             found, total = list_alerts(snapshot, limit, indicator=indicator)
             rules = snapshot.definitions.alerts.rules

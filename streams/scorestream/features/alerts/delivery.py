@@ -16,8 +16,10 @@ from scorestream.connectors.kafka.reading import read_to_end
 from scorestream.errors import ScorestreamError
 from scorestream.features.alerts import tables
 from scorestream.features.alerts.tables import AlertDelivery, StoredAlert, Way
+from scorestream.features.alerts.wording import notice_line, title_of
 from scorestream.notices import NoticeFailed, send_notice
 from scorestream.pipeline.publish.sending import Sender
+from scorestream.query.snapshot import Reader
 from scorestream.settings import Settings
 from scorestream.storage.database import Store
 
@@ -31,13 +33,16 @@ _MOST = 200  # alerts at a time
 ALERTS = "alerts"  # the role of the topic
 
 
-def send_notices(store: Store, clock: Clock) -> None:
+def send_notices(reader: Reader) -> None:
     """One for each rule with alerts that are due. A failure is kept with the alert, and tried again later."""
+    store, clock = reader.store, reader.clock
     while taken := _take(store, "notice", clock(), _of_first_rule):
         some, tries = taken
         first, problem = some[0], None
+        with reader.snapshot() as snapshot:
+            text = "\n".join(notice_line(snapshot, alert) for alert in some)
         try:
-            send_notice(first.channel or "", first.title, "\n".join(alert.text for alert in some))
+            send_notice(first.channel or "", title_of(first), text)
         except NoticeFailed as failure:
             problem = str(failure)
             log.warning("The notice of the alert '%s' was not sent: %s", first.rule, problem)

@@ -9,8 +9,7 @@ from scorestream import wording
 from scorestream.features.alerts import tables
 from scorestream.features.alerts.listing import delivery_state
 from scorestream.features.alerts.tables import AlertDelivery, StoredAlert, Way
-from scorestream.features.alerts.wording import ESTIMATE, finding
-from scorestream.model.definitions.alerts import ScoreSelector
+from scorestream.features.alerts.wording import doubt_of, finding, subject_of, title_of
 from scorestream.model.definitions.resolve import zone_of
 from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
@@ -45,14 +44,11 @@ def page(request: Request, visitor: DomainViewer, page: PageNumber = 1) -> Respo
 
 def _fired(visitor: Visitor, snapshot: Snapshot, alert: StoredAlert, made: Mapping[Way, AlertDelivery]) -> _Fired:
     d, text = snapshot.definitions, alert.text
-    subject = ScoreSelector(
-        indicator=alert.indicator, elements=dict(alert.elements), series=alert.series, domain=alert.domain
-    )
-    if score := watched(visitor, snapshot, subject, alert.period):
+    if score := watched(visitor, snapshot, subject_of(alert), alert.period):
         value, phrase = finding(d.indicators[alert.indicator], alert.kind, alert.value, alert.limit)
-        text = f"{value}, {phrase}. " + "".join(alert.text.partition(ESTIMATE)[1:])
+        text = f"{value}, {phrase}. {doubt_of(alert)}"
     return _Fired(
-        wording.heading(alert.rule) if alert.title == alert.rule else alert.title,
+        title_of(alert),
         wording.local_time(alert.at, zone_of(d, alert.indicator) if score else d.timezone),
         score,
         text,

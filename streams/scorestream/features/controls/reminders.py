@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import DAY, MINUTE, Clock, to_datetime
 from scorestream.features.controls.tables import tasks
+from scorestream.features.controls.tables.items import item_title
 from scorestream.model.definitions.model import Definitions
 from scorestream.notices import NoticeFailed, send_notice
 from scorestream.storage.database import Store
@@ -37,8 +38,9 @@ def remind_next(store: Store, d: Definitions, clock: Clock) -> bool:
         if not (task := owed(connection)):
             return False
         tasks.update(connection, task.id, tried_at=now)
+        title = item_title(connection, task.item)
     try:
-        send_notice(reminders.channel, *_worded(task, d.timezone, now), to=task.owner)
+        send_notice(reminders.channel, *_worded(d, task, title, now), to=task.owner)
     except NoticeFailed as failure:
         log.warning("The reminder of task %d was not sent: %s", task.id, failure)
         return False
@@ -47,15 +49,18 @@ def remind_next(store: Store, d: Definitions, clock: Clock) -> bool:
     return True
 
 
-def _worded(task: sa.Row[Any], zone: str, now: int) -> tuple[str, str]:
-    due = f"{to_datetime(task.due_at).astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M %Z}"
+def _worded(d: Definitions, task: sa.Row[Any], title: str | None, now: int) -> tuple[str, str]:
+    """Items can share a title, so their names are given too."""
+    template = d.controls.templates.get(task.template)
+    indicator, item = (template and template.title) or task.template, f"{title} ({task.item})" if title else task.item
+    due = f"{to_datetime(task.due_at).astimezone(ZoneInfo(d.timezone)):%Y-%m-%d %H:%M %Z}"
     lines = (
-        f"Control or risk: {task.item}",
-        f"Indicator: {task.template}",
+        f"Control or risk: {item}",
+        f"Indicator: {indicator}",
         f"Owner: {task.owner or 'nobody'}",
         f"Due: {due}",
         task.instructions,
         f"Complete it on the Controls page, or with 'scorestream controls complete {task.id}'.",
     )
     state = "overdue" if task.due_at <= now else "due soon"
-    return f"Task {task.id} is {state}: {task.template} for {task.item}", "\n".join(filter(None, lines))
+    return f"Task {task.id} is {state}: {indicator} for {item}", "\n".join(filter(None, lines))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
+from scorestream.features.dashboards.calendar import partly_recorded
 from scorestream.features.dashboards.figures import reading_of
 from scorestream.features.dashboards.selection import Selection, Wanted, select
-from scorestream.features.dashboards.tiles import FilledTile, breakdown_title, fill
+from scorestream.features.dashboards.tiles import FilledTile, breakdown_title, fill, is_of_others
 from scorestream.model.definitions.dashboards import Dashboard
 from scorestream.model.definitions.resolve import can_break_down
 from scorestream.query.elements import catalogue
@@ -20,7 +20,7 @@ from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
 from scorestream.web.access import Visitor
 from scorestream.web.parameters import shown_elements
-from scorestream.wording import heading, period
+from scorestream.wording import heading
 
 
 @dataclass(frozen=True)
@@ -115,13 +115,8 @@ class Board:
             yield f"{chosen.in_words(chosen.at)} {state}. Live scores are not judged against a target or a whole period"
         elif chosen.other is not None and any(row and row.status == "live" for row in compared):
             yield f"{chosen.in_words(chosen.other)} is still live, so no change from it is given"
-        if recorded := chosen.recorded:
-            shown, days = {chosen.at, chosen.other or chosen.at}, Periods("daily", chosen.periods.zone)
-            first, last = (period(days.name(days.holding(at)), "daily") for at in (recorded[0], recorded[-1]))
-            if chosen.periods.start(min(shown)) < recorded.start:
-                yield f"{chosen.in_words(min(shown))} may be incomplete: the first record is of {first}"
-            if recorded.stop < min(chosen.snapshot.now, chosen.periods.end(max(shown))):
-                yield f"{chosen.in_words(max(shown))} may be incomplete: the last change is of {last}"
+        shown = {chosen.at, chosen.other or chosen.at}
+        yield from partly_recorded(chosen.periods, shown, chosen.recorded, chosen.snapshot.now)
 
     def _empty_choices(self) -> Iterator[str]:
         """A misspelt name gives zeros, which would otherwise pass for scores."""
@@ -144,4 +139,5 @@ def read_board(
     selection = select(snapshot, visitor, dashboard, wanted, for_report)
     is_limited = covered(snapshot.definitions, visitor.allowed_domains) is not None
     shown = [tile for tile in dashboard.tiles if not is_limited or {*tile.indicator} <= {*selection.indicators}]
+    shown = [tile for tile in shown if not (for_report and is_of_others(selection, tile))]
     return Board(name, selection, [fill(selection, tile) for tile in shown])

@@ -1,8 +1,9 @@
 """Chooses the period that a dashboard shows."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
+from scorestream import wording
 from scorestream.engine.periods import Periods
 from scorestream.errors import UsageError
 from scorestream.model.definitions.model import Definitions
@@ -53,6 +54,19 @@ def recorded_time(snapshot: Snapshot, indicators: Iterable[str], domains: Collec
             starts.append(plan.periods.start(span.start))
             (ageing_ends if is_ageing else ends).append(snapshot.now if is_recent else plan.periods.end(span[-1]))
     return range(min(starts, default=0), max(ends or ageing_ends, default=0))
+
+
+def partly_recorded(periods: Periods, shown: Collection[int], recorded: range, now: int) -> Iterator[str]:
+    """Warnings for the first and the last of the shown periods, if the data does not cover all of them."""
+    if not recorded:
+        return
+    days = Periods("daily", periods.zone)
+    first, last = (wording.period(days.name(days.holding(at)), "daily") for at in (recorded[0], recorded[-1]))
+    earliest, latest = (wording.period(periods.name(at), periods.frequency) for at in (min(shown), max(shown)))
+    if periods.start(min(shown)) < recorded.start:
+        yield f"{earliest} may be incomplete: the first record is of {first}"
+    if recorded.stop < min(now, periods.end(max(shown))):
+        yield f"{latest} may be incomplete: the last change is of {last}"
 
 
 def latest_period(periods: Periods, recorded: range, now: int) -> int:

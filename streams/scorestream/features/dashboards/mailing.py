@@ -1,7 +1,7 @@
 """Mails reports: each falls due by its schedule, waits until its period is no longer live, and is sent once.
 
-A worker marks a mailing as taken before it sends it. So if that worker dies, the mail may be missing, but is never
-sent twice.
+A worker leases a mailing before it sends it. If that worker dies, nobody knows whether the mail has arrived, so it is
+sent again once the lease has ended, and says that it may be a second copy.
 """
 
 import logging
@@ -22,6 +22,7 @@ from scorestream.model.definitions.dashboards import Dashboard, MailedReport, Re
 from scorestream.model.definitions.schedule import next_time
 from scorestream.notices import NoticeFailed, send_mail
 from scorestream.query.snapshot import Reader, Snapshot
+from scorestream.runtime.operations.domains import known_domains
 from scorestream.settings import Settings
 from scorestream.storage import claims
 from scorestream.storage.database import Store, StoreAway
@@ -33,10 +34,12 @@ log = logging.getLogger(__name__)
 TRIES = 11  # each after twice as long as the last, from a minute: 17 hours in all
 MOST_MISSED = 4  # of the periods that fell due while no worker ran, the latest are sent
 LOOK_AGAIN = 2 * MINUTE  # at a period that is live
+LEASE = 10 * MINUTE
 
 _WAITING = "its period is still live"
 _TAKEN = "it is being sent, or its worker stopped meanwhile"
 _DROPPED = "the definitions no longer have this recipient"
+_SECOND_COPY = "The first try to send this report was interrupted, so you may have it already.\n\n"
 
 
 @dataclass(frozen=True)
@@ -47,19 +50,69 @@ class _Mail:
     files: dict[str, bytes]
 
 
-def mail_reports(settings: Settings, reader: Reader, is_stopping: Callable[[], bool] = lambda: False) -> None:
-    """Any number of workers may call it at once. A failure is kept with its mailing, which is tried again later."""
-    with reader.snapshot() as snapshot:
-        current = current_dashboards(settings.config, snapshot)
-    if current.problem:  # the edit may be one that takes a recipient off
-        return
-    for name, dashboard in current.dashboards.items():
-        for key in dashboard.reports:
-            _note_due(reader, name, dashboard, key)
-    with reader.store.read() as connection:
-        due = tables.due(connection, reader.clock())
-    for mailing in takewhile(lambda _: not is_stopping(), due):
-        _send(settings, reader, current.dashboards.get(mailing.dashboard), mailing)
+class Mailer:
+    """Any number may run at once. A failure is kept with its mailing, which is tried again later."""
+
+    def __init__(self, settings: Settings, reader: Reader) -> None:
+        self._settings, self._reader = settings, reader
+        self._unrecorded: Mailing | None = None  # it was sent, and then the store was away
+
+    def step(self, is_stopping: Callable[[], bool] = lambda: False) -> None:
+        self._record_sent()
+        reader = self._reader
+        with reader.snapshot() as snapshot:
+            current = current_dashboards(self._settings.config, snapshot)
+        if current.problem:  # the edit may be one that takes a recipient off
+            return
+        for name, dashboard in current.dashboards.items():
+            for key in dashboard.reports:
+                _note_due(reader, name, dashboard, key)
+        with reader.store.read() as connection:
+            due = tables.due(connection, reader.clock())
+        for mailing in takewhile(lambda _: not is_stopping(), due):
+            if mail := self._prepared(current.dashboards.get(mailing.dashboard), mailing):
+                self._send(mail, mailing)
+
+    def _prepared(self, dashboard: Dashboard | None, mailing: Mailing) -> _Mail | None:
+        """None if it cannot go now, and the mailing then says why."""
+        store, clock = self._reader.store, self._reader.clock
+        report = dashboard.reports.get(mailing.report) if dashboard else None
+        recipients = {(one.address, _filters(one)): one for one in report.to} if report else {}
+        if not (dashboard and report and (recipient := recipients.get((mailing.address, mailing.filters)))):
+            _change(store, mailing, mailing._replace(due=None, problem=_DROPPED))
+            return None
+        try:
+            with self._reader.snapshot() as snapshot:
+                mail = _composed(self._settings, snapshot, dashboard, report, recipient, mailing)
+        except StoreAway:
+            raise
+        except ScorestreamError as error:
+            _change(store, mailing, _failed(mailing._replace(tries=mailing.tries + 1), error, clock()))
+            return None
+        if not mail:
+            _change(store, mailing, mailing._replace(due=clock() + LOOK_AGAIN, problem=_WAITING))
+        return mail
+
+    def _send(self, mail: _Mail, mailing: Mailing) -> None:
+        store, clock, tries = self._reader.store, self._reader.clock, mailing.tries + 1
+        taken = mailing._replace(due=clock() + LEASE if tries < TRIES else None, tries=tries, problem=_TAKEN)
+        if not _change(store, mailing, taken):
+            return
+        body = _SECOND_COPY * (mailing.problem == _TAKEN) + mail.body
+        try:
+            send_mail(mail.channel, mailing.address, mail.subject, body, mail.files)
+        except NoticeFailed as failure:
+            _change(store, taken, _failed(taken, failure, clock()))
+        else:
+            log.info("Mailed the report '%s' of '%s' for %s", mailing.report, mailing.dashboard, mailing.period)
+            self._unrecorded = taken._replace(due=None, sent_at=clock(), problem=None)
+            self._record_sent()
+
+    def _record_sent(self) -> None:
+        if self._unrecorded:
+            with self._reader.store.write() as connection:
+                tables.put(connection, self._unrecorded)
+            self._unrecorded = None
 
 
 def _note_due(reader: Reader, name: str, dashboard: Dashboard, key: str) -> None:
@@ -99,37 +152,6 @@ def _filters(recipient: Recipient) -> str:
     return "; ".join([*sorted(f"domain {name}" for name in recipient.domain), *sorted(_elements(recipient))])
 
 
-def _send(settings: Settings, reader: Reader, dashboard: Dashboard | None, mailing: Mailing) -> None:
-    store, report = reader.store, dashboard.reports.get(mailing.report) if dashboard else None
-    ours = (
-        one
-        for one in (report.to if report else ())
-        if (one.address, _filters(one)) == (mailing.address, mailing.filters)
-    )
-    if not (dashboard and report and (recipient := next(ours, None))):
-        _change(store, mailing, mailing._replace(due=None, problem=_DROPPED))
-        return
-    taken = mailing._replace(due=None, tries=mailing.tries + 1, problem=_TAKEN)
-    try:
-        with reader.snapshot() as snapshot:
-            mail = _composed(settings, snapshot, dashboard, report, recipient, mailing)
-    except StoreAway:
-        raise
-    except ScorestreamError as error:
-        _change(store, mailing, _failed(taken, error, reader.clock()))
-        return
-    if not mail:
-        _change(store, mailing, mailing._replace(due=reader.clock() + LOOK_AGAIN, problem=_WAITING))
-    elif _change(store, mailing, taken):
-        try:
-            send_mail(mail.channel, mailing.address, mail.subject, mail.body, mail.files)
-        except NoticeFailed as failure:
-            _change(store, taken, _failed(taken, failure, reader.clock()))
-        else:
-            _change(store, taken, taken._replace(sent_at=reader.clock(), problem=None))
-            log.info("Mailed the report '%s' of '%s' for %s", mailing.report, mailing.dashboard, mailing.period)
-
-
 def _change(store: Store, old: Mailing, new: Mailing) -> bool:
     with store.write() as connection:
         return tables.change(connection, old, new)
@@ -148,8 +170,10 @@ def _composed(
     wanted = Wanted(mailing.period, mailing.frequency, choice=Choice(_elements(to), to.domain))
     board = report_board(settings, snapshot, mailing.dashboard, dashboard, wanted)
     if not any(tile.readings for tile in board.tiles):
-        problem = next((tile.problem for tile in board.tiles if tile.problem), "none is kept by domain")
+        problem = next((tile.problem for tile in board.tiles if tile.problem), "the recipient's filters rule out all")
         raise UsageError(f"no tile has scores to show: {problem}")
+    if unknown := sorted(set(to.domain) - known_domains(snapshot)):  # a misspelt one would be mailed zeros
+        raise UsageError(f"no record is in the domain {unknown[0]!r}")
     if board.is_live:
         return None
     period = board.selection.in_words(board.selection.at)

@@ -23,9 +23,9 @@ def command(
     settings = current_settings()
     with opened(settings) as reader:
         if send:
-            from scorestream.features.dashboards.mailing import mail_reports
+            from scorestream.features.dashboards.mailing import Mailer
 
-            mail_reports(settings, reader)
+            Mailer(settings, reader).step()
         with reader.store.read() as connection:
             found = tables.latest(connection, limit)
     rows = [

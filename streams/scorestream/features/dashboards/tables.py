@@ -16,7 +16,7 @@ mailings = sa.Table(
     sa.Column("filters", sa.Text, primary_key=True),  # they tell apart the reports that go to one address
     sa.Column("frequency", sa.Text, primary_key=True),
     sa.Column("period", sa.Text, primary_key=True),
-    sa.Column("due", Instant, index=True),  # null while it is being sent, and once it is sent or given up
+    sa.Column("due", Instant, index=True),  # null once it is sent or given up
     sa.Column("tries", sa.Integer, nullable=False),
     sa.Column("sent_at", Instant),
     sa.Column("problem", sa.Text),  # why it has not been sent
@@ -49,6 +49,12 @@ def due(connection: sa.Connection, now: int) -> list[Mailing]:
 def change(connection: sa.Connection, old: Mailing, new: Mailing) -> bool:
     """False if another worker has changed it meanwhile."""
     return bool(connection.execute(mailings.update().filter_by(**old._asdict()).values(new._asdict())).rowcount)
+
+
+def put(connection: sa.Connection, mailing: Mailing) -> None:
+    """Whatever another worker has made of it meanwhile."""
+    key = {column.name: getattr(mailing, column.name) for column in mailings.primary_key}
+    connection.execute(mailings.update().filter_by(**key).values(mailing._asdict()))
 
 
 def latest(connection: sa.Connection, limit: int) -> list[Mailing]:

@@ -90,6 +90,20 @@ def breakdown_title(d: Definitions, name: str) -> str:
     return (d.breakdowns[name].title if name in d.breakdowns else None) or heading(name)
 
 
+def is_of_others(selection: Selection, tile: Tile) -> bool:
+    """Whether the filters rule out all of its own elements. A report leaves it out, since its title may name them."""
+    known = selection.snapshot.definitions.breakdowns
+    return any(not _chosen_among(selection, name, words) for name, words in tile.elements.items() if name in known)
+
+
+def _chosen_among(selection: Selection, breakdown: str, words: Sequence[str]) -> Sequence[str]:
+    """All of them, if no filter is of that breakdown."""
+    if not (chosen := [word for name, word in selection.filters if name == breakdown]):
+        return words
+    named = catalogue(selection.snapshot, breakdown).named
+    return [word for word in words if any({*named(word)} & {*named(other)} for other in chosen)]
+
+
 def fill(selection: Selection, tile: Tile) -> FilledTile:
     """A tile that cannot be read says why, and holds up no other."""
     filled = FilledTile(tile, tile.title or _title(selection.snapshot.definitions, tile))
@@ -121,8 +135,9 @@ def _readings(selection: Selection, filled: FilledTile) -> Iterator[Reading]:
         if name not in (d.indicators if name in tile.indicator else d.breakdowns):
             raise UsageError(f"the store does not have {name!r} yet; 'scorestream run' or 'collect' takes it up")
     own = [(breakdown, word) for breakdown, words in tile.elements.items() for word in words]
-    if own and not tile.title:
-        filled.remarks += (_only(selection, name, words) for name, words in tile.elements.items())
+    for name, words in () if tile.title else tile.elements.items():
+        counted = _chosen_among(selection, name, words) if selection.for_report or name not in tile.by else words
+        filled.remarks.append(_only(selection, name, counted or words))
     for name in tile.indicator:
         if name not in selection.indicators:
             raise UsageError(f"{name!r} is not kept by domain")

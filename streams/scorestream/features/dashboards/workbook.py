@@ -17,6 +17,7 @@ from scorestream.features.dashboards.board import Board
 from scorestream.features.dashboards.figures import Figure
 from scorestream.features.dashboards.tiles import FilledTile, breakdown_title
 from scorestream.model.definitions.indicator import Indicator
+from scorestream.query.comparing import precise_enough
 from scorestream.query.rows import Row
 from scorestream.wording import heading, sentence
 
@@ -132,8 +133,9 @@ def _cells(figure: Figure, title: str) -> list[object]:
         local = to_datetime(periods.start(row.period)).astimezone(ZoneInfo(periods.zone))
         return local if periods.frequency in ("hourly", "shift") else local.date()
 
+    finer = precise_enough(figure.indicator, figure.value, figure.target)
     value, before, change, target = (
-        _Amount(amount, figure.indicator) for amount in (figure.value, figure.before, figure.change, figure.target)
+        _Amount(amount, finer) for amount in (figure.value, figure.before, figure.change, figure.target)
     )
     unit = (figure.indicator.unit or "").replace("{0}", "").strip() or None
     return [

@@ -12,6 +12,7 @@ from scorestream.query.parsing import spelled_elements
 from scorestream.query.query import Query
 from scorestream.query.selection import covered
 from scorestream.query.snapshot import Snapshot
+from scorestream.wording import heading
 
 _S = TypeVar("_S", bound=ScoreSelector)
 
@@ -47,6 +48,12 @@ def _attached(snapshot: Snapshot, subjects: Mapping[str, _S], query: Query) -> d
             if subject.indicator == query.indicator and _scope(snapshot, query_of(snapshot, subject)) == wanted:
                 found[name] = subject
     return found
+
+
+def details_of(d: Definitions, subject: ScoreSelector, labels: Mapping[str, str]) -> list[str]:
+    """Its elements, series and domain in the reader's words. `labels` are its elements', by breakdown."""
+    elements = (f"{d.breakdowns[key].title or heading(key)}: {label}" for key, label in labels.items())
+    return list(filter(None, [*elements, str(subject.over_time or ""), subject.domain and f"Domain: {subject.domain}"]))
 
 
 def is_visible(d: Definitions, domain: str | None, allowed_domains: Collection[str] | None) -> bool:

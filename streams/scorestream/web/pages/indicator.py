@@ -36,7 +36,7 @@ from scorestream.web.parameters import (
 )
 from scorestream.web.ranges import MAX_POINTS, PageRange, named_past, seen_now
 from scorestream.web.rendering import PageNumber, render
-from scorestream.web.scorecards import scorecard
+from scorestream.web.scorecards import partial_periods, scorecard
 from scorestream.web.watched import verdicts
 from scorestream.wording import comparisons, heading
 
@@ -136,7 +136,11 @@ def indicator_page(
                 for words in chosen.element
                 for key, _, value in [words.partition("=")]
             },
-            notes=[*notes_for(visitor, snapshot, name), *series_remarks(d, query, "the frequency '{}'")],
+            notes=[
+                *notes_for(visitor, snapshot, name),
+                *partial_periods(snapshot, card),
+                *series_remarks(d, query, "the frequency '{}'"),
+            ],
             breakdowns=asked.breakdowns,
             titles={key: breakdown.title or heading(key) for key, breakdown in d.breakdowns.items()},
             indicators={key: indicator.title or heading(key) for key, indicator in d.indicators.items()},

@@ -15,7 +15,7 @@ from scorestream.web.charts import sparkline
 from scorestream.web.parameters import Choice, Compare, Domains, Last, notes_for, open_domains, open_indicators
 from scorestream.web.ranges import HISTORY, PageRange, seen_now
 from scorestream.web.rendering import NavigationLink, PageNumber, render
-from scorestream.web.scorecards import prepare_outlooks, scorecard
+from scorestream.web.scorecards import partial_periods, prepare_outlooks, scorecard
 from scorestream.web.watched import verdicts
 
 router = APIRouter()
@@ -37,7 +37,7 @@ def scorecard_list(
     domain: Domains = (),
     page: PageNumber = 1,
 ) -> Response:
-    span, cards = PageRange(last=last, seen=seen), []
+    span, cards, notes = PageRange(last=last, seen=seen), [], {}
     with visitor.site.snapshot() as served:
         d = served.definitions
         names = open_indicators(visitor, d, domain, find)
@@ -45,7 +45,7 @@ def scorecard_list(
             snapshot = _by_frequency(served, name, frequency)
             query = span.query(snapshot, partial(Choice(domain=domain).query, visitor, snapshot, name, ()), HISTORY)
             cards.append(scorecard(snapshot, query, compare=compare))
-        notes = {card.query.indicator: notes_for(visitor, served, card.query.indicator) for card in cards}
+            notes[name] = [*notes_for(visitor, served, name), *partial_periods(snapshot, cards[-1])]
         judged = verdicts(visitor, served, names, domain, span.last, span.cut_at) if cards else []
         seen = seen_now(served, {periods_of(d, name) for name in names})
     afterwards.add_task(prepare_outlooks)  # while the visitor chooses an indicator

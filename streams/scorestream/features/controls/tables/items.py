@@ -39,6 +39,10 @@ def find_items(connection: sa.Connection, names: pl.Series) -> pl.DataFrame:
     return read_frame(connection, sa.select(items).where(among(connection, items.c.item, names)))
 
 
+def item_title(connection: sa.Connection, name: str) -> str | None:
+    return connection.scalar(sa.select(items.c.title).where(items.c.item == name))
+
+
 def drop_items(connection: sa.Connection, names: pl.Series) -> None:
     connection.execute(items.delete().where(among(connection, items.c.item, names)))
 

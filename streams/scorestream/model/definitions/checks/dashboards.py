@@ -90,8 +90,9 @@ def _check_report(d: Definitions, dashboard: Dashboard, mailed: MailedReport, re
             _check_filter(d, dashboard, breakdown, report.within("to", index, "elements", breakdown))
         if recipient.domain and not any(table.domain for table in d.tables.values()):
             report.error("does not apply: no table names a 'domain' field", "to", index, "domain")
-        if not all(recipient.domain):
-            report.error("must not be empty", "to", index, "domain")
+        for key in recipient.model_fields_set & {"domain", "elements"}:
+            if not (given := getattr(recipient, key)) or not all(given):  # the recipient would get everything
+                report.error("must not be empty", "to", index, key)
 
 
 def _check_filter(d: Definitions, dashboard: Dashboard, breakdown: str, report: CheckReport) -> None:
