@@ -95,7 +95,7 @@ def test_workers_that_remind_at_once_mail_each_owner_once(office, monkeypatch):
     with mailbox() as box, ThreadPoolExecutor(3) as workers:
         monkeypatch.setenv("SCORESTREAM_NOTICE_GRC", box.url)
         list(workers.map(work, range(3)))
-    assert sorted((to, subject.rpartition(" ")[2]) for to, subject, _ in box.mails) == [
+    assert sorted((to, subject.rpartition(" ")[2].strip("()")) for to, subject, _ in box.mails) == [
         ("ann@example.com", "teams/a"),
         ("desk@example.com", "teams/a"),
         ("desk@example.com", "teams/b"),

@@ -68,7 +68,7 @@ def test_charts_are_drawn_and_a_click_on_an_element_filters(firefox, open_desk):
     with serving(settings_of(open_desk), open_desk.clock, awaits_worker=False) as site:
         firefox.send("url", url=f"{site.address}/dashboards")
         assert firefox.texts(".score")[0] == "4"
-        assert len(firefox.texts(".plot g rect")) == 7
+        assert len(firefox.texts(".plot g rect")) == 6  # one for each day and priority with an incident
         firefox.click("Network")
         wait_for(lambda: firefox.texts(".score")[0] == "2")
         assert len(firefox.texts(".plot g rect")) == 3
