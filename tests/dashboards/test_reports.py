@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 
 from scorestream.clock import DAY, MINUTE
-from scorestream.features.dashboards import mailing, tables
+from scorestream.features.dashboards import agent, mailing, tables
 from scorestream.features.dashboards.mailing import Mailer
 from scorestream.query.snapshot import Reader
+from scorestream.runtime.worker import Worker
 from scorestream.storage.database import StoreAway
 from tests.dashboards.review import DEFINITIONS, FORMULA, MARKUP, filled, ticket
 from tests.support.desk import instant
@@ -177,12 +178,13 @@ def test_a_sent_report_is_not_sent_again_after_an_outage_of_the_store(owing, box
     def away(*_):
         raise StoreAway("the store does not answer")
 
-    mailer = Mailer(settings_of(owing), owing.reader)
+    worker = Worker(settings_of(owing), owing.clock)
+    worker.use(owing.store)
     with monkeypatch.context() as patched, pytest.raises(StoreAway):
         patched.setattr(tables, "put", away)
-        mailer.step()
+        agent.reports.last(worker)
     owing.now += DAY
-    mailer.step()
+    agent.reports.last(worker)
     assert all(one.sent_at for one in mail(owing)) and len(box.mails) == 3
 
 

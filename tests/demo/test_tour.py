@@ -1,12 +1,16 @@
 """The demo, as a process, since it is a series of them."""
 
+import json
 import os
 import re
 import socket
 import subprocess
 import sys
+from itertools import islice
 
 from scorestream.local.broker import free_port
+from scorestream.local.demo.tour import todays_changes
+from tests.support.desk import instant
 from tests.support.waiting import wait_for
 from tests.support.workers import process
 
@@ -24,6 +28,12 @@ def test_without_kafka_it_scores_the_file_says_so_and_leaves_the_users_store_alo
     assert done.stdout.index("$ scorestream clean") < done.stdout.index("$ scorestream collect")
     assert len(re.findall(r"old_mail +complete", done.stdout)) == 1
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_live_changes_are_dated_today_and_not_in_the_future():
+    live = todays_changes(20_000, instant("2026-03-17"), instant("2026-03-17T06:00"))
+    times = [json.loads(value)["sys_updated_on"] for _, value in islice(live, 40)]
+    assert "2026-03-17 00:00:00" <= min(times) < max(times) <= "2026-03-17 06:00:00"
 
 
 def test_sigterm_ends_the_live_demo_and_leaves_nothing_behind(tmp_path):

@@ -80,14 +80,14 @@ def test_a_part_of_a_title_finds_its_indicator(page):
 
 def test_a_period_that_is_not_whole_is_not_taken_for_one(page, shop, monkeypatch):
     incomplete = "October 2023 may be incomplete: the first record is of Mon 23 Oct 2023"
-    for address in ("/?frequency=monthly&to=2023-11-30", "/indicators/placed?series=By month SUM&to=2023-11-30"):
-        page.goto(address)
-        expect(page.locator("main")).to_contain_text(incomplete)
+    assert incomplete in page.request.get("/indicators/placed?series=By month SUM&to=2023-11-30").text()
+    page.goto("/?frequency=monthly&to=2023-11-30")
+    expect(page.locator("#scorecards")).to_contain_text(incomplete)
+    expect(page.get_by_role("img", name="The last 2 periods")).to_have_count(2)
     monkeypatch.setattr(shop, "now", shop.now + 2 * DAY)  # nothing has been read since
-    for address, part in (("/", "#scorecards tbody tr"), ("/indicators/placed", "#trend .facts")):
-        page.goto(address)
-        expect(page.locator(part).first).to_contain_text("Not all read yet")
-    expect(page.locator("#trend .facts")).to_contain_text("Off target so far")
+    for address in ("/?find=orders", "/indicators/placed"):
+        shown = page.request.get(address).text()
+        assert "Not all read yet" in shown and "Off target so far" in shown and "worse" not in shown
 
 
 def test_a_copied_address_keeps_its_period_while_the_tab_moves_on(page, shop, monkeypatch):

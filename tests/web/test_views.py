@@ -66,5 +66,9 @@ def test_other_frequencies(tmp_path, source, title, start, end):
         assert card["scores"][0] | {"start_at": start, "end_at": end, "value": 1} == card["scores"][0]
 
 
+def test_a_percentage_changes_by_points(client):
+    assert "</span> 25.0 pts<" in client.get("/?find=share&compare=previous").text
+
+
 def test_a_sparkline_breaks_where_there_is_no_value():
     assert sparkline([0, 2, None, 1, None]) == "M0.0,24.0 25.0,0.0h0M75.0,12.0h0"

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
+from scorestream.engine.periods import Periods
 from scorestream.features.dashboards.calendar import partly_recorded, recorded_time
 from scorestream.features.targets.forecasting import predict
 from scorestream.features.targets.forecasts import NoForecast, Point, forecast
 from scorestream.features.targets.targets import gap, targets
 from scorestream.model.definitions.indicator import Indicator
+from scorestream.model.definitions.resolve import frequency_of
 from scorestream.query.comparing import compared_period, formatted_apart
 from scorestream.query.query import Query
 from scorestream.query.rows import Row, formatted, rows, trend
@@ -100,12 +102,25 @@ def scorecard(snapshot: Snapshot, query: Query, found: list[Row] | None = None, 
 
 def partial_periods(snapshot: Snapshot, card: Scorecard) -> list[str]:
     """Warnings where the data begins or ends within the card's periods, if they are not the indicator's own."""
-    served, query = snapshot.unvaried or snapshot, card.query
-    if not card.last or card.frequency == periods_of(served.definitions, query.indicator).frequency:
+    if not card.last or card.frequency == frequency_of(
+        (snapshot.unvaried or snapshot).definitions, card.query.indicator
+    ):
         return []
-    recorded = recorded_time(served, [query.indicator], covered(served.definitions, query.domain))
-    periods = periods_of(snapshot.definitions, query.indicator, query.series)
-    return list(partly_recorded(periods, {card.last.period, (card.compared or card.last).period}, recorded, served.now))
+    periods, recorded = _recorded(snapshot, card.query)
+    shown = {card.last.period, (card.compared or card.last).period}
+    return list(partly_recorded(periods, shown, recorded, snapshot.now))
+
+
+def recorded_values(snapshot: Snapshot, card: Scorecard) -> list[float | None]:
+    """Of the ended periods since the first record. The zeros before it would look like a steep rise."""
+    periods, recorded = _recorded(snapshot, card.query)
+    return [row.value for row in card.ended if periods.end(row.period) > recorded.start]
+
+
+def _recorded(snapshot: Snapshot, query: Query) -> tuple[Periods, range]:
+    d = snapshot.definitions
+    recorded = recorded_time(snapshot.unvaried or snapshot, [query.indicator], covered(d, query.domain))
+    return periods_of(d, query.indicator, query.series), recorded
 
 
 def outlook(snapshot: Snapshot, query: Query) -> list[Point]:

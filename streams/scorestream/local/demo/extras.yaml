@@ -19,7 +19,7 @@ targets:
 
 alerts:
   thresholds:
-    sla_missed: {indicator: percent_in_sla, below: 85}
+    sla_missed: {title: SLA missed, indicator: percent_in_sla, below: 85}
 
 controls:
   templates:

@@ -1,6 +1,7 @@
 """Runs the demo: the product's own commands, one after another, on a generated year of changes."""
 
 import os
+import re
 import shlex
 import signal
 import sqlite3
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -61,7 +63,7 @@ def tour(changes: int, clock: Clock, http: str | None = None) -> None:
         if http and brokers:
             _say(f"Open http://{http} to watch today's scores move; Ctrl-C ends the demo")
             with suppress(KeyboardInterrupt), shell.start("run", "--http", http) as worker:
-                _send_live(brokers, topic, _todays_changes(changes, today), worker)
+                _send_live(brokers, topic, todays_changes(changes, today, clock()), worker)
         elif http:
             _say(f"Open http://{http} for the pages, which stand still without Kafka; Ctrl-C ends the demo")
             with suppress(KeyboardInterrupt):
@@ -105,12 +107,22 @@ def _write_files(folder: Path, changes: int, today: int) -> str:
     return str(definitions["tables"]["incident"]["topics"][0])
 
 
-def _todays_changes(changes: int, today: int) -> Iterator[tuple[str, str]]:
-    """Keys and values: the rest of the generated year, and then the incidents that other seeds open today."""
-    opened_today = pl.col("value").str.contains(f'"opened_at":"{to_datetime(today).date()}', literal=True)
+def todays_changes(changes: int, today: int, now: int) -> Iterator[tuple[str, str]]:
+    """Keys and values: the rest of the generated year, and then the incidents that other seeds open today.
+
+    The day's times are scaled to end at `now`, since every page would warn of changes that are dated in the future.
+    """
+    day, elapsed = to_datetime(today), min(1, (now - today) / DAY)
+    opened_today = pl.col("value").str.contains(f'"opened_at":"{day.date()}', literal=True)
+
+    def scaled(time: re.Match[str]) -> str:
+        return f"{day + (datetime.fromisoformat(f'{time[0]}Z') - day) * elapsed:%Y-%m-%d %H:%M:%S}"
+
     for seed in count():
         for messages in workload.incidents(changes, today + DAY, seed=seed):
-            yield from messages.filter(opened_today if seed else pl.col("time") >= today)["key", "value"].iter_rows()
+            chosen = messages.filter(opened_today if seed else pl.col("time") >= today)
+            for key, value in chosen["key", "value"].iter_rows():
+                yield key, re.sub(rf"{day.date()} \d\d:\d\d:\d\d", scaled, value)
 
 
 def _send_live(brokers: str, topic: str, changes: Iterator[tuple[str, str]], worker: "subprocess.Popen[bytes]") -> None:

@@ -15,7 +15,7 @@ from scorestream.web.charts import sparkline
 from scorestream.web.parameters import Choice, Compare, Domains, Last, notes_for, open_domains, open_indicators
 from scorestream.web.ranges import HISTORY, PageRange, seen_now
 from scorestream.web.rendering import NavigationLink, PageNumber, render
-from scorestream.web.scorecards import partial_periods, prepare_outlooks, scorecard
+from scorestream.web.scorecards import partial_periods, prepare_outlooks, recorded_values, scorecard
 from scorestream.web.watched import verdicts
 
 router = APIRouter()
@@ -44,8 +44,9 @@ def scorecard_list(
         for name in names[(page - 1) * _PAGE :][:_PAGE]:
             snapshot = _by_frequency(served, name, frequency)
             query = span.query(snapshot, partial(Choice(domain=domain).query, visitor, snapshot, name, ()), HISTORY)
-            cards.append(scorecard(snapshot, query, compare=compare))
-            notes[name] = [*notes_for(visitor, served, name), *partial_periods(snapshot, cards[-1])]
+            card = scorecard(snapshot, query, compare=compare)
+            cards.append((card, recorded_values(snapshot, card)))
+            notes[name] = [*notes_for(visitor, served, name), *partial_periods(snapshot, card)]
         judged = verdicts(visitor, served, names, domain, span.last, span.cut_at) if cards else []
         seen = seen_now(served, {periods_of(d, name) for name in names})
     afterwards.add_task(prepare_outlooks)  # while the visitor chooses an indicator
@@ -53,7 +54,8 @@ def scorecard_list(
     return render(
         request,
         "scorecards.html",
-        cards=[(card, sparkline([row.value for row in card.ended])) for card in cards],
+        cards=cards,
+        sparkline=sparkline,
         notes=notes,
         missed=missed,
         misses=Counter(verdict.standing.indicator for verdict in missed),
