@@ -40,7 +40,8 @@ def find_items(connection: sa.Connection, names: pl.Series) -> pl.DataFrame:
 
 
 def item_title(connection: sa.Connection, name: str) -> str | None:
-    return connection.scalar(sa.select(items.c.title).where(items.c.item == name))
+    title: str | None = connection.scalar(sa.select(items.c.title).where(items.c.item == name))
+    return title
 
 
 def drop_items(connection: sa.Connection, names: pl.Series) -> None:
