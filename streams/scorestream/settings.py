@@ -83,6 +83,11 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "plain", "json"] = "auto"
 
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:  # type: ignore[override]
+        """The other sources, which are files, would find nothing and take as long."""
+        return sources["init_settings"], sources["env_settings"]
+
     @field_validator("roles", mode="before")
     @classmethod
     def _split_roles(cls, roles: object) -> object:

@@ -95,6 +95,7 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
     # NumPy and SciPy each start a thread a core, which spins for a while. Our matrices are too small to need them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
     os.environ.setdefault("_RJEM_MALLOC_CONF", _POLARS_ALLOCATOR)
     if platform.libc_ver()[0] == "glibc":
         for option, value in _GLIBC_ALLOCATOR.items():

@@ -88,13 +88,13 @@ def actor() -> str | None:
 
 
 @contextmanager
-def store_reader() -> Iterator["Reader"]:
+def store_reader(settings: "Settings | None" = None) -> Iterator["Reader"]:
     """A reader of this command line's store, which must exist."""
     from scorestream.clock import system_clock
     from scorestream.query.snapshot import Reader
     from scorestream.storage.database import Store
 
-    with Store(current_settings().store_url, create=False) as store:
+    with Store((settings or current_settings()).store_url, create=False) as store:
         yield Reader(store, system_clock)
 
 

@@ -64,7 +64,11 @@ def near_limits(snapshot: Snapshot, window: range | None = None, source: str | N
     return found
 
 
-def _readings(snapshot: Snapshot, window: range | None, source: str) -> Iterator[tuple[LimitCheck, pl.DataFrame]]:
+def _readings(snapshot: Snapshot, window: range | None, source: str) -> list[tuple[LimitCheck, pl.DataFrame]]:
+    return snapshot.once(("limit use", source, window), lambda: list(_read(snapshot, window, source)))
+
+
+def _read(snapshot: Snapshot, window: range | None, source: str) -> Iterator[tuple[LimitCheck, pl.DataFrame]]:
     d, plan = snapshot.definitions, snapshot.generation.plan(source)
     if window is None:
         recorded, current = recorded_periods(snapshot, source), plan.periods.holding(snapshot.now)

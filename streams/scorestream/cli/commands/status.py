@@ -16,8 +16,9 @@ def command(form: FormatOption = Format.table) -> None:
 
     if form == Format.csv:
         raise UsageError("the status is several tables; use --format table or json")
-    with store_reader() as reader, reader.snapshot() as snapshot:
-        found = status(snapshot, config=current_settings().config)
+    settings = current_settings()
+    with store_reader(settings) as reader, reader.snapshot() as snapshot:
+        found = status(snapshot, config=settings.config)
     if form == Format.json:
         print(orjson.dumps(found, default=lambda use: use._asdict(), option=orjson.OPT_INDENT_2).decode())
     else:

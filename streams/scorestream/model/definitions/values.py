@@ -21,7 +21,8 @@ _UNITS = {"second": SECOND, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 
 class Model(BaseModel):
     """The base of each part of the definitions: frozen, and without unknown keys."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # Most parts are only ever validated within the whole, so they need no validator of their own.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 def spelled(names: tuple[str, ...], synonyms: Mapping[str, object]) -> BeforeValidator:
