@@ -17,6 +17,7 @@ from benchmarks.figures import OURS, Sample
 from scorestream.clock import system_clock
 from scorestream.errors import ScorestreamError
 from scorestream.features.cleaner.foreground import clean
+from scorestream.model.definitions.cleaner import Cleaner
 from scorestream.model.definitions.load import loads
 from scorestream.storage.database import Store
 from tests.support.postgres import PostgresServer
@@ -59,7 +60,7 @@ def run(bench: Bench) -> Iterator[Sample]:
         cleaning = partial(clean, store, loads(_DEFINITIONS % consumers), system_clock)
         return lambda: cleaning()[0].deleted
 
-    contenders = {OURS: ours(3), f"{OURS}, one consumer": ours(1), "single DELETE": single}
+    contenders = {OURS: ours(Cleaner().max_consumers), f"{OURS}, three consumers": ours(3), "single DELETE": single}
     for _ in range(bench.runs):
         for name, delete in contenders.items():
             with psycopg.connect(url, autocommit=True) as connection:

@@ -114,6 +114,18 @@ def test_leases_limit_consumers_and_pass_on_when_they_run_out(shop):
 
 
 @sqlite_only
+def test_by_default_one_chunk_is_deleted_at_a_time(shop):
+    shop.orders(30)
+    shop.rule(chunk_size=5)
+    split_only(shop)
+    with pool_of(shop.desk) as pool:
+        pool.step(shop.desk.definitions)
+        _, chunks = stored(shop.desk)
+    assert len(chunks) > 1
+    assert [chunk.state for chunk in chunks].count("processing") == 1
+
+
+@sqlite_only
 def test_one_chunks_error_leaves_the_others_going(shop):
     shop.orders(30)
     shop.sql("CREATE TABLE lines (o integer REFERENCES orders)", "INSERT INTO lines VALUES (17)")

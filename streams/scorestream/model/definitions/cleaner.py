@@ -44,7 +44,7 @@ class CleanerRule(Model):
 class Cleaner(Model):
     active: bool = True
     max_producers: Annotated[int, Field(ge=1, le=32)] = 1
-    max_consumers: Annotated[int, Field(ge=1, le=32)] = 3
+    max_consumers: Annotated[int, Field(ge=1, le=32)] = 1  # each keeps one of the database's cores busy
     chunk_timeout: Annotated[Seconds, Field(le=86_400)] = 30
     run_timeout: Seconds = 1200
     lease: Annotated[Seconds, Field(ge=3)] = 15
