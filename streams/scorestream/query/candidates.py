@@ -2,7 +2,7 @@
 
 An index has, for each record, the first and the last period in which it meets the terms of the source's condition that
 rest on its own fields. It is made when it is first needed, kept in the state folder, and mended for the records that
-have changed once those are many.
+have changed once those are many. That of another frequency or zone is kept only in memory.
 """
 
 from contextlib import suppress
@@ -24,6 +24,7 @@ from scorestream.engine.spans import FIRST, STOP
 from scorestream.engine.versions import AT, KEY, KIND, Kind, Versions
 from scorestream.model.expressions.build import all_of
 from scorestream.model.expressions.tree import Bound, Node, bounds, fields
+from scorestream.query.closed.past import PastSnapshot, present_of
 from scorestream.query.snapshot import Snapshot
 from scorestream.storage import segments, streams
 from scorestream.storage.lsm.files import Arrays, Damaged, MappedFile, label_of
@@ -54,6 +55,16 @@ class _Index:
 
     def estimated_size(self) -> float:
         return 0 if isinstance(self.held, MappedFile) else self.periods.estimated_size()
+
+
+def has_index(snapshot: Snapshot, source: str) -> bool:
+    """For a plan that is not served, an index costs as much as the pass that it saves one question."""
+    return _is_served(snapshot, source) or (snapshot.shares_deltas and not isinstance(snapshot, PastSnapshot))
+
+
+def _is_served(snapshot: Snapshot, source: str) -> bool:
+    own = snapshot.generation.plan(source).fingerprint
+    return any(build.plan == own for build in present_of(snapshot).builds.values())
 
 
 def candidates(snapshot: Snapshot, source: str, window: range) -> Records:
@@ -97,7 +108,7 @@ def _current(
         kept = [periods.filter(~pl.col(_RECORD).is_in(pl.Series(changed).implode()))] if index else []
         made = map(partial(_periods_of, snapshot, plan), view.portions([changed], coded=True))
         periods, file = pl.concat([*kept, *made], rechunk=True), None
-        if len(periods) >= _LEAST_SAVED:
+        if len(periods) >= _LEAST_SAVED and _is_served(snapshot, plan.source):
             state.folder.remove_labelled(start)
             label = f"{start}{state.head:x}-{segments.stamp(connection, state.stream, state.head) or 0:x}"
             file = state.folder.save(label, periods.to_dict())

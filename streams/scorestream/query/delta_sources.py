@@ -19,7 +19,7 @@ from scorestream.model.definitions.model import Definitions
 from scorestream.model.definitions.names import columns_in
 from scorestream.model.definitions.resolve import breakdown_element, element_limit, kept_columns, matrix_limit
 from scorestream.model.expressions.tree import Bound, Node, Past, bounds, fields
-from scorestream.query.candidates import candidates
+from scorestream.query.candidates import candidates, has_index
 from scorestream.query.query import Query
 from scorestream.query.selection import merges_elements
 from scorestream.query.shared_deltas import shared_deltas, shared_window
@@ -66,7 +66,8 @@ def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[Del
     def computed(part: range) -> DeltaSource:
         # Beside what is stored, one pass over the versions serves all of the source's precomputed groupings.
         groupings = None if stored_until else _groupings_for(d, plan, query)
-        now = snapshot.now if reads_now or _reads_now(*plan.nodes) else None
+        is_live = part.stop > plan.periods.holding(snapshot.now)
+        now = snapshot.now if is_live and (reads_now or _reads_now(*plan.nodes)) else None
         work = partial(_computed, snapshot, source, groupings, part, now, every)
         return snapshot.once(("computed", source, groupings, part, every), work)
 
@@ -171,8 +172,7 @@ def _computed(
     needed = window if d.limits.nested_collection else range(window.stop)  # all elements known by then
 
     def work() -> pl.DataFrame:
-        # With a `now`, the result is of no use to the next reader.
-        return snapshot.computed_deltas(plan, needed, None if now is None else _candidates(snapshot, source, needed))
+        return snapshot.computed_deltas(plan, needed, _candidates(snapshot, source, needed))
 
     version = (plan.fingerprint, now, snapshot.segments(source), snapshot.unscored_heads(plan))
     delta_log = snapshot.reader.cache.recall(("computed", build.id, groupings, window), version, work)
@@ -222,12 +222,18 @@ def _has_stays_ahead(snapshot: Snapshot, plan: Plan, tally: Tally) -> bool:
 def _candidates(snapshot: Snapshot, source: str, window: range) -> Records | None:
     """None for all, where a record may bear on a score though it fails a term of the source's condition."""
     plan, build = snapshot.generation.plan(source), snapshot.builds[source]
-    if build.plan != plan.fingerprint:  # nothing is stored that could tell
+    if build.plan == plan.fingerprint and (window.stop <= build.scored.horizon or not plan.by_period):
+        of = partial(snapshot.stored_deltas, source, window=window)
+    elif has_index(snapshot, source) and snapshot.shares_deltas and _is_in_shared(snapshot, plan, window):
+        of = partial(shared_deltas, snapshot, source)
+    else:  # nothing is at hand that could tell
         return None
-    if snapshot.stored_deltas(source, (UNKEPT,), window)[UNKEPT].count():  # it lacks a field
+    if of((UNKEPT,))[UNKEPT].count():  # it lacks a field
         return None
-    if len(running(snapshot.stored_deltas(source, plan.caveats, window), [], MARKS, window)):  # or has an unknown one
-        return None
-    if plan.by_period and window.stop > build.scored.horizon:  # what is stored cannot tell either
+    if len(running(of(plan.caveats), [], MARKS, window)):  # or has an unknown one
         return None
     return candidates(snapshot, source, window)
+
+
+def _is_in_shared(snapshot: Snapshot, plan: Plan, window: range) -> bool:
+    return not plan.by_period and window.stop <= shared_window(snapshot, plan).stop

@@ -42,10 +42,10 @@ def shared_window(snapshot: Snapshot, plan: Plan) -> range:
 
 
 def shared_deltas(snapshot: Snapshot, source: str, grouping: Grouping) -> pl.DataFrame:
-    """With all measures, and with every backfill. Some may cancel each other."""
+    """With all measures that are read by the grouping, and with every backfill. Some may cancel each other."""
     plan, build = snapshot.generation.plan(source), snapshot.builds[source].id
     log, changes = snapshot.once(("shared", source), partial(_current, snapshot, plan))
-    measures = {MARKS} if grouping == plan.caveats else plan.measures.keys() - {MARKS}
+    measures = _measures(plan, grouping)
 
     def rolled_up(frame: pl.DataFrame) -> pl.DataFrame:
         return decoded(roll_up(frame, grouping, measures))
@@ -58,9 +58,15 @@ def shared_deltas(snapshot: Snapshot, source: str, grouping: Grouping) -> pl.Dat
     return snapshot.once(("shared", source, grouping), lambda: pl.concat([found, rolled_up(changes)]))
 
 
+def _measures(plan: Plan, grouping: Grouping) -> set[str]:
+    """A grouping by an indicator's value has a row for nearly every record, and needs only counts."""
+    counts = {one.matched for one in plan.tallies.values() if one.dimensions and {*one.dimensions} <= {*grouping}}
+    return {MARKS} if grouping == plan.caveats else counts or plan.measures.keys() - {MARKS}
+
+
 def _current(snapshot: Snapshot, plan: Plan) -> tuple[_Log, pl.DataFrame | None]:
     """The log, and the deltas of the changes that it lacks."""
-    cache, slot = snapshot.reader.cache, ("shared", snapshot.builds[plan.source].id)
+    cache, slot = snapshot.reader.logs, ("shared", snapshot.builds[plan.source].id)
     present, stamp = snapshot.segments(plan.source), partial(segments.stamp, snapshot.connection)
     with snapshot.state_view(plan.projection) as view:
         made_of = plan.fingerprint, shared_window(snapshot, plan), [one.purged for one in view.stores.values()]

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from scorestream.clock import Clock
 from scorestream.engine.caveats import starts_in
 from scorestream.engine.deltas import deltas
+from scorestream.engine.numbering import decoded
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import Grouping, Plan
 from scorestream.engine.projection import Projection
@@ -47,6 +48,8 @@ from scorestream.storage.state import StateStores, StateView
 
 _T = TypeVar("_T")
 
+_MOST_LOG_BYTES = 192 * 2**20
+
 
 class Reader:
     """Gives snapshots, to any number of threads. Keep it: it holds the blocks and versions that were last needed."""
@@ -55,16 +58,18 @@ class Reader:
         self.store, self.clock = store, clock
         self.state_stores, self.state_lock = StateStores(store), threading.RLock()
         self.cache, self._epoch = Cache(), store.epoch
+        self.logs = Cache(_MOST_LOG_BYTES)  # each took a pass over a table, so no cheaper result may push it out
 
     def follow_epoch(self) -> None:
         """Forgets all that it holds if the database may have gone back, since that gives its numbers out again."""
         if (epoch := self.store.epoch) != self._epoch:
             self.cache, self.state_stores, self._epoch = Cache(), StateStores(self.store), epoch
+            self.logs = Cache(_MOST_LOG_BYTES)
 
     def apart(self, key: Hashable) -> "Reader":
         """The same reader, but that its cached results are told from all others by the `key`."""
         reader = copy(self)
-        reader.cache = self.cache.under(key)
+        reader.cache, reader.logs = self.cache.under(key), self.logs.under(key)
         return reader
 
     @contextmanager
@@ -211,12 +216,15 @@ class Snapshot:
         return self.builds[source].segments
 
     def kept_versions(self, plan: Plan, window: range, records: Records | None = None) -> Iterator[Versions]:
-        """Those that the plan's source has scored and that bear on the window, in at least one portion of records."""
+        """Those that the plan's source has scored and that bear on the window, in at least one portion of records.
+
+        Their texts may be coded, in each portion by other numbers.
+        """
         thin, others = partial(thinned, plan, window), self.unscored_heads(plan)
         with self.state_view(plan.projection) as view:
             for segment, ranges in self.segments(plan.source).items():
                 wanted = view.touched(0, ranges) if records is None else (inside(records, keys) for keys in ranges)
-                for portion in view.portions(wanted, thin, segment):
+                for portion in view.portions(wanted, thin, segment, coded=True):
                     yield plan.projection.through(portion, segment, others)
 
     def unscored_heads(self, plan: Plan) -> dict[str, int]:
@@ -238,7 +246,7 @@ class Snapshot:
     def computed_deltas(self, plan: Plan, window: range, records: Records | None = None) -> pl.DataFrame:
         """The delta log of any plan for the source, from the kept versions of those records or of all."""
         portions = self.kept_versions(plan, window, records)
-        return pl.concat(deltas(plan, portion, window, self.run_script) for portion in portions)
+        return pl.concat(decoded(deltas(plan, portion, window, self.run_script)) for portion in portions)
 
     def _without_future(self, build: Build) -> Build:
         """A clock that was ahead makes nothing final, also before a writer has taken its watermarks back."""

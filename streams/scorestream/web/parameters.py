@@ -107,8 +107,11 @@ class Variation:
     current: Annotated[bool, fastapi.Query(description="Closed periods with all that has changed since.")] = False
 
     @contextmanager
-    def snapshot(self, visitor: Visitor, indicator: str, as_reported: str | None = None) -> Iterator[Snapshot]:
+    def snapshot(
+        self, visitor: Visitor, indicator: str, as_reported: str | None = None, *, shares_deltas: bool = False
+    ) -> Iterator[Snapshot]:
         with visitor.site.snapshot() as served:
+            served.shares_deltas = shares_deltas
             yield reported_at(
                 varied(served, indicator, self.frequency, self.timezone, self.current), as_reported or None
             )

@@ -35,6 +35,7 @@ def command(
     from scorestream.query.variants import varied
 
     with reading() as served:
+        served.shares_deltas = True
         snapshot = reported_at(varied(served, indicator, frequency, timezone, current), as_reported)
         d = snapshot.definitions
         query = parse_period_query(

@@ -6,13 +6,13 @@ from dataclasses import replace
 import polars as pl
 
 from scorestream.engine.deltas import counted
+from scorestream.engine.numbering import decoded
 from scorestream.engine.plan import Plan, plan_source
 from scorestream.engine.versions import UNKEPT
 from scorestream.errors import UsageError
 from scorestream.model.definitions.resolve import components_of
 from scorestream.model.expressions.tree import Field
-from scorestream.query.candidates import candidates
-from scorestream.query.closed.past import present_of
+from scorestream.query.candidates import candidates, has_index
 from scorestream.query.delta_sources import counts_every_backfill
 from scorestream.query.query import Query
 from scorestream.query.scores import component_query
@@ -44,11 +44,9 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
 def spans_of(snapshot: Snapshot, plan: Plan, period: int, *, every_backfill: bool = False) -> pl.DataFrame:
     """Those that meet the source's own condition in that period."""
     window = range(period, period + 1)
-    # An index would cost more than the pass that it saves for a plan that is seldom read, such as a variant's.
-    own, served = snapshot.generation.plan(plan.source).fingerprint, present_of(snapshot).builds.values()
-    records = candidates(snapshot, plan.source, window) if any(build.plan == own for build in served) else None
+    records = candidates(snapshot, plan.source, window) if has_index(snapshot, plan.source) else None
     portions = snapshot.kept_versions(plan, window, records)
-    parts = [spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)]
+    parts = [decoded(spans) for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)]
     found = pl.concat(parts, how="diagonal")
     return found if every_backfill else snapshot.without_later_backfill(plan.source, found)
 

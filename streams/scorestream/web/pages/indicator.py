@@ -77,6 +77,7 @@ def indicator_page(
 ) -> Response:
     span = PageRange(first, last, seen)
     with visitor.site.snapshot() as served:
+        served.shares_deltas = True
         snapshot, over_time = served, None
         with span.noting():
             snapshot = varied(served, name, variation.frequency, variation.timezone, variation.current)

@@ -52,7 +52,7 @@ def records(
 ) -> Response:
     """As `scorestream records`. `lists` holds the score and the full counts, for a formula those of each component."""
     page = RecordPage(0, listing.size and listing.offset + listing.size, field, top)
-    with variation.snapshot(visitor, indicator, as_reported) as snapshot:
+    with variation.snapshot(visitor, indicator, as_reported, shares_deltas=True) as snapshot:
         d, query = snapshot.definitions, chosen.period_query(visitor, snapshot, indicator, period, series=series)
         lists: Sequence[RecordList | Comparison] = (
             comparisons(snapshot, query, other_period(snapshot, query, compare), page, movement)
@@ -91,7 +91,7 @@ def explanation(
     field: Fields = (),
 ) -> Response:
     """As `scorestream why`: a row for each contribution to the change, and in `records` what moved in and out."""
-    with variation.snapshot(visitor, indicator, as_reported) as snapshot:
+    with variation.snapshot(visitor, indicator, as_reported, shares_deltas=True) as snapshot:
         query = chosen.period_query(visitor, snapshot, indicator, period, by)
         other = other_period(snapshot, query, compare)
         found = why(snapshot, query, other, top=top, page=RecordPage(limit=top, fields=field))
