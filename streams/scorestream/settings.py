@@ -84,7 +84,7 @@ class Settings(BaseSettings):
     log_format: Literal["auto", "plain", "json"] = "auto"
 
     @classmethod
-    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
         """The other sources, which are files, would find nothing and take as long."""
         return sources["init_settings"], sources["env_settings"]
 
