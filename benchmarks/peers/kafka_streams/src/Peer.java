@@ -169,7 +169,7 @@ public class Peer {
 
         try (KafkaStreams streams = new KafkaStreams(builder.build(), config)) {
             // Without a changelog a task that moves loses its state, so reading waits until each thread has its tasks.
-            streams.pause();
+            if (!live) streams.pause();
             streams.start();
             while (!streams.metadataForLocalThreads().stream().allMatch(thread ->
                     thread.threadState().equals("RUNNING") && !thread.activeTasks().isEmpty())) Thread.sleep(20);
