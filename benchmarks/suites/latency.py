@@ -51,8 +51,8 @@ def _kafka_streams(bench: Bench) -> Iterator[Sample]:
     with Watched(command, bench.folder(PEER)) as process:
         bench.fill(topic, tally.passing([live.traffic(1, to_datetime(system_clock()))]))
         process.said(STARTED)
-        measured(HIGH, 20)  # lets the JVM compile its code
         for rate, seconds in ((HIGH, 10), (LOW, 20)):
+            measured(rate, 20)  # lets the JVM compile its code for this rate
             for _ in range(bench.runs):
                 yield from measured(rate, seconds)
             producer.flush()
