@@ -59,7 +59,9 @@ class _Index:
 
 def has_index(snapshot: Snapshot, source: str) -> bool:
     """For a plan that is not served, an index costs as much as the pass that it saves one question."""
-    return _is_served(snapshot, source) or (snapshot.shares_deltas and not isinstance(snapshot, PastSnapshot))
+    if isinstance(snapshot, PastSnapshot):
+        return _is_served(snapshot, source) and snapshot.has_segments(snapshot.generation.plan(source).projection)
+    return _is_served(snapshot, source) or snapshot.shares_deltas
 
 
 def _is_served(snapshot: Snapshot, source: str) -> bool:

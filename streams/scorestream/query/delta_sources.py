@@ -71,7 +71,7 @@ def delta_sources(snapshot: Snapshot, source: str, query: Query) -> Iterator[Del
         work = partial(_computed, snapshot, source, groupings, part, now, every)
         return snapshot.once(("computed", source, groupings, part, every), work)
 
-    if not stored_until and snapshot.shares_deltas and _can_be_shared(plan, elements):
+    if not stored_until and _is_shared(snapshot, plan) and _can_be_shared(plan, elements):
         until = shared_window(snapshot, plan).stop - reads_now
         if shared := range(window.start, min(window.stop, until)):
             yield _shared(snapshot, plan, query, shared, every)
@@ -135,9 +135,14 @@ def _stored(snapshot: Snapshot, plan: Plan, window: range, every_backfill: bool)
     return DeltaSource(plan, window, of, stored=stored)
 
 
+def _is_shared(snapshot: Snapshot, plan: Plan) -> bool:
+    """A table that has been rebuilt since a closing may lack fields which only some of the source's indicators need."""
+    return snapshot.shares_deltas and not plan.by_period and snapshot.keeps(plan.projection)
+
+
 def _can_be_shared(plan: Plan, elements: dict[str, Node]) -> bool:
     """Lists are left out, since their limits are judged for each combination of breakdowns."""
-    return not plan.by_period and all(name in plan.elements and node.type != "list" for name, node in elements.items())
+    return all(name in plan.elements and node.type != "list" for name, node in elements.items())
 
 
 def _shared(snapshot: Snapshot, plan: Plan, query: Query, window: range, every_backfill: bool) -> DeltaSource:
@@ -224,7 +229,9 @@ def _candidates(snapshot: Snapshot, source: str, window: range) -> Records | Non
     plan, build = snapshot.generation.plan(source), snapshot.builds[source]
     if build.plan == plan.fingerprint and (window.stop <= build.scored.horizon or not plan.by_period):
         of = partial(snapshot.stored_deltas, source, window=window)
-    elif has_index(snapshot, source) and snapshot.shares_deltas and _is_in_shared(snapshot, plan, window):
+    elif (
+        has_index(snapshot, source) and _is_shared(snapshot, plan) and window.stop <= shared_window(snapshot, plan).stop
+    ):
         of = partial(shared_deltas, snapshot, source)
     else:  # nothing is at hand that could tell
         return None
@@ -233,7 +240,3 @@ def _candidates(snapshot: Snapshot, source: str, window: range) -> Records | Non
     if len(running(of(plan.caveats), [], MARKS, window)):  # or has an unknown one
         return None
     return candidates(snapshot, source, window)
-
-
-def _is_in_shared(snapshot: Snapshot, plan: Plan, window: range) -> bool:
-    return not plan.by_period and window.stop <= shared_window(snapshot, plan).stop

@@ -42,6 +42,7 @@ from scorestream.storage.builds import Build
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
 from scorestream.storage.levels import EVERY_PERIOD
+from scorestream.storage.lsm.state_store import Thin
 from scorestream.storage.lsm.tree import sweep
 from scorestream.storage.sharding import Records, inside
 from scorestream.storage.state import StateStores, StateView
@@ -206,10 +207,16 @@ class Snapshot:
         """See `with_backfill_of`."""
         return with_backfill_of(self._backfill_start(source), frame) if BACKFILL in frame.columns else frame
 
-    def current_versions(self, projection: Projection) -> Iterator[Versions]:
-        """All that a table has taken in, in at least one portion of whole records."""
+    def current_versions(
+        self, projection: Projection, thin: Thin | None = None, *, coded: bool = False
+    ) -> Iterator[Versions]:
+        """All that a table has taken in, in at least one portion of whole records. See `StateView.portions`."""
         with self.state_view(projection) as view:
-            yield from view.portions(view.touched(0))
+            yield from view.portions(view.touched(0), thin, coded=coded)
+
+    def keeps(self, projection: Projection) -> bool:
+        """Whether the tables have all that it reads. Only a snapshot of the past may find that they have not."""
+        return True
 
     def segments(self, source: str) -> dict[int, list[range]]:
         """By the last segment that the source has scored for them, the key ranges."""

@@ -14,7 +14,8 @@ from scorestream.engine.fingerprint import ENGINE_VERSION
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.plan import Plan
 from scorestream.engine.projection import Projection
-from scorestream.engine.versions import INPUT, OFFSET, Versions
+from scorestream.engine.thinning import thinned
+from scorestream.engine.versions import INPUT, OFFSET, SEGMENT, Versions
 from scorestream.errors import UsageError
 from scorestream.query.query import Query
 from scorestream.query.score_frames import ScoreFrame
@@ -22,6 +23,7 @@ from scorestream.query.snapshot import Snapshot
 from scorestream.query.variants import with_variant
 from scorestream.storage import entered, erasures, generations, inputs, moments, names
 from scorestream.storage.builds import Build, Cursor
+from scorestream.storage.lsm.state_store import Thin
 from scorestream.storage.moments import Moment
 from scorestream.storage.sharding import NUMBERS, Records
 from scorestream.storage.state import StateView
@@ -83,6 +85,13 @@ class PastSnapshot(Snapshot):
                 if self.streams[part.table].type_of(name) != kind:
                     raise UsageError(f"table '{part.table}' no longer keeps '{name}' as it did")
 
+    def keeps(self, projection: Projection) -> bool:
+        try:
+            self.check_kept(projection)
+        except UsageError:
+            return False
+        return True
+
     def doubt(self, tables: Collection[str]) -> str | None:
         """Why their versions may not give what they gave then."""
         for table in sorted(tables):
@@ -97,18 +106,26 @@ class PastSnapshot(Snapshot):
         cutoffs = self.present.once("version cutoffs", lambda: erasures.version_cutoffs(self.connection))
         return max(cutoffs.get(part.table, 0) for part in projection.walk())
 
-    def current_versions(self, projection: Projection) -> Iterator[Versions]:
+    def current_versions(
+        self, projection: Projection, thin: Thin | None = None, *, coded: bool = False
+    ) -> Iterator[Versions]:
         """A rebuilt table has other segments, but its versions still say where in which input they were."""
         offsets = {int(number): offset for number, offset in self.moment.offsets.items()}
         arrived = pl.col(OFFSET) < pl.col(INPUT).replace_strict(offsets, default=-(2**62), return_dtype=pl.Int64)
         rebuilt = self._is_rebuilt(projection)
-        for portion in super().current_versions(projection):
+        known = arrived if rebuilt else pl.col(SEGMENT) <= self.moment.head
+        chosen = (lambda own: thin(own.filter(known))) if thin else None
+        for portion in super().current_versions(projection, chosen, coded=coded):
             yield _filtered(portion, arrived) if rebuilt else portion.through(self.moment.head)
 
     def kept_versions(self, plan: Plan, window: range, records: Records | None = None) -> Iterator[Versions]:
-        if self._is_rebuilt(plan.projection) or self.generation.id != self.moment.generation:
-            return self.current_versions(plan.projection)
+        if not self.has_segments(plan.projection):
+            return self.current_versions(plan.projection, partial(thinned, plan, window), coded=True)
         return super().kept_versions(plan, window, records)
+
+    def has_segments(self, projection: Projection) -> bool:
+        """Whether `segments` still says which of the versions had been scored."""
+        return not self._is_rebuilt(projection) and self.generation.id == self.moment.generation
 
     def _is_rebuilt(self, projection: Projection) -> bool:
         return any(str(self.streams[part.table].id) not in self.moment.erasures for part in projection.walk())
@@ -191,8 +208,7 @@ def at_moment(
         past = PastSnapshot(
             reader, present.connection, then, at, present=present, key=key, moment=moment, closing=closing
         )
-        # A table that has been rebuilt may lack fields which only some of the source's indicators need.
-        past.shares_deltas = present.shares_deltas and then.streams == present.generation.streams
+        past.shares_deltas = present.shares_deltas
         return past
 
     return with_variant(present.once((key, as_defined), made), snapshot.variant)

@@ -44,10 +44,19 @@ def members(snapshot: Snapshot, plan: Plan, query: Query) -> pl.DataFrame:
 def spans_of(snapshot: Snapshot, plan: Plan, period: int, *, every_backfill: bool = False) -> pl.DataFrame:
     """Those that meet the source's own condition in that period."""
     window = range(period, period + 1)
-    records = candidates(snapshot, plan.source, window) if has_index(snapshot, plan.source) else None
-    portions = snapshot.kept_versions(plan, window, records)
-    parts = [decoded(spans) for portion in portions for spans in counted(plan, portion, window, snapshot.run_script)]
-    found = pl.concat(parts, how="diagonal")
+
+    def work() -> pl.DataFrame:
+        records = candidates(snapshot, plan.source, window) if has_index(snapshot, plan.source) else None
+        portions = snapshot.kept_versions(plan, window, records)
+        parts = (spans for portion in portions for spans in counted(plan, portion, window, snapshot.run_script))
+        return pl.concat(map(decoded, parts), how="diagonal")
+
+    # The next page of a list needs the same.
+    slot = ("spans", snapshot.builds[plan.source].id, plan.fingerprint, period)
+    now = snapshot.now if period >= plan.periods.holding(snapshot.now) else None
+    found = snapshot.reader.cache.recall(
+        slot, (now, snapshot.segments(plan.source), snapshot.unscored_heads(plan)), work
+    )
     return found if every_backfill else snapshot.without_later_backfill(plan.source, found)
 
 
