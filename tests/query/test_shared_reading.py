@@ -2,15 +2,18 @@
 
 import pytest
 
+from scorestream.clock import DAY
+from scorestream.pipeline.materialize.closing import close
 from scorestream.query import candidates
 from scorestream.query.cache import Cache
 from scorestream.query.query import Query
-from scorestream.query.records.lists import record_lists
+from scorestream.query.records.lists import RecordPage, record_lists
 from scorestream.query.records.why import why
 from scorestream.query.rows import rows
 from scorestream.query.scores import periods_of
 from scorestream.query.snapshot import Reader, Snapshot
 from scorestream.query.variants import varied
+from scorestream.runtime.operations.undo import set_undone
 from scorestream.storage.lsm.tree import state_folder
 
 DEFINITIONS = """
@@ -93,3 +96,31 @@ def test_a_breakdown_that_is_not_stored_reads_only_the_records_that_may_count(de
         found = rows(snapshot, Query("overdue", range(yesterday, yesterday + 1), ("user",)))
     assert [(row.elements[0].value, row.value) for row in found] == [("bob", 1)]
     assert not passes
+
+
+def test_a_list_is_read_once_for_its_pages_and_follows_changes_and_the_clock(desk, passes):
+    def listed(back, offset=0):
+        with desk.reader.snapshot() as served:
+            snapshot = varied(served, "overdue", "monthly")
+            month = periods_of(snapshot.definitions, "overdue").holding(snapshot.now) - back
+            (found,) = record_lists(snapshot, Query("overdue", range(month, month + 1)), RecordPage(offset))
+            return found.rows["id"].to_list()
+
+    assert (listed(1), listed(0)) == (["1"], ["2"])
+    before = len(passes)
+    assert listed(1, offset=1) == []
+    assert len(passes) == before
+    desk.now += 10 * DAY
+    assert listed(0) == ["2", "3"]
+    desk.collect(HEADER + "5,2024-04-01,open,2024-04-02,c,kim\n")
+    assert listed(1) == ["1", "5"]
+
+
+def test_closed_periods_of_a_rebuilt_table_are_shared_too(desk):
+    close(desk.reader, "2024-05", "ann")
+    desk.collect(HEADER + "5,2024-04-01,open,2024-04-02,c,kim\n2,2024-05-20,closed,2024-06-10 10:00,b,bob\n")
+    desk.collect(HEADER + "6,2024-06-03,open,2024-06-04,c,kim\n")
+    set_undone(desk.store, desk.clock, 3, True)
+    found = by_month(desk.reader, True)
+    assert (found[0], found[3]) == ([1, 1, 1], [1, 3, 2])
+    assert found == by_month(Reader(desk.store, desk.clock), False)
