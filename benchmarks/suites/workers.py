@@ -1,7 +1,8 @@
 """One worker and four on PostgreSQL: their CPU time for the same backlog, and the largest of their state folders."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from benchmarks import live
 from benchmarks.bench import UNTIL, Bench
@@ -29,8 +30,15 @@ def run(bench: Bench) -> Iterator[Sample]:
                 before = sum(worker.now().cpu_seconds for worker in workers)
                 live.scored_everywhere(live.Probes(bench, ours))
                 cpu_seconds = sum(worker.now().cpu_seconds for worker in workers) - before
-            yield Sample(
-                "workers: CPU in all", contender, cpu_seconds, "s", changes, peak_mb=max(one.peak_mb for one in workers)
-            )
-            largest = max(sum(path.stat().st_size for path in folder.rglob("*")) for folder in folders)
+                # Now, because the last worker to stop takes over the others' shards.
+                largest, peak_mb = max(map(_size, folders)), max(worker.peak_mb for worker in workers)
+            yield Sample("workers: CPU in all", contender, cpu_seconds, "s", changes, peak_mb=peak_mb)
             yield Sample("workers: largest state folder", contender, largest / 1e6, "MB", changes)
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # its worker has just replaced it
+            size += path.stat().st_size
+    return size
