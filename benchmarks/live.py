@@ -177,7 +177,7 @@ def latency(
     """So many seconds of `traffic` at most, in which a probe takes the place of one change in each part."""
     changes, probes = size(bench, rate, seconds), Probes(bench, ours)
     parts = [part[1:] for part in in_parts(traffic(changes, probes.now, old), rate)]
-    before, costs = process.now(), Costs(bench, process, ours.folder.name)
+    before = process.now()
     with ThreadPoolExecutor(1) as pool:
         sending = pool.submit(
             send, probes.producer, ours.topic, parts, rate, lambda index: probes.send(index % PARTITIONS)
@@ -185,7 +185,6 @@ def latency(
         probes.wait_for(len(parts))
     sending.result()
     cpu_seconds = process.now().cpu_seconds - before.cpu_seconds
-    yield from costs.so_far(case)
     percentiles = quantiles(probes.delays, n=100, method="inclusive")
     for rank in (50, 99):
         yield Sample(

@@ -24,7 +24,7 @@ def _case(rate: int) -> str:
 
 
 def _ours(bench: Bench) -> Iterator[Sample]:
-    ours = Ours(bench, bench.topic("live"))
+    ours, producer = Ours(bench, bench.topic("live")), bench.producer()
     ours.definitions["tables"]["incident"]["topics"].append(bench.incidents(bench.changes))
     ours.catch_up("latency", bench.changes)
     with ours.start() as process:
@@ -32,9 +32,14 @@ def _ours(bench: Bench) -> Iterator[Sample]:
         yield live.lone_change(bench, ours, "latency, a lone change")
         yield from live.idle(bench, ours, "idle")
         # The low rate goes first, so that it is not charged with tidying up after the high one.
-        for rate, seconds in ((LOW, 60), (HIGH, 10)):  # a minute takes in a compaction
+        for rate, seconds in ((LOW, 40), (HIGH, 10)):  # the first takes in a compaction
             for _ in range(bench.runs):
-                yield from live.latency(bench, ours, process, _case(rate), rate=rate, seconds=seconds)
+                # Apart from the probes, whose reader keeps a core busy and so slows the worker.
+                traffic = live.traffic(live.size(bench, rate, seconds), to_datetime(system_clock()))
+                parts, costs = live.in_parts(traffic, rate), live.Costs(bench, process, ours.folder.name)
+                live.send(producer, ours.topic, parts, rate)
+                yield from costs.so_far(_case(rate))
+                yield from live.latency(bench, ours, process, _case(rate), rate=rate)
 
 
 def _kafka_streams(bench: Bench) -> Iterator[Sample]:

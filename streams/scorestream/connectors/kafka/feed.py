@@ -23,7 +23,7 @@ from scorestream.settings import Settings
 log = logging.getLogger(__name__)
 
 MOST_MESSAGES = 50_000
-MOST_BYTES = 48 << 20
+MOST_BYTES = 128 << 20
 _QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 2_000  # few enough to stay in the processor's cache
 _LINGER, _LEAST_LINGER = 0.05, 0.005  # seconds that a message may wait for others: in a backlog, and otherwise

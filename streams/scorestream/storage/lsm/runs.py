@@ -197,7 +197,8 @@ def _texts(places: pl.Series, parts: Sequence[Taken]) -> pl.Series:
         ]
         return Codebook().code(pl.concat(texts).alias(name))
     bases = np.repeat(sizes.cumsum(dtype=np.uint32) - sizes, [len(part.rows) for part in parts])
-    return Codebook().code(pl.concat(dictionaries).alias(name)).rechunk()[places + pl.Series(bases)]
+    used, places = _renumbered(places + pl.Series(bases))
+    return Codebook().code(pl.concat(dictionaries).alias(name)[used]).rechunk()[places]
 
 
 def _named(arrays: Arrays, start: str) -> dict[str, pl.Series]:
@@ -216,11 +217,16 @@ def _narrowed(column: pl.Series) -> pl.Series:
 
 def _used(coded: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The texts that the column has, and each row's place among them."""
-    codes = coded.to_physical()
+    used, places = _renumbered(coded.to_physical())
+    return used.cat.to(coded.dtype).cast(pl.String), places.shrink_dtype()
+
+
+def _renumbered(codes: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct codes in order, and each row's place among them."""
     given = (codes.drop_nulls() if codes.has_nulls() else codes).to_numpy()
     is_used = np.zeros(int(given.max(initial=0)) + 1, bool)
     is_used[given] = True
-    used = np.flatnonzero(is_used).astype(np.uint32)
+    used = np.flatnonzero(is_used)
     if len(used) < len(is_used):
-        codes = pl.Series(coded.name, is_used.cumsum(dtype=np.uint32) - is_used)[codes]
-    return pl.Series(used).cat.to(coded.dtype).cast(pl.String), codes.shrink_dtype()
+        codes = pl.Series(codes.name, is_used.cumsum(dtype=np.uint32) - is_used)[codes]
+    return rows_at(used), codes
