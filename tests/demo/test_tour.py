@@ -8,6 +8,8 @@ import subprocess
 import sys
 from itertools import islice
 
+import pytest
+
 from scorestream.local.broker import free_port
 from scorestream.local.demo.tour import todays_changes
 from tests.support.desk import instant
@@ -36,6 +38,7 @@ def test_the_live_changes_are_dated_today_and_not_in_the_future():
     assert "2026-03-17 00:00:00" <= min(times) < max(times) <= "2026-03-17 06:00:00"
 
 
+@pytest.mark.slow
 def test_sigterm_ends_the_live_demo_and_leaves_nothing_behind(tmp_path):
     port = free_port()
     env = {"SCORESTREAM_HTTP": f"127.0.0.1:{port}", "TMPDIR": str(tmp_path), "PATH": "", "JAVA_HOME": ""}

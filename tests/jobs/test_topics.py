@@ -222,6 +222,7 @@ def test_catching_up_needs_every_role(site):
         site.run()
 
 
+@pytest.mark.slow
 def test_a_reader_sees_only_whole_results_through_a_recollection_that_is_killed(site, tmp_path, cli):
     """Traffic is dated a day after the backlog. So the backlog's day has one right answer under each definition."""
     sent = [ticket(str(n), team="ab"[n % 2], site="xxy"[n % 3]) for n in range(6000)]

@@ -66,7 +66,7 @@ def test_a_breakdown_by_a_unique_id_takes_room_for_each_change(tmp_path):
         assert stored_bytes() < 230_000
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def test_sharing_changes_nothing_that_is_read(tmp_path, monkeypatch, request, database):
     url = request.getfixturevalue("postgres_url") if database == "postgresql" else None
     (tmp_path / "plain").mkdir()

@@ -141,6 +141,7 @@ def test_the_indicators_of_history_and_tasks(tmp_path):
 
 
 @pytest.mark.skipif(not EXPORTS.exists(), reason="needs ServiceNow's demo incidents")
+@pytest.mark.slow
 def test_a_real_export_scores_like_a_plain_count(tmp_path):
     records = json.loads((EXPORTS / "incident.json").read_text())["records"]
     with Desk(tmp_path, pack_text("servicenow-incident"), now="2024-12-01") as desk:

@@ -157,7 +157,7 @@ def _holds(rows, earlier):
     return bool(earlier) and all(any(old.items() <= row.items() for row in rows) for old in earlier)
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("database", [pytest.param("sqlite", marks=pytest.mark.slow), "postgresql"])
 def test_a_store_stays_whole_and_is_rebuilt_by_the_first_run(database, release, kafka_settings, request, tmp_path, cli):
     topic, url = unique(), request.getfixturevalue("postgres_url") if database == "postgresql" else None
     site = Site(tmp_path, cli, url, topic)

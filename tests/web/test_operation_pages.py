@@ -200,6 +200,7 @@ def test_an_open_page_warns_once_no_worker_has_read_for_a_minute(page, desk, cli
     refresh_until(page, page.get_by_text("Scores are stale").is_hidden)
 
 
+@pytest.mark.slow
 def test_signing_in_behind_a_tls_proxy_with_two_servers(browser, locked_desk):
     desk = locked_desk
     with ExitStack() as stack:

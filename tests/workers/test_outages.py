@@ -17,6 +17,7 @@ from tests.support.workers import running
 from tests.workers.site import readiness
 
 
+@pytest.mark.slow
 def test_a_broker_that_is_away_is_waited_for(site_of, own_broker, postgres_url):
     site = site_of(Settings(brokers=own_broker.address, name=unique(), broker_timeout=60), postgres_url)
     site.send()

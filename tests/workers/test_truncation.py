@@ -4,6 +4,7 @@ import shutil
 from contextlib import ExitStack
 
 import orjson
+import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from scorestream.connectors.kafka.config import client_config
@@ -47,6 +48,7 @@ def _ticket(key):
     return orjson.dumps({"id": key, "at": f"{ON}T10:00:00Z"})
 
 
+@pytest.mark.slow
 def test_a_broker_restored_from_a_copy_stops_the_table_until_it_is_resumed(own_broker, tmp_path):
     settings, data = Settings(brokers=own_broker.address, broker_timeout=60), own_broker.data / "kafka"
     with ExitStack() as stack:

@@ -27,7 +27,7 @@ MOST_BYTES = 128 << 20
 _QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 2_000  # few enough to stay in the processor's cache
 _LINGER, _LEAST_LINGER = 0.05, 0.005  # seconds that a message may wait for others: in a backlog, and otherwise
-_BACKLOG = 20_000  # messages in a batch, after which the next is not put off
+_BACKLOG = 10_000  # messages in a batch, after which the next is not put off
 _REFRESH = 2.0  # seconds between calls of `starts`
 
 
@@ -70,7 +70,7 @@ class Feed(Generic[Context]):
         """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet.
 
         A small batch costs nearly as much as a large one. So with `wanted` it also reads on until the commit interval
-        has passed since the last batch.
+        has passed since the last batch. A larger batch takes longer to score, so less of the interval follows it.
 
         Unless it is `patient`, it waits only a moment for a first message, so that one thread can serve several feeds.
         """
@@ -93,7 +93,7 @@ class Feed(Generic[Context]):
                 break
         if read.is_empty or self._rewinding:
             return None
-        self._not_before = time.monotonic() + (self._settings.commit_interval if read.count < _BACKLOG else 0)
+        self._not_before = time.monotonic() + self._settings.commit_interval * max(0, 1 - read.count / _BACKLOG)
         batch = read.batch(self._context, self._next)
         self._next |= {partition: span.stop for partition, span in batch.extent.spans.items()}
         return batch
