@@ -67,7 +67,9 @@ def measured(bench: Bench, given: Filled, changes: int) -> Iterator[Sample]:
         with ours.start() as process:
             live.scored_once(bench, ours)
             yield so_far("restart", process)
-            yield from live.latency(bench, ours, process, f"{name}: latency", given.old)
+            # The first changes have each state file checked, which reads all of it.
+            for case in ("latency after a start", "latency"):
+                yield from live.latency(bench, ours, process, f"{name}: {case}", given.old)
     shutil.rmtree(ours.state, ignore_errors=True)
     with ours.start() as process:
         live.scored_once(bench, ours)
@@ -75,6 +77,7 @@ def measured(bench: Bench, given: Filled, changes: int) -> Iterator[Sample]:
     ours.narrow_sources()
     with ours.start() as process:
         live.scored_once(bench, ours)
-        yield from live.latency(bench, ours, process, f"{name}: latency in a rebuild", given.old)
+        for case in ("latency as a rebuild starts", "latency in a rebuild"):
+            yield from live.latency(bench, ours, process, f"{name}: {case}", given.old)
         process.said("Serving generation")
         yield so_far("rebuild, with that traffic", process)
