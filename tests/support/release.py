@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
+import zipfile
 from pathlib import Path
 
 from tests.support.cli import Result
@@ -23,13 +23,13 @@ print(json.dumps([run_cli(*command) for command in json.loads(sys.argv[1])]))
 
 class Release:
     def __init__(self, folder):
-        command = ["git", "archive", COMMIT, "streams", "topics", "tests/support/cli.py"]
+        command = ["git", "archive", "--format=zip", COMMIT, "streams", "topics", "tests/support/cli.py"]
         try:
             archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=True).stdout
         except (OSError, subprocess.CalledProcessError):
             skip_or_fail(f"this needs git, and a clone whose history has commit {COMMIT}")
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
+        with zipfile.ZipFile(io.BytesIO(archive)) as files:
+            files.extractall(folder)
         (folder / "tests/__init__.py").touch()
         self._folder = folder
 

@@ -36,6 +36,5 @@ def changed_periods(plan: Plan, delta_log: pl.DataFrame) -> list[range]:
 def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """An odd hash of each, by SplitMix64. Polars does not promise that sums of its own hashes seldom collide."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        numbers = (numbers ^ (numbers >> shift)) * factor
-    mixed: NDArray[np.uint64] = (numbers ^ (numbers >> 31)) | 1
-    return mixed
+        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
+    return (numbers ^ (numbers >> np.uint64(31))) | np.uint64(1)
