@@ -74,7 +74,12 @@ def test_two_workers_and_a_kill_in_each_stage_double_and_lose_nothing(tmp_path, 
             holder.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
         workers, watcher = {name: start(name) for name in ("one", "two")}, connect(autocommit=True)
         groups, group = AdminClient({"bootstrap.servers": settings.brokers}), settings.group("control-indicators")
-        until(lambda: len(groups.describe_consumer_groups([group])[group].result().members) == 2)
+
+        def both_have_joined():
+            described = groups.describe_consumer_groups([group])[group]
+            return not described.exception() and len(described.result().members) == 2  # a new broker refuses at first
+
+        until(both_have_joined)
         run = begin_run(desk.reader).run.id
         for table, holder in locks.items():
             (name,) = until(lambda table=table: watcher.execute(BLOCKED, [table]).fetchone())
