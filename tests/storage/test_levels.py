@@ -14,6 +14,7 @@ from scorestream.engine.plan import PERIOD, ROWS, Plan
 from scorestream.engine.totals import running
 from scorestream.pipeline import compact, score
 from scorestream.pipeline.steps import Steps
+from scorestream.query import stored_deltas
 from scorestream.query.cache import Cache
 from scorestream.query.limit_use import limit_use
 from scorestream.query.stored_deltas import StoredDeltas
@@ -58,7 +59,7 @@ def grouping(tmp_path):
             blocks=blocks,
             adding=adding,
             commit=lambda rewrite: aggregates.replace(connection, build, [rewrite]),
-            stored=lambda: StoredDeltas(connection, cache, plan, build),
+            stored=lambda live=NEVER: StoredDeltas(connection, cache, plan, build, live),
         )
 
 
@@ -71,7 +72,8 @@ def sums(frame, window):
     return sorted(running(frame, TEAM, ROWS, window).rows())
 
 
-def test_any_window_has_the_sums_of_all_that_was_added(grouping):
+def test_any_window_has_the_sums_of_all_that_was_added(grouping, monkeypatch):
+    monkeypatch.setattr(stored_deltas, "_WORTH_TOTALLING", 5)
     random, added = np.random.default_rng(0), [deltas([0], [NEVER])]
     grouping.commit(grouping.adding(added[0]))
     for turn in range(24):
@@ -81,7 +83,8 @@ def test_any_window_has_the_sums_of_all_that_was_added(grouping):
         assert grouping.commit(grouping.adding(added[-1]))
         start = int(random.integers(turn * 8 + 1))
         for window in (range(start, start + 1), range(start, start + 40)):
-            assert sums(grouping.stored().during(TEAM, window), window) == sums(pl.concat(added), window)
+            for live in (NEVER, start, start // 2):  # the cache outlasts the present period
+                assert sums(grouping.stored(live).during(TEAM, window), window) == sums(pl.concat(added), window)
     assert Levels(grouping.blocks()).height >= 3
     assert (
         pl.concat(grouping.stored().summaries(TEAM, "all", lambda some: some))

@@ -1,7 +1,7 @@
 """Compaction: totals the delta log into blocks for each grouping, and merges small segments, to keep reads short."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -22,7 +22,7 @@ from scorestream.storage import aggregates, archive, archive_frames, builds, gen
 from scorestream.storage.aggregates import DELTA_LOG, Block, Rewrite
 from scorestream.storage.database import Store
 from scorestream.storage.generations import Generation
-from scorestream.storage.levels import BY_PERIOD, Levels
+from scorestream.storage.levels import BY_PERIOD, Levels, by_grouping, stacked
 from scorestream.storage.merging import Merger
 
 _MANY_BLOCKS, _MANY_SMALL_BLOCKS = 16, 128  # compacting costs about as much for a few rows as for thousands
@@ -63,13 +63,14 @@ def _is_long(delta_log: list[Block], at_rest: bool) -> bool:
 def _compact_build(store: Store, generation: Generation, source: str) -> bool:
     plan, number = generation.plan(source), generation.builds[source]
     with store.read() as connection:
-        build, blocks = builds.every(connection, [number]).get(number), _by_grouping(connection, number)
+        build = builds.every(connection, [number]).get(number)
+        blocks = by_grouping(aggregates.contents(connection, number))
         if not build or build.plan != plan.fingerprint or not (waiting := blocks[DELTA_LOG]):
             return False
         sums = accumulate((block.rows for block in waiting), initial=0)
         taken = [block for block, before in zip(waiting, sums, strict=False) if before < _ROWS_AT_ONCE]
         codebook, rewrites = Codebook(), [Rewrite(DELTA_LOG, waiting, taken, [])]
-        delta_log = pl.concat(map(codebook.code_frame, aggregates.read_as_stored(connection, taken)))
+        delta_log = stacked(aggregates.read_as_stored(connection, taken), codebook)
         runaway = set(build.runaway)
         limits = {dimension(name): element_limit(generation.definitions, name) for name in plan.elements}
         # A breakdown's own grouping comes before those that add a dimension to it.
@@ -120,13 +121,6 @@ def _rewrite(store: Store, build: int, grouping: Grouping, work: Callable[[Merge
         with store.write() as connection:
             if aggregates.replace(connection, build, [rewrite]):
                 return
-
-
-def _by_grouping(connection: sa.Connection, build: int) -> dict[Grouping, list[Block]]:
-    found = defaultdict(list)
-    for block in aggregates.contents(connection, build):
-        found[block.grouping].append(block)
-    return found
 
 
 def _runs_away(connection: sa.Connection, blocks: list[Block], new: pl.DataFrame, name: str, limit: int) -> bool:

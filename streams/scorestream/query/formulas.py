@@ -19,12 +19,11 @@ from scorestream.query.score_frames import ScoreFrame, Status, aligned, period_r
 def formula_frame(formula: Formula, parts: Mapping[Component, ScoreFrame]) -> ScoreFrame:
     """The score frames are of one window. The formula has each cell that one of them has."""
     frames = list(parts.values())
-    own = frames[0].periods.select(PERIOD)
-    own = own.with_columns(_evaluated(formula, {part: frame.periods[VALUE] for part, frame in parts.items()}))
+    own = _evaluated(formula, {part: frame.periods[VALUE] for part, frame in parts.items()})
     status = pl.max_horizontal(frame.periods[STATUS] for frame in frames)
     refusals = (pl.when(frame.periods[STATUS] == Status.WITHHELD).then(frame.periods[REASON]) for frame in frames)
     reason = pl.coalesce(*refusals, _all_reasons(frames))
-    periods = period_rows(own, pl.col(VALUE), 0, status, reason)
+    periods = period_rows(pl.DataFrame([frames[0].periods[PERIOD], own]), pl.col(VALUE), 0, status, reason)
 
     if not (listed := {part: frame.cells for part, frame in parts.items() if frame.cells is not None}):
         return ScoreFrame(periods)

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from scorestream.engine.numbering import Numbers, as_elements, begins, replaced, rows_at, sorting
+from scorestream.engine.numbering import Numbers, as_elements, begins, replaced, rows_at, sorting, without
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.running_sums import slots_of
 from scorestream.engine.totals import COUNT, VALUE
@@ -39,7 +39,7 @@ class ScoreFrame:
 
     @property
     def dimensions(self) -> list[str]:
-        return [] if self.cells is None else self.cells.drop(PERIOD, VALUE, COUNT).columns
+        return [] if self.cells is None else [name for name in self.cells.columns if name not in _PERIODS]
 
     def estimated_size(self) -> float:
         return self.periods.estimated_size() + (0 if self.cells is None else self.cells.estimated_size())
@@ -60,7 +60,7 @@ class ScoreFrame:
     def shown(self) -> "ScoreFrame":
         """Without absent periods, and without the scores of withheld ones. It is not to be worked on further."""
         own = self.periods[STATUS]
-        if (own < Status.WITHHELD).all():
+        if own.to_numpy().max(initial=0) < Status.WITHHELD:
             return self
         periods = self.periods.with_columns(pl.when(own < Status.WITHHELD).then(pl.col(VALUE, COUNT)))
         cells = None if self.cells is None else self.cells.filter(self.at(STATUS, self.cells) < Status.WITHHELD)
@@ -85,10 +85,10 @@ class ScoreFrame:
 
 def aligned(listed: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Numbers]]:
     """The distinct cells among those of several frames, without scores, and for each frame where its own are."""
-    cells = pl.concat(one.drop(VALUE, COUNT) for one in listed)
+    cells = pl.concat(without(one, VALUE, COUNT) for one in listed)
     periods = cells[PERIOD].to_numpy()
     window = range(periods.min(), periods.max() + 1) if len(cells) else range(0)
-    order, slots = sorting(slots_of(cells, cells.drop(PERIOD).columns, window))
+    order, slots = sorting(slots_of(cells, without(cells, PERIOD).columns, window))
     positions, distinct = np.empty_like(order), begins(slots)
     positions[order] = distinct.cumsum() - 1
     return cells[rows_at(order[distinct])], np.split(positions, np.cumsum([len(one) for one in listed[:-1]], dtype=int))
@@ -107,9 +107,8 @@ def period_rows(
 ) -> pl.DataFrame:
     """A score frame's `periods`, from a frame with a row for each."""
     status = status_of(Status.ABSENT) if status is None else status
-    return frame.select(PERIOD, **{VALUE: value, COUNT: count, STATUS: status, REASON: reason}).cast(
-        pl.Schema(_PERIODS)
-    )
+    given = (one if isinstance(one, pl.Expr) else pl.lit(one) for one in (pl.col(PERIOD), value, count, status, reason))
+    return frame.select(one.cast(dtype).alias(name) for one, (name, dtype) in zip(given, _PERIODS.items(), strict=True))
 
 
 def absent(window: range) -> ScoreFrame:

@@ -52,7 +52,8 @@ def _by_element(frame: pl.DataFrame, query: Query, breakdown: str, elements: Cat
     name, wanted = dimension(breakdown), chosen(query, breakdown, elements)
     if listed := frame.schema[name] == pl.List:
         frame = frame.with_row_index(_ROW).explode(name, empty_as_null=True, keep_nulls=True)
-    frame = frame.with_columns(allowed_only(name, elements))
+    if elements.allowed is not None:
+        frame = frame.with_columns(allowed_only(name, elements))
     if listed:  # a list is Unmatched only if none of its values is an element
         frame = frame.filter(pl.col(name).is_not_null() | pl.col(name).is_null().all().over(_ROW))
     if query.children and elements.parents and breakdown in query.by:

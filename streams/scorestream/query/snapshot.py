@@ -170,6 +170,9 @@ class Snapshot:
 
     def cutoff(self, indicator: str) -> int | None:
         """It has no score for a period that starts before this instant: by its own cutoff, its build's or a table's."""
+        return self.once(("cutoff", indicator), partial(self._cutoff, indicator))
+
+    def _cutoff(self, indicator: str) -> int | None:
         own, by_table = self._cutoffs
         source = self.definitions.indicators[indicator].source
         tables = (part.table for part in self.generation.plan(source).projection.walk()) if source else ()
@@ -275,9 +278,10 @@ class Snapshot:
 
     def _stored(self, source: str) -> StoredDeltas:
         plan, build, instead = self.generation.plan(source), self.builds[source], None
+        live = plan.periods.holding(self.now)
         if build.plan != plan.fingerprint:  # another release made its blocks, or this is a variant
-            window = range(plan.periods.holding(self.now) + 1)
+            window = range(live + 1)
             version = (plan.fingerprint, window, self.segments(source))
             work = partial(self.computed_deltas, plan, window)
             instead = self.reader.cache.recall(("unstored", build.id), version, work)
-        return StoredDeltas(self.connection, self.reader.cache, plan, build.id, instead)
+        return StoredDeltas(self.connection, self.reader.cache, plan, build.id, live, instead)

@@ -9,15 +9,26 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.deltas import net, roll_up
-from scorestream.engine.numbering import Codebook, decoded
+from scorestream.engine.numbering import Codebook, decoded, replaced
 from scorestream.engine.plan import PERIOD, Grouping, Plan
 from scorestream.engine.spans import BACKFILL
 from scorestream.query.cache import Cache
 from scorestream.storage import aggregates
 from scorestream.storage.aggregates import DELTA_LOG, Block
-from scorestream.storage.levels import BY_PERIOD, EVERY_PERIOD, RECENT, Levels, PeriodRange, divided
+from scorestream.storage.levels import (
+    BY_PERIOD,
+    EVERY_PERIOD,
+    RECENT,
+    Levels,
+    PeriodRange,
+    by_grouping,
+    divided,
+    stacked,
+)
 
 _T = TypeVar("_T")
+
+_WORTH_TOTALLING = 1_000  # rows of a block
 
 
 class _RolledUp(NamedTuple):
@@ -36,6 +47,7 @@ class StoredDeltas:
     cache: Cache
     plan: Plan
     build: int
+    live: int  # the present period
     instead: pl.DataFrame | None = None  # a delta log to be read in place of the blocks
     start: int | None = None  # if given, only the backfills of records first seen in this period count
     _levels: dict[Grouping, Levels] = field(default_factory=dict)
@@ -47,8 +59,13 @@ class StoredDeltas:
         """
         ranges = self._levels_of(grouping).ranges(BY_PERIOD, window) if window else []
         parts = [self._opening(grouping, one.periods.start) for one in ranges[:1] if one.periods.start]
-        parts += [self._read(grouping, BY_PERIOD, *one) for one in ranges if one.blocks]
-        found = self._stacked(grouping, [*parts, *self._unsorted(grouping)])
+        if window.start >= self.live:
+            blocks = [*(block for one in ranges for block in one.blocks), *self._levels_of(grouping).recent]
+            parts += [*map(self._from_live, blocks), *self._uncompacted(grouping)]
+        else:
+            parts += [self._read(grouping, BY_PERIOD, *one) for one in ranges if one.blocks]
+            parts += self._unsorted(grouping)
+        found = self._stacked(grouping, parts)
         return with_backfill_of(self.start, _before(window.stop, found))
 
     def portions(self, grouping: Grouping, window: range) -> list[range]:
@@ -71,13 +88,16 @@ class StoredDeltas:
             yield self.cache.recall(own, version, partial(summary, one, more))
 
     @cached_property
+    def _blocks(self) -> dict[Grouping, list[Block]]:
+        return by_grouping(aggregates.contents(self.connection, self.build) if self.instead is None else ())
+
+    @property
     def _log(self) -> list[Block]:
-        return aggregates.contents(self.connection, self.build, [DELTA_LOG])
+        return self._blocks[DELTA_LOG]
 
     def _levels_of(self, grouping: Grouping) -> Levels:
         if grouping not in self._levels:
-            own = aggregates.contents(self.connection, self.build, [grouping]) if self.instead is None else []
-            self._levels[grouping] = Levels(own)
+            self._levels[grouping] = Levels(self._blocks[grouping])
         return self._levels[grouping]
 
     def _opening(self, grouping: Grouping, start: int) -> pl.DataFrame:
@@ -89,16 +109,31 @@ class StoredDeltas:
 
         return self.cache.recall(("opening", self.build, grouping, start), needed, work)
 
+    def _from_live(self, block: Block) -> pl.DataFrame:
+        """The block with its past totalled, since the present period is read again and again."""
+
+        def work() -> pl.DataFrame:
+            (deltas,) = aggregates.read_as_stored(self.connection, [block])
+            if block.rows >= _WORTH_TOTALLING:
+                periods = deltas[PERIOD].to_numpy()
+                deltas = net([replaced(deltas, pl.Series(PERIOD, periods * (periods >= self.live)))], block.grouping)
+            return decoded(deltas)[self._columns(block.grouping)]
+
+        return self.cache.recall(("from live", block.id), self.live, work)
+
     def _unsorted(self, grouping: Grouping) -> list[pl.DataFrame]:
         """Those of level 0 and of the delta log, which may be of any periods."""
-        if self.instead is not None:
-            return [roll_up(self.instead, grouping, self.plan.groupings[grouping])]
         recent = self._levels_of(grouping).recent
         found = [self._read(grouping, RECENT, EVERY_PERIOD, recent)] if recent else []
-        if self._log:
-            slot = ("log", self.build, grouping)
-            found.append(self.cache.recall(slot, self._log, partial(self._rolled_up, grouping, slot)).deltas)
-        return found
+        return [*found, *self._uncompacted(grouping)]
+
+    def _uncompacted(self, grouping: Grouping) -> list[pl.DataFrame]:
+        if self.instead is not None:
+            return [roll_up(self.instead, grouping, self.plan.groupings[grouping])]
+        if not self._log:
+            return []
+        slot = ("log", self.build, grouping)
+        return [self.cache.recall(slot, self._log, partial(self._rolled_up, grouping, slot)).deltas]
 
     def _rolled_up(self, grouping: Grouping, slot: Hashable) -> _RolledUp:
         """It goes on from the last result, unless some of that has been compacted."""
@@ -114,7 +149,7 @@ class StoredDeltas:
         """All groupings mostly ask for the same."""
 
         def work() -> pl.DataFrame:
-            return pl.concat(map(Codebook().code_frame, aggregates.read_as_stored(self.connection, blocks)))
+            return stacked(aggregates.read_as_stored(self.connection, blocks), Codebook())
 
         return self.cache.recall(("log", self.build, blocks[0].id), blocks, work)
 
@@ -123,8 +158,10 @@ class StoredDeltas:
         return self.cache.recall(slot, blocks, lambda: pl.concat(self._decoded(grouping, blocks), rechunk=True))
 
     def _decoded(self, grouping: Grouping, blocks: list[Block]) -> list[pl.DataFrame]:
-        columns = [*self.plan.stored(grouping), PERIOD, *sorted(self.plan.groupings[grouping])]
-        return [frame[columns] for frame in aggregates.read(self.connection, blocks)]
+        return [frame[self._columns(grouping)] for frame in aggregates.read(self.connection, blocks)]
+
+    def _columns(self, grouping: Grouping) -> list[str]:
+        return [*self.plan.stored(grouping), PERIOD, *sorted(self.plan.groupings[grouping])]
 
     def _stacked(self, grouping: Grouping, frames: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(frames) if frames else self.plan.no_deltas(grouping)

@@ -51,6 +51,9 @@ _SPANS = sa.select(spans.c.log, spans.c.start, spans.c.stop).where(spans.c.form 
 _SPANS_AMONG = _SPANS.where(spans.c.log.in_(sa.bindparam("inputs")))
 _SPAN = [spans.c[name] == sa.bindparam(f"its_{name}") for name in ("form", "log", "start")]
 _EXTEND, _REMOVE, _ADD_BLOCK = spans.update().where(*_SPAN), spans.delete().where(*_SPAN), blocks.insert()
+_BLOCK = [column == sa.bindparam(column.name) for column in blocks.primary_key]
+_DATA, _REMOVE_BLOCK = sa.select(blocks.c.data).where(*_BLOCK), blocks.delete().where(*_BLOCK)
+_SMALL = sa.select(*blocks.c["form", "number", "file", "rows"]).where(_IS_SMALL).order_by(*blocks.primary_key)
 
 
 @dataclass(frozen=True)
@@ -127,18 +130,17 @@ def blocks_of(connection: sa.Connection, among: Iterable[int]) -> list[Block]:
 
 
 def data_of(connection: sa.Connection, block: Block) -> bytes:
-    return bytes(connection.execute(sa.select(blocks.c.data).where(*_at(block))).scalar_one())
+    return bytes(connection.execute(_DATA, {"form": block.form, "number": block.number}).scalar_one())
 
 
 def find_data(connection: sa.Connection, form: int, number: int) -> bytes | None:
-    data: bytes | None = connection.scalar(sa.select(blocks.c.data).filter_by(form=form, number=number))
+    data: bytes | None = connection.scalar(_DATA, {"form": form, "number": number})
     return data
 
 
 def small_blocks(connection: sa.Connection) -> list[Block]:
     """Those of topics that have at most SMALL_BYTES, by form and in order."""
-    query = sa.select(*blocks.c["form", "number", "file", "rows"]).where(_IS_SMALL)
-    return [Block(*row) for row in connection.execute(query.order_by(blocks.c.form, blocks.c.number))]
+    return list(map(Block._make, connection.execute(_SMALL).all()))
 
 
 def kind_of(connection: sa.Connection, form: int) -> Kind:
@@ -150,12 +152,7 @@ def replace(connection: sa.Connection, old: Mapping[Block, bytes], new: Packed) 
     """Puts one block, or none if it is empty, in place of some of a form. False if their data has changed since."""
     if any(find_data(connection, block.form, block.number) != data for block, data in old.items()):
         return False
-    for block in old:
-        connection.execute(blocks.delete().where(*_at(block)))
+    connection.execute(_REMOVE_BLOCK, [{"form": block.form, "number": block.number} for block in old])
     if new.rows:
         connection.execute(blocks.insert(), max(old)._asdict() | new._asdict())
     return True
-
-
-def _at(block: Block) -> tuple[sa.ColumnElement[bool], ...]:
-    return blocks.c.form == block.form, blocks.c.number == block.number

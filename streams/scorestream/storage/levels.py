@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from scorestream.engine.numbering import rows_at, sorting
+from scorestream.engine.numbering import Codebook, rows_at, sorting
 from scorestream.engine.periods import NEVER
-from scorestream.engine.plan import PERIOD
+from scorestream.engine.plan import PERIOD, Grouping
 from scorestream.storage.aggregates import Block
 
 RECENT, BY_PERIOD = 0, 1
@@ -58,6 +58,29 @@ class Levels:
             (above,) = self.ranges(level := level + 1, range(start - 1, start))
             yield above.blocks, start
             start = above.periods.start
+
+
+def by_grouping(blocks: Iterable[Block]) -> defaultdict[Grouping, list[Block]]:
+    found = defaultdict(list)
+    for block in blocks:
+        found[block.grouping].append(block)
+    return found
+
+
+def stacked(frames: Sequence[pl.DataFrame], codebook: Codebook) -> pl.DataFrame:
+    """Blocks as they are stored, as one frame with coded texts.
+
+    It is in one piece, since a query on the hundred pieces of a delta log takes several times as long.
+    """
+    columns = []
+    for first, *others in zip(*(frame.get_columns() for frame in frames), strict=True):
+        is_text = isinstance(first.dtype, pl.String | pl.Categorical)
+        column = codebook.code(first) if is_text else first
+        dtype = column.dtype
+        for other in others:
+            column.append(other.cast(dtype) if is_text else other)
+        columns.append(column.rechunk())
+    return pl.DataFrame(columns)
 
 
 def divided(deltas: pl.DataFrame, starts: Sequence[int]) -> Iterator[pl.DataFrame | None]:

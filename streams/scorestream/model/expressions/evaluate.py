@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -66,10 +67,17 @@ def to_polars(node: Node) -> pl.Expr:
 def compute(node: Node, frame: pl.DataFrame) -> pl.Series:
     """Each row's value, one operation at a time: Polars takes seconds to plan a formula 200 levels deep."""
     if isinstance(node, Call):
-        inner = {f"::{index}": compute(arg, frame) for index, arg in enumerate(node.args) if isinstance(arg, Call)}
+        inner = [
+            compute(arg, frame).alias(f"::{index}") for index, arg in enumerate(node.args) if isinstance(arg, Call)
+        ]
         args = (Field(f"::{index}", arg.type) if isinstance(arg, Call) else arg for index, arg in enumerate(node.args))
-        node, frame = replace(node, args=tuple(args)), frame.with_columns(**inner)
-    return frame.with_columns(to_polars(node).alias("::result"))["::result"]
+        node, frame = replace(node, args=tuple(args)), frame.hstack(inner)
+    return frame.with_columns(_as_result(node))["::result"]
+
+
+@lru_cache(maxsize=1024)
+def _as_result(node: Node) -> pl.Expr:
+    return to_polars(node).alias("::result")
 
 
 def _is_instant(node: Node) -> bool:

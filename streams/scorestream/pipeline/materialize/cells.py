@@ -25,7 +25,6 @@ EMPTY = "[]"
 PART_BYTES = 500_000  # with the longest cell on top, this stays under the megabyte that Kafka takes by default
 
 _WORTH_COMPRESSING = 1_000  # bytes
-_AS_KEY = pl.struct(pl.col("k").fill_null("")).struct.json_encode().str.slice(5).str.head(-1) + ":"
 _FINITE = pl.when(pl.col(VALUE).is_finite()).then(pl.when(pl.col(VALUE) == 0).then(0.0).otherwise(VALUE))
 _AS_NUMBER = _FINITE.cast(pl.String).str.strip_suffix(".0").fill_null("null")
 _WITH_COUNT = re.compile(r'(?:^|(?<=":))"([-+.0-9eE]+) [0-9]+"(?=[,}]|$)')
@@ -161,16 +160,16 @@ def _flattened(part: Any, above: Elements) -> Iterator[tuple[Elements, float | s
         yield above, part
 
 
-def _ranked(elements: pl.Series) -> tuple[_Ranks, pl.Series]:
+def _ranked(elements: pl.Series) -> tuple[_Ranks, list[bytes]]:
     """Each element's rank among the distinct ones, and those as JSON keys."""
     codes = codes_of(elements)
     example = np.full(codes.max() + 1, -1)
     example[codes] = np.arange(len(codes))
     used = np.flatnonzero(example >= 0)
-    known = elements[rows_at(example[used])].cast(pl.String)
-    order, ranks = known.arg_sort(), np.zeros(len(example), np.uint32)
-    ranks[used[order.to_numpy()]] = np.arange(len(used))
-    return ranks[codes], known[order].to_frame("k").select(_AS_KEY).to_series()
+    known = [element or "" for element in elements[rows_at(example[used])].cast(pl.String).to_list()]
+    order, ranks = sorted(range(len(known)), key=known.__getitem__), np.zeros(len(example), np.uint32)
+    ranks[used[order]] = np.arange(len(used))
+    return ranks[codes], [orjson.dumps(known[at]) + b":" for at in order]
 
 
 def _numbers(values: pl.Series) -> pl.Series:
@@ -182,7 +181,7 @@ def _numbers(values: pl.Series) -> pl.Series:
 
 def _joined(
     ranks: Sequence[_Ranks],
-    keys: Sequence[pl.Series],
+    keys: Sequence[list[bytes]],
     rows: Numbers,
     numbers: pl.Series,
     firsts: Numbers,
@@ -193,15 +192,15 @@ def _joined(
     A cell is three pieces from one list: what closes the cell before it and opens its own, its key and its number.
     """
     nested = len(keys) == 2
-    close, outer = ("}}", keys[0] + "{") if nested else ("}", pl.Series([""]))
-    openings = [pl.Series([","]), "}," + outer, f"{close},\n{{" + outer, f"{close}]\t[{{" + outer]
+    close, outer = (b"}}", [key + b"{" for key in keys[0]]) if nested else (b"}", [b""])
+    openings = [b",", *(before + key for before in (b"},", close + b",\n{", close + b"]\t[{") for key in outer)]
     group, part, report = (1 + len(outer) * kind for kind in range(3))  # where each kind of opening is in the list
 
     opening = np.zeros(len(rows), np.uint32)
     if nested:
         opening[begins(ranks[0])] = group
     opening[firsts] = report
-    lengths = [known.str.len_bytes().to_numpy() for known in keys]
+    lengths = [np.fromiter(map(len, known), np.uint32, len(known)) for known in keys]
     if sizes.max() * (sum(int(length.max()) for length in lengths) + 30) > PART_BYTES:
         size = lengths[-1][ranks[-1]] + numbers.str.len_bytes().to_numpy()[rows] + 1
         size += (lengths[0][ranks[0]] + 2) * (opening > 0) if nested else 0
@@ -214,7 +213,7 @@ def _joined(
     first_key = report + len(outer)
     chosen = np.empty((len(rows), 3), np.uint32)
     chosen[:, 0], chosen[:, 1], chosen[:, 2] = opening, ranks[-1] + first_key, rows + first_key + len(keys[-1])
-    pieces = pl.concat([*openings, keys[-1], numbers], rechunk=True)
+    pieces = pl.Series([*openings, *keys[-1]], dtype=pl.Binary).cast(pl.String).append(numbers).rechunk()
     texts: list[str] = pieces[rows_at(chosen.ravel())].str.join().item().split("\t")[1:]
-    texts[-1] += f"{close}]"
+    texts[-1] += f"{close.decode()}]"
     return texts

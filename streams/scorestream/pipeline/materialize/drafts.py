@@ -24,6 +24,7 @@ _T = TypeVar("_T")
 
 _PERIODS_AT_ONCE = 1_000
 _AHEAD = 2  # score frames that wait to be put into text
+_WORTH_A_THREAD = 50_000  # bytes of a score frame
 
 
 class DraftReports(NamedTuple):
@@ -45,7 +46,11 @@ def drafts(snapshot: Snapshot, windows: Iterable[tuple[Subject, range]]) -> Iter
             indicator = snapshot.definitions.indicators[subject.indicator]
             draft = partial(_draft, subject, indicator.aggregate == "average" and not indicator.formula)
             for portion, frame in in_portions(window, partial(shown_frame, snapshot, subject)):
-                waiting.append(helper.submit(draft, frame, periods, portion, closed_by, snapshot.now))
+                work = partial(draft, frame, periods, portion, closed_by, snapshot.now)
+                if not waiting and frame.estimated_size() < _WORTH_A_THREAD:
+                    yield work()
+                    continue
+                waiting.append(helper.submit(work))
                 if len(waiting) > _AHEAD:
                     yield waiting.popleft().result()
         yield from map(Future.result, waiting)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -88,6 +88,7 @@ def _compared(name: str, old: Snapshot, new: Snapshot, room: int) -> Difference:
     calendars = {start: side.periods for side in sides.values() for start in side.starts.tolist()}
     starts, found, touched = np.array(sorted(calendars), np.int64), Difference(), set[int]()
 
+    @cache
     def period_name(start: int) -> str:
         return calendars[start].name(calendars[start].holding(start))
 
