@@ -1,18 +1,20 @@
 """Takes fields, as text, out of an envelope's rows. It follows dotted paths, references and arrays."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
+from typing import NamedTuple
 
 import polars as pl
 
 from scorestream.connectors.formats import toast
-from scorestream.connectors.formats.envelopes.base import NEW, OLD
+from scorestream.connectors.formats.envelopes.base import NEW, OLD, Envelope, Readable, Request
 from scorestream.connectors.formats.field_names import upstream_names
-from scorestream.connectors.formats.jsontext import Schema, count_opening_with
-from scorestream.connectors.formats.values.fields import NESTED_MARK, nulls
+from scorestream.connectors.formats.jsontext import count_opening_with
+from scorestream.connectors.formats.values.fields import NESTED_MARK, repeated
 from scorestream.connectors.formats.values.logical import scaled
 from scorestream.engine.numbering import without
 from scorestream.engine.versions import SEPARATOR
+from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import Type
 
 Path = tuple[str, ...]  # NEW or OLD, then a name for each level
@@ -23,46 +25,63 @@ _ARRAY = r'(?s)^\[(?:(?:["{\[0-9-]|true|false|null).*)?\]$'  # as Polars writes 
 _MEMBERS = ("value", "link", "display_value", "scale")  # of an object that stands for one value
 
 
+class _Pass(NamedTuple):
+    paths: list[Path]
+    request: Request
+    waiting: set[Path]  # for a later pass
+
+
 def old(name: str) -> str:
     """The column of a field as it was before the change."""
     return f"{OLD}::{name}"
 
 
-def read_cells(
-    open: Callable[[Schema, Schema], pl.DataFrame],
-    fields: Mapping[str, Type],
-    olds: Collection[str],
-    renamed: Mapping[str, str],
-    *,
-    extras: Collection[str],
-    partial: bool,
-    toasted: bool,
-) -> pl.DataFrame:
-    """The envelope's columns, a text column for each of `fields`, and an `old` one for each of `olds`.
+class CellReader:
+    """Gives an envelope's columns, a text column for each of `fields`, and an `old` one for each of `olds`.
 
     Polars writes an object or array that it reads as a string without escaping it properly, so its parts cannot be
     taken from that text. They come from another pass, which is made only for a batch that has such values.
     In a field that is not a list, nor among the `extras`, that text ends in NESTED_MARK.
+
+    `with_parents` is for a feed in which an object that is null, or unchanged, says so of the fields inside it.
     """
-    routes = {name: _routes(NEW, name, renamed) for name in fields}
-    routes |= {old(name): _routes(OLD, name, renamed) for name in olds}
-    ends = {path: fields[name.removeprefix(old(""))] for name, paths in routes.items() for path in paths}
-    single = {path for name, paths in routes.items() for path in paths if ends[path] != "list" and name not in extras}
-    wanted = set(ends)
-    if partial or toasted:  # an object that is set to null, or is unchanged, says so of the fields inside it
-        wanted |= {path[:size] for path in ends for size in range(2, len(path))}
-    found: dict[Path, pl.Series] = {}
-    while wanted:
+
+    def __init__(
+        self,
+        table: Table,
+        fields: Mapping[str, Type],
+        olds: Collection[str],
+        extras: Collection[str],
+        *,
+        with_parents: bool,
+    ) -> None:
+        routes = {name: _routes(NEW, name, table.renamed) for name in fields}
+        routes |= {old(name): _routes(OLD, name, table.renamed) for name in olds}
+        ends = {path: fields[name.removeprefix(old(""))] for name, paths in routes.items() for path in paths}
+        self._table, self._routes, self._ends = table, routes, ends
+        self._single = {path for name in routes.keys() - extras for path in routes[name] if ends[path] != "list"}
+        parents = {path[:size] for path in ends for size in range(2, len(path))} if with_parents else set()
+        self._first = self._pass({*ends, *parents})
+
+    def read(self, source: Readable, envelope: Envelope) -> pl.DataFrame:
+        found: dict[Path, pl.Series] = {}
+        now = self._first
+        while True:
+            frame = envelope.open(source, now.request)
+            found |= _members(frame, now.paths)
+            if not (wanted := _deeper(set(now.waiting), now.paths, found, self._ends, self._single)):
+                break
+            now = self._pass(wanted)
+        blank = repeated("", None, pl.String(), frame.height)
+        columns = []
+        for name, paths in self._routes.items():
+            cells = [_cell(path, found, blank, self._ends[path], single=path in self._single) for path in paths]
+            columns.append(reduce(pl.Series.fill_null, cells).alias(name))
+        return without(frame, NEW, OLD).hstack(columns)
+
+    def _pass(self, wanted: set[Path]) -> _Pass:
         now = sorted(path for path in wanted if not _must_wait(path, wanted))
-        frame = open(_schema(now, NEW), _schema(now, OLD))
-        found |= _members(frame, now)
-        wanted = _deeper(wanted.difference(now), now, found, ends, single)
-    blank = nulls("", pl.String(), frame.height)
-    columns = []
-    for name, paths in routes.items():
-        cells = [_cell(path, found, blank, ends[path], single=path in single) for path in paths]
-        columns.append(reduce(pl.Series.fill_null, cells).alias(name))
-    return without(frame, NEW, OLD).hstack(columns)
+        return _Pass(now, Request(self._table, _schema(now, NEW), _schema(now, OLD)), wanted.difference(now))
 
 
 def _routes(side: str, field: str, renamed: Mapping[str, str]) -> list[Path]:
@@ -113,9 +132,10 @@ def _deeper(
     """What is still worth a pass, now that the values at `read` are known."""
     texts = [path for path in read if path[-1] != _ELEMENTS]
     texts = [path for path in texts if path in ends or any(other[: len(path)] == path for other in left)]
+    any_brackets = bool(texts) and _has_brackets(pl.concat(found[path] for path in texts))
     for path in texts:
         cells = found[path]
-        has_brackets = count_opening_with(cells, "{") or count_opening_with(cells, "[")
+        has_brackets = any_brackets and _has_brackets(cells)
         if not (has_brackets and (count_opening_with(cells, '{"') or (cells == "{}").any())):
             left = {other for other in left if other[: len(path)] != path}
         elif path in ends:
@@ -123,6 +143,10 @@ def _deeper(
         if has_brackets and (ends.get(path) == "list" or (path in single and cells.str.contains(_ARRAY).any())):
             left.add((*path, _ELEMENTS))
     return left
+
+
+def _has_brackets(cells: pl.Series) -> bool:
+    return bool(count_opening_with(cells, "{") or count_opening_with(cells, "["))
 
 
 def _cell(path: Path, found: Mapping[Path, pl.Series], blank: pl.Series, type: Type, *, single: bool) -> pl.Series:

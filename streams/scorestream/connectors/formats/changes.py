@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import lru_cache, reduce
+from operator import or_
 
 import polars as pl
 
@@ -22,7 +24,7 @@ from scorestream.connectors.formats.faults import Faults, shown
 from scorestream.connectors.formats.values import fields, logical
 from scorestream.connectors.formats.values.spelling import Spelling, spelling_of
 from scorestream.engine.history import with_names
-from scorestream.engine.numbering import replaced, without
+from scorestream.engine.numbering import replaced
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -41,7 +43,7 @@ from scorestream.engine.versions import (
     plain_text,
 )
 from scorestream.model.definitions.table import Table
-from scorestream.model.expressions.tree import Type
+from scorestream.model.expressions.tree import DTYPES, Type
 
 OLD_KEY = "::old_key"  # null unless an update changed the key
 HAS_NULL = "::has null"  # whether a field was null or left out, which an empty text is not
@@ -50,9 +52,8 @@ _NO_KIND = 255
 IS_VERSION = pl.col(KIND) <= Kind.UPDATE
 
 
-def flag(condition: pl.Expr, value: Flag) -> pl.Expr:
-    """The flag where the condition holds, and else 0."""
-    return condition.fill_null(False).cast(pl.UInt8) * pl.lit(int(value), pl.UInt8)
+def with_flag(flags: pl.Series, value: Flag, where: pl.Series) -> pl.Series:
+    return (flags | int(value)).zip_with(where, flags) if where.any() else flags
 
 
 def with_fields_named(frame: pl.DataFrame, column: str, masks: Mapping[str, pl.Series]) -> pl.DataFrame:
@@ -69,9 +70,10 @@ def classify(
     cells: pl.DataFrame, envelope: Envelope, table: Table, tombstones: pl.Series, faults: Faults
 ) -> pl.DataFrame:
     """Adds KIND, and drops what is about no record. `tombstones` are the indexes of null values."""
-    kinds = {word: int(kind) for word, kind in envelope.kinds.items()}
-    operations = cells[OPERATION]
-    kind = operations.replace_strict(kinds, default=_NO_KIND, return_dtype=pl.UInt8).alias(KIND)
+    words, kinds = _vocabulary(tuple(envelope.kinds.items()))
+    kind = kinds[cells[OPERATION].cast(words, strict=False).to_physical()]
+    if kind.has_nulls():
+        kind = kind.fill_null(_NO_KIND)
     if len(tombstones):
         ending = Kind.DELETE if table.deletes == "by_time" else Kind.TOMBSTONE
         kind = kind.set(cells[INDEX].is_in(tombstones.implode()) & (kind != Kind.DELETE), int(ending))
@@ -82,6 +84,12 @@ def classify(
         reason = f"its operation, {shown(word)}, is unknown" if word else "it names no operation"
         faults.add(index, causes.BAD_ENVELOPE, f"{reason}; the table's envelope is {table.envelope_name}")
     return cells.filter(pl.col(KIND) < SKIP)
+
+
+@lru_cache(maxsize=64)
+def _vocabulary(kinds: tuple[tuple[str, int], ...]) -> tuple[pl.Enum, pl.Series]:
+    """An envelope's words for its operations, and the KIND of each."""
+    return pl.Enum(word for word, _ in kinds), pl.Series(KIND, [int(kind) for _, kind in kinds], pl.UInt8)
 
 
 class ChangeBuilder:
@@ -107,9 +115,10 @@ class ChangeBuilder:
         Also AT and SEQUENCE, which are null where the record has none.
         """
         table, given = self._table, cells
-        nulls = [False, *(pl.col(name).is_null() for name in self._types if cells[name].has_nulls())]
-        cells = self._filled(cells.with_columns(pl.any_horizontal(nulls).alias(HAS_NULL)), toasted)
-        values = {name: self._typed(cells, name) for name in self._types}
+        nulls = [cells[name].is_null() for name in self._types if cells[name].has_nulls()]
+        has_null = reduce(or_, nulls, fields.repeated(HAS_NULL, False, pl.Boolean(), len(cells)))
+        cells = self._filled(cells, toasted)
+        values = self._values(cells)
         unknown = {
             name: value.is_null() & cells[name].is_not_null()
             for name, value in values.items()
@@ -119,31 +128,39 @@ class ChangeBuilder:
         key = key_text(values[name] for name in table.key)
         when = self._change_times(cells, envelope)
         named = (name for name in (ABSENT, UNKNOWN, MISSING, UNCHANGED) if name in cells)
-        passed = cells[INDEX, KIND, SEQUENCE, POSITION, PARTIAL, HAS_NULL, EVENT, OPERATION, *named]
-        frame = pl.DataFrame([*passed, key, self._old_key(cells, key), when, *values.values()])
-        if (padded := self._padded_key(given, values)) is not None:
-            frame = frame.hstack([padded])
-        snapshot = pl.any_horizontal(pl.col(OPERATION) == word for word in SNAPSHOT_OPERATIONS) & pl.col(EVENT)
-        logged = pl.col(EVENT)
-        at, sequence = pl.col(WHEN), pl.col(SEQUENCE)
+        version, sequence = cells[KIND] <= Kind.UPDATE, cells[SEQUENCE]
+        old_key, at = self._old_key(cells, key), when.cast(pl.Int64)
         if table.updated_at:
-            logged &= ~(snapshot & pl.col(table.updated_at).is_not_null())
-            at = pl.coalesce(pl.when(IS_VERSION).then(pl.col(table.updated_at).cast(pl.Datetime("us"))), at)
+            stated = values[table.updated_at].cast(DTYPES["datetime"]).cast(pl.Int64).zip_with(version, at)
+            at = stated.fill_null(at) if stated.has_nulls() else stated
         if table.sequence:
-            sequence = pl.when(IS_VERSION).then(self._order(frame, table.sequence)).otherwise(LAST_IN_SEQUENCE)
-        lists = [name for name, type in self._types.items() if type == "list"]
-        frame = frame.with_columns(
-            at.to_physical().alias(AT),
-            sequence.alias(SEQUENCE),
-            (flag(logged, Flag.LOGGED) | flag(snapshot, Flag.SNAPSHOT)).alias(FLAGS),
-            *(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists),
-        )
-        return without(frame, WHEN, EVENT, OPERATION)
+            sequence = self._order(cells, values[table.sequence]).set(~version, LAST_IN_SEQUENCE)
+        made = [key, old_key, has_null, at.alias(AT), sequence.alias(SEQUENCE), self._flags(cells, values)]
+        if (padded := self._padded_key(given, values)) is not None:
+            made.append(padded)
+        made += (one.set(one.list.len() == 0, None) if one.dtype == pl.List else one for one in values.values())
+        return cells[INDEX, KIND, POSITION, PARTIAL, *named].hstack(made)
 
     def key_fields(self, cells: pl.DataFrame) -> list[pl.Series]:
         key = self._table.key
         cells = replaced(cells, *fields.unless_empty(cells[list(key)], self._table))
         return [self._typed(cells, name) for name in key]
+
+    def _values(self, cells: pl.DataFrame) -> dict[str, pl.Series]:
+        """The typed fields. Text fits as it is unless a cell is nested, which one search tells for all fields."""
+        texts = {name for name, type in self._types.items() if type == "text" and name not in self._logical}
+        if texts and fields.is_nested(pl.concat(cells[name] for name in texts)).any():
+            texts.clear()
+        return {name: cells[name] if name in texts else self._typed(cells, name) for name in self._types}
+
+    def _flags(self, cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> pl.Series:
+        flags, logged = fields.repeated(FLAGS, 0, pl.UInt8(), len(cells)), cells[EVENT]
+        if not logged.any():
+            return flags
+        snapshot = reduce(or_, (cells[OPERATION] == word for word in SNAPSHOT_OPERATIONS)) & logged
+        if self._table.updated_at:
+            logged &= ~(snapshot & values[self._table.updated_at].is_not_null())
+        return with_flag(with_flag(flags, Flag.LOGGED, logged), Flag.SNAPSHOT, snapshot)
 
     def _padded_key(self, given: pl.DataFrame, values: Mapping[str, pl.Series]) -> pl.Series | None:
         """PADDED_KEY, if any change's key had space around it."""
@@ -220,16 +237,14 @@ class ChangeBuilder:
     def _old_key(self, cells: pl.DataFrame, key: pl.Series) -> pl.Series:
         names = self._table.key
         if all(old(name) not in cells or not (cells[old(name)] != cells[name]).any() for name in names):
-            return fields.nulls(OLD_KEY, key.dtype, len(key))
+            return fields.repeated(OLD_KEY, None, key.dtype, len(key))
         updated = pl.col(KIND) == Kind.UPDATE
         olds = cells.select(INDEX, *(pl.when(updated).then(pl.coalesce(old(n), n)).alias(n) for n in names))
         before = key_text(self.key_fields(olds))
         return before.set((before == key).fill_null(True), None).alias(OLD_KEY)
 
-    def _order(self, frame: pl.DataFrame, name: str) -> pl.Expr:
+    def _order(self, cells: pl.DataFrame, values: pl.Series) -> pl.Series:
         """The table's own sequence field, as an integer."""
-        if frame[name].dtype.is_integer() or frame[name].dtype.is_temporal():
-            return pl.col(name).to_physical().cast(pl.Int64)
-        return pl.lit(
-            self._read(frame, plain_text(frame[name]), name, "integer", Spelling(decimal_mark="."), vital=True)
-        )
+        if values.dtype.is_integer() or values.dtype.is_temporal():
+            return values.cast(pl.Int64)
+        return self._read(cells, plain_text(values), values.name, "integer", Spelling(decimal_mark="."), vital=True)

@@ -11,8 +11,8 @@ import polars as pl
 from scorestream.clock import DAY
 from scorestream.connectors.formats import faults as causes
 from scorestream.connectors.formats.batches import TIME, Decoded, Headers, Messages, Rejected, Rows
-from scorestream.connectors.formats.changes import HAS_NULL, IS_VERSION, OLD_KEY, flag
-from scorestream.connectors.formats.documents import INDEX
+from scorestream.connectors.formats.changes import HAS_NULL, IS_VERSION, OLD_KEY, with_flag
+from scorestream.connectors.formats.documents import INDEX, NO_INDEXES
 from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.envelopes.base import PARTIAL
 from scorestream.connectors.formats.exclusion import Exclusion, why_withheld
@@ -31,6 +31,7 @@ from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletio
 from scorestream.connectors.formats.keys import message_keys
 from scorestream.connectors.formats.reader import ChangeReader
 from scorestream.connectors.formats.registry import Registry
+from scorestream.connectors.formats.values.fields import repeated
 from scorestream.engine.numbering import replaced
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
@@ -55,7 +56,6 @@ from scorestream.engine.versions import (
     UNKNOWN,
     Flag,
     Kind,
-    flagged,
     lists,
     plain_text,
 )
@@ -116,7 +116,8 @@ class Decoder:
         if self._table.deletes == "ignore":
             changes = changes.filter(IS_VERSION | pl.col(INDEX).is_in(key_change_deletions(changes, batch)))
         changes = self._keyed(changes, faults)
-        changes = self._dated(changes.hstack(batch.offsets[INPUT, OFFSET, TIME][changes[INDEX]]), faults)
+        arrivals = [batch.offsets[name][changes[INDEX]] for name in (INPUT, OFFSET, TIME)]
+        changes = self._dated(changes.hstack(arrivals), faults)
         if faults:
             changes = changes.filter(~pl.col(INDEX).is_in(list(faults)))
         changes = self._timed(with_headers_read(changes, batch, self._table, self._types))
@@ -164,7 +165,7 @@ class Decoder:
         fields = sorted(self._used.intersection(self._types).difference(self._table.key))
         messages = pl.Series(batch.values, dtype=pl.Binary)[changes[INDEX].filter(whole)]
         changes = changes[TIME, INPUT, OFFSET, HAS_NULL, *fields]
-        return presence_in(changes.filter(whole), messages, fields, self._table)
+        return presence_in(changes if whole.all() else changes.filter(whole), messages, fields, self._table)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
         texts = versions[MISSING].drop_nulls().unique() if MISSING in versions else ()
@@ -216,19 +217,21 @@ class Decoder:
 
     def _timed(self, changes: pl.DataFrame) -> pl.DataFrame:
         """A change takes its message's time if it states none, or one that had not come when it was sent."""
-        from_file = pl.col(FROM_FILE)
-        loaded = from_file & pl.col(AT).is_null()
-        flags = pl.col(FLAGS) | flag(loaded, Flag.LOADED)
+        from_file, flags, at, sent = changes[FROM_FILE, FLAGS, AT, TIME].get_columns()
+        if at.has_nulls():
+            flags = with_flag(flags, Flag.LOADED, from_file & at.is_null())
         if not self._table.updated_at:
-            flags |= flag(IS_VERSION & (loaded | flagged(Flag.SNAPSHOT)), Flag.UNDATED)
-        ahead = ~from_file & (pl.col(AT) - pl.col(TIME) > MAX_SKEW)
-        at = pl.when(ahead | pl.col(AT).is_null()).then(TIME).otherwise(AT)
-        return changes.with_columns(flags, at.alias(AT), pl.when(ahead).then(AT).alias(STATED_AT))
+            undated = (changes[KIND] <= Kind.UPDATE) & ((flags & int(Flag.LOADED | Flag.SNAPSHOT)) > 0)
+            flags = with_flag(flags, Flag.UNDATED, undated)
+        if (ahead := ~from_file & (at - sent > MAX_SKEW)).any():
+            changes = changes.hstack([at.set(~ahead, None).alias(STATED_AT)])
+            at = at.set(ahead, None)
+        return replaced(changes, flags, at.fill_null(sent) if at.has_nulls() else at)
 
     def _with_old_keys_deleted(self, changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
         """An update that changes the key ends one record and starts another."""
         changes = changes.with_row_index(ROW)
-        moved = pl.col(OLD_KEY).is_not_null()
+        moved = changes[OLD_KEY].is_not_null()
         ends = changes.filter(moved).with_columns(
             pl.col(OLD_KEY).alias(KEY),
             pl.lit(Kind.DELETE, pl.UInt8).alias(KIND),
@@ -236,21 +239,23 @@ class Decoder:
             *(pl.lit(None, changes.schema[name]).alias(name) for name in (*NAME_LISTS, *fields) if name in changes),
             pl.col(FLAGS) & int(Flag.LOGGED | Flag.LOADED),
         )
-        starts = changes.with_columns(
-            pl.when(moved).then(pl.lit(Kind.CREATE, pl.UInt8)).otherwise(KIND).alias(KIND),
-            pl.col(FLAGS) | flag(moved, Flag.REKEYED),
+        starts = replaced(
+            changes, changes[KIND].set(moved, int(Kind.CREATE)), with_flag(changes[FLAGS], Flag.REKEYED, moved)
         )
         return ends.vstack(starts).sort(ROW, maintain_order=True)
 
 
 def _version_frame(changes: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
     """SCHEMA, those of OPTIONAL that some change needs, any PADDED_KEY, and the fields."""
-    row = pl.int_range(pl.len()).over(INDEX) if (np.diff(changes[INDEX].to_numpy()) == 0).any() else pl.lit(0)
-    made = {ROW: row, SEQUENCE: pl.col(SEQUENCE).fill_null(0)}
-    ours = [made.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
-    changes = replaced(changes, changes[FLAGS].set(changes[FLAGS] == 0, None))
+    row, sequence, flags = repeated(ROW, 0, SCHEMA[ROW], len(changes)), changes[SEQUENCE], changes[FLAGS]
+    if (np.diff(changes[INDEX].to_numpy()) == 0).any():
+        row = changes.select(pl.int_range(pl.len()).over(INDEX).alias(ROW)).to_series()
+    changes = replaced(
+        changes, row, sequence.fill_null(0) if sequence.has_nulls() else sequence, flags.set(flags == 0, None)
+    )
     needed = [name for name in (*OPTIONAL, PADDED_KEY) if name in changes and changes[name].count()]
-    return changes.select(*ours, *needed, *fields)
+    unfit = (changes[name].cast(dtype) for name, dtype in SCHEMA.items() if changes[name].dtype != dtype)
+    return replaced(changes, *unfit)[*SCHEMA, *needed, *fields]
 
 
 def _with_own_fields(table: Table, columns: Mapping[str, Type]) -> dict[str, Type]:
@@ -289,8 +294,7 @@ def _with_digests(changes: pl.DataFrame, fields: list[str], batch: Messages | Ro
     message. A database event's covers only its fields, since its envelope gets a new time when it is sent again.
     """
     logged = (changes[FLAGS] & int(Flag.LOGGED)) > 0
-    events = (logged & changes[POSITION].is_null()).arg_true()
-    records = (~logged & changes[SEQUENCE].is_null()).arg_true()
+    events, records = _rows_without(changes[POSITION], logged), _rows_without(changes[SEQUENCE], ~logged)
     texts = _contents(changes[events], fields) if len(events) else []
     if len(records) and (isinstance(batch, Rows) or table.envelope_name in ("plain", "servicenow", "declared")):
         events, texts = pl.concat([events, records]), texts + _messages(batch, changes[INDEX].gather(records))
@@ -298,6 +302,10 @@ def _with_digests(changes: pl.DataFrame, fields: list[str], batch: Messages | Ro
         return changes
     digests = pl.Series(DIGEST, dtype=pl.UInt32).clear(len(changes))
     return changes.with_columns(digests.scatter(events, list(map(zlib.crc32, texts))))
+
+
+def _rows_without(values: pl.Series, among: pl.Series) -> pl.Series:
+    return (among & values.is_null()).arg_true() if values.has_nulls() and among.any() else NO_INDEXES
 
 
 def _contents(changes: pl.DataFrame, fields: list[str]) -> list[bytes]:

@@ -9,7 +9,7 @@ import orjson
 import polars as pl
 
 from scorestream.connectors.formats import cloudevents, jsontext
-from scorestream.connectors.formats.batches import Values
+from scorestream.connectors.formats.batches import Headers, Values
 from scorestream.connectors.formats.faults import (
     BAD_ENVELOPE,
     MAX_BYTES,
@@ -26,6 +26,7 @@ from scorestream.connectors.formats.registry import FRAMES, Registry
 from scorestream.connectors.formats.values.logical import Layout, Logical, layout_of
 
 INDEX = "::index"  # a message's position in its batch
+NO_INDEXES = pl.Series(dtype=pl.UInt32)
 
 _WRAPPED = r'^\{\s*(?:"schema"\s*:\s*[{n]|"payload"\s*:)'
 _PAYLOAD = '"payload":'
@@ -48,6 +49,7 @@ class Documents:
     texts: pl.Series
     faults: Faults
     declared: Declared = Declared()
+    headers: Sequence[Headers | None] | None = None  # of the batch's messages, by index
 
     def read(self, schema: jsontext.Schema) -> pl.DataFrame:
         """INDEX and these members of each text; nulls for a text that is rejected."""
@@ -148,9 +150,9 @@ def _opened(
     indexes: pl.Series, binary: pl.Series, faults: Faults, registry: Registry, narrow: Narrow, *, unwrap: bool
 ) -> list[Documents]:
     groups: list[Documents] = []
-    sizes = binary.bin.size()
-    if (sizes > MAX_BYTES).sum() or (binary < _PAST_FRAMES).sum():
-        special = ((sizes > MAX_BYTES) | binary.bin.head(1).is_in(FRAMES)).fill_null(False)
+    too_large = binary.estimated_size() > MAX_BYTES and (binary.bin.size() > MAX_BYTES).any()
+    if too_large or (binary < _PAST_FRAMES).any():
+        special = ((binary.bin.size() > MAX_BYTES) | binary.bin.head(1).is_in(FRAMES)).fill_null(False)
         groups += _unframed(binary.filter(special).to_list(), indexes.filter(special), faults, registry, narrow)
         indexes, binary = indexes.filter(~special), binary.filter(~special)
     bare = _as_text(indexes, binary, faults)

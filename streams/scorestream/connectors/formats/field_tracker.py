@@ -129,10 +129,14 @@ def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str
     """`changes` are whole versions with their arrivals, and `messages` their bytes, row for row."""
     found, arrivals, renamed = {}, changes[_ARRIVAL], table.renamed
     whole, envelope = Presence(_edge(arrivals, last=True), []), envelope_of(table)
+    has_null = changes[HAS_NULL].any()
     for field in fields:
-        found[field], names = whole, _member_names(renamed, field)
-        if not (changes[field].has_nulls() and (nulls := changes[field].is_null() & changes[HAS_NULL]).any()):
+        found[field] = whole
+        if not (
+            has_null and changes[field].has_nulls() and (nulls := changes[field].is_null() & changes[HAS_NULL]).any()
+        ):
             continue
+        names = _member_names(renamed, field)
         # A schema that has the field says that it is empty, and so does an empty object of the fields inside it.
         # Nothing can be told of a CloudEvent, whose data may be Avro.
         unless = [r'^\{\s*"schema"\s*:\s*\{', cloudevents.OPERATION]

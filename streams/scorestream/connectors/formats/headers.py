@@ -5,13 +5,14 @@ from collections.abc import Iterable
 import polars as pl
 
 from scorestream.connectors.formats.batches import Headers, Messages, Rows, headers_in
-from scorestream.connectors.formats.changes import IS_VERSION, flag, with_fields_named
+from scorestream.connectors.formats.changes import with_fields_named, with_flag
 from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes.base import PARTIAL
 from scorestream.connectors.formats.field_names import member_pattern, upstream_names, without_member
 from scorestream.connectors.formats.nested import crossing_pattern, parents_of
+from scorestream.connectors.formats.values.fields import repeated
 from scorestream.engine.numbering import replaced
-from scorestream.engine.versions import FLAGS, KIND, MISSING, Flag, Kind, flagged
+from scorestream.engine.versions import FLAGS, KIND, MISSING, Flag, Kind
 from scorestream.model.definitions.table import Table
 
 LOADED = "scorestream.loaded"  # the message came from a file, and its time is that of the load
@@ -37,14 +38,14 @@ def with_headers_read(
     """Adds FROM_FILE, flags the first versions under changed keys, and names in MISSING what a file's row lacked."""
     found = _header_values(batch, changes[INDEX], LOADED, OLD_KEY_HEADER)
     if isinstance(batch, Rows) or batch.loaded or found is None:
-        from_file = pl.Series(FROM_FILE, [load_headers(batch) is not None])
-        return replaced(changes, from_file.new_from_index(0, len(changes)))
+        return changes.hstack([repeated(FROM_FILE, load_headers(batch) is not None, pl.Boolean(), len(changes))])
     loaded, old_key = found
-    bare = IS_VERSION & ~flagged(Flag.LOGGED | Flag.SNAPSHOT)
+    kinds, flags = changes[KIND], changes[FLAGS]
+    bare = (kinds <= Kind.UPDATE) & ((flags & int(Flag.LOGGED | Flag.SNAPSHOT)) == 0)
     # Flattened without its operation, Debezium's creation looks like any record.
-    new = (pl.col(KIND) == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
-    rekeyed = flag(new & pl.lit(old_key.is_not_null()), Flag.REKEYED)
-    changes = changes.with_columns(loaded.is_not_null().alias(FROM_FILE), pl.col(FLAGS) | rekeyed)
+    new = (kinds == Kind.CREATE) | (bare & (table.envelope == "debezium" or bool(table.created_at)))
+    flags = with_flag(flags, Flag.REKEYED, new & old_key.is_not_null())
+    changes = replaced(changes, loaded.is_not_null().alias(FROM_FILE), flags)
     whole = (changes[KIND] == Kind.CREATE) | ((changes[KIND] == Kind.UPDATE) & ~changes[PARTIAL])
     whole_rows = loaded.is_in([FILE_ROW]).fill_null(False) & whole
     if not whole_rows.any():

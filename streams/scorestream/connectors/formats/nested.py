@@ -66,12 +66,12 @@ def crossing_pattern(paths: Iterable[str]) -> str:
     return member_pattern(names) + r'\s*(?:\[|"(?:\s|\\[nrt])*[\[{])'
 
 
-def with_paths_followed(documents: Documents, paths: Iterable[str], rows: Collection[str]) -> Documents:
-    """Gives each row a member named as the path, wherever that leads through an array or text. `rows` are their places.
+def with_paths_followed(documents: Documents, paths: Collection[str], rows: Collection[str]) -> Documents:
+    """Gives each row a member named as the dotted path, wherever that leads through an array or text.
 
-    This goes a message at a time, so it is done only for the messages that need it.
+    `rows` are their places. This goes a message at a time, so it is done only for the messages that need it.
     """
-    if not (paths := [path for path in paths if parents_of(path)]):
+    if not paths:
         return documents
 
     def followed(message: dict[str, Any]) -> list[dict[str, Any]]:

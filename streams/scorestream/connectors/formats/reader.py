@@ -3,15 +3,23 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain
 
 import polars as pl
 
 from scorestream.connectors.formats import toast
-from scorestream.connectors.formats.batches import Headers, Messages, Rows, Values
-from scorestream.connectors.formats.cells import read_cells
+from scorestream.connectors.formats.batches import Messages, Rows, Values
+from scorestream.connectors.formats.cells import CellReader
 from scorestream.connectors.formats.changes import IS_VERSION, ChangeBuilder, classify
-from scorestream.connectors.formats.documents import INDEX, Declared, Documents, open_messages, without_cloud_events
+from scorestream.connectors.formats.documents import (
+    INDEX,
+    NO_INDEXES,
+    Declared,
+    Documents,
+    open_messages,
+    without_cloud_events,
+)
 from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.envelopes.base import (
     GIVEN_KEY,
@@ -19,14 +27,12 @@ from scorestream.connectors.formats.envelopes.base import (
     WHEN,
     Envelope,
     Readable,
-    Request,
     RowSource,
 )
 from scorestream.connectors.formats.envelopes.plain import PLAIN
 from scorestream.connectors.formats.faults import NO_KEY, RAGGED_ROW, Faults, shown
 from scorestream.connectors.formats.field_names import field_name, upstream_names
 from scorestream.connectors.formats.field_tracker import FieldTracker
-from scorestream.connectors.formats.jsontext import Schema
 from scorestream.connectors.formats.keys import as_record, without_binary_integer
 from scorestream.connectors.formats.message_keys import keyless_rows
 from scorestream.connectors.formats.nested import parents_of, with_paths_followed
@@ -37,8 +43,6 @@ from scorestream.connectors.formats.values.numbers import NUMBER_MARK
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
 from scorestream.model.definitions.table import DeclaredEnvelope, Table
 from scorestream.model.expressions.tree import DTYPES, Type
-
-_NO_INDEXES = pl.Series(dtype=pl.UInt32)
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +58,9 @@ class ChangeReader:
         read = (*self._envelope.members, *(() if self._envelope.nests else types))
         self._unwrap = table.envelope_name not in ("plain", "declared") or not self._has_payload(read)
         self._unions = Unions(self._names(types), [nest.rpartition(".")[2] for nest in self._envelope.nests])
+        self._paths = [name for name in self._names(types) if parents_of(name)]
         self._upstream = UpstreamFilter(table)
+        self._cell_reader = lru_cache(maxsize=8)(partial(_cell_reader, table, frozenset(types)))
         self.field_tracker = FieldTracker(types, table)
 
     def changes(self, batch: Messages | Rows, faults: Faults) -> list[pl.DataFrame]:
@@ -89,7 +95,7 @@ class ChangeReader:
         keys = [without_binary_integer(key, table) for key in keys]
         for group in self._open(keys, faults, unwrap=not self._has_payload(table.key)):
             texts = pl.Series([as_record(text, table) for text in group.texts], dtype=pl.String)
-            cells = self._cells(self._prepared(replace(group, texts=texts).objects()), PLAIN, types, None)
+            cells = self._cells(self._prepared(replace(group, texts=texts).objects()), PLAIN, types)
             cells = cells.sort(INDEX)
             fields = ChangeBuilder(table, types, (), group.declared, faults).key_fields(cells)
             for column, values in zip(found, fields, strict=True):
@@ -106,7 +112,6 @@ class ChangeReader:
         given = cells[GIVEN_KEY].gather(rows).cast(pl.Binary) if GIVEN_KEY in cells else [None] * len(rows)
         pairs = zip(given, changes[INDEX].gather(rows), strict=True)
         found = self._key_fields([own or (keys[index] if keys else None) for own, index in pairs])
-        self.field_tracker.note_names(one.name for one in found if one.count())
         self.field_tracker.note_names(one.name for one in found if one.count())
         fields = [changes[one.name].fill_null(one.clear(len(changes)).scatter(rows, one)) for one in found]
         versions = (pl.when(IS_VERSION).then(pl.lit(field)).otherwise(field.name).alias(field.name) for field in fields)
@@ -157,7 +162,7 @@ class ChangeReader:
     def _prepared(self, documents: Documents) -> Documents:
         """Rewrites the values that parsing would blur: a null is not an absent field, nor a number a double."""
         types, comma, envelope = self._types, self._table.decimal_mark == ",", self._envelope
-        documents = with_paths_followed(documents, self._names(types), (*envelope.nests, *envelope.olds))
+        documents = with_paths_followed(documents, self._paths, (*envelope.nests, *envelope.olds))
         if self._partial:
             names = {part for name in self._names(types) for part in (name, *name.split("."))}
             documents = documents.rewrite(names if self._table.keep != "all" else None, "null", '""')
@@ -182,9 +187,9 @@ class ChangeReader:
 
     def _of_documents(self, documents: Documents, types: Mapping[str, Type], batch: Messages) -> pl.DataFrame:
         table, faults, texts = self._table, documents.faults, documents.texts
-        tombstones = documents.indexes.filter(texts.is_null()) if texts.has_nulls() else _NO_INDEXES
+        tombstones = documents.indexes.filter(texts.is_null()) if texts.has_nulls() else NO_INDEXES
         toasted = table.envelope in toast.ENVELOPES and toast.is_mentioned(texts)
-        cells = self._cells(documents, self._envelope, types, batch.headers, toasted=toasted)
+        cells = self._cells(replace(documents, headers=batch.headers), self._envelope, types, toasted=toasted)
         cells = classify(self._upstream.keep(cells, tombstones, faults), self._envelope, table, tombstones, faults)
         self.field_tracker.note(cells, documents)
         records = ChangeBuilder(table, types, self._used, documents.declared, faults)
@@ -198,8 +203,8 @@ class ChangeReader:
         toasted = table.envelope in toast.ENVELOPES and any(toast.is_mentioned(given[name]) for name in read)
         # An empty cell is an empty value; only a missing column is left out of a partial update.
         columns = (given.fill_null("") if table.partial_updates else given).hstack(self._inside_cells(given))
-        cells = self._cells(RowSource(columns, faults), envelope, types, None, toasted=toasted)
-        cells = classify(self._upstream.keep(cells, _NO_INDEXES, faults), envelope, table, _NO_INDEXES, faults)
+        cells = self._cells(RowSource(columns, faults), envelope, types, toasted=toasted)
+        cells = classify(self._upstream.keep(cells, NO_INDEXES, faults), envelope, table, NO_INDEXES, faults)
         self.field_tracker.note_names(given.columns)
         self.field_tracker.note(cells, None)
         lacking = frozenset(field for field in self._types if self._names([field]).isdisjoint(given.columns))
@@ -215,33 +220,26 @@ class ChangeReader:
             return []
         texts = given.select(pl.struct(sorted(set().union(*parents.values()))).struct.json_encode()).to_series()
         documents = Documents(pl.int_range(len(texts), dtype=pl.UInt32, eager=True).alias(INDEX), texts, Faults())
-        cells = self._cells(self._prepared(documents), PLAIN, types, None).sort(INDEX)
+        cells = self._cells(self._prepared(documents), PLAIN, types).sort(INDEX)
         empty = given.select(pl.all_horizontal(pl.col(sorted(parents[name])).is_null()).alias(name) for name in types)
         return [cells[name].set(empty[name], "") for name in types]
 
     def _cells(
-        self,
-        source: Readable,
-        envelope: Envelope,
-        types: Mapping[str, Type],
-        headers: Sequence[Headers | None] | None,
-        *,
-        toasted: bool = False,
+        self, source: Readable, envelope: Envelope, types: Mapping[str, Type], *, toasted: bool = False
     ) -> pl.DataFrame:
-        def open(new: Schema, old: Schema) -> pl.DataFrame:
-            return envelope.open(source, Request(self._table, new, old, headers))
-
-        # GoldenGate may name a field in the old row only, which is all that a record under a new key has of it.
-        olds = tuple(types) if self._table.envelope == "goldengate" else self._table.key
-        return read_cells(
-            open,
-            types,
-            olds if envelope.nests or envelope.olds else (),
-            self._table.renamed,
-            extras=types.keys() - self._types.keys(),
-            partial=self._partial,
-            toasted=toasted,
+        reader = self._cell_reader(
+            tuple(types.items()), bool(envelope.nests or envelope.olds), self._partial or toasted
         )
+        return reader.read(source, envelope)
+
+
+def _cell_reader(
+    table: Table, kept: frozenset[str], fields: tuple[tuple[str, Type], ...], with_olds: bool, with_parents: bool
+) -> CellReader:
+    types = dict(fields)
+    # GoldenGate may name a field in the old row only, which is all that a record under a new key has of it.
+    olds = tuple(types) if table.envelope == "goldengate" else table.key
+    return CellReader(table, types, olds if with_olds else (), types.keys() - kept, with_parents=with_parents)
 
 
 class UpstreamFilter:

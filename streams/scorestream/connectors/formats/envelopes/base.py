@@ -6,7 +6,6 @@ from typing import Protocol
 
 import polars as pl
 
-from scorestream.connectors.formats.batches import Headers
 from scorestream.connectors.formats.documents import INDEX, Documents
 from scorestream.connectors.formats.faults import Faults
 from scorestream.connectors.formats.jsontext import Schema
@@ -49,14 +48,16 @@ class Readable(Protocol):
     def mentions(self, text: str) -> bool: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Request:
-    """The members that are wanted of each new row and each old one."""
+    """The members that are wanted of each new row and each old one.
+
+    Batch after batch makes the same request, so an envelope can cache the expressions that it builds for one.
+    """
 
     table: Table
     new: Schema
     old: Schema
-    headers: Sequence[Headers | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,7 @@ class Envelope:
         return rf'"{name}"\s*:\s*"[^"]+"' if self.nests and name in self.members else None
 
 
-def change_frame(
-    frame: pl.DataFrame,
+def change_columns(
     request: Request,
     operation: pl.Expr,
     new: pl.Expr,
@@ -95,7 +95,8 @@ def change_frame(
     origin: Sequence[pl.Expr] = (),
     partial: pl.Expr | None = None,
     event: pl.Expr | None = None,
-) -> pl.DataFrame:
+) -> list[pl.Expr]:
+    """What `Envelope.open` selects."""
     table = request.table
     named = pl.concat_str(origin, separator=".", ignore_nulls=True) if origin and table.upstream_table else NOTHING
     columns = {
@@ -109,7 +110,7 @@ def change_frame(
         NEW: new,
         OLD: pl.lit(None, pl.Struct(request.old)) if old is None else old,
     }
-    return frame.select(INDEX, **columns)
+    return [pl.col(INDEX), *(column.alias(name) for name, column in columns.items())]
 
 
 def texts(*names: str) -> dict[str, pl.DataType]:

@@ -14,7 +14,7 @@ from scorestream.connectors.formats.envelopes.base import (
     Envelope,
     Request,
     binlog_position,
-    change_frame,
+    change_columns,
     texts,
 )
 from scorestream.connectors.formats.envelopes.declared import WITHOUT_ENVELOPE, as_changes, by_paths, read_members
@@ -81,8 +81,7 @@ def _canal(documents: Documents, request: Request) -> pl.DataFrame:
     frame = frame.with_columns(row=pl.int_ranges(pl.col("data").list.len()))
     frame = frame.explode("data", "row", empty_as_null=True, keep_nulls=True)
     ddl = (pl.col("isDdl") == "true") & (pl.col("type") != "TRUNCATE")
-    changes = change_frame(
-        frame,
+    columns = change_columns(
         request,
         pl.when(ddl).then(pl.lit("QUERY")).otherwise(pl.col("type")),
         pl.col("data"),
@@ -91,7 +90,7 @@ def _canal(documents: Documents, request: Request) -> pl.DataFrame:
         origin=[pl.col("database"), pl.col("table")],
     )
     bare = pl.all_horizontal(pl.col("data", "isDdl", "es").is_null())
-    return with_bare_records(changes, frame.filter(bare), documents, request)
+    return with_bare_records(frame.select(columns), frame.filter(bare), documents, request)
 
 
 def _goldengate(documents: Documents, request: Request) -> pl.DataFrame:

@@ -1,22 +1,34 @@
 """Debezium's change events."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from scorestream.connectors.formats.documents import Documents
 from scorestream.connectors.formats.envelopes import mongodb
-from scorestream.connectors.formats.envelopes.base import LETTERS, TEXT, Envelope, Request, change_frame, texts
+from scorestream.connectors.formats.envelopes.base import LETTERS, TEXT, Envelope, Request, change_columns, texts
 from scorestream.connectors.formats.envelopes.plain import debezium_position, debezium_time, with_bare_records
+from scorestream.connectors.formats.jsontext import Schema
+
+_NESTED = pl.any_horizontal(pl.col("source", "before", "after").is_not_null()) | (pl.col("op") == "t")
+_BARE = pl.col("op").is_null() | ~_NESTED
 
 
 def _debezium(documents: Documents, request: Request) -> pl.DataFrame:
+    schema, columns = _reading(request)
+    frame = documents.read(schema)
+    return with_bare_records(frame.select(columns), frame.filter(_BARE), documents, request)
+
+
+@lru_cache(maxsize=256)
+def _reading(request: Request) -> tuple[Schema, list[pl.Expr]]:
+    """The members to parse, and the columns to make of them."""
     numbers = dict.fromkeys(("lsn", "pos", "row"), pl.Int64())
     names = ("db", "schema", "table") if request.table.upstream_table else ()
     source = pl.Struct({**numbers, **texts("ts_ms", "file", "scn", "change_lsn", *names)})
     rows = {"before": pl.Struct(request.old), "after": pl.Struct(request.new)}
-    frame = documents.read({"op": TEXT, "ts_ms": pl.Int64(), "source": source, **rows})
     member, partial = pl.col("source").struct.field, pl.col("op") == mongodb.PARTIAL_OPERATION
-    changes = change_frame(
-        frame,
+    return {"op": TEXT, "ts_ms": pl.Int64(), "source": source, **rows}, change_columns(
         request,
         pl.when(partial).then(pl.lit("u")).otherwise("op"),
         pl.col("after"),
@@ -27,8 +39,6 @@ def _debezium(documents: Documents, request: Request) -> pl.DataFrame:
         partial=partial.fill_null(False),
         event=pl.lit(True),
     )
-    nested = pl.any_horizontal(pl.col("source", "before", "after").is_not_null()) | (pl.col("op") == "t")
-    return with_bare_records(changes, frame.filter(pl.col("op").is_null() | ~nested), documents, request)
 
 
 DEBEZIUM = Envelope(

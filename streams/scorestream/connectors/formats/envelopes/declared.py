@@ -21,7 +21,7 @@ from scorestream.connectors.formats.envelopes.base import (
     Envelope,
     Readable,
     Request,
-    change_frame,
+    change_columns,
 )
 from scorestream.connectors.formats.envelopes.plain import with_bare_records
 from scorestream.connectors.formats.faults import BAD_ENVELOPE, shown
@@ -89,8 +89,7 @@ def read_members(source: Readable, request: Request, spec: DeclaredEnvelope, *mo
 
 def as_changes(frame: pl.DataFrame, request: Request, *, event: bool, partial: bool = False) -> pl.DataFrame:
     """What `Envelope.open` gives, from what `read_members` gave."""
-    changes = change_frame(
-        frame,
+    columns = change_columns(
         request,
         pl.col(OPERATION),
         pl.col(NEW),
@@ -101,7 +100,7 @@ def as_changes(frame: pl.DataFrame, request: Request, *, event: bool, partial: b
         partial=pl.lit(partial),
         event=pl.lit(True) if event else None,
     )
-    return changes.with_columns(frame[GIVEN_KEY]) if GIVEN_KEY in frame else changes
+    return frame.select(*columns, *([GIVEN_KEY] if GIVEN_KEY in frame else []))
 
 
 def _read(source: Readable, wanted: dict[int, tuple[Route, pl.DataType]]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Bare records, which any topic may hold, and Debezium's flattened events among them."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain
 
 import polars as pl
@@ -13,7 +14,7 @@ from scorestream.connectors.formats.envelopes.base import (
     Readable,
     Request,
     binlog_position,
-    change_frame,
+    change_columns,
     own_row,
     texts,
 )
@@ -38,24 +39,31 @@ def debezium_position(member: Callable[[str], pl.Expr]) -> pl.Expr:
 
 def _plain(source: Readable, request: Request) -> pl.DataFrame:
     """A bare record, with the fields that Debezium adds when it flattens an event."""
-    named_by = request.table.upstream_table_field
-    origin = texts(named_by) if request.table.upstream_table else {}
-    if not source.mentions('"__'):
-        frame = source.read({**origin, **request.new})
-        return change_frame(frame, request, pl.lit("u"), own_row(request), origin=[pl.col(named_by)])
+    origin = texts(request.table.upstream_table_field) if request.table.upstream_table else {}
+    if source.mentions('"__'):
+        return source.read({**texts(*_FLATTENED), **origin, **request.new}).select(_flattened_columns(request))
+    return source.read({**origin, **request.new}).select_seq(_bare_columns(request))
+
+
+@lru_cache(maxsize=256)
+def _bare_columns(request: Request) -> list[pl.Expr]:
+    return change_columns(request, pl.lit("u"), own_row(request), origin=[pl.col(request.table.upstream_table_field)])
+
+
+@lru_cache(maxsize=256)
+def _flattened_columns(request: Request) -> list[pl.Expr]:
     deleted = pl.col("__deleted").str.to_lowercase().is_in(["true", "1"])
     unclear = ~pl.col("__deleted").str.to_lowercase().is_in(["false", "0", ""])
     operation = pl.when(deleted).then(pl.lit("d")).when(unclear).then("__deleted: " + pl.col("__deleted"))
     position = debezium_position(lambda name: pl.coalesce(_FLAT_POSITIONS[name]))
-    return change_frame(
-        source.read({**texts(*_FLATTENED), **origin, **request.new}),
+    return change_columns(
         request,
         operation.when(pl.col("__op") != "").then(pl.col("__op")).otherwise(pl.lit("u")),
         own_row(request),
         when=debezium_time(pl.col("__source_ts_ms"), pl.col("__ts_ms")),
         position=position,
         event=((pl.col("__op") != "") | position.is_not_null()).fill_null(False),
-        origin=[pl.col(named_by)],
+        origin=[pl.col(request.table.upstream_table_field)],
     )
 
 

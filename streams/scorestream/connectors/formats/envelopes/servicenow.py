@@ -10,7 +10,7 @@ from scorestream.connectors.formats.envelopes.base import (
     Envelope,
     Readable,
     Request,
-    change_frame,
+    change_columns,
     own_row,
     texts,
 )
@@ -21,14 +21,15 @@ _STREAM_HEADERS = ("action", "collection_timestamp_ms", "table_name")
 
 def _servicenow(documents: Documents, request: Request) -> pl.DataFrame:
     """Stream Producer's headers. The Table API and the Confluent connector send the same record with none."""
-    headers = request.headers
+    headers = documents.headers
     named = [dict(headers[index] or ()) if headers else {} for index in documents.indexes]
     action, time, table = (
         pl.lit(pl.Series([(found.get(name) or b"").decode(errors="replace") or None for found in named], dtype=TEXT))
         for name in _STREAM_HEADERS
     )
     operation = action.str.to_lowercase().fill_null("update")
-    return change_frame(documents.read(request.new), request, operation, own_row(request), when=time, origin=[table])
+    columns = change_columns(request, operation, own_row(request), when=time, origin=[table])
+    return documents.read(request.new).select(columns)
 
 
 def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
@@ -42,8 +43,7 @@ def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
         audited = pl.col(given[name]) if name in given else changed
         return pl.when(audit).then(audited if request.new[name] == TEXT else None).otherwise(name).alias(name)
 
-    return change_frame(
-        source.read({**request.new, **texts(*_AUDIT)}),
+    columns = change_columns(
         request,
         pl.when(pl.col("fieldname") == "DELETED").then(pl.lit("d")).otherwise(pl.lit("u")),
         pl.struct(member(name) for name in request.new),
@@ -52,6 +52,7 @@ def _sys_audit(source: Readable, request: Request) -> pl.DataFrame:
         origin=[pl.col("tablename")],
         partial=audit,
     )
+    return source.read({**request.new, **texts(*_AUDIT)}).select(columns)
 
 
 SERVICENOW = Envelope(_servicenow, WORDS, "ms", headers=_STREAM_HEADERS)

@@ -19,6 +19,7 @@ from scorestream.model.expressions.tree import DTYPES, Type
 NESTED_MARK = "\ufdd0"
 
 _STRIPPED = pl.all().str.strip_chars()
+_EMPTY = pl.Series([""])
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
 _NAMED_MONTH = re.compile(r"[0-9]\W+[^\W\d]{2,}\W+[0-9]")
 _COUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -39,16 +40,20 @@ def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[p
 def unless_empty(cells: pl.DataFrame, table: Table) -> list[pl.Series]:
     """Each field's cells without the space around them; null for one that holds no value."""
     columns, given = [], table.null_values
-    for bare in cells.select(_STRIPPED).get_columns():
+    for bare in cells.select_seq(_STRIPPED).get_columns():
         words = given.get(bare.name, ()) if isinstance(given, dict) else given
-        empty = bare.is_in(["", *map(str.strip, words)]) if words else bare == ""
-        columns.append(bare.set(empty, None) if empty.sum() else bare)
+        empty = bare.is_in(["", *map(str.strip, words)]) if words else bare == _EMPTY
+        columns.append(bare.set(empty, None) if empty.any() else bare)
     return columns
 
 
-def nulls(name: str, dtype: pl.DataType, length: int) -> pl.Series:
-    """As `Series.clear` gives, without the cost of a query."""
-    return pl.Series(name, [None], dtype).new_from_index(0, length)
+def repeated(name: str, value: object, dtype: pl.DataType, length: int) -> pl.Series:
+    """As `pl.repeat` gives, without the cost of a query."""
+    return pl.Series(name, [value], dtype).new_from_index(0, length)
+
+
+def is_nested(cells: pl.Series) -> pl.Series:
+    return cells.str.ends_with(NESTED_MARK)
 
 
 def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
@@ -57,10 +62,10 @@ def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
     A quick reading takes the form that programs write. A thorough one takes each distinct cell that is left.
     """
     if type == "text":
-        nested = cells.str.ends_with(NESTED_MARK)
+        nested = is_nested(cells)
         return cells.set(nested, None) if nested.sum() else cells
     if cells.null_count() == len(cells):
-        return nulls(cells.name, DTYPES[type], len(cells))
+        return repeated(cells.name, None, DTYPES[type], len(cells))
     values, thorough = _quick(cells, type, spelling)
     if values.null_count() > cells.null_count():
         left = cells.filter(values.is_null()).drop_nulls().unique()

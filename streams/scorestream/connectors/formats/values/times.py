@@ -58,11 +58,24 @@ def datetimes(cells: pl.Series, sample: str, spelling: Spelling) -> pl.Series:
     form = _COMMON.fullmatch(sample)
     if form is None or not (form["iso"] or spelling.date_order in ("dmy", "mdy")):
         return pl.Series(dtype=_DATETIME).clear(len(cells))
-    text = pl.first()
-    read = text.str.to_datetime(_format(form, spelling), time_unit="us", strict=False, cache=False)
+    values, common = cells.to_frame().select_seq(_reading(_format(form, spelling))).get_columns()
     # Polars alone would take more than `spelled_datetimes` does, and then a cell's fate would rest on the sample.
-    read = pl.when(text.str.contains(_COMMON.pattern)).then(read.dt.replace_time_zone(None))
-    return cells.to_frame().select(read if form["zone"] else _to_utc(read, spelling.zone)).to_series()
+    values = values if common.all() else values.set(~common, None)
+    if form["zone"] or spelling.zone == "UTC":
+        return values
+    return values.to_frame().select_seq(_first_to_utc(spelling.zone)).to_series()
+
+
+@cache
+def _reading(format: str) -> list[pl.Expr]:
+    """The first column's times, and whether each has a common form."""
+    read = pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
+    return [read.dt.replace_time_zone(None).alias("time"), pl.first().str.contains(_COMMON.pattern).alias("common")]
+
+
+@cache
+def _first_to_utc(zone: str) -> pl.Expr:
+    return _to_utc(pl.first(), zone)
 
 
 def spelled_datetimes(cells: pl.Series, spelling: Spelling) -> pl.Series:
