@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any
 
 import orjson
 import polars as pl
@@ -10,7 +11,6 @@ import polars as pl
 from scorestream.connectors.formats.faults import MAX_DEPTH
 
 Schema = Mapping[str, pl.DataType]
-Texts = TypeVar("Texts", pl.Series, pl.Expr)
 
 _PIECE = 12_800  # small enough to stay in the cache, and to be looked through when one text is bad
 
@@ -53,19 +53,22 @@ def number_text(value: Any) -> str:
     return value if isinstance(value, str) else dumps_exactly(value).decode()
 
 
-def opens_with(texts: Texts, start: str) -> Texts:
+def opens_with(texts: pl.Series, start: str) -> pl.Series:
     """As `str.starts_with`, but several times as quick: a comparison mostly needs only what Polars holds inline."""
-    return (texts >= start) & (texts < _past(start))
+    first, past = _bounds(start)
+    return (texts >= first) & (texts < past)
 
 
 def count_opening_with(texts: pl.Series, start: str) -> int:
-    """How many `opens_with` holds for. It runs no query, so it is quicker still for a small batch."""
-    from_start = int((texts >= start).sum())
-    return from_start and from_start - int((texts >= _past(start)).sum())
+    """How many `opens_with` holds for. It is quicker still if no text reaches `start`."""
+    first, past = _bounds(start)
+    from_start = int((texts >= first).sum())
+    return from_start and from_start - int((texts >= past).sum())
 
 
-def _past(start: str) -> str:
-    return start[:-1] + chr(ord(start[-1]) + 1)
+@cache
+def _bounds(start: str) -> tuple[pl.Series, pl.Series]:
+    return pl.Series([start]), pl.Series([start[:-1] + chr(ord(start[-1]) + 1)])
 
 
 def _read(texts: pl.Series, schema: Schema) -> pl.DataFrame:

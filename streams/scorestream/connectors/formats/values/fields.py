@@ -1,8 +1,8 @@
 """Reads text cells as typed fields, for messages and files alike, and explains those that do not fit."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache, partial
 
 import polars as pl
 
@@ -47,9 +47,14 @@ def unless_empty(cells: pl.DataFrame, table: Table) -> list[pl.Series]:
     return columns
 
 
-def repeated(name: str, value: object, dtype: pl.DataType, length: int) -> pl.Series:
+def repeated(name: str, value: Hashable, dtype: pl.DataType, length: int) -> pl.Series:
     """As `pl.repeat` gives, without the cost of a query."""
-    return pl.Series(name, [value], dtype).new_from_index(0, length)
+    return _single(name, value, dtype).new_from_index(0, length)
+
+
+@lru_cache(maxsize=1024)
+def _single(name: str, value: Hashable, dtype: pl.DataType) -> pl.Series:
+    return pl.Series(name, [value], dtype)
 
 
 def is_nested(cells: pl.Series) -> pl.Series:
