@@ -22,6 +22,8 @@ from scorestream.storage.aggregates import Block
 RECENT, BY_PERIOD = 0, 1
 EVERY_PERIOD = range(NEVER + 1)  # some marks stand at NEVER
 
+_WORTH_A_CHUNK = 5_000  # rows; a query on many smaller chunks takes longer than copying them into one
+
 
 class PeriodRange(NamedTuple):
     """Its deltas are those of all its blocks. It keeps one block even if they have all cancelled."""
@@ -68,10 +70,7 @@ def by_grouping(blocks: Iterable[Block]) -> defaultdict[Grouping, list[Block]]:
 
 
 def stacked(frames: Sequence[pl.DataFrame], codebook: Codebook) -> pl.DataFrame:
-    """Blocks as they are stored, as one frame with coded texts.
-
-    It is in one piece, since a query on the hundred pieces of a delta log takes several times as long.
-    """
+    """Blocks as they are stored, as one frame with coded texts."""
     columns = []
     for first, *others in zip(*(frame.get_columns() for frame in frames), strict=True):
         is_text = isinstance(first.dtype, pl.String | pl.Categorical)
@@ -79,8 +78,9 @@ def stacked(frames: Sequence[pl.DataFrame], codebook: Codebook) -> pl.DataFrame:
         dtype = column.dtype
         for other in others:
             column.append(other.cast(dtype) if is_text else other)
-        columns.append(column.rechunk())
-    return pl.DataFrame(columns)
+        columns.append(column)
+    found = pl.DataFrame(columns)
+    return found.rechunk() if len(found) < _WORTH_A_CHUNK * len(frames) else found
 
 
 def divided(deltas: pl.DataFrame, starts: Sequence[int]) -> Iterator[pl.DataFrame | None]:

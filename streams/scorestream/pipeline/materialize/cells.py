@@ -10,6 +10,7 @@ An average is stored with its count, as a string such as "2.5 4". Only the views
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -27,7 +28,8 @@ PART_BYTES = 500_000  # with the longest cell on top, this stays under the megab
 _WORTH_COMPRESSING = 1_000  # bytes
 _FINITE = pl.when(pl.col(VALUE).is_finite()).then(pl.when(pl.col(VALUE) == 0).then(0.0).otherwise(VALUE))
 _AS_NUMBER = _FINITE.cast(pl.String).str.strip_suffix(".0").fill_null("null")
-_WITH_COUNT = re.compile(r'(?:^|(?<=":))"([-+.0-9eE]+) [0-9]+"(?=[,}]|$)')
+# It begins with the quote, for which the search can skip ahead.
+_WITH_COUNT = re.compile(r'"(?:(?<=":")|(?<=^"))([-+.0-9eE]+) [0-9]+"(?=[,}]|$)')
 
 _Ranks = NDArray[np.uint32]
 Elements = tuple[str, ...]
@@ -67,7 +69,7 @@ def parts(text: str) -> list[str]:
     found = text[1:-1].split(",\n") if "\n" in text else [text[1:-1]]  # the test is much faster than a vain split
     # Any value but null tells whether there are counts.
     if text.rstrip("]}").endswith(('"', "null")):
-        return [_WITH_COUNT.sub(r"\1", part) for part in found]
+        return ["".join(_WITH_COUNT.split(part)) for part in found]
     return found
 
 
@@ -110,7 +112,7 @@ def differences(before: str, after: str) -> list[Change]:
     old, new = _merged(before), _merged(after)
     nested = isinstance(old, dict) or isinstance(new, dict)
     changes: list[Change] = _differing(old or {}, new or {}, ()) if nested else [((), old, new)]
-    if any(isinstance(old, str) or isinstance(new, str) for _, old, new in changes):
+    if str in map(type, chain.from_iterable(changes)):  # some values have counts
         values = ((elements, _score(old), _score(new)) for elements, old, new in changes)
         return [(elements, old, new) for elements, old, new in values if old != new or type(old) is not type(new)]
     return changes
@@ -141,10 +143,10 @@ def _merged(text: str) -> Any:
 
 def _differing(old: dict[str, Any], new: dict[str, Any], above: Elements) -> list[Change]:
     # Most of a restated report is as it was, so only the elements that differ take more than one comparison.
-    elements = [element for element, below in old.items() if new.get(element, ...) != below]
-    elements = sorted([*elements, *new.keys() - old.keys()])
     if not isinstance(next(iter((old or new).values())), dict):
+        elements = sorted(dict(old.items() ^ new.items()))
         return [((*above, element), old.get(element, False), new.get(element, False)) for element in elements]
+    elements = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
     return [one for key in elements for one in _differing(old.get(key, {}), new.get(key, {}), (*above, key))]
 
 

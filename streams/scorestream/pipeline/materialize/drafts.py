@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 
 _PERIODS_AT_ONCE = 1_000
 _AHEAD = 2  # score frames that wait to be put into text
-_WORTH_A_THREAD = 50_000  # bytes of a score frame
+_WORTH_A_THREAD = 2_500_000  # bytes of a score frame; a smaller one is mostly Python's work, which threads cannot share
 
 
 class DraftReports(NamedTuple):
