@@ -124,3 +124,26 @@ def test_closed_periods_of_a_rebuilt_table_are_shared_too(desk):
     found = by_month(desk.reader, True)
     assert (found[0], found[3]) == ([1, 1, 1], [1, 3, 2])
     assert found == by_month(Reader(desk.store, desk.clock), False)
+
+
+def test_expected_sources_share_a_pass_if_they_read_their_table_alike(desk_of, passes):
+    sources = """
+  late: {table: ticket, where: due < period_end}
+  moves: {table: ticket, changes_of: state}
+breakdowns:"""
+    indicators = "  late: {source: late}\n  moves: {source: moves}\n"
+    desk = desk_of(DEFINITIONS.replace("\nbreakdowns:", sources) + indicators, TICKETS, now="2024-06-15T12:00")
+
+    def answers(reader, shares):
+        with reader.snapshot() as served:
+            served.shares_deltas, served.expected_sources = shares, ("open", "late", "moves")
+            snapshot = varied(served, "late", "monthly")
+            june = periods_of(snapshot.definitions, "late").holding(snapshot.now)
+            return [rows(snapshot, Query(name, range(june - 2, june))) for name in ("late", "users", "moves")]
+
+    passes.clear()
+    answers(desk.reader, True)
+    desk.collect(HEADER + "5,2024-04-01,open,2024-04-02,c,kim\n2,2024-05-20,closed,2024-05-10 10:00,b,bob\n")
+    found = answers(desk.reader, True)
+    assert len(passes) == 2
+    assert found == answers(Reader(desk.store, desk.clock), False)

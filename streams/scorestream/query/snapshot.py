@@ -1,7 +1,7 @@
 """The store as it is at one moment, for reading scores."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -109,6 +109,7 @@ class Snapshot:
     variant: Variant = field(default_factory=Variant)
     unvaried: "Snapshot | None" = None  # if it has a variant, the same without
     shares_deltas: bool = False  # many questions will be asked of it; see `shared_deltas.py`
+    expected_sources: Collection[str] = ()  # those that the questions will be about, if that is known
     cache: Cache = field(default_factory=Cache)  # like `once`, for results too large to keep them all
     _known: dict[Hashable, Any] = field(default_factory=dict)
 

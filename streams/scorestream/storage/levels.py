@@ -72,7 +72,8 @@ def by_grouping(blocks: Iterable[Block]) -> defaultdict[Grouping, list[Block]]:
 def stacked(frames: Sequence[pl.DataFrame], codebook: Codebook) -> pl.DataFrame:
     """Blocks as they are stored, as one frame with coded texts."""
     columns = []
-    for first, *others in zip(*(frame.get_columns() for frame in frames), strict=True):
+    for name in frames[0].columns:
+        first, *others = (frame.get_column(name) for frame in frames)
         is_text = isinstance(first.dtype, pl.String | pl.Categorical)
         column = codebook.code(first) if is_text else first
         dtype = column.dtype

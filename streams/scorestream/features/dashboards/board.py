@@ -137,6 +137,7 @@ def read_board(
     """Raises `UsageError`. A visitor who is limited to domains is not told of the tiles that span all."""
     snapshot.shares_deltas = True
     selection = select(snapshot, visitor, dashboard, wanted, for_report)
+    snapshot.expected_sources = {one for name in selection.indicators for one in sources_of(snapshot.definitions, name)}
     is_limited = covered(snapshot.definitions, visitor.allowed_domains) is not None
     shown = [tile for tile in dashboard.tiles if not is_limited or {*tile.indicator} <= {*selection.indicators}]
     shown = [tile for tile in shown if not (for_report and is_of_others(selection, tile))]
