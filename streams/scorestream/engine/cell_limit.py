@@ -11,7 +11,8 @@ MAX_CELLS = 10_000
 
 def list_columns(frame: pl.DataFrame, names: Iterable[str]) -> list[str]:
     """Those of the columns that hold lists."""
-    return [name for name in names if isinstance(frame[name].dtype, pl.List)]
+    lists = {name for name, dtype in zip(frame.columns, frame.dtypes, strict=True) if isinstance(dtype, pl.List)}
+    return [name for name in names if name in lists]
 
 
 def cells_of(lists: Iterable[str]) -> pl.Expr:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
 from itertools import groupby
-from operator import add
+from operator import add, and_
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from scorestream.engine import caveats, linear
 from scorestream.engine.cell_limit import cells_of, list_columns, within_limit
+from scorestream.engine.columns import concatenated, selected, where
 from scorestream.engine.conditions import conjuncts, unknown_flag
 from scorestream.engine.history import lacks
 from scorestream.engine.in_force import Spans
@@ -19,7 +20,7 @@ from scorestream.engine.numbering import replaced
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.plan import MARKS, PERIOD, UNKNOWN_FIELDS, Grouping, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results
-from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, SIGN, STOP, Splits, period_by_period, split, within
+from scorestream.engine.spans import BACKFILL, FIRST, MAYBE, STOP, Splits, period_by_period, split, within
 from scorestream.engine.update import Update, spans_of
 from scorestream.engine.versions import UNKEPT, UNKNOWN, Versions
 from scorestream.model.expressions.tree import TRUE, Bound, Call, Field, Node, bounds, fields
@@ -29,11 +30,12 @@ ALWAYS = range(NEVER)
 _CELLS_AT_ONCE = 2_000_000
 _FEW_ITEMS = 20  # in the lists of a delta, on average
 _STREAMED_FROM = 30_000  # rows: that engine sums twice as fast, and is slower to start
+_MINUS: dict[pl.DataType, pl.Series] = {dtype: pl.Series([-1], dtype=dtype) for dtype in (pl.Int64(), pl.Int128())}
 
 
 def changes(plan: Plan, update: Update, window: range, run: RunScript) -> pl.DataFrame:
     """The deltas that turn the scores before the update into those after it. Some may cancel each other."""
-    found = pl.concat(_with_marks(plan, update.spans(plan), window, run))
+    found = concatenated(_with_marks(plan, update.spans(plan), window, run))
     lists = list_columns(found, plan.dimensions)
     # Records that share a long list through a reference would each store a copy of it.
     if sum(found[name].list.len().sum() for name in lists) > _FEW_ITEMS * len(found):
@@ -142,15 +144,14 @@ def _counted(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> 
 
 
 def _deltas(plan: Plan, spans: pl.DataFrame, window: range, run: RunScript) -> list[pl.DataFrame]:
-    frames = []
-    signed = {name: measure * pl.col(SIGN) for name, measure in plan.measures.items()}
+    frames, width = [], len(plan.dimensions)
     for part in _counted(plan, spans, window, run):
-        rows = part.select(FIRST, STOP, **plan.dimensions, **signed)
-        ended = rows.filter(rows[STOP] < NEVER)
-        negated = (one * pl.Series([-1], dtype=one.dtype) for one in ended[list(signed)])
+        rows = selected(part, plan.signed_columns)
+        first, stop, *columns = rows.get_columns()
+        _, ended_at, *ended = where(rows, stop < NEVER).get_columns()
         both = [
-            pl.DataFrame([*rows[list(plan.dimensions)], rows[FIRST].alias(PERIOD), *rows[list(signed)]]),
-            pl.DataFrame([*ended[list(plan.dimensions)], ended[STOP].alias(PERIOD), *negated]),
+            pl.DataFrame([*columns[:width], first.alias(PERIOD), *columns[width:]]),
+            pl.DataFrame([*ended[:width], ended_at.alias(PERIOD), *(one * _MINUS[one.dtype] for one in ended[width:])]),
         ]
         frames += [net(both, list(plan.dimensions))] if plan.by_period else both
     return frames
@@ -160,10 +161,11 @@ def _meeting(plan: Plan, spans: pl.DataFrame, tests: list[Node], run: RunScript)
     """The spans that pass the tests, and those that cannot be tested, so that their periods are known to be unsure."""
     if not tests:
         return spans
-    passes = pl.all_horizontal(map(compiled, tests))
-    if spans[UNKEPT].null_count() < len(spans):
-        passes |= lacks({field.name for test in tests for field in fields(test)})
-    return _prepared(plan, spans, tests, run).filter(passes)
+    spans = _prepared(plan, spans, tests, run)
+    passes = reduce(and_, selected(spans, (compiled(test).alias(str(place)) for place, test in enumerate(tests))))
+    if spans[UNKEPT].count():
+        passes |= spans.select(lacks({field.name for test in tests for field in fields(test)})).to_series()
+    return where(spans, passes)
 
 
 def _prepared(plan: Plan, spans: pl.DataFrame, nodes: Sequence[Node], run: RunScript) -> pl.DataFrame:
@@ -182,7 +184,7 @@ def _split(plan: Plan, spans: pl.DataFrame, crossings: frozenset[linear.Crossing
         stage = list(group)
         read = [node for found in stage for term in found.terms for node in (term.record, term.guard)]
         spans = _prepared(plan, spans, read, run)
-        levels = spans.select(FIRST, *(_level(found).alias(str(place)) for place, found in enumerate(stage)))
+        levels = selected(spans, [FIRST, *(_level(found).alias(str(place)) for place, found in enumerate(stage))])
         clocks = (_ticks(plan.periods, found.clock) for found in stage)
         spans = split(spans, (at for n, ticks in enumerate(clocks) for at in _splits(spans, levels[str(n)], ticks)))
     return spans

@@ -7,6 +7,7 @@ import polars as pl
 
 from scorestream.engine import ordering
 from scorestream.engine.cell_limit import long_lists
+from scorestream.engine.columns import extended, where
 from scorestream.engine.numbering import Codebook, without
 from scorestream.engine.ordering import RANK, TURN
 from scorestream.engine.versions import (
@@ -42,6 +43,7 @@ EARLIEST = "::earliest"  # the record has no earlier version
 
 # The time and offset of the first tombstone that follows a version in its input.
 _TOMBSTONE_AT, _TOMBSTONE_OFFSET = "::tombstone at", "::tombstone offset"
+_NO_TOMBSTONE = [pl.lit(None, pl.Int64).alias(name) for name in (_TOMBSTONE_AT, _TOMBSTONE_OFFSET)]
 _SENT = "::sent"  # the offset of a change's first copy
 _GONE_AT = "::gone at"  # when a deletion ended the version
 _LONG_AGO = -(2**62)
@@ -66,18 +68,11 @@ def history(versions: pl.DataFrame, *, distinct: bool = False) -> pl.DataFrame:
     if distinct or frame[_TOMBSTONE_AT].null_count() < len(frame):
         frame = _unite_copies(frame, order, distinct)
 
-    frame = frame.with_columns(_endings(tombstones=bool(frame[_TOMBSTONE_AT].count())))
+    frame = extended(frame, _endings(tombstones=bool(frame[_TOMBSTONE_AT].count())))
     frame = without(frame, _SENT, _TOMBSTONE_AT, _TOMBSTONE_OFFSET, DIGEST, TURN, RANK)
     if (is_deletion := frame[KIND] >= Kind.DELETE).any():
-        frame = frame.filter(~is_deletion)
-
-    # A deletion and a creation of one key in the same instant are one update.
-    begins = ~same(RECORD) | (pl.col(_GONE_AT).shift() != pl.col(AT)).fill_null(False)
-    if frame[FLAGS].count():
-        begins |= flagged(Flag.REKEYED) & ~(
-            same(AT) & flagged(Flag.REKEYED).shift() & pl.col(_GONE_AT).shift().is_null()
-        )
-    return _fill_absent(without(frame.with_columns(begins.alias(BEGINS), (~same(RECORD)).alias(EARLIEST)), _GONE_AT))
+        frame = where(frame, ~is_deletion)
+    return _fill_absent(without(extended(frame, _beginnings(flags=bool(frame[FLAGS].count()))), _GONE_AT))
 
 
 def order_rests_on_fields(versions: pl.DataFrame) -> bool:
@@ -120,6 +115,17 @@ def _endings(*, tombstones: bool) -> list[pl.Expr]:
     return [pl.when(next_kind == Kind.TRUNCATE).then(_LONG_AGO).otherwise(gone_at).alias(_GONE_AT), until.alias(UNTIL)]
 
 
+@cache
+def _beginnings(*, flags: bool) -> list[pl.Expr]:
+    """BEGINS and EARLIEST, for versions that are in order."""
+    # A deletion and a creation of one key in the same instant are one update.
+    begins = ~same(RECORD) | (pl.col(_GONE_AT).shift() != pl.col(AT)).fill_null(False)
+    if flags:
+        rekeyed = flagged(Flag.REKEYED)
+        begins |= rekeyed & ~(same(AT) & rekeyed.shift() & pl.col(_GONE_AT).shift().is_null())
+    return [begins.alias(BEGINS), (~same(RECORD)).alias(EARLIEST)]
+
+
 def _without_long_lists(versions: pl.DataFrame) -> pl.DataFrame:
     """A list that is too long is a bad value, also in a version that was stored without that check."""
     if not (found := long_lists(versions)):
@@ -160,9 +166,9 @@ def _next_truncates(frame: pl.DataFrame, truncates: pl.DataFrame) -> pl.DataFram
 
 def _note_tombstones(frame: pl.DataFrame) -> pl.DataFrame:
     """Takes out the tombstones, noting on each version the first that ends it."""
-    noted, is_tombstone = {_TOMBSTONE_AT: AT, _TOMBSTONE_OFFSET: OFFSET}, pl.col(KIND) == Kind.TOMBSTONE
     if not (frame[KIND] == Kind.TOMBSTONE).any():
-        return frame.with_columns(pl.lit(None, pl.Int64).alias(name) for name in noted)
+        return extended(frame, _NO_TOMBSTONE)
+    noted, is_tombstone = {_TOMBSTONE_AT: AT, _TOMBSTONE_OFFSET: OFFSET}, pl.col(KIND) == Kind.TOMBSTONE
     last = ~same(RECORD, INPUT).shift(-1, fill_value=False)
     ahead = pl.when(is_tombstone | last).then(pl.int_range(pl.len())).backward_fill()
     found = {name: pl.when(is_tombstone).then(column).gather(ahead) for name, column in noted.items()}

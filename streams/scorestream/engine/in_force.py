@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from scorestream.engine.columns import extended, where
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL, history, lacks, with_names
 from scorestream.engine.milestones import instant_of, reaching_back, with_reached_values, without_reached_values
 from scorestream.engine.numbering import replaced, without
@@ -95,7 +96,7 @@ def _history(projection: Projection, versions: Versions, periods: Periods, *, di
     if frame[FLAGS].count():
         own = pl.when(_UNDATED_FIRST).then(periods.of(frame[AT]))
         seen = own.gather(pl.when(EARLIEST).then(pl.int_range(pl.len())).forward_fill())
-    return frame.with_columns(seen.alias(_SEEN))
+    return extended(frame, [seen.alias(_SEEN)])
 
 
 def _in_force(
@@ -116,7 +117,7 @@ def _in_force(
             firsts = without_reached_values(frame, projection).filter(EARLIEST, pl.col(_SEEN).is_not_null())
             edges = {FIRST: pl.lit(0, pl.Int32), STOP: pl.col(FIRST), BACKFILL: pl.col(_SEEN)}
             spans = pl.concat([firsts.with_columns(**edges), spans])
-    spans = spans.filter(spans[FIRST] < spans[STOP])
+    spans = where(spans, spans[FIRST] < spans[STOP])
     if projection.past:  # by the versions' own times, whichever version is in force
         past = _with_past(_without_copies(changes, projection, versions), projection, periods, periods.now)
         zeros = (field.column for field in projection.past if field.type != "datetime")

@@ -1,14 +1,18 @@
 """Lets a version reach back to a milestone, so that a resolution which is seen late still counts on its day."""
 
+from functools import lru_cache
+
 import numpy as np
 import polars as pl
 
+from scorestream.engine.columns import selected
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL
 from scorestream.engine.numbering import Numbers
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.projection import Projection
 from scorestream.engine.spans import FIRST, SLOTS, STOP, split
 from scorestream.engine.versions import AT, SEPARATOR, UNKNOWN, Flag, flagged
+from scorestream.model.expressions.tree import Type
 
 _LIFE = "::life"  # numbers the runs of versions between a record's creations and deletions
 
@@ -17,7 +21,7 @@ _NUMBER = pl.int_range(pl.len())
 
 def instant_of(projection: Projection, name: str, periods: Periods) -> pl.Expr:
     """A time field in microseconds. A date is the start of the daily period that it names."""
-    return periods.dawns(pl.col(name)) if projection.columns[name] == "date" else pl.col(name).to_physical()
+    return _instant(name, projection.columns[name], periods)
 
 
 def reaching_back(spans: pl.DataFrame, projection: Projection, periods: Periods) -> pl.DataFrame:
@@ -27,7 +31,7 @@ def reaching_back(spans: pl.DataFrame, projection: Projection, periods: Periods)
     """
     if not projection.milestones:
         return spans
-    given = spans.select(_given(projection, name, periods).alias(name) for name in projection.milestones)
+    given = selected(spans, (_given(name, projection.columns[name], periods) for name in projection.milestones))
     if not any(map(pl.Series.count, given)):
         return spans
     times = spans.with_columns(given.select(pl.all().name.map(_since)))
@@ -91,11 +95,16 @@ def without_reached_values(spans: pl.DataFrame, projection: Projection) -> pl.Da
     return spans.drop(_LIFE, *map(_since, projection.milestones), strict=False)
 
 
-def _given(projection: Projection, name: str, periods: Periods) -> pl.Expr:
+@lru_cache(maxsize=1024)
+def _given(name: str, kind: Type, periods: Periods) -> pl.Expr:
     """The milestone's time, in a version that gives it a first or a later value which lies before its own time."""
     value, before = pl.col(name), pl.when(~pl.col(BEGINS)).then(pl.col(name).shift())
-    instant = instant_of(projection, name, periods)
-    return pl.when((value > before).fill_null(True), instant < pl.col(AT)).then(instant)
+    instant = _instant(name, kind, periods)
+    return pl.when((value > before).fill_null(True), instant < pl.col(AT)).then(instant).alias(name)
+
+
+def _instant(name: str, kind: Type, periods: Periods) -> pl.Expr:
+    return periods.dawns(pl.col(name)) if kind == "date" else pl.col(name).to_physical()
 
 
 def _bounded(instant: pl.Expr, projection: Projection, periods: Periods) -> pl.Expr:

@@ -7,6 +7,7 @@ dimensions by which deltas are totalled. Indicators of one source share deltas, 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 
 import polars as pl
 
@@ -17,7 +18,7 @@ from scorestream.engine.fingerprint import build_fingerprint, fingerprint
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.projection import Projection
 from scorestream.engine.scripts import compiled, script_calls, script_names
-from scorestream.engine.spans import BACKFILL
+from scorestream.engine.spans import BACKFILL, FIRST, SIGN, STOP
 from scorestream.engine.versions import SEPARATOR, UNKEPT
 from scorestream.model.definitions import resolve
 from scorestream.model.definitions.model import Definitions, memoized
@@ -97,6 +98,12 @@ class Plan:
     @property
     def caveats(self) -> Grouping:
         return (*self.grouping(()), UNKNOWN_FIELDS, START)
+
+    @cached_property
+    def signed_columns(self) -> list[pl.Expr]:
+        """Of a span: FIRST, STOP, the dimensions, and the measures times SIGN."""
+        signed = {name: measure * pl.col(SIGN) for name, measure in self.measures.items()}
+        return [pl.col(FIRST, STOP), *(column.alias(name) for name, column in (self.dimensions | signed).items())]
 
     @property
     def watched(self) -> list[Field]:

@@ -3,10 +3,11 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import lru_cache, reduce
 
 import polars as pl
 
+from scorestream.engine.columns import selected
 from scorestream.engine.conditions import bounded_times
 from scorestream.engine.fingerprint import UNLESS_EMPTY
 from scorestream.engine.versions import FLAGS, OPTIONAL, SCHEMA, UNKEPT, UNKNOWN, Versions
@@ -105,11 +106,15 @@ class Projection:
 
     def select(self, versions: pl.DataFrame) -> pl.DataFrame:
         """Only our columns of a version frame. One that no version has is empty."""
-        wanted = {**SCHEMA} | {name: OPTIONAL[name] for name in (FLAGS, UNKEPT, UNKNOWN)}
-        wanted |= {name: DTYPES[kind] for name, kind in self.columns.items()}
-        held = set(versions.columns)
-        columns = (pl.col(name) if name in held else pl.lit(None, dtype).alias(name) for name, dtype in wanted.items())
-        return versions.select(*columns, *(name for name in OPTIONAL if name in held and name not in wanted))
+        return selected(versions, _selection(tuple(self.columns.items()), tuple(versions.columns)))
+
+
+@lru_cache(maxsize=1024)
+def _selection(columns: tuple[tuple[str, Type], ...], held: tuple[str, ...]) -> list[pl.Expr]:
+    wanted = {**SCHEMA} | {name: OPTIONAL[name] for name in (FLAGS, UNKEPT, UNKNOWN)}
+    wanted |= {name: DTYPES[kind] for name, kind in columns}
+    wanted |= {name: dtype for name, dtype in OPTIONAL.items() if name in held}
+    return [pl.col(name) if name in held else pl.lit(None, dtype).alias(name) for name, dtype in wanted.items()]
 
 
 @memoized

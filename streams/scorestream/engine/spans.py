@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from scorestream.engine.columns import gathered
 from scorestream.engine.history import with_names
 from scorestream.engine.numbering import begins, replaced, rows_at
 from scorestream.engine.periods import NEVER
@@ -40,8 +41,9 @@ def split(spans: pl.DataFrame, splits: Iterable[Splits]) -> pl.DataFrame:
     starts = starts[begins(starts)]
     rows: NDArray[np.int64] = starts // SLOTS
     first = starts - rows * SLOTS
-    stop = np.where(rows == np.append(rows[1:], -1), np.roll(first, -1), stop[rows])
-    return replaced(spans[rows_at(rows)], pl.Series(FIRST, first, pl.Int32), pl.Series(STOP, stop, pl.Int32))
+    stop = np.where(rows == np.append(rows[1:], -1), np.append(first[1:], 0), stop[rows])
+    edges = pl.Series(FIRST, first.astype(np.int32)), pl.Series(STOP, stop.astype(np.int32))
+    return replaced(gathered(spans, rows_at(rows)), *edges)
 
 
 def with_steps(spans: pl.DataFrame, steps: pl.DataFrame, zeros: Iterable[str]) -> pl.DataFrame:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
+from scorestream.engine.columns import concatenated, gathered, where
 from scorestream.engine.history import order_rests_on_fields
 from scorestream.engine.in_force import Spans, spans_in_force, transitions
-from scorestream.engine.numbering import without
+from scorestream.engine.numbering import begins, replaced, rows_at, without
 from scorestream.engine.plan import Plan
 from scorestream.engine.projection import Projection
 from scorestream.engine.spans import FIRST, SIGN, STOP
@@ -48,30 +50,27 @@ def spans_of(plan: Plan, versions: Versions, projection: Projection | None = Non
         spans = transitions(projection or plan.projection, versions, plan.periods, plan.changes_of)
     else:
         spans = spans_in_force(projection or plan.projection, versions, plan.periods, plan.restated)
-    return Spans(spans.frame.with_columns(pl.lit(sign, pl.Int8).alias(SIGN)), spans.starts)
+    return Spans(replaced(spans.frame, pl.Series(SIGN, np.full(len(spans.frame), sign, np.int8))), spans.starts)
 
 
 def _difference(new: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
     """Most spans stay as they were, or only stop earlier. Of those, just the periods that differ are left."""
     known = new[OFFSET].is_in(old[OFFSET].implode())
-    spans = pl.concat([new.filter(known), old])
-    first, stop, sign = pl.col(FIRST), pl.col(STOP), pl.col(SIGN)
+    spans = concatenated([where(new, known), old])
     # Spans of one side never overlap, so one version's content and start are found at most once on each.
-    pairs = (
-        spans.select(FIRST, STOP, SIGN, OFFSET, without(spans, STOP, SIGN).hash_rows().alias("content"))
-        .with_row_index("row")
-        .group_by("content", OFFSET)
-        .agg(
-            pl.col("row", FIRST).min(), shorter=stop.min(), longer=stop.max(), gain=(stop * sign).sum(), sides=pl.len()
-        )
-        .filter(pl.col("gain") != 0)
-        .sort("row")
+    content, offsets = without(spans, STOP, SIGN).hash_rows().to_numpy(), spans[OFFSET].to_numpy()
+    order = content.argsort()
+    pairs = np.flatnonzero(begins(content[order]) | begins(offsets[order]))
+    stops, signs = spans[STOP].to_numpy()[order], spans[SIGN].to_numpy()[order]
+    rows, gains = order[pairs], np.add.reduceat(stops * signs, pairs)
+    shorter, longer = np.minimum.reduceat(stops, pairs), np.maximum.reduceat(stops, pairs)
+    firsts = np.where(np.diff(pairs, append=len(order)) == 1, spans[FIRST].to_numpy()[rows], shorter)
+    kept = np.flatnonzero(gains)
+    kept = kept[rows[kept].argsort()]
+    differing = replaced(
+        gathered(spans, rows_at(rows[kept])),
+        pl.Series(FIRST, firsts[kept]),
+        pl.Series(STOP, longer[kept]),
+        pl.Series(SIGN, np.sign(gains[kept]).astype(np.int8)),
     )
-    differing = spans[pairs["row"]].with_columns(
-        pairs.select(
-            pl.when(pl.col("sides") == 1).then(first).otherwise("shorter").alias(FIRST),
-            pl.col("longer").alias(STOP),
-            pl.col("gain").sign().cast(pl.Int8).alias(SIGN),
-        )
-    )
-    return pl.concat([new.filter(~known), differing], rechunk=True)
+    return concatenated([where(new, ~known), differing])

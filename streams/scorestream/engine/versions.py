@@ -7,6 +7,8 @@ from functools import cache
 
 import polars as pl
 
+from scorestream.engine.columns import where
+
 KEY = "::key"  # the key's fields as text, joined by SEPARATOR; empty for a truncate
 AT = "::at"  # when the change happened, in microseconds
 SEQUENCE = "::sequence"  # settles equal times; 0 where there is none
@@ -108,7 +110,7 @@ class Versions:
         """As they were once that segment was committed."""
         referred = {name: versions.through(segment) for name, versions in self.referred.items()}
         earliest = {number: at for number, at in self.earliest_undated.items() if number <= segment}
-        return Versions(self.own.filter(self.own[SEGMENT] <= segment), referred, earliest)
+        return Versions(where(self.own, self.own[SEGMENT] <= segment), referred, earliest)
 
 
 def key_of(fields: Iterable[str]) -> pl.Expr:

@@ -54,9 +54,8 @@ class TargetCursor:
         """Those of the shards that have not reached it, by where they are."""
         found = defaultdict(list)
         for shard in sorted(shards):
-            if self.beyond(at := self.build.cursors[shard]) != at:
-                found[at].append(shard)
-        return found
+            found[self.build.cursors[shard]].append(shard)
+        return {at: own for at, own in found.items() if self.beyond(at) != at}
 
     def beyond(self, cursor: Cursor) -> Cursor:
         """No part goes back, though workers' clocks differ."""

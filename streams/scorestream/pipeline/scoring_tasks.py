@@ -13,14 +13,13 @@ import polars as pl
 from scorestream.engine.changed_periods import changed_periods
 from scorestream.engine.deltas import changes, deltas
 from scorestream.engine.plan import Plan
-from scorestream.engine.ranges import merged
 from scorestream.engine.scripts import RunScript
 from scorestream.engine.update import Update
 from scorestream.pipeline.failures import BuildFailed, contained
 from scorestream.query.scripts import ScriptHalted
 from scorestream.storage.builds import Cursor, Progress
 from scorestream.storage.frames import Packed, pack
-from scorestream.storage.sharding import SHARD_WIDTH, Records, inside, overlap, range_of, united
+from scorestream.storage.sharding import SHARD_WIDTH, Records, inside, overlap, ranges_of, united
 from scorestream.storage.state import StateView, smaller_portions
 
 _RECORDS_A_STEP = 50_000  # of each table, so that a rebuild does not hold up the served builds
@@ -49,7 +48,7 @@ class ScoringTask:
 
     @property
     def ranges(self) -> list[range]:
-        ranges = merged(map(range_of, self.shards))
+        ranges = ranges_of(frozenset(self.shards))
         return [overlap(keys, range(self.begun.boundary, self.stop or keys.stop)) for keys in ranges]
 
     @property

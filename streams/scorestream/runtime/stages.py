@@ -59,12 +59,12 @@ async def scoring(ticks: Ticks, worker: Worker) -> None:
     """Scores the stored changes of this worker's shards."""
     idle_ticks = 0
     async for tick in ticks:
-        if await worker.tolerate(lambda: worker.steps.score(worker.shards("scoring"))):
-            idle_ticks = tick.pause = 0
-            if not worker.steps.scorer.is_live:  # otherwise its own timer is soon enough
-                worker.wake("upkeep")
+        busy = await worker.tolerate(lambda: worker.steps.score(worker.shards("scoring")))
+        idle_ticks = 0 if busy else idle_ticks + 1
+        if busy and not worker.steps.scorer.is_live:  # otherwise all is scored, and upkeep's own timer is soon enough
+            tick.pause = 0
+            worker.wake("upkeep")
         elif worker.shared:  # another process's intake cannot wake this agent, so it polls
-            idle_ticks += 1
             tick.pause = 0.1 if idle_ticks < 10 else 0.5
 
 

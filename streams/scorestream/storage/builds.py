@@ -56,9 +56,13 @@ _PLACE = ("segment", "horizon", "read_until", "boundary", "next_segment", "next_
 
 # Building these takes longer than running them.
 _BUILDS, _CURSORS = sa.select(builds), sa.select(cursors)
-_OURS = cursors.c.build == sa.bindparam("ours"), cursors.c.shard.in_(sa.bindparam("shards"))
-_UNMOVED = sa.select(sa.func.count()).where(*_OURS, *(cursors.c[name] == sa.bindparam(name) for name in _PLACE))
-_MOVE = cursors.update().where(*_OURS)
+_AMONG = "build = :build AND (CAST(:shards AS INTEGER) >> shard) & 1 = 1"  # a bit for each, as a list is slow to bind
+_OLD, _NEW = ([f"{name} = :{side}_{name}" for name in _PLACE] for side in ("old", "new"))
+_HALT = sa.text(f"UPDATE cursors SET halted = :reason WHERE {_AMONG}")
+_MOVE = sa.text(
+    f"UPDATE cursors SET halted = NULL, {', '.join(_NEW)} WHERE {_AMONG}"
+    f" AND :count = (SELECT count(*) FROM cursors WHERE {_AMONG} AND {' AND '.join(_OLD)})"
+)
 _MARK_DIRTY = sa.text(
     "INSERT INTO dirty (build, period, stop, mark) VALUES (:build, :period, :stop, :mark)"
     " ON CONFLICT (build, period) DO UPDATE"
@@ -124,7 +128,7 @@ def every(connection: sa.Connection, only: Collection[int] | None = None) -> dic
     found = {
         row.id: Build(row.id, row.plan, row.runaway, {}, {}, row.cleaned_before) for row in connection.execute(heads)
     }
-    for build, shard, segment, horizon, watermark, halted, *progress in connection.execute(shards):
+    for build, shard, segment, horizon, watermark, halted, *progress in connection.execute(shards).all():
         found[build].cursors[shard] = Cursor(segment, horizon, watermark)
         if progress[0]:
             found[build].progress[shard] = Progress(*progress)
@@ -152,16 +156,13 @@ def advance(
 
     `progress` is their old and their new one.
     """
-    ours = {"ours": build, "shards": list(shards)}
-    if connection.scalar(_UNMOVED, ours | _columns(old, progress[0])) != len(shards):
-        return False
-    connection.execute(_MOVE, {**ours, **_columns(new, progress[1]), "halted": None})
-    return True
+    places = _columns("old", old, progress[0]) | _columns("new", new, progress[1])
+    return bool(connection.execute(_MOVE, _among(build, shards) | places | {"count": len(shards)}).rowcount)
 
 
 def halt(connection: sa.Connection, build: int, shards: Collection[int], reason: str) -> None:
     """The reason stands until the shards advance."""
-    connection.execute(_MOVE, {"ours": build, "shards": list(shards), "halted": reason.replace("\0", "")})
+    connection.execute(_HALT, {**_among(build, shards), "reason": reason.replace("\0", "")})
 
 
 def set_runaway(connection: sa.Connection, build: int, dimensions: Collection[str]) -> None:
@@ -191,8 +192,12 @@ def clear_dirty(connection: sa.Connection, build: int, mark: int) -> None:
     connection.execute(dirty.delete().where(dirty.c.build == build, dirty.c.mark <= mark))
 
 
-def _columns(cursor: Cursor, progress: Progress) -> dict[str, int]:
-    return dict(zip(_PLACE, (*cursor, *progress), strict=True))
+def _among(build: int, shards: Collection[int]) -> dict[str, int]:
+    return {"build": build, "shards": sum(1 << shard for shard in shards)}
+
+
+def _columns(side: str, cursor: Cursor, progress: Progress) -> dict[str, int]:
+    return {f"{side}_{name}": value for name, value in zip(_PLACE, (*cursor, *progress), strict=True)}
 
 
 def keep_only(connection: sa.Connection, wanted: Collection[int]) -> None:

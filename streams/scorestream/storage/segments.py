@@ -5,12 +5,13 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from scorestream.engine.columns import nulls
 from scorestream.engine.versions import AT, INPUT, KEY, KIND, OFFSET, POSITION, SEGMENT, SEPARATOR, SEQUENCE, Kind
 from scorestream.storage import frames, streams
 from scorestream.storage.frames import Packed
@@ -63,6 +64,7 @@ _FOLLOWING = (
 )
 
 _SHARED = {pl.String(): KEY, pl.Datetime("us"): AT, pl.Int64(): SEQUENCE}  # by the type of the field
+_ENDS = pl.col(OFFSET).min().alias("lowest"), pl.col(OFFSET).max()
 _LEAST_PART = 3_000  # versions; Parquet costs about as much for fewer
 
 
@@ -88,9 +90,9 @@ class Stored(NamedTuple):
 def by_shard(versions: pl.DataFrame, shared: bool = False) -> Segment:
     """Divided if several workers may share the store, so that each reads only its own. All need a truncate."""
     count = min(len(SHARDS), 1 << max(0, (len(versions) // _LEAST_PART).bit_length() - 1))
-    ends = pl.col(OFFSET).min().alias("lowest"), pl.col(OFFSET).max()
-    offsets = versions.group_by(INPUT).agg(ends).drop_nulls().to_numpy().astype("<i8").tobytes()
-    latest = versions.select(pl.col(AT).max()).item()
+    ends = versions[[INPUT, OFFSET]].group_by(INPUT).agg(_ENDS).iter_rows()
+    offsets = b"".join(struct.pack("<3q", *row) for row in ends if None not in row)
+    latest = cast(int | None, versions[AT].max())
     if not shared or count == 1 or (versions[KIND] == Kind.TRUNCATE).any():
         return {SHARDS: Part(*pack(versions), offsets, latest)}
     width = len(SHARDS) // count
@@ -242,7 +244,7 @@ def pack(versions: pl.DataFrame) -> Packed:
     for column in versions:
         may_copy = column.name == POSITION or (column.dtype in _SHARED and not column.name.startswith("::"))
         if may_copy and len(column) and column.equals(_copy(versions, column)):
-            column = column.clear(len(column)).alias(column.name + SEPARATOR)
+            column = nulls(column.name + SEPARATOR, column.dtype, len(column))
         columns.append(column)
     return frames.pack(pl.DataFrame(columns))
 
@@ -261,6 +263,6 @@ def _copy(versions: pl.DataFrame, column: pl.Series) -> pl.Series:
     if column.name.removesuffix(SEPARATOR) == POSITION:
         return versions[SEQUENCE].set(versions[SEQUENCE] == 0, None)
     shared = versions[_SHARED[column.dtype]]
-    if shared.name != KEY and (ends := versions[KIND] > Kind.UPDATE).any():
-        shared = shared.set(ends, None)
+    if shared.name != KEY and cast(int, versions[KIND].max() or 0) > Kind.UPDATE:
+        shared = shared.set(versions[KIND] > Kind.UPDATE, None)
     return shared.cast(column.dtype)

@@ -5,10 +5,13 @@ Two keys may share a number. Whoever asks for it gets both records, and tells th
 
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from scorestream.engine.ranges import merged
 
 Records = NDArray[np.uint32]  # their numbers, ascending and each once
 
@@ -48,6 +51,12 @@ def inside(records: Records, keys: range) -> Records:
 
 def range_of(shard: int) -> range:
     return range(shard * SHARD_WIDTH, (shard + 1) * SHARD_WIDTH)
+
+
+@lru_cache(maxsize=256)
+def ranges_of(shards: frozenset[int]) -> tuple[range, ...]:
+    """Their key ranges, in order and with neighbours joined."""
+    return tuple(merged(map(range_of, shards)))
 
 
 def shards_of(keys: range) -> range:

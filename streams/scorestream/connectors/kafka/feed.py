@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 MOST_MESSAGES = 50_000
 MOST_BYTES = 128 << 20
+SHORT_WAIT, LONG_WAIT = 0.1, 0.5
 _QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 2_000  # few enough to stay in the processor's cache
 _LINGER, _LEAST_LINGER = 0.05, 0.005  # seconds that a message may wait for others: in a backlog, and otherwise
@@ -40,6 +41,8 @@ class Feed(Generic[Context]):
 
     `vet` is asked whether the partitions may be read, each time that reading starts anew. With it, reading also starts
     anew whenever a connection breaks, since the broker that comes back may hold other messages.
+
+    A request waits up to `wait` seconds for a message. A longer one costs less at rest, and delays a start or a stop.
     """
 
     def __init__(
@@ -51,9 +54,10 @@ class Feed(Generic[Context]):
         shared: bool,
         vet: Callable[[Context, Collection[Partition]], bool] | None = None,
         cluster: str = DEFAULT,
+        wait: float = SHORT_WAIT,
     ) -> None:
         self._settings, self._role, self._starts, self._shared = settings_on(settings, cluster), role, starts, shared
-        self._clock, self._vet = clock, vet
+        self._clock, self._vet, self._wait = clock, vet, wait
         self._consumer: Consumer | None = None
         self._membership: Membership | None = None
         self._meter = consumer_meter(settings, qualified(self._settings.group(role), cluster), clock)
@@ -81,9 +85,9 @@ class Feed(Generic[Context]):
             self._nudged.wait(_REFRESH if patient else 0)
             return None
         read = BatchBuilder(list(self._next))
-        self._read(read, self._consumer, 1, 2 * _LINGER)
+        self._read(read, self._consumer, 1, SHORT_WAIT)
         while patient and read.is_empty and not self._due():
-            self._read(read, self._consumer, 1, 2 * _LINGER)
+            self._read(read, self._consumer, 1, self._wait)
         is_backlog = False
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
             early = self._not_before - time.monotonic() if wanted and not self._nudged.is_set() else 0
@@ -156,7 +160,7 @@ class Feed(Generic[Context]):
             overrides["auto.offset.reset"] = "error" if min(self._next.values()) >= 0 else "earliest"
             if self._vet:
                 overrides["error_cb"] = lambda _: self.rewind()
-            config = client_config(self._settings, fetch_wait_max_ms=100, **overrides)
+            config = client_config(self._settings, fetch_wait_max_ms=round(1000 * self._wait), **overrides)
             self._consumer = open_client(Consumer, _QUEUE | config)
         if self._consumer is not None:
             self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in self._next.items()])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from scorestream.connectors.kafka.admin import AccessDenied, Admin, KafkaAway, Partition, TopicMissing
 from scorestream.connectors.kafka.batch import Batch
-from scorestream.connectors.kafka.feed import Feed
+from scorestream.connectors.kafka.feed import LONG_WAIT, SHORT_WAIT, Feed
 from scorestream.connectors.kafka.producers import system_producer
 from scorestream.features.producer_statistics import tables
 from scorestream.features.producer_statistics.hours import STATISTICS, apply_reports, publish_finished
@@ -26,7 +26,8 @@ class _Statistics:
         self._admin = worker.closing.enter_context(Admin(worker.settings))
         self._firsts: dict[Partition, int] = {}
         self._topic_id, self._described, self._finishing = "", -_INTERVAL, False
-        self.feed = Feed(worker.settings, name, self.starts, worker.clock, shared=False)
+        wait = LONG_WAIT if worker.retries else SHORT_WAIT  # a run that ends by itself should end soon
+        self.feed = Feed(worker.settings, name, self.starts, worker.clock, shared=False, wait=wait)
         self.close = self.feed.close
 
     def starts(self) -> tuple[dict[Partition, int], str]:

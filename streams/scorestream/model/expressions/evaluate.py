@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import polars as pl
@@ -22,7 +22,6 @@ _DIRECT: dict[str, Callable[..., pl.Expr]] = {
     "and": pl.all_horizontal,
     "or": pl.any_horizontal,
     "not": operator.invert,
-    "is_null": pl.Expr.is_null,
     "coalesce": pl.coalesce,
     "least": pl.min_horizontal,
     "greatest": pl.max_horizontal,
@@ -50,6 +49,8 @@ def to_polars(node: Node) -> pl.Expr:
         return pl.col(node.column)
     if node.op in _DIRECT:
         return _DIRECT[node.op](*map(to_polars, node.args))
+    if node.op == "is_null":
+        return reduce(operator.or_, (to_polars(part).is_null() for part in _null_with(node.args[0])))
     if node.op == "case":
         return _case([to_polars(arg) for arg in node.args])
     if node.op == "in":
@@ -83,6 +84,18 @@ def _as_result(node: Node) -> pl.Expr:
 def _is_instant(node: Node) -> bool:
     """Whether it counts microseconds within the calendar's years, so that no difference can overflow."""
     return isinstance(node, Call) and node.op in ("micros", "open_micros") and node.args[0].type == "datetime"
+
+
+def _null_with(node: Node) -> list[Node]:
+    """Simpler nodes, of which one is null just where this one is. So an age need not be computed to be tested."""
+    match node:
+        case Call("micros", (time,)):
+            return [time]
+        case Call("-", times) if all(map(_is_instant, times)):
+            return [part for time in times for part in _null_with(time)]
+        case Call("/", (Call("widen", (whole,)), Constant(float(divisor)))) if whole.type == "integer" and divisor >= 1:
+            return _null_with(whole)
+    return [node]
 
 
 def _literal(node: Constant) -> pl.Expr:

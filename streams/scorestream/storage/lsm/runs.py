@@ -9,13 +9,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.numbering import Codebook, begins, replaced, rows_at, sorting, without
+from scorestream.engine.columns import gathered, nulls, where
+from scorestream.engine.numbering import Codebook, begins, rows_at, sorting, without
 from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import KEY, OPTIONAL, SEGMENT
 from scorestream.storage.lsm.files import Arrays, MappedFile
 from scorestream.storage.sharding import Records, numbers_of, rows_in
 
 Rows = NDArray[np.int64] | slice
+Pieces = Sequence[pl.Series | None]  # of one column, from each of some runs that may lack it
+
+_FEW_TEXTS = 2_000  # are coded sooner than their dictionaries are joined
 
 # A run's arrays are its records, where the versions of each begin, the columns, and each text column's dictionary.
 _RECORDS, _STARTS, _COLUMN, _TEXTS, _TRUNCATES = "records", "starts", "column ", "texts ", "truncates "
@@ -113,9 +117,10 @@ class Run:
             return None
         columns, texts = self._contents
         columns = columns if names is None else columns[[name for name in names if name in self._names]]
-        found = columns[rows if isinstance(rows, slice) else rows_at(rows)]
+        found = columns[rows] if isinstance(rows, slice) else gathered(columns, rows_at(rows))
         if self.label.after + 1 < segments.start or self.label.through >= segments.stop:
-            found = found.filter(pl.col(SEGMENT).cast(pl.Int64).is_between(segments.start, segments.stop - 1))
+            numbers = found[SEGMENT].cast(pl.Int64)
+            found = where(found, (numbers >= segments.start) & (numbers < segments.stop))
         return Taken(found, texts)
 
     @cached_property
@@ -141,14 +146,19 @@ def arrays_of(held: Arrays | MappedFile) -> Arrays:
     return held.arrays() if isinstance(held, MappedFile) else held
 
 
-def sorted_arrays(versions: pl.DataFrame, truncates: pl.DataFrame, keys: Sequence[range]) -> list[tuple[int, Arrays]]:
-    """For each key range, how many of the versions are in it, and the arrays of their run. Texts may be coded."""
-    coded = Codebook().code(versions[KEY])
-    texts, places = _used(coded)
-    numbers = numbers_of(texts)[places.to_numpy()]
+def sorted_arrays(
+    versions: pl.DataFrame, truncates: pl.DataFrame, keys: Sequence[range], *, compact: bool
+) -> list[tuple[int, Arrays]]:
+    """For each key range, how many of the versions are in it, and the arrays of their run. Texts may be coded.
+
+    Only `compact` arrays are fit for a file. The others may repeat a text, and share the bytes of all the versions.
+    """
     as_key = [column.name for column in versions if column.name != KEY and _repeats(column, versions[KEY])]
-    versions = replaced(without(versions, *as_key), coded)
-    columns = pl.DataFrame([_narrowed(column) for column in versions])
+    columns = without(versions, *as_key)
+    if compact:
+        columns = pl.DataFrame([_narrowed(column) for column in columns])
+    texts, places = _dictionary(columns[KEY])
+    numbers = numbers_of(texts)[places.to_numpy()]
     order, numbers = sorting(numbers.astype(np.int64))
     numbers, found = numbers.astype(np.uint32), list[tuple[int, Arrays]]()
     for rows in (rows_in(numbers, one) for one in keys):
@@ -159,9 +169,9 @@ def sorted_arrays(versions: pl.DataFrame, truncates: pl.DataFrame, keys: Sequenc
             _AS_KEY: pl.Series(as_key, dtype=pl.String),
             **{_TRUNCATES + column.name: column for column in truncates if len(column)},
         }
-        for column in columns[rows_at(order[rows])]:
-            if isinstance(column.dtype, pl.Categorical):
-                arrays[_TEXTS + column.name], column = _used(column)
+        for column in gathered(columns, rows_at(order[rows])):
+            if isinstance(column.dtype, pl.Categorical | pl.String):
+                arrays[_TEXTS + column.name], column = _dictionary(column)
             elif column.dtype == pl.List:  # gathered texts share the bytes of their source, also an erased record's
                 column = column.cast(pl.List(pl.Categorical(pl.Categories.random()))).cast(column.dtype)
             arrays[_COLUMN + column.name] = column
@@ -171,34 +181,42 @@ def sorted_arrays(versions: pl.DataFrame, truncates: pl.DataFrame, keys: Sequenc
 
 def stacked(parts: Sequence[Taken], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """With texts coded. The columns of the schema come first, and have its types also where no part has them."""
-    rows = pl.concat([part.rows for part in parts], how="diagonal_relaxed", rechunk=True)
-    present, texts = rows.columns, {name for part in parts for name in part.texts}
-    columns: dict[str, pl.Series] = {}
-    for name in dict.fromkeys([KEY, *schema, *present]):
-        if name not in present:
-            columns[name] = pl.Series(name, dtype=schema[name]).clear(len(rows))
-        elif name not in texts:
-            columns[name] = rows[name].cast(dtype) if (dtype := schema.get(name, OPTIONAL.get(name))) else rows[name]
-        elif name != KEY and all(part.texts.get(name) is part.texts[KEY] for part in parts):
+    held = [{column.name: column for column in part.rows.get_columns()} for part in parts]
+    sizes, columns = [len(part.rows) for part in parts], dict[str, pl.Series]()
+    for name in dict.fromkeys([KEY, *schema, *(name for one in held for name in one)]):
+        pieces, dictionaries = [one.get(name) for one in held], [part.texts.get(name) for part in parts]
+        if name != KEY and all(texts is part.texts[KEY] for texts, part in zip(dictionaries, parts, strict=True)):
             columns[name] = columns[KEY].alias(name)
+        elif any(texts is not None for texts in dictionaries):
+            columns[name] = _texts(pieces, dictionaries, sizes).alias(name)
         else:
-            columns[name] = _texts(rows[name], parts)
+            dtype = schema.get(name) or OPTIONAL.get(name) or _widest(pieces)
+            columns[name] = _appended(pieces, sizes, dtype).alias(name)
     return pl.DataFrame(list(columns.values()))
 
 
-def _texts(places: pl.Series, parts: Sequence[Taken]) -> pl.Series:
-    name, nothing = places.name, pl.Series(dtype=pl.String)
-    dictionaries = [part.texts.get(name, nothing) for part in parts]
-    sizes = np.array([len(dictionary) for dictionary in dictionaries], np.uint32)
-    if sizes.sum() > len(places):
-        texts = [
-            dictionary[part.rows[name]] if len(dictionary) else nothing.clear(len(part.rows))
-            for dictionary, part in zip(dictionaries, parts, strict=True)
-        ]
-        return Codebook().code(pl.concat(texts).alias(name))
-    bases = np.repeat(sizes.cumsum(dtype=np.uint32) - sizes, [len(part.rows) for part in parts])
-    used, places = _renumbered(places + pl.Series(bases))
-    return Codebook().code(pl.concat(dictionaries).alias(name)[used]).rechunk()[places]
+def _widest(pieces: Pieces) -> pl.DataType:
+    dtypes = [piece.dtype for piece in pieces if piece is not None]
+    return dtypes[0] if len(set(dtypes)) == 1 else pl.Int64()  # only integers are narrowed
+
+
+def _appended(pieces: Pieces, sizes: Sequence[int], dtype: pl.DataType) -> pl.Series:
+    """A piece that is missing stands for so many nulls."""
+    whole = pl.Series(dtype=dtype)
+    for piece, size in zip(pieces, sizes, strict=True):
+        whole.append(nulls("", dtype, size) if piece is None else piece.cast(dtype))
+    return whole.rechunk()
+
+
+def _texts(places: Pieces, dictionaries: Pieces, sizes: Sequence[int]) -> pl.Series:
+    lengths = [0 if texts is None else len(texts) for texts in dictionaries]
+    if sum(lengths) > sum(sizes) or sum(sizes) < _FEW_TEXTS:
+        pairs = zip(dictionaries, places, strict=True)
+        found = [None if texts is None or at is None or not len(texts) else texts[at] for texts, at in pairs]
+        return Codebook().code(_appended(found, sizes, pl.String()))
+    bases = np.repeat((np.cumsum(lengths) - lengths).astype(np.uint32), sizes)
+    used, renumbered = _renumbered(_appended(places, sizes, pl.UInt32()) + pl.Series(bases))
+    return Codebook().code(pl.concat(texts for texts in dictionaries if texts is not None)[used]).rechunk()[renumbered]
 
 
 def _named(arrays: Arrays, start: str) -> dict[str, pl.Series]:
@@ -215,10 +233,12 @@ def _narrowed(column: pl.Series) -> pl.Series:
     return column.shrink_dtype() if column.dtype.is_signed_integer() else column
 
 
-def _used(coded: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The texts that the column has, and each row's place among them."""
-    used, places = _renumbered(coded.to_physical())
-    return used.cat.to(coded.dtype).cast(pl.String), places.shrink_dtype()
+def _dictionary(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The texts that the column has, and each row's place among them. Only coded ones are told apart."""
+    if texts.dtype == pl.String:
+        return texts, pl.Series(texts.name, np.arange(len(texts), dtype=np.uint32))
+    used, places = _renumbered(texts.to_physical())
+    return used.cat.to(texts.dtype).cast(pl.String), places.shrink_dtype()
 
 
 def _renumbered(codes: pl.Series) -> tuple[pl.Series, pl.Series]:

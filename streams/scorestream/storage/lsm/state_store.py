@@ -10,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.numbering import decoded, replaced
-from scorestream.engine.ranges import merged, numbers_between
+from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import ABSENT, KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, Kind, gives_part_of, key_of
 from scorestream.model.expressions.tree import DTYPES, Type
 from scorestream.storage import segments, sharding
@@ -20,7 +20,7 @@ from scorestream.storage.lsm.files import Arrays, Damaged
 from scorestream.storage.lsm.layout import Part
 from scorestream.storage.lsm.runs import Label, Run, arrays_of, stacked
 from scorestream.storage.lsm.tree import Tree, digest, folder_for, truncates_of
-from scorestream.storage.sharding import NUMBERS, SHARDS, Records, inside, overlap, range_of, shards_of, united
+from scorestream.storage.sharding import NUMBERS, SHARDS, Records, inside, overlap, ranges_of, shards_of, united
 
 Thin = Callable[[pl.DataFrame], pl.DataFrame]  # leaves out versions that are not needed; it sees KEY as a number
 
@@ -56,7 +56,7 @@ class StateStore:
 
         Unless `wholly`, it loads a bounded amount, and gives False if some is left.
         """
-        self._connection, self.head, self._ranges = connection, head, merged(map(range_of, shards))
+        self._connection, self.head, self._ranges = connection, head, ranges_of(frozenset(shards))
         self.purged = self._tree.refresh(connection)
         self._arrange()
         return self._fill(connection, wholly)

@@ -101,12 +101,13 @@ class Tree:
         self, versions: pl.DataFrame, truncates: pl.DataFrame, labels: Sequence[Label], saved: bool = False
     ) -> None:
         """Makes a run for each label, which need not have its counts. A small one stays in memory, unless `saved`."""
-        made = sorted_arrays(versions, truncates, [range(label.start, label.stop) for label in labels])
+        compact = saved or versions.estimated_size() > LEAST_SAVED / 20  # less is not worth coding its texts
+        made = sorted_arrays(versions, truncates, [range(one.start, one.stop) for one in labels], compact=compact)
         runs = [
             Run(label._replace(rows=rows, truncates=len(truncates)), arrays)
             for label, (rows, arrays) in zip(labels, made, strict=True)
         ]
-        if saved or sum(run.size for run in runs) >= LEAST_SAVED:
+        if saved or (compact and sum(run.size for run in runs) >= LEAST_SAVED):
             runs = [Run(run.label, self.folder.save(str(run.label), run.arrays) or run.held) for run in runs]
             self._seen |= {run.file.path.name for run in runs if run.file}
         self._hold(runs)
