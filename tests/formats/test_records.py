@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 
 from scorestream.connectors.formats import faults
+from scorestream.connectors.formats.documents import INDEX, Documents
+from scorestream.connectors.formats.faults import Faults
 from scorestream.engine.versions import KEY
 from tests.formats.feeding import accepted, causes, debezium, decoder, events, messages, rows
 
@@ -166,3 +168,9 @@ def test_a_list_field_may_be_an_array_in_one_record_and_an_object_in_the_next():
 def test_text_that_looks_like_a_reference_stays_text():
     texts = ['{"value": "abc"}', '{"link": "x", "value": "y"}']
     assert accepted(decoder({"a": "text"}), messages(*({"id": 1, "a": text} for text in texts)))["a"].to_list() == texts
+
+
+def test_a_screen_says_nothing_of_texts_that_were_rewritten_since():
+    documents = Documents(pl.Series(INDEX, [0], pl.UInt32), pl.Series(['{"a":null}']), Faults()).screened(("null", "x"))
+    assert (documents.has_match("null"), documents.has_match("x")) == (True, False)
+    assert documents.rewrite(["a"], "null", '"x"').matches("x").to_list() == [True]

@@ -147,11 +147,10 @@ class ChangeBuilder:
         return [self._typed(cells, name) for name in key]
 
     def _values(self, cells: pl.DataFrame) -> dict[str, pl.Series]:
-        """The typed fields. Text fits as it is unless a cell is nested, which one search tells for all fields."""
-        texts = {name for name, type in self._types.items() if type == "text" and name not in self._logical}
-        if texts and fields.is_nested(pl.concat(cells[name] for name in texts)).any():
-            texts.clear()
-        return {name: cells[name] if name in texts else self._typed(cells, name) for name in self._types}
+        """The typed fields. One query tells which of the text fields need no reading."""
+        texts = [name for name, type in self._types.items() if type == "text" and name not in self._logical]
+        ready = fields.without_nested(cells[texts]) if texts else ()
+        return {name: cells[name] if name in ready else self._typed(cells, name) for name in self._types}
 
     def _flags(self, cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> pl.Series:
         flags, logged = fields.repeated(FLAGS, 0, pl.UInt8(), len(cells)), cells[EVENT]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import orjson
 import polars as pl
@@ -29,6 +29,7 @@ INDEX = "::index"  # a message's position in its batch
 NO_INDEXES = pl.Series(dtype=pl.UInt32)
 
 _WRAPPED = r'^\{\s*(?:"schema"\s*:\s*[{n]|"payload"\s*:)'
+_FALSE = pl.Series([False])
 _PAYLOAD = '"payload":'
 _PAST_FRAMES = pl.Series([b"\t"])  # a message that is framed by a Schema Registry starts with a lower byte
 
@@ -41,6 +42,11 @@ class Declared:
     lacking: frozenset[str] | None = None  # None without a schema
 
 
+class _Screen(NamedTuple):
+    texts: pl.Series
+    unmatched: frozenset[str]
+
+
 @dataclass(frozen=True)
 class Documents:
     """Texts whose schemas agree on the fields that are kept. A null text is a tombstone's."""
@@ -50,6 +56,7 @@ class Documents:
     faults: Faults
     declared: Declared = Declared()
     headers: Sequence[Headers | None] | None = None  # of the batch's messages, by index
+    screen: _Screen | None = None
 
     def read(self, schema: jsontext.Schema) -> pl.DataFrame:
         """INDEX and these members of each text; nulls for a text that is rejected."""
@@ -58,11 +65,25 @@ class Documents:
             self.faults.add(self.indexes[position], NOT_JSON, error)
         return frame.hstack([self.indexes])
 
+    def screened(self, patterns: tuple[str, ...]) -> "Documents":
+        """Looks for all the patterns in one query, which spares later searches for those that no text matches."""
+        found = self.texts.to_frame().select_seq(_searches(patterns)).get_columns()
+        return replace(self, screen=_Screen(self.texts, frozenset(one.name for one in found if not one.any())))
+
+    def has_match(self, pattern: str) -> bool:
+        return not self._is_ruled_out(pattern) and self.texts.str.contains(pattern).any()
+
     def mentions(self, text: str) -> bool:
-        return bool(self.texts.str.contains(text, literal=True).sum())
+        return self.has_match(pl.escape_regex(text))
 
     def matches(self, pattern: str) -> pl.Series:
+        if self._is_ruled_out(pattern):
+            return _FALSE.new_from_index(0, len(self.texts))
         return self.texts.str.contains(pattern).fill_null(False)
+
+    def _is_ruled_out(self, pattern: str) -> bool:
+        """A screen says nothing of texts that have been replaced since."""
+        return self.screen is not None and self.screen.texts is self.texts and pattern in self.screen.unmatched
 
     def translated(self, pattern: str, translate: Callable[[dict[str, Any]], list[dict[str, Any]]]) -> "Documents":
         """With each message that matches replaced by those that `translate` makes of it, which share its index."""
@@ -114,6 +135,11 @@ class Documents:
             return documents
         # A carriage return is, like a line feed, space between values and an error inside a string.
         return replace(documents, texts=documents.texts.str.replace_all("\n", "\r", literal=True))
+
+
+@cache
+def _searches(patterns: tuple[str, ...]) -> list[pl.Expr]:
+    return [pl.first().str.contains(pattern).alias(pattern) for pattern in patterns]
 
 
 Narrow = Callable[[Layout], Declared]

@@ -12,7 +12,7 @@ from scorestream.connectors.formats.faults import MAX_DEPTH
 
 Schema = Mapping[str, pl.DataType]
 
-_PIECE = 12_800  # small enough to stay in the cache, and to be looked through when one text is bad
+_PIECE = 6_400  # small enough to stay in the cache, and to be looked through when one text is bad
 
 
 def parse(texts: pl.Series, schema: Schema) -> tuple[pl.DataFrame, dict[int, str]]:

@@ -37,7 +37,7 @@ from scorestream.connectors.formats.keys import as_record, without_binary_intege
 from scorestream.connectors.formats.message_keys import keyless_rows
 from scorestream.connectors.formats.nested import parents_of, with_paths_followed
 from scorestream.connectors.formats.registry import Registry
-from scorestream.connectors.formats.unions import Unions
+from scorestream.connectors.formats.unions import UNION, Unions
 from scorestream.connectors.formats.values.logical import Layout
 from scorestream.connectors.formats.values.numbers import NUMBER_MARK
 from scorestream.engine.versions import KEY, SEPARATOR, key_text
@@ -59,6 +59,7 @@ class ChangeReader:
         self._unwrap = table.envelope_name not in ("plain", "declared") or not self._has_payload(read)
         self._unions = Unions(self._names(types), [nest.rpartition(".")[2] for nest in self._envelope.nests])
         self._paths = [name for name in self._names(types) if parents_of(name)]
+        self._sought = ("\n", *self._envelope.sought, *([toast.SPELLINGS] if table.envelope in toast.ENVELOPES else []))
         self._upstream = UpstreamFilter(table)
         self._cell_reader = lru_cache(maxsize=8)(partial(_cell_reader, table, frozenset(types)))
         self.field_tracker = FieldTracker(types, table)
@@ -119,7 +120,10 @@ class ChangeReader:
 
     def _open(self, values: Values, faults: Faults, *, unwrap: bool) -> list[Documents]:
         groups = open_messages(values, faults, self._registry, self._declared, unwrap=unwrap)
-        return [self._unions.unwrapped(group) for group in groups]
+        return [self._unions.unwrapped(self._screened(group)) for group in groups]
+
+    def _screened(self, documents: Documents) -> Documents:
+        return documents.screened((*self._sought, UNION) if documents.declared.lacking is None else self._sought)
 
     def _has_payload(self, fields: Iterable[str]) -> bool:
         return any(name.partition(".")[0] == "payload" for name in self._names(fields))
@@ -188,7 +192,7 @@ class ChangeReader:
     def _of_documents(self, documents: Documents, types: Mapping[str, Type], batch: Messages) -> pl.DataFrame:
         table, faults, texts = self._table, documents.faults, documents.texts
         tombstones = documents.indexes.filter(texts.is_null()) if texts.has_nulls() else NO_INDEXES
-        toasted = table.envelope in toast.ENVELOPES and toast.is_mentioned(texts)
+        toasted = table.envelope in toast.ENVELOPES and documents.has_match(toast.SPELLINGS)
         cells = self._cells(replace(documents, headers=batch.headers), self._envelope, types, toasted=toasted)
         cells = classify(self._upstream.keep(cells, tombstones, faults), self._envelope, table, tombstones, faults)
         self.field_tracker.note(cells, documents)

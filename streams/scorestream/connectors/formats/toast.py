@@ -12,7 +12,7 @@ TEXT = "__debezium_unavailable_value"
 ENVELOPES = ("debezium", "plain")  # a flattened event is read under either
 
 _BYTES = TEXT.encode()
-_SPELLINGS = "|".join(
+SPELLINGS = "|".join(
     (
         TEXT,
         b64encode(_BYTES).decode(),  # the URL-safe alphabet spells it alike
@@ -22,13 +22,13 @@ _SPELLINGS = "|".join(
     )
 )
 # A cell holds it alone, as an array's element, or as an hstore's key.
-_CELL = rf'^(?:[\[{{]"?)?(?:{_SPELLINGS})(?:$|["\x1f\]}}]|\.0\])'
+_CELL = rf'^(?:[\[{{]"?)?(?:{SPELLINGS})(?:$|["\x1f\]}}]|\.0\])'
 _REPEATS = [_BYTES.index(byte) for byte in _BYTES]
 
 
 def is_mentioned(texts: pl.Series) -> bool:
-    """False if `is_placeholder` holds for none of these cells, or no cell of these messages."""
-    return texts.str.contains(_SPELLINGS).any()
+    """False if `is_placeholder` holds for none of these cells."""
+    return texts.str.contains(SPELLINGS).any()
 
 
 def is_placeholder(cells: pl.Series) -> pl.Series:

@@ -23,7 +23,7 @@ _BRANCHES: dict[str, type | tuple[type, ...]] = {
     "null": type(None),
 }
 _NAMED = re.compile(r"(?:[\w-]+\.)+[A-Z]\w*")  # a record or an enum, after its namespace
-_UNION = r'\{\s*"(?:' + "|".join((*_BRANCHES, _NAMED.pattern)) + r')"\s*:'
+UNION = r'\{\s*"(?:' + "|".join((*_BRANCHES, _NAMED.pattern)) + r')"\s*:'
 
 
 class Unions:
@@ -44,7 +44,7 @@ class Unions:
         texts = documents.texts
         if documents.declared.lacking is not None:
             return documents
-        if not (found := texts.str.contains(_UNION)).sum():
+        if not (found := documents.matches(UNION)).any():
             return documents
         hits = found.arg_true()
         return replace(documents, texts=texts.clone().scatter(hits, list(map(self._text, texts.gather(hits)))))

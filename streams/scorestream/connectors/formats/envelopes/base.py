@@ -74,6 +74,7 @@ class Envelope:
     partial: bool = False  # its updates leave out the fields that they do not change
     omits_nulls: bool = False  # so a field that stops coming may only be empty
     in_rows: bool = False  # a tabular file's columns can hold it
+    sought: tuple[str, ...] = ()  # the patterns for which every message is searched
     # Rewrites messages into a form that `open` reads. It gets the upstream names of the fields that may be unknown.
     translate: Callable[[Documents, Collection[str]], Documents] | None = None
 

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import polars as pl
 
+from scorestream.connectors.formats import cloudevents
 from scorestream.connectors.formats.documents import Documents
 from scorestream.connectors.formats.envelopes import mongodb
 from scorestream.connectors.formats.envelopes.base import LETTERS, TEXT, Envelope, Request, change_columns, texts
@@ -47,5 +48,6 @@ DEBEZIUM = Envelope(
     "ms",
     ("after", "before"),
     ("op", "source", "ts_ms", "after", "before"),
+    sought=(cloudevents.OPERATION, mongodb.PATTERN),
     translate=mongodb.translate,
 )

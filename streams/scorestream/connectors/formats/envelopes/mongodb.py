@@ -12,14 +12,14 @@ from scorestream.connectors.formats.jsontext import number_text
 from scorestream.connectors.formats.nested import held, value_at
 from scorestream.connectors.formats.values.fields import unknown
 
-_PATTERN = r'"mongodb"|updateDescription|\\"_id\\"'  # only literals, since every Debezium message is searched
+PATTERN = r'"mongodb"|updateDescription|\\"_id\\"'  # only literals, since every Debezium message is searched
 _IN_PART = unknown("was changed in part, and the event has no whole document; set the connector's capture.mode")
 
 PARTIAL_OPERATION = "partial u"
 
 
 def translate(documents: Documents, names: Collection[str]) -> Documents:
-    return documents.translated(_PATTERN, lambda event: [_translated(event, names)])
+    return documents.translated(PATTERN, lambda event: [_translated(event, names)])
 
 
 def _translated(event: dict[str, Any], names: Collection[str]) -> dict[str, Any]:

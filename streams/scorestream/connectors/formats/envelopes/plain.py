@@ -25,6 +25,7 @@ _NOT_A_RECORD = (
     r'|"source"\s*:\s*\{.*"databaseName"\s*:'  # a change of schema
 )
 
+_FLAT_MEMBER = '"__'
 _FLAT_POSITIONS = {name: (f"__{name}", f"__source_{name}") for name in POSITIONS}
 _FLATTENED = ("__op", "__deleted", "__source_ts_ms", "__ts_ms", *chain(*_FLAT_POSITIONS.values()))
 
@@ -40,7 +41,7 @@ def debezium_position(member: Callable[[str], pl.Expr]) -> pl.Expr:
 def _plain(source: Readable, request: Request) -> pl.DataFrame:
     """A bare record, with the fields that Debezium adds when it flattens an event."""
     origin = texts(request.table.upstream_table_field) if request.table.upstream_table else {}
-    if source.mentions('"__'):
+    if source.mentions(_FLAT_MEMBER):
         return source.read({**texts(*_FLATTENED), **origin, **request.new}).select(_flattened_columns(request))
     return source.read({**origin, **request.new}).select_seq(_bare_columns(request))
 
@@ -85,4 +86,4 @@ def with_bare_records(
     return pl.concat([changes.filter(~changes[INDEX].is_in(indexes)), _plain(records, request)], how="diagonal")
 
 
-PLAIN = Envelope(_plain, LETTERS, "ms", members=_FLATTENED)
+PLAIN = Envelope(_plain, LETTERS, "ms", members=_FLATTENED, sought=(_FLAT_MEMBER,))

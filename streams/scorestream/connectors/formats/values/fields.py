@@ -19,6 +19,7 @@ from scorestream.model.expressions.tree import DTYPES, Type
 NESTED_MARK = "\ufdd0"
 
 _STRIPPED = pl.all().str.strip_chars()
+_NESTED = pl.all().str.ends_with(NESTED_MARK)
 _EMPTY = pl.Series([""])
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=)")
 _NAMED_MONTH = re.compile(r"[0-9]\W+[^\W\d]{2,}\W+[0-9]")
@@ -57,8 +58,9 @@ def _single(name: str, value: Hashable, dtype: pl.DataType) -> pl.Series:
     return pl.Series(name, [value], dtype)
 
 
-def is_nested(cells: pl.Series) -> pl.Series:
-    return cells.str.ends_with(NESTED_MARK)
+def without_nested(cells: pl.DataFrame) -> set[str]:
+    """The columns that `read` would give as they are, as text."""
+    return {nested.name for nested in cells.select_seq(_NESTED).get_columns() if not nested.any()}
 
 
 def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
@@ -67,7 +69,7 @@ def read(cells: pl.Series, type: Type, spelling: Spelling) -> pl.Series:
     A quick reading takes the form that programs write. A thorough one takes each distinct cell that is left.
     """
     if type == "text":
-        nested = is_nested(cells)
+        nested = cells.str.ends_with(NESTED_MARK)
         return cells.set(nested, None) if nested.sum() else cells
     if cells.null_count() == len(cells):
         return repeated(cells.name, None, DTYPES[type], len(cells))
