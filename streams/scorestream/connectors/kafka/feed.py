@@ -73,7 +73,7 @@ class Feed(Generic[Context]):
     def next_batch(self, wanted: threading.Event | None = None, *, patient: bool = True) -> Batch[Context] | None:
         """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet.
 
-        A small batch costs nearly as much as a large one. So with `wanted` it also reads on until the commit interval
+        A small batch costs nearly as much as a large one. So with `wanted` it first waits until the commit interval
         has passed since the last batch. A larger batch takes longer to score, so less of the interval follows it.
 
         Unless it is `patient`, it waits only a moment for a first message, so that one thread can serve several feeds.
@@ -84,15 +84,16 @@ class Feed(Generic[Context]):
         if self._consumer is None or self._context is None or not self._next:
             self._nudged.wait(_REFRESH if patient else 0)
             return None
+        if wanted and (early := self._not_before - time.monotonic()) > 0:
+            self._nudged.wait(early)  # in the consumer, each arrival would wake it
         read = BatchBuilder(list(self._next))
         self._read(read, self._consumer, 1, SHORT_WAIT)
         while patient and read.is_empty and not self._due():
             self._read(read, self._consumer, 1, self._wait)
         is_backlog = False
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
-            early = self._not_before - time.monotonic() if wanted and not self._nudged.is_set() else 0
             linger = _LINGER if is_backlog or (wanted and not wanted.is_set()) else _LEAST_LINGER
-            is_backlog = self._read(read, self._consumer, _AT_A_TIME, max(early, linger))
+            is_backlog = self._read(read, self._consumer, _AT_A_TIME, linger)
             if not is_backlog and (not wanted or wanted.is_set()):
                 break
         if read.is_empty or self._rewinding:
