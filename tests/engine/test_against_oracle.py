@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from scorestream.engine import deltas
+from scorestream.engine import columns, deltas
 from scorestream.pipeline import compact, scoring_tasks
 from scorestream.query import candidates
 from scorestream.storage import frames, merging, state
@@ -43,6 +43,7 @@ def test_with_the_ways_of_large_tables(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(candidates, "_MOST_CHANGED", 3)
     monkeypatch.setattr(candidates, "_LEAST_SAVED", 0)
     monkeypatch.setattr(state, "_RECORDS_AT_ONCE", 10)
+    monkeypatch.setattr(columns, "_FEW_ROWS", 8)
     monkeypatch.setattr(deltas, "_STREAMED_FROM", 0)
     monkeypatch.setattr(compact, "_ROWS_AT_ONCE", 100)
     monkeypatch.setattr(compact, "_MANY_SEGMENTS", 2)

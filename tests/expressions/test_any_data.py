@@ -83,3 +83,23 @@ def check(seed, count):
 @pytest.mark.parametrize("seed", range(4))
 def test_no_data_makes_an_expression_fail(seed):
     check(seed, 60)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hours_between(t, period_end)",
+        "days_between(t, t + length)",
+        "business_hours_between(t, period_end, 'desk')",
+        "i / 49",
+        "i / 0",
+        "CAST(i AS DOUBLE) / 1e-320",
+    ],
+)
+def test_is_null_agrees_with_the_value_that_it_does_not_compute(text):
+    settings = scope(calendars={"desk": Calendar("UTC", hours=((480, 1020),))})
+    chance = random.Random(0)
+    rows = [{name: chance.choice([*values, None]) for name, values in VALUES.items()} for _ in range(200)]
+    values, nulls = (evaluate(parse_sql(one, settings), rows) for one in (text, f"({text}) IS NULL"))
+    assert nulls.to_list() == values.is_null().to_list()
+    assert nulls.any()

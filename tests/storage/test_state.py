@@ -14,7 +14,7 @@ from scorestream.engine.versions import KEY, KIND, OFFSET, SCHEMA, SEGMENT, UNKN
 from scorestream.pipeline import compact
 from scorestream.storage import purges, segments, sharding, streams
 from scorestream.storage.database import Store
-from scorestream.storage.lsm import layout, state_store, tree
+from scorestream.storage.lsm import layout, runs, state_store, tree
 from scorestream.storage.lsm.files import Folder
 from scorestream.storage.lsm.state_store import StateStore
 from scorestream.storage.sharding import SHARD_WIDTH, SHARDS
@@ -28,6 +28,7 @@ SEEDS = range(int(os.environ.get("STATE_SEEDS", 2)))
 @pytest.fixture(autouse=True)
 def small_runs(monkeypatch):
     monkeypatch.setattr(tree, "LEAST_SAVED", 1_500)
+    monkeypatch.setattr(runs, "_FEW_TEXTS", 20)
     monkeypatch.setattr(layout, "_MERGED_AT_ONCE", 3)
     monkeypatch.setattr(layout, "_LEAST_GROWTH", 2)
     monkeypatch.setattr(layout, "_LARGEST_RUN", 25_000)
@@ -102,7 +103,9 @@ def damage(path, random):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_processes_share_a_folder_through_any_mishap(store, seed):
+@pytest.mark.parametrize("least_saved", [1_500, 20_000], ids=["coded", "some uncoded"])
+def test_processes_share_a_folder_through_any_mishap(store, seed, least_saved, monkeypatch):
+    monkeypatch.setattr(tree, "LEAST_SAVED", least_saved)
     random = Random(seed)
     states = [StateStore(store, 1, FIELDS) for _ in range(3)]
     for turn in range(30):
