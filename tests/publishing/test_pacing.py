@@ -12,7 +12,7 @@ def beginnings(pacing, took, ticks):
     return found
 
 
-@pytest.mark.parametrize(("took", "interval"), [(0.01, 2), (0.06, 6), (0.5, 10), (2, 20), (9, 30)])
+@pytest.mark.parametrize(("took", "interval"), [(0.01, 2), (0.03, 6), (0.5, 10), (2, 20), (9, 30)])
 def test_steps_become_rarer_the_longer_they_take_while_changes_keep_coming(took, interval):
     *_, before, last = beginnings(Pacing(0), took, range(0, 600, 2))
     assert last - before == interval

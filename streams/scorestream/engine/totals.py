@@ -10,6 +10,7 @@ from math import lcm
 import numpy as np
 import polars as pl
 
+from scorestream.engine.columns import gathered, selected
 from scorestream.engine.numbering import rows_at, sorting
 from scorestream.engine.periods import Periods
 from scorestream.engine.plan import DOMAIN, PERIOD, Tally
@@ -142,16 +143,16 @@ def _value(tally: Tally, held: pl.DataFrame, periods: Periods, count: pl.Series 
         sums[abs(part.factor)] += whole * (1 if part.factor > 0 else -1)
     denominator = lcm(*(factor.denominator for factor in sums))
     weights = [int(factor * denominator) for factor in sums]
-    wholes = held.select(whole.alias(str(number)) for number, whole in enumerate(sums.values()))
+    wholes = selected(held, [whole.alias(str(number)) for number, whole in enumerate(sums.values())])
     counts = np.ones(len(held), np.int64) if count is None else count.to_numpy()
 
     floats = [whole.cast(pl.Float64).to_numpy() * float(weight) for whole, weight in zip(wholes, weights, strict=True)]
     divisors = float(denominator) if count is None else np.where(counts == 0, np.nan, counts * float(denominator))
     values = reduce(np.add, floats) / divisors
     # Past 53 bits a float no longer holds every integer, so those rows take Python's.
-    wide = np.flatnonzero(np.maximum(reduce(np.add, map(np.abs, floats)), divisors) >= 2**53)
-    values[wide] = [
-        sum(map(int.__mul__, row, weights)) / (divisor * denominator)
-        for row, divisor in zip(wholes[wide].iter_rows(), counts[wide].tolist(), strict=True)
-    ]
+    if len(wide := np.flatnonzero(np.maximum(reduce(np.add, map(np.abs, floats)), divisors) >= 2**53)):
+        values[wide] = [
+            sum(map(int.__mul__, row, weights)) / (divisor * denominator)
+            for row, divisor in zip(gathered(wholes, rows_at(wide)).iter_rows(), counts[wide].tolist(), strict=True)
+        ]
     return pl.Series(values, nan_to_null=True)

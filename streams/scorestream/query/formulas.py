@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from scorestream.engine.numbering import rows_at
@@ -31,7 +32,9 @@ def formula_frame(formula: Formula, parts: Mapping[Component, ScoreFrame]) -> Sc
     values = {part: frame.at(VALUE, cells) for part, frame in parts.items()}
     for (part, theirs), at in zip(listed.items(), positions, strict=True):
         values[part].scatter(rows_at(at), theirs[VALUE])
-    return ScoreFrame(periods, cells.with_columns(_evaluated(formula, values), pl.lit(0, pl.Int64).alias(COUNT)))
+    return ScoreFrame(
+        periods, cells.hstack([_evaluated(formula, values), pl.Series(COUNT, np.zeros(len(cells), np.int64))])
+    )
 
 
 @memoized

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
+from scorestream.engine.columns import concatenated, gathered, selected
 from scorestream.engine.numbering import Numbers, as_elements, begins, replaced, rows_at, sorting, without
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.running_sums import slots_of
@@ -85,13 +86,14 @@ class ScoreFrame:
 
 def aligned(listed: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Numbers]]:
     """The distinct cells among those of several frames, without scores, and for each frame where its own are."""
-    cells = pl.concat(without(one, VALUE, COUNT) for one in listed)
+    cells = concatenated([without(one, VALUE, COUNT) for one in listed])
     periods = cells[PERIOD].to_numpy()
     window = range(periods.min(), periods.max() + 1) if len(cells) else range(0)
     order, slots = sorting(slots_of(cells, without(cells, PERIOD).columns, window))
     positions, distinct = np.empty_like(order), begins(slots)
     positions[order] = distinct.cumsum() - 1
-    return cells[rows_at(order[distinct])], np.split(positions, np.cumsum([len(one) for one in listed[:-1]], dtype=int))
+    edges = np.cumsum([len(one) for one in listed[:-1]], dtype=int)
+    return gathered(cells, rows_at(order[distinct])), np.split(positions, edges)
 
 
 def status_of(status: Status) -> pl.Expr:
@@ -108,7 +110,7 @@ def period_rows(
     """A score frame's `periods`, from a frame with a row for each."""
     status = status_of(Status.ABSENT) if status is None else status
     given = (one if isinstance(one, pl.Expr) else pl.lit(one) for one in (pl.col(PERIOD), value, count, status, reason))
-    return frame.select(one.cast(dtype).alias(name) for one, (name, dtype) in zip(given, _PERIODS.items(), strict=True))
+    return selected(frame, [one.cast(_PERIODS[name]).alias(name) for name, one in zip(_PERIODS, given, strict=True)])
 
 
 def absent(window: range) -> ScoreFrame:

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 import sqlalchemy as sa
 
+from scorestream.engine.cell_limit import list_columns
+from scorestream.engine.columns import concatenated, where
 from scorestream.engine.deltas import net, roll_up
 from scorestream.engine.numbering import Codebook, decoded, replaced
 from scorestream.engine.plan import PERIOD, Grouping, Plan
@@ -28,7 +30,7 @@ from scorestream.storage.levels import (
 
 _T = TypeVar("_T")
 
-_WORTH_TOTALLING = 1_000  # rows of a block
+_WORTH_TOTALLING = 1_000  # deltas
 
 
 class _RolledUp(NamedTuple):
@@ -117,7 +119,7 @@ class StoredDeltas:
             if block.rows >= _WORTH_TOTALLING:
                 periods = deltas[PERIOD].to_numpy()
                 deltas = net([replaced(deltas, pl.Series(PERIOD, periods * (periods >= self.live)))], block.grouping)
-            return decoded(deltas)[self._columns(block.grouping)]
+            return decoded(self._chosen(block.grouping, deltas))
 
         return self.cache.recall(("from live", block.id), self.live, work)
 
@@ -142,8 +144,11 @@ class StoredDeltas:
         new = self._log[sum(len(one.blocks) for one in known) :]
         frames = [one.deltas for one in known]
         if new:
-            frames.append(decoded(roll_up(self._logged(new), grouping, self.plan.groupings[grouping])))
-        return _RolledUp(self._log, pl.concat(frames, rechunk=True))
+            deltas = self._logged(new)
+            if len(deltas) >= _WORTH_TOTALLING or list_columns(deltas, grouping):
+                deltas = roll_up(deltas, grouping, self.plan.groupings[grouping])
+            frames.append(decoded(self._chosen(grouping, deltas)))
+        return _RolledUp(self._log, concatenated(frames))
 
     def _logged(self, blocks: list[Block]) -> pl.DataFrame:
         """All groupings mostly ask for the same."""
@@ -155,23 +160,24 @@ class StoredDeltas:
 
     def _read(self, grouping: Grouping, level: int, periods: range, blocks: list[Block]) -> pl.DataFrame:
         slot = ("blocks", self.build, grouping, level, periods.start)
-        return self.cache.recall(slot, blocks, lambda: pl.concat(self._decoded(grouping, blocks), rechunk=True))
+        return self.cache.recall(slot, blocks, lambda: concatenated(self._decoded(grouping, blocks)))
 
     def _decoded(self, grouping: Grouping, blocks: list[Block]) -> list[pl.DataFrame]:
-        return [frame[self._columns(grouping)] for frame in aggregates.read(self.connection, blocks)]
+        return [self._chosen(grouping, frame) for frame in aggregates.read(self.connection, blocks)]
 
-    def _columns(self, grouping: Grouping) -> list[str]:
-        return [*self.plan.stored(grouping), PERIOD, *sorted(self.plan.groupings[grouping])]
+    def _chosen(self, grouping: Grouping, deltas: pl.DataFrame) -> pl.DataFrame:
+        names = (*self.plan.stored(grouping), PERIOD, *sorted(self.plan.groupings[grouping]))
+        return pl.DataFrame([deltas.get_column(name) for name in names])
 
     def _stacked(self, grouping: Grouping, frames: list[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(frames) if frames else self.plan.no_deltas(grouping)
+        return concatenated(frames) if frames else self.plan.no_deltas(grouping)
 
 
 def with_backfill_of(start: int | None, frame: pl.DataFrame) -> pl.DataFrame:
     """Of deltas or spans: a record that was first seen after its table's start did not exist before that."""
     if start is None or BACKFILL not in frame.columns:
         return frame
-    return frame.filter((frame[BACKFILL] == start).fill_null(True))
+    return where(frame, (frame[BACKFILL] == start).fill_null(True))
 
 
 def _before(stop: int, deltas: pl.DataFrame) -> pl.DataFrame:

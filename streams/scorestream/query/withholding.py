@@ -90,7 +90,9 @@ def _element_counts(snapshot: Snapshot, deltas: DeltaSource, breakdown: str) -> 
 
 
 def _over(check: LimitCheck) -> list[tuple[int, int]]:
-    return check.counts().filter(pl.col(COUNT) > check.allowed).select(PERIOD, COUNT).rows()
+    counts = check.counts()
+    over = counts[COUNT] > check.allowed
+    return list(zip(counts[PERIOD].filter(over), counts[COUNT].filter(over), strict=True))
 
 
 def _unknown(deltas: DeltaSource, indicator: str, breakdowns: Sequence[str]) -> dict[int, str]:

@@ -3,6 +3,7 @@
 One generation is served and at most one is building. They share what did not change between them.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -14,6 +15,7 @@ from scorestream.engine.plan import Plan, precomputed_plan
 from scorestream.errors import ScorestreamError
 from scorestream.model.definitions.model import Definitions
 from scorestream.storage import builds
+from scorestream.storage.builds import Build
 from scorestream.storage.schema import Instant, metadata, next_number
 
 State = Literal["building", "served", "retired", "superseded"]
@@ -54,6 +56,10 @@ class Generation:
 
     def plan(self, source: str) -> Plan:
         return precomputed_plan(self.definitions, source)
+
+    def fits(self, by_source: Mapping[str, Build]) -> bool:
+        """Whether those builds were begun under its plans."""
+        return all(build.plan == self.plan(source).fingerprint for source, build in by_source.items())
 
 
 def document_of(definitions: Definitions) -> str:
@@ -96,9 +102,7 @@ def was_replaced(connection: sa.Connection, definitions: Definitions) -> bool:
 def can_be_scored(connection: sa.Connection, generation: Generation) -> bool:
     """False if another release, or other time zone rules, began one of its builds."""
     every = builds.every(connection, generation.builds.values())
-    return all(
-        every[number].plan == generation.plan(source).fingerprint for source, number in generation.builds.items()
-    )
+    return generation.fits({source: every[number] for source, number in generation.builds.items()})
 
 
 def last_streams(connection: sa.Connection) -> dict[str, int]:

@@ -79,9 +79,8 @@ def stacked(frames: Sequence[pl.DataFrame], codebook: Codebook) -> pl.DataFrame:
         dtype = column.dtype
         for other in others:
             column.append(other.cast(dtype) if is_text else other)
-        columns.append(column)
-    found = pl.DataFrame(columns)
-    return found.rechunk() if len(found) < _WORTH_A_CHUNK * len(frames) else found
+        columns.append(column.rechunk() if len(column) < _WORTH_A_CHUNK * len(frames) else column)
+    return pl.DataFrame(columns)
 
 
 def divided(deltas: pl.DataFrame, starts: Sequence[int]) -> Iterator[pl.DataFrame | None]:

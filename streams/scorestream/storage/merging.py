@@ -132,7 +132,7 @@ def _like_sized(blocks: Sequence[Block], rows: int) -> list[Block]:
     """The blocks to merge with one of that many rows. Each row is then rewritten only as its block doubles."""
     taken = []
     for block in sorted(blocks, key=lambda block: block.rows):
-        if block.rows <= max(2 * rows, BLOCK_ROWS // 6) and rows + block.rows <= _LARGEST_BLOCK:
+        if block.rows <= max(2 * rows, BLOCK_ROWS // 150) and rows + block.rows <= _LARGEST_BLOCK:
             taken.append(block)
             rows += block.rows
     return taken

@@ -140,6 +140,7 @@ _AMONG = reports.c.period_start.in_(sa.bindparam("starts"))
 _STARTING = {cells: sa.select(*(reports.c if cells else _HEAD)).where(*_ABOUT, _AMONG) for cells in (False, True)}
 _FOLLOWS = sa.tuple_(*_KEY) > sa.tuple_(*(sa.bindparam(column.name, type_=column.type) for column in _KEY))
 _NEXT_SUBJECT = sa.select(*_KEY[:4]).where(_FOLLOWS).order_by(*_KEY).limit(1)
+_PROGRESS, _LABELS, _NOTES = map(sa.select, (reported_indicators, reported_labels, reported_notes))
 
 
 def revision(connection: sa.Connection) -> int:
@@ -220,7 +221,7 @@ def revise(connection: sa.Connection, subject: Subject, start: int, stop: int, r
 
 def progress(connection: sa.Connection) -> dict[str, Progress]:
     """By indicator, for those that have been materialized."""
-    return {row.indicator: Progress(*row) for row in connection.execute(sa.select(reported_indicators))}
+    return {row.indicator: Progress(*row) for row in connection.execute(_PROGRESS).all()}
 
 
 def set_progress(connection: sa.Connection, reached: Sequence[Progress], indicators: Collection[str]) -> None:
@@ -231,7 +232,7 @@ def set_progress(connection: sa.Connection, reached: Sequence[Progress], indicat
 
 def labels(connection: sa.Connection) -> dict[tuple[str, str], str]:
     """By breakdown and element."""
-    return {(name, element): label for name, element, label in connection.execute(sa.select(reported_labels))}
+    return {(name, element): label for name, element, label in connection.execute(_LABELS).all()}
 
 
 def set_labels(connection: sa.Connection, changed: Mapping[tuple[str, str], str | None]) -> None:
@@ -308,7 +309,7 @@ def summary(connection: sa.Connection, names: Collection[str], time: range, with
 
 def notes(connection: sa.Connection) -> dict[str, list[str]]:
     """By indicator, for those that have any."""
-    return {name: lines.split("\n") for name, lines in connection.execute(sa.select(reported_notes))}
+    return {name: lines.split("\n") for name, lines in connection.execute(_NOTES)}
 
 
 def put_notes(connection: sa.Connection, changed: Mapping[str, Sequence[str]], revision: int) -> None:

@@ -18,6 +18,7 @@ import orjson
 import polars as pl
 from numpy.typing import NDArray
 
+from scorestream.engine.columns import selected
 from scorestream.engine.numbering import Numbers, begins, codes_of, rows_at, sorting
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.totals import COUNT, VALUE
@@ -26,8 +27,9 @@ EMPTY = "[]"
 PART_BYTES = 500_000  # with the longest cell on top, this stays under the megabyte that Kafka takes by default
 
 _WORTH_COMPRESSING = 1_000  # bytes
-_FINITE = pl.when(pl.col(VALUE).is_finite()).then(pl.when(pl.col(VALUE) == 0).then(0.0).otherwise(VALUE))
-_AS_NUMBER = _FINITE.cast(pl.String).str.strip_suffix(".0").fill_null("null")
+_AS_NUMBER = pl.col(VALUE).str.strip_suffix(".0").fill_null("null")
+_HAS_COUNT = pl.col(COUNT).is_not_null() & (pl.col(VALUE) != "null")
+_COUNTED = pl.when(_HAS_COUNT).then(pl.format('"{} {}"', VALUE, COUNT)).otherwise(VALUE)
 # It begins with the quote, for which the search can skip ahead.
 _WITH_COUNT = re.compile(r'"(?:(?<=":")|(?<=^"))([-+.0-9eE]+) [0-9]+"(?=[,}]|$)')
 
@@ -44,8 +46,7 @@ def encode(scores: pl.DataFrame, dimensions: Sequence[str], counted: bool = Fals
         return {}
     numbers = _numbers(scores[VALUE])
     if counted:
-        with_counts = '"' + numbers + " " + scores[COUNT].cast(pl.String) + '"'
-        numbers = with_counts.zip_with(with_counts.is_not_null() & (numbers != "null"), numbers)
+        numbers = selected(pl.DataFrame({VALUE: numbers, COUNT: scores[COUNT]}), [_COUNTED]).to_series()
     if not dimensions:
         return {at: (f"[{value}]", 1) for at, value in zip(scores[PERIOD].to_list(), numbers.to_list(), strict=True)}
     ranks, keys = zip(*(_ranked(scores[name]) for name in dimensions), strict=True)
@@ -178,7 +179,8 @@ def _numbers(values: pl.Series) -> pl.Series:
     floats = values.to_numpy()
     if np.abs(floats).max() < 1e15 and (floats == (whole := floats.astype(np.int64))).all():
         return pl.Series(whole).cast(pl.String)
-    return values.to_frame().select(_AS_NUMBER).to_series()
+    finite = pl.Series(np.where(np.isfinite(floats), floats + 0.0, np.nan), nan_to_null=True)  # the sum has no -0.0
+    return selected(finite.cast(pl.String).to_frame(VALUE), [_AS_NUMBER]).to_series()
 
 
 def _joined(

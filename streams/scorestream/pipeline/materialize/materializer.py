@@ -142,7 +142,7 @@ class _Materialization:
     def run(self, again: Mapping[str, range], without: Collection[str]) -> Materialized:
         snapshot, before, d = self._snapshot, self._before, self._snapshot.definitions
         # Another release's deltas cannot be read, so its reports stand until the rebuild is swapped in.
-        if not generations.can_be_scored(snapshot.connection, snapshot.generation):
+        if not snapshot.generation.fits(snapshot.builds):
             if again:
                 raise ScorestreamError("the store awaits its rebuild; 'scorestream run' or 'recollect' does that")
             return self._outcome

@@ -8,7 +8,7 @@ _USUAL = 10.0  # seconds between steps while changes keep coming
 
 
 class Pacing:
-    """Steps take a tenth of the time at most. In the long run quick ones take a hundredth, or come every ten seconds.
+    """Steps take a tenth of the time at most. In the long run quick ones take 0.5%, or come every ten seconds.
 
     Times are in seconds. A quiet spell saves up for a few steps, so that an occasional change is reported at once.
     """
@@ -18,5 +18,5 @@ class Pacing:
 
     def note(self, began: float, ended: float) -> None:
         took = ended - began
-        self._spent_until = max(self._spent_until, began - _LONGEST) + min(100 * took, _USUAL)
+        self._spent_until = max(self._spent_until, began - _LONGEST) + min(200 * took, _USUAL)
         self.not_before = max(self._spent_until, began + min(10 * took, _LONGEST))
