@@ -65,7 +65,7 @@ class Settings(BaseSettings):
 
     roles: Annotated[frozenset[Role], NoDecode] = Field(default=frozenset(get_args(Role)), min_length=1)
     broker_timeout: float = Field(default=8, gt=0, le=3600)
-    commit_interval: float = Field(default=0.35, ge=0, le=5)
+    commit_interval: float = Field(default=0.4, ge=0, le=5)
     read_only: bool = False
     create_topics: bool = True
     replication_factor: int | None = Field(default=None, ge=1)

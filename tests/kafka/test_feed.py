@@ -6,7 +6,7 @@ import pytest
 from scorestream.clock import SECOND
 from scorestream.connectors.kafka import feed as feeds
 from scorestream.connectors.kafka.admin import Admin
-from tests.support.kafka import unique
+from tests.support.kafka import send, unique
 from tests.support.waiting import wait_for
 
 
@@ -35,3 +35,21 @@ def test_a_feed_asks_again_what_to_read_when_its_clock_has_moved_on_or_back(kafk
         for now in (SECOND, SECOND, SECOND + 1, 2 * SECOND, SECOND):  # noqa: B007 - the clock reads it
             feed.next_batch()
     assert asked == [SECOND, 2 * SECOND, SECOND]
+
+
+def test_only_a_trickle_waits_for_the_commit_interval(kafka_settings, monkeypatch):
+    monkeypatch.setattr(feeds, "MOST_MESSAGES", 1)
+    monkeypatch.setattr(feeds, "_BACKLOG", 3)
+    settings, topic, wanted = kafka_settings.model_copy(update={"commit_interval": 3000}), unique(), threading.Event()
+    with Admin(settings) as admin:
+        admin.ensure_record_topic(topic, 1)
+    send(settings, topic, [b"{}"] * 5)
+    feed, waits = feeds.Feed(settings, "paced", lambda: ({(topic, 0): 0}, ""), lambda: 2 * 10**12, shared=False), []
+    monkeypatch.setattr(feed._nudged, "wait", waits.append)
+    with closing(feed):
+        assert feed.next_batch(wanted) is None  # its first call of `starts`
+        for _ in range(4):
+            assert feed.next_batch(wanted)
+        assert waits == []
+        assert feed.next_batch(wanted)
+    assert waits == [pytest.approx(1000)]

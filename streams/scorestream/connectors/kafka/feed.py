@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from functools import partial
 from typing import Generic
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -28,7 +27,7 @@ SHORT_WAIT, LONG_WAIT = 0.1, 0.5
 _QUEUE = {"queued.max.messages.kbytes": 32 << 10}  # unless the user's properties say otherwise
 _AT_A_TIME = 2_000  # few enough to stay in the processor's cache
 _LINGER, _LEAST_LINGER = 0.05, 0.005  # seconds that a message may wait for others: in a backlog, and otherwise
-_BACKLOG = 10_000  # messages in a batch, after which the next is not put off
+_BACKLOG = 10_000  # messages in a batch or behind it, after which the next is not put off
 _REFRESH = 2.0  # seconds between calls of `starts`
 
 
@@ -67,14 +66,15 @@ class Feed(Generic[Context]):
         self._ends: dict[Partition, int] = {}
         self._committed: dict[Partition, int] = {}
         self._nudged, self._refreshed = threading.Event(), 0
-        self._not_before = 0.0
+        self._handed_over = self._interval = 0.0
         self._rewinding = self._announced = False
 
     def next_batch(self, wanted: threading.Event | None = None, *, patient: bool = True) -> Batch[Context] | None:
         """Reads on while there is a backlog, and until `wanted`, if given, is set. None if there is nothing yet.
 
-        A small batch costs nearly as much as a large one. So with `wanted` it first waits until the commit interval
-        has passed since the last batch. A larger batch takes longer to score, so less of the interval follows it.
+        A small batch costs nearly as much as a large one. So with `wanted`, a message that comes within the commit
+        interval of the last batch waits that long for others. A larger batch takes longer to score, so less of the
+        interval follows it, and none in a backlog.
 
         Unless it is `patient`, it waits only a moment for a first message, so that one thread can serve several feeds.
         """
@@ -84,12 +84,12 @@ class Feed(Generic[Context]):
         if self._consumer is None or self._context is None or not self._next:
             self._nudged.wait(_REFRESH if patient else 0)
             return None
-        if wanted and (early := self._not_before - time.monotonic()) > 0:
-            self._nudged.wait(early)  # in the consumer, each arrival would wake it
         read = BatchBuilder(list(self._next))
         self._read(read, self._consumer, 1, SHORT_WAIT)
         while patient and read.is_empty and not self._due():
             self._read(read, self._consumer, 1, self._wait)
+        if wanted and not read.is_empty and time.monotonic() < self._handed_over + self._interval:
+            self._nudged.wait(self._interval)  # in the consumer, each arrival would wake it
         is_backlog = False
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
             linger = _LINGER if is_backlog or (wanted and not wanted.is_set()) else _LEAST_LINGER
@@ -98,9 +98,11 @@ class Feed(Generic[Context]):
                 break
         if read.is_empty or self._rewinding:
             return None
-        self._not_before = time.monotonic() + self._settings.commit_interval * max(0, 1 - read.count / _BACKLOG)
         batch = read.batch(self._context, self._next)
         self._next |= {partition: span.stop for partition, span in batch.extent.spans.items()}
+        unread = sum(max(0, _end(self._consumer, at) - self._next[at]) for at in batch.extent.spans)
+        self._interval = self._settings.commit_interval * max(0, 1 - (read.count + unread) / _BACKLOG)
+        self._handed_over = time.monotonic()
         return batch
 
     def done(self, extent: Extent) -> None:
@@ -146,8 +148,7 @@ class Feed(Generic[Context]):
             self._finished, self._committed = dict(offsets), dict(offsets)
             self._assign()
         if self._consumer is not None:
-            bounds = partial(self._consumer.get_watermark_offsets, cached=True)
-            self._ends = {at: bounds(TopicPartition(*at))[1] for at in self._next}
+            self._ends = {at: _end(self._consumer, at) for at in self._next}
             for topic in topics:
                 self._meter.record(topic, 0, 0, self._lag(topic))
         self._refreshed = self._clock()
@@ -213,3 +214,8 @@ class Feed(Generic[Context]):
                 )
             except KafkaException as error:
                 log.debug("Offsets were not committed: %s", error)
+
+
+def _end(consumer: Consumer, partition: Partition) -> int:
+    """As the last fetch gave it."""
+    return consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)[1]
