@@ -41,9 +41,14 @@ def unpack(data: bytes, columns: Sequence[str] | None = None) -> pl.DataFrame:
 
 
 def _without_hidden_texts(frame: pl.DataFrame) -> pl.DataFrame:
-    """Arrow would keep the text that lies under a null, where an erasure could not find it."""
-    frame = frame.clone()
-    for place, column in enumerate(frame.get_columns()):
-        if column.has_nulls() and isinstance(column.dtype, pl.String | pl.Binary | pl.List):
-            frame.replace_column(place, pl.Series(column.name, column.to_list(), column.dtype))
-    return frame
+    """Arrow would keep the text that lies under a null, where an erasure could not find it.
+
+    Coded texts are spelled out, which for so few takes less room and time.
+    """
+    columns = frame.get_columns()
+    for place, column in enumerate(columns):
+        if isinstance(dtype := column.dtype, pl.Categorical):
+            columns[place] = pl.Series(column.name, column.to_list(), pl.String)
+        elif column.has_nulls() and isinstance(dtype, pl.String | pl.Binary | pl.List):
+            columns[place] = pl.Series(column.name, column.to_list(), dtype)
+    return pl.DataFrame(columns)

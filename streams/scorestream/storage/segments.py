@@ -46,9 +46,8 @@ rereads = sa.Table(
 
 _INSERT = segments.insert()
 _OF_STREAM = segments.c.stream == sa.bindparam("stream")
-_DATA = sa.select(segments.c.data).where(
-    _OF_STREAM, segments.c.number == sa.bindparam("number"), segments.c.first_shard == sa.bindparam("shard")
-)
+_WHOLE = sa.select(segments.c.data).where(_OF_STREAM, segments.c.number == sa.bindparam("number"))
+_DATA = _WHOLE.where(segments.c.first_shard == sa.bindparam("shard"))
 _STAMPS = (
     sa.select(segments.c.stamps)
     .where(_OF_STREAM, segments.c.number >= sa.bindparam("number"))
@@ -154,7 +153,7 @@ def read(
 
 def whole(connection: sa.Connection, stream: int, number: int) -> pl.DataFrame:
     """All versions of the stored segment, with SEGMENT."""
-    rows = connection.scalars(sa.select(segments.c.data).filter_by(stream=stream, number=number))
+    rows = connection.scalars(_WHOLE, {"stream": stream, "number": number})
     return pl.concat([_numbered(unpack(data, None), number) for data in rows], how="diagonal")
 
 

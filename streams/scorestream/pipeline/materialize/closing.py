@@ -124,9 +124,9 @@ def _windows(snapshot: Snapshot, day: date) -> dict[str, range]:
         start = periods.holding(closed[name]) if name in closed else 0
         if window := range(start, periods.on(day + timedelta(1)).start):
             if (read := min(snapshot.now, scope.watermark(snapshot, name))) < periods.start(window.stop):
-                until = f"only up to {utc(read)}" if read else "not yet"
+                until = f"has been read only up to {utc(read)}" if read else "has not been read yet"
                 raise ScorestreamError(
-                    f"{periods.name(window[-1])} of '{name}' is still live, since its input has been read {until}; "
+                    f"{periods.name(window[-1])} of '{name}' is still live, since its input {until}; "
                     "'scorestream run' or 'collect' reads on"
                 )
             found[name] = window
