@@ -32,6 +32,7 @@ from scorestream.connectors.formats.keys import message_keys
 from scorestream.connectors.formats.reader import ChangeReader
 from scorestream.connectors.formats.registry import Registry
 from scorestream.connectors.formats.values.fields import repeated
+from scorestream.engine.columns import where
 from scorestream.engine.numbering import replaced
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
@@ -165,7 +166,7 @@ class Decoder:
         fields = sorted(self._used.intersection(self._types).difference(self._table.key))
         messages = pl.Series(batch.values, dtype=pl.Binary)[changes[INDEX].filter(whole)]
         changes = changes[TIME, INPUT, OFFSET, HAS_NULL, *fields]
-        return presence_in(changes if whole.all() else changes.filter(whole), messages, fields, self._table)
+        return presence_in(where(changes, whole), messages, fields, self._table)
 
     def _notes(self, versions: pl.DataFrame) -> list[str]:
         texts = versions[MISSING].drop_nulls().unique() if MISSING in versions else ()

@@ -10,15 +10,18 @@ from scorestream.connectors.formats.envelopes import mongodb
 from scorestream.connectors.formats.envelopes.base import LETTERS, TEXT, Envelope, Request, change_columns, texts
 from scorestream.connectors.formats.envelopes.plain import debezium_position, debezium_time, with_bare_records
 from scorestream.connectors.formats.jsontext import Schema
+from scorestream.engine.columns import selected
 
 _NESTED = pl.any_horizontal(pl.col("source", "before", "after").is_not_null()) | (pl.col("op") == "t")
-_BARE = pl.col("op").is_null() | ~_NESTED
+_BARE = (pl.col("op").is_null() | ~_NESTED).alias("bare")
 
 
 def _debezium(documents: Documents, request: Request) -> pl.DataFrame:
     schema, columns = _reading(request)
     frame = documents.read(schema)
-    return with_bare_records(frame.select(columns), frame.filter(_BARE), documents, request)
+    changes = selected(frame, [*columns, _BARE])
+    bare = changes.drop_in_place("bare")
+    return with_bare_records(changes, changes.filter(bare), documents, request) if bare.any() else changes
 
 
 @lru_cache(maxsize=256)

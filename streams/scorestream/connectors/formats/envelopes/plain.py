@@ -18,6 +18,7 @@ from scorestream.connectors.formats.envelopes.base import (
     own_row,
     texts,
 )
+from scorestream.engine.columns import selected
 
 _NOT_A_RECORD = (
     r'^\{\s*"ts_ms"\s*:\s*[0-9]+\s*\}\s*$'  # a heartbeat
@@ -42,8 +43,8 @@ def _plain(source: Readable, request: Request) -> pl.DataFrame:
     """A bare record, with the fields that Debezium adds when it flattens an event."""
     origin = texts(request.table.upstream_table_field) if request.table.upstream_table else {}
     if source.mentions(_FLAT_MEMBER):
-        return source.read({**texts(*_FLATTENED), **origin, **request.new}).select(_flattened_columns(request))
-    return source.read({**origin, **request.new}).select_seq(_bare_columns(request))
+        return selected(source.read({**texts(*_FLATTENED), **origin, **request.new}), _flattened_columns(request))
+    return selected(source.read({**origin, **request.new}), _bare_columns(request))
 
 
 @lru_cache(maxsize=256)

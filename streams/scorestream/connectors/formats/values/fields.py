@@ -10,6 +10,7 @@ from scorestream.connectors.formats import faults, jsontext
 from scorestream.connectors.formats.values import durations, numbers, times
 from scorestream.connectors.formats.values.spelling import Spelling, is_last_time, spelling_of
 from scorestream.engine.cell_limit import MAX_CELLS
+from scorestream.engine.columns import selected
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.literals import TRUTHS
@@ -41,7 +42,7 @@ def type_field(cells: pl.Series, table: Table, name: str, type: Type) -> tuple[p
 def unless_empty(cells: pl.DataFrame, table: Table) -> list[pl.Series]:
     """Each field's cells without the space around them; null for one that holds no value."""
     columns, given = [], table.null_values
-    for bare in cells.select_seq(_STRIPPED).get_columns():
+    for bare in selected(cells, [_STRIPPED]).get_columns():
         words = given.get(bare.name, ()) if isinstance(given, dict) else given
         empty = bare.is_in(["", *map(str.strip, words)]) if words else bare == _EMPTY
         columns.append(bare.set(empty, None) if empty.any() else bare)
