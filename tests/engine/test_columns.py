@@ -40,5 +40,5 @@ def test_concatenated_leaves_its_parts_as_they_were():
     assert [len(part) for part in parts] == [3, 0, 1]
 
 
-def test_nulls():
-    assert_frame_equal(pl.DataFrame([columns.nulls(one.name, one.dtype, 2) for one in FRAME]), FRAME.clear(2))
+def test_repeated():
+    assert_frame_equal(pl.DataFrame([columns.repeated(one.name, None, one.dtype, 2) for one in FRAME]), FRAME.clear(2))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.numbering import without
+from scorestream.engine.columns import without
 from scorestream.engine.periods import NEVER
 from scorestream.engine.plan import PERIOD, Plan
 from scorestream.engine.ranges import merged

@@ -1,9 +1,10 @@
-"""Frame operations that keep a small frame on the calling thread.
+"""Frame operations that cost little for a few rows.
 
-Polars hands even a few rows to its pool of threads, and waking those costs several times the work itself.
+Most calls to Polars run a query, and many hand even a few rows to its threads. Waking those takes longer than the work.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -44,6 +45,30 @@ def concatenated(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.DataFrame([column.rechunk() for column in whole.get_columns()])
 
 
-def nulls(name: str, dtype: pl.DataType, length: int) -> pl.Series:
-    """As `Series.clear` with a length."""
-    return pl.Series(name, [None], dtype).new_from_index(0, length)
+def replaced(frame: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
+    """`with_columns` for columns that are at hand, without the cost of a query."""
+    frame, places = frame.clone(), {name: place for place, name in enumerate(frame.columns)}
+    for column in columns:
+        if column.name in places:
+            frame.replace_column(places[column.name], column)
+        else:
+            frame.hstack([column], in_place=True)
+    return frame
+
+
+def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """`drop` for those of the columns that it has, without the cost of a query."""
+    frame = frame.clone()
+    for name in set(names).intersection(frame.columns):
+        frame.drop_in_place(name)
+    return frame
+
+
+def repeated(name: str, value: Hashable, dtype: pl.DataType, length: int) -> pl.Series:
+    """As `pl.repeat` gives, without the cost of a query."""
+    return _single(name, value, dtype).new_from_index(0, length)
+
+
+@lru_cache(maxsize=1024)
+def _single(name: str, value: Hashable, dtype: pl.DataType) -> pl.Series:
+    return pl.Series(name, [value], dtype)

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from scorestream.engine import caveats, linear
 from scorestream.engine.cell_limit import cells_of, list_columns, within_limit
-from scorestream.engine.columns import concatenated, selected, where
+from scorestream.engine.columns import concatenated, replaced, selected, where
 from scorestream.engine.conditions import conjuncts, unknown_flag
 from scorestream.engine.history import lacks
 from scorestream.engine.in_force import Spans
-from scorestream.engine.numbering import replaced
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.plan import MARKS, PERIOD, UNKNOWN_FIELDS, Grouping, Plan
 from scorestream.engine.scripts import RunScript, compiled, script_calls, with_results

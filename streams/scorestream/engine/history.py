@@ -7,8 +7,8 @@ import polars as pl
 
 from scorestream.engine import ordering
 from scorestream.engine.cell_limit import long_lists
-from scorestream.engine.columns import extended, where
-from scorestream.engine.numbering import Codebook, without
+from scorestream.engine.columns import extended, where, without
+from scorestream.engine.numbering import Codebook
 from scorestream.engine.ordering import RANK, TURN
 from scorestream.engine.versions import (
     ABSENT,

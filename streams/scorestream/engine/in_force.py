@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from scorestream.engine.columns import extended, where
+from scorestream.engine.columns import extended, replaced, where, without
 from scorestream.engine.history import BEGINS, EARLIEST, UNTIL, history, lacks, with_names
 from scorestream.engine.milestones import instant_of, reaching_back, with_reached_values, without_reached_values
-from scorestream.engine.numbering import replaced, without
 from scorestream.engine.past import SINCE, past_steps, with_past
 from scorestream.engine.periods import NEVER, Periods
 from scorestream.engine.projection import Projection

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from scorestream.engine.columns import replaced
+
 Numbers = NDArray[np.int64]
 
 
@@ -46,25 +48,6 @@ def as_elements(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
 
 def decoded(frame: pl.DataFrame) -> pl.DataFrame:
     return replaced(frame, *(one.cast(pl.String) for one in frame if isinstance(one.dtype, pl.Categorical)))
-
-
-def replaced(frame: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
-    """`with_columns` for columns that are at hand, without the cost of a query."""
-    frame, places = frame.clone(), {name: place for place, name in enumerate(frame.columns)}
-    for column in columns:
-        if column.name in places:
-            frame.replace_column(places[column.name], column)
-        else:
-            frame.hstack([column], in_place=True)
-    return frame
-
-
-def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
-    """`drop` for those of the columns that it has, without the cost of a query."""
-    frame = frame.clone()
-    for name in set(names).intersection(frame.columns):
-        frame.drop_in_place(name)
-    return frame
 
 
 def codes_of(values: pl.Series) -> NDArray[np.uint32]:

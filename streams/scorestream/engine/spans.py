@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.columns import gathered
+from scorestream.engine.columns import gathered, replaced
 from scorestream.engine.history import with_names
-from scorestream.engine.numbering import begins, replaced, rows_at
+from scorestream.engine.numbering import begins, rows_at
 from scorestream.engine.periods import NEVER
 from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import RECORD, UNKEPT, UNKNOWN, same

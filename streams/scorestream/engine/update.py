@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from scorestream.engine.columns import concatenated, gathered, where
+from scorestream.engine.columns import concatenated, gathered, replaced, where, without
 from scorestream.engine.history import order_rests_on_fields
 from scorestream.engine.in_force import Spans, spans_in_force, transitions
-from scorestream.engine.numbering import begins, replaced, rows_at, without
+from scorestream.engine.numbering import begins, rows_at
 from scorestream.engine.plan import Plan
 from scorestream.engine.projection import Projection
 from scorestream.engine.spans import FIRST, SIGN, STOP

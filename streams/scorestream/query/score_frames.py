@@ -7,8 +7,8 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from scorestream.engine.columns import concatenated, gathered, selected
-from scorestream.engine.numbering import Numbers, as_elements, begins, replaced, rows_at, sorting, without
+from scorestream.engine.columns import concatenated, gathered, replaced, selected, without
+from scorestream.engine.numbering import Numbers, as_elements, begins, rows_at, sorting
 from scorestream.engine.plan import PERIOD
 from scorestream.engine.running_sums import slots_of
 from scorestream.engine.totals import COUNT, VALUE

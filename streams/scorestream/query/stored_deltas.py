@@ -9,9 +9,9 @@ import polars as pl
 import sqlalchemy as sa
 
 from scorestream.engine.cell_limit import list_columns
-from scorestream.engine.columns import concatenated, where
+from scorestream.engine.columns import concatenated, replaced, where
 from scorestream.engine.deltas import net, roll_up
-from scorestream.engine.numbering import Codebook, decoded, replaced
+from scorestream.engine.numbering import Codebook, decoded
 from scorestream.engine.plan import PERIOD, Grouping, Plan
 from scorestream.engine.spans import BACKFILL
 from scorestream.query.cache import Cache

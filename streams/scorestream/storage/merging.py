@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from scorestream.engine.columns import replaced
 from scorestream.engine.deltas import net
-from scorestream.engine.numbering import Codebook, Numbers, replaced
+from scorestream.engine.numbering import Codebook, Numbers
 from scorestream.engine.plan import PERIOD, Grouping
 from scorestream.engine.spans import BACKFILL
 from scorestream.storage import aggregates

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.columns import nulls
+from scorestream.engine.columns import repeated
 from scorestream.engine.versions import AT, INPUT, KEY, KIND, OFFSET, POSITION, SEGMENT, SEPARATOR, SEQUENCE, Kind
 from scorestream.storage import frames, streams
 from scorestream.storage.frames import Packed
@@ -243,7 +243,7 @@ def pack(versions: pl.DataFrame) -> Packed:
     for column in versions:
         may_copy = column.name == POSITION or (column.dtype in _SHARED and not column.name.startswith("::"))
         if may_copy and len(column) and column.equals(_copy(versions, column)):
-            column = nulls(column.name + SEPARATOR, column.dtype, len(column))
+            column = repeated(column.name + SEPARATOR, None, column.dtype, len(column))
         columns.append(column)
     return frames.pack(pl.DataFrame(columns))
 

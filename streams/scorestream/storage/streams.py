@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from scorestream.clock import HOUR
 from scorestream.connectors.formats.faults import vanished_note
-from scorestream.connectors.formats.field_tracker import Presence
+from scorestream.connectors.formats.presence import Presence
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import Type
 from scorestream.storage.schema import Instant, metadata, next_number

@@ -132,4 +132,4 @@ class Decoded:
     versions: pl.DataFrame
     rejected: list[Rejected] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    presence: Mapping[str, Any] = field(default_factory=dict)  # a `Presence` for each field that is read
+    presence: Mapping[str, Presence] = field(default_factory=dict)  # for each field that is read

@@ -10,9 +10,9 @@ from scorestream.connectors.formats import toast
 from scorestream.connectors.formats.envelopes.base import NEW, OLD, Envelope, Readable, Request
 from scorestream.connectors.formats.field_names import upstream_names
 from scorestream.connectors.formats.jsontext import count_opening_with
-from scorestream.connectors.formats.values.fields import NESTED_MARK, repeated
+from scorestream.connectors.formats.values.fields import NESTED_MARK
 from scorestream.connectors.formats.values.logical import scaled
-from scorestream.engine.numbering import without
+from scorestream.engine.columns import repeated, without
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.tree import Type

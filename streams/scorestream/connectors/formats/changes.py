@@ -23,8 +23,8 @@ from scorestream.connectors.formats.envelopes.base import (
 from scorestream.connectors.formats.faults import Faults, shown
 from scorestream.connectors.formats.values import fields, logical
 from scorestream.connectors.formats.values.spelling import Spelling, spelling_of
+from scorestream.engine.columns import repeated, replaced
 from scorestream.engine.history import with_names
-from scorestream.engine.numbering import replaced
 from scorestream.engine.versions import (
     ABSENT,
     AT,
@@ -116,7 +116,7 @@ class ChangeBuilder:
         """
         table, given = self._table, cells
         nulls = [cells[name].is_null() for name in self._types if cells[name].has_nulls()]
-        has_null = reduce(or_, nulls, fields.repeated(HAS_NULL, False, pl.Boolean(), len(cells)))
+        has_null = reduce(or_, nulls, repeated(HAS_NULL, False, pl.Boolean(), len(cells)))
         cells = self._filled(cells, toasted)
         values = self._values(cells)
         unknown = {
@@ -153,7 +153,7 @@ class ChangeBuilder:
         return {name: cells[name] if name in ready else self._typed(cells, name) for name in self._types}
 
     def _flags(self, cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> pl.Series:
-        flags, logged = fields.repeated(FLAGS, 0, pl.UInt8(), len(cells)), cells[EVENT]
+        flags, logged = repeated(FLAGS, 0, pl.UInt8(), len(cells)), cells[EVENT]
         if not logged.any():
             return flags
         snapshot = reduce(or_, (cells[OPERATION] == word for word in SNAPSHOT_OPERATIONS)) & logged
@@ -236,7 +236,7 @@ class ChangeBuilder:
     def _old_key(self, cells: pl.DataFrame, key: pl.Series) -> pl.Series:
         names = self._table.key
         if all(old(name) not in cells or not (cells[old(name)] != cells[name]).any() for name in names):
-            return fields.repeated(OLD_KEY, None, key.dtype, len(key))
+            return repeated(OLD_KEY, None, key.dtype, len(key))
         updated = pl.col(KIND) == Kind.UPDATE
         olds = cells.select(INDEX, *(pl.when(updated).then(pl.coalesce(old(n), n)).alias(n) for n in names))
         before = key_text(self.key_fields(olds))

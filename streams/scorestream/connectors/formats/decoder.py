@@ -25,15 +25,14 @@ from scorestream.connectors.formats.faults import (
     unknown_creation_note,
     unknown_parent_note,
 )
-from scorestream.connectors.formats.field_tracker import Presence, presence_in
+from scorestream.connectors.formats.field_tracker import presence_in
 from scorestream.connectors.formats.framings import renamed_fault
 from scorestream.connectors.formats.headers import FROM_FILE, key_change_deletions, load_headers, with_headers_read
 from scorestream.connectors.formats.keys import message_keys
+from scorestream.connectors.formats.presence import Presence
 from scorestream.connectors.formats.reader import ChangeReader
 from scorestream.connectors.formats.registry import Registry
-from scorestream.connectors.formats.values.fields import repeated
-from scorestream.engine.columns import where
-from scorestream.engine.numbering import replaced
+from scorestream.engine.columns import repeated, replaced, where
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import (
     AT,

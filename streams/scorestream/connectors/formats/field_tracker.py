@@ -1,7 +1,7 @@
 """Tracks which fields the records have: all of them for `keep: all`, and any that never comes or stops coming."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
@@ -15,6 +15,7 @@ from scorestream.connectors.formats.envelopes import envelope_of
 from scorestream.connectors.formats.faults import MAX_FIELDS, TOO_LARGE
 from scorestream.connectors.formats.field_names import field_name, member_pattern, upstream_names, without_member
 from scorestream.connectors.formats.nested import crossing_pattern, held, rows_in
+from scorestream.connectors.formats.presence import Presence
 from scorestream.engine.versions import INPUT, OFFSET
 from scorestream.model.definitions.table import Table
 from scorestream.suggest import closest
@@ -106,25 +107,6 @@ def _paths(row: dict[str, Any], depth: int) -> Iterator[str]:
             yield from (f"{name}.{path}" for path in _paths(inner, depth - 1))
 
 
-class Presence(NamedTuple):
-    """The last message that had a field and the first that lacked it, each as a time, an input and an offset.
-
-    Either is empty if there was no such message.
-    """
-
-    last_with: list[int]
-    first_without: list[int]
-
-    @property
-    def vanished(self) -> bool:
-        return bool(self.last_with) and self.last_with < self.first_without
-
-    @property
-    def optional(self) -> bool:
-        """The feed leaves it out now and then, so that its absence says nothing."""
-        return bool(self.first_without) and self.first_without < self.last_with
-
-
 def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str], table: Table) -> dict[str, Presence]:
     """`changes` are whole versions with their arrivals, and `messages` their bytes, row for row."""
     found, arrivals, renamed = {}, changes[_ARRIVAL], table.renamed
@@ -148,17 +130,6 @@ def presence_in(changes: pl.DataFrame, messages: pl.Series, fields: Iterable[str
             having, lacking = arrivals.filter(~lacks), arrivals.filter(lacks)
             found[field] = Presence(_edge(having, last=True), _edge(lacking, last=False))
     return found
-
-
-def merged_presence(known: Mapping[str, Presence], new: Mapping[str, Presence]) -> dict[str, Presence]:
-    """A field that no message has lacked, or that is optional, stays as it is, so most batches store nothing."""
-    result = dict(known)
-    for field, (last_with, first_without) in new.items():
-        old = known.get(field, Presence([], []))
-        if not old.optional and (old.first_without or first_without or not old.last_with):
-            lacks = filter(None, (old.first_without, first_without))
-            result[field] = Presence(max(old.last_with, last_with), min(lacks, default=[]))
-    return result
 
 
 def _edge(arrivals: pl.DataFrame, *, last: bool) -> list[int]:

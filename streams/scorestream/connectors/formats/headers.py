@@ -10,8 +10,7 @@ from scorestream.connectors.formats.documents import INDEX
 from scorestream.connectors.formats.envelopes.base import PARTIAL
 from scorestream.connectors.formats.field_names import member_pattern, upstream_names, without_member
 from scorestream.connectors.formats.nested import crossing_pattern, parents_of
-from scorestream.connectors.formats.values.fields import repeated
-from scorestream.engine.numbering import replaced
+from scorestream.engine.columns import repeated, replaced
 from scorestream.engine.versions import FLAGS, KIND, MISSING, Flag, Kind
 from scorestream.model.definitions.table import Table
 

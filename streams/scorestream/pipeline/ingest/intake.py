@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from scorestream.clock import Clock
 from scorestream.connectors.formats.batches import Decoded, Messages, Rejected, Rows
 from scorestream.connectors.formats.decoder import Decoder
-from scorestream.connectors.formats.field_tracker import merged_presence
+from scorestream.connectors.formats.presence import merged_presence
 from scorestream.connectors.formats.registry import Registry, Schemas
 from scorestream.engine.periods import Periods
 from scorestream.engine.versions import AT, INPUT, OFFSET

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from scorestream.connectors.files.opening import FileError
 from scorestream.connectors.formats.batches import Rejected
-from scorestream.connectors.formats.field_tracker import Presence, merged_presence
+from scorestream.connectors.formats.presence import Presence, merged_presence
 from scorestream.engine.exports import KnownRows, lives
 from scorestream.engine.versions import INPUT, OFFSET, SEPARATOR, UNKEPT
 from scorestream.model.definitions.model import Definitions

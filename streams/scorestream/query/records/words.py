@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from scorestream.engine.columns import replaced
 from scorestream.engine.history import lacks
-from scorestream.engine.numbering import Codebook, begins, codes_of, decoded, replaced, rows_at, sorting
+from scorestream.engine.numbering import Codebook, begins, codes_of, decoded, rows_at, sorting
 from scorestream.engine.plan import dimension
 from scorestream.errors import UsageError
 from scorestream.model.definitions.indicator import TextIndex

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scorestream.engine.columns import gathered, nulls, where
-from scorestream.engine.numbering import Codebook, begins, rows_at, sorting, without
+from scorestream.engine.columns import gathered, repeated, where, without
+from scorestream.engine.numbering import Codebook, begins, rows_at, sorting
 from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import KEY, OPTIONAL, SEGMENT
 from scorestream.storage.lsm.files import Arrays, MappedFile
@@ -204,7 +204,7 @@ def _appended(pieces: Pieces, sizes: Sequence[int], dtype: pl.DataType) -> pl.Se
     """A piece that is missing stands for so many nulls."""
     whole = pl.Series(dtype=dtype)
     for piece, size in zip(pieces, sizes, strict=True):
-        whole.append(nulls("", dtype, size) if piece is None else piece.cast(dtype))
+        whole.append(repeated("", None, dtype, size) if piece is None else piece.cast(dtype))
     return whole.rechunk()
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from scorestream.engine.numbering import decoded, replaced
+from scorestream.engine.columns import replaced
+from scorestream.engine.numbering import decoded
 from scorestream.engine.ranges import numbers_between
 from scorestream.engine.versions import ABSENT, KEY, KIND, OPTIONAL, SCHEMA, SEGMENT, Kind, gives_part_of, key_of
 from scorestream.model.expressions.tree import DTYPES, Type

@@ -1,8 +1,8 @@
 """Reads text cells as typed fields, for messages and files alike, and explains those that do not fit."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from scorestream.connectors.formats import faults, jsontext
 from scorestream.connectors.formats.values import durations, numbers, times
 from scorestream.connectors.formats.values.spelling import Spelling, is_last_time, spelling_of
 from scorestream.engine.cell_limit import MAX_CELLS
-from scorestream.engine.columns import selected
+from scorestream.engine.columns import repeated, selected
 from scorestream.engine.versions import SEPARATOR
 from scorestream.model.definitions.table import Table
 from scorestream.model.expressions.literals import TRUTHS
@@ -47,16 +47,6 @@ def unless_empty(cells: pl.DataFrame, table: Table) -> list[pl.Series]:
         empty = bare.is_in(["", *map(str.strip, words)]) if words else bare == _EMPTY
         columns.append(bare.set(empty, None) if empty.any() else bare)
     return columns
-
-
-def repeated(name: str, value: Hashable, dtype: pl.DataType, length: int) -> pl.Series:
-    """As `pl.repeat` gives, without the cost of a query."""
-    return _single(name, value, dtype).new_from_index(0, length)
-
-
-@lru_cache(maxsize=1024)
-def _single(name: str, value: Hashable, dtype: pl.DataType) -> pl.Series:
-    return pl.Series(name, [value], dtype)
 
 
 def without_nested(cells: pl.DataFrame) -> set[str]:
