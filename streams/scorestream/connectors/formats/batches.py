@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import orjson
 import polars as pl
+
+from scorestream.connectors.formats.presence import Presence
 from numpy.typing import NDArray
 
 Headers = Sequence[tuple[str, bytes | None]]
