@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import orjson
 import polars as pl
+from numpy.typing import NDArray
 
 from scorestream.connectors.formats.presence import Presence
-from numpy.typing import NDArray
 
 Headers = Sequence[tuple[str, bytes | None]]
 Values = Sequence[bytes | None] | pl.Series
