@@ -53,3 +53,20 @@ def test_only_a_trickle_waits_for_the_commit_interval(kafka_settings, monkeypatc
         assert waits == []
         assert feed.next_batch(wanted)
     assert waits == [pytest.approx(1000)]
+
+
+def test_a_batch_takes_all_that_waits_though_partitions_end_within_it(kafka_settings, monkeypatch):
+    monkeypatch.setattr(feeds, "_AT_A_TIME", 3)
+    monkeypatch.setattr(feeds, "_LEAST_LINGER", 2)
+    topics = [unique(), unique(), unique()]
+    with Admin(kafka_settings) as admin:
+        for topic in topics:
+            admin.ensure_record_topic(topic, 1)
+    offsets = {(topic, 0): 0 for topic in topics}
+    feed = feeds.Feed(kafka_settings, "ends", lambda: (offsets, ""), lambda: 2 * 10**12, shared=False)
+    with closing(feed):
+        assert feed.next_batch() is None  # its first call of `starts`
+        for topic in topics:
+            send(kafka_settings, topic, [b"{}"])
+            wait_for(lambda topic=topic: feeds._end(feed._consumer, (topic, 0)) == 1, "the message to be fetched")
+        assert len(feed.next_batch().offsets) == 3

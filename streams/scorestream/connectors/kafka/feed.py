@@ -90,11 +90,11 @@ class Feed(Generic[Context]):
             self._read(read, self._consumer, 1, self._wait)
         if wanted and not read.is_empty and time.monotonic() < self._handed_over + self._interval:
             self._nudged.wait(self._interval)  # in the consumer, each arrival would wake it
-        is_backlog = False
+        has_more = False
         while not read.is_empty and not self._rewinding and read.count < MOST_MESSAGES and read.size < MOST_BYTES:
-            linger = _LINGER if is_backlog or (wanted and not wanted.is_set()) else _LEAST_LINGER
-            is_backlog = self._read(read, self._consumer, _AT_A_TIME, linger)
-            if not is_backlog and (not wanted or wanted.is_set()):
+            linger = _LINGER if (has_more and not read.ends) or (wanted and not wanted.is_set()) else _LEAST_LINGER
+            has_more = self._read(read, self._consumer, _AT_A_TIME, linger)
+            if not has_more and (not wanted or wanted.is_set()):
                 break
         if read.is_empty or self._rewinding:
             return None
@@ -168,8 +168,9 @@ class Feed(Generic[Context]):
             self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in self._next.items()])
 
     def _read(self, read: BatchBuilder, consumer: Consumer, most: int, seconds: float) -> bool:
-        """Whether there is a backlog: that many came, and no partition's end."""
+        """Whether more may be waiting: that many came, counting the partitions' ends."""
         chunk = consumer.consume(most, seconds)
+        is_full = len(chunk) == most
         if chunk and not self._announced:
             self._announced, topics = (
                 True,
@@ -182,7 +183,7 @@ class Feed(Generic[Context]):
             read.ends |= {partition: end for partition, end in ends if end > self._next[partition]}
             chunk = [message for message in chunk if not message.error()]
         read.add(chunk)
-        return len(chunk) == most
+        return is_full
 
     def _event(self, event: Message) -> tuple[Partition, int] | None:
         """A partition's end, which may lie past its last message, since transaction markers take offsets."""
