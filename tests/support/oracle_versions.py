@@ -40,7 +40,7 @@ def versions(table, key, *, distinct=False):
         before = past[-1] if past and not ends and not is_rekeyed else None
         row, unknown = _filled(table, one.change, before)
         past.append(Version(one.at, one.change, row, unknown, before, past[-1].deleted_at if past and ends else None))
-        deletions, tombstones = [], _tombstones(one.change, changes)
+        deletions, tombstones = [], _tombstones(one.change, changes, ordered)
         table.note(Rule.TOMBSTONE, tombstones)
         table.note(Rule.KEY_CHANGE, one.change.old_key)
         table.note(Rule.PLAIN_RECORD, one.change.form == "record")
@@ -61,12 +61,16 @@ def _distinct(ordered):
     return [one for one in ordered if one is copies(one)[0] or one is last[tie(one)]]
 
 
-def _tombstones(version, changes):
-    """The first one after each copy of a version, or none if the last copy has none."""
+def _tombstones(version, changes, ordered):
+    """The first one after each copy of a version, or none if the last copy has none.
+
+    A copy that the order has left out, as it came after the log had gone on, moves nothing.
+    """
+    kept = {(one.change.log, one.change.offset) for one in ordered}
     found = [
         next((c for c in changes if c.kind == "tombstone" and _precedes(copy, c)), None)
         for copy in changes
-        if copy == version
+        if copy == version and (copy.log, copy.offset) in kept
     ]
     return [tombstone for tombstone in found if tombstone] if found[0] and found[-1] else []
 
