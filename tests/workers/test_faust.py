@@ -46,6 +46,11 @@ async def alerts(stream):
     async for alert in stream:
         print(f"alert {alert.rule} {alert.kind} {alert.value > alert.limit} {alert.at.tzname()}")
 """
+LAST_WORDS = """
+@app.on_before_shutdown.connect
+async def last_words(*_, **__):
+    print(f"stopping in order: {not app.crashed}")
+"""
 
 
 @contextmanager
@@ -95,13 +100,14 @@ def test_the_apps_login_is_used_and_a_fatal_error_stops_the_host(site_of, secure
     tls = f"ssl.create_default_context(cafile={str(secured.ca_file)!r})"
     login = f"username={user.name!r}, password={user.password!r}, mechanism='SCRAM-SHA-512', ssl_context={tls}"
     options = f", broker_credentials=faust.SASLCredentials({login})"
-    with desk(site, "worker", "--without-web", broker=secured.address, options=options) as host:
+    with desk(site, "worker", "--without-web", broker=secured.address, more=LAST_WORDS, options=options) as host:
         host.says("] ticket_open")
         with site.store.write() as connection:
             connection.execute(sa.text("UPDATE scorestream_version SET version_num = '9999'"))
         site.send()
         assert host.wait(60) == 1
     assert "format 9999, from a newer release" in host.log.read_text()
+    assert "stopping in order: True" in host.log.read_text()
     assert user.password not in host.log.read_text()
 
 

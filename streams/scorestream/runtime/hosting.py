@@ -66,7 +66,14 @@ class Pipeline(mode.Service):
     async def _crash_on_failure(self) -> None:
         await self._agents_ended()
         if self._worker.failure:
-            await self.crash(self._worker.failure)
+            self._crashing = asyncio.create_task(self._stop_and_crash(self._worker.failure))  # it outlives this service
+
+    async def _stop_and_crash(self, failure: BaseException) -> None:
+        """A crash ends the thread of Faust's consumer, so that a commit after it would wait for ever."""
+        try:
+            await self._app.stop()
+        finally:
+            await self._app.crash(failure)
 
     async def _drain(self, *_: object, **__: object) -> None:
         self._worker.stop()
