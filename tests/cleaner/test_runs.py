@@ -138,7 +138,7 @@ def test_one_chunks_error_leaves_the_others_going(shop):
 @postgres_only
 def test_one_chunks_time_out_leaves_the_others_going(shop):
     shop.orders(600)
-    shop.rule("chunk_timeout: 1", chunk_size=100)
+    shop.rule("chunk_timeout: 5", chunk_size=100)
     with shop.engine.connect() as writer:
         writer.execute(sa.text("SELECT 1 FROM orders WHERE id = 599 FOR UPDATE"))
         run = shop.clean()

@@ -44,6 +44,7 @@ def collect_poison(desk):
 
 @pytest.mark.parametrize("where", [[(scoring_tasks, "changes")], [(compact, "roll_up"), (stored_deltas, "roll_up")]])
 def test_an_edit_mends_it(desk, monkeypatch, where):
+    monkeypatch.setattr(stored_deltas, "_WORTH_TOTALLING", 0)
     for place in where:
         poison(monkeypatch, *place)
     collect_poison(desk)
